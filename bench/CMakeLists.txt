@@ -1,0 +1,10 @@
+add_executable(halyard-bench
+  halyard_contender.cpp
+  main.cpp
+  peer.cpp
+  report.cpp
+  ucx_contender.cpp
+  workload.cpp)
+target_include_directories(halyard-bench PRIVATE ../examples)
+target_link_libraries(halyard-bench PRIVATE
+  halyard::halyard UCX::UCX CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -1,0 +1,203 @@
+// The baseline: the least that a program can do on UCX to get each message into its buffer.
+
+#include <ucp/api/ucp.h>
+
+#include <halyard/memory/view.hpp>
+#include <stdexcept>
+
+#include "contender.hpp"
+
+namespace bench {
+namespace {
+
+constexpr unsigned kData = 0;
+constexpr unsigned kSignal = 1;
+
+void check(ucs_status_t status) {
+  if (status != UCS_OK) throw std::runtime_error{std::string{"UCX: "} + ucs_status_string(status)};
+}
+
+class UcxContender final : public Contender {
+ public:
+  UcxContender(Peer& peer, const UcxSetup& setup) : peer_{peer} {
+    create_worker(setup);
+    set_handler(kData, on_data);
+    set_handler(kSignal, [](void* self, const void*, std::size_t, void*, std::size_t,
+                            const ucp_am_recv_param_t*) {
+      ++static_cast<UcxContender*>(self)->signals_;
+      return UCS_OK;
+    });
+    connect(setup.like_halyard);
+  }
+
+  Clock::duration run(const Block& block, std::span<std::byte> messages) override {
+    messages_ = messages;
+    next_ = arrived_ = 0;
+    signal();
+    await_signal();
+    const auto start = Clock::now();
+    const bool leads = peer_.role() == Role::leader;
+    if (block.test == Test::latency) {
+      ping_pong(block, leads);
+    } else if (leads) {
+      stream(block);
+    } else {
+      absorb(block);
+    }
+    return Clock::now() - start;
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    return std::string{"UCX "} + ucp_get_version_string();
+  }
+
+ private:
+  void create_worker(const UcxSetup& setup) {
+    ucp_config_t* configuration = nullptr;
+    check(ucp_config_read(nullptr, nullptr, &configuration));
+    const std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)> owner{configuration,
+                                                                       ucp_config_release};
+    for (const auto& [name, value] : setup.settings) {
+      check(ucp_config_modify(configuration, name.c_str(), value.c_str()));
+    }
+    ucp_params_t parameters{};
+    parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
+    parameters.features = UCP_FEATURE_AM | (setup.like_halyard ? UCP_FEATURE_WAKEUP : 0);
+    ucp_context_h context = nullptr;
+    check(ucp_init(&parameters, configuration, &context));
+    context_.reset(context);
+    const ucp_worker_params_t defaults{};
+    ucp_worker_h worker = nullptr;
+    check(ucp_worker_create(context, &defaults, &worker));
+    worker_.reset(worker);
+  }
+
+  void set_handler(unsigned id, ucp_am_recv_callback_t callback) {
+    const ucp_am_handler_param_t handler{
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                      UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+        .id = id,
+        .flags = UCP_AM_FLAG_WHOLE_MSG,
+        .cb = callback,
+        .arg = this};
+    check(ucp_worker_set_am_recv_handler(worker_.get(), &handler));
+  }
+
+  void connect(bool peer_errors) {
+    ucp_address_t* ours = nullptr;
+    std::size_t size = 0;
+    check(ucp_worker_get_address(worker_.get(), &ours, &size));
+    peer_.send(halyard::ConstView{ours, size}.as_string());
+    ucp_worker_release_address(worker_.get(), ours);
+
+    const std::string theirs = peer_.receive();
+    ucp_ep_params_t parameters{};
+    parameters.field_mask =
+        UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE;
+    parameters.address = static_cast<const ucp_address_t*>(halyard::ConstView{theirs}.data());
+    parameters.err_mode = peer_errors ? UCP_ERR_HANDLING_MODE_PEER : UCP_ERR_HANDLING_MODE_NONE;
+    check(ucp_ep_create(worker_.get(), &parameters, &endpoint_));
+  }
+
+  static ucs_status_t on_data(void* state, const void* /*header*/, std::size_t /*header_size*/,
+                              void* data, std::size_t size, const ucp_am_recv_param_t* message) {
+    auto& self = *static_cast<UcxContender*>(state);
+    std::byte* place = &self.messages_[self.next_];
+    self.next_ = self.next_ + size == self.messages_.size() ? 0 : self.next_ + size;
+    if ((message->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0) {
+      std::memcpy(place, data, size);
+      ++self.arrived_;
+      return UCS_OK;
+    }
+    ucp_request_param_t request{};
+    request.op_attr_mask =
+        UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    request.user_data = &self.arrived_;
+    request.cb.recv_am = [](void* handle, ucs_status_t, std::size_t, void* arrived) {
+      ++*static_cast<std::size_t*>(arrived);
+      ucp_request_free(handle);
+    };
+    ucp_am_recv_data_nbx(self.worker_.get(), data, place, size, &request);
+    return UCS_OK;
+  }
+
+  template <class Condition>
+  void progress_until(Condition done) {
+    for (unsigned polls = 1; !done(); ++polls) {
+      ucp_worker_progress(worker_.get());
+      if (polls % (1U << 20U) == 0) peer_.check_alive();
+    }
+  }
+
+  void* start_send(unsigned id, std::span<const std::byte> message) {
+    static constexpr ucp_request_param_t defaults{};
+    return ucp_am_send_nbx(endpoint_, id, nullptr, 0, message.data(), message.size(), &defaults);
+  }
+
+  void finish_send(void* request) {
+    if (request == nullptr) return;
+    if (UCS_PTR_IS_ERR(request)) check(UCS_PTR_STATUS(request));
+    progress_until([&] { return ucp_request_check_status(request) != UCS_INPROGRESS; });
+    check(ucp_request_check_status(request));
+    ucp_request_free(request);
+  }
+
+  void signal() { finish_send(start_send(kSignal, {})); }
+
+  void await_signal() {
+    progress_until([&] { return signals_ > 0; });
+    --signals_;
+  }
+
+  void await_messages(std::size_t total) {
+    progress_until([&] { return arrived_ >= total; });
+  }
+
+  void ping_pong(const Block& block, bool leads) {
+    for (std::size_t step = 1; step <= block.steps; ++step) {
+      if (!leads) {
+        await_messages(step);
+        set_counter(messages_, counter_of(messages_) + 1);
+      }
+      finish_send(start_send(kData, messages_));
+      if (leads) await_messages(step);
+    }
+  }
+
+  void stream(const Block& block) {
+    std::vector<void*> requests(block.window());
+    for (std::size_t step = 1; step <= block.steps; ++step) {
+      set_counter(messages_, step);
+      for (std::size_t i = 0; i < requests.size(); ++i) {
+        requests[i] = start_send(kData, messages_.subspan(i * block.bytes, block.bytes));
+      }
+      for (void* request : requests) finish_send(request);
+      if (block.test == Test::bandwidth || step == block.steps) await_signal();
+    }
+  }
+
+  void absorb(const Block& block) {
+    const std::size_t per_signal = block.test == Test::bandwidth ? block.window() : block.steps;
+    for (std::size_t total = per_signal; total <= block.messages(); total += per_signal) {
+      await_messages(total);
+      signal();
+    }
+  }
+
+  Peer& peer_;
+  std::unique_ptr<ucp_context, void (*)(ucp_context_h)> context_{nullptr, ucp_cleanup};
+  std::unique_ptr<ucp_worker, void (*)(ucp_worker_h)> worker_{nullptr, ucp_worker_destroy};
+  ucp_ep_h endpoint_ = nullptr;
+  std::span<std::byte> messages_;
+  std::size_t next_ = 0;
+  std::size_t arrived_ = 0;
+  std::size_t signals_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Contender> make_ucx_contender(Peer& peer, const UcxSetup& setup) {
+  return std::make_unique<UcxContender>(peer, setup);
+}
+
+}  // namespace bench

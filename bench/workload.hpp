@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace bench {
+
+enum class Test : std::uint8_t {
+  latency,    // Ping-pong. Each side sends on what it just received, so no cache hides the copy.
+  bandwidth,  // A window of messages in flight, then one acknowledgement.
+  rate,       // One message after the other, each awaited, and one acknowledgement at the end.
+};
+
+std::string_view name_of(Test test);
+
+/// The leader sends first and keeps the time.
+enum class Role : std::uint8_t { leader, follower };
+
+/// Messages start with a counter, which shows that none was skipped.
+inline constexpr std::size_t kSmallest = sizeof(std::uint64_t);
+
+inline std::uint64_t counter_of(std::span<const std::byte> message) {
+  std::uint64_t counter = 0;
+  std::memcpy(&counter, message.data(), sizeof counter);
+  return counter;
+}
+
+inline void set_counter(std::span<std::byte> message, std::uint64_t counter) {
+  std::memcpy(message.data(), &counter, sizeof counter);
+}
+
+/// Some milliseconds of one test at one size.
+struct Block {
+  Test test = Test::latency;
+  std::size_t bytes = 0;
+  std::size_t steps = 0;
+
+  /// Messages in flight at once.
+  [[nodiscard]] std::size_t window() const;
+  /// What the block's time is divided by.
+  [[nodiscard]] std::size_t messages() const;
+};
+
+/// The memory that all contenders send from and receive into.
+class Arena {
+ public:
+  /// Fills the leader's messages with a pattern, and spoils the follower's.
+  std::span<std::byte> prepare(const Block& block, Role role);
+
+  /// Throws if any byte is not what the block should have left.
+  void check(const Block& block) const;
+
+ private:
+  std::vector<std::byte> storage_;
+  std::span<std::byte> messages_;
+};
+
+}  // namespace bench

@@ -1,0 +1,21 @@
+find_package(Threads REQUIRED)
+find_package(BoostHeaders 1.81 REQUIRED MODULE)
+find_package(spdlog 1.10 REQUIRED CONFIG)
+find_package(UCX 1.13 REQUIRED MODULE)
+
+if(HALYARD_BUILD_BENCH OR HALYARD_BUILD_EXAMPLES)
+  find_package(CLI11 2 REQUIRED CONFIG)
+endif()
+if(HALYARD_BUILD_BENCH)
+  find_package(nlohmann_json 3 REQUIRED CONFIG)
+endif()
+if(HALYARD_BUILD_TESTS)
+  find_package(Catch2 REQUIRED CONFIG)
+endif()
+
+# conda's compiler knows its own library folder, so CMake would leave that out of the run path.
+cmake_path(GET UCX_UCP_LIBRARY PARENT_PATH halyard_ucx_run_path)
+if(halyard_ucx_run_path MATCHES "^(/usr)?/lib")
+  set(halyard_ucx_run_path "")
+endif()
+list(APPEND CMAKE_BUILD_RPATH ${halyard_ucx_run_path})

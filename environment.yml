@@ -1,0 +1,18 @@
+name: halyard
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - ucx=1.22
+  - cuda-version=13
+  - libboost-headers=1.91
+  - spdlog=1.17
+  - catch2=3
+  - cli11=2
+  - nlohmann_json=3
+  - gxx_linux-64=12
+  - cmake>=3.25
+  - ninja
+  - pkg-config
+  - clang-tools=22
+  - shellcheck

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <halyard/core/export.hpp>
+#include <utility>
+
+namespace halyard::detail {
+
+// Memory from a per-thread cache, so that the steady state takes no lock and calls no allocator.
+// Any thread may free a block.
+HALYARD_API void* allocate_block(std::size_t size);
+HALYARD_API void free_block(void* block, std::size_t size) noexcept;
+
+/// Makes `new` and `delete` of a derived class use the cache.
+struct Cached {
+  // NOLINTNEXTLINE(misc-new-delete-overloads): only the sized form can find the block's class
+  static void* operator new(std::size_t size) { return allocate_block(size); }
+  static void operator delete(void* block, std::size_t size) noexcept { free_block(block, size); }
+};
+
+/// Owns bytes from the cache.
+class Block {
+ public:
+  Block() = default;
+  explicit Block(std::size_t size)
+      : data_{size == 0 ? nullptr : static_cast<std::byte*>(allocate_block(size))}, size_{size} {}
+
+  Block(const Block& other) : Block{other.size_} {
+    if (data_ != nullptr) std::memcpy(data_, other.data_, size_);
+  }
+  Block(Block&& other) noexcept
+      : data_{std::exchange(other.data_, nullptr)}, size_{std::exchange(other.size_, 0)} {}
+  Block& operator=(Block other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+  ~Block() {
+    if (data_ != nullptr) free_block(data_, size_);
+  }
+
+  [[nodiscard]] std::byte* data() const { return data_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+ private:
+  std::byte* data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+}  // namespace halyard::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <halyard/core/export.hpp>
+#include <map>
+#include <optional>
+#include <string>
+
+namespace halyard {
+
+/// A runtime's settings. Each but `ucx` has an environment variable: `HALYARD_` and its name in
+/// capitals.
+struct HALYARD_API Settings {
+  /// How many bytes of unreceived eager messages one peer may store here. At least 64 KiB.
+  std::uint64_t credit_bytes = std::uint64_t{4} << 20U;
+
+  /// The largest payload that `Protocol::automatic` sends eagerly. Unset, it suits the transport.
+  std::optional<std::uint64_t> eager_threshold{};
+
+  /// How many peers of one worker get shared memory. Further ones use TCP.
+  std::uint64_t shared_memory_peers = 64;
+
+  /// How long an idle worker polls before it sleeps.
+  std::chrono::nanoseconds spin = std::chrono::microseconds{100};
+
+  /// The bound on a connect that has no timeout of its own.
+  std::chrono::nanoseconds connect_timeout = std::chrono::seconds{10};
+
+  /// How long a peer's host may be silent before the peer counts as lost. At least 2 s.
+  std::chrono::nanoseconds peer_timeout = std::chrono::seconds{30};
+
+  /// How long a cancelled transfer may stand still before its endpoint is closed by force.
+  std::chrono::nanoseconds cancel_grace = std::chrono::seconds{1};
+
+  /// UCX settings without their prefix, such as {"TLS", "tcp,self"}. They win over Halyard's
+  /// defaults, and `UCX_*` environment variables win over them.
+  std::map<std::string, std::string> ucx{};
+
+  /// The defaults with the environment applied. Throws `Error::bad_setting`.
+  static Settings from_environment();
+};
+
+}  // namespace halyard

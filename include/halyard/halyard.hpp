@@ -1,0 +1,11 @@
+#pragma once
+
+#include <halyard/core/error.hpp>
+#include <halyard/core/limits.hpp>
+#include <halyard/core/log.hpp>
+#include <halyard/core/version.hpp>
+#include <halyard/messaging/endpoint.hpp>
+#include <halyard/messaging/listener.hpp>
+#include <halyard/messaging/message.hpp>
+#include <halyard/messaging/runtime.hpp>
+#include <halyard/messaging/worker.hpp>

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <ranges>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+namespace halyard {
+
+enum class MemoryKind : std::uint8_t { host };
+
+namespace detail {
+
+/// Anything with an untyped address and a size: Halyard's views and Asio's buffers.
+template <class T>
+concept UntypedBuffer = requires(const std::remove_cvref_t<T>& buffer) {
+  requires std::is_void_v<std::remove_pointer_t<decltype(buffer.data())>>;
+  { buffer.size() } -> std::convertible_to<std::size_t>;
+};
+
+/// A value whose bytes mean the same in another process, as far as its type shows.
+template <class T>
+concept PlainData = std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> && !UntypedBuffer<T> &&
+                    !std::ranges::borrowed_range<T>;
+
+/// A literal would bring its terminating zero along unseen. Write "text"sv.
+template <class T>
+concept StringLiteral = std::is_array_v<std::remove_reference_t<T>> &&
+                        std::same_as<std::remove_extent_t<std::remove_reference_t<T>>, const char>;
+
+template <class T>
+concept PlainRange = std::ranges::contiguous_range<T> && std::ranges::sized_range<T> &&
+                     PlainData<std::ranges::range_value_t<T>> && !StringLiteral<T>;
+
+}  // namespace detail
+
+/// An address, a size in bytes and a memory kind. It owns nothing.
+/// Contiguous ranges of plain data and Asio's buffers convert to it.
+template <class Void>
+class BasicView {
+  template <class T>
+  using Like = std::conditional_t<std::is_const_v<Void>, const T, T>;
+
+ public:
+  constexpr BasicView() = default;
+  constexpr BasicView(Void* data, std::size_t size, MemoryKind kind = MemoryKind::host)
+      : data_{data}, size_{size}, kind_{kind} {}
+
+  template <detail::PlainRange Range>
+    requires std::convertible_to<decltype(std::ranges::data(std::declval<Range&>())), Void*>
+  constexpr BasicView(Range&& range)
+      : data_{std::ranges::data(range)},
+        size_{std::ranges::size(range) * sizeof(std::ranges::range_value_t<Range>)} {}
+
+  template <detail::UntypedBuffer Buffer>
+    requires std::convertible_to<decltype(std::declval<const Buffer&>().data()), Void*>
+  constexpr BasicView(const Buffer& buffer) : data_{buffer.data()}, size_{buffer.size()} {
+    if constexpr (requires { MemoryKind{buffer.kind()}; }) kind_ = buffer.kind();
+  }
+
+  [[nodiscard]] constexpr Void* data() const { return data_; }
+  [[nodiscard]] constexpr std::size_t size() const { return size_; }
+  [[nodiscard]] constexpr bool empty() const { return size_ == 0; }
+  [[nodiscard]] constexpr MemoryKind kind() const { return kind_; }
+
+  /// `size` bytes from `offset`, cut short where the view ends.
+  [[nodiscard]] BasicView subview(std::size_t offset, std::size_t size = SIZE_MAX) const {
+    offset = offset < size_ ? offset : size_;
+    return {as_span().data() + offset, size < size_ - offset ? size : size_ - offset, kind_};
+  }
+
+  /// The whole elements that fit. The address must be aligned for `T`.
+  template <class T = std::byte>
+  [[nodiscard]] std::span<Like<T>> as_span() const {
+    return {static_cast<Like<T>*>(data_), size_ / sizeof(T)};
+  }
+
+  [[nodiscard]] std::string_view as_string() const {
+    return {static_cast<const char*>(data_), size_};
+  }
+
+ private:
+  Void* data_ = nullptr;
+  std::size_t size_ = 0;
+  MemoryKind kind_ = MemoryKind::host;
+};
+
+using ConstView = BasicView<const void>;
+using MutableView = BasicView<void>;
+
+/// The bytes of one object.
+template <detail::PlainData T>
+constexpr auto view_of(T& object) {
+  using View = std::conditional_t<std::is_const_v<T>, ConstView, MutableView>;
+  return View{std::addressof(object), sizeof(T)};
+}
+
+}  // namespace halyard

@@ -1,0 +1,167 @@
+#pragma once
+
+#include <boost/asio/append.hpp>
+#include <boost/asio/associated_cancellation_slot.hpp>
+#include <boost/asio/associated_executor.hpp>
+#include <boost/asio/async_result.hpp>
+#include <boost/asio/deferred.hpp>
+#include <boost/asio/dispatch.hpp>
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/system_executor.hpp>
+#include <concepts>
+#include <halyard/core/detail/block.hpp>
+#include <halyard/core/version.hpp>
+#include <halyard/messaging/detail/requests.hpp>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+// Adapts Asio's completion tokens to the library's requests.
+namespace halyard::detail {
+
+/// Keeps an options argument from being taken for the token that may stand in its place.
+template <class T>
+concept CompletionToken =
+    !std::same_as<std::decay_t<T>, Options> && !std::same_as<std::decay_t<T>, SendOptions>;
+
+/// A handler that runs on the worker's executor, and so straight from the progress loop.
+template <class Handler, class Result>
+struct HandlerCompletion final : CompletionOf<Result>, Cached {
+  explicit HandlerCompletion(Handler&& user_handler) : handler{std::move(user_handler)} {
+    this->consume = consume_handler;
+  }
+
+  static void consume_handler(Completion& completion, Completion::Action action) {
+    const std::unique_ptr<HandlerCompletion> self{static_cast<HandlerCompletion*>(&completion)};
+    if (action == Completion::Action::destroy) return;
+    if (self->ticket != 0) asio::get_associated_cancellation_slot(self->handler).clear();
+    if constexpr (std::is_void_v<Result>) {
+      std::move(self->handler)(self->error);
+    } else {
+      std::move(self->handler)(self->error, std::move(self->result));
+    }
+  }
+
+  Handler handler;
+};
+
+/// Passes the results on to a handler that has an executor of its own.
+template <class Handler>
+class Relay {
+ public:
+  explicit Relay(Handler&& handler)
+      : work_{asio::get_associated_executor(handler)}, handler_{std::move(handler)} {}
+
+  template <class... Results>
+  void operator()(Results&&... results) {
+    asio::dispatch(work_.get_executor(),
+                   asio::append(std::move(handler_), std::forward<Results>(results)...));
+  }
+
+ private:
+  asio::executor_work_guard<asio::associated_executor_t<Handler>> work_;
+  Handler handler_;
+};
+
+/// Lives in the handler's cancellation slot.
+class CancellationHandler {
+ public:
+  CancellationHandler(Object& target, Completion& completion, asio::cancellation_type honoured)
+      : canceller_{target, completion}, honoured_{honoured} {}
+
+  void operator()(asio::cancellation_type type) const {
+    if ((type & honoured_) != asio::cancellation_type::none) canceller_.cancel();
+  }
+
+ private:
+  Canceller canceller_;
+  asio::cancellation_type honoured_;
+};
+
+template <class Request>
+class Initiation {
+  using Result = typename Request::Result;
+
+ public:
+  using executor_type = asio::any_io_executor;
+
+  explicit Initiation(Object& target) : target_{&target} {}
+
+  [[nodiscard]] executor_type get_executor() const noexcept { return target_->executor; }
+
+  template <class Handler>
+  void operator()(Handler&& handler, Request&& request) const {
+    // The message leaves first, so that the bookkeeping overlaps with its flight.
+    bool sent = false;
+    if constexpr (std::same_as<Request, SendRequest>) sent = try_send(request);
+
+    auto slot = asio::get_associated_cancellation_slot(handler);
+    CompletionOf<Result>& completion = wrap<std::decay_t<Handler>>(std::forward<Handler>(handler));
+    if (sent) return complete(*target_, completion);
+    if (slot.is_connected()) {
+      slot.template emplace<CancellationHandler>(*target_, completion, honoured_for(request));
+    }
+    start(request, completion);
+  }
+
+  template <class Handler>
+  void operator()(Handler&& handler, const Request& request) const {
+    (*this)(std::forward<Handler>(handler), Request{request});
+  }
+
+ private:
+  template <class Handler>
+  CompletionOf<Result>& wrap(Handler handler) const {
+    using Own = asio::associated_executor_t<Handler>;
+    if constexpr (!std::same_as<asio::associated_executor_t<Handler, asio::any_io_executor>,
+                                asio::any_io_executor> ||
+                  std::same_as<Own, asio::any_io_executor>) {
+      if (!is_the_workers(asio::get_associated_executor(handler))) {
+        return *new HandlerCompletion<Relay<Handler>, Result>{Relay<Handler>{std::move(handler)}};
+      }
+    }
+    return *new HandlerCompletion<Handler, Result>{std::move(handler)};
+  }
+
+  template <class Executor>
+  [[nodiscard]] bool is_the_workers(const Executor& executor) const {
+    if constexpr (std::same_as<Executor, asio::any_io_executor>) {
+      return executor == target_->executor;
+    } else {
+      return target_->executor.target_type() == typeid(Executor) &&
+             *target_->executor.template target<Executor>() == executor;
+    }
+  }
+
+  // Total cancellation promises no side effects, which a call and a close cannot.
+  static asio::cancellation_type honoured_for([[maybe_unused]] const Request& request) {
+    bool has_effects = std::same_as<Request, CallRequest> || std::same_as<Request, ReplyRequest>;
+    if constexpr (std::same_as<Request, WaitRequest>) {
+      has_effects = request.what == WaitRequest::For::close;
+    }
+    return has_effects ? asio::cancellation_type::terminal | asio::cancellation_type::partial
+                       : asio::cancellation_type::all;
+  }
+
+  Object* target_;
+};
+
+template <class Result>
+struct SignatureOf {
+  using type = void(error_code, Result);
+};
+
+template <>
+struct SignatureOf<void> {
+  using type = void(error_code);
+};
+
+template <class Token, class Request>
+auto launch(Request&& request, std::type_identity_t<Token>& token) {
+  if (request.target == nullptr) [[unlikely]]
+    throw_empty_handle();
+  return asio::async_initiate<Token, typename SignatureOf<typename Request::Result>::type>(
+      Initiation<Request>{*request.target}, token, std::forward<Request>(request));
+}
+
+}  // namespace halyard::detail

@@ -1,0 +1,137 @@
+#pragma once
+
+#include <boost/asio/any_io_executor.hpp>
+#include <cstdint>
+#include <halyard/core/export.hpp>
+#include <halyard/memory/pieces.hpp>
+#include <halyard/messaging/detail/completion.hpp>
+#include <halyard/messaging/options.hpp>
+#include <memory>
+#include <string>
+
+// The seam between the templates that adapt completion tokens and the compiled library: each
+// operation is a request, which the library starts with a completion to fill.
+namespace halyard {
+
+namespace asio = boost::asio;
+
+class HALYARD_API Endpoint;
+class HALYARD_API Message;
+
+namespace messaging {
+class Engine;
+}
+namespace protocol {
+struct Envelope;
+}
+
+namespace detail {
+
+/// What a public handle points to.
+struct Object {
+  messaging::Engine& engine;
+  const asio::any_io_executor& executor;
+};
+
+struct HALYARD_API SendRequest {
+  using Result = void;
+  Object* target;
+  MessageId id;
+  ConstPieces pieces;
+  SendOptions options;
+};
+
+struct HALYARD_API CallRequest {
+  using Result = Message;
+  Object* target;
+  MessageId id;
+  ConstPieces pieces;
+  SendOptions options;
+};
+
+struct HALYARD_API ReplyRequest {
+  using Result = void;
+  Object* target;
+  protocol::Envelope* call;
+  ConstPieces pieces;
+  SendOptions options;
+};
+
+enum class From : std::uint8_t { this_endpoint, any_endpoint };
+
+struct HALYARD_API ReceiveDataRequest {
+  using Result = MessageInfo;
+  Object* target;
+  From from;
+  MessageId id;
+  MutablePieces pieces;
+  Options options;
+};
+
+struct HALYARD_API ReceiveRequest {
+  using Result = Message;
+  Object* target;
+  From from;
+  MessageId id;
+  Options options;
+};
+
+struct HALYARD_API FetchRequest {
+  using Result = void;
+  Object* target;
+  protocol::Envelope* message;
+  MutablePieces pieces;
+  Options options;
+};
+
+struct HALYARD_API WaitRequest {
+  enum class For : std::uint8_t { flush, close, end };
+
+  using Result = void;
+  Object* target;
+  For what;
+  Options options;
+};
+
+struct HALYARD_API ConnectRequest {
+  using Result = Endpoint;
+  Object* target;
+  std::string address;
+  Options options;
+};
+
+struct HALYARD_API AcceptRequest {
+  using Result = Endpoint;
+  Object* target;
+  Options options;
+};
+
+/// Starts the operation, moving from the request. Any thread may call it.
+template <class Request>
+HALYARD_API void start(Request& request, CompletionOf<typename Request::Result>& completion);
+
+/// Runs the operation to its end. With no `error` to set, a failure throws.
+template <class Request>
+HALYARD_API typename Request::Result run(Request request, error_code* error);
+
+/// Sends a small message at once, if called from one of the worker's handlers.
+HALYARD_API bool try_send(const SendRequest& request);
+
+/// Queues the handler of an operation that `try_send` finished.
+HALYARD_API void complete(Object& target, Completion& completion);
+
+[[noreturn]] HALYARD_API void throw_empty_handle();
+
+/// Cancels one operation, from any thread and at any time.
+class HALYARD_API Canceller {
+ public:
+  Canceller(Object& target, Completion& completion);
+  void cancel() const;
+
+ private:
+  std::weak_ptr<messaging::Engine> engine_;
+  std::uint64_t ticket_;
+};
+
+}  // namespace detail
+}  // namespace halyard

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <halyard/core/timeout.hpp>
+#include <halyard/memory/view.hpp>
+#include <halyard/protocol/message_info.hpp>
+#include <string_view>
+
+namespace halyard {
+
+/// For sends, calls and replies.
+struct SendOptions {
+  /// Reaches the receiver ahead of the payload. Like the pieces, it must stay valid and unchanged
+  /// until the operation completes.
+  ConstView header{};
+  Protocol protocol = Protocol::automatic;
+  Timeout timeout{};
+};
+
+/// For every other operation.
+struct Options {
+  Timeout timeout{};
+};
+
+struct ListenOptions {
+  /// Connections that wait for an accept. Further clients wait in the kernel's queue.
+  std::size_t backlog = 128;
+
+  /// Unfinished handshakes. When all are taken, the oldest silent one makes way.
+  std::size_t max_handshakes = 64;
+
+  Timeout handshake_timeout = std::chrono::seconds{10};
+
+  /// Gets each client's IP address, such as "10.0.0.7" or "::1", and says whether to serve it.
+  /// It runs inside the worker, also during blocking calls, and must not call Halyard.
+  std::function<bool(std::string_view)> admit{};
+};
+
+}  // namespace halyard

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <halyard/core/export.hpp>
+#include <halyard/core/settings.hpp>
+#include <halyard/core/transport.hpp>
+#include <map>
+#include <memory>
+#include <string>
+
+namespace halyard {
+
+namespace messaging {
+class RuntimeState;
+}
+
+/// The settings and UCX contexts that workers share. Usually one per process.
+/// Thread-safe; copies share their state, and workers keep it alive.
+class HALYARD_API Runtime {
+ public:
+  /// With `Settings::from_environment()`. Throws `Error::bad_setting`.
+  Runtime();
+  explicit Runtime(Settings settings);
+
+  // No move, so that a runtime is never empty.
+  Runtime(const Runtime&) = default;
+  Runtime& operator=(const Runtime&) = default;
+  ~Runtime() = default;
+
+  [[nodiscard]] const Settings& settings() const;
+
+  /// What Halyard sets in UCX, beyond the environment, to reach a peer on this host by
+  /// `Transport::shared_memory` or `Transport::tcp`.
+  [[nodiscard]] std::map<std::string, std::string> ucx_settings(Transport transport) const;
+
+ private:
+  friend class Worker;
+
+  std::shared_ptr<messaging::RuntimeState> state_;
+};
+
+}  // namespace halyard

@@ -1,0 +1,77 @@
+string(REPLACE . " * 1000 + " HALYARD_BOOST_RELEASE ${BoostHeaders_VERSION})
+configure_file(../include/halyard/core/version.hpp.in
+  "${PROJECT_BINARY_DIR}/include/halyard/core/version.hpp" @ONLY)
+
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ${halyard_link_time_optimisation})
+add_compile_options(-fno-plt -fno-semantic-interposition)
+
+# The layers with no I/O. Their tests link them alone, which proves that they need no UCX.
+add_library(halyard_protocol OBJECT
+  core/block.cpp
+  core/error.cpp
+  core/log.cpp
+  core/settings.cpp
+  core/text.cpp
+  protocol/channel.cpp
+  protocol/frame.cpp
+  protocol/greeting.cpp
+  protocol/link.cpp
+  protocol/matcher.cpp
+  protocol/message_info.cpp
+  protocol/outbox.cpp
+  protocol/receiver.cpp
+  protocol/sender.cpp)
+target_include_directories(halyard_protocol PUBLIC
+  . "${PROJECT_SOURCE_DIR}/include" "${PROJECT_BINARY_DIR}/include")
+target_link_libraries(halyard_protocol PUBLIC halyard::boost Threads::Threads)
+# Compiled in, so that the library asks nothing of the program's own spdlog, fmt or libstdc++.
+target_include_directories(halyard_protocol SYSTEM PRIVATE
+  $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(halyard_protocol PRIVATE FMT_HEADER_ONLY
+  $<FILTER:$<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_COMPILE_DEFINITIONS>,INCLUDE,^SPDLOG>)
+
+add_library(halyard SHARED
+  ucx/context.cpp
+  ucx/guest.cpp
+  ucx/link.cpp
+  ucx/tuning.cpp
+  ucx/worker.cpp
+  messaging/asio_driver.cpp
+  messaging/blocking.cpp
+  messaging/connect/acceptor.cpp
+  messaging/connect/dialer.cpp
+  messaging/connect/handshake.cpp
+  messaging/connection.cpp
+  messaging/engine.cpp
+  messaging/handles.cpp
+  messaging/loop/gate.cpp
+  messaging/loop/loop.cpp
+  messaging/loop/poller.cpp
+  messaging/net/address.cpp
+  messaging/net/locality.cpp
+  messaging/net/name_lookup.cpp
+  messaging/net/socket.cpp
+  messaging/operations.cpp
+  messaging/pending.cpp
+  messaging/port_pool.cpp
+  messaging/requests.cpp
+  messaging/runtime.cpp
+  messaging/subscription.cpp
+  messaging/worker.cpp)
+add_library(halyard::halyard ALIAS halyard)
+set_target_properties(halyard PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_compile_features(halyard PUBLIC cxx_std_20)
+target_include_directories(halyard PUBLIC
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_BINARY_DIR}/include>"
+  "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+target_link_libraries(halyard
+  PUBLIC halyard::boost Threads::Threads
+  PRIVATE $<BUILD_INTERFACE:halyard_protocol> UCX::UCX ${CMAKE_DL_LIBS})
+if(halyard_ucx_run_path)
+  # conda's linker looks for a library's own dependencies only where this points.
+  target_link_options(halyard INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath-link,${halyard_ucx_run_path}>")
+endif()
+# Fork and log handlers point into the library for the rest of the process's life.
+target_link_options(halyard PRIVATE LINKER:-z,nodelete)

@@ -1,0 +1,184 @@
+#include "messaging/connect/acceptor.hpp"
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/asio_errors.hpp"
+#include "core/log.hpp"
+#include "messaging/handles.hpp"
+#include "messaging/pending.hpp"
+
+namespace halyard::messaging {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A real client says hello well within this, so a burst of them does not evict its own members.
+constexpr Clock::duration kTimeToSpeak = 100ms;
+constexpr Clock::duration kRetryAfterFailure = 100ms;
+
+std::vector<SocketAddress> local_addresses(const HostAndPort& address) {
+  if (!address.host.empty()) return resolve(address, Lookup::may_block);
+  // IPv6's wildcard takes IPv4 too, where the system has IPv6.
+  auto addresses = resolve({.host = "::", .port = address.port}, Lookup::numeric_only);
+  const auto ipv4 = resolve({.host = "0.0.0.0", .port = address.port}, Lookup::numeric_only);
+  addresses.insert(addresses.end(), ipv4.begin(), ipv4.end());
+  return addresses;
+}
+
+}  // namespace
+
+Socket listen_at(std::string_view address) {
+  const std::optional<HostAndPort> parsed = parse_address(address);
+  error_code failure = parsed ? host_not_found() : Error::bad_address;
+  for (const SocketAddress& local :
+       parsed ? local_addresses(*parsed) : std::vector<SocketAddress>{}) {
+    try {
+      return Socket::listening_at(local);
+    } catch (const system_error& error) {
+      failure = error.code();
+      // Another family's address would succeed, and clients would still reach the other program.
+      if (failure == boost::system::errc::address_in_use) break;
+    }
+  }
+  throw system_error{failure, concat("listen at '", address, "'")};
+}
+
+class Acceptor::PendingAccept final : public Pending, public ListHook<> {
+ public:
+  PendingAccept(Engine& engine, detail::Completion& completion, Timeout timeout)
+      : Pending{engine, completion, timeout} {}
+
+  static PendingAccept& first_of(List<ListHook<>>& accepts) {
+    return static_cast<PendingAccept&>(accepts.front());
+  }
+
+  void cancel(const error_code& reason) override { complete(reason); }
+
+  void succeed(Endpoint endpoint) {
+    result<Endpoint>() = std::move(endpoint);
+    complete({});
+  }
+};
+
+std::shared_ptr<Acceptor> Acceptor::start(Engine& engine, Socket socket, ListenOptions options) {
+  if (engine.is_shut_down()) throw system_error{Error::worker_closed, "listen"};
+  if (options.backlog == 0 || options.max_handshakes == 0) {
+    throw system_error{Error::bad_setting, "backlog and max_handshakes must be at least 1"};
+  }
+  auto acceptor = std::make_shared<Acceptor>(engine, std::move(socket), std::move(options));
+  acceptor->resume();
+  engine.adopt(acceptor);
+  log(LogLevel::info, "listening at ", acceptor->address().to_string());
+  return acceptor;
+}
+
+Acceptor::Acceptor(Engine& engine, Socket socket, ListenOptions options)
+    : engine_{engine},
+      options_{std::move(options)},
+      socket_{std::move(socket)},
+      address_{socket_.local_address()},
+      watch_{engine.loop().poller(), [this] { on_readable(); }},
+      retry_{[this] { resume(); }} {}
+
+void Acceptor::accept(detail::Completion& completion, Timeout timeout) {
+  auto* pending = new PendingAccept{engine_, completion, timeout};
+  if (!socket_.is_open()) return pending->cancel(Error::listener_closed);
+  if (backlog_.empty()) return accepts_.push_back(*pending);
+  pending->succeed(std::move(backlog_.front()));
+  backlog_.pop_front();
+  resume();
+}
+
+void Acceptor::resume() {
+  retry_.stop_timer();
+  watch_.start(socket_.number(), EPOLLIN);
+}
+
+// Until a handshake ends or a connection is accepted, or else for the time given.
+void Acceptor::pause(Timeout at_most) {
+  watch_.start(socket_.number(), 0);
+  if (at_most.limited()) engine_.loop().poller().start_timer(retry_, at_most.duration());
+}
+
+bool Acceptor::make_room() {
+  if (backlog_.size() >= options_.backlog) {
+    pause({});
+    return false;
+  }
+  if (handshakes_.size() < options_.max_handshakes) return true;
+
+  const auto silent = std::ranges::find_if(handshakes_, &Handshake::silent);
+  if (silent == handshakes_.end()) {
+    pause({});
+    return false;
+  }
+  if (const auto left = (*silent)->started() + kTimeToSpeak - Clock::now(); left > 0s) {
+    pause(left);
+    return false;
+  }
+  log(LogLevel::warn, "dropped ", (*silent)->peer().to_string(),
+      ": it has not said hello, and another client needs its place");
+  (*silent)->shut_down();
+  handshakes_.erase(silent);
+  return true;
+}
+
+void Acceptor::on_readable() {
+  if (!make_room()) return;
+  try {
+    SocketAddress client;
+    if (Socket socket = socket_.accept(client); socket.is_open()) greet(std::move(socket), client);
+  } catch (const system_error& error) {
+    // Out of descriptors, most likely. The client is still waiting, and would make us spin.
+    log(LogLevel::error, "cannot accept at ", address_.to_string(), ": ", error.code().message());
+    pause(kRetryAfterFailure);
+  }
+}
+
+bool Acceptor::admits(const SocketAddress& client) const {
+  try {
+    return !options_.admit || options_.admit(client.host());
+  } catch (const std::exception& error) {
+    log(LogLevel::error, "the listener's admit function threw: ", error.what());
+    return false;
+  }
+}
+
+void Acceptor::greet(Socket socket, const SocketAddress& client) {
+  if (!admits(client)) {
+    log(LogLevel::warn, "dropped ", client.to_string(), ": it is not admitted");
+    return deny(socket, client.host() + " is not admitted");
+  }
+  const auto handshake = std::make_shared<Handshake>(
+      engine_, std::move(socket), client,
+      [this](Handshake& done, const auto& outcome) { on_handshake(done, outcome); });
+  handshake->start_as_listener(options_.handshake_timeout);
+  handshakes_.push_back(handshake);
+}
+
+void Acceptor::on_handshake(Handshake& handshake, const Handshake::Outcome& outcome) {
+  std::erase_if(handshakes_, [&](const auto& other) { return other.get() == &handshake; });
+  resume();
+  if (outcome.error) {
+    return log(LogLevel::warn, "dropped ", handshake.peer().to_string(), ": ",
+               outcome.error.message(), "; ", outcome.detail);
+  }
+  Endpoint endpoint = detail::Access::endpoint_for(*outcome.connection);
+  if (accepts_.empty()) return backlog_.push_back(std::move(endpoint));
+  PendingAccept::first_of(accepts_).succeed(std::move(endpoint));
+}
+
+void Acceptor::shut_down() {
+  watch_.stop();
+  retry_.stop_timer();
+  socket_ = Socket{};
+  for (const auto& handshake : std::exchange(handshakes_, {})) handshake->shut_down();
+  while (!accepts_.empty()) PendingAccept::first_of(accepts_).cancel(aborted());
+  backlog_.clear();
+  engine_.retire(*this);
+}
+
+}  // namespace halyard::messaging

@@ -1,0 +1,187 @@
+#include "messaging/connect/handshake.hpp"
+
+#include <sys/epoll.h>
+
+#include <array>
+#include <utility>
+
+#include "core/asio_errors.hpp"
+#include "core/log.hpp"
+#include "messaging/net/locality.hpp"
+
+namespace halyard::messaging {
+
+void deny(const Socket& socket, const std::string& reason) {
+  if (socket.write(
+          protocol::encode({.step = protocol::Greeting::Step::denial, .obstacle = reason})))
+    return;
+  // Closing with unread bytes resets the connection, and the client might not see the reason.
+  std::array<std::byte, 4096> unread{};
+  error_code ignored;
+  socket.read(unread, ignored);
+}
+
+std::string detail_of(const system_error& error) {
+  const std::string what = error.what();
+  const std::size_t end = what.rfind(": " + error.code().message());
+  return end == std::string::npos ? std::string{} : what.substr(0, end);
+}
+
+Handshake::Handshake(Engine& engine, Socket socket, const SocketAddress& peer, OnDone on_done)
+    : engine_{engine},
+      socket_{std::move(socket)},
+      watch_{engine.loop().poller(), [this] { on_readable(); }},
+      timer_{[this] { finish(timed_out(), "the handshake took too long"); }},
+      peer_{peer},
+      on_done_{std::move(on_done)},
+      terms_{.peer_address = peer.to_string(), .our_token = random_token()} {}
+
+void Handshake::begin(Step expected) {
+  expected_ = expected;
+  socket_.keep_alive(engine_.settings().peer_timeout);
+  watch_.start(socket_.number(), EPOLLIN);
+  engine_.adopt(shared_from_this());
+}
+
+void Handshake::start_as_client(std::string obstacle) {
+  terms_.obstacle =
+      obstacle.empty() ? engine_.ports().shared_memory_obstacle() : std::move(obstacle);
+  write({.step = Step::hello,
+         .token = terms_.our_token,
+         .credit = engine_.settings().credit_bytes,
+         .locality = locality(),
+         .obstacle = terms_.obstacle});
+  begin(Step::welcome);
+}
+
+void Handshake::start_as_listener(Timeout timeout) {
+  terms_.accepted = true;
+  begin(Step::hello);
+  if (timeout.limited()) engine_.loop().poller().start_timer(timer_, timeout.duration());
+}
+
+void Handshake::write(const Greeting& greeting) {
+  if (const error_code error = socket_.write(encode(greeting))) {
+    throw system_error{Error::peer_lost, "writing the handshake: " + error.message()};
+  }
+}
+
+std::optional<protocol::Greeting> Handshake::read() {
+  for (;;) {
+    auto [error, missing, greeting] = protocol::decode_greeting(received_);
+    if (error) throw system_error{error, "reading the handshake"};
+    if (missing == 0) {
+      received_.clear();
+      return std::move(greeting);
+    }
+    const std::size_t known = received_.size();
+    received_.resize(known + missing);
+    received_.resize(known + socket_.read(std::span{received_}.subspan(known), error));
+    if (error) throw system_error{Error::peer_lost, "reading the handshake: " + error.message()};
+    if (received_.size() == known) return std::nullopt;
+  }
+}
+
+void Handshake::on_readable() {
+  try {
+    const std::optional<Greeting> greeting = read();
+    if (!greeting) return;
+    if (greeting->step == Step::denial && !terms_.accepted) {
+      return finish(Error::connection_denied, greeting->obstacle);
+    }
+    if (greeting->step != expected_) {
+      return finish(Error::protocol_violation, "a step of the handshake came out of turn");
+    }
+    if (expected_ == Step::hello) return on_hello(*greeting);
+    if (expected_ == Step::welcome) return on_welcome(*greeting);
+    open(greeting->ucx_address, std::nullopt);
+  } catch (const system_error& error) {
+    const std::string detail = detail_of(error);
+    // A denial starts with our version, which is all that a client of another version can read.
+    if (terms_.accepted && expected_ == Step::hello && error.code() != Error::protocol_violation) {
+      deny(socket_, detail);
+    }
+    finish(error.code(), detail);
+  }
+}
+
+void Handshake::on_hello(const Greeting& hello) {
+  terms_.peer_token = hello.token;
+  terms_.peer_credit = hello.credit;
+  std::string& obstacle = terms_.obstacle = locality_obstacle(locality(), hello.locality);
+  if (obstacle.empty()) obstacle = hello.obstacle;
+  if (obstacle.empty()) obstacle = engine_.ports().shared_memory_obstacle();
+
+  PortLease lease;
+  try {
+    if (obstacle.empty()) lease = engine_.ports().for_shared_memory();
+  } catch (const system_error& error) {
+    obstacle = "it failed on the listener's side: " + detail_of(error);
+  }
+  if (!obstacle.empty()) {
+    lease = engine_.ports().for_network(path_between(socket_.local_address(), peer_), std::nullopt);
+  }
+  terms_.port = lease.port;
+  write({.step = Step::welcome,
+         .token = terms_.our_token,
+         .credit = engine_.settings().credit_bytes,
+         .port = lease.port_id,
+         .obstacle = obstacle,
+         .ucx_address = lease.port->worker().address()});
+  expected_ = Step::join;
+}
+
+void Handshake::on_welcome(const Greeting& welcome) {
+  tried_shared_memory_ = welcome.obstacle.empty();
+  if (tried_shared_memory_) {
+    // Other connects may have taken the last places since our hello.
+    if (terms_.obstacle.empty()) terms_.obstacle = engine_.ports().shared_memory_obstacle();
+    if (!terms_.obstacle.empty()) return finish(Error::transport_failure, terms_.obstacle);
+  }
+  terms_.peer_token = welcome.token;
+  terms_.peer_credit = welcome.credit;
+  terms_.obstacle = welcome.obstacle;
+  const PortLease lease =
+      tried_shared_memory_
+          ? engine_.ports().for_shared_memory()
+          : engine_.ports().for_network(path_between(socket_.local_address(), peer_), welcome.port);
+  terms_.port = lease.port;
+  open(welcome.ucx_address,
+       Greeting{.step = Step::join, .ucx_address = lease.port->worker().address()});
+}
+
+void Handshake::open(const std::string& peer_ucx_address,
+                     const std::optional<Greeting>& last_word) {
+  // Nothing is polled before the connection exists, so the listener's first frame cannot be missed.
+  if (last_word) write(*last_word);
+  watch_.stop();
+  terms_.peer_ucx_address = peer_ucx_address;
+  connection_ = std::make_shared<Connection>(engine_, std::move(terms_));
+  connection_->start(std::move(socket_), [this](const error_code& error) {
+    finish(error, error ? connection_->failure() : std::string{});
+  });
+}
+
+void Handshake::finish(const error_code& error, std::string detail) {
+  const Outcome outcome{.error = error,
+                        .detail = std::move(detail),
+                        .tried_shared_memory = tried_shared_memory_,
+                        .connection = error ? nullptr : std::exchange(connection_, nullptr)};
+  const OnDone on_done = std::move(on_done_);
+  shut_down();
+  on_done(*this, outcome);
+}
+
+void Handshake::shut_down() {
+  watch_.stop();
+  timer_.stop_timer();
+  socket_ = Socket{};
+  terms_.port = nullptr;
+  if (const auto connection = std::exchange(connection_, nullptr)) {
+    connection->abort();
+    connection->leave();
+  }
+  engine_.retire(*this);
+}
+
+}  // namespace halyard::messaging

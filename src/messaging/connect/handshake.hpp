@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <halyard/core/timeout.hpp>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "messaging/connection.hpp"
+#include "protocol/greeting.hpp"
+
+namespace halyard::messaging {
+
+/// One attempt, from either side, to turn a connected socket into an open connection.
+class Handshake final : public Resource, public std::enable_shared_from_this<Handshake> {
+ public:
+  struct Outcome {
+    error_code error{};
+    std::string detail{};
+    /// If shared memory was chosen and failed, TCP may yet work.
+    bool tried_shared_memory = false;
+    std::shared_ptr<Connection> connection{};
+  };
+
+  /// Called once, from the loop, unless the handshake is shut down first.
+  using OnDone = std::function<void(Handshake&, const Outcome&)>;
+
+  Handshake(Engine& engine, Socket socket, const SocketAddress& peer, OnDone on_done);
+
+  /// `obstacle`, if not empty, declines shared memory.
+  void start_as_client(std::string obstacle);
+  void start_as_listener(Timeout timeout);
+
+  void shut_down() override;
+
+  [[nodiscard]] const SocketAddress& peer() const { return peer_; }
+  [[nodiscard]] Clock::time_point started() const { return started_; }
+  /// The client has not even said hello.
+  [[nodiscard]] bool silent() const { return expected_ == Step::hello; }
+
+ private:
+  using Greeting = protocol::Greeting;
+  using Step = Greeting::Step;
+
+  void begin(Step expected);
+  void on_readable();
+  std::optional<Greeting> read();
+  void write(const Greeting& greeting);
+  void on_hello(const Greeting& hello);
+  void on_welcome(const Greeting& welcome);
+  void open(const std::string& peer_ucx_address, const std::optional<Greeting>& last_word);
+  void finish(const error_code& error, std::string detail);
+
+  Engine& engine_;
+  Socket socket_;
+  Watch watch_;
+  CallbackTimer timer_;
+  SocketAddress peer_;
+  OnDone on_done_;
+  Clock::time_point started_ = Clock::now();
+  Step expected_ = Step::hello;
+  bool tried_shared_memory_ = false;
+  std::vector<std::byte> received_;
+  Connection::Terms terms_;
+  std::shared_ptr<Connection> connection_;
+};
+
+/// Tells a client why it is turned away, as far as its socket still listens.
+void deny(const Socket& socket, const std::string& reason);
+
+/// What an exception adds to its code's own message.
+std::string detail_of(const system_error& error);
+
+}  // namespace halyard::messaging

@@ -1,0 +1,221 @@
+#include "messaging/connection.hpp"
+
+#include <sys/epoll.h>
+
+#include <array>
+#include <atomic>
+#include <utility>
+
+#include "core/asio_errors.hpp"
+#include "core/log.hpp"
+
+namespace halyard::messaging {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The only byte on a lifeline after the handshake: "I have your close frame".
+constexpr std::array<std::byte, 1> kFarewell{std::byte{'.'}};
+
+// Over a network, a peer's last frames may trail the end of its lifeline.
+constexpr Clock::duration kLastFramesWait = 20ms;
+
+// More than any queue holds; a bound only in case the peer is still writing.
+constexpr int kPollsToDrain = 65536;
+
+EndpointId new_endpoint_id() {
+  static std::atomic<std::uint64_t> last{0};
+  return EndpointId{++last};
+}
+
+}  // namespace
+
+Connection::Connection(Engine& engine, Terms terms)
+    : engine_{engine},
+      port_{std::move(terms.port)},
+      id_{new_endpoint_id()},
+      link_{port_->worker(), *this, terms.peer_ucx_address, engine.settings()},
+      channel_{link_,
+               engine.matcher(),
+               {.id = id_,
+                .owner = this,
+                .opens_first = terms.accepted,
+                .peer_token = terms.peer_token,
+                .our_credit = engine.settings().credit_bytes,
+                .peer_credit = terms.peer_credit,
+                .sizes = link_.sizes()}},
+      lifeline_watch_{engine.loop().poller(), [this] { on_lifeline(); }},
+      timer_{[this] { on_timer(); }},
+      peer_address_{std::move(terms.peer_address)},
+      obstacle_{std::move(terms.obstacle)} {
+  link_.attach(channel_, terms.our_token);
+}
+
+void Connection::start(Socket lifeline, OnOpen on_open) {
+  engine_.adopt(shared_from_this());
+  engine_.connections().emplace(id_, this);
+  on_open_ = std::move(on_open);
+  lifeline_ = std::move(lifeline);
+  use().open();
+  lifeline_watch_.start(lifeline_.number(), EPOLLIN);
+}
+
+void Connection::catch_up(int most_polls) {
+  // Other peers of a shared port could keep it busy for ever, so only our own frames buy time.
+  constexpr int patience = 64;
+  for (int others = 0; others < patience && most_polls > 0 && port_ != nullptr; --most_polls) {
+    const std::uint64_t before = link_.frames_received();
+    if (port_->progress() == 0) break;
+    port_->touch();
+    others = link_.frames_received() == before ? others + 1 : 0;
+  }
+}
+
+void Connection::serve() {
+  if (phase_ != Phase::running) return try_release();
+  if (channel_.violated()) [[unlikely]] {
+    return fail(Error::protocol_violation, "it sent a malformed or impossible frame");
+  }
+  if (link_.failure() != nullptr) [[unlikely]] {
+    return fail(Error::peer_lost, concat("UCX reports: ", link_.failure()));
+  }
+  use().pump();
+  if (on_open_ && channel_.established()) [[unlikely]]
+    report_open({});
+  if (channel_.peer_has_closed()) [[unlikely]]
+    say_farewell();
+}
+
+// A forced close may drop what is in flight, so each side waits until the other has its close.
+void Connection::say_farewell() {
+  if (!std::exchange(farewell_sent_, true)) {
+    log(LogLevel::info, "closed the connection to ", peer_address_);
+    if (lifeline_.write(kFarewell)) farewell_received_ = true;  // Nobody is left to wait for.
+    engine_.loop().poller().start_timer(timer_, engine_.settings().peer_timeout);
+  }
+  if (farewell_received_ || lifeline_error_) tear_down();
+}
+
+void Connection::report_open(const error_code& error) {
+  if (!error) log(LogLevel::info, "connected to ", describe());
+  if (const OnOpen on_open = std::exchange(on_open_, nullptr)) on_open(error);
+}
+
+void Connection::on_lifeline() {
+  std::array<std::byte, 1> byte{};
+  if (lifeline_.read(byte, lifeline_error_) != 0) {
+    if (byte != kFarewell || std::exchange(farewell_received_, true)) {
+      return fail(Error::protocol_violation, "it wrote to the lifeline");
+    }
+    return request_service();
+  }
+  if (!lifeline_error_) return;
+  lifeline_watch_.stop();
+  frames_at_last_look_ = UINT64_MAX;
+  await_last_frames();
+}
+
+void Connection::await_last_frames() {
+  catch_up(kPollsToDrain);
+  serve();
+  if (phase_ != Phase::running) return;
+  const bool more_may_come =
+      transport() != Transport::shared_memory && frames_at_last_look_ != link_.frames_received();
+  if (!more_may_come)
+    return fail(Error::peer_lost, "its socket reports: " + lifeline_error_.message());
+  frames_at_last_look_ = link_.frames_received();
+  engine_.loop().poller().start_timer(timer_, kLastFramesWait);
+}
+
+void Connection::on_timer() {
+  if (phase_ == Phase::releasing) {
+    log(LogLevel::error, "UCX did not close the endpoint to ", peer_address_,
+        "; ending its worker");
+    destroy();
+  } else if (lifeline_error_) {
+    await_last_frames();
+  } else {
+    fail(timed_out(), "it did not confirm the close");
+  }
+}
+
+void Connection::leave() {
+  engine_.connections().erase(id_);
+  on_open_ = nullptr;
+  const bool was_running = phase_ == Phase::running && !channel_.ended();
+  channel_.leave();
+  if (!was_running) return;
+  if (!channel_.established() || channel_.sender().memory_is_lent() ||
+      channel_.receiver().landing()) {
+    return tear_down();
+  }
+  if (!lifeline_error_)
+    engine_.loop().poller().start_timer(timer_, engine_.settings().peer_timeout);
+  serve();
+}
+
+void Connection::abort() {
+  on_open_ = nullptr;
+  channel_.abort();
+  tear_down();
+}
+
+void Connection::fail(const error_code& error, const std::string& cause) {
+  const bool was_ended = channel_.ended();
+  channel_.fail(error);
+  if (!was_ended && !channel_.peer_has_closed()) {
+    failure_ = cause;
+    log(LogLevel::warn, "lost the connection to ", peer_address_, ": ", cause);
+  }
+  // What a short-lived client sent before it went is still to be accepted and received.
+  if (on_open_) report_open(channel_.established() ? error_code{} : error);
+  tear_down();
+}
+
+void Connection::tear_down() {
+  if (phase_ != Phase::running) return;
+  phase_ = Phase::releasing;
+  use().fail(Error::endpoint_closed);  // It has ended already; this only silences it.
+  lifeline_watch_.stop();
+  lifeline_ = Socket{};
+  link_.close();
+  engine_.loop().poller().start_timer(timer_, engine_.settings().cancel_grace);
+  request_service();
+}
+
+void Connection::try_release() {
+  if (phase_ != Phase::releasing || !link_.try_release()) return;
+  phase_ = Phase::gone;
+  timer_.stop_timer();
+  leave_list<Service>(*this);
+  port_ = nullptr;
+  engine_.retire(*this);
+}
+
+bool Connection::wants_to_linger() const {
+  // A frame is in the peer's memory once shared memory has taken it. TCP may still hold it.
+  return phase_ == Phase::running && !channel_.all_acknowledged() && !channel_.peer_has_closed() &&
+         (!channel_.all_handed_over() || transport() != Transport::shared_memory);
+}
+
+void Connection::destroy() {
+  tear_down();
+  constexpr int patience = 1000;
+  for (int i = 0; i < patience && phase_ == Phase::releasing; ++i) {
+    port_->progress();
+    try_release();
+  }
+  if (phase_ != Phase::releasing) return;
+  port_->destroy();
+  try_release();
+}
+
+std::string Connection::describe() const {
+  std::string text =
+      concat(peer_address_, " over ", to_string(transport()), " (", link_.lanes(), ')');
+  if (!obstacle_.empty()) text += "; no shared memory because " + obstacle_;
+  if (!failure_.empty()) text += "; broken because " + failure_;
+  return text;
+}
+
+}  // namespace halyard::messaging

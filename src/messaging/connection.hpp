@@ -1,0 +1,105 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "messaging/engine.hpp"
+#include "messaging/net/socket.hpp"
+#include "protocol/channel.hpp"
+#include "ucx/link.hpp"
+
+namespace halyard::messaging {
+
+struct EndpointState;
+
+/// Joins a channel, the link that carries it, and the handshake's socket, which stays open as a
+/// lifeline: its end tells of the peer's death, on any transport and with no help from the peer.
+class Connection final : public Resource,
+                         public std::enable_shared_from_this<Connection>,
+                         private Service,
+                         private ucx::Link::Owner {
+ public:
+  /// What the handshake settled.
+  struct Terms {
+    std::string peer_address{};
+    std::string obstacle{};  // To shared memory.
+    std::shared_ptr<Port> port{};
+    std::string peer_ucx_address{};
+    std::uint64_t our_token = 0;
+    std::uint64_t peer_token = 0;
+    std::uint64_t peer_credit = 0;
+    bool accepted = false;
+  };
+
+  /// Called once: with no error when frames have passed both ways.
+  using OnOpen = std::function<void(const error_code&)>;
+
+  /// Throws `transport_failure`. `start` must follow, and gives it to the engine.
+  Connection(Engine& engine, Terms terms);
+  void start(Socket lifeline, OnOpen on_open);
+
+  /// The channel, for something that may send.
+  protocol::Channel& use() {
+    if (port_ != nullptr) port_->touch();
+    return channel_;
+  }
+  protocol::Channel& channel() { return channel_; }
+
+  /// Takes in what has arrived, but for no more than `most_polls` polls.
+  void catch_up(int most_polls);
+
+  /// What the user's handles share. It calls `leave` when it goes.
+  std::weak_ptr<EndpointState>& handle() { return handle_; }
+  Engine& engine() { return engine_; }
+
+  void leave();
+  void abort();
+  void fail(const error_code& error, const std::string& cause);
+
+  [[nodiscard]] EndpointId id() const { return id_; }
+  [[nodiscard]] const std::string& peer_address() const { return peer_address_; }
+  [[nodiscard]] Transport transport() const { return link_.transport(); }
+  [[nodiscard]] const std::string& failure() const { return failure_; }
+  [[nodiscard]] std::string describe() const;
+
+  void shut_down() override { leave(); }
+  [[nodiscard]] bool wants_to_linger() const override;
+  void destroy() override;
+
+ private:
+  enum class Phase : std::uint8_t { running, releasing, gone };
+
+  void request_service() override {
+    if (phase_ != Phase::gone) engine_.loop().request(*this);
+  }
+  void serve() override;
+  void say_farewell();
+  void on_lifeline();
+  void await_last_frames();
+  void on_timer();
+  void tear_down();
+  void try_release();
+  void report_open(const error_code& error);
+
+  Engine& engine_;
+  std::shared_ptr<Port> port_;
+  EndpointId id_;
+  ucx::Link link_;
+  protocol::Channel channel_;
+  Phase phase_ = Phase::running;
+  bool farewell_sent_ = false;
+  bool farewell_received_ = false;
+  OnOpen on_open_;
+  std::weak_ptr<EndpointState> handle_;
+  Socket lifeline_;
+  Watch lifeline_watch_;
+  error_code lifeline_error_;
+  std::uint64_t frames_at_last_look_ = 0;
+  CallbackTimer timer_;
+  std::string peer_address_;
+  std::string obstacle_;
+  std::string failure_;
+};
+
+}  // namespace halyard::messaging

@@ -1,0 +1,160 @@
+#include "messaging/engine.hpp"
+
+#include <algorithm>
+
+#include "core/asio_errors.hpp"
+
+namespace halyard::messaging {
+namespace {
+
+using namespace std::chrono_literals;
+using Action = detail::Completion::Action;
+
+constexpr Clock::duration kLinger = 500ms;
+
+}  // namespace
+
+Engine::Engine(std::shared_ptr<RuntimeState> runtime)
+    : runtime_{std::move(runtime)}, loop_{runtime_->settings().spin}, ports_{loop_, *runtime_} {}
+
+Engine::~Engine() { drop_ready(); }
+
+Engine::Visit::Visit(Engine& engine) {
+  if (engine.gate_.held_here()) return;
+  engine.gate_.enter();
+  entered_ = &engine;
+}
+
+Engine::Visit::~Visit() {
+  if (entered_ == nullptr) return;
+  entered_->follow_up();
+  entered_->gate_.leave();
+}
+
+// After a visit from outside the loop, which may never run if the program only blocks.
+void Engine::follow_up() {
+  loop_.run_services();
+  if (abandoned_) drop_ready();
+  driver_->schedule();
+}
+
+detail::Completion& Engine::pop_ready() {
+  detail::Completion& completion = *ready_;
+  ready_ = completion.next;
+  if (ready_ == nullptr) ready_end_ = &ready_;
+  return completion;
+}
+
+void Engine::drop_ready() {
+  while (ready_ != nullptr) {
+    detail::Completion& completion = pop_ready();
+    completion.consume(completion, Action::destroy);
+  }
+}
+
+Engine::Next Engine::take_turn() {
+  bool ran_handler = false;
+  loop_.begin_slice();
+  for (;;) {
+    loop_.step();
+    // Handlers go before more polling, or arrivals would pile up faster than they are taken.
+    while (ready_ != nullptr) {
+      detail::Completion& completion = pop_ready();
+      ran_handler = true;
+      loop_.note_work();
+      completion.consume(completion, Action::invoke);
+      if (loop_.clock_is_due()) break;
+    }
+    const bool idle = work_ == 0 && ready_ == nullptr;
+    if (!idle && !loop_.clock_is_due()) [[likely]]
+      continue;
+    gate_.run_deferred();
+    if (loop_.check_clock() || idle) break;
+  }
+
+  loop_.run_services();
+  if (ready_ != nullptr) return Next::turn;
+  if (shut_down_) return Next::idle;
+  // With no work left, one more turn lets a handler that was posted elsewhere start some.
+  const bool may_sleep = work_ == 0 ? !ran_handler : loop_.spun_enough();
+  if (!may_sleep || !loop_.try_sleep() || ready_ != nullptr) return Next::turn;
+  return work_ == 0 ? Next::idle : Next::wait;
+}
+
+template <class Condition>
+void Engine::poll_until(Condition finished) {
+  const bool was_blocking = std::exchange(blocking_, true);
+  loop_.note_work();
+  while (!finished()) {
+    loop_.step();
+    if (finished() || !loop_.clock_is_due()) continue;
+    gate_.run_deferred();
+    if (!loop_.check_clock() || finished()) continue;
+    if (loop_.spun_enough() && loop_.try_sleep() && !finished()) {
+      gate_.sleep_on(loop_.poller().descriptor());
+    }
+    loop_.begin_slice();
+  }
+  blocking_ = was_blocking;
+}
+
+void Engine::wait_for(const detail::Completion& completion) {
+  poll_until([&] { return completion.done; });
+  loop_.run_services();
+}
+
+void Engine::adopt(std::shared_ptr<Resource> resource) {
+  Resource* key = resource.get();
+  resources_.emplace(key, std::move(resource));
+}
+
+void Engine::retire(Resource& resource) {
+  auto entry = resources_.extract(&resource);
+  if (entry.empty()) return;
+  retired_.push_back(std::move(entry.mapped()));
+  loop_.request(*this);
+}
+
+void Engine::serve() { std::exchange(retired_, {}); }
+
+template <class Function>
+void Engine::for_each_resource(Function action) {
+  for (const auto& [key, resource] : std::unordered_map{resources_}) action(*resource);
+}
+
+void Engine::shut_down() { end_resources(kLinger); }
+
+void Engine::end_resources(Clock::duration linger) {
+  if (std::exchange(shut_down_, true)) return;
+  // First, so that no receive from any peer takes a message while its connection goes.
+  matcher_.fail_receives(aborted());
+  for_each_resource([](Resource& resource) { resource.shut_down(); });
+
+  bool out_of_time = linger == 0s;
+  CallbackTimer limit{[&] { out_of_time = true; }};
+  loop_.poller().start_timer(limit, linger);
+  poll_until([&] {
+    return out_of_time || std::ranges::none_of(resources_, [](const auto& entry) {
+             return entry.second->wants_to_linger();
+           });
+  });
+
+  for_each_resource([](Resource& resource) { resource.destroy(); });
+  matcher_.fail_receives(aborted());  // Those whose message was cut off have queued again.
+  loop_.run_services();
+  resources_.clear();
+  retired_.clear();
+  driver_->release_descriptor();
+  loop_.poller().close();
+  gate_.close_doorbell();
+}
+
+void Engine::abandon() {
+  const Visit visit{*this};
+  abandoned_ = true;
+  end_resources(0s);
+  drop_ready();
+  driver_->abandon();
+}
+
+}  // namespace halyard::messaging

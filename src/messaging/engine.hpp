@@ -1,0 +1,159 @@
+#pragma once
+
+#include <atomic>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <cstdint>
+#include <halyard/messaging/detail/completion.hpp>
+#include <memory>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "messaging/loop/driver.hpp"
+#include "messaging/loop/gate.hpp"
+#include "messaging/loop/loop.hpp"
+#include "messaging/port_pool.hpp"
+#include "messaging/runtime_state.hpp"
+#include "protocol/matcher.hpp"
+
+namespace halyard::messaging {
+
+class Connection;
+class Pending;
+
+/// Something with descriptors or operations of its own, which the engine keeps until it retires.
+class Resource {
+ public:
+  Resource() = default;
+  Resource(const Resource&) = delete;
+  Resource& operator=(const Resource&) = delete;
+  virtual ~Resource() = default;
+
+  /// The worker is ending: abort all operations.
+  virtual void shut_down() = 0;
+
+  /// After `shut_down`: whether something that was sent would be lost by stopping now.
+  [[nodiscard]] virtual bool wants_to_linger() const { return false; }
+
+  /// After `shut_down`: let go of everything now.
+  virtual void destroy() {}
+};
+
+/// What is behind a `Worker`: it runs the loop, and between its steps the handlers that are ready.
+class Engine final : public std::enable_shared_from_this<Engine>, private Service {
+ public:
+  enum class Next : std::uint8_t { turn, wait, idle };
+
+  explicit Engine(std::shared_ptr<RuntimeState> runtime);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  void set_driver(std::unique_ptr<Driver> driver) { driver_ = std::move(driver); }
+  Driver& driver() { return *driver_; }
+
+  // Ways in, from any thread.
+
+  /// Runs `task` inside the gate: now if that takes no waiting, and otherwise soon.
+  template <class Task>
+  void run(Task task) {
+    if (gate_.held_here()) return task();
+    const auto self = shared_from_this();
+    if (gate_.try_enter()) {
+      const GateExit exit{gate_};
+      task();
+      return follow_up();
+    }
+    gate_.defer([this, task = std::move(task), work = driver_->hold_work()]() mutable {
+      task();
+      follow_up();
+    });
+  }
+
+  /// Holds the gate for a scope, waiting for it if need be.
+  class Visit {
+   public:
+    explicit Visit(Engine& engine);
+    Visit(const Visit&) = delete;
+    Visit& operator=(const Visit&) = delete;
+    ~Visit();
+
+   private:
+    Engine* entered_ = nullptr;
+  };
+
+  std::uint64_t new_ticket() { return ++last_ticket_; }
+
+  /// The execution context is being destroyed: ends everything, and drops handlers unrun.
+  void abandon();
+
+  // All the rest needs the gate.
+
+  Next take_turn();
+
+  /// Polls and sleeps until the completion is done, running no handler.
+  void wait_for(const detail::Completion& completion);
+  [[nodiscard]] bool blocking() const { return blocking_; }
+
+  /// Ends everything. Messages that are on their way get a moment to arrive.
+  void shut_down();
+  [[nodiscard]] bool is_shut_down() const { return shut_down_; }
+
+  void complete(detail::Completion& completion) {
+    completion.done = true;
+    if (completion.consume == nullptr) return;
+    completion.next = nullptr;
+    *ready_end_ = &completion;
+    ready_end_ = &completion.next;
+  }
+
+  /// Counts what keeps the executor running: operations and message handlers.
+  void add_work() { ++work_; }
+  void remove_work() { --work_; }
+
+  void adopt(std::shared_ptr<Resource> resource);
+  /// The resource is destroyed later, so that it can call this itself.
+  void retire(Resource& resource);
+
+  Gate& gate() { return gate_; }
+  Loop& loop() { return loop_; }
+  protocol::Matcher& matcher() { return matcher_; }
+  PortPool& ports() { return ports_; }
+  [[nodiscard]] const Settings& settings() const { return runtime_->settings(); }
+
+  /// Operations that have a cancellation slot, by ticket.
+  boost::unordered_flat_map<std::uint64_t, Pending*>& cancellable() { return cancellable_; }
+  /// Connections that the user has not let go of.
+  std::unordered_map<EndpointId, Connection*>& connections() { return connections_; }
+
+ private:
+  void serve() override;
+  void follow_up();
+  detail::Completion& pop_ready();
+  void drop_ready();
+  void end_resources(Clock::duration linger);
+  template <class Condition>
+  void poll_until(Condition finished);
+  template <class Function>
+  void for_each_resource(Function action);
+
+  Gate gate_;
+  detail::Completion* ready_ = nullptr;
+  detail::Completion** ready_end_ = &ready_;
+  std::size_t work_ = 0;
+  bool blocking_ = false;
+  bool shut_down_ = false;
+  bool abandoned_ = false;
+  std::shared_ptr<RuntimeState> runtime_;
+  Loop loop_;
+  protocol::Matcher matcher_;
+  PortPool ports_;
+  std::unique_ptr<Driver> driver_;
+  std::atomic<std::uint64_t> last_ticket_ = 0;
+  boost::unordered_flat_map<std::uint64_t, Pending*> cancellable_;
+  std::unordered_map<EndpointId, Connection*> connections_;
+  std::unordered_map<Resource*, std::shared_ptr<Resource>> resources_;
+  std::vector<std::shared_ptr<Resource>> retired_;
+};
+
+}  // namespace halyard::messaging

@@ -1,0 +1,149 @@
+#include "messaging/handles.hpp"
+
+#include <utility>
+
+#include "messaging/asio_driver.hpp"
+#include "messaging/connect/acceptor.hpp"
+#include "messaging/connection.hpp"
+
+namespace halyard {
+namespace messaging {
+
+Handle::Handle(Engine& owner)
+    : Object{.engine = owner, .executor = executor_of(owner)},
+      keep_alive{owner.shared_from_this()} {}
+
+WorkerState::~WorkerState() {
+  engine.run([&owner = engine] { owner.shut_down(); });
+}
+
+EndpointState::EndpointState(Connection& joined)
+    : Handle{joined.engine()}, connection{joined.shared_from_this()} {}
+
+EndpointState::~EndpointState() {
+  engine.run([connection = std::move(connection)] { connection->leave(); });
+}
+
+ListenerState::ListenerState(Engine& owner, std::shared_ptr<Acceptor> listening)
+    : Handle{owner}, acceptor{std::move(listening)} {}
+
+ListenerState::~ListenerState() {
+  engine.run([acceptor = std::move(acceptor)] { acceptor->shut_down(); });
+}
+
+namespace {
+
+std::shared_ptr<EndpointState> shared_state(Connection& connection) {
+  auto state = connection.handle().lock();
+  if (state == nullptr) connection.handle() = state = std::make_shared<EndpointState>(connection);
+  return state;
+}
+
+}  // namespace
+}  // namespace messaging
+
+namespace detail {
+
+void throw_empty_handle() { throw system_error{Error::empty_handle}; }
+
+Endpoint Access::endpoint_for(messaging::Connection& connection) {
+  return endpoint_from(messaging::shared_state(connection));
+}
+
+Endpoint Access::endpoint_from(std::shared_ptr<Object> state) {
+  Endpoint endpoint;
+  endpoint.state_ = std::move(state);
+  return endpoint;
+}
+
+Listener Access::listener_from(std::shared_ptr<Object> state) {
+  Listener listener;
+  listener.state_ = std::move(state);
+  return listener;
+}
+
+void Access::hold(Message& message, protocol::Envelope& envelope) {
+  static_cast<MessageInfo&>(message) = std::move(envelope.info);
+  message.endpoint_ = messaging::shared_state(messaging::connection_of(envelope));
+  message.envelope_ = &envelope;
+  message.is_call_ = envelope.is_call;
+}
+
+}  // namespace detail
+
+Message& Message::operator=(Message&& other) noexcept {
+  if (this == &other) return *this;
+  if (endpoint_ != nullptr) release();
+  endpoint_ = std::move(other.endpoint_);
+  envelope_ = other.envelope_;
+  is_call_ = other.is_call_;
+  MessageInfo::operator=(std::move(other));
+  return *this;
+}
+
+void Message::release() noexcept {
+  // If this is deferred, so is the end of the connection, which therefore comes after it.
+  endpoint_->engine.run([envelope = envelope_] { protocol::Receiver::release(*envelope); });
+}
+
+Endpoint Message::endpoint() const { return detail::Access::endpoint_from(endpoint_); }
+
+void Endpoint::abort() {
+  const auto& state = messaging::state_of<messaging::EndpointState>(state_);
+  state.engine.run([connection = state.connection] { connection->abort(); });
+}
+
+namespace {
+
+messaging::Connection& connection_behind(const std::shared_ptr<detail::Object>& state) {
+  return *messaging::state_of<messaging::EndpointState>(state).connection;
+}
+
+template <class Read>
+auto read_inside_gate(const std::shared_ptr<detail::Object>& state, Read read) {
+  messaging::Connection& connection = connection_behind(state);
+  const messaging::Engine::Visit visit{connection.engine()};
+  return read(connection);
+}
+
+}  // namespace
+
+bool Endpoint::is_open() const {
+  return state_ != nullptr &&
+         read_inside_gate(state_, [](auto& connection) { return connection.channel().is_open(); });
+}
+
+Counters Endpoint::counters() const {
+  return read_inside_gate(state_, [](auto& connection) { return connection.channel().counters(); });
+}
+
+std::string Endpoint::describe() const {
+  return read_inside_gate(state_, [](auto& connection) { return connection.describe(); });
+}
+
+EndpointId Endpoint::id() const { return connection_behind(state_).id(); }
+std::string Endpoint::peer_address() const { return connection_behind(state_).peer_address(); }
+Transport Endpoint::transport() const { return connection_behind(state_).transport(); }
+
+Endpoint::executor_type Endpoint::get_executor() const {
+  return messaging::state_of<detail::Object>(state_).executor;
+}
+
+void Listener::close() {
+  const auto& state = messaging::state_of<messaging::ListenerState>(state_);
+  state.engine.run([acceptor = state.acceptor] { acceptor->shut_down(); });
+}
+
+std::string Listener::address() const {
+  return messaging::state_of<messaging::ListenerState>(state_).acceptor->address().to_string();
+}
+
+std::uint16_t Listener::port() const {
+  return messaging::state_of<messaging::ListenerState>(state_).acceptor->address().port();
+}
+
+Listener::executor_type Listener::get_executor() const {
+  return messaging::state_of<detail::Object>(state_).executor;
+}
+
+}  // namespace halyard

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+
+namespace halyard::messaging {
+
+/// Gets an engine its turns on the user's executor. All but `hold_work` need the engine's gate.
+class Driver {
+ public:
+  Driver() = default;
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+  virtual ~Driver() = default;
+
+  /// Asks for a turn, and keeps the executor running until the engine is idle.
+  virtual void schedule() = 0;
+
+  /// Keeps the executor running for as long as the result lives.
+  virtual std::shared_ptr<void> hold_work() = 0;
+
+  /// The engine's descriptor is about to close.
+  virtual void release_descriptor() = 0;
+
+  /// The execution context is going away: lets go of all that belongs to it.
+  virtual void abandon() = 0;
+};
+
+}  // namespace halyard::messaging

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <sys/eventfd.h>
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "messaging/loop/descriptor.hpp"
+
+namespace halyard::messaging {
+
+/// Lets one thread at a time into a worker. A thread that finds it taken leaves its task for the
+/// holder instead of waiting, so that handlers of two workers can call each other with no deadlock.
+/// The progress loop holds it for a whole slice, so its handlers pay only for `held_here`.
+class Gate {
+ public:
+  [[nodiscard]] bool held_here() const {
+    return holder_.load(std::memory_order_relaxed) == this_thread();
+  }
+
+  /// Fails while another thread holds the gate or waits in `enter`.
+  bool try_enter();
+  void enter();
+  void leave();
+
+  /// Has `task` run inside the gate, after all that were deferred before it.
+  template <class Function>
+  void defer(Function task) {
+    push(std::make_unique<TaskOf<Function>>(std::move(task)));
+  }
+
+  // For the holder.
+
+  void run_deferred() {
+    if (has_deferred_.load()) run_deferred_tasks();
+  }
+
+  /// Sleeps until `descriptor` is readable or a task is deferred.
+  void sleep_on(int descriptor);
+  void close_doorbell();
+
+ private:
+  struct Task {
+    Task() = default;
+    Task(const Task&) = delete;
+    Task& operator=(const Task&) = delete;
+    virtual ~Task() = default;
+    virtual void run() = 0;
+  };
+
+  template <class Function>
+  struct TaskOf final : Task {
+    explicit TaskOf(Function&& task) : function{std::move(task)} {}
+    void run() override { function(); }
+    Function function;
+  };
+
+  static const void* this_thread() { return __builtin_thread_pointer(); }
+
+  bool try_take();
+  void push(std::unique_ptr<Task> task);
+  void run_deferred_tasks();
+
+  std::atomic<const void*> holder_{nullptr};
+  std::atomic<bool> has_deferred_{false};
+  std::atomic<int> waiters_{0};
+
+  std::mutex mutex_;
+  std::deque<std::unique_ptr<Task>> deferred_;
+  Descriptor doorbell_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd"};
+  bool holder_sleeps_ = false;
+};
+
+/// Leaves a gate that has been entered.
+class GateExit {
+ public:
+  explicit GateExit(Gate& gate) : gate_{gate} {}
+  GateExit(const GateExit&) = delete;
+  GateExit& operator=(const GateExit&) = delete;
+  ~GateExit() { gate_.leave(); }
+
+ private:
+  Gate& gate_;
+};
+
+}  // namespace halyard::messaging

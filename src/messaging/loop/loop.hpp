@@ -1,0 +1,132 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include "core/intrusive_list.hpp"
+#include "messaging/loop/poller.hpp"
+#include "ucx/worker.hpp"
+
+namespace halyard::messaging {
+
+class Loop;
+
+/// A UCX worker in a loop. It is polled while it is in use, and otherwise parked: armed, with its
+/// descriptor in the poller, so that idle peers cost nothing.
+class Port : public ListHook<> {
+ public:
+  Port(Loop& loop, std::shared_ptr<const ucx::Context> context);
+
+  ucx::Worker& worker() { return worker_; }
+
+  /// Call it whenever UCX is given something to do.
+  void touch() {
+    used_ = true;
+    if (!in_list<>(*this)) [[unlikely]]
+      activate();
+  }
+
+  unsigned progress() { return worker_.destroyed() ? 0 : worker_.progress(); }
+
+  /// See `ucx::Worker::destroy`.
+  void destroy();
+
+ private:
+  friend Loop;
+
+  void activate();
+
+  ucx::Worker worker_;
+  bool used_ = false;
+  Clock::time_point last_used_;
+  Loop& loop_;
+  Watch watch_;
+};
+
+/// Work that must not run inside a UCX callback, and so waits for the end of the step.
+class Service : public ListHook<Service> {
+ public:
+  virtual void serve() = 0;
+
+ protected:
+  ~Service() = default;
+};
+
+/// Makes progress in bounded slices, and decides when to sleep. It runs no user code.
+class Loop {
+ public:
+  explicit Loop(Clock::duration spin) : spin_{spin} {}
+
+  Poller& poller() { return poller_; }
+
+  void request(Service& service) {
+    if (!in_list<Service>(service)) services_.push_back(service);
+  }
+
+  void begin_slice();
+
+  /// Polls each port in use once, and runs the services that this asks for.
+  void step() {
+    for (Port& port : fast_ports_) poll(port);
+    ++ticks_;
+    if (!slow_ports_.empty()) poll_slow_ports();
+    run_services();
+  }
+
+  void run_services() {
+    if (!services_.empty()) run_requested_services();
+  }
+
+  /// Counts something that the caller did, such as running a handler.
+  void note_work() {
+    worked_ = true;
+    ticks_ += kTicksPerEvent;
+  }
+
+  /// Ticks stand in for time, so that the clock is read only once in many messages.
+  [[nodiscard]] bool clock_is_due() const { return ticks_ >= kTicksPerClockRead; }
+
+  /// Reads the clock and expires timers. True if the slice has run its time.
+  bool check_clock();
+
+  /// As of `check_clock`.
+  [[nodiscard]] bool spun_enough() const { return now_ - last_work_ >= spin_; }
+
+  /// True if the poller's descriptor will now report whatever happens next.
+  bool try_sleep();
+
+ private:
+  friend Port;
+
+  static constexpr unsigned kTicksPerClockRead = 128;
+  static constexpr unsigned kTicksPerEvent = 4;
+
+  enum class Parking : std::uint8_t { parked, had_events, stuck };
+
+  void poll(Port& port) {
+    if (const unsigned events = port.worker_.progress(); events != 0) {
+      port.used_ = worked_ = true;
+      ticks_ += events * kTicksPerEvent;
+    }
+  }
+
+  void poll_slow_ports();
+  void run_requested_services();
+  Parking park(Port& port);
+  void park_unused(List<Port>& ports);
+
+  List<Port> fast_ports_;
+  List<Port> slow_ports_;
+  List<Service, Service> services_;
+  unsigned ticks_ = 0;
+  unsigned skipped_slow_polls_ = 0;
+  bool worked_ = false;
+  Clock::duration spin_;
+  Clock::duration backoff_{};
+  Clock::time_point now_;
+  Clock::time_point slice_start_;
+  Clock::time_point last_work_;
+  Poller poller_;
+};
+
+}  // namespace halyard::messaging

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <boost/intrusive/set.hpp>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <utility>
+
+#include "messaging/loop/descriptor.hpp"
+
+namespace halyard::messaging {
+
+using Clock = std::chrono::steady_clock;
+
+class Poller;
+
+/// Calls a function while a descriptor is ready. Stop it before the descriptor closes.
+class Watch {
+ public:
+  Watch(Poller& poller, std::function<void()> on_ready)
+      : poller_{poller}, on_ready_{std::move(on_ready)} {}
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  ~Watch() { stop(); }
+
+  /// Starts, or changes the epoll events of the same descriptor.
+  void start(int descriptor, std::uint32_t events);
+  void stop();
+
+ private:
+  friend Poller;
+
+  Poller& poller_;
+  std::function<void()> on_ready_;
+  int descriptor_ = -1;
+};
+
+class Timer : public boost::intrusive::set_base_hook<
+                  boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+ public:
+  void stop_timer() { unlink(); }
+  friend bool operator<(const Timer& a, const Timer& b) { return a.due_ < b.due_; }
+
+ protected:
+  ~Timer() = default;
+
+ private:
+  friend Poller;
+
+  virtual void on_timer() = 0;
+
+  Clock::time_point due_;
+};
+
+class CallbackTimer final : public Timer {
+ public:
+  explicit CallbackTimer(std::function<void()> callback) : callback_{std::move(callback)} {}
+
+ private:
+  void on_timer() override { callback_(); }
+
+  std::function<void()> callback_;
+};
+
+/// All of a worker's descriptors and timers behind one descriptor. Asio waits on that one, and so
+/// can a blocking call; and neither an idle socket nor a timer of ours keeps an io_context running.
+class Poller {
+ public:
+  Poller();
+
+  [[nodiscard]] int descriptor() const { return epoll_.number(); }
+
+  void start_timer(Timer& timer, Clock::duration delay);
+  void expire_timers(Clock::time_point now);
+
+  /// Calls the ready watches, without waiting.
+  void dispatch();
+
+  /// Makes `descriptor` readable when the first timer is due, or at `latest` if that is sooner.
+  void set_alarm(Clock::time_point latest);
+
+  /// Frees the descriptors. Nothing fires afterwards.
+  void close();
+
+ private:
+  friend Watch;
+
+  Descriptor epoll_;
+  Descriptor alarm_;
+  Watch alarm_watch_;
+  Clock::time_point alarm_due_ = Clock::time_point::max();
+  boost::intrusive::multiset<Timer, boost::intrusive::constant_time_size<false>> timers_;
+};
+
+}  // namespace halyard::messaging

@@ -1,0 +1,72 @@
+#include "messaging/net/locality.hpp"
+
+#include <ifaddrs.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <fstream>
+#include <memory>
+#include <sstream>
+
+#include "core/asio_errors.hpp"
+#include "core/text.hpp"
+
+namespace halyard::messaging {
+namespace {
+
+constexpr const char* kUnknownHost = "unknown";
+
+// In the order of the words of a locality. UCX wakes a peer through an abstract socket, which does
+// not cross network namespaces.
+constexpr std::array kDifferences{
+    "the peer is on another host",           "the peer is in another network namespace",
+    "the peer is in another IPC namespace",  "the peer is in another PID namespace",
+    "the peer is in another user namespace", "the peer runs as another user"};
+
+ino_t namespace_id(const char* kind) {
+  struct stat status{};
+  return ::stat(concat("/proc/thread-self/ns/", kind).c_str(), &status) == 0 ? status.st_ino : 0;
+}
+
+}  // namespace
+
+std::string locality() {
+  std::string boot_id = kUnknownHost;
+  std::ifstream{"/proc/sys/kernel/random/boot_id"} >> boot_id;
+  return concat(boot_id, ' ', namespace_id("net"), ' ', namespace_id("ipc"), ' ',
+                namespace_id("pid"), ' ', namespace_id("user"), ' ', ::geteuid());
+}
+
+std::string locality_obstacle(const std::string& ours, const std::string& theirs) {
+  if (ours.starts_with(kUnknownHost)) return "without /proc the peer's host is unknown";
+  std::istringstream our_words{ours};
+  std::istringstream their_words{theirs};
+  for (const char* difference : kDifferences) {
+    std::string our_word;
+    std::string their_word;
+    our_words >> our_word;
+    their_words >> their_word;
+    if (our_word != their_word) return difference;
+  }
+  return {};
+}
+
+ucx::Path path_between(const SocketAddress& local, const SocketAddress& remote) {
+  if (local.is_loopback() || local.host() == remote.host()) {
+    return {.interface = "lo", .loopback = true};
+  }
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) throw system_error{last_system_error(), "listing interfaces"};
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner{first, ::freeifaddrs};
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    if (entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == local.family() &&
+        SocketAddress{*entry->ifa_addr}.host() == local.host()) {
+      const std::string label = entry->ifa_name;  // "eth0:1" is an address of eth0.
+      return {.interface = label.substr(0, label.find(':')), .ipv6 = local.family() == AF_INET6};
+    }
+  }
+  throw system_error{Error::transport_failure, "no interface has the address " + local.host()};
+}
+
+}  // namespace halyard::messaging

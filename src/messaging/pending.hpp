@@ -1,0 +1,78 @@
+#pragma once
+
+#include <halyard/core/counters.hpp>
+#include <halyard/core/detail/block.hpp>
+#include <halyard/core/timeout.hpp>
+#include <halyard/messaging/detail/completion.hpp>
+
+#include "messaging/engine.hpp"
+
+namespace halyard::messaging {
+
+/// A user's operation from its start to its completion, with its timeout and its cancellation.
+/// It owns itself.
+class Pending : public Timer, public detail::Cached {
+ public:
+  Pending(const Pending&) = delete;
+  Pending& operator=(const Pending&) = delete;
+
+  /// Ends the operation with `reason` if that is still possible. It may be called again.
+  virtual void cancel(const error_code& reason) = 0;
+
+ protected:
+  Pending(Engine& engine, detail::Completion& completion, Timeout timeout)
+      : engine_{engine}, completion_{completion} {
+    engine.add_work();
+    if (completion.ticket != 0 || timeout.limited()) make_cancellable(timeout);
+  }
+  virtual ~Pending() = default;
+
+  /// Completes and deletes the operation.
+  void complete(const error_code& error) {
+    if (error) completion_.error = error;
+    if (completion_.ticket != 0) engine_.cancellable().erase(completion_.ticket);
+    engine_.remove_work();
+    engine_.complete(completion_);
+    delete this;
+  }
+
+  template <class Result>
+  Result& result() {
+    return static_cast<detail::CompletionOf<Result>&>(completion_).result;
+  }
+
+  Engine& engine() { return engine_; }
+  void on_timer() override;
+
+ private:
+  void make_cancellable(Timeout timeout);
+
+  Engine& engine_;
+  detail::Completion& completion_;
+};
+
+/// An operation that may be moving a payload when it is cancelled. That cannot be undone, so it
+/// runs on; but if the payload then stands still for the grace, the connection is closed by force.
+class Transfer : public Pending {
+ public:
+  void cancel(const error_code& reason) final;
+
+ protected:
+  using Pending::Pending;
+  ~Transfer() override = default;
+
+  /// The connection that must be waited for, or null if the operation has completed.
+  virtual Connection* try_cancel(const error_code& reason) = 0;
+
+  /// Grows while payloads move in this operation's direction.
+  [[nodiscard]] virtual std::uint64_t bytes_moved(const Counters& counters) const = 0;
+
+ private:
+  void on_timer() final;
+  void start_grace();
+
+  Connection* stalling_ = nullptr;
+  std::uint64_t bytes_at_last_look_ = 0;
+};
+
+}  // namespace halyard::messaging

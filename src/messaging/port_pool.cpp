@@ -1,0 +1,64 @@
+#include "messaging/port_pool.hpp"
+
+#include <algorithm>
+#include <random>
+
+#include "core/text.hpp"
+
+namespace halyard::messaging {
+namespace {
+
+// UCX remembers every peer that a worker has met, so a busy listener's port is replaced in time.
+constexpr std::size_t kLeasesPerPort = 1024;
+
+}  // namespace
+
+std::uint64_t random_token() {
+  std::random_device source;
+  return std::uniform_int_distribution<std::uint64_t>{}(source);
+}
+
+std::string PortPool::shared_memory_obstacle() {
+  std::erase_if(private_ports_, [](const auto& port) { return port.expired(); });
+  const std::uint64_t cap = runtime_.settings().shared_memory_peers;
+  if (private_ports_.size() >= cap) {
+    return concat("a worker is at its limit of ", cap, " (HALYARD_SHARED_MEMORY_PEERS)");
+  }
+  return ucx::shared_memory_obstacle(runtime_.settings());
+}
+
+PortLease PortPool::for_shared_memory() {
+  auto port = std::make_shared<Port>(loop_, runtime_.context_for(ucx::Path{}));
+  private_ports_.push_back(port);
+  return {.port = std::move(port)};
+}
+
+// UCX pairs the endpoints between two workers by counting them, and one failed or overtaken
+// handshake would pair all later ones wrongly. So no two ports ever meet twice: clients and
+// listeners use different ports, and a client takes one that is new to the listener's.
+PortLease PortPool::for_network(const ucx::Path& path,
+                                std::optional<std::uint64_t> listeners_port) {
+  std::erase_if(shared_ports_, [](const Shared& shared) {
+    const auto port = shared.port.lock();
+    return port == nullptr || port->worker().destroyed() || shared.leases >= kLeasesPerPort;
+  });
+  const bool outgoing = listeners_port.has_value();
+  auto found = std::ranges::find_if(shared_ports_, [&](const Shared& shared) {
+    return shared.path == path && shared.outgoing == outgoing &&
+           !(listeners_port && shared.met.contains(*listeners_port));
+  });
+
+  std::shared_ptr<Port> port;
+  if (found != shared_ports_.end()) {
+    port = found->port.lock();
+  } else {
+    port = std::make_shared<Port>(loop_, runtime_.context_for(path));
+    found = shared_ports_.insert(
+        found, {.port = port, .id = random_token(), .path = path, .outgoing = outgoing});
+  }
+  ++found->leases;
+  if (listeners_port) found->met.insert(*listeners_port);
+  return {.port = std::move(port), .port_id = found->id};
+}
+
+}  // namespace halyard::messaging

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "messaging/loop/loop.hpp"
+#include "messaging/runtime_state.hpp"
+
+namespace halyard::messaging {
+
+/// A connection's hold on a port, which lives as long as some connection does.
+struct PortLease {
+  std::shared_ptr<Port> port;
+  std::uint64_t port_id = 0;
+};
+
+/// Decides which connections share a UCX worker. Its functions throw if UCX cannot make one.
+class PortPool {
+ public:
+  PortPool(Loop& loop, RuntimeState& runtime) : loop_{loop}, runtime_{runtime} {}
+
+  /// Why one more peer cannot have shared memory, or empty if it can.
+  [[nodiscard]] std::string shared_memory_obstacle();
+
+  /// A port of its own: a peer killed in mid-write blocks the queue for all that share it.
+  PortLease for_shared_memory();
+
+  /// A shared port. `listeners_port` is the other side's, when this side is the client.
+  PortLease for_network(const ucx::Path& path, std::optional<std::uint64_t> listeners_port);
+
+ private:
+  struct Shared {
+    std::weak_ptr<Port> port;
+    std::uint64_t id;
+    ucx::Path path;
+    bool outgoing;
+    std::unordered_set<std::uint64_t> met{};
+    std::size_t leases = 0;
+  };
+
+  Loop& loop_;
+  RuntimeState& runtime_;
+  std::vector<std::weak_ptr<Port>> private_ports_;
+  std::vector<Shared> shared_ports_;
+};
+
+/// From the system's random source.
+std::uint64_t random_token();
+
+}  // namespace halyard::messaging

@@ -1,0 +1,67 @@
+#include <halyard/messaging/worker.hpp>
+#include <utility>
+
+#include "core/text.hpp"
+#include "messaging/asio_driver.hpp"
+#include "messaging/connect/acceptor.hpp"
+#include "messaging/connection.hpp"
+#include "messaging/handles.hpp"
+#include "messaging/subscription.hpp"
+
+namespace halyard {
+
+using messaging::Engine;
+using messaging::state_of;
+
+Worker::Worker(const Runtime& runtime, const executor_type& executor) {
+  if (!executor) throw system_error{Error::empty_handle, "a worker needs an executor"};
+  const auto engine = std::make_shared<Engine>(runtime.state_);
+  messaging::drive_with_asio(engine, executor);
+  state_ = std::make_shared<messaging::WorkerState>(*engine);
+}
+
+Listener Worker::listen(std::string_view address, const ListenOptions& options) {
+  Engine& engine = state_of<detail::Object>(state_).engine;
+  messaging::Socket socket = messaging::listen_at(address);
+  const Engine::Visit visit{engine};
+  auto acceptor = messaging::Acceptor::start(engine, std::move(socket), options);
+  return detail::Access::listener_from(
+      std::make_shared<messaging::ListenerState>(engine, std::move(acceptor)));
+}
+
+Listener Worker::listen(std::string_view address, const ListenOptions& options, error_code& error) {
+  try {
+    error.clear();
+    return listen(address, options);
+  } catch (const system_error& failure) {
+    error = failure.code();
+    return {};
+  }
+}
+
+Listener Worker::listen(std::string_view address, error_code& error) {
+  return listen(address, {}, error);
+}
+
+void Worker::set_handler(MessageId id, std::function<void(Message)> handler) {
+  Engine& engine = state_of<detail::Object>(state_).engine;
+  engine.run([&engine, id, handler = std::move(handler)]() mutable {
+    messaging::subscribe(engine, id, std::move(handler));
+  });
+}
+
+void Worker::clear_handler(MessageId id) { set_handler(id, nullptr); }
+
+Endpoint Worker::find_endpoint(EndpointId id) const {
+  Engine& engine = state_of<detail::Object>(state_).engine;
+  const Engine::Visit visit{engine};
+  const auto found = engine.connections().find(id);
+  if (found == engine.connections().end()) return {};
+  return detail::Access::endpoint_from(found->second->handle().lock());
+}
+
+Worker::executor_type Worker::get_executor() const {
+  return state_of<detail::Object>(state_).executor;
+}
+
+}  // namespace halyard

@@ -1,0 +1,262 @@
+#include "protocol/channel.hpp"
+
+#include <utility>
+
+#include "core/asio_errors.hpp"
+
+namespace halyard::protocol {
+
+Channel::Channel(Link& link, Matcher& matcher, const Config& config)
+    : outbox_{link, config.peer_token},
+      sender_{outbox_, counters_, config.sizes, config.peer_credit, config.max_pending},
+      receiver_{outbox_,      counters_,         matcher,           config.id,
+                config.owner, config.our_credit, config.max_pending},
+      opens_first_{config.opens_first} {}
+
+void Channel::open() {
+  if (opens_first_) outbox_.post(FrameKind::open);
+}
+
+void Channel::start_send(SendOperation& send) {
+  if (sender_.start(send)) pump();
+}
+
+void Channel::start_reply(Envelope& call, SendOperation& send) {
+  if (!call.is_call) return send.finish(Error::not_a_call);
+  if (call.replied) return send.finish(Error::already_replied);
+  send.id = call.id;
+  send.role = kReply;
+  send.answered_call = call.serial;
+  call.replied = sender_.start(send);
+  pump();
+}
+
+Cancellation Channel::cancel(SendOperation& send, const error_code& reason) {
+  outbox_.request_pump();  // A flush, a close or a blocked send may have waited for this one.
+  return sender_.cancel(send, reason);
+}
+
+void Channel::start_flush(WaitOperation& flush) {
+  if (ended()) return flush.finish(delivery_);
+  flush.mark = sender_.next_serial();
+  flushes_behind_sends_.push_back(flush);
+  pump();
+}
+
+void Channel::start_close(WaitOperation& close) {
+  sender_.stop(Error::endpoint_closed);
+  receiver_.stop(Error::endpoint_closed, Error::endpoint_closed);
+  receiver_.discard_stored();
+  if (ended()) return close.finish(delivery_);
+  state_ = State::closing;
+  sender_.abandon_replies(Error::endpoint_closed);
+  closes_.push_back(close);
+  pump();
+}
+
+void Channel::start_wait_for_end(WaitOperation& wait) {
+  if (ended()) return wait.finish(ending_);
+  waits_for_end_.push_back(wait);
+}
+
+void Channel::pump() {
+  sender_.pump();
+  if (!established_ || ack_wanted_ || peer_closed_ || state_ == State::closing ||
+      !flushes_behind_sends_.empty()) [[unlikely]] {
+    advance();
+  }
+}
+
+// Takes the steps of opening, flushing and closing that had to wait for something.
+void Channel::advance() {
+  while (!flushes_behind_sends_.empty() &&
+         sender_.sent_all_before(flushes_behind_sends_.front().mark)) {
+    WaitOperation& flush = flushes_behind_sends_.front();
+    flushes_behind_sends_.pop_front();
+    flush.mark = sender_.payload_frames();
+    if (flush.mark <= acknowledged_) {
+      flush.finish({});
+    } else {
+      flushes_awaiting_ack_.push_back(flush);
+      outbox_.post(FrameKind::ack_request);
+    }
+  }
+
+  // What we acknowledge must have landed.
+  if (!ended() && !receiver_.landing()) {
+    if (peer_closed_) {
+      send_close();
+      end(Error::peer_closed, end_of_stream(), false);
+    } else if (state_ == State::closing && sender_.sent_all_before(sender_.next_serial()) &&
+               !receiver_.pulling()) {
+      send_close();
+    }
+    if (!outbox_.busy() && std::exchange(ack_wanted_, false) && !close_sent_) {
+      outbox_.post(FrameKind::ack, receiver_.payload_frames());
+    }
+  }
+  outbox_.send_controls();
+  established_ |= peer_opened_ && (opens_first_ || outbox_.empty());
+}
+
+void Channel::send_close() {
+  if (!std::exchange(close_sent_, true)) outbox_.post(FrameKind::close, receiver_.payload_frames());
+}
+
+void Channel::leave() {
+  if (!ended() && !receiver_.landing()) send_close();
+  end_for_user();
+}
+
+void Channel::abort() {
+  end_for_user();
+  outbox_.shut();
+}
+
+void Channel::end_for_user() {
+  end(aborted(), aborted(), true);
+  receiver_.discard_stored();
+}
+
+void Channel::fail(const error_code& error) {
+  // The peer's close may only have been waiting for a pump.
+  if (peer_closed_ && !receiver_.landing()) end(Error::peer_closed, end_of_stream(), false);
+  end(error, error, false);
+  outbox_.shut();
+}
+
+void Channel::end(const error_code& for_sends, const error_code& for_receives, bool by_user) {
+  if (ended()) return;
+  state_ = State::ended;
+  deaf_ = true;
+  const bool orderly = for_sends == Error::peer_closed;
+  const bool delivered = all_acknowledged() && sender_.sent_all_before(sender_.next_serial());
+  const error_code later = by_user ? Error::endpoint_closed : for_sends;
+  delivery_ = orderly && delivered ? error_code{} : later;
+  ending_ = orderly ? error_code{} : later;
+
+  sender_.stop(later);
+  sender_.fail(for_sends);
+  receiver_.stop(for_receives, by_user ? later : for_receives);
+  receiver_.cut_off_pulls(for_sends);
+  finish_all(flushes_awaiting_ack_, for_sends);
+  finish_all(flushes_behind_sends_, orderly ? delivery_ : for_sends);
+  finish_all(closes_, orderly ? delivery_ : for_sends);
+  finish_all(waits_for_end_, orderly ? ending_ : for_sends);
+}
+
+void Channel::on_link_ready() {
+  outbox_.on_link_ready();
+  sender_.on_link_ready();
+  outbox_.request_pump();
+}
+
+void Channel::on_frame(Bytes frame, Bytes separate_payload) {
+  WireReader in{frame};
+  const Prefix prefix = Prefix::read(in);
+  if (deaf_ && prefix.kind != FrameKind::close) [[unlikely]]
+    return;
+  const bool valid = in.ok() && (prefix.kind == FrameKind::message && separate_payload.empty()
+                                     ? on_message(prefix, in, frame.size())
+                                     : on_other_frame(prefix, in, separate_payload));
+  if (!valid) [[unlikely]]
+    note_violation();
+}
+
+bool Channel::on_message(const Prefix& prefix, WireReader body, std::size_t frame_size) {
+  MessageFrame frame;
+  if (!peer_opened_ || !frame.read(prefix, body)) [[unlikely]]
+    return false;
+  if (!frame.has(kReply)) [[likely]]
+    return receiver_.on_message(frame, frame_size);
+
+  SendOperation* call = sender_.find_call(frame.call);
+  if (call == nullptr) {
+    receiver_.on_unwanted_reply(frame);
+    return true;
+  }
+  Envelope* reply = receiver_.on_reply(frame);
+  if (reply != nullptr) sender_.on_reply(*call, *reply);
+  return reply != nullptr;
+}
+
+bool Channel::on_other_frame(const Prefix& prefix, WireReader body, Bytes separate_payload) {
+  const auto value = body.take<std::uint64_t>();
+  if (prefix.kind != FrameKind::chunk) {
+    outbox_.request_pump();
+    return body.read_exactly() && separate_payload.empty() && on_control(prefix.kind, value);
+  }
+  const auto offset = body.take<std::uint64_t>();
+  if (separate_payload.empty()) return body.ok() && receiver_.on_chunk(value, offset, body.rest());
+  return body.read_exactly() && receiver_.on_chunk(value, offset, separate_payload);
+}
+
+Envelope* Channel::begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places) {
+  if (deaf_) return nullptr;
+  WireReader in{head};
+  const bool is_chunk = Prefix::read(in).kind == FrameKind::chunk;
+  const auto serial = in.take<std::uint64_t>();
+  const auto offset = in.take<std::uint64_t>();
+  Envelope* envelope = is_chunk && in.read_exactly()
+                           ? receiver_.begin_landing(serial, offset, size, places)
+                           : nullptr;
+  if (envelope == nullptr) note_violation();
+  return envelope;
+}
+
+bool Channel::on_control(FrameKind kind, std::uint64_t value) {
+  switch (kind) {
+    case FrameKind::open:
+      if (std::exchange(peer_opened_, true)) return false;
+      if (!opens_first_) outbox_.post(FrameKind::open);
+      established_ = opens_first_;
+      return true;
+    case FrameKind::pull:
+      sender_.on_pull(value);
+      return true;
+    case FrameKind::reject:
+      sender_.on_reject(value);
+      return true;
+    case FrameKind::no_reply:
+      sender_.on_no_reply(value);
+      return true;
+    case FrameKind::withdraw:
+      return receiver_.on_withdraw(value);
+    case FrameKind::credit:
+      return sender_.on_credit(value);
+    case FrameKind::credit_request:
+      receiver_.on_credit_request();
+      return true;
+    case FrameKind::ack_request:
+      ack_wanted_ = true;
+      return true;
+    case FrameKind::ack:
+      return on_ack(value);
+    case FrameKind::close:
+      if (violated_ || !on_ack(value)) return false;
+      peer_closed_ = deaf_ = true;
+      return true;
+    case FrameKind::message:
+    case FrameKind::chunk:
+      break;
+  }
+  return false;
+}
+
+bool Channel::on_ack(std::uint64_t count) {
+  if (count < acknowledged_ || count > sender_.payload_frames()) return false;
+  acknowledged_ = count;
+  while (!flushes_awaiting_ack_.empty() && flushes_awaiting_ack_.front().mark <= count) {
+    WaitOperation& flush = flushes_awaiting_ack_.front();
+    flushes_awaiting_ack_.pop_front();
+    flush.finish({});
+  }
+  return true;
+}
+
+void Channel::note_violation() {
+  violated_ = deaf_ = true;
+  outbox_.request_pump();
+}
+
+}  // namespace halyard::protocol

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstdint>
+#include <halyard/core/counters.hpp>
+#include <vector>
+
+#include "protocol/matcher.hpp"
+#include "protocol/outbox.hpp"
+#include "protocol/receiver.hpp"
+#include "protocol/sender.hpp"
+
+namespace halyard::protocol {
+
+/// One connection's protocol, with no I/O: it routes frames to its two halves, and opens, flushes
+/// and ends the connection. Nothing that the link calls sends a frame; only `pump` does.
+class Channel {
+ public:
+  struct Config {
+    EndpointId id{};
+    void* owner = nullptr;
+    /// The listening side, which speaks first because it is ready last.
+    bool opens_first = false;
+    std::uint64_t peer_token = 0;
+    std::uint64_t our_credit = 0;
+    std::uint64_t peer_credit = 0;
+    Link::Sizes sizes{};
+    std::size_t max_pending = limits::max_pending_sends;
+  };
+
+  Channel(Link& link, Matcher& matcher, const Config& config);
+
+  // From the layer above.
+
+  Sender& sender() { return sender_; }
+  Receiver& receiver() { return receiver_; }
+  void open();
+  void start_send(SendOperation& send);
+  void start_reply(Envelope& call, SendOperation& send);
+  Cancellation cancel(SendOperation& send, const error_code& reason);
+  void start_flush(WaitOperation& flush);
+  void start_close(WaitOperation& close);
+  void start_wait_for_end(WaitOperation& wait);
+  void pump();
+
+  /// The user let go: aborts all operations, but still tells the peer that the stream has ended.
+  void leave();
+  /// The user aborted. The link must be closed next.
+  void abort();
+  /// The connection is broken. Stored messages can still be received. The link must be closed next.
+  void fail(const error_code& error);
+
+  // From the link.
+
+  /// `frame` starts with the prefix. A chunk's payload may come apart from it.
+  void on_frame(Bytes frame, Bytes separate_payload = {});
+  /// A chunk that the transport writes into `places` itself. Null if it must be dropped.
+  Envelope* begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places);
+  void on_link_ready();
+
+  /// Frames have passed both ways.
+  [[nodiscard]] bool established() const { return established_; }
+  [[nodiscard]] bool is_open() const { return state_ == State::open; }
+  [[nodiscard]] bool ended() const { return state_ == State::ended; }
+  [[nodiscard]] bool peer_has_closed() const { return peer_closed_ && ended(); }
+  /// The peer broke the protocol. The owner must `fail` the channel.
+  [[nodiscard]] bool violated() const { return violated_; }
+  [[nodiscard]] bool all_acknowledged() const { return acknowledged_ == sender_.payload_frames(); }
+  [[nodiscard]] bool all_handed_over() const { return outbox_.empty(); }
+  [[nodiscard]] const Counters& counters() const { return counters_; }
+
+ private:
+  enum class State : std::uint8_t { open, closing, ended };
+
+  bool on_message(const Prefix& prefix, WireReader body, std::size_t frame_size);
+  bool on_other_frame(const Prefix& prefix, WireReader body, Bytes separate_payload);
+  bool on_control(FrameKind kind, std::uint64_t value);
+  bool on_ack(std::uint64_t count);
+  void note_violation();
+  void advance();
+  void send_close();
+  void end(const error_code& for_sends, const error_code& for_receives, bool by_user);
+  void end_for_user();
+
+  Counters counters_;
+  Outbox outbox_;
+  Sender sender_;
+  Receiver receiver_;
+
+  State state_ = State::open;
+  bool opens_first_;
+  bool peer_opened_ = false;
+  bool established_ = false;
+  bool deaf_ = false;  // To all but a close.
+  bool violated_ = false;
+  bool ack_wanted_ = false;
+  bool close_sent_ = false;
+  bool peer_closed_ = false;
+  std::uint64_t acknowledged_ = 0;
+  /// Once ended: the result of a flush or close, and of a wait for the end.
+  error_code delivery_;
+  error_code ending_;
+
+  List<WaitOperation> flushes_behind_sends_;
+  List<WaitOperation> flushes_awaiting_ack_;
+  List<WaitOperation> closes_;
+  List<WaitOperation> waits_for_end_;
+};
+
+}  // namespace halyard::protocol

@@ -1,0 +1,47 @@
+#include "protocol/frame.hpp"
+
+#include "memory/measure.hpp"
+
+namespace halyard::protocol {
+
+bool MessageFrame::read_with_options(const Prefix& prefix, WireReader in) {
+  if ((flags & ~unsigned{kKnownFlags}) != 0 || (has(kCall) && has(kReply))) return false;
+  if (has(kAnnounced) || has(kCall)) serial = in.take<std::uint64_t>();
+  if (has(kReply)) call = in.take<std::uint64_t>();
+  if (has(kAnnounced)) size = in.take<std::uint64_t>();
+  if (has(kPieceTable)) {
+    piece_count = in.take<std::uint32_t>();
+    if (piece_count == 1 || piece_count > limits::max_pieces) return false;
+    table = in.take_bytes(std::size_t{piece_count} * 8);
+  }
+  header = in.take_bytes(prefix.header_size);
+  payload = in.rest();
+  if (!has(kAnnounced)) size = payload.size();
+
+  const bool size_is_right =
+      has(kAnnounced) ? payload.empty() && size < kImpossibleSize : size <= limits::max_eager_size;
+  return in.ok() && size_is_right && header.size() <= limits::max_header_size &&
+         (!has(kPieceTable) || table_adds_up());
+}
+
+bool MessageFrame::table_adds_up() const {
+  std::uint64_t left = size;
+  for (WireReader in{table}; !in.rest().empty();) {
+    const auto piece_size = in.take<std::uint64_t>();
+    if (piece_size > left) return false;
+    left -= piece_size;
+  }
+  return left == 0;
+}
+
+void MessageFrame::copy_table_and_header(MessageInfo& info) const {
+  info.extra_ = detail::Block{table.size() + header.size()};
+  std::byte* next = info.extra_.data();
+  for (WireReader in{table}; !in.rest().empty();) {
+    const auto piece_size = in.take<std::uint64_t>();
+    next = copy_bytes(next, &piece_size, sizeof piece_size);
+  }
+  copy_bytes(next, header.data(), header.size());
+}
+
+}  // namespace halyard::protocol

@@ -1,0 +1,151 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <halyard/core/limits.hpp>
+#include <halyard/protocol/message_info.hpp>
+#include <span>
+
+#include "protocol/wire.hpp"
+
+// The frames of a connection, one per UCX active message. docs/wire-format.md has the tables.
+namespace halyard::protocol {
+
+enum class FrameKind : std::uint8_t {
+  message = 1,
+  chunk,
+  // Control frames, which carry one number.
+  open,
+  pull,
+  reject,
+  withdraw,
+  no_reply,
+  credit,
+  credit_request,
+  ack_request,
+  ack,
+  close,
+};
+
+enum MessageFlags : std::uint8_t {
+  kAnnounced = 1U << 0U,
+  kCall = 1U << 1U,
+  kReply = 1U << 2U,
+  kPieceTable = 1U << 3U,
+  kKnownFlags = kAnnounced | kCall | kReply | kPieceTable,
+};
+
+/// Starts every frame. At 16 bytes, it shares one cache line of UCX's queue with a 12-byte payload.
+struct Prefix {
+  static constexpr std::size_t kSize = 16;
+
+  std::uint64_t token = 0;
+  FrameKind kind{};
+  std::uint8_t flags = 0;
+  std::uint16_t header_size = 0;
+  MessageId id = 0;
+
+  void write(WireWriter& out) const {
+    out.put(token);
+    out.put(static_cast<std::uint8_t>(kind));
+    out.put(flags);
+    out.put(header_size);
+    out.put(id);
+  }
+
+  static Prefix read(WireReader& in) {
+    return {.token = in.take<std::uint64_t>(),
+            .kind = FrameKind{in.take<std::uint8_t>()},
+            .flags = in.take<std::uint8_t>(),
+            .header_size = in.take<std::uint16_t>(),
+            .id = in.take<std::uint32_t>()};
+  }
+};
+
+inline constexpr std::size_t kControlFrameSize = Prefix::kSize + 8;
+inline constexpr std::size_t kChunkHeadSize = Prefix::kSize + 16;
+
+/// What a receiver spends on storing a message, beyond the message's own bytes.
+inline constexpr std::uint64_t kStorageOverhead = 256;
+
+/// The credit that an eager message takes, from the size of its whole frame.
+constexpr std::uint64_t credit_cost(std::uint64_t frame_size) {
+  return frame_size + kStorageOverhead;
+}
+
+/// A message frame to be written. Its head is all but the payload.
+struct MessageOutline {
+  MessageId id = 0;
+  std::uint8_t flags = 0;
+  std::uint64_t serial = 0;  // The sender's number for an announcement or a call.
+  std::uint64_t call = 0;    // The serial that a reply answers.
+  std::uint64_t size = 0;
+  std::span<const ConstView> pieces{};
+  ConstView header{};
+
+  [[nodiscard]] std::size_t head_size() const {
+    return Prefix::kSize + ((flags & (kAnnounced | kCall)) != 0 ? 8 : 0) +
+           ((flags & kReply) != 0 ? 8 : 0) + ((flags & kAnnounced) != 0 ? 8 : 0) +
+           (pieces.size() != 1 ? 4 + (8 * pieces.size()) : 0) + header.size();
+  }
+
+  void write_head(WireWriter& out, std::uint64_t token) const {
+    const bool has_table = pieces.size() != 1;
+    Prefix{.token = token,
+           .kind = FrameKind::message,
+           .flags = static_cast<std::uint8_t>(flags | (has_table ? kPieceTable : 0)),
+           .header_size = static_cast<std::uint16_t>(header.size()),
+           .id = id}
+        .write(out);
+    if ((flags & (kAnnounced | kCall)) != 0) out.put(serial);
+    if ((flags & kReply) != 0) out.put(call);
+    if ((flags & kAnnounced) != 0) out.put(size);
+    if (has_table) {
+      out.put(static_cast<std::uint32_t>(pieces.size()));
+      for (const ConstView& piece : pieces) out.put<std::uint64_t>(piece.size());
+    }
+    out.put_bytes(header);
+  }
+};
+
+/// A message frame as it arrived. It points into the transport's memory.
+struct MessageFrame {
+  MessageId id = 0;
+  std::uint8_t flags = 0;
+  std::uint32_t piece_count = 1;
+  std::uint64_t serial = 0;
+  std::uint64_t call = 0;
+  std::uint64_t size = 0;
+  Bytes table{};
+  Bytes header{};
+  Bytes payload{};
+
+  /// Reads what follows the prefix. False if any length or count is wrong.
+  bool read(const Prefix& prefix, WireReader in) {
+    id = prefix.id;
+    flags = prefix.flags;
+    if ((flags | prefix.header_size) != 0) return read_with_options(prefix, in);
+    payload = in.rest();
+    size = payload.size();
+    return size <= limits::max_eager_size;
+  }
+
+  [[nodiscard]] bool has(MessageFlags flag) const { return (flags & flag) != 0; }
+
+  /// Fills an empty `info`.
+  void describe(MessageInfo& info, EndpointId sender) const {
+    info.size_ = size;
+    info.sender_ = sender;
+    info.id_ = id;
+    info.piece_count_ = piece_count;
+    info.protocol_ = has(kAnnounced) ? Protocol::rendezvous : Protocol::eager;
+    if (!table.empty() || !header.empty()) copy_table_and_header(info);
+  }
+
+ private:
+  bool read_with_options(const Prefix& prefix, WireReader in);
+  [[nodiscard]] bool table_adds_up() const;
+  void copy_table_and_header(MessageInfo& info) const;
+};
+
+}  // namespace halyard::protocol

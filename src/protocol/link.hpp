@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <halyard/memory/view.hpp>
+#include <vector>
+
+#include "memory/piece_cursor.hpp"
+
+namespace halyard::protocol {
+
+/// A frame that the link copies out in parts: a head that it owns and the user's payload.
+class OutgoingFrame {
+ public:
+  /// Starts a new frame and returns where its head goes.
+  std::byte* reset(std::size_t head_size, PieceCursor<ConstView> payload, std::size_t payload_size);
+
+  [[nodiscard]] Bytes head() const { return Bytes{storage_}.first(head_size_); }
+  [[nodiscard]] std::size_t size() const { return head_size_ + payload_size_; }
+
+  void copy_out(std::size_t offset, std::span<std::byte> to);
+
+  /// Takes a copy of the payload, so that the user's memory is no longer needed.
+  void detach_payload();
+
+ private:
+  std::vector<std::byte> storage_;
+  std::size_t head_size_ = 0;
+  std::size_t payload_size_ = 0;
+  PieceCursor<ConstView> payload_;
+  PieceCursor<ConstView> position_;  // Kept between parts, so that many pieces cost linear time.
+  std::size_t position_offset_ = 0;
+};
+
+/// Carries a channel's frames reliably and in order.
+///
+/// When `send` or `lend` returns false the link is still working on that frame: it gets no other,
+/// and the arguments stay valid, until it calls `Channel::on_link_ready`.
+class Link {
+ public:
+  /// The largest frame that `try_send` is offered: what fits into UCX's shared-memory queue entry.
+  static constexpr std::size_t kSmallFrameSize = 92;
+
+  struct Sizes {
+    std::size_t eager_threshold;
+    /// The payload of a chunk that goes by `send`.
+    std::size_t copied_chunk;
+    /// A contiguous run of at least `least_lent` bytes goes by `lend`, `most_lent` at a time.
+    std::size_t least_lent;
+    std::size_t most_lent;
+  };
+
+  /// Sends the frame now, or does nothing and returns false.
+  virtual bool try_send(Bytes frame) = 0;
+
+  virtual bool send(OutgoingFrame& frame) = 0;
+
+  /// Sends a chunk straight from the user's memory, which cannot be taken back.
+  virtual bool lend(Bytes head, ConstView payload) = 0;
+
+  /// Asks for a call of `Channel::pump`, outside the transport's callbacks.
+  virtual void request_pump() = 0;
+
+ protected:
+  ~Link() = default;
+};
+
+}  // namespace halyard::protocol

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <halyard/core/error.hpp>
+#include <halyard/memory/pieces.hpp>
+#include <halyard/protocol/message_info.hpp>
+
+#include "core/intrusive_list.hpp"
+#include "memory/piece_cursor.hpp"
+
+namespace halyard::protocol {
+
+class Receiver;
+struct Envelope;
+
+/// What the layer above derives from and starts. It is finished exactly once.
+struct Operation : ListHook<> {
+  /// The protocol has let go of the operation and its memory. Must not call back into the protocol.
+  virtual void finish(const error_code& error) = 0;
+
+ protected:
+  ~Operation() = default;
+};
+
+/// Whether a cancelled operation has finished, or must run on because its payload is under way.
+enum class Cancellation : std::uint8_t { done, too_late };
+
+struct StartOrder;
+
+/// A message, a call or a reply.
+struct SendOperation : Operation, ListHook<StartOrder> {
+  enum class Stage : std::uint8_t { queued, blocked, announced, streaming, last_frame, sent };
+
+  explicit SendOperation(ConstPieces&& list) : pieces{std::move(list)} {}
+
+  ConstPieces pieces;
+  ConstView header;
+  MessageId id = 0;
+  Protocol protocol = Protocol::automatic;
+  std::uint8_t role = 0;  // kCall, kReply or neither.
+
+  /// A call that succeeded: its reply, which the owner must release.
+  Envelope* reply = nullptr;
+
+  // The sender's own state.
+  Stage stage = Stage::queued;
+  bool decided = false;  // `verdict` is the result once the payload is free.
+  error_code verdict;
+  std::uint64_t serial = 0;
+  std::uint64_t answered_call = 0;
+  std::uint64_t size = 0;
+  std::uint64_t streamed = 0;
+  PieceCursor<ConstView> cursor;
+
+ protected:
+  ~SendOperation() = default;
+};
+
+struct ReceiveOperation : Operation {
+  enum class Goal : std::uint8_t {
+    data,      // The next message's payload into `pieces`, and `info`.
+    envelope,  // The next message unfetched, as `envelope`, which the owner must release.
+    fetch,     // The payload of an envelope that the owner holds.
+  };
+
+  ReceiveOperation(Goal wanted, MutablePieces&& list) : pieces{std::move(list)}, goal{wanted} {}
+
+  MutablePieces pieces;
+  MessageId id = 0;
+  Goal goal;
+  Receiver* source = nullptr;  // Null takes from any peer.
+  MessageInfo* info = nullptr;
+  Envelope* envelope = nullptr;
+
+  // The receiver's own state.
+  std::uint64_t capacity = 0;
+  error_code cancelled;
+
+ protected:
+  ~ReceiveOperation() = default;
+};
+
+/// A flush, a close, or a wait for the end.
+struct WaitOperation : Operation {
+  /// First the serial of the next send, then the count that the peer must acknowledge.
+  std::uint64_t mark = 0;
+
+ protected:
+  ~WaitOperation() = default;
+};
+
+}  // namespace halyard::protocol

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "protocol/frame.hpp"
+#include "protocol/link.hpp"
+
+namespace halyard::protocol {
+
+/// Encodes frames and hands them to the link, one at a time, so that everything not yet sent is
+/// still ours to cancel. A function that sends needs `!busy()`, and may leave the outbox busy.
+class Outbox {
+ public:
+  Outbox(Link& link, std::uint64_t peer_token) : link_{link}, token_{peer_token} {}
+
+  [[nodiscard]] bool busy() const { return state_ != State::ready; }
+  [[nodiscard]] bool empty() const { return !busy() && controls_.empty(); }
+
+  void request_pump() { link_.request_pump(); }
+  void on_link_ready() { state_ = State::ready; }
+
+  /// Queues a control frame. Safe inside the transport's callbacks.
+  void post(FrameKind kind, std::uint64_t value = 0);
+
+  /// The link is gone: drops queued and later control frames.
+  void shut();
+
+  /// Sends queued control frames until the link is busy.
+  void send_controls() {
+    if (!controls_.empty()) send_queued_controls();
+  }
+
+  /// Sends a whole message now if it is small and the link has room; otherwise does nothing.
+  bool try_send(const MessageOutline& message, std::size_t frame_size) {
+    if (frame_size > Link::kSmallFrameSize) return false;
+    SmallFrame frame;  // NOLINT(cppcoreguidelines-pro-type-member-init): written before it is read
+    WireWriter out{frame.data()};
+    message.write_head(out, token_);
+    if ((message.flags & kAnnounced) == 0) {
+      for (const ConstView& piece : message.pieces) out.put_bytes(piece);
+    }
+    return link_.try_send({frame.data(), frame_size});
+  }
+
+  void send_message(const MessageOutline& message);
+
+  /// Sends the next chunk of a payload, moves `cursor` past it and returns its size.
+  std::size_t send_chunk(std::uint64_t serial, std::uint64_t offset, std::uint64_t left,
+                         PieceCursor<ConstView>& cursor, const Link::Sizes& sizes);
+
+  /// Makes the frame in the link independent of the user's memory. False if that is lent.
+  bool release_payload();
+
+ private:
+  enum class State : std::uint8_t { ready, copying, lending };
+  using SmallFrame = std::array<std::byte, Link::kSmallFrameSize>;
+
+  struct Control {
+    FrameKind kind;
+    std::uint64_t value;
+  };
+
+  void send_queued_controls();
+  void send_frame();
+
+  Link& link_;
+  std::uint64_t token_;
+  State state_ = State::ready;
+  bool shut_ = false;
+  std::vector<Control> controls_;  // Not a deque, which would allocate as it cycles.
+  std::size_t next_control_ = 0;
+  OutgoingFrame frame_;
+};
+
+}  // namespace halyard::protocol

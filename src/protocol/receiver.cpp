@@ -1,0 +1,254 @@
+#include "protocol/receiver.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "memory/measure.hpp"
+
+namespace halyard::protocol {
+
+using Goal = ReceiveOperation::Goal;
+
+bool Receiver::on_message(const MessageFrame& frame, std::size_t frame_size) {
+  if (stopped_) [[unlikely]] {
+    if (frame.has(kAnnounced)) outbox_.post(FrameKind::reject, frame.serial);
+    dropped_payload_ |= !frame.has(kAnnounced);
+    return true;
+  }
+
+  std::uint64_t credit = 0;
+  if (!frame.has(kAnnounced)) [[likely]] {
+    credit = credit_cost(frame_size);
+    if (counters_.stored_bytes + owed_ + credit > window_) [[unlikely]]
+      return false;
+    counters_.stored_bytes += credit;
+    ++counters_.eager_received;
+    count_payload_frame(frame.size);
+
+    // The fast path: straight from the transport into a waiting receive.
+    ReceiveOperation* receive = matcher_.next_receive(queues_, frame.id);
+    if (receive != nullptr && receive->goal == Goal::data && frame.size <= receive->capacity &&
+        !frame.has(kCall)) {
+      PieceCursor{receive->pieces.views()}.write(frame.payload);
+      frame.describe(*receive->info, id_);
+      leave_list<>(*receive);
+      receive->finish({});
+      give_back(credit);
+      return true;
+    }
+  }
+
+  Envelope* envelope = open_envelope(frame, credit);
+  if (envelope != nullptr) matcher_.offer(*envelope);
+  return envelope != nullptr;
+}
+
+Envelope* Receiver::on_reply(const MessageFrame& frame) {
+  Envelope* envelope = open_envelope(frame, 0);
+  if (envelope == nullptr) return nullptr;
+  envelope->held = true;
+  if (!frame.has(kAnnounced)) {
+    ++counters_.eager_received;
+    count_payload_frame(frame.size);
+  }
+  return envelope;
+}
+
+void Receiver::on_unwanted_reply(const MessageFrame& frame) {
+  if (frame.has(kAnnounced)) {
+    outbox_.post(FrameKind::reject, frame.serial);
+  } else {
+    count_payload_frame(0);
+  }
+}
+
+Envelope* Receiver::open_envelope(const MessageFrame& frame, std::uint64_t credit) {
+  if (!frame.has(kAnnounced)) return &Envelope::create(*this, frame, id_, credit);
+  // A chunk that is still landing is finished for its sender, and so outside its count.
+  if (announced_.size() >= max_announced_ + landings_ || announced_.contains(frame.serial)) {
+    return nullptr;
+  }
+  Envelope& envelope = Envelope::create(*this, frame, id_, credit);
+  announced_.emplace(frame.serial, &envelope);
+  return &envelope;
+}
+
+void Receiver::fetch(Envelope& envelope, ReceiveOperation& receive) {
+  if (envelope.payload != Payload::stored && envelope.payload != Payload::announced) {
+    return receive.finish(error_of(envelope.payload));
+  }
+  const auto [capacity, error] = measure(receive.pieces.views());
+  if (error != kNoError) return receive.finish(error);
+  if (capacity < envelope.size) return receive.finish(Error::buffer_too_small);
+  deliver(envelope, receive);
+}
+
+void Receiver::deliver(Envelope& envelope, ReceiveOperation& receive) {
+  if (envelope.payload == Payload::stored) {
+    PieceCursor{receive.pieces.views()}.write(envelope.stored());
+    return finish_receive(envelope, receive);
+  }
+  envelope.payload = Payload::pulled;
+  envelope.target = &receive;
+  envelope.cursor = PieceCursor{receive.pieces.views()};
+  receive.envelope = &envelope;
+  outbox_.post(FrameKind::pull, envelope.serial);
+}
+
+void Receiver::finish_receive(Envelope& envelope, ReceiveOperation& receive) {
+  envelope.payload = Payload::fetched;
+  envelope.target = nullptr;
+  receive.envelope = nullptr;
+  if (receive.goal == Goal::data) *receive.info = std::move(envelope.info);
+  receive.finish({});
+  give_back(std::exchange(envelope.credit, 0));
+  if (!envelope.held) discard(envelope);
+}
+
+Envelope* Receiver::accept_chunk(std::uint64_t serial, std::uint64_t offset, std::uint64_t size) {
+  const auto found = announced_.find(serial);
+  if (found == announced_.end()) return nullptr;
+  Envelope& envelope = *found->second;
+  if (envelope.payload != Payload::pulled || offset != envelope.arrived ||
+      size > envelope.size - offset) {
+    return nullptr;
+  }
+  envelope.arrived += size;
+  return &envelope;
+}
+
+bool Receiver::on_chunk(std::uint64_t serial, std::uint64_t offset, Bytes payload) {
+  Envelope* envelope = accept_chunk(serial, offset, payload.size());
+  if (envelope == nullptr) return false;
+  envelope->cursor.write(payload);
+  count_payload_frame(payload.size());
+  finish_if_whole(*envelope);
+  return true;
+}
+
+Envelope* Receiver::begin_landing(std::uint64_t serial, std::uint64_t offset, std::uint64_t size,
+                                  std::vector<MutableView>& places) {
+  Envelope* envelope = accept_chunk(serial, offset, size);
+  if (envelope == nullptr) return nullptr;
+  envelope->cursor.advance(size, [&](MutableView part) { places.push_back(part); });
+  count_payload_frame(size);
+  ++envelope->landings;
+  ++landings_;
+  return envelope;
+}
+
+void Receiver::end_landing(Envelope& envelope) {
+  --landings_;
+  --envelope.landings;
+  outbox_.request_pump();
+  if (!cut_off_reason_) {
+    finish_if_whole(envelope);
+  } else if (envelope.landings == 0) {
+    lose(envelope, Payload::cut_off);
+  }
+}
+
+void Receiver::finish_if_whole(Envelope& envelope) {
+  if (envelope.arrived < envelope.size || envelope.landings != 0) return;
+  announced_.erase(envelope.serial);
+  ++counters_.rendezvous_received;
+  finish_receive(envelope, *envelope.target);
+  if (stopped_) outbox_.request_pump();  // A close may be waiting for this.
+}
+
+bool Receiver::on_withdraw(std::uint64_t serial) {
+  const auto found = announced_.find(serial);
+  if (found == announced_.end()) return true;  // It crossed our reject.
+  Envelope& envelope = *found->second;
+  if (envelope.arrived != 0 || envelope.landings != 0) return false;
+  lose(envelope, Payload::withdrawn);
+  return true;
+}
+
+// The payload of an announced message will never come.
+void Receiver::lose(Envelope& envelope, Payload how) {
+  announced_.erase(envelope.serial);
+  envelope.payload = how;
+  ReceiveOperation* receive = std::exchange(envelope.target, nullptr);
+  if (!envelope.held) discard(envelope);
+  if (receive == nullptr) return;
+
+  receive->envelope = nullptr;
+  if (receive->goal == Goal::fetch || (how == Payload::cut_off && receive->source != nullptr)) {
+    receive->finish(error_of(how));
+  } else if (receive->cancelled) {
+    receive->finish(error_code{receive->cancelled});
+  } else {
+    matcher_.restart(*receive);
+  }
+}
+
+error_code Receiver::error_of(Payload payload) const {
+  if (payload == Payload::withdrawn) return Error::withdrawn;
+  if (payload == Payload::cut_off) return cut_off_reason_ ? cut_off_reason_ : stop_reason_;
+  return Error::already_fetched;
+}
+
+void Receiver::release(Envelope& envelope) {
+  envelope.held = false;
+  if (envelope.target == nullptr) envelope.receiver.discard(envelope);
+}
+
+void Receiver::discard(Envelope& envelope) {
+  if (envelope.payload == Payload::announced) {
+    announced_.erase(envelope.serial);
+    outbox_.post(FrameKind::reject, envelope.serial);
+  } else if (envelope.is_call && !envelope.replied && !stopped_) {
+    outbox_.post(FrameKind::no_reply, envelope.serial);
+  }
+  give_back(envelope.credit);
+  envelope.destroy();
+}
+
+void Receiver::on_credit_request() {
+  credit_wanted_ = true;
+  send_credit();
+}
+
+void Receiver::send_credit() {
+  if (owed_ == 0 || cut_off_reason_) return;
+  credit_wanted_ = false;
+  outbox_.post(FrameKind::credit, std::exchange(owed_, 0));
+}
+
+// Newest first, so that receives which go back to the head of a queue keep their order.
+std::vector<Envelope*> Receiver::announced_in(Payload payload) const {
+  std::vector<Envelope*> envelopes;
+  for (const auto& [serial, envelope] : announced_) {
+    if (envelope->payload == payload) envelopes.push_back(envelope);
+  }
+  std::ranges::sort(envelopes, std::greater{}, &Envelope::serial);
+  return envelopes;
+}
+
+void Receiver::stop(const error_code& pending, const error_code& later) {
+  if (std::exchange(stopped_, true)) return;
+  stop_reason_ = later;
+  for (Envelope* envelope : announced_in(Payload::announced)) {
+    outbox_.post(FrameKind::reject, envelope->serial);
+    lose(*envelope, Payload::cut_off);
+  }
+  queues_.for_each([&](auto& queues) { finish_all(queues.receives, pending); });
+}
+
+void Receiver::cut_off_pulls(const error_code& error) {
+  if (cut_off_reason_) return;
+  cut_off_reason_ = error;
+  for (Envelope* envelope : announced_in(Payload::pulled)) {
+    if (envelope->landings == 0) lose(*envelope, Payload::cut_off);
+  }
+}
+
+void Receiver::discard_stored() {
+  queues_.for_each([&](auto& queues) {
+    while (!queues.messages.empty()) discard(queues.messages.front());
+  });
+}
+
+}  // namespace halyard::protocol

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <cstdint>
+#include <halyard/core/counters.hpp>
+#include <vector>
+
+#include "protocol/envelope.hpp"
+#include "protocol/matcher.hpp"
+#include "protocol/outbox.hpp"
+
+namespace halyard::protocol {
+
+/// The receiving half of a channel: credit, stored messages, pulls and chunks.
+/// A function that takes what the peer sent returns false, or null, if that breaks the protocol.
+class Receiver {
+ public:
+  /// `owner` lets the layer above find its way from an envelope back to its connection.
+  Receiver(Outbox& outbox, Counters& counters, Matcher& matcher, EndpointId id, void* owner,
+           std::uint64_t credit, std::size_t max_announced)
+      : outbox_{outbox},
+        counters_{counters},
+        matcher_{matcher},
+        id_{id},
+        owner_{owner},
+        window_{credit},
+        max_announced_{max_announced} {}
+
+  bool on_message(const MessageFrame& frame, std::size_t frame_size);
+
+  /// Returns the reply as a held envelope.
+  Envelope* on_reply(const MessageFrame& frame);
+  void on_unwanted_reply(const MessageFrame& frame);
+
+  bool on_chunk(std::uint64_t serial, std::uint64_t offset, Bytes payload);
+
+  /// For a chunk that the transport writes itself: says where to. `end_landing` must follow.
+  Envelope* begin_landing(std::uint64_t serial, std::uint64_t offset, std::uint64_t size,
+                          std::vector<MutableView>& places);
+  /// After a failed landing, the channel must have failed first.
+  void end_landing(Envelope& envelope);
+
+  bool on_withdraw(std::uint64_t serial);
+  void on_credit_request();
+
+  /// Moves a matched message's payload into a receive that is large enough.
+  void deliver(Envelope& envelope, ReceiveOperation& receive);
+  void fetch(Envelope& envelope, ReceiveOperation& receive);
+
+  /// The holder is done with the envelope. Tells the sender if it goes unfetched or unanswered.
+  static void release(Envelope& envelope);
+
+  /// Takes no more messages. Those stored can still be received, and pulls run on.
+  /// Waiting receives end with `pending`, and later ones with `later`.
+  void stop(const error_code& pending, const error_code& later);
+  /// After `stop`: no more chunks will come either.
+  void cut_off_pulls(const error_code& error);
+  void discard_stored();
+
+  [[nodiscard]] bool stopped() const { return stopped_; }
+  [[nodiscard]] const error_code& stop_reason() const { return stop_reason_; }
+  [[nodiscard]] bool pulling() const { return !announced_.empty(); }
+  [[nodiscard]] bool landing() const { return landings_ != 0; }
+  /// How many frames with payload we may acknowledge.
+  [[nodiscard]] std::uint64_t payload_frames() const { return payload_frames_; }
+  [[nodiscard]] void* owner() const { return owner_; }
+  PeerQueues& queues() { return queues_; }
+
+ private:
+  using Payload = Envelope::Payload;
+
+  void count_payload_frame(std::uint64_t size) {
+    if (!dropped_payload_) ++payload_frames_;
+    counters_.bytes_received += size;
+  }
+
+  void give_back(std::uint64_t credit) {
+    counters_.stored_bytes -= credit;
+    owed_ += credit;
+    if (owed_ >= window_ / 4 || credit_wanted_) [[unlikely]]
+      send_credit();
+  }
+
+  void send_credit();
+  Envelope* open_envelope(const MessageFrame& frame, std::uint64_t credit);
+  Envelope* accept_chunk(std::uint64_t serial, std::uint64_t offset, std::uint64_t size);
+  void finish_if_whole(Envelope& envelope);
+  void finish_receive(Envelope& envelope, ReceiveOperation& receive);
+  void lose(Envelope& envelope, Payload how);
+  [[nodiscard]] error_code error_of(Payload payload) const;
+  [[nodiscard]] std::vector<Envelope*> announced_in(Payload payload) const;
+  void discard(Envelope& envelope);
+
+  Outbox& outbox_;
+  Counters& counters_;
+  Matcher& matcher_;
+  EndpointId id_;
+  void* owner_;
+  std::uint64_t window_;
+  std::uint64_t owed_ = 0;
+  std::uint64_t payload_frames_ = 0;
+  std::size_t max_announced_;
+  std::size_t landings_ = 0;
+  bool credit_wanted_ = false;
+  bool stopped_ = false;
+  bool dropped_payload_ = false;  // Nothing after a dropped message may be acknowledged.
+  error_code stop_reason_;
+  error_code cut_off_reason_;
+  PeerQueues queues_;
+  boost::unordered_flat_map<std::uint64_t, Envelope*> announced_;  // Or pulled.
+};
+
+}  // namespace halyard::protocol

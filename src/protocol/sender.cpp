@@ -1,0 +1,288 @@
+#include "protocol/sender.hpp"
+
+#include <utility>
+#include <vector>
+
+#include "protocol/envelope.hpp"
+#include "protocol/receiver.hpp"
+
+namespace halyard::protocol {
+namespace {
+
+// One pump sends about this much. A frame counts as at least kFrameWeight.
+constexpr std::size_t kPumpBudget = std::size_t{256} << 10U;
+constexpr std::size_t kFrameWeight = 1024;
+
+MessageOutline outline_of(const SendOperation& send) {
+  return {.id = send.id,
+          .flags = send.role,
+          .serial = send.serial,
+          .call = send.answered_call,
+          .size = send.size,
+          .pieces = send.pieces.views(),
+          .header = send.header};
+}
+
+// A reply is free: the caller asked for it, and so has bounded it.
+std::uint64_t eager_cost(const SendOperation& send) {
+  return send.role == kReply ? 0 : credit_cost(outline_of(send).head_size() + send.size);
+}
+
+}  // namespace
+
+bool Sender::start(SendOperation& send) {
+  if (const Error error = check(send); error != kNoError || stopped_) [[unlikely]] {
+    send.finish(error != kNoError ? error : stop_reason_);
+    return false;
+  }
+  send.serial = next_serial_++;
+  ++pending_;
+  ++waiting_;
+  unsent_.push_back(send);
+  queued_.push_back(send);
+  return true;
+}
+
+Error Sender::check(SendOperation& send) const {
+  const auto [size, error] = measure(send.pieces.views());
+  if (error != kNoError) return error;
+  send.size = size;
+  if (send.header.size() > limits::max_header_size) return Error::header_too_large;
+  if (!is_valid(send.header)) return Error::invalid_piece;
+  if (send.protocol == Protocol::eager &&
+      (size > limits::max_eager_size || eager_cost(send) > window_)) {
+    return Error::eager_too_large;
+  }
+  return pending_ < max_pending_ ? kNoError : Error::too_many_pending;
+}
+
+void Sender::pump() {
+  for (std::size_t spent = 0; spent < kPumpBudget; spent += kFrameWeight) {
+    outbox_.send_controls();
+    if (outbox_.busy()) return;
+    // Messages and chunks take turns, so that neither starves the other.
+    SendOperation* message = streams_turn_ && !streaming_.empty() ? nullptr : next_message();
+    streams_turn_ = message != nullptr;
+    if (message != nullptr) {
+      spent += send_message(*message);
+    } else if (!streaming_.empty()) {
+      spent += send_chunk(streaming_.front());
+    } else {
+      return outbox_.send_controls();
+    }
+  }
+  outbox_.request_pump();
+}
+
+bool Sender::must_wait_for_credit(const SendOperation& send) const {
+  return send.protocol == Protocol::eager && eager_cost(send) > credit_;
+}
+
+SendOperation* Sender::next_message() {
+  if (blocked_may_fit_) {
+    if (SendOperation* send = next_unblocked()) return send;
+  }
+  while (!queued_.empty()) {
+    SendOperation& send = queued_.front();
+    const bool is_behind = !blocked_.empty() && send.role != kReply && blocked_.contains(send.id);
+    if (!is_behind && !must_wait_for_credit(send)) return &send;
+    block(send);
+  }
+  return nullptr;
+}
+
+SendOperation* Sender::next_unblocked() {
+  for (auto& [id, sends] : blocked_) {
+    if (!must_wait_for_credit(sends.front())) return &sends.front();
+  }
+  blocked_may_fit_ = false;
+  if (!blocked_.empty()) request_credit();
+  return nullptr;
+}
+
+void Sender::block(SendOperation& send) {
+  leave_list<>(send);
+  send.stage = Stage::blocked;
+  blocked_[send.id].push_back(send);
+  ++counters_.credit_shortages;
+  request_credit();
+}
+
+// The receiver gives credit back in batches, and may be sitting on just what we need.
+void Sender::request_credit() {
+  if (!std::exchange(credit_requested_, true)) outbox_.post(FrameKind::credit_request);
+}
+
+void Sender::dequeue(SendOperation& send) {
+  leave_list<>(send);
+  --waiting_;
+  if (send.stage != Stage::blocked) return;
+  const auto found = blocked_.find(send.id);
+  if (found->second.empty()) blocked_.erase(found);
+  blocked_may_fit_ = true;
+}
+
+std::size_t Sender::send_message(SendOperation& send) {
+  dequeue(send);
+  MessageOutline message = outline_of(send);
+  const std::uint64_t cost = eager_cost(send);
+  const bool eager = wants_eager(send.protocol, send.size) && cost <= credit_;
+  if (!eager || send.role == kCall) by_serial_.emplace(send.serial, &send);
+
+  if (!eager) {
+    if (wants_eager(send.protocol, send.size)) ++counters_.credit_shortages;
+    send.stage = Stage::announced;
+    message.flags |= kAnnounced;
+    outbox_.send_message(message);
+    return message.head_size();
+  }
+  credit_ -= cost;
+  count_eager(send.size);
+  send.stage = Stage::last_frame;
+  outbox_.send_message(message);
+  on_frame_handed_over(send);
+  return message.size;
+}
+
+std::size_t Sender::send_chunk(SendOperation& send) {
+  const std::size_t size = outbox_.send_chunk(send.serial, send.streamed, send.size - send.streamed,
+                                              send.cursor, sizes_);
+  send.streamed += size;
+  counters_.bytes_sent += size;
+  ++payload_frames_;
+  if (send.streamed == send.size) {
+    ++counters_.rendezvous_sent;
+    leave_list<>(send);
+    send.stage = Stage::last_frame;
+  }
+  on_frame_handed_over(send);
+  return size;
+}
+
+void Sender::on_frame_handed_over(SendOperation& send) {
+  if (outbox_.busy()) {
+    in_link_ = &send;
+  } else if (send.stage == Stage::last_frame) {
+    on_payload_sent(send);
+  }
+}
+
+void Sender::on_link_ready() {
+  if (SendOperation* send = std::exchange(in_link_, nullptr)) on_frame_handed_over(*send);
+}
+
+void Sender::on_payload_sent(SendOperation& send) {
+  send.stage = Stage::sent;
+  leave_list<StartOrder>(send);
+  if (send.decided || send.role != kCall) conclude(send, send.verdict);
+}
+
+SendOperation* Sender::find(std::uint64_t serial) {
+  const auto found = by_serial_.find(serial);
+  return found == by_serial_.end() ? nullptr : found->second;
+}
+
+// In this and the next two, an unknown serial is a send that was cancelled meanwhile.
+void Sender::on_pull(std::uint64_t serial) {
+  SendOperation* send = find(serial);
+  if (send == nullptr || send->stage != Stage::announced) return;
+  send->stage = Stage::streaming;
+  send->cursor = PieceCursor{send->pieces.views()};
+  streaming_.push_back(*send);
+}
+
+void Sender::on_reject(std::uint64_t serial) {
+  SendOperation* send = find(serial);
+  if (send != nullptr && send->stage == Stage::announced) conclude(*send, Error::rejected);
+}
+
+void Sender::on_no_reply(std::uint64_t serial) {
+  if (SendOperation* call = find_call(serial)) answer(*call, Error::no_reply);
+}
+
+bool Sender::on_credit(std::uint64_t bytes) {
+  if (bytes > window_ - credit_) return false;
+  credit_ += bytes;
+  credit_requested_ = false;
+  blocked_may_fit_ = !blocked_.empty();
+  return true;
+}
+
+SendOperation* Sender::find_call(std::uint64_t serial) {
+  SendOperation* send = find(serial);
+  return send != nullptr && send->role == kCall && !send->decided ? send : nullptr;
+}
+
+void Sender::on_reply(SendOperation& call, Envelope& reply) {
+  call.reply = &reply;
+  answer(call, {});
+}
+
+void Sender::answer(SendOperation& call, const error_code& verdict) {
+  if (call.stage == Stage::streaming) {
+    call.decided = true;
+    call.verdict = verdict;
+    return;
+  }
+  // Waiting for a fetch could deadlock with a callee that waits for its reply to be fetched.
+  if (call.stage == Stage::announced) outbox_.post(FrameKind::withdraw, call.serial);
+  conclude(call, verdict);
+}
+
+Cancellation Sender::cancel(SendOperation& send, const error_code& reason) {
+  const bool under_way = send.stage == Stage::streaming || send.stage == Stage::last_frame;
+  if (under_way && send.role == kCall && !send.decided) {
+    send.decided = true;
+    send.verdict = reason;
+  }
+  if (send.stage == Stage::streaming || (under_way && !outbox_.release_payload())) {
+    return Cancellation::too_late;
+  }
+  if (send.stage == Stage::announced) outbox_.post(FrameKind::withdraw, send.serial);
+  // A last frame will arrive, now from our own copy, so the send has succeeded.
+  conclude(send, under_way ? send.verdict : reason);
+  return Cancellation::done;
+}
+
+// Finishes the operation as soon as the link no longer reads its memory.
+void Sender::conclude(SendOperation& send, error_code verdict) {
+  if (send.stage == Stage::queued || send.stage == Stage::blocked) dequeue(send);
+  leave_list<>(send);
+  leave_list<StartOrder>(send);
+  if (!by_serial_.empty()) by_serial_.erase(send.serial);
+  if (&send == in_link_) {
+    if (!outbox_.release_payload()) {
+      send.stage = Stage::last_frame;
+      send.decided = true;
+      send.verdict = verdict;
+      return;
+    }
+    in_link_ = nullptr;
+  }
+  if (send.reply != nullptr && verdict) Receiver::release(*std::exchange(send.reply, nullptr));
+  --pending_;
+  send.finish(verdict);
+}
+
+void Sender::stop(const error_code& reason) {
+  if (std::exchange(stopped_, true)) return;
+  stop_reason_ = reason;
+}
+
+void Sender::abandon_replies(const error_code& reason) {
+  for (SendOperation& send : unsent_) {
+    if (send.role == kCall && !std::exchange(send.decided, true)) send.verdict = reason;
+  }
+  std::vector<SendOperation*> waiting;
+  for (const auto& [serial, send] : by_serial_) {
+    if (send->stage == Stage::sent) waiting.push_back(send);
+  }
+  for (SendOperation* call : waiting) conclude(*call, reason);
+}
+
+void Sender::fail(const error_code& error) {
+  while (!unsent_.empty()) conclude(unsent_.front(), error);
+  abandon_replies(error);
+}
+
+}  // namespace halyard::protocol

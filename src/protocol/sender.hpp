@@ -1,0 +1,132 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <cstdint>
+#include <halyard/core/counters.hpp>
+#include <span>
+#include <unordered_map>
+
+#include "memory/measure.hpp"
+#include "protocol/operation.hpp"
+#include "protocol/outbox.hpp"
+
+namespace halyard::protocol {
+
+/// The sending half of a channel: order, credit, announcements, streams and calls in flight.
+class Sender {
+ public:
+  Sender(Outbox& outbox, Counters& counters, const Link::Sizes& sizes, std::uint64_t credit,
+         std::size_t max_pending)
+      : outbox_{outbox},
+        counters_{counters},
+        sizes_{sizes},
+        window_{credit},
+        credit_{credit},
+        max_pending_{max_pending} {}
+
+  /// The fast path: sends a small message with no operation, or does nothing and returns false.
+  bool try_send(MessageId id, std::span<const ConstView> pieces, const ConstView& header,
+                Protocol protocol) {
+    const auto [size, error] = measure(pieces);
+    if (error != kNoError || !is_valid(header) || !wants_eager(protocol, size)) return false;
+    if (waiting_ != 0 || stopped_ || !outbox_.empty()) return false;
+    const MessageOutline message{.id = id, .size = size, .pieces = pieces, .header = header};
+    const std::size_t frame_size = message.head_size() + size;
+    if (credit_cost(frame_size) > credit_ || !outbox_.try_send(message, frame_size)) return false;
+    credit_ -= credit_cost(frame_size);
+    count_eager(size);
+    return true;
+  }
+
+  /// Queues the operation for `pump`. False if it was refused, and has finished.
+  bool start(SendOperation& send);
+  Cancellation cancel(SendOperation& send, const error_code& reason);
+
+  /// Sends what can be sent, up to a bound that keeps the caller's loop turning.
+  void pump();
+  void on_link_ready();
+
+  void on_pull(std::uint64_t serial);
+  void on_reject(std::uint64_t serial);
+  void on_no_reply(std::uint64_t serial);
+  /// False if the peer gave back more than it was owed.
+  bool on_credit(std::uint64_t bytes);
+
+  /// The call with this serial, if it still waits for its reply.
+  SendOperation* find_call(std::uint64_t serial);
+  void on_reply(SendOperation& call, Envelope& reply);
+
+  /// Refuses new sends with `reason`. What was started is still sent.
+  void stop(const error_code& reason);
+  /// Ends each call with `reason` as soon as its request is sent.
+  void abandon_replies(const error_code& reason);
+  /// Ends all sends with `error`, after `stop`.
+  void fail(const error_code& error);
+
+  [[nodiscard]] std::uint64_t next_serial() const { return next_serial_; }
+  /// Whether every send that started before `serial` is out of our hands.
+  [[nodiscard]] bool sent_all_before(std::uint64_t serial) const {
+    return unsent_.empty() || unsent_.front().serial >= serial;
+  }
+  /// Frames with payload so far: what the peer's acknowledgements count.
+  [[nodiscard]] std::uint64_t payload_frames() const { return payload_frames_; }
+  [[nodiscard]] bool low_on_credit() const { return credit_ < window_ / 2; }
+  [[nodiscard]] bool memory_is_lent() const { return in_link_ != nullptr; }
+
+ private:
+  using Stage = SendOperation::Stage;
+
+  [[nodiscard]] bool wants_eager(Protocol protocol, std::uint64_t size) const {
+    return protocol == Protocol::automatic ? size <= sizes_.eager_threshold
+                                           : protocol == Protocol::eager;
+  }
+
+  void count_eager(std::uint64_t size) {
+    ++payload_frames_;
+    ++counters_.eager_sent;
+    counters_.bytes_sent += size;
+  }
+
+  [[nodiscard]] Error check(SendOperation& send) const;
+  [[nodiscard]] bool must_wait_for_credit(const SendOperation& send) const;
+  SendOperation* next_message();
+  SendOperation* next_unblocked();
+  void block(SendOperation& send);
+  void request_credit();
+  void dequeue(SendOperation& send);
+  std::size_t send_message(SendOperation& send);
+  std::size_t send_chunk(SendOperation& send);
+  void on_frame_handed_over(SendOperation& send);
+  void on_payload_sent(SendOperation& send);
+  SendOperation* find(std::uint64_t serial);
+  void answer(SendOperation& call, const error_code& verdict);
+  void conclude(SendOperation& send, error_code verdict);
+
+  Outbox& outbox_;
+  Counters& counters_;
+  Link::Sizes sizes_;
+  std::uint64_t window_;
+  std::uint64_t credit_;
+  std::size_t max_pending_;
+  std::size_t pending_ = 0;
+  std::size_t waiting_ = 0;  // Queued or blocked.
+  std::uint64_t next_serial_ = 1;
+  std::uint64_t payload_frames_ = 0;
+  bool stopped_ = false;
+  bool credit_requested_ = false;
+  bool blocked_may_fit_ = false;
+  bool streams_turn_ = false;
+  error_code stop_reason_;
+
+  List<SendOperation> queued_;
+  /// Per id: a forced eager message that waits for credit, and those that must not overtake it.
+  std::unordered_map<MessageId, List<SendOperation>> blocked_;
+  List<SendOperation> streaming_;
+  List<SendOperation, StartOrder> unsent_;
+  /// Those that the peer can name: announcements and calls.
+  boost::unordered_flat_map<std::uint64_t, SendOperation*> by_serial_;
+  /// The one whose memory the link is reading.
+  SendOperation* in_link_ = nullptr;
+};
+
+}  // namespace halyard::protocol

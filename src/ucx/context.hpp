@@ -1,0 +1,34 @@
+#pragma once
+
+#include <halyard/core/settings.hpp>
+#include <string>
+
+#include "ucx/tuning.hpp"
+
+struct ucp_context;
+
+namespace halyard::ucx {
+
+/// Owns a UCX context. Workers on several threads may share it.
+class Context {
+ public:
+  /// Throws `bad_setting` or `transport_failure`.
+  Context(const Path& path, const Settings& settings);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  [[nodiscard]] ucp_context* handle() const { return handle_; }
+  [[nodiscard]] const Path& path() const { return path_; }
+
+ private:
+  Path path_;
+  ucp_context* handle_ = nullptr;
+};
+
+/// Readies UCX for use, and throws `bad_setting` now for what would fail each connection later.
+void prepare(const Settings& settings);
+
+std::string version();
+
+}  // namespace halyard::ucx

@@ -1,0 +1,202 @@
+#include "ucx/link.hpp"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "ucx/compatibility.hpp"
+#include "ucx/guest.hpp"
+
+namespace halyard::ucx {
+namespace {
+
+using protocol::OutgoingFrame;
+
+// Saying that memory is the host's spares UCX a look-up, and a crash if its CUDA hooks are absent.
+constexpr ucp_request_param_t host_request(std::uint32_t more_fields) {
+  ucp_request_param_t request{};
+  request.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE | more_fields;
+  request.memory_type = UCS_MEMORY_TYPE_HOST;
+  return request;
+}
+
+// With this datatype UCX has us write a frame straight into its segment, when one is free.
+// That gathers any number of pieces in one copy, and UCX never holds a pointer to them.
+ucp_datatype_t frame_datatype() {
+  static const ucp_datatype_t datatype = [] {
+    ucp_generic_dt_ops_t operations{};
+    operations.start_pack = [](void*, const void* frame, std::size_t) {
+      return const_cast<void*>(
+          frame);  // NOLINT(cppcoreguidelines-pro-type-const-cast): UCX's const
+    };
+    operations.packed_size = [](void* frame) { return static_cast<OutgoingFrame*>(frame)->size(); };
+    operations.pack = [](void* state, std::size_t offset, void* to, std::size_t room) {
+      auto& frame = *static_cast<OutgoingFrame*>(state);
+      const std::size_t size = std::min(room, frame.size() - offset);
+      frame.copy_out(offset, MutableView{to, size}.as_span());
+      return size;
+    };
+    operations.finish = [](void*) {};
+    ucp_datatype_t created = 0;
+    check(ucp_dt_create_generic(&operations, nullptr, &created), "creating a UCX datatype");
+    return created;
+  }();
+  return datatype;
+}
+
+// The fastest lane carries the bulk; the others only help to set it up.
+Transport classify(const std::set<std::string>& lanes) {
+  const auto uses = [&](auto... prefixes) {
+    return std::ranges::any_of(
+        lanes, [&](const std::string& lane) { return (lane.starts_with(prefixes) || ...); });
+  };
+  if (uses("sysv/", "posix/")) return Transport::shared_memory;
+  if (uses("rc_", "dc_", "ud_", "srd/")) return Transport::rdma;
+  return uses("tcp/") ? Transport::tcp : Transport::unknown;
+}
+
+}  // namespace
+
+constinit const ucp_request_param_t Link::kAtOnce = host_request(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL);
+
+Link::Link(Worker& worker, Owner& owner, const std::string& peer_address, const Settings& settings)
+    : worker_{&worker}, owner_{owner} {
+  ucp_ep_params_t parameters{};
+  parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                          UCP_EP_PARAM_FIELD_ERR_HANDLER;
+  parameters.address = static_cast<const ucp_address_t*>(ConstView{peer_address}.data());
+  parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+  parameters.err_handler.arg = this;
+  parameters.err_handler.cb = [](void* self, ucp_ep_h /*endpoint*/, ucs_status_t status) {
+    static_cast<Link*>(self)->note_failure(status);
+  };
+  check(worker.destroyed() ? UCS_ERR_CANCELED
+                           : ucp_ep_create(worker.handle_, &parameters, &endpoint_),
+        "creating a UCX endpoint");
+
+  const std::vector<std::string> all_lanes = lanes_of(endpoint_);
+  const std::set<std::string> lanes{all_lanes.begin(), all_lanes.end()};
+  for (const std::string& lane : lanes) lanes_ += (lanes_.empty() ? "" : ", ") + lane;
+  transport_ = classify(lanes);
+  tuning_ = tuning_for(transport_, settings);
+}
+
+void Link::attach(protocol::Channel& channel, std::uint64_t token) {
+  channel_ = &channel;
+  token_ = token;
+  worker_->links_[token] = this;
+}
+
+bool Link::send(OutgoingFrame& frame) {
+  auto request = host_request(UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_FLAGS);
+  request.datatype = frame_datatype();
+  request.flags = UCP_AM_SEND_FLAG_EAGER;
+  return start_send({}, &frame, 1, request);
+}
+
+bool Link::lend(Bytes head, ConstView payload) {
+  auto request = host_request(UCP_OP_ATTR_FIELD_FLAGS);
+  request.flags = tuning_.ucx_rendezvous ? 0 : UCP_AM_SEND_FLAG_EAGER;
+  return start_send(head, payload.data(), payload.size(), request);
+}
+
+bool Link::start_send(Bytes header, const void* data, std::size_t count,
+                      ucp_request_param_t request) {
+  request.op_attr_mask |= UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
+  request.user_data = this;
+  request.cb.send = [](void* handle, ucs_status_t status, void* self) {
+    auto& link = *static_cast<Link*>(self);
+    ucp_request_free(handle);
+    --link.requests_;
+    // After a failure the channel waits for `try_release`, lest it take the frame for sent.
+    if (status == UCS_OK) return link.channel_->on_link_ready();
+    link.note_failure(status);
+  };
+  ucs_status_ptr_t result = ucp_am_send_nbx(endpoint_, kActiveMessageId, header.data(),
+                                            header.size(), data, count, &request);
+  if (result == nullptr) return true;
+  if (UCS_PTR_IS_ERR(result)) {
+    note_failure(UCS_PTR_STATUS(result));
+  } else {
+    ++requests_;
+  }
+  return false;
+}
+
+[[gnu::noinline]] ucs_status_t Link::on_rendezvous(Bytes head, void* descriptor, std::size_t size) {
+  ++frames_received_;
+  std::vector<MutableView> places;
+  protocol::Envelope* envelope = channel_->begin_landing(head, size, places);
+  if (envelope == nullptr) return UCS_ERR_REJECTED;
+  Landing& landing = landings_.emplace_back(Landing{.link = this, .envelope = envelope});
+  for (const MutableView& place : places) landing.places.push_back({place.data(), place.size()});
+
+  auto request = host_request(UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_CALLBACK |
+                              UCP_OP_ATTR_FIELD_USER_DATA);
+  request.user_data = &landing;
+  request.cb.recv_am = [](void* handle, ucs_status_t status, std::size_t /*size*/, void* state) {
+    auto& landed = *static_cast<Landing*>(state);
+    ucp_request_free(handle);
+    --landed.link->requests_;
+    landed.link->on_landed(landed, status);
+  };
+  request.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+  const bool contiguous = places.size() == 1;
+  request.datatype = contiguous ? ucp_dt_make_contig(1) : ucp_datatype_t{UCP_DATATYPE_IOV};
+  ++requests_;  // First, because the callback may run inside the call.
+  ucs_status_ptr_t result = ucp_am_recv_data_nbx(
+      worker_->handle_, descriptor, contiguous ? places.front().data() : landing.places.data(),
+      contiguous ? size : places.size(), &request);
+  if (!UCS_PTR_IS_PTR(result)) {
+    --requests_;
+    on_landed(landing, UCS_PTR_STATUS(result));
+  }
+  return UCS_OK;
+}
+
+void Link::on_landed(Landing& landing, ucs_status_t status) {
+  if (status != UCS_OK) return note_failure(status);
+  channel_->receiver().end_landing(*landing.envelope);
+  landings_.remove_if([&](const Landing& other) { return &other == &landing; });
+}
+
+void Link::note_failure(ucs_status_t status) {
+  if (status_ == UCS_OK) status_ = status;
+  owner_.request_service();
+}
+
+void Link::on_worker_destroyed() {
+  endpoint_ = nullptr;
+  requests_ = 0;
+  note_failure(UCS_ERR_CANCELED);
+}
+
+void Link::close() {
+  if (endpoint_ == nullptr) return;
+  // Never a flushing close: it hangs on a stalled peer and cannot be forced afterwards.
+  ucp_request_param_t request{};
+  request.op_attr_mask =
+      UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
+  request.flags = UCP_EP_CLOSE_FLAG_FORCE;
+  request.user_data = this;
+  request.cb.send = [](void* handle, ucs_status_t /*status*/, void* self) {
+    auto& link = *static_cast<Link*>(self);
+    ucp_request_free(handle);
+    --link.requests_;
+    link.owner_.request_service();
+  };
+  ucs_status_ptr_t result = ucp_ep_close_nbx(std::exchange(endpoint_, nullptr), &request);
+  if (UCS_PTR_IS_PTR(result)) ++requests_;
+}
+
+bool Link::try_release() {
+  if (requests_ != 0) return false;
+  std::exchange(worker_, nullptr)->detach(token_);
+  channel_->on_link_ready();
+  for (const Landing& landing : std::exchange(landings_, {})) {
+    channel_->receiver().end_landing(*landing.envelope);
+  }
+  return true;
+}
+
+}  // namespace halyard::ucx

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <ucp/api/ucp.h>
+
+#include <cstdint>
+#include <halyard/core/transport.hpp>
+#include <list>
+#include <string>
+#include <vector>
+
+#include "protocol/channel.hpp"
+#include "protocol/link.hpp"
+#include "ucx/tuning.hpp"
+#include "ucx/worker.hpp"
+
+namespace halyard::ucx {
+
+/// A UCX endpoint that carries one channel's frames.
+class Link final : public protocol::Link {
+ public:
+  class Owner {
+   public:
+    /// The channel wants a pump, or the link has failed or become quiet. May be called inside UCX.
+    virtual void request_service() = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  /// Throws `transport_failure`.
+  Link(Worker& worker, Owner& owner, const std::string& peer_address, const Settings& settings);
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  ~Link() = default;
+
+  /// From now on, frames that start with `token` go to `channel`.
+  void attach(protocol::Channel& channel, std::uint64_t token);
+
+  bool try_send(Bytes frame) override {
+    // The flag turns anything that would need a request into a refusal.
+    return ucp_am_send_nbx(endpoint_, kActiveMessageId, nullptr, 0, frame.data(), frame.size(),
+                           &kAtOnce) == nullptr;
+  }
+  bool send(protocol::OutgoingFrame& frame) override;
+  bool lend(Bytes head, ConstView payload) override;
+  void request_pump() override { owner_.request_service(); }
+
+  /// Closes the endpoint by force. The channel must have ended, with its outbox shut.
+  void close();
+
+  /// After `close`: true once UCX has given everything back, and then the link has left its worker.
+  bool try_release();
+
+  /// UCX's word for what went wrong, or null.
+  [[nodiscard]] const char* failure() const {
+    return status_ == UCS_OK ? nullptr : ucs_status_string(status_);
+  }
+  [[nodiscard]] std::uint64_t frames_received() const { return frames_received_; }
+  [[nodiscard]] Transport transport() const { return transport_; }
+  [[nodiscard]] const std::string& lanes() const { return lanes_; }
+  [[nodiscard]] const Sizes& sizes() const { return tuning_.sizes; }
+
+ private:
+  friend Worker;
+
+  struct Landing {
+    Link* link = nullptr;
+    protocol::Envelope* envelope = nullptr;
+    std::vector<ucp_dt_iov_t> places{};
+  };
+
+  static const ucp_request_param_t kAtOnce;
+
+  void on_frame(Bytes frame, Bytes separate_payload) {
+    ++frames_received_;
+    channel_->on_frame(frame, separate_payload);
+  }
+  ucs_status_t on_rendezvous(Bytes head, void* descriptor, std::size_t size);
+  void on_landed(Landing& landing, ucs_status_t status);
+  void on_worker_destroyed();
+  void note_failure(ucs_status_t status);
+  bool start_send(Bytes header, const void* data, std::size_t count, ucp_request_param_t request);
+
+  ucp_ep_h endpoint_ = nullptr;
+  protocol::Channel* channel_ = nullptr;
+  std::uint64_t frames_received_ = 0;
+  Worker* worker_;
+  Owner& owner_;
+  std::uint64_t token_ = 0;
+  ucs_status_t status_ = UCS_OK;
+  unsigned requests_ = 0;  // Those that UCX has yet to complete.
+  std::list<Landing> landings_;
+  Transport transport_ = Transport::unknown;
+  std::string lanes_;
+  LinkTuning tuning_{};
+};
+
+}  // namespace halyard::ucx

@@ -1,0 +1,145 @@
+#include "ucx/tuning.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <halyard/core/error.hpp>
+#include <initializer_list>
+#include <limits>
+#include <sstream>
+#include <string_view>
+#include <vector>
+
+#include "core/text.hpp"
+#include "ucx/compatibility.hpp"
+
+namespace halyard::ucx {
+namespace {
+
+constexpr std::size_t kKiB = 1024;
+
+// Payloads that fit one UCX segment with their frame's head, so that UCX need not reassemble them.
+constexpr std::size_t kSharedMemorySegment = 8 * kKiB;
+constexpr std::size_t kTcpSegment = 256 * kKiB;
+constexpr const char* kTcpSegmentWithHead = "257k";
+
+std::string rdma_devices() {
+  namespace fs = std::filesystem;
+  std::string list;
+  std::error_code absent;
+  for (const auto& device : fs::directory_iterator{"/sys/class/infiniband", absent}) {
+    for (const auto& port : fs::directory_iterator{device.path() / "ports", absent}) {
+      list += concat(',', device.path().filename().string(), ':', port.path().filename().string());
+    }
+  }
+  return list;
+}
+
+SettingMap shared_memory_defaults(const Settings& settings) {
+  // System V alone makes the cheapest worker, and its segments never outlive their processes.
+  // Without MM_ERROR_HANDLING, asking for peer errors makes UCX drop shared memory silently.
+  SettingMap defaults{{"TLS", "sysv"}, {"MM_ERROR_HANDLING", "y"}};
+  if (!user_setting(settings, "TLS").empty()) defaults["NET_DEVICES"] = "lo";
+  return defaults;
+}
+
+SettingMap network_defaults(const Path& path, const Settings& settings) {
+  SettingMap defaults{
+      {"TLS", path.loopback ? "tcp" : "^sm,self"},
+      {"NET_DEVICES", path.interface + (path.loopback ? "" : rdma_devices())},
+      {"TCP_CONN_NB", "y"},     // A port behind a firewall must not block the loop.
+      {"TCP_KEEPIDLE", "inf"},  // The lifeline decides when a host is lost.
+  };
+  if (path.ipv6 && !path.loopback) defaults["TCP_AF_PRIO"] = "inet6,inet";
+  if (kSkipsBridges) defaults["TCP_BRIDGE_ENABLE"] = "y";
+  // Both or neither: UCX refuses to send larger segments than it receives.
+  if (user_setting(settings, "TCP_TX_SEG_SIZE").empty() &&
+      user_setting(settings, "TCP_RX_SEG_SIZE").empty()) {
+    defaults["TCP_TX_SEG_SIZE"] = defaults["TCP_RX_SEG_SIZE"] = kTcpSegmentWithHead;
+  }
+  return defaults;
+}
+
+// UCX also reads a transport's setting without its prefix, and MM_ ones under SYSV_.
+std::string from_environment(const std::string& name) {
+  std::vector<std::string> spellings{name};
+  if (name.starts_with("TCP_")) spellings.push_back(name.substr(4));
+  if (name.starts_with("MM_")) spellings.push_back("SYSV_" + name.substr(3));
+  for (const std::string& spelling : spellings) {
+    if (std::string value = environment("UCX_" + spelling); !value.empty()) return value;
+  }
+  return {};
+}
+
+bool lists_any(const std::string& list, std::initializer_list<std::string_view> names) {
+  std::istringstream stream{list};
+  for (std::string item; std::getline(stream, item, ',');) {
+    if (std::ranges::find(names, item) != names.end()) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::string user_setting(const Settings& settings, const std::string& name) {
+  if (std::string value = from_environment(name); !value.empty()) return value;
+  const auto found = settings.ucx.find(name);
+  return found == settings.ucx.end() ? std::string{} : found->second;
+}
+
+SettingMap settings_for(const Path& path, const Settings& settings) {
+  SettingMap wanted = settings.ucx;
+  wanted.merge(path.is_shared_memory() ? shared_memory_defaults(settings)
+                                       : network_defaults(path, settings));
+  wanted.emplace("MAX_EAGER_RAILS", "1");
+  // The lifeline reports death sooner, and an idle worker should never wake.
+  wanted.emplace("KEEPALIVE_INTERVAL", "inf");
+
+  SettingMap applied;
+  for (const auto& [name, value] : wanted) {
+    if (from_environment(name).empty()) applied[configuration_key(name)] = value;
+  }
+  return applied;
+}
+
+void check_user_settings(const Settings& settings) {
+  const std::string rails = user_setting(settings, "MAX_EAGER_RAILS");
+  if (!rails.empty() && rails != "1") {
+    throw system_error{Error::bad_setting,
+                       concat("UCX_MAX_EAGER_RAILS=", rails, " would reorder messages; use 1")};
+  }
+}
+
+std::string shared_memory_obstacle(const Settings& settings) {
+  const std::string tls = user_setting(settings, "TLS");
+  const bool allowed =
+      tls.starts_with('^')
+          ? !lists_any(tls.substr(1), {"sm", "shm", "mm"}) &&
+                !(lists_any(tls.substr(1), {"sysv"}) && lists_any(tls.substr(1), {"posix"}))
+          : tls.empty() || lists_any(tls, {"all", "sm", "shm", "mm", "sysv", "posix"});
+  return allowed ? std::string{} : concat("UCX_TLS=", tls, " excludes it");
+}
+
+LinkTuning tuning_for(Transport transport, const Settings& settings) {
+  constexpr std::size_t never = std::numeric_limits<std::size_t>::max();
+  const std::size_t segment = transport == Transport::tcp ? kTcpSegment : kSharedMemorySegment;
+  LinkTuning tuning{.sizes = {.eager_threshold = settings.eager_threshold.value_or(segment),
+                              .copied_chunk = segment,
+                              .least_lent = 32 * kKiB,
+                              .most_lent = segment},
+                    .ucx_rendezvous = false};
+
+  // Without hardware to do the copy, UCX's rendezvous is a pipeline of segments like ours, but it
+  // costs one more round trip and cannot give the user's memory back.
+  const bool copies_in_software =
+      transport == Transport::shared_memory || transport == Transport::tcp;
+  if (!copies_in_software || !user_setting(settings, "RNDV_THRESH").empty() ||
+      !user_setting(settings, "RNDV_SCHEME").empty()) {
+    tuning.ucx_rendezvous = true;
+    tuning.sizes.most_lent = 4096 * kKiB;
+  } else if (transport == Transport::shared_memory) {
+    tuning.sizes.least_lent = never;
+  }
+  return tuning;
+}
+
+}  // namespace halyard::ucx

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <halyard/core/settings.hpp>
+#include <halyard/core/transport.hpp>
+#include <map>
+#include <string>
+
+#include "protocol/link.hpp"
+
+// What Halyard asks of UCX, and how the user's settings override it.
+namespace halyard::ucx {
+
+/// The devices that a UCX context uses, which are fixed once it is made.
+struct Path {
+  /// A network interface, or empty for shared memory.
+  std::string interface{};
+  bool loopback = false;
+  bool ipv6 = false;
+
+  [[nodiscard]] bool is_shared_memory() const { return interface.empty(); }
+  auto operator<=>(const Path&) const = default;
+};
+
+using SettingMap = std::map<std::string, std::string>;
+
+/// The user's value for a UCX setting, from the environment or else from `settings`. May be empty.
+std::string user_setting(const Settings& settings, const std::string& name);
+
+/// What to apply on top of the environment, spelled as this UCX release wants it.
+SettingMap settings_for(const Path& path, const Settings& settings);
+
+/// Throws `bad_setting` for a UCX setting under which Halyard cannot keep its guarantees.
+void check_user_settings(const Settings& settings);
+
+/// Why the settings rule shared memory out, or empty if they do not.
+std::string shared_memory_obstacle(const Settings& settings);
+
+struct LinkTuning {
+  protocol::Link::Sizes sizes;
+  /// Whether UCX may move a lent chunk by a rendezvous of its own.
+  bool ucx_rendezvous;
+};
+
+LinkTuning tuning_for(Transport transport, const Settings& settings);
+
+}  // namespace halyard::ucx

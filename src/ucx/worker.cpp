@@ -1,0 +1,87 @@
+#include "ucx/worker.hpp"
+
+#include <utility>
+
+#include "protocol/wire.hpp"
+#include "ucx/guest.hpp"
+#include "ucx/link.hpp"
+
+namespace halyard::ucx {
+
+Worker::Worker(std::shared_ptr<const Context> context) : context_{std::move(context)} {
+  ucp_worker_params_t parameters{};
+  parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
+  parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;
+  check(ucp_worker_create(context_->handle(), &parameters, &handle_), "creating a UCX worker");
+  try {
+    set_up();
+  } catch (...) {
+    destroy();
+    throw;
+  }
+}
+
+void Worker::set_up() {
+  ucp_am_handler_param_t handler{};
+  handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                       UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
+  handler.id = kActiveMessageId;
+  handler.flags = UCP_AM_FLAG_WHOLE_MSG;
+  handler.cb = on_active_message;
+  handler.arg = this;
+  check(ucp_worker_set_am_recv_handler(handle_, &handler), "setting UCX's message handler");
+  check(ucp_worker_get_efd(handle_, &descriptor_), "getting UCX's event descriptor");
+
+  ucp_worker_attr_t attributes{};
+  attributes.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS;
+  // A worker that several peers share must not offer them shared memory.
+  attributes.address_flags = path().is_shared_memory() ? 0 : UCP_WORKER_ADDRESS_FLAG_NET_ONLY;
+  check(ucp_worker_query(handle_, &attributes), "getting UCX's address");
+  address_ = ConstView{attributes.address, attributes.address_length}.as_string();
+  ucp_worker_release_address(handle_, attributes.address);
+}
+
+void Worker::destroy() {
+  if (destroyed()) return;
+  ucp_worker_destroy(std::exchange(handle_, nullptr));
+  for (const auto& [token, link] : links_) link->on_worker_destroyed();
+}
+
+void Worker::detach(std::uint64_t token) {
+  links_.erase(token);
+  last_link_ = nullptr;
+}
+
+Link* Worker::find_link(Bytes frame) {
+  protocol::WireReader in{frame};
+  const auto token = in.take<std::uint64_t>();
+  if (token != last_token_ || last_link_ == nullptr) [[unlikely]] {
+    const auto found = links_.find(token);
+    if (found == links_.end()) return nullptr;
+    last_token_ = token;
+    last_link_ = found->second;
+  }
+  return last_link_;
+}
+
+// Flattened, because this is the whole receive path of a small message.
+[[gnu::flatten]] ucs_status_t Worker::on_active_message(void* self, const void* header,
+                                                        std::size_t header_size, void* data,
+                                                        std::size_t size,
+                                                        const ucp_am_recv_param_t* parameters) {
+  // A frame is UCX's data, except that a lent chunk's head is UCX's header.
+  const Bytes head = ConstView{header, header_size}.as_span();
+  auto& worker = *static_cast<Worker*>(self);
+  if ((parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) [[unlikely]] {
+    Link* link = worker.find_link(head);
+    return link == nullptr ? UCS_ERR_REJECTED : link->on_rendezvous(head, data, size);
+  }
+  const Bytes body = ConstView{data, size}.as_span();
+  const Bytes frame = head.empty() ? body : head;
+  if (Link* link = worker.find_link(frame)) [[likely]] {
+    link->on_frame(frame, head.empty() ? Bytes{} : body);
+  }
+  return UCS_OK;
+}
+
+}  // namespace halyard::ucx
