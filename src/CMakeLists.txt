@@ -6,6 +6,10 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ${halyard_link_time_optimisation})
 add_compile_options(-fno-plt -fno-semantic-interposition)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  # GCC would clear small structures with `rep stos`, whose start alone takes some 10 ns.
+  add_compile_options($<$<CONFIG:Release>:-mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign>)
+endif()
 
 # The layers with no I/O. Their tests link them alone, which proves that they need no UCX.
 add_library(halyard_protocol OBJECT

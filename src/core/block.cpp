@@ -1,7 +1,5 @@
-#include <array>
 #include <bit>
 #include <halyard/core/detail/block.hpp>
-#include <new>
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -11,85 +9,68 @@
 #endif
 
 namespace halyard::detail {
+
+[[gnu::tls_model("initial-exec")]] thread_local constinit FreeLists free_lists{};
+
 namespace {
 
-// Classes grow by a cache line up to kLargestLinear, and double from there.
-constexpr std::size_t kLine = 64;
-constexpr std::size_t kLargestLinear = 512;
-constexpr std::size_t kLinearClasses = kLargestLinear / kLine;
-constexpr std::size_t kLargestCached = 16384;
+constexpr std::size_t kLargestLinear = kLinearClasses * kCacheLine;
 constexpr std::size_t kBytesPerClass = std::size_t{4} << 20U;
 
 constexpr std::size_t class_of(std::size_t size) {
-  if (size <= kLargestLinear) [[likely]]
-    return (size - 1) / kLine;
+  if (size <= kLargestLinear) return (size - 1) / kCacheLine;
   return kLinearClasses - 1 + static_cast<std::size_t>(std::bit_width((size - 1) / kLargestLinear));
 }
 
 constexpr std::size_t size_of(std::size_t size_class) {
-  return size_class < kLinearClasses ? (size_class + 1) * kLine
+  return size_class < kLinearClasses ? (size_class + 1) * kCacheLine
                                      : kLargestLinear << (size_class - kLinearClasses + 1);
 }
 
-struct FreeBlock {
-  FreeBlock* next;
-};
-
-struct FreeList {
-  FreeBlock* head;
-  std::size_t room;  // Zero before the thread's first allocation and after its exit.
-};
-
-// Trivial and initial-exec, so that reaching it is one instruction.
-[[gnu::tls_model(
-    "initial-exec")]] thread_local std::array<FreeList, class_of(kLargestCached) + 1> free_lists;
+FreeLists& lists() {
+#ifdef __SANITIZE_ADDRESS__
+  // The inline paths then find nothing, and every block passes the poisoning below.
+  thread_local constinit FreeLists hidden{};
+  return hidden;
+#else
+  return free_lists;
+#endif
+}
 
 struct CacheLifetime {
   CacheLifetime() {
-    for (std::size_t i = 0; i < free_lists.size(); ++i) {
-      free_lists[i].room = kBytesPerClass / size_of(i);
-    }
+    for (std::size_t i = 0; i < kSizeClasses; ++i) lists()[i].room = kBytesPerClass / size_of(i);
   }
   CacheLifetime(const CacheLifetime&) = delete;
   CacheLifetime& operator=(const CacheLifetime&) = delete;
   ~CacheLifetime() {
-    for (FreeList& list : free_lists) {
-      while (list.head != nullptr) ::operator delete(std::exchange(list.head, list.head->next));
+    for (FreeList& list : lists()) {
+      while (list.head != nullptr) ::operator delete(list.pop());
       list.room = 0;
     }
   }
 };
 
-[[gnu::noinline]] void* allocate_fresh(std::size_t size_class) {
-  thread_local const CacheLifetime lifetime;
-  return ::operator new(size_of(size_class));
-}
-
 }  // namespace
 
-void* allocate_block(std::size_t size) {
-  if (size > kLargestCached) [[unlikely]]
-    return ::operator new(size);
-  FreeList& list = free_lists[class_of(size)];
-  FreeBlock* block = list.head;
-  if (block == nullptr) [[unlikely]]
-    return allocate_fresh(class_of(size));
-  ASAN_UNPOISON_MEMORY_REGION(block, size_of(class_of(size)));
-  list.head = block->next;
-  ++list.room;
-  return block;
+[[gnu::noinline]] void* allocate_any_block(std::size_t size) {
+  const std::size_t size_class = class_of(size);
+  if (size_class >= kSizeClasses) return ::operator new(size);
+  FreeList& list = lists()[size_class];
+  if (list.head == nullptr) {
+    thread_local const CacheLifetime lifetime;
+    return ::operator new(size_of(size_class));
+  }
+  ASAN_UNPOISON_MEMORY_REGION(list.head, size_of(size_class));
+  return list.pop();
 }
 
-void free_block(void* block, std::size_t size) noexcept {
-  if (size > kLargestCached || free_lists[class_of(size)].room == 0) [[unlikely]] {
-    ::operator delete(block);
-    return;
-  }
-  FreeList& list = free_lists[class_of(size)];
-  list.head = new (block) FreeBlock{list.head};
-  --list.room;
+[[gnu::noinline]] void free_any_block(void* block, std::size_t size) noexcept {
+  const std::size_t size_class = class_of(size);
+  if (size_class >= kSizeClasses || lists()[size_class].room == 0) return ::operator delete(block);
+  lists()[size_class].push(block);
   // The link stays readable, or the leak checker would lose the rest of the list.
-  ASAN_POISON_MEMORY_REGION(list.head + 1, size_of(class_of(size)) - sizeof(FreeBlock));
+  ASAN_POISON_MEMORY_REGION(lists()[size_class].head + 1, size_of(size_class) - sizeof(FreeBlock));
 }
 
 }  // namespace halyard::detail

@@ -9,8 +9,7 @@
 
 namespace halyard {
 
-/// No address space is this large, and sums below it cannot overflow.
-inline constexpr std::uint64_t kImpossibleSize = std::uint64_t{1} << 62U;
+inline constexpr std::uint64_t kImpossibleSize = ConstView::impossible_size;
 
 /// Error{} when all is well. Cheaper to pass around than an error_code.
 inline constexpr Error kNoError{};
@@ -28,6 +27,7 @@ struct Measure {
 /// Checks a user's list and adds up its bytes.
 template <class View>
 Measure measure(std::span<const View> pieces) {
+  if (pieces.size() == 1 && is_valid(pieces.front())) [[likely]] return {.size = pieces.front().size()};
   if (pieces.size() > limits::max_pieces) return {.error = Error::too_many_pieces};
   std::uint64_t size = 0;
   for (const View& piece : pieces) {

@@ -70,4 +70,13 @@ class PieceCursor {
   std::size_t offset_ = 0;
 };
 
+/// The pieces must have room.
+inline void scatter(Bytes from, std::span<const MutableView> pieces) {
+  if (pieces.size() == 1) [[likely]] {
+    copy_bytes(pieces.front().data(), from.data(), from.size());
+  } else {
+    PieceCursor{pieces}.write(from);
+  }
+}
+
 }  // namespace halyard

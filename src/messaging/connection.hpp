@@ -46,6 +46,25 @@ class Connection final : public Resource,
   }
   protocol::Channel& channel() { return channel_; }
 
+  /// Counts a send that is starting. True once several have started with no step in between and
+  /// with handlers still to run: more are likely to follow, and to gain from leaving together.
+  bool note_send() {
+    if (!engine_.has_ready() || burst_step_ != engine_.loop().steps()) {
+      burst_step_ = engine_.loop().steps();
+      burst_ = 0;
+    }
+    ++burst_;
+    return in_burst();
+  }
+  [[nodiscard]] bool in_burst() const { return burst_ > kSendsBeforeBatching; }
+
+  /// See `protocol::Sender::try_send`.
+  bool try_send(MessageId id, std::span<const ConstView> pieces, ConstView header, Protocol protocol) {
+    if (!channel_.sender().try_send(link_, id, pieces, header, protocol)) return false;
+    port_->touch();
+    return true;
+  }
+
   /// Takes in what has arrived, but for no more than `most_polls` polls.
   void catch_up(int most_polls);
 
@@ -70,6 +89,8 @@ class Connection final : public Resource,
  private:
   enum class Phase : std::uint8_t { running, releasing, gone };
 
+  static constexpr std::size_t kSendsBeforeBatching = 4;
+
   void request_service() override {
     if (phase_ != Phase::gone) engine_.loop().request(*this);
   }
@@ -84,6 +105,8 @@ class Connection final : public Resource,
 
   Engine& engine_;
   std::shared_ptr<Port> port_;
+  unsigned burst_step_ = 0;
+  std::size_t burst_ = 0;
   EndpointId id_;
   ucx::Link link_;
   protocol::Channel channel_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/asio_errors.hpp"
+#include "messaging/pending.hpp"
 
 namespace halyard::messaging {
 namespace {
@@ -56,7 +57,11 @@ Engine::Next Engine::take_turn() {
   bool ran_handler = false;
   loop_.begin_slice();
   for (;;) {
-    loop_.step();
+    if (ready_ == nullptr && work_ != 0) {
+      loop_.step_while_idle();
+    } else {
+      loop_.step();
+    }
     // Handlers go before more polling, or arrivals would pile up faster than they are taken.
     while (ready_ != nullptr) {
       detail::Completion& completion = pop_ready();
@@ -86,7 +91,7 @@ void Engine::poll_until(Condition finished) {
   const bool was_blocking = std::exchange(blocking_, true);
   loop_.note_work();
   while (!finished()) {
-    loop_.step();
+    loop_.step_while_idle();
     if (finished() || !loop_.clock_is_due()) continue;
     gate_.run_deferred();
     if (!loop_.check_clock() || finished()) continue;

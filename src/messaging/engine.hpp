@@ -107,6 +107,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
     ready_end_ = &completion.next;
   }
 
+  [[nodiscard]] bool has_ready() const { return ready_ != nullptr; }
+
   /// Counts what keeps the executor running: operations and message handlers.
   void add_work() { ++work_; }
   void remove_work() { --work_; }
@@ -121,6 +123,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   PortPool& ports() { return ports_; }
   [[nodiscard]] const Settings& settings() const { return runtime_->settings(); }
 
+  std::unique_ptr<Pending>& spent_operation() { return spent_operation_; }
   /// Operations that have a cancellation slot, by ticket.
   boost::unordered_flat_map<std::uint64_t, Pending*>& cancellable() { return cancellable_; }
   /// Connections that the user has not let go of.
@@ -141,6 +144,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   detail::Completion* ready_ = nullptr;
   detail::Completion** ready_end_ = &ready_;
   std::size_t work_ = 0;
+  std::unique_ptr<Pending> spent_operation_;
   bool blocking_ = false;
   bool shut_down_ = false;
   bool abandoned_ = false;

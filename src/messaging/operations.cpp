@@ -49,6 +49,46 @@ class PendingSend final : public protocol::SendOperation, public Transfer {
   Connection& connection_;
 };
 
+class PendingBatch final : public protocol::BatchOperation, public detail::Cached {
+ public:
+  explicit PendingBatch(Engine& engine) : engine_{engine} { engine.add_work(); }
+
+  void add(detail::Completion& completion) {
+    *end_ = &completion;
+    end_ = &completion.next;
+  }
+
+  void finish(const error_code& error) override {
+    while (first_ != nullptr) {
+      detail::Completion& completion = *std::exchange(first_, first_->next);
+      if (error) completion.error = error;
+      engine_.complete(completion);
+    }
+    engine_.remove_work();
+    delete this;
+  }
+
+ private:
+  Engine& engine_;
+  detail::Completion* first_ = nullptr;
+  detail::Completion** end_ = &first_;
+};
+
+bool try_batch(const detail::SendRequest& request, detail::Completion& completion) {
+  Connection& connection = connection_of(*request.target);
+  protocol::Sender& sender = connection.channel().sender();
+  const auto pieces = request.pieces.views();
+  const bool cancellable = completion.ticket != 0 || request.options.timeout.limited();
+  if (!connection.in_burst() || cancellable || pieces.size() != 1 || !request.options.header.empty() ||
+      !sender.can_batch(pieces.front(), request.options.protocol)) {
+    return false;
+  }
+  if (sender.open_batch() == nullptr) sender.start_batch(*new PendingBatch{request.target->engine});
+  static_cast<PendingBatch*>(sender.open_batch())->add(completion);
+  if (sender.add_to_batch(request.id, pieces.front())) connection.use().pump();
+  return true;
+}
+
 class PendingReceive final : public protocol::ReceiveOperation, public Transfer {
  public:
   PendingReceive(Engine& engine, detail::Completion& completion, Timeout timeout, Goal wanted,
@@ -69,7 +109,7 @@ class PendingReceive final : public protocol::ReceiveOperation, public Transfer 
 
   void finish(const error_code& error) override {
     if (goal == Goal::envelope && !error) detail::Access::hold(result<Message>(), *envelope);
-    complete(error);
+    complete_now_delete_later(error);
   }
 
  private:
@@ -119,7 +159,7 @@ class PendingWait final : public protocol::WaitOperation, public Pending {
 }  // namespace
 
 void begin(detail::SendRequest& request, detail::Completion& completion) {
-  (new PendingSend{request, completion})->start(request.id);
+  if (!try_batch(request, completion)) (new PendingSend{request, completion})->start(request.id);
 }
 
 void begin(detail::CallRequest& request, detail::Completion& completion) {

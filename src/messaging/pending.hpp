@@ -15,6 +15,7 @@ class Pending : public Timer, public detail::Cached {
  public:
   Pending(const Pending&) = delete;
   Pending& operator=(const Pending&) = delete;
+  virtual ~Pending() = default;
 
   /// Ends the operation with `reason` if that is still possible. It may be called again.
   virtual void cancel(const error_code& reason) = 0;
@@ -23,18 +24,25 @@ class Pending : public Timer, public detail::Cached {
   Pending(Engine& engine, detail::Completion& completion, Timeout timeout)
       : engine_{engine}, completion_{completion} {
     engine.add_work();
+    engine.spent_operation().reset();
     if (completion.ticket != 0 || timeout.limited()) make_cancellable(timeout);
   }
-  virtual ~Pending() = default;
 
   /// Completes and deletes the operation.
   void complete(const error_code& error) {
-    if (error) completion_.error = error;
-    if (completion_.ticket != 0) engine_.cancellable().erase(completion_.ticket);
-    engine_.remove_work();
-    engine_.complete(completion_);
+    report(error);
     delete this;
   }
+
+  /// For an operation that is in no list. It is deleted when the next one starts, so that its
+  /// handler runs sooner.
+  void complete_now_delete_later(const error_code& error) {
+    report(error);
+    stop_timer();
+    engine_.spent_operation().reset(this);
+  }
+
+  
 
   template <class Result>
   Result& result() {
@@ -45,6 +53,13 @@ class Pending : public Timer, public detail::Cached {
   void on_timer() override;
 
  private:
+  void report(const error_code& error) {
+    if (error) completion_.error = error;
+    if (completion_.ticket != 0) engine_.cancellable().erase(completion_.ticket);
+    engine_.remove_work();
+    engine_.complete(completion_);
+  }
+
   void make_cancellable(Timeout timeout);
 
   Engine& engine_;
@@ -59,7 +74,6 @@ class Transfer : public Pending {
 
  protected:
   using Pending::Pending;
-  ~Transfer() override = default;
 
   /// The connection that must be waited for, or null if the operation has completed.
   virtual Connection* try_cancel(const error_code& reason) = 0;

@@ -74,26 +74,33 @@ std::string describe(const AcceptRequest& /*request*/) { return "accept"; }
 }  // namespace
 
 [[gnu::flatten]] bool try_send(const SendRequest& request) {
-  return request.target->engine.gate().held_here() &&
-         connection_of(*request.target)
-             .use()
-             .sender()
-             .try_send(request.id, request.pieces.views(), request.options.header,
-                       request.options.protocol);
+  if (!request.target->engine.gate().held_here()) return false;
+  messaging::Connection& connection = connection_of(*request.target);
+  if (connection.note_send()) return false;
+  const auto pieces = request.pieces.views();
+  const SendOptions& options = request.options;
+  // The same call twice: in the first, the compiler drops all that a plain message does not need.
+  if (pieces.size() == 1 && options.header.empty()) [[likely]] {
+    return connection.try_send(request.id, {pieces.data(), 1}, ConstView{}, options.protocol);
+  }
+  return connection.try_send(request.id, pieces, options.header, options.protocol);
 }
 
 void complete(Object& target, Completion& completion) { target.engine.complete(completion); }
 
 template <class Request>
-void start(Request& request, CompletionOf<typename Request::Result>& completion) {
-  Engine& engine = request.target->engine;
-  if (engine.gate().held_here()) [[likely]]
-    return begin_request(request, completion);
+[[gnu::noinline]] void start_from_outside(Request& request, CompletionOf<typename Request::Result>& completion) {
   // The task may be deferred beyond the life of the caller's handle.
   auto keep_alive = static_cast<messaging::Handle*>(request.target)->shared_from_this();
-  engine.run([request = std::move(request), &completion, keep_alive]() mutable {
+  keep_alive->engine.run([request = std::move(request), &completion, keep_alive]() mutable {
     begin_request(request, completion);
   });
+}
+
+template <class Request>
+void start(Request& request, CompletionOf<typename Request::Result>& completion) {
+  if (request.target->engine.gate().held_here()) [[likely]] return begin_request(request, completion);
+  start_from_outside(request, completion);
 }
 
 template <class Request>

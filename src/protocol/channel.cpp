@@ -8,10 +8,18 @@ namespace halyard::protocol {
 
 Channel::Channel(Link& link, Matcher& matcher, const Config& config)
     : outbox_{link, config.peer_token},
-      sender_{outbox_, counters_, config.sizes, config.peer_credit, config.max_pending},
-      receiver_{outbox_,      counters_,         matcher,           config.id,
-                config.owner, config.our_credit, config.max_pending},
+      sender_{outbox_, config.sizes, config.peer_credit, config.max_pending},
+      receiver_{outbox_, matcher, config.id, config.owner, config.our_credit, config.max_pending},
       opens_first_{config.opens_first} {}
+
+Counters Channel::counters() const {
+  Counters both = receiver_.counters();
+  both.eager_sent = sender_.counters().eager_sent;
+  both.rendezvous_sent = sender_.counters().rendezvous_sent;
+  both.bytes_sent = sender_.counters().bytes_sent;
+  both.credit_shortages = sender_.counters().credit_shortages;
+  return both;
+}
 
 void Channel::open() {
   if (opens_first_) outbox_.post(FrameKind::open);
@@ -154,6 +162,16 @@ void Channel::on_link_ready() {
 void Channel::on_frame(Bytes frame, Bytes separate_payload) {
   WireReader in{frame};
   const Prefix prefix = Prefix::read(in);
+  if (in.ok() && prefix.is_plain_message() && separate_payload.empty() && peer_opened_ && !deaf_ &&
+      receiver_.try_take_plain(prefix.id, in.rest())) [[likely]] {
+    return;
+  }
+  on_any_frame(frame, separate_payload);
+}
+
+[[gnu::noinline]] void Channel::on_any_frame(Bytes frame, Bytes separate_payload) {
+  WireReader in{frame};
+  const Prefix prefix = Prefix::read(in);
   if (deaf_ && prefix.kind != FrameKind::close) [[unlikely]]
     return;
   const bool valid = in.ok() && (prefix.kind == FrameKind::message && separate_payload.empty()
@@ -181,12 +199,16 @@ bool Channel::on_message(const Prefix& prefix, WireReader body, std::size_t fram
 }
 
 bool Channel::on_other_frame(const Prefix& prefix, WireReader body, Bytes separate_payload) {
+  if (prefix.kind == FrameKind::batch) {
+    return peer_opened_ && separate_payload.empty() && receiver_.on_batch(body);
+  }
   const auto value = body.take<std::uint64_t>();
   if (prefix.kind != FrameKind::chunk) {
     outbox_.request_pump();
     return body.read_exactly() && separate_payload.empty() && on_control(prefix.kind, value);
   }
   const auto offset = body.take<std::uint64_t>();
+  body.take_bytes(kChunkPadding);
   if (separate_payload.empty()) return body.ok() && receiver_.on_chunk(value, offset, body.rest());
   return body.read_exactly() && receiver_.on_chunk(value, offset, separate_payload);
 }
@@ -197,6 +219,7 @@ Envelope* Channel::begin_landing(Bytes head, std::uint64_t size, std::vector<Mut
   const bool is_chunk = Prefix::read(in).kind == FrameKind::chunk;
   const auto serial = in.take<std::uint64_t>();
   const auto offset = in.take<std::uint64_t>();
+  in.take_bytes(kChunkPadding);
   Envelope* envelope = is_chunk && in.read_exactly()
                            ? receiver_.begin_landing(serial, offset, size, places)
                            : nullptr;
@@ -238,6 +261,7 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
       return true;
     case FrameKind::message:
     case FrameKind::chunk:
+    case FrameKind::batch:
       break;
   }
   return false;

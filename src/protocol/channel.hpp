@@ -66,11 +66,12 @@ class Channel {
   [[nodiscard]] bool violated() const { return violated_; }
   [[nodiscard]] bool all_acknowledged() const { return acknowledged_ == sender_.payload_frames(); }
   [[nodiscard]] bool all_handed_over() const { return outbox_.empty(); }
-  [[nodiscard]] const Counters& counters() const { return counters_; }
+  [[nodiscard]] Counters counters() const;
 
  private:
   enum class State : std::uint8_t { open, closing, ended };
 
+  void on_any_frame(Bytes frame, Bytes separate_payload);
   bool on_message(const Prefix& prefix, WireReader body, std::size_t frame_size);
   bool on_other_frame(const Prefix& prefix, WireReader body, Bytes separate_payload);
   bool on_control(FrameKind kind, std::uint64_t value);
@@ -81,7 +82,6 @@ class Channel {
   void end(const error_code& for_sends, const error_code& for_receives, bool by_user);
   void end_for_user();
 
-  Counters counters_;
   Outbox outbox_;
   Sender sender_;
   Receiver receiver_;

@@ -19,13 +19,23 @@ struct ByWorker;
 struct Envelope : ListHook<ByPeer>, ListHook<ByWorker> {
   enum class Payload : std::uint8_t { stored, announced, pulled, fetched, withdrawn, cut_off };
 
+  /// For an eager message that is not a call. `info` is left to the caller.
+  static Envelope& create(Receiver& receiver, MessageId id, Bytes payload, std::uint64_t credit) {
+    void* block = detail::allocate_block(sizeof(Envelope) + payload.size());
+    auto* envelope = new (block) Envelope{receiver, id, payload.size(), credit};
+    copy_bytes(envelope + 1, payload.data(), payload.size());
+    return *envelope;
+  }
+
   static Envelope& create(Receiver& receiver, const MessageFrame& frame, EndpointId sender,
                           std::uint64_t credit) {
-    void* block = detail::allocate_block(sizeof(Envelope) + frame.payload.size());
-    auto* envelope = new (block) Envelope{receiver, frame, credit};
-    copy_bytes(envelope + 1, frame.payload.data(), frame.payload.size());
-    frame.describe(envelope->info, sender);
-    return *envelope;
+    Envelope& envelope = create(receiver, frame.id, frame.payload, credit);
+    frame.describe(envelope.info, sender);
+    envelope.size = frame.size;
+    envelope.serial = frame.serial;
+    envelope.is_call = frame.has(kCall);
+    if (frame.has(kAnnounced)) envelope.payload = Payload::announced;
+    return envelope;
   }
 
   void destroy() {
@@ -41,10 +51,10 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker> {
   MessageId id;
   std::uint32_t stored_size;
   std::uint64_t size;
-  std::uint64_t serial;
+  std::uint64_t serial = 0;
   std::uint64_t credit;  // Still to be given back.
-  Payload payload;
-  bool is_call;
+  Payload payload = Payload::stored;
+  bool is_call = false;
   bool replied = false;
   bool held = false;  // By the layer above, until it calls Receiver::release.
 
@@ -55,15 +65,12 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker> {
   PieceCursor<MutableView> cursor;
 
  private:
-  Envelope(Receiver& owner, const MessageFrame& frame, std::uint64_t cost)
+  Envelope(Receiver& owner, MessageId message_id, std::size_t payload_size, std::uint64_t cost)
       : receiver{owner},
-        id{frame.id},
-        stored_size{static_cast<std::uint32_t>(frame.payload.size())},
-        size{frame.size},
-        serial{frame.serial},
-        credit{cost},
-        payload{frame.has(kAnnounced) ? Payload::announced : Payload::stored},
-        is_call{frame.has(kCall)} {}
+        id{message_id},
+        stored_size{static_cast<std::uint32_t>(payload_size)},
+        size{payload_size},
+        credit{cost} {}
 };
 
 static_assert(sizeof(Envelope) <= kStorageOverhead);

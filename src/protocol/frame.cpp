@@ -4,7 +4,9 @@
 
 namespace halyard::protocol {
 
-bool MessageFrame::read_with_options(const Prefix& prefix, WireReader in) {
+bool MessageFrame::read(const Prefix& prefix, WireReader in) {
+  id = prefix.id;
+  flags = prefix.flags;
   if ((flags & ~unsigned{kKnownFlags}) != 0 || (has(kCall) && has(kReply))) return false;
   if (has(kAnnounced) || has(kCall)) serial = in.take<std::uint64_t>();
   if (has(kReply)) call = in.take<std::uint64_t>();

@@ -14,6 +14,7 @@ namespace halyard::protocol {
 enum class FrameKind : std::uint8_t {
   message = 1,
   chunk,
+  batch,
   // Control frames, which carry one number.
   open,
   pull,
@@ -47,23 +48,34 @@ struct Prefix {
 
   void write(WireWriter& out) const {
     out.put(token);
-    out.put(static_cast<std::uint8_t>(kind));
-    out.put(flags);
-    out.put(header_size);
-    out.put(id);
+    out.put(std::uint64_t{static_cast<std::uint8_t>(kind)} | (std::uint64_t{flags} << 8U) |
+            (std::uint64_t{header_size} << 16U) | (std::uint64_t{id} << 32U));
+  }
+
+  /// An eager message of one piece with no header, whose payload is all the rest of the frame.
+  [[nodiscard]] bool is_plain_message() const {
+    return kind == FrameKind::message && flags == 0 && header_size == 0;
   }
 
   static Prefix read(WireReader& in) {
-    return {.token = in.take<std::uint64_t>(),
-            .kind = FrameKind{in.take<std::uint8_t>()},
-            .flags = in.take<std::uint8_t>(),
-            .header_size = in.take<std::uint16_t>(),
-            .id = in.take<std::uint32_t>()};
+    const auto token = in.take<std::uint64_t>();
+    const auto word = in.take<std::uint64_t>();
+    return {.token = token,
+            .kind = static_cast<FrameKind>(word & 0xffU),
+            .flags = static_cast<std::uint8_t>(word >> 8U),
+            .header_size = static_cast<std::uint16_t>(word >> 16U),
+            .id = static_cast<MessageId>(word >> 32U)};
   }
 };
 
 inline constexpr std::size_t kControlFrameSize = Prefix::kSize + 8;
-inline constexpr std::size_t kChunkHeadSize = Prefix::kSize + 16;
+
+/// Behind UCX's own 8 bytes, this puts the payload on a cache line, which speeds up both copies.
+inline constexpr std::size_t kChunkHeadSize = 56;
+inline constexpr std::size_t kChunkPadding = kChunkHeadSize - Prefix::kSize - 16;
+
+/// A batch frame is a run of plain messages, each its id, its size and its payload.
+inline constexpr std::size_t kBatchRecordHeadSize = 8;
 
 /// What a receiver spends on storing a message, beyond the message's own bytes.
 inline constexpr std::uint64_t kStorageOverhead = 256;
@@ -71,6 +83,11 @@ inline constexpr std::uint64_t kStorageOverhead = 256;
 /// The credit that an eager message takes, from the size of its whole frame.
 constexpr std::uint64_t credit_cost(std::uint64_t frame_size) {
   return frame_size + kStorageOverhead;
+}
+
+/// Alone or in a batch.
+constexpr std::uint64_t plain_credit_cost(std::uint64_t payload_size) {
+  return credit_cost(Prefix::kSize + payload_size);
 }
 
 /// A message frame to be written. Its head is all but the payload.
@@ -121,16 +138,18 @@ struct MessageFrame {
   Bytes payload{};
 
   /// Reads what follows the prefix. False if any length or count is wrong.
-  bool read(const Prefix& prefix, WireReader in) {
-    id = prefix.id;
-    flags = prefix.flags;
-    if ((flags | prefix.header_size) != 0) return read_with_options(prefix, in);
-    payload = in.rest();
-    size = payload.size();
-    return size <= limits::max_eager_size;
-  }
+  bool read(const Prefix& prefix, WireReader in);
 
   [[nodiscard]] bool has(MessageFlags flag) const { return (flags & flag) != 0; }
+
+  static void describe_plain(MessageInfo& info, EndpointId sender, MessageId plain_id,
+                             std::size_t plain_size) {
+    info.size_ = plain_size;
+    info.sender_ = sender;
+    info.id_ = plain_id;
+    info.piece_count_ = 1;
+    info.protocol_ = Protocol::eager;
+  }
 
   /// Fills an empty `info`.
   void describe(MessageInfo& info, EndpointId sender) const {
@@ -143,7 +162,6 @@ struct MessageFrame {
   }
 
  private:
-  bool read_with_options(const Prefix& prefix, WireReader in);
   [[nodiscard]] bool table_adds_up() const;
   void copy_table_and_header(MessageInfo& info) const;
 };

@@ -47,6 +47,10 @@ class Link {
     /// A contiguous run of at least `least_lent` bytes goes by `lend`, `most_lent` at a time.
     std::size_t least_lent;
     std::size_t most_lent;
+    /// The largest message that joins a batch, and the most messages and bytes in one.
+    std::size_t largest_batched;
+    std::size_t batch_messages;
+    std::size_t batch_bytes;
   };
 
   /// Sends the frame now, or does nothing and returns false.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <halyard/core/error.hpp>
+#include <optional>
 #include <halyard/memory/pieces.hpp>
 #include <halyard/protocol/message_info.hpp>
 
@@ -44,6 +45,7 @@ struct SendOperation : Operation, ListHook<StartOrder> {
 
   // The sender's own state.
   Stage stage = Stage::queued;
+  bool is_batch = false;
   bool decided = false;  // `verdict` is the result once the payload is free.
   error_code verdict;
   std::uint64_t serial = 0;
@@ -54,6 +56,19 @@ struct SendOperation : Operation, ListHook<StartOrder> {
 
  protected:
   ~SendOperation() = default;
+};
+
+/// Small plain messages that leave as one frame, and succeed or fail together.
+/// They are copied in, and cannot be cancelled.
+struct BatchOperation : SendOperation {
+  BatchOperation() : SendOperation{{}} { is_batch = true; }
+
+  // The sender's own state. `size` counts the bytes of the records.
+  detail::Block records;
+  std::size_t messages = 0;
+
+ protected:
+  ~BatchOperation() = default;
 };
 
 struct ReceiveOperation : Operation {
@@ -74,7 +89,7 @@ struct ReceiveOperation : Operation {
 
   // The receiver's own state.
   std::uint64_t capacity = 0;
-  error_code cancelled;
+  std::optional<error_code> cancelled;
 
  protected:
   ~ReceiveOperation() = default;

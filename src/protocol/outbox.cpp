@@ -34,9 +34,15 @@ void Outbox::send_queued_controls() {
 void Outbox::send_message(const MessageOutline& message) {
   const std::size_t head_size = message.head_size();
   const std::size_t payload_size = (message.flags & kAnnounced) != 0 ? 0 : message.size;
-  if (try_send(message, head_size + payload_size)) return;
+  if (try_send(link_, message, head_size + payload_size)) return;
   WireWriter out{frame_.reset(head_size, PieceCursor{message.pieces}, payload_size)};
   message.write_head(out, token_);
+  send_frame();
+}
+
+void Outbox::send_batch(std::span<const ConstView, 1> records) {
+  WireWriter out{frame_.reset(Prefix::kSize, PieceCursor<ConstView>{records}, records.front().size())};
+  Prefix{.token = token_, .kind = FrameKind::batch}.write(out);
   send_frame();
 }
 
@@ -50,6 +56,7 @@ std::size_t Outbox::send_chunk(std::uint64_t serial, std::uint64_t offset, std::
   Prefix{.token = token_, .kind = FrameKind::chunk}.write(out);
   out.put(serial);
   out.put(offset);
+  out.put_bytes(std::array<std::byte, kChunkPadding>{});
   cursor.skip(size);
   if (!lent) {
     send_frame();

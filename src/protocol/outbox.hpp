@@ -34,7 +34,8 @@ class Outbox {
   }
 
   /// Sends a whole message now if it is small and the link has room; otherwise does nothing.
-  bool try_send(const MessageOutline& message, std::size_t frame_size) {
+  template <class RealLink>
+  bool try_send(RealLink& link, const MessageOutline& message, std::size_t frame_size) {
     if (frame_size > Link::kSmallFrameSize) return false;
     SmallFrame frame;  // NOLINT(cppcoreguidelines-pro-type-member-init): written before it is read
     WireWriter out{frame.data()};
@@ -42,10 +43,11 @@ class Outbox {
     if ((message.flags & kAnnounced) == 0) {
       for (const ConstView& piece : message.pieces) out.put_bytes(piece);
     }
-    return link_.try_send({frame.data(), frame_size});
+    return link.try_send({frame.data(), frame_size});
   }
 
   void send_message(const MessageOutline& message);
+  void send_batch(std::span<const ConstView, 1> records);
 
   /// Sends the next chunk of a payload, moves `cursor` past it and returns its size.
   std::size_t send_chunk(std::uint64_t serial, std::uint64_t offset, std::uint64_t left,

@@ -10,6 +10,45 @@ namespace halyard::protocol {
 
 using Goal = ReceiveOperation::Goal;
 
+ReceiveOperation* Receiver::direct_receive(MessageId id, std::uint64_t size) {
+  ReceiveOperation* receive = matcher_.next_receive(queues_, id);
+  const bool fits = receive != nullptr && receive->goal == Goal::data && size <= receive->capacity;
+  return fits ? receive : nullptr;
+}
+
+void Receiver::finish_direct(ReceiveOperation& receive, Bytes payload, std::uint64_t credit) {
+  scatter(payload, receive.pieces.views());
+  leave_list<>(receive);
+  receive.finish({});
+  give_back(credit);
+}
+
+bool Receiver::try_take_plain(MessageId id, Bytes payload) {
+  const std::uint64_t credit = plain_credit_cost(payload.size());
+  if (stopped_ || payload.size() > limits::max_eager_size || !charge(credit, payload.size())) {
+    return false;
+  }
+  if (ReceiveOperation* receive = direct_receive(id, payload.size())) [[likely]] {
+    MessageFrame::describe_plain(*receive->info, id_, id, payload.size());
+    finish_direct(*receive, payload, credit);
+  } else {
+    Envelope& envelope = Envelope::create(*this, id, payload, credit);
+    MessageFrame::describe_plain(envelope.info, id_, id, payload.size());
+    matcher_.offer(envelope);
+  }
+  return true;
+}
+
+[[gnu::flatten]] bool Receiver::on_batch(WireReader records) {
+  dropped_payload_ |= stopped_;
+  while (!stopped_ && !records.rest().empty()) {
+    const auto id = records.take<std::uint32_t>();
+    const Bytes payload = records.take_bytes(records.take<std::uint32_t>());
+    if (!records.ok() || !try_take_plain(id, payload)) return false;
+  }
+  return true;
+}
+
 bool Receiver::on_message(const MessageFrame& frame, std::size_t frame_size) {
   if (stopped_) [[unlikely]] {
     if (frame.has(kAnnounced)) outbox_.post(FrameKind::reject, frame.serial);
@@ -20,21 +59,10 @@ bool Receiver::on_message(const MessageFrame& frame, std::size_t frame_size) {
   std::uint64_t credit = 0;
   if (!frame.has(kAnnounced)) [[likely]] {
     credit = credit_cost(frame_size);
-    if (counters_.stored_bytes + owed_ + credit > window_) [[unlikely]]
-      return false;
-    counters_.stored_bytes += credit;
-    ++counters_.eager_received;
-    count_payload_frame(frame.size);
-
-    // The fast path: straight from the transport into a waiting receive.
-    ReceiveOperation* receive = matcher_.next_receive(queues_, frame.id);
-    if (receive != nullptr && receive->goal == Goal::data && frame.size <= receive->capacity &&
-        !frame.has(kCall)) {
-      PieceCursor{receive->pieces.views()}.write(frame.payload);
+    if (!charge(credit, frame.size)) return false;
+    if (auto* receive = frame.has(kCall) ? nullptr : direct_receive(frame.id, frame.size)) {
       frame.describe(*receive->info, id_);
-      leave_list<>(*receive);
-      receive->finish({});
-      give_back(credit);
+      finish_direct(*receive, frame.payload, credit);
       return true;
     }
   }
@@ -86,7 +114,7 @@ void Receiver::fetch(Envelope& envelope, ReceiveOperation& receive) {
 
 void Receiver::deliver(Envelope& envelope, ReceiveOperation& receive) {
   if (envelope.payload == Payload::stored) {
-    PieceCursor{receive.pieces.views()}.write(envelope.stored());
+    scatter(envelope.stored(), receive.pieces.views());
     return finish_receive(envelope, receive);
   }
   envelope.payload = Payload::pulled;
@@ -178,7 +206,7 @@ void Receiver::lose(Envelope& envelope, Payload how) {
   if (receive->goal == Goal::fetch || (how == Payload::cut_off && receive->source != nullptr)) {
     receive->finish(error_of(how));
   } else if (receive->cancelled) {
-    receive->finish(error_code{receive->cancelled});
+    receive->finish(*receive->cancelled);
   } else {
     matcher_.restart(*receive);
   }
@@ -211,7 +239,7 @@ void Receiver::on_credit_request() {
   send_credit();
 }
 
-void Receiver::send_credit() {
+[[gnu::noinline]] void Receiver::send_credit() {
   if (owed_ == 0 || cut_off_reason_) return;
   credit_wanted_ = false;
   outbox_.post(FrameKind::credit, std::exchange(owed_, 0));

@@ -16,16 +16,19 @@ namespace halyard::protocol {
 class Receiver {
  public:
   /// `owner` lets the layer above find its way from an envelope back to its connection.
-  Receiver(Outbox& outbox, Counters& counters, Matcher& matcher, EndpointId id, void* owner,
+  Receiver(Outbox& outbox, Matcher& matcher, EndpointId id, void* owner,
            std::uint64_t credit, std::size_t max_announced)
       : outbox_{outbox},
-        counters_{counters},
         matcher_{matcher},
         id_{id},
         owner_{owner},
         window_{credit},
         max_announced_{max_announced} {}
 
+  /// The fast path, for a plain message that breaks no rule. Otherwise it does nothing.
+  bool try_take_plain(MessageId id, Bytes payload);
+
+  bool on_batch(WireReader records);
   bool on_message(const MessageFrame& frame, std::size_t frame_size);
 
   /// Returns the reply as a held envelope.
@@ -63,6 +66,7 @@ class Receiver {
   [[nodiscard]] bool landing() const { return landings_ != 0; }
   /// How many frames with payload we may acknowledge.
   [[nodiscard]] std::uint64_t payload_frames() const { return payload_frames_; }
+  [[nodiscard]] const Counters& counters() const { return counters_; }
   [[nodiscard]] void* owner() const { return owner_; }
   PeerQueues& queues() { return queues_; }
 
@@ -81,6 +85,17 @@ class Receiver {
       send_credit();
   }
 
+  bool charge(std::uint64_t credit, std::uint64_t size) {
+    if (counters_.stored_bytes + owed_ + credit > window_) [[unlikely]] return false;
+    counters_.stored_bytes += credit;
+    ++counters_.eager_received;
+    count_payload_frame(size);
+    return true;
+  }
+
+  /// The receive that an eager message can go straight into, or null.
+  ReceiveOperation* direct_receive(MessageId id, std::uint64_t size);
+  void finish_direct(ReceiveOperation& receive, Bytes payload, std::uint64_t credit);
   void send_credit();
   Envelope* open_envelope(const MessageFrame& frame, std::uint64_t credit);
   Envelope* accept_chunk(std::uint64_t serial, std::uint64_t offset, std::uint64_t size);
@@ -92,7 +107,7 @@ class Receiver {
   void discard(Envelope& envelope);
 
   Outbox& outbox_;
-  Counters& counters_;
+  Counters counters_;
   Matcher& matcher_;
   EndpointId id_;
   void* owner_;

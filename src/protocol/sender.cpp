@@ -35,12 +35,24 @@ bool Sender::start(SendOperation& send) {
     send.finish(error != kNoError ? error : stop_reason_);
     return false;
   }
+  enqueue(send);
+  return true;
+}
+
+void Sender::start_batch(BatchOperation& batch) {
+  batch.records = detail::Block{sizes_.batch_bytes};
+  enqueue(batch);
+  ++waiting_batches_;
+  open_batch_ = &batch;
+  outbox_.request_pump();
+}
+
+void Sender::enqueue(SendOperation& send) {
   send.serial = next_serial_++;
   ++pending_;
   ++waiting_;
   unsent_.push_back(send);
   queued_.push_back(send);
-  return true;
 }
 
 Error Sender::check(SendOperation& send) const {
@@ -116,6 +128,8 @@ void Sender::request_credit() {
 void Sender::dequeue(SendOperation& send) {
   leave_list<>(send);
   --waiting_;
+  if (send.is_batch) --waiting_batches_;
+  if (&send == open_batch_) open_batch_ = nullptr;
   if (send.stage != Stage::blocked) return;
   const auto found = blocked_.find(send.id);
   if (found->second.empty()) blocked_.erase(found);
@@ -124,6 +138,7 @@ void Sender::dequeue(SendOperation& send) {
 
 std::size_t Sender::send_message(SendOperation& send) {
   dequeue(send);
+  if (send.is_batch) return send_batch(static_cast<BatchOperation&>(send));
   MessageOutline message = outline_of(send);
   const std::uint64_t cost = eager_cost(send);
   const bool eager = wants_eager(send.protocol, send.size) && cost <= credit_;
@@ -142,6 +157,18 @@ std::size_t Sender::send_message(SendOperation& send) {
   outbox_.send_message(message);
   on_frame_handed_over(send);
   return message.size;
+}
+
+std::size_t Sender::send_batch(BatchOperation& batch) {
+  const std::size_t size = batch.size;
+  payload_frames_ += batch.messages;
+  counters_.eager_sent += batch.messages;
+  counters_.bytes_sent += size - (batch.messages * kBatchRecordHeadSize);
+  batch.pieces = ConstView{batch.records.data(), size};
+  batch.stage = Stage::last_frame;
+  outbox_.send_batch(batch.pieces.views().first<1>());
+  on_frame_handed_over(batch);
+  return size;
 }
 
 std::size_t Sender::send_chunk(SendOperation& send) {

@@ -15,27 +15,53 @@ namespace halyard::protocol {
 /// The sending half of a channel: order, credit, announcements, streams and calls in flight.
 class Sender {
  public:
-  Sender(Outbox& outbox, Counters& counters, const Link::Sizes& sizes, std::uint64_t credit,
+  Sender(Outbox& outbox, const Link::Sizes& sizes, std::uint64_t credit,
          std::size_t max_pending)
       : outbox_{outbox},
-        counters_{counters},
         sizes_{sizes},
         window_{credit},
         credit_{credit},
         max_pending_{max_pending} {}
 
   /// The fast path: sends a small message with no operation, or does nothing and returns false.
-  bool try_send(MessageId id, std::span<const ConstView> pieces, const ConstView& header,
+  /// `link` is the outbox's, by its real type, which spares a virtual call.
+  template <class RealLink>
+  bool try_send(RealLink& link, MessageId id, std::span<const ConstView> pieces, const ConstView& header,
                 Protocol protocol) {
     const auto [size, error] = measure(pieces);
     if (error != kNoError || !is_valid(header) || !wants_eager(protocol, size)) return false;
     if (waiting_ != 0 || stopped_ || !outbox_.empty()) return false;
     const MessageOutline message{.id = id, .size = size, .pieces = pieces, .header = header};
     const std::size_t frame_size = message.head_size() + size;
-    if (credit_cost(frame_size) > credit_ || !outbox_.try_send(message, frame_size)) return false;
+    if (credit_cost(frame_size) > credit_ || !outbox_.try_send(link, message, frame_size)) return false;
     credit_ -= credit_cost(frame_size);
     count_eager(size);
     return true;
+  }
+
+  /// Whether a plain message can go in a batch: it is small, has credit and overtakes nothing.
+  [[nodiscard]] bool can_batch(const ConstView& piece, Protocol protocol) const {
+    return piece.size() <= sizes_.largest_batched && is_valid(piece) &&
+           wants_eager(protocol, piece.size()) && plain_credit_cost(piece.size()) <= credit_ &&
+           waiting_ == waiting_batches_ && !stopped_;
+  }
+
+  /// The batch that still takes messages, or null.
+  BatchOperation* open_batch() { return open_batch_; }
+  void start_batch(BatchOperation& batch);
+
+  /// Copies a message that `can_batch` into the open batch. True if that is now full.
+  bool add_to_batch(MessageId id, const ConstView& piece) {
+    BatchOperation& batch = *open_batch_;
+    WireWriter out{batch.records.data() + batch.size};
+    out.put(std::uint64_t{id} | (std::uint64_t{piece.size()} << 32U));
+    out.put_bytes(piece);
+    batch.size += kBatchRecordHeadSize + piece.size();
+    credit_ -= plain_credit_cost(piece.size());
+    const bool full = ++batch.messages == sizes_.batch_messages ||
+                      batch.size + kBatchRecordHeadSize + sizes_.largest_batched > sizes_.batch_bytes;
+    if (full) open_batch_ = nullptr;
+    return full;
   }
 
   /// Queues the operation for `pump`. False if it was refused, and has finished.
@@ -68,8 +94,9 @@ class Sender {
   [[nodiscard]] bool sent_all_before(std::uint64_t serial) const {
     return unsent_.empty() || unsent_.front().serial >= serial;
   }
-  /// Frames with payload so far: what the peer's acknowledgements count.
+  /// Eager messages and chunks so far: what the peer's acknowledgements count.
   [[nodiscard]] std::uint64_t payload_frames() const { return payload_frames_; }
+  [[nodiscard]] const Counters& counters() const { return counters_; }
   [[nodiscard]] bool low_on_credit() const { return credit_ < window_ / 2; }
   [[nodiscard]] bool memory_is_lent() const { return in_link_ != nullptr; }
 
@@ -87,6 +114,7 @@ class Sender {
     counters_.bytes_sent += size;
   }
 
+  void enqueue(SendOperation& send);
   [[nodiscard]] Error check(SendOperation& send) const;
   [[nodiscard]] bool must_wait_for_credit(const SendOperation& send) const;
   SendOperation* next_message();
@@ -95,6 +123,7 @@ class Sender {
   void request_credit();
   void dequeue(SendOperation& send);
   std::size_t send_message(SendOperation& send);
+  std::size_t send_batch(BatchOperation& batch);
   std::size_t send_chunk(SendOperation& send);
   void on_frame_handed_over(SendOperation& send);
   void on_payload_sent(SendOperation& send);
@@ -103,13 +132,15 @@ class Sender {
   void conclude(SendOperation& send, error_code verdict);
 
   Outbox& outbox_;
-  Counters& counters_;
+  Counters counters_;
   Link::Sizes sizes_;
   std::uint64_t window_;
   std::uint64_t credit_;
   std::size_t max_pending_;
   std::size_t pending_ = 0;
   std::size_t waiting_ = 0;  // Queued or blocked.
+  std::size_t waiting_batches_ = 0;
+  BatchOperation* open_batch_ = nullptr;
   std::uint64_t next_serial_ = 1;
   std::uint64_t payload_frames_ = 0;
   bool stopped_ = false;

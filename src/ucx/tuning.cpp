@@ -18,7 +18,9 @@ namespace {
 constexpr std::size_t kKiB = 1024;
 
 // Payloads that fit one UCX segment with their frame's head, so that UCX need not reassemble them.
-constexpr std::size_t kSharedMemorySegment = 8 * kKiB;
+constexpr std::size_t kSharedMemorySegment = 16 * kKiB;
+constexpr const char* kSharedMemorySegmentWithHead = "16448";
+constexpr std::size_t kRdmaSegment = 8 * kKiB;
 constexpr std::size_t kTcpSegment = 256 * kKiB;
 constexpr const char* kTcpSegmentWithHead = "257k";
 
@@ -38,6 +40,8 @@ SettingMap shared_memory_defaults(const Settings& settings) {
   // System V alone makes the cheapest worker, and its segments never outlive their processes.
   // Without MM_ERROR_HANDLING, asking for peer errors makes UCX drop shared memory silently.
   SettingMap defaults{{"TLS", "sysv"}, {"MM_ERROR_HANDLING", "y"}};
+  // Fewer and larger segments than UCX's 64 of 8 KiB: less overhead per byte, in less of the cache.
+  defaults.insert({{"MM_SEG_SIZE", kSharedMemorySegmentWithHead}, {"MM_FIFO_SIZE", "16"}, {"MM_RX_BUFS_GROW", "32"}});
   if (!user_setting(settings, "TLS").empty()) defaults["NET_DEVICES"] = "lo";
   return defaults;
 }
@@ -121,11 +125,16 @@ std::string shared_memory_obstacle(const Settings& settings) {
 
 LinkTuning tuning_for(Transport transport, const Settings& settings) {
   constexpr std::size_t never = std::numeric_limits<std::size_t>::max();
-  const std::size_t segment = transport == Transport::tcp ? kTcpSegment : kSharedMemorySegment;
+  const bool tcp = transport == Transport::tcp;
+  const std::size_t segment = tcp ? kTcpSegment : transport == Transport::shared_memory ? kSharedMemorySegment : kRdmaSegment;
   LinkTuning tuning{.sizes = {.eager_threshold = settings.eager_threshold.value_or(segment),
                               .copied_chunk = segment,
                               .least_lent = 32 * kKiB,
-                              .most_lent = segment},
+                              .most_lent = segment,
+ .largest_batched = tcp ? 2 * kKiB : 256,
+ // A batch saves system calls on TCP. In shared memory the receiver should start early.
+ .batch_messages = tcp ? kKiB : 12,
+ .batch_bytes = tcp ? 16 * kKiB : 2 * kKiB},
                     .ucx_rendezvous = false};
 
   // Without hardware to do the copy, UCX's rendezvous is a pipeline of segments like ours, but it

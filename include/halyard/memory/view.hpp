@@ -46,47 +46,56 @@ class BasicView {
   using Like = std::conditional_t<std::is_const_v<Void>, const T, T>;
 
  public:
+  /// More than any address space holds. Larger sizes are cut to it, and no operation accepts it.
+  static constexpr std::size_t impossible_size = (std::size_t{1} << 56U) - 1;
+
   constexpr BasicView() = default;
   constexpr BasicView(Void* data, std::size_t size, MemoryKind kind = MemoryKind::host)
-      : data_{data}, size_{size}, kind_{kind} {}
+      : data_{data},
+        size_and_kind_{(size < impossible_size ? size : impossible_size) |
+                       (static_cast<std::size_t>(kind) << 56U)} {}
 
   template <detail::PlainRange Range>
     requires std::convertible_to<decltype(std::ranges::data(std::declval<Range&>())), Void*>
   constexpr BasicView(Range&& range)
-      : data_{std::ranges::data(range)},
-        size_{std::ranges::size(range) * sizeof(std::ranges::range_value_t<Range>)} {}
+      : BasicView{std::ranges::data(range),
+                  std::ranges::size(range) * sizeof(std::ranges::range_value_t<Range>)} {}
 
   template <detail::UntypedBuffer Buffer>
     requires std::convertible_to<decltype(std::declval<const Buffer&>().data()), Void*>
-  constexpr BasicView(const Buffer& buffer) : data_{buffer.data()}, size_{buffer.size()} {
-    if constexpr (requires { MemoryKind{buffer.kind()}; }) kind_ = buffer.kind();
-  }
+  constexpr BasicView(const Buffer& buffer) : BasicView{buffer.data(), buffer.size(), kind_of(buffer)} {}
 
   [[nodiscard]] constexpr Void* data() const { return data_; }
-  [[nodiscard]] constexpr std::size_t size() const { return size_; }
-  [[nodiscard]] constexpr bool empty() const { return size_ == 0; }
-  [[nodiscard]] constexpr MemoryKind kind() const { return kind_; }
+  [[nodiscard]] constexpr std::size_t size() const { return size_and_kind_ & impossible_size; }
+  [[nodiscard]] constexpr bool empty() const { return size() == 0; }
+  [[nodiscard]] constexpr MemoryKind kind() const { return static_cast<MemoryKind>(size_and_kind_ >> 56U); }
 
-  /// `size` bytes from `offset`, cut short where the view ends.
-  [[nodiscard]] BasicView subview(std::size_t offset, std::size_t size = SIZE_MAX) const {
-    offset = offset < size_ ? offset : size_;
-    return {as_span().data() + offset, size < size_ - offset ? size : size_ - offset, kind_};
+  /// `length` bytes from `offset`, cut short where the view ends.
+  [[nodiscard]] BasicView subview(std::size_t offset, std::size_t length = SIZE_MAX) const {
+    offset = offset < size() ? offset : size();
+    const std::size_t rest = size() - offset;
+    return {as_span().data() + offset, length < rest ? length : rest, kind()};
   }
 
   /// The whole elements that fit. The address must be aligned for `T`.
   template <class T = std::byte>
   [[nodiscard]] std::span<Like<T>> as_span() const {
-    return {static_cast<Like<T>*>(data_), size_ / sizeof(T)};
+    return {static_cast<Like<T>*>(data_), size() / sizeof(T)};
   }
 
   [[nodiscard]] std::string_view as_string() const {
-    return {static_cast<const char*>(data_), size_};
+    return {static_cast<const char*>(data_), size()};
   }
 
  private:
+  template <class Buffer>
+  static constexpr MemoryKind kind_of([[maybe_unused]] const Buffer& buffer) {
+    if constexpr (requires { MemoryKind{buffer.kind()}; }) return buffer.kind();
+    return MemoryKind::host;
+  }
+
   Void* data_ = nullptr;
-  std::size_t size_ = 0;
-  MemoryKind kind_ = MemoryKind::host;
+  std::size_t size_and_kind_ = 0;  // One word, so that a view travels in two registers.
 };
 
 using ConstView = BasicView<const void>;

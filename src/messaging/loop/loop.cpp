@@ -14,15 +14,17 @@ using namespace std::chrono_literals;
 constexpr Clock::duration kBusySlice = 100us;
 constexpr Clock::duration kIdleSlice = 10us;
 
+constexpr Clock::duration kDispatchInterval = 500us;
+
 // While other ports keep the loop awake. Waking a parked port costs its sender a system call.
 constexpr Clock::duration kParkAfter = 2ms;
 
 // Polling TCP is a system call, some thirty times the cost of polling shared memory.
-constexpr unsigned kSlowPollTicks = 16;
+constexpr unsigned kSlowPollTicks = 32;
 constexpr unsigned kFastPollsPerSlowPoll = 32;
 
 // A service may have copied a few hundred kilobytes.
-constexpr unsigned kServiceTicks = 16;
+constexpr unsigned kServiceTicks = 32;
 
 constexpr Clock::duration kShortestBackoff = 50us;
 constexpr Clock::duration kLongestBackoff = 10ms;
@@ -33,24 +35,32 @@ Port::Port(Loop& loop, std::shared_ptr<const ucx::Context> context)
     : worker_{std::move(context)}, loop_{loop}, watch_{loop.poller(), [this] { activate(); }} {
   // Registered now, so that parking cannot fail later.
   watch_.start(worker_.descriptor(), EPOLLONESHOT);
-  touch();
+  activate();
 }
+
+Port::~Port() { destroy(); }
 
 void Port::activate() {
   if (in_list<>(*this) || worker_.destroyed()) return;
   used_ = true;
+  if (std::exchange(parked_, false)) --loop_.parked_ports_;
   (worker_.path().is_shared_memory() ? loop_.fast_ports_ : loop_.slow_ports_).push_back(*this);
 }
 
 void Port::destroy() {
+  if (std::exchange(parked_, false)) --loop_.parked_ports_;
   leave_list<>(*this);
   watch_.stop();
   worker_.destroy();
 }
 
 void Loop::begin_slice() {
-  poller_.dispatch();
   slice_start_ = now_ = Clock::now();
+  // Unless a port is parked, the poller has nothing that is in a hurry.
+  if (parked_ports_ != 0 || now_ >= next_dispatch_) {
+    next_dispatch_ = now_ + kDispatchInterval;
+    poller_.dispatch();
+  }
   park_unused(fast_ports_);
   park_unused(slow_ports_);
 }
@@ -111,6 +121,8 @@ Loop::Parking Loop::park(Port& port) {
     if (port.worker_.arm()) {
       port.watch_.start(port.worker_.descriptor(), EPOLLIN | EPOLLONESHOT);
       leave_list<>(port);
+      port.parked_ = true;
+      ++parked_ports_;
       return Parking::parked;
     }
   }
@@ -124,6 +136,7 @@ bool Loop::try_sleep() {
     }
   }
   if (!services_.empty()) return false;
+  next_dispatch_ = {};
 
   // UCX has no event for room in a peer's full queue, and cannot be armed until there is some.
   const bool stuck = !fast_ports_.empty() || !slow_ports_.empty();

@@ -16,13 +16,16 @@ class Loop;
 class Port : public ListHook<> {
  public:
   Port(Loop& loop, std::shared_ptr<const ucx::Context> context);
+  Port(const Port&) = delete;
+  Port& operator=(const Port&) = delete;
+  ~Port();
 
   ucx::Worker& worker() { return worker_; }
 
   /// Call it whenever UCX is given something to do.
   void touch() {
     used_ = true;
-    if (!in_list<>(*this)) [[unlikely]]
+    if (parked_) [[unlikely]]
       activate();
   }
 
@@ -38,6 +41,7 @@ class Port : public ListHook<> {
 
   ucx::Worker worker_;
   bool used_ = false;
+  bool parked_ = false;
   Clock::time_point last_used_;
   Loop& loop_;
   Watch watch_;
@@ -67,9 +71,28 @@ class Loop {
 
   /// Polls each port in use once, and runs the services that this asks for.
   void step() {
+    ++steps_;
     for (Port& port : fast_ports_) poll(port);
     ++ticks_;
     if (!slow_ports_.empty()) poll_slow_ports();
+    run_services();
+  }
+
+  /// Steps until something happens or the clock is due.
+  void step_while_idle() {
+    if (fast_ports_.empty() || &fast_ports_.front() != &fast_ports_.back() || !slow_ports_.empty() ||
+        !services_.empty()) {
+      return step();
+    }
+    // One peer on this host: the shorter this loop, the sooner a message is seen.
+    ++steps_;
+    Port& port = fast_ports_.front();
+    unsigned ticks = ticks_;
+    unsigned events = 0;
+    while ((events = port.worker_.progress()) == 0 && ++ticks < kTicksPerClockRead) {
+    }
+    ticks_ = ticks;
+    note_events(port, events);
     run_services();
   }
 
@@ -82,6 +105,9 @@ class Loop {
     worked_ = true;
     ticks_ += kTicksPerEvent;
   }
+
+  /// Changes with each step.
+  [[nodiscard]] unsigned steps() const { return steps_; }
 
   /// Ticks stand in for time, so that the clock is read only once in many messages.
   [[nodiscard]] bool clock_is_due() const { return ticks_ >= kTicksPerClockRead; }
@@ -98,16 +124,17 @@ class Loop {
  private:
   friend Port;
 
-  static constexpr unsigned kTicksPerClockRead = 128;
-  static constexpr unsigned kTicksPerEvent = 4;
+  static constexpr unsigned kTicksPerClockRead = 256;
+  static constexpr unsigned kTicksPerEvent = 8;
 
   enum class Parking : std::uint8_t { parked, had_events, stuck };
 
-  void poll(Port& port) {
-    if (const unsigned events = port.worker_.progress(); events != 0) {
-      port.used_ = worked_ = true;
-      ticks_ += events * kTicksPerEvent;
-    }
+  void poll(Port& port) { note_events(port, port.worker_.progress()); }
+
+  void note_events(Port& port, unsigned events) {
+    if (events == 0) return;
+    port.used_ = worked_ = true;
+    ticks_ += events * kTicksPerEvent;
   }
 
   void poll_slow_ports();
@@ -118,6 +145,8 @@ class Loop {
   List<Port> fast_ports_;
   List<Port> slow_ports_;
   List<Service, Service> services_;
+  unsigned parked_ports_ = 0;
+  unsigned steps_ = 0;
   unsigned ticks_ = 0;
   unsigned skipped_slow_polls_ = 0;
   bool worked_ = false;
@@ -126,6 +155,7 @@ class Loop {
   Clock::time_point now_;
   Clock::time_point slice_start_;
   Clock::time_point last_work_;
+  Clock::time_point next_dispatch_;
   Poller poller_;
 };
 

@@ -1,16 +1,64 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstring>
 #include <halyard/core/export.hpp>
+#include <new>
 #include <utility>
 
 namespace halyard::detail {
 
 // Memory from a per-thread cache, so that the steady state takes no lock and calls no allocator.
-// Any thread may free a block.
-HALYARD_API void* allocate_block(std::size_t size);
-HALYARD_API void free_block(void* block, std::size_t size) noexcept;
+// Any thread may free a block. Sizes are rounded up to a class: by a cache line at first, and by
+// doubling from there.
+
+inline constexpr std::size_t kCacheLine = 64;
+inline constexpr std::size_t kLinearClasses = 8;
+inline constexpr std::size_t kSizeClasses = 13;
+
+struct FreeBlock {
+  FreeBlock* next;
+};
+
+struct FreeList {
+  FreeBlock* head;
+  std::size_t room;  // Zero before the thread's first allocation and after its exit.
+
+  void* pop() {
+    ++room;
+    return std::exchange(head, head->next);
+  }
+
+  void push(void* block) {
+    --room;
+    head = new (block) FreeBlock{head};
+  }
+};
+
+using FreeLists = std::array<FreeList, kSizeClasses>;
+
+// Trivial and initial-exec, so that reaching it takes no call.
+[[gnu::tls_model("initial-exec")]] HALYARD_API extern thread_local constinit FreeLists free_lists;
+
+HALYARD_API void* allocate_any_block(std::size_t size);
+HALYARD_API void free_any_block(void* block, std::size_t size) noexcept;
+
+inline void* allocate_block(std::size_t size) {
+  const std::size_t size_class = (size - 1) / kCacheLine;
+  if (size_class < kLinearClasses && free_lists[size_class].head != nullptr) [[likely]] {
+    return free_lists[size_class].pop();
+  }
+  return allocate_any_block(size);
+}
+
+inline void free_block(void* block, std::size_t size) noexcept {
+  const std::size_t size_class = (size - 1) / kCacheLine;
+  if (size_class < kLinearClasses && free_lists[size_class].room != 0) [[likely]] {
+    return free_lists[size_class].push(block);
+  }
+  free_any_block(block, size);
+}
 
 /// Makes `new` and `delete` of a derived class use the cache.
 struct Cached {

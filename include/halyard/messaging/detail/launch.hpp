@@ -96,7 +96,7 @@ class Initiation {
     if constexpr (std::same_as<Request, SendRequest>) sent = try_send(request);
 
     auto slot = asio::get_associated_cancellation_slot(handler);
-    CompletionOf<Result>& completion = wrap<std::decay_t<Handler>>(std::forward<Handler>(handler));
+    CompletionOf<Result>& completion = wrap(owned(std::forward<Handler>(handler)));
     if (sent) return complete(*target_, completion);
     if (slot.is_connected()) {
       slot.template emplace<CancellationHandler>(*target_, completion, honoured_for(request));
@@ -110,8 +110,18 @@ class Initiation {
   }
 
  private:
+  // Copies an lvalue, and passes an rvalue on without moving it.
   template <class Handler>
-  CompletionOf<Result>& wrap(Handler handler) const {
+  static decltype(auto) owned(Handler&& handler) {
+    if constexpr (std::same_as<Handler, std::decay_t<Handler>>) {
+      return std::forward<Handler>(handler);
+    } else {
+      return std::decay_t<Handler>{handler};
+    }
+  }
+
+  template <class Handler>
+  CompletionOf<Result>& wrap(Handler&& handler) const {
     using Own = asio::associated_executor_t<Handler>;
     if constexpr (!std::same_as<asio::associated_executor_t<Handler, asio::any_io_executor>,
                                 asio::any_io_executor> ||
@@ -156,8 +166,9 @@ struct SignatureOf<void> {
   using type = void(error_code);
 };
 
+// Inlined, so that the request is built in place instead of being copied through memory.
 template <class Token, class Request>
-auto launch(Request&& request, std::type_identity_t<Token>& token) {
+[[gnu::always_inline]] inline auto launch(Request&& request, std::type_identity_t<Token>& token) {
   if (request.target == nullptr) [[unlikely]]
     throw_empty_handle();
   return asio::async_initiate<Token, typename SignatureOf<typename Request::Result>::type>(

@@ -8,6 +8,7 @@
 #include <halyard/messaging/options.hpp>
 #include <memory>
 #include <string>
+#include <utility>
 
 // The seam between the templates that adapt completion tokens and the compiled library: each
 // operation is a request, which the library starts with a completion to fill.
@@ -33,8 +34,18 @@ struct Object {
   const asio::any_io_executor& executor;
 };
 
+// The two hottest have constructors. GCC would otherwise clear them whole, with misaligned stores
+// that the next loads must wait out.
 struct HALYARD_API SendRequest {
   using Result = void;
+
+  SendRequest(Object* endpoint, MessageId message_id, ConstPieces&& list, const SendOptions& given)
+      : target{endpoint}, id{message_id}, pieces{std::move(list)} {
+    options.header = given.header;
+    options.protocol = given.protocol;
+    options.timeout = given.timeout;
+  }
+
   Object* target;
   MessageId id;
   ConstPieces pieces;
@@ -61,6 +72,11 @@ enum class From : std::uint8_t { this_endpoint, any_endpoint };
 
 struct HALYARD_API ReceiveDataRequest {
   using Result = MessageInfo;
+
+  ReceiveDataRequest(Object* receiver, From source, MessageId message_id, MutablePieces&& list,
+                     const Options& given)
+      : target{receiver}, from{source}, id{message_id}, pieces{std::move(list)}, options{given} {}
+
   Object* target;
   From from;
   MessageId id;
