@@ -64,10 +64,10 @@ void Connection::catch_up(int most_polls) {
   // Other peers of a shared port could keep it busy for ever, so only our own frames buy time.
   constexpr int patience = 64;
   for (int others = 0; others < patience && most_polls > 0 && port_ != nullptr; --most_polls) {
-    const std::uint64_t before = link_.frames_received();
+    const std::uint64_t before = channel_.receiver().payload_frames();
     if (port_->progress() == 0) break;
     port_->touch();
-    others = link_.frames_received() == before ? others + 1 : 0;
+    others = channel_.receiver().payload_frames() == before ? others + 1 : 0;
   }
 }
 
@@ -120,10 +120,10 @@ void Connection::await_last_frames() {
   serve();
   if (phase_ != Phase::running) return;
   const bool more_may_come =
-      transport() != Transport::shared_memory && frames_at_last_look_ != link_.frames_received();
+      transport() != Transport::shared_memory && frames_at_last_look_ != channel_.receiver().payload_frames();
   if (!more_may_come)
     return fail(Error::peer_lost, "its socket reports: " + lifeline_error_.message());
-  frames_at_last_look_ = link_.frames_received();
+  frames_at_last_look_ = channel_.receiver().payload_frames();
   engine_.loop().poller().start_timer(timer_, kLastFramesWait);
 }
 

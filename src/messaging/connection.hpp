@@ -49,14 +49,15 @@ class Connection final : public Resource,
   /// Counts a send that is starting. True once several have started with no step in between and
   /// with handlers still to run: more are likely to follow, and to gain from leaving together.
   bool note_send() {
-    if (!engine_.has_ready() || burst_step_ != engine_.loop().steps()) {
-      burst_step_ = engine_.loop().steps();
+    if (!engine_.has_ready()) [[likely]] {
       burst_ = 0;
+      return false;
     }
+    if (std::exchange(burst_step_, engine_.loop().steps()) != engine_.loop().steps()) burst_ = 0;
     ++burst_;
     return in_burst();
   }
-  [[nodiscard]] bool in_burst() const { return burst_ > kSendsBeforeBatching; }
+  [[nodiscard]] bool in_burst() const { return burst_ >= kSendsBeforeBatching; }
 
   /// See `protocol::Sender::try_send`.
   bool try_send(MessageId id, std::span<const ConstView> pieces, ConstView header, Protocol protocol) {

@@ -20,22 +20,22 @@ void Receiver::finish_direct(ReceiveOperation& receive, Bytes payload, std::uint
   scatter(payload, receive.pieces.views());
   leave_list<>(receive);
   receive.finish({});
-  give_back(credit);
+  owe(credit);
 }
 
 bool Receiver::try_take_plain(MessageId id, Bytes payload) {
   const std::uint64_t credit = plain_credit_cost(payload.size());
-  if (stopped_ || payload.size() > limits::max_eager_size || !charge(credit, payload.size())) {
-    return false;
-  }
+  if (stopped_ || payload.size() > limits::max_eager_size || !has_room_for(credit)) return false;
   if (ReceiveOperation* receive = direct_receive(id, payload.size())) [[likely]] {
     MessageFrame::describe_plain(*receive->info, id_, id, payload.size());
     finish_direct(*receive, payload, credit);
   } else {
     Envelope& envelope = Envelope::create(*this, id, payload, credit);
     MessageFrame::describe_plain(envelope.info, id_, id, payload.size());
+    counters_.stored_bytes += credit;
     matcher_.offer(envelope);
   }
+  count_eager(payload.size());
   return true;
 }
 
@@ -59,7 +59,8 @@ bool Receiver::on_message(const MessageFrame& frame, std::size_t frame_size) {
   std::uint64_t credit = 0;
   if (!frame.has(kAnnounced)) [[likely]] {
     credit = credit_cost(frame_size);
-    if (!charge(credit, frame.size)) return false;
+    if (!has_room_for(credit)) return false;
+    count_eager(frame.size);
     if (auto* receive = frame.has(kCall) ? nullptr : direct_receive(frame.id, frame.size)) {
       frame.describe(*receive->info, id_);
       finish_direct(*receive, frame.payload, credit);
@@ -68,6 +69,7 @@ bool Receiver::on_message(const MessageFrame& frame, std::size_t frame_size) {
   }
 
   Envelope* envelope = open_envelope(frame, credit);
+  counters_.stored_bytes += credit;
   if (envelope != nullptr) matcher_.offer(*envelope);
   return envelope != nullptr;
 }
@@ -76,10 +78,7 @@ Envelope* Receiver::on_reply(const MessageFrame& frame) {
   Envelope* envelope = open_envelope(frame, 0);
   if (envelope == nullptr) return nullptr;
   envelope->held = true;
-  if (!frame.has(kAnnounced)) {
-    ++counters_.eager_received;
-    count_payload_frame(frame.size);
-  }
+  if (!frame.has(kAnnounced)) count_eager(frame.size);
   return envelope;
 }
 

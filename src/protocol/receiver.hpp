@@ -78,19 +78,23 @@ class Receiver {
     counters_.bytes_received += size;
   }
 
-  void give_back(std::uint64_t credit) {
-    counters_.stored_bytes -= credit;
-    owed_ += credit;
-    if (owed_ >= window_ / 4 || credit_wanted_) [[unlikely]]
-      send_credit();
-  }
-
-  bool charge(std::uint64_t credit, std::uint64_t size) {
-    if (counters_.stored_bytes + owed_ + credit > window_) [[unlikely]] return false;
-    counters_.stored_bytes += credit;
+  void count_eager(std::uint64_t size) {
     ++counters_.eager_received;
     count_payload_frame(size);
-    return true;
+  }
+
+  [[nodiscard]] bool has_room_for(std::uint64_t credit) const {
+    return counters_.stored_bytes + owed_ + credit <= window_;
+  }
+
+  void give_back(std::uint64_t stored_credit) {
+    counters_.stored_bytes -= stored_credit;
+    owe(stored_credit);
+  }
+
+  void owe(std::uint64_t credit) {
+    owed_ += credit;
+    if (owed_ >= window_ / 4 || credit_wanted_) [[unlikely]] send_credit();
   }
 
   /// The receive that an eager message can go straight into, or null.

@@ -124,7 +124,6 @@ bool Link::start_send(Bytes header, const void* data, std::size_t count,
 }
 
 [[gnu::noinline]] ucs_status_t Link::on_rendezvous(Bytes head, void* descriptor, std::size_t size) {
-  ++frames_received_;
   std::vector<MutableView> places;
   protocol::Envelope* envelope = channel_->begin_landing(head, size, places);
   if (envelope == nullptr) return UCS_ERR_REJECTED;

@@ -55,7 +55,6 @@ class Link final : public protocol::Link {
   [[nodiscard]] const char* failure() const {
     return status_ == UCS_OK ? nullptr : ucs_status_string(status_);
   }
-  [[nodiscard]] std::uint64_t frames_received() const { return frames_received_; }
   [[nodiscard]] Transport transport() const { return transport_; }
   [[nodiscard]] const std::string& lanes() const { return lanes_; }
   [[nodiscard]] const Sizes& sizes() const { return tuning_.sizes; }
@@ -71,10 +70,6 @@ class Link final : public protocol::Link {
 
   static const ucp_request_param_t kAtOnce;
 
-  void on_frame(Bytes frame, Bytes separate_payload) {
-    ++frames_received_;
-    channel_->on_frame(frame, separate_payload);
-  }
   ucs_status_t on_rendezvous(Bytes head, void* descriptor, std::size_t size);
   void on_landed(Landing& landing, ucs_status_t status);
   void on_worker_destroyed();
@@ -83,7 +78,6 @@ class Link final : public protocol::Link {
 
   ucp_ep_h endpoint_ = nullptr;
   protocol::Channel* channel_ = nullptr;
-  std::uint64_t frames_received_ = 0;
   Worker* worker_;
   Owner& owner_;
   std::uint64_t token_ = 0;

@@ -41,7 +41,7 @@ SettingMap shared_memory_defaults(const Settings& settings) {
   // Without MM_ERROR_HANDLING, asking for peer errors makes UCX drop shared memory silently.
   SettingMap defaults{{"TLS", "sysv"}, {"MM_ERROR_HANDLING", "y"}};
   // Fewer and larger segments than UCX's 64 of 8 KiB: less overhead per byte, in less of the cache.
-  defaults.insert({{"MM_SEG_SIZE", kSharedMemorySegmentWithHead}, {"MM_FIFO_SIZE", "16"}, {"MM_RX_BUFS_GROW", "32"}});
+  defaults.insert({{"MM_SEG_SIZE", kSharedMemorySegmentWithHead}, {"MM_FIFO_SIZE", "32"}, {"MM_FIFO_RELEASE_FACTOR", "0.125"}, {"MM_RX_BUFS_GROW", "40"}});
   if (!user_setting(settings, "TLS").empty()) defaults["NET_DEVICES"] = "lo";
   return defaults;
 }
@@ -133,7 +133,7 @@ LinkTuning tuning_for(Transport transport, const Settings& settings) {
                               .most_lent = segment,
  .largest_batched = tcp ? 2 * kKiB : 256,
  // A batch saves system calls on TCP. In shared memory the receiver should start early.
- .batch_messages = tcp ? kKiB : 12,
+ .batch_messages = tcp ? kKiB : 20,
  .batch_bytes = tcp ? 16 * kKiB : 2 * kKiB},
                     .ucx_rendezvous = false};
 

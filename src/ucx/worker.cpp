@@ -49,19 +49,15 @@ void Worker::destroy() {
 
 void Worker::detach(std::uint64_t token) {
   links_.erase(token);
-  last_link_ = nullptr;
+  last_channel_ = nullptr;
 }
 
 Link* Worker::find_link(Bytes frame) {
-  protocol::WireReader in{frame};
-  const auto token = in.take<std::uint64_t>();
-  if (token != last_token_ || last_link_ == nullptr) [[unlikely]] {
-    const auto found = links_.find(token);
-    if (found == links_.end()) return nullptr;
-    last_token_ = token;
-    last_link_ = found->second;
-  }
-  return last_link_;
+  const auto found = links_.find(protocol::WireReader{frame}.take<std::uint64_t>());
+  if (found == links_.end()) return nullptr;
+  last_token_ = found->first;
+  last_channel_ = found->second->channel_;
+  return found->second;
 }
 
 // Flattened, because this is the whole receive path of a small message.
@@ -69,18 +65,28 @@ Link* Worker::find_link(Bytes frame) {
                                                         std::size_t header_size, void* data,
                                                         std::size_t size,
                                                         const ucp_am_recv_param_t* parameters) {
-  // A frame is UCX's data, except that a lent chunk's head is UCX's header.
-  const Bytes head = ConstView{header, header_size}.as_span();
   auto& worker = *static_cast<Worker*>(self);
-  if ((parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) [[unlikely]] {
-    Link* link = worker.find_link(head);
+  const bool rendezvous = (parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
+  const Bytes frame{static_cast<const std::byte*>(data), size};
+  if (header_size == 0 && !rendezvous && size >= protocol::Prefix::kSize &&
+      worker.last_channel_ != nullptr &&
+      protocol::WireReader{frame}.take<std::uint64_t>() == worker.last_token_) [[likely]] {
+    worker.last_channel_->on_frame(frame);
+    return UCS_OK;
+  }
+  return worker.on_any_message(ConstView{header, header_size}.as_span(), data, size, rendezvous);
+}
+
+// A frame is UCX's data, except that a lent chunk's head is UCX's header.
+[[gnu::noinline]] ucs_status_t Worker::on_any_message(Bytes head, void* data, std::size_t size,
+                                                      bool rendezvous) {
+  if (rendezvous) {
+    Link* link = find_link(head);
     return link == nullptr ? UCS_ERR_REJECTED : link->on_rendezvous(head, data, size);
   }
   const Bytes body = ConstView{data, size}.as_span();
   const Bytes frame = head.empty() ? body : head;
-  if (Link* link = worker.find_link(frame)) [[likely]] {
-    link->on_frame(frame, head.empty() ? Bytes{} : body);
-  }
+  if (Link* link = find_link(frame)) link->channel_->on_frame(frame, head.empty() ? Bytes{} : body);
   return UCS_OK;
 }
 

@@ -10,6 +10,10 @@
 #include "memory/piece_cursor.hpp"
 #include "ucx/context.hpp"
 
+namespace halyard::protocol {
+class Channel;
+}
+
 namespace halyard::ucx {
 
 class Link;
@@ -47,10 +51,11 @@ class Worker {
                                         const ucp_am_recv_param_t* parameters);
   void set_up();
   Link* find_link(Bytes frame);
+  ucs_status_t on_any_message(Bytes head, void* data, std::size_t size, bool rendezvous);
   void detach(std::uint64_t token);
 
   ucp_worker_h handle_ = nullptr;
-  Link* last_link_ = nullptr;
+  protocol::Channel* last_channel_ = nullptr;
   std::uint64_t last_token_ = 0;
   std::unordered_map<std::uint64_t, Link*> links_;
   std::shared_ptr<const Context> context_;

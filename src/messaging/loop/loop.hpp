@@ -87,11 +87,13 @@ class Loop {
     // One peer on this host: the shorter this loop, the sooner a message is seen.
     ++steps_;
     Port& port = fast_ports_.front();
-    unsigned ticks = ticks_;
     unsigned events = 0;
-    while ((events = port.worker_.progress()) == 0 && ++ticks < kTicksPerClockRead) {
+    for (unsigned polls = kTicksPerClockRead; polls != 0 && events == 0; --polls) {
+      events = port.worker_.progress();
     }
-    ticks_ = ticks;
+    // A short wait is not counted, so that the clock is read just after a send and not just before
+    // its answer.
+    if (events == 0) ticks_ = kTicksPerClockRead;
     note_events(port, events);
     run_services();
   }

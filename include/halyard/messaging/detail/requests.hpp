@@ -34,17 +34,20 @@ struct Object {
   const asio::any_io_executor& executor;
 };
 
-// The two hottest have constructors. GCC would otherwise clear them whole, with misaligned stores
-// that the next loads must wait out.
+// The two hottest are built and moved field by field. GCC would otherwise clear and copy them
+// whole, with wide loads that must wait out the narrow stores just before.
 struct HALYARD_API SendRequest {
   using Result = void;
 
   SendRequest(Object* endpoint, MessageId message_id, ConstPieces&& list, const SendOptions& given)
       : target{endpoint}, id{message_id}, pieces{std::move(list)} {
-    options.header = given.header;
+    options.header = {given.header.data(), given.header.size(), given.header.kind()};
     options.protocol = given.protocol;
     options.timeout = given.timeout;
   }
+  SendRequest(const SendRequest&) = default;
+  SendRequest(SendRequest&& other) noexcept
+      : SendRequest{other.target, other.id, std::move(other.pieces), other.options} {}
 
   Object* target;
   MessageId id;
@@ -76,6 +79,9 @@ struct HALYARD_API ReceiveDataRequest {
   ReceiveDataRequest(Object* receiver, From source, MessageId message_id, MutablePieces&& list,
                      const Options& given)
       : target{receiver}, from{source}, id{message_id}, pieces{std::move(list)}, options{given} {}
+  ReceiveDataRequest(const ReceiveDataRequest&) = default;
+  ReceiveDataRequest(ReceiveDataRequest&& other) noexcept
+      : ReceiveDataRequest{other.target, other.from, other.id, std::move(other.pieces), other.options} {}
 
   Object* target;
   From from;
