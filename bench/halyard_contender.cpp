@@ -60,7 +60,7 @@ class HalyardContender final : public Contender {
     if (block.test == Test::latency) {
       return leads_ ? ping(block.steps, messages) : pong(block.steps, messages);
     }
-    if (block.test == Test::rate) {
+    if (block.test == Test::rate_awaited) {
       return leads_ ? send_each(block.steps, messages) : receive_each(block.steps, messages);
     }
     return leads_ ? send_windows(block, messages) : receive_windows(block, messages);

@@ -28,7 +28,7 @@ struct Plan {
 
 std::vector<std::size_t> sizes_for(Test test, const Plan& plan) {
   if (!plan.sizes.empty()) return plan.sizes;
-  if (test == Test::rate) return {8, 64, 1024};
+  if (is_rate(test)) return {8, 64, 1024};
   if (test == Test::bandwidth) return {8 << 10, 64 << 10, 1 << 20, 16 << 20};
   return {8, 64, 1024, 8 << 10, 64 << 10, 1 << 20, 16 << 20};
 }
@@ -169,7 +169,10 @@ int start(int argc, char** argv) {
     Field{peer, plan.tcp}.follow();
     return 0;
   }
-  for (const std::string& test : tests) plan.tests.push_back(test_names.at(test));
+  for (const std::string& test : tests) {
+    plan.tests.push_back(test_names.at(test));
+    if (plan.tests.back() == Test::rate) plan.tests.push_back(Test::rate_awaited);
+  }
   lead(plan, {argv + 1, argv + argc});
   return 0;
 }

@@ -32,8 +32,8 @@ Row::Row(const Block& measured, const std::vector<Turn>& turns)
 
 void print_heading(std::ostream& out, Test test) {
   out << '\n' << name_of(test) << '\n';
-  for (const char* column : {"bytes", "us", test == Test::rate ? "million/s" : "MB/s",
-                             "baseline us", "ratio", "tuned us", "ratio"}) {
+  for (const char* column : {"bytes", "us", is_rate(test) ? "million/s" : "MB/s", "baseline us",
+                             "ratio", "tuned us", "ratio"}) {
     out << std::setw(kWidth) << column;
   }
   out << '\n';
@@ -45,7 +45,7 @@ void print_row(std::ostream& out, const Row& row) {
   };
   out << std::setw(kWidth) << row.bytes;
   cell(row.us, 3);
-  cell((row.test == Test::rate ? 1 : static_cast<double>(row.bytes)) / row.us, 1);
+  cell((is_rate(row.test) ? 1 : static_cast<double>(row.bytes)) / row.us, 1);
   cell(row.baseline_us, 3);
   cell(row.ratio, 2);
   cell(row.tuned_us, 3);

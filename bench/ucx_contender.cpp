@@ -172,12 +172,12 @@ class UcxContender final : public Contender {
         requests[i] = start_send(kData, messages_.subspan(i * block.bytes, block.bytes));
       }
       for (void* request : requests) finish_send(request);
-      if (block.test == Test::bandwidth || step == block.steps) await_signal();
+      if (block.test != Test::rate_awaited || step == block.steps) await_signal();
     }
   }
 
   void absorb(const Block& block) {
-    const std::size_t per_signal = block.test == Test::bandwidth ? block.window() : block.steps;
+    const std::size_t per_signal = block.test != Test::rate_awaited ? block.window() : block.steps;
     for (std::size_t total = per_signal; total <= block.messages(); total += per_signal) {
       await_messages(total);
       signal();

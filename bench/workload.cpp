@@ -22,13 +22,17 @@ std::string_view name_of(Test test) {
     case Test::bandwidth:
       return "bandwidth";
     case Test::rate:
+      return "rate";
+    case Test::rate_awaited:
       break;
   }
-  return "rate";
+  return "rate_awaited";
 }
 
 std::size_t Block::window() const {
-  return test == Test::bandwidth ? std::clamp<std::size_t>((16 << 20) / bytes, 1, 64) : 1;
+  return test == Test::bandwidth || test == Test::rate
+             ? std::clamp<std::size_t>((16 << 20) / bytes, 1, 64)
+             : 1;
 }
 
 std::size_t Block::messages() const { return steps * (test == Test::latency ? 2 : window()); }

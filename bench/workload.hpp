@@ -10,12 +10,15 @@
 namespace bench {
 
 enum class Test : std::uint8_t {
-  latency,    // Ping-pong. Each side sends on what it just received, so no cache hides the copy.
-  bandwidth,  // A window of messages in flight, then one acknowledgement.
-  rate,       // One message after the other, each awaited, and one acknowledgement at the end.
+  latency,       // Ping-pong. Each side sends on what it just received, so no cache hides the copy.
+  bandwidth,     // A window of messages in flight, then one acknowledgement.
+  rate,          // The same for small messages, as OSU's message-rate test does it.
+  rate_awaited,  // One message after the other, each awaited, and one acknowledgement at the end.
 };
 
 std::string_view name_of(Test test);
+
+constexpr bool is_rate(Test test) { return test == Test::rate || test == Test::rate_awaited; }
 
 /// The leader sends first and keeps the time.
 enum class Role : std::uint8_t { leader, follower };

@@ -11,6 +11,7 @@ if(HALYARD_BUILD_BENCH)
 endif()
 if(HALYARD_BUILD_TESTS)
   find_package(Catch2 REQUIRED CONFIG)
+  list(APPEND CMAKE_MODULE_PATH "${Catch2_DIR}")
 endif()
 
 # conda's compiler knows its own library folder, so CMake would leave that out of the run path.

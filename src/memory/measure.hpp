@@ -27,7 +27,8 @@ struct Measure {
 /// Checks a user's list and adds up its bytes.
 template <class View>
 Measure measure(std::span<const View> pieces) {
-  if (pieces.size() == 1 && is_valid(pieces.front())) [[likely]] return {.size = pieces.front().size()};
+  if (pieces.size() == 1 && is_valid(pieces.front())) [[likely]]
+    return {.size = pieces.front().size()};
   if (pieces.size() > limits::max_pieces) return {.error = Error::too_many_pieces};
   std::uint64_t size = 0;
   for (const View& piece : pieces) {

@@ -119,8 +119,8 @@ void Connection::await_last_frames() {
   catch_up(kPollsToDrain);
   serve();
   if (phase_ != Phase::running) return;
-  const bool more_may_come =
-      transport() != Transport::shared_memory && frames_at_last_look_ != channel_.receiver().payload_frames();
+  const bool more_may_come = transport() != Transport::shared_memory &&
+                             frames_at_last_look_ != channel_.receiver().payload_frames();
   if (!more_may_come)
     return fail(Error::peer_lost, "its socket reports: " + lifeline_error_.message());
   frames_at_last_look_ = channel_.receiver().payload_frames();

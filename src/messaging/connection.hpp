@@ -60,7 +60,8 @@ class Connection final : public Resource,
   [[nodiscard]] bool in_burst() const { return burst_ >= kSendsBeforeBatching; }
 
   /// See `protocol::Sender::try_send`.
-  bool try_send(MessageId id, std::span<const ConstView> pieces, ConstView header, Protocol protocol) {
+  bool try_send(MessageId id, std::span<const ConstView> pieces, ConstView header,
+                Protocol protocol) {
     if (!channel_.sender().try_send(link_, id, pieces, header, protocol)) return false;
     port_->touch();
     return true;

@@ -79,7 +79,8 @@ bool try_batch(const detail::SendRequest& request, detail::Completion& completio
   protocol::Sender& sender = connection.channel().sender();
   const auto pieces = request.pieces.views();
   const bool cancellable = completion.ticket != 0 || request.options.timeout.limited();
-  if (!connection.in_burst() || cancellable || pieces.size() != 1 || !request.options.header.empty() ||
+  if (!connection.in_burst() || cancellable || pieces.size() != 1 ||
+      !request.options.header.empty() ||
       !sender.can_batch(pieces.front(), request.options.protocol)) {
     return false;
   }

@@ -42,8 +42,6 @@ class Pending : public Timer, public detail::Cached {
     engine_.spent_operation().reset(this);
   }
 
-  
-
   template <class Result>
   Result& result() {
     return static_cast<detail::CompletionOf<Result>&>(completion_).result;

@@ -89,7 +89,8 @@ std::string describe(const AcceptRequest& /*request*/) { return "accept"; }
 void complete(Object& target, Completion& completion) { target.engine.complete(completion); }
 
 template <class Request>
-[[gnu::noinline]] void start_from_outside(Request& request, CompletionOf<typename Request::Result>& completion) {
+[[gnu::noinline]] void start_from_outside(Request& request,
+                                          CompletionOf<typename Request::Result>& completion) {
   // The task may be deferred beyond the life of the caller's handle.
   auto keep_alive = static_cast<messaging::Handle*>(request.target)->shared_from_this();
   keep_alive->engine.run([request = std::move(request), &completion, keep_alive]() mutable {
@@ -99,7 +100,8 @@ template <class Request>
 
 template <class Request>
 void start(Request& request, CompletionOf<typename Request::Result>& completion) {
-  if (request.target->engine.gate().held_here()) [[likely]] return begin_request(request, completion);
+  if (request.target->engine.gate().held_here()) [[likely]]
+    return begin_request(request, completion);
   start_from_outside(request, completion);
 }
 

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 #include <halyard/core/error.hpp>
-#include <optional>
 #include <halyard/memory/pieces.hpp>
 #include <halyard/protocol/message_info.hpp>
+#include <optional>
 
 #include "core/intrusive_list.hpp"
 #include "memory/piece_cursor.hpp"

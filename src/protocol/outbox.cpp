@@ -41,7 +41,8 @@ void Outbox::send_message(const MessageOutline& message) {
 }
 
 void Outbox::send_batch(std::span<const ConstView, 1> records) {
-  WireWriter out{frame_.reset(Prefix::kSize, PieceCursor<ConstView>{records}, records.front().size())};
+  WireWriter out{
+      frame_.reset(Prefix::kSize, PieceCursor<ConstView>{records}, records.front().size())};
   Prefix{.token = token_, .kind = FrameKind::batch}.write(out);
   send_frame();
 }

@@ -16,8 +16,8 @@ namespace halyard::protocol {
 class Receiver {
  public:
   /// `owner` lets the layer above find its way from an envelope back to its connection.
-  Receiver(Outbox& outbox, Matcher& matcher, EndpointId id, void* owner,
-           std::uint64_t credit, std::size_t max_announced)
+  Receiver(Outbox& outbox, Matcher& matcher, EndpointId id, void* owner, std::uint64_t credit,
+           std::size_t max_announced)
       : outbox_{outbox},
         matcher_{matcher},
         id_{id},
@@ -94,7 +94,8 @@ class Receiver {
 
   void owe(std::uint64_t credit) {
     owed_ += credit;
-    if (owed_ >= window_ / 4 || credit_wanted_) [[unlikely]] send_credit();
+    if (owed_ >= window_ / 4 || credit_wanted_) [[unlikely]]
+      send_credit();
   }
 
   /// The receive that an eager message can go straight into, or null.

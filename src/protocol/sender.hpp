@@ -15,8 +15,7 @@ namespace halyard::protocol {
 /// The sending half of a channel: order, credit, announcements, streams and calls in flight.
 class Sender {
  public:
-  Sender(Outbox& outbox, const Link::Sizes& sizes, std::uint64_t credit,
-         std::size_t max_pending)
+  Sender(Outbox& outbox, const Link::Sizes& sizes, std::uint64_t credit, std::size_t max_pending)
       : outbox_{outbox},
         sizes_{sizes},
         window_{credit},
@@ -26,14 +25,15 @@ class Sender {
   /// The fast path: sends a small message with no operation, or does nothing and returns false.
   /// `link` is the outbox's, by its real type, which spares a virtual call.
   template <class RealLink>
-  bool try_send(RealLink& link, MessageId id, std::span<const ConstView> pieces, const ConstView& header,
-                Protocol protocol) {
+  bool try_send(RealLink& link, MessageId id, std::span<const ConstView> pieces,
+                const ConstView& header, Protocol protocol) {
     const auto [size, error] = measure(pieces);
     if (error != kNoError || !is_valid(header) || !wants_eager(protocol, size)) return false;
     if (waiting_ != 0 || stopped_ || !outbox_.empty()) return false;
     const MessageOutline message{.id = id, .size = size, .pieces = pieces, .header = header};
     const std::size_t frame_size = message.head_size() + size;
-    if (credit_cost(frame_size) > credit_ || !outbox_.try_send(link, message, frame_size)) return false;
+    if (credit_cost(frame_size) > credit_ || !outbox_.try_send(link, message, frame_size))
+      return false;
     credit_ -= credit_cost(frame_size);
     count_eager(size);
     return true;
@@ -58,8 +58,9 @@ class Sender {
     out.put_bytes(piece);
     batch.size += kBatchRecordHeadSize + piece.size();
     credit_ -= plain_credit_cost(piece.size());
-    const bool full = ++batch.messages == sizes_.batch_messages ||
-                      batch.size + kBatchRecordHeadSize + sizes_.largest_batched > sizes_.batch_bytes;
+    const bool full =
+        ++batch.messages == sizes_.batch_messages ||
+        batch.size + kBatchRecordHeadSize + sizes_.largest_batched > sizes_.batch_bytes;
     if (full) open_batch_ = nullptr;
     return full;
   }

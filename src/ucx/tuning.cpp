@@ -41,7 +41,10 @@ SettingMap shared_memory_defaults(const Settings& settings) {
   // Without MM_ERROR_HANDLING, asking for peer errors makes UCX drop shared memory silently.
   SettingMap defaults{{"TLS", "sysv"}, {"MM_ERROR_HANDLING", "y"}};
   // Fewer and larger segments than UCX's 64 of 8 KiB: less overhead per byte, in less of the cache.
-  defaults.insert({{"MM_SEG_SIZE", kSharedMemorySegmentWithHead}, {"MM_FIFO_SIZE", "32"}, {"MM_FIFO_RELEASE_FACTOR", "0.125"}, {"MM_RX_BUFS_GROW", "40"}});
+  defaults.insert({{"MM_SEG_SIZE", kSharedMemorySegmentWithHead},
+                   {"MM_FIFO_SIZE", "32"},
+                   {"MM_FIFO_RELEASE_FACTOR", "0.125"},
+                   {"MM_RX_BUFS_GROW", "40"}});
   if (!user_setting(settings, "TLS").empty()) defaults["NET_DEVICES"] = "lo";
   return defaults;
 }
@@ -126,16 +129,20 @@ std::string shared_memory_obstacle(const Settings& settings) {
 LinkTuning tuning_for(Transport transport, const Settings& settings) {
   constexpr std::size_t never = std::numeric_limits<std::size_t>::max();
   const bool tcp = transport == Transport::tcp;
-  const std::size_t segment = tcp ? kTcpSegment : transport == Transport::shared_memory ? kSharedMemorySegment : kRdmaSegment;
-  LinkTuning tuning{.sizes = {.eager_threshold = settings.eager_threshold.value_or(segment),
-                              .copied_chunk = segment,
-                              .least_lent = 32 * kKiB,
-                              .most_lent = segment,
- .largest_batched = tcp ? 2 * kKiB : 256,
- // A batch saves system calls on TCP. In shared memory the receiver should start early.
- .batch_messages = tcp ? kKiB : 20,
- .batch_bytes = tcp ? 16 * kKiB : 2 * kKiB},
-                    .ucx_rendezvous = false};
+  const std::size_t segment = tcp                                     ? kTcpSegment
+                              : transport == Transport::shared_memory ? kSharedMemorySegment
+                                                                      : kRdmaSegment;
+  LinkTuning tuning{
+      .sizes =
+          {.eager_threshold = settings.eager_threshold.value_or(segment),
+           .copied_chunk = segment,
+           .least_lent = 32 * kKiB,
+           .most_lent = segment,
+           .largest_batched = tcp ? 2 * kKiB : 256,
+           // A batch saves system calls on TCP. In shared memory the receiver should start early.
+           .batch_messages = tcp ? kKiB : 20,
+           .batch_bytes = tcp ? 16 * kKiB : 2 * kKiB},
+      .ucx_rendezvous = false};
 
   // Without hardware to do the copy, UCX's rendezvous is a pipeline of segments like ours, but it
   // costs one more round trip and cannot give the user's memory back.

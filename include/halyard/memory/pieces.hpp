@@ -53,10 +53,13 @@ class BasicPieces {
   }
 
   ~BasicPieces() {
-    if (count_ > 1) [[unlikely]] detail::free_block(many(), count_ * sizeof(View));
+    if (count_ > 1) [[unlikely]]
+      detail::free_block(many(), count_ * sizeof(View));
   }
 
-  [[nodiscard]] std::span<const View> views() const { return {count_ > 1 ? many() : &only_, count_}; }
+  [[nodiscard]] std::span<const View> views() const {
+    return {count_ > 1 ? many() : &only_, count_};
+  }
 
  private:
   View* make_room(std::size_t count) {

@@ -63,12 +63,15 @@ class BasicView {
 
   template <detail::UntypedBuffer Buffer>
     requires std::convertible_to<decltype(std::declval<const Buffer&>().data()), Void*>
-  constexpr BasicView(const Buffer& buffer) : BasicView{buffer.data(), buffer.size(), kind_of(buffer)} {}
+  constexpr BasicView(const Buffer& buffer)
+      : BasicView{buffer.data(), buffer.size(), kind_of(buffer)} {}
 
   [[nodiscard]] constexpr Void* data() const { return data_; }
   [[nodiscard]] constexpr std::size_t size() const { return size_and_kind_ & impossible_size; }
   [[nodiscard]] constexpr bool empty() const { return size() == 0; }
-  [[nodiscard]] constexpr MemoryKind kind() const { return static_cast<MemoryKind>(size_and_kind_ >> 56U); }
+  [[nodiscard]] constexpr MemoryKind kind() const {
+    return static_cast<MemoryKind>(size_and_kind_ >> 56U);
+  }
 
   /// `length` bytes from `offset`, cut short where the view ends.
   [[nodiscard]] BasicView subview(std::size_t offset, std::size_t length = SIZE_MAX) const {

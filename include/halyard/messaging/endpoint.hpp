@@ -23,13 +23,14 @@ class HALYARD_API Endpoint {
   /// Sends a message. Completes with `(error_code)` when the pieces are free again, which under
   /// rendezvous is only after the receiver has asked for them.
   template <detail::CompletionToken Token = asio::deferred_t>
-  [[gnu::always_inline]] auto async_send_data(MessageId id, ConstPieces pieces, const SendOptions& options,
-                       Token&& token = {}) {
+  [[gnu::always_inline]] auto async_send_data(MessageId id, ConstPieces pieces,
+                                              const SendOptions& options, Token&& token = {}) {
     return detail::launch<Token>(detail::SendRequest{state_.get(), id, std::move(pieces), options},
                                  token);
   }
   template <detail::CompletionToken Token = asio::deferred_t>
-  [[gnu::always_inline]] auto async_send_data(MessageId id, ConstPieces pieces, Token&& token = {}) {
+  [[gnu::always_inline]] auto async_send_data(MessageId id, ConstPieces pieces,
+                                              Token&& token = {}) {
     return detail::launch<Token>(detail::SendRequest{state_.get(), id, std::move(pieces), {}},
                                  token);
   }
@@ -41,15 +42,16 @@ class HALYARD_API Endpoint {
   /// sender split it. Completes with `(error_code, MessageInfo)`. After `buffer_too_small` the
   /// info describes the message, which is still there to receive.
   template <detail::CompletionToken Token = asio::deferred_t>
-  [[gnu::always_inline]] auto async_receive_data(MessageId id, MutablePieces pieces, const Options& options,
-                          Token&& token = {}) {
+  [[gnu::always_inline]] auto async_receive_data(MessageId id, MutablePieces pieces,
+                                                 const Options& options, Token&& token = {}) {
     return detail::launch<Token>(
         detail::ReceiveDataRequest{state_.get(), detail::From::this_endpoint, id, std::move(pieces),
                                    options},
         token);
   }
   template <detail::CompletionToken Token = asio::deferred_t>
-  [[gnu::always_inline]] auto async_receive_data(MessageId id, MutablePieces pieces, Token&& token = {}) {
+  [[gnu::always_inline]] auto async_receive_data(MessageId id, MutablePieces pieces,
+                                                 Token&& token = {}) {
     return detail::launch<Token>(
         detail::ReceiveDataRequest{
             state_.get(), detail::From::this_endpoint, id, std::move(pieces), {}},

@@ -49,15 +49,16 @@ class HALYARD_API Worker {
   /// sender split it. Completes with `(error_code, MessageInfo)`. After `buffer_too_small` the
   /// info describes the message, which is still there to receive.
   template <detail::CompletionToken Token = asio::deferred_t>
-  [[gnu::always_inline]] auto async_receive_data(MessageId id, MutablePieces pieces, const Options& options,
-                          Token&& token = {}) {
+  [[gnu::always_inline]] auto async_receive_data(MessageId id, MutablePieces pieces,
+                                                 const Options& options, Token&& token = {}) {
     return detail::launch<Token>(
         detail::ReceiveDataRequest{state_.get(), detail::From::any_endpoint, id, std::move(pieces),
                                    options},
         token);
   }
   template <detail::CompletionToken Token = asio::deferred_t>
-  [[gnu::always_inline]] auto async_receive_data(MessageId id, MutablePieces pieces, Token&& token = {}) {
+  [[gnu::always_inline]] auto async_receive_data(MessageId id, MutablePieces pieces,
+                                                 Token&& token = {}) {
     return detail::launch<Token>(
         detail::ReceiveDataRequest{
             state_.get(), detail::From::any_endpoint, id, std::move(pieces), {}},

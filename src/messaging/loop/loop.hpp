@@ -80,8 +80,8 @@ class Loop {
 
   /// Steps until something happens or the clock is due.
   void step_while_idle() {
-    if (fast_ports_.empty() || &fast_ports_.front() != &fast_ports_.back() || !slow_ports_.empty() ||
-        !services_.empty()) {
+    if (fast_ports_.empty() || &fast_ports_.front() != &fast_ports_.back() ||
+        !slow_ports_.empty() || !services_.empty()) {
       return step();
     }
     // One peer on this host: the shorter this loop, the sooner a message is seen.

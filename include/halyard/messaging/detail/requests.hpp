@@ -81,7 +81,8 @@ struct HALYARD_API ReceiveDataRequest {
       : target{receiver}, from{source}, id{message_id}, pieces{std::move(list)}, options{given} {}
   ReceiveDataRequest(const ReceiveDataRequest&) = default;
   ReceiveDataRequest(ReceiveDataRequest&& other) noexcept
-      : ReceiveDataRequest{other.target, other.from, other.id, std::move(other.pieces), other.options} {}
+      : ReceiveDataRequest{other.target, other.from, other.id, std::move(other.pieces),
+                           other.options} {}
 
   Object* target;
   From from;

@@ -1,0 +1,157 @@
+// Back-pressure, and going to sleep.
+
+#include <boost/asio/co_spawn.hpp>
+#include <random>
+
+#include "support/catch.hpp"
+#include "support/side.hpp"
+
+namespace test {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int kExchanges = 20'000;
+
+// Busy, because a sleep this short would overshoot the point that is being probed.
+void pause_around_spin(std::minstd_rand& random) {
+  const auto spin = halyard::Settings{}.spin;
+  const auto until = Clock::now() + spin * (60 + static_cast<int>(random() % 80)) / 100;
+  while (Clock::now() < until) {
+  }
+}
+
+// Nothing here has a timeout, so a lost wake-up hangs the test.
+Task exchange_with_gaps(halyard::Endpoint peer) {
+  std::minstd_rand random{1};  // NOLINT(bugprone-random-generator-seed): repeatable on purpose
+  for (int i = 0, echo = -1; i < kExchanges / 2; ++i) {
+    pause_around_spin(random);
+    co_await peer.async_send_data(1, halyard::view_of(i));
+    co_await peer.async_receive_data(1, halyard::view_of(echo));
+    EXPECT(echo == i);
+  }
+}
+
+void echo_with_gaps(Child& child) {
+  std::minstd_rand random{2};  // NOLINT(bugprone-random-generator-seed): repeatable on purpose
+  for (int i = 0, number = -1; i < kExchanges / 2; ++i) {
+    child.peer.receive_data(1, halyard::view_of(number));
+    pause_around_spin(random);
+    child.peer.send_data(1, halyard::view_of(number));
+  }
+  child.peer.wait_closed();
+}
+
+void expect_idle(Side& side) {
+  side.run_for(100ms);
+  const auto cpu_before = cpu_time();
+  const long sleeps_before = times_slept();
+  side.run_for(1s);
+  CHECK((cpu_time() - cpu_before).count() < 0.01);
+  // Any periodic timer that could hide a lost wake-up would show here.
+  CHECK(times_slept() - sleeps_before <= 3);
+}
+
+TEST_CASE("No wake-up is lost where spinning turns to sleep and an idle worker stays asleep") {
+  Pair pair{BOTH_FABRICS, echo_with_gaps};
+  pair.run(exchange_with_gaps(pair.peer));
+
+  Outcome waiting;
+  pair.worker.async_receive(2, waiting.handler());
+  expect_idle(pair);
+  pair.peer.close();
+  CHECK(pair.child.succeeded());
+  expect_idle(pair);
+  CHECK(waiting.calls == 0);
+}
+
+constexpr std::uint64_t kFlood = 5'000'000;
+constexpr std::size_t kMemoryAllowance = 32 << 20;
+
+Task flood(halyard::Endpoint peer) {
+  for (std::uint64_t i = 0; i < kFlood; ++i) co_await peer.async_send_data(1, halyard::view_of(i));
+  co_await peer.async_close();
+}
+
+Task drain(halyard::Endpoint peer) {
+  for (std::uint64_t i = 0, number = 0; i < kFlood; ++i) {
+    co_await peer.async_receive_data(1, halyard::view_of(number));
+    EXPECT(number == i);
+  }
+}
+
+enum class Receiver : std::uint8_t { ignoring, stopped };
+
+void receive_flood_late(Child& child) {
+  const std::size_t memory_before = resident_bytes();
+  child.parent.tell();
+  child.run_until_told(child.parent);
+  EXPECT(receive_any_size(child.peer, 2) == pattern(100));
+  EXPECT(child.peer.counters().stored_bytes <= halyard::Settings{}.credit_bytes);
+  EXPECT(resident_bytes() < memory_before + kMemoryAllowance);
+  child.run(drain(child.peer));
+  EXPECT(kSanitized || resident_bytes() < memory_before + kMemoryAllowance);
+  child.peer.wait_closed();
+}
+
+void flood_late_receiver(Fabric fabric, Receiver receiver) {
+  Pair pair{fabric, receive_flood_late};
+  const std::size_t memory_before = resident_bytes();
+  pair.child.hear();
+  if (receiver == Receiver::stopped) pair.child.stop();
+  asio::co_spawn(pair.io, flood(pair.peer),
+                 [](const std::exception_ptr& error) { EXPECT(!error); });
+
+  for (std::uint64_t sent = UINT64_MAX;
+       std::exchange(sent, pair.peer.counters().eager_sent) != sent;) {
+    pair.run_for(300ms);
+  }
+  CHECK(pair.peer.counters().eager_sent < kFlood / 100);
+  const auto cpu_before = cpu_time();
+  pair.run_for(500ms);
+  CHECK((cpu_time() - cpu_before).count() < 0.05);
+  CHECK(resident_bytes() < memory_before + kMemoryAllowance);
+
+  // The receiver takes this first, so it must get past all that it has not read.
+  const Data other = pattern(100);
+  pair.peer.async_send_data(2, other, must_succeed);
+  pair.child.resume();
+  pair.child.tell();
+  pair.run();
+  CHECK((kSanitized || resident_bytes() < memory_before + kMemoryAllowance));
+  CHECK(pair.child.succeeded());
+}
+
+TEST_CASE(
+    "Five million messages to a receiver that ignores them wait without growing in shared memory") {
+  flood_late_receiver(Fabric::shared_memory, Receiver::ignoring);
+}
+TEST_CASE("Five million messages to a stopped receiver wait without growing in shared memory") {
+  flood_late_receiver(Fabric::shared_memory, Receiver::stopped);
+}
+TEST_CASE("Five million messages to a receiver that ignores them wait without growing over TCP") {
+  flood_late_receiver(Fabric::tcp, Receiver::ignoring);
+}
+TEST_CASE("Five million messages to a stopped receiver wait without growing over TCP") {
+  flood_late_receiver(Fabric::tcp, Receiver::stopped);
+}
+
+TEST_CASE("A program that only blocks and only sends sees its credit come back") {
+  Pair pair{BOTH_FABRICS, [](Child& child) {
+              const Data data = pattern(8000);
+              for (int i = 0; i < 2000; ++i) {
+                child.peer.send_data(1, data);
+                child.parent.hear();
+              }
+              EXPECT(child.peer.counters().credit_shortages == 0);
+            }};
+  for (int i = 0; i < 2000; ++i) {
+    pair.peer.receive(1);
+    pair.child.tell();
+  }
+  pair.peer.wait_closed();
+  CHECK(pair.child.succeeded());
+}
+
+}  // namespace
+}  // namespace test

@@ -1,0 +1,31 @@
+# Halyard as its users meet it: the programs, each header alone, and three ways to link it.
+
+function(halyard_add_script_test name)
+  add_test(NAME "${name}" COMMAND ${ARGN})
+  set_tests_properties("${name}" PROPERTIES TIMEOUT 600)
+  if(HALYARD_SANITIZE)
+    set_tests_properties("${name}" PROPERTIES ENVIRONMENT UCX_MEM_MMAP_HOOK_MODE=none)
+  endif()
+endfunction()
+
+set(programs bash "${CMAKE_CURRENT_SOURCE_DIR}/programs_test.sh" "$<TARGET_FILE_DIR:messaging_tests>")
+if(HALYARD_BUILD_EXAMPLES)
+  halyard_add_script_test("ping_pong plays alone and in two terminals" ${programs} ping_pong)
+  halyard_add_script_test("key_value serves several clients" ${programs} key_value)
+endif()
+if(HALYARD_BUILD_BENCH)
+  halyard_add_script_test("halyard-bench writes a row for each test" ${programs} bench)
+  set_tests_properties("halyard-bench writes a row for each test" PROPERTIES
+    PROCESSORS 2 SKIP_RETURN_CODE 77)
+endif()
+
+if(HALYARD_SANITIZE OR NOT HALYARD_INSTALL)
+  return()
+endif()
+
+set(consume bash "${CMAKE_CURRENT_SOURCE_DIR}/consumer_test.sh"
+  "${CMAKE_COMMAND}" "${CMAKE_CXX_COMPILER}" "${PROJECT_BINARY_DIR}" "${CMAKE_PREFIX_PATH}")
+halyard_add_script_test("A moved install works through find_package" ${consume} find_package)
+halyard_add_script_test("A moved install works through pkg-config" ${consume} pkg_config)
+halyard_add_script_test("The sources work through FetchContent" ${consume} fetch_content)
+halyard_add_script_test("Each public header compiles alone and hides UCX" ${consume} headers)

@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# usage: consumer_test.sh CMAKE COMPILER BUILD_DIR DEPENDENCY_PREFIX WAY
+set -euo pipefail
+cmake=$1 compiler=$2 build_dir=$3 dependencies=$4 way=$5
+here=$(cd "$(dirname "$0")" && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# What activating a conda environment would set for its linker.
+export LDFLAGS=${dependencies:+-Wl,-rpath-link,$dependencies/lib}
+
+install_and_move() {
+  "$cmake" --install "$build_dir" --prefix "$work/first" >/dev/null
+  mv "$work/first" "$work/moved"
+  PKG_CONFIG_PATH=$(dirname "$(find "$work/moved" -name halyard.pc)")
+  export PKG_CONFIG_PATH
+}
+
+build_with_cmake() {
+  "$cmake" -S "$here/consumer" -B "$work" -DCMAKE_CXX_COMPILER="$compiler" "$@"
+  "$cmake" --build "$work" --parallel 2
+}
+
+case $way in
+  find_package)
+    install_and_move
+    build_with_cmake -DCMAKE_PREFIX_PATH="$work/moved"
+    ;;
+  fetch_content)
+    build_with_cmake -DCMAKE_PREFIX_PATH="$dependencies" -DHALYARD_SOURCES="$here/../.."
+    ;;
+  pkg_config)
+    install_and_move
+    read -ra flags < <(pkg-config --cflags --libs halyard)
+    "$compiler" -std=c++20 "$here/consumer/hello.cpp" "${flags[@]}" ${LDFLAGS:+"$LDFLAGS"} -o "$work/hello"
+    ;;
+  headers)
+    install_and_move
+    read -ra flags < <(pkg-config --cflags halyard)
+    find "$work/moved/include" -name '*.hpp' -print0 | while read -rd '' header; do
+      echo "#include \"$header\"" | "$compiler" -std=c++20 "${flags[@]}" -x c++ - -fsyntax-only -MD -MF "$work/used"
+      if grep -E '/(ucp|ucs|spdlog)/' "$work/used"; then exit 1; fi
+    done
+    exit
+    ;;
+esac
+[[ $(env -i "$work/hello") == "hello, world" ]]

@@ -1,0 +1,55 @@
+#!/usr/bin/env bash
+# usage: programs_test.sh BIN_DIR PROGRAM
+set -euxo pipefail
+PATH=$1:$PATH
+work=$(mktemp -d)
+server=
+trap '[[ -z $server ]] || kill "$server"; rm -rf "$work"' EXIT
+cd "$work"
+
+# Starts a program with --listen, and sets `server` and `address`.
+start_server() {
+  mkfifo announcement
+  "$1" --listen 127.0.0.1:0 >announcement &
+  server=$!
+  read -r _ _ address <announcement
+}
+
+# fails_with TEXT COMMAND...
+fails_with() {
+  if "${@:2}" 2>errors; then return 1; fi
+  grep -F -- "$1" errors
+}
+
+case $2 in
+  ping_pong)
+    ping_pong >table 2>errors
+    grep 'over shared memory' table
+    [[ $(grep -cE '^ *[0-9]+ +[0-9.]+ +[0-9]+$' table) == 8 && ! -s errors ]]
+    start_server ping_pong
+    UCX_TLS=tcp,self HALYARD_LOG_LEVEL=info ping_pong --connect "$address" >table 2>errors
+    grep 'over TCP' table
+    grep "connected to $address" errors
+    wait "$server"
+    server=
+    fails_with 'Connection refused' ping_pong --connect "$address"
+    fails_with "'nonsense'" ping_pong --listen nonsense
+    ;;
+  key_value)
+    [[ $(key_value | tail -n 1) == 'The server holds 12 values' ]]
+    start_server key_value
+    key_value --connect "$address" colour 'deep blue'
+    [[ $(key_value --connect "$address" colour) == 'deep blue' ]]
+    fails_with "no key 'shape'" key_value --connect "$address" shape
+    ;;
+  bench)
+    (($(nproc) >= 2)) || exit 77
+    for transport in '' --tcp; do
+      halyard-bench latency bandwidth rate --sizes 8,300K --turns 1 --json rows.json $transport
+      for key in test bytes memory us baseline_us ratio; do
+        [[ $(grep -c "\"$key\":" rows.json) == 8 ]]
+      done
+    done
+    fails_with 'cannot write' halyard-bench latency --json no/such/folder.json
+    ;;
+esac

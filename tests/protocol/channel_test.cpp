@@ -1,0 +1,175 @@
+// Orders of events that real processes would meet only by chance.
+
+#include <deque>
+
+#include "core/asio_errors.hpp"
+#include "protocol/rig.hpp"
+#include "support/catch.hpp"
+
+namespace test {
+namespace {
+
+using halyard::aborted;
+using protocol::Cancellation;
+
+TEST_CASE("Out of credit a message is announced and another id still flows") {
+  std::deque<Send> sends;
+  Send other{2, pattern(10)};
+  Rig rig;
+  for (std::size_t i = 0; i < 20; ++i) {
+    rig.a.channel.start_send(sends.emplace_back(1, pattern(100, i)));
+    rig.settle();
+  }
+  CHECK(sends.front().succeeded());
+  CHECK(sends.back().pending());
+  CHECK(rig.b.channel.counters().stored_bytes <= kCredit);
+
+  Receive receive_other{2, 10};
+  receive_other.start_at(rig.b);
+  rig.a.channel.start_send(other);
+  rig.settle();
+  CHECK(receive_other.got(other.data));
+
+  for (const Send& send : sends) {
+    Receive receive{1, 100};
+    receive.start_at(rig.b);
+    rig.settle();
+    REQUIRE(receive.got(send.data));
+    CHECK(send.succeeded());
+  }
+}
+
+TEST_CASE("Forced eager waits for credit and holds back only its own id") {
+  Send hog{1, pattern(3000), Protocol::eager};
+  Send small{3, pattern(10)};
+  Send waiting{2, pattern(400), Protocol::eager};
+  Send behind{2, pattern(1)};
+  Send beside{4, pattern(1)};
+  Rig rig;
+  for (Send* send : {&hog, &small, &waiting, &behind, &beside}) rig.a.channel.start_send(*send);
+  rig.settle();
+  CHECK(waiting.pending());
+  CHECK(behind.pending());
+  CHECK(beside.succeeded());
+
+  // Too little for a regular return of credit, but enough for the waiting message.
+  std::deque<Receive> receives;
+  for (const halyard::MessageId id : {3U, 4U, 2U, 2U})
+    receives.emplace_back(id, 400).start_at(rig.b);
+  rig.settle();
+  CHECK(receives[2].got(waiting.data));
+  CHECK(receives[3].got(behind.data));
+}
+
+TEST_CASE("A receive whose message is withdrawn under its pull takes the next one") {
+  Send cancelled{1, pattern(1000, 1)};
+  Send next{1, pattern(1000, 2)};
+  Receive receive{1, 1000};
+  Rig rig;
+  receive.start_at(rig.b);
+  rig.a.channel.start_send(cancelled);
+  rig.a.deliver_to(rig.b);
+  rig.b.pump();
+  CHECK(rig.a.channel.cancel(cancelled, aborted()) == Cancellation::done);
+  rig.a.channel.start_send(next);
+  rig.settle();
+  CHECK(cancelled.ended_with(aborted()));
+  CHECK(receive.got(next.data));
+}
+
+TEST_CASE("A send that is cancelled inside the link frees its memory and still arrives") {
+  Send send{1, pattern(150)};
+  Receive receive{1, 150};
+  Rig rig;
+  rig.a.link.capacity = 0;
+  rig.a.channel.start_send(send);
+  CHECK(send.pending());
+  CHECK(rig.a.channel.cancel(send, aborted()) == Cancellation::done);
+  CHECK(send.succeeded());
+  std::ranges::fill(send.data, 0);
+
+  rig.a.link.capacity = 1;
+  REQUIRE(rig.a.link.take_waiting_frame());
+  rig.a.channel.on_link_ready();
+  receive.start_at(rig.b);
+  rig.settle();
+  CHECK(receive.got(pattern(150)));
+}
+
+TEST_CASE("A failed send whose memory is lent ends only when the link gives it back") {
+  Send send{1, pattern(5000)};
+  Receive receive{1, 5000};
+  Rig rig;
+  receive.start_at(rig.b);
+  rig.a.channel.start_send(send);
+  rig.a.deliver_to(rig.b);
+  rig.b.pump();
+  rig.b.deliver_to(rig.a);
+  rig.a.pump();
+  CHECK(rig.a.channel.cancel(send, aborted()) == Cancellation::too_late);
+  rig.a.channel.fail(Error::outcome_unknown);
+  CHECK(send.pending());
+  rig.a.cut(Error::outcome_unknown);
+  CHECK(send.ended_with(Error::outcome_unknown));
+}
+
+TEST_CASE("Both sides can close at once with unfetched messages in both directions") {
+  Send from_a{1, pattern(1000)};
+  Send from_b{1, pattern(1000)};
+  Wait close_a;
+  Wait close_b;
+  Rig rig;
+  rig.a.channel.start_send(from_a);
+  rig.b.channel.start_send(from_b);
+  rig.a.channel.start_close(close_a);
+  rig.b.channel.start_close(close_b);
+  rig.settle();
+  CHECK(from_a.ended_with(Error::rejected));
+  CHECK(from_b.ended_with(Error::rejected));
+  CHECK(close_a.succeeded());
+  CHECK(close_b.succeeded());
+}
+
+TEST_CASE("A flush fails if its message crossed the peer's close") {
+  Send send{1, pattern(10)};
+  Wait flush;
+  Wait close;
+  Rig rig;
+  rig.b.channel.start_close(close);
+  rig.a.channel.start_send(send);
+  rig.a.channel.start_flush(flush);
+  rig.settle();
+  CHECK(flush.ended_with(Error::peer_closed));
+  CHECK(close.succeeded());
+}
+
+TEST_CASE("Past the cap on unfinished sends the next fails and the rest are kept") {
+  std::deque<Send> sends;
+  Receive receive{1, 1};
+  Rig rig;
+  for (std::size_t i = 0; i <= kMaxPending; ++i) {
+    rig.a.channel.start_send(sends.emplace_back(1, pattern(1, i), Protocol::rendezvous));
+  }
+  receive.start_at(rig.b);
+  rig.settle();
+  CHECK(sends.back().ended_with(Error::too_many_pending));
+  CHECK(receive.got(sends.front().data));
+  CHECK_FALSE(rig.b.channel.violated());
+}
+
+TEST_CASE("A kept message survives the sweeping of ten thousand used ids") {
+  Send kept{0, pattern(5)};
+  Rig rig;
+  rig.a.channel.start_send(kept);
+  for (halyard::MessageId id = 10'000; id != halyard::MessageId(-1); --id) {
+    Send send{id, pattern(5, id)};
+    Receive receive{id, 5};
+    receive.start_at(rig.b);
+    if (id != 0) rig.a.channel.start_send(send);
+    rig.settle();
+    REQUIRE(receive.got(send.data));
+  }
+}
+
+}  // namespace
+}  // namespace test

@@ -1,0 +1,105 @@
+#include <string>
+
+#include "protocol/greeting.hpp"
+#include "protocol/rig.hpp"
+#include "support/catch.hpp"
+
+namespace test {
+namespace {
+
+using namespace std::literals;
+using protocol::Greeting;
+
+Frame from_hex(std::string digits) {
+  std::erase(digits, ' ');
+  Frame bytes;
+  for (std::size_t i = 0; i < digits.size(); i += 2) {
+    bytes.push_back(static_cast<std::byte>(std::stoi(digits.substr(i, 2), nullptr, 16)));
+  }
+  return bytes;
+}
+
+Frame frame(const std::string& after_token) { return from_hex("8877665544332211" + after_token); }
+
+TEST_CASE("Version 1 of the wire format is these bytes") {
+  static_assert(protocol::kWireVersion == 1);
+  Send plain{0x0a0b0c0d, {0xaa, 0xbb}};
+  Send call{7, {}, Protocol::rendezvous};
+  call.pieces = {"a"sv, "bc"sv};
+  call.header = "H"sv;
+  call.role = protocol::kCall;
+  Rig rig;
+  rig.a.channel.start_send(plain);
+  rig.a.channel.start_send(call);
+  CHECK(rig.a.link.in_flight.at(0) == frame("01 00 0000 0d0c0b0a aabb"));
+  CHECK(rig.a.link.in_flight.at(1) == frame("01 0b 0100 07000000 0200000000000000 0300000000000000"
+                                            "02000000 0100000000000000 0200000000000000 48"));
+  CHECK(encode(Greeting{.step = Greeting::Step::join, .token = 1, .ucx_address = "U"}) ==
+        from_hex("48414c594152440a 0100 0300 25000000 0100000000000000 0000000000000000"
+                 "0000000000000000 00000000 00000000 01000000 55"));
+}
+
+TEST_CASE("A frame with a wrong length or count or offset is a violation") {
+  for (const char* bad : {
+           "01 00",                                 // Short of a prefix.
+           "63 00 0000 00000000 0000000000000000",  // No such kind.
+           "01 10 0000 01000000",                   // No such flag.
+           "01 00 0500 01000000 aa",                // The header is cut short.
+           "01 08 0000 01000000 ffffffff",          // Four billion pieces.
+           "01 08 0000 01000000 00000000 aa",       // A payload in no piece.
+           "01 08 0000 01000000 02000000 ffffffffffffffff 0200000000000000 aa",  // Sizes wrap.
+           "01 01 0000 01000000 0100000000000000 ffffffffffffffff",  // An impossible size.
+           "02 00 0000 00000000 0900000000000000",                   // A chunk of nothing.
+           "03 00 0000 00000000 01000000 09000000 aa",               // A batch record overruns.
+           "09 00 0000 00000000 0100000000000000",                   // Credit that is not owed.
+           "0c 00 0000 00000000 0100000000000000",                   // An ack of nothing.
+       }) {
+    CAPTURE(bad);
+    Rig rig;
+    rig.b.channel.on_frame(frame(bad));
+    CHECK(rig.b.channel.violated());
+  }
+}
+
+TEST_CASE("A peer that ignores its credit or overruns a pull is a violation") {
+  Receive receive{1, 4};
+  Rig rig;
+  SECTION("credit") {
+    for (int i = 0; i < 20; ++i) rig.b.channel.on_frame(frame("01 00 0000 01000000 aa"));
+    CHECK(rig.b.channel.counters().stored_bytes <= kCredit);
+  }
+  SECTION("pull") {
+    receive.start_at(rig.b);
+    rig.b.channel.on_frame(frame("01 01 0000 01000000 0100000000000000 0400000000000000"));
+    rig.b.channel.on_frame(frame("02 00 0000 00000000 0100000000000000 0000000000000000" +
+                                 std::string(2 * protocol::kChunkPadding, '0') + "aabbccddee"));
+    CHECK(receive.data == Data(4));
+  }
+  CHECK(rig.b.channel.violated());
+}
+
+TEST_CASE("A greeting decodes only when whole and asks for no byte beyond itself") {
+  const Greeting sent{.step = Greeting::Step::welcome,
+                      .token = 5,
+                      .credit = 1 << 20,
+                      .port = 6,
+                      .locality = "here",
+                      .obstacle = "far",
+                      .ucx_address = "\0\1\2"s};
+  const Frame bytes = encode(sent);
+  for (std::size_t size = 0; size < bytes.size(); ++size) {
+    const auto part = protocol::decode_greeting(std::span{bytes}.first(size));
+    REQUIRE_FALSE(part.error);
+    REQUIRE(part.missing > 0);
+    REQUIRE(size + part.missing <= bytes.size());
+  }
+  CHECK(protocol::decode_greeting(bytes).greeting == sent);
+
+  Frame other_version = bytes;
+  other_version[8] = std::byte{2};
+  CHECK(protocol::decode_greeting(other_version).error == Error::version_mismatch);
+  CHECK(protocol::decode_greeting(from_hex("47")).error == Error::protocol_violation);
+}
+
+}  // namespace
+}  // namespace test

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <boost/asio/awaitable.hpp>
+#include <boost/asio/io_context.hpp>
+#include <halyard/halyard.hpp>
+#include <optional>
+#include <ostream>
+#include <string>
+
+#include "support/pattern.hpp"
+#include "support/process.hpp"
+
+namespace test {
+
+namespace asio = boost::asio;
+using namespace std::literals;
+using halyard::Error;
+using halyard::error_code;
+using halyard::Protocol;
+using Task = asio::awaitable<void>;
+
+/// The last two leave bulk data to UCX's own rendezvous, as RDMA does.
+enum class Fabric : std::uint8_t { shared_memory, tcp, shared_memory_by_ucx, tcp_by_ucx };
+
+std::ostream& operator<<(std::ostream& out, Fabric fabric);
+
+#define BOTH_FABRICS GENERATE(::test::Fabric::shared_memory, ::test::Fabric::tcp)
+#define ALL_FABRICS                                            \
+  GENERATE(::test::Fabric::shared_memory, ::test::Fabric::tcp, \
+           ::test::Fabric::shared_memory_by_ucx, ::test::Fabric::tcp_by_ucx)
+
+halyard::Settings settings_for(Fabric fabric);
+halyard::Transport transport_of(Fabric fabric);
+
+/// One process's end of a test.
+struct Side {
+  explicit Side(const halyard::Settings& settings);
+
+  /// Runs the io_context until it has no work.
+  void run();
+  /// Also starts `task`, and throws what that throws.
+  void run(Task task);
+  void run_for(std::chrono::nanoseconds time);
+  /// Keeps Halyard running until the other process says something, and returns that.
+  std::string run_until_told(const Line& line);
+
+  asio::io_context io;
+  halyard::Worker worker;
+  halyard::Endpoint peer;
+};
+
+/// A child's end, connected to its parent.
+struct Child : Side {
+  Child(const halyard::Settings& settings, const Line& line, int given)
+      : Side{settings}, parent{line}, argument{given} {}
+
+  const Line& parent;
+  int argument;
+};
+
+using ChildMain = void (*)(Child&);
+
+/// A child process that connects to `address` and runs `main`.
+class Client : public Process {
+ public:
+  Client(Fabric fabric, const std::string& address, ChildMain main, int argument = 0);
+};
+
+/// This process listening, and one child connected to it over `fabric`.
+struct Pair : Side {
+  Pair(Fabric fabric, ChildMain main, int argument = 0);
+
+  halyard::Listener listener;
+  Client child;
+};
+
+/// Two endpoints of one worker, for what does not depend on a second process.
+struct Loopback : Side {
+  explicit Loopback(const halyard::Settings& settings = {});
+
+  halyard::Listener listener;
+  halyard::Endpoint other;
+};
+
+/// A completion handler that notes its error, and how often it ran.
+struct Outcome {
+  auto handler() {
+    return [this](const error_code& result, const auto&... /*results*/) {
+      error = result;
+      ++calls;
+    };
+  }
+  [[nodiscard]] bool is(const error_code& expected) const {
+    return calls == 1 && error == expected;
+  }
+
+  error_code error;
+  int calls = 0;
+};
+
+/// For a handler whose operation must succeed.
+inline constexpr auto must_succeed = [](const error_code& error, const auto&... /*results*/) {
+  if (error) throw halyard::system_error{error};
+};
+
+/// Takes the next message with this id, whatever its size.
+Data receive_any_size(halyard::Endpoint& peer, halyard::MessageId id);
+
+}  // namespace test
