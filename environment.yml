@@ -10,9 +10,10 @@ dependencies:
   - catch2=3
   - cli11=2
   - nlohmann_json=3
-  - gxx_linux-64=12
+  - gxx_linux-64=12 # The oldest supported, so that an install links with any newer GCC.
   - cmake>=3.25
   - ninja
   - pkg-config
   - clang-tools=22
+  - clang-22 # The headers that clang-tidy needs.
   - shellcheck

@@ -1,4 +1,5 @@
 string(REPLACE . " * 1000 + " HALYARD_BOOST_RELEASE ${BoostHeaders_VERSION})
+math(EXPR HALYARD_BOOST_RELEASE "${HALYARD_BOOST_RELEASE}")
 configure_file(../include/halyard/core/version.hpp.in
   "${PROJECT_BINARY_DIR}/include/halyard/core/version.hpp" @ONLY)
 
