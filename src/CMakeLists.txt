@@ -66,7 +66,9 @@ add_library(halyard SHARED
   messaging/subscription.cpp
   messaging/worker.cpp)
 add_library(halyard::halyard ALIAS halyard)
-set_target_properties(halyard PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+# Sources stay compatible, but the headers share layouts with the library, and those may change.
+set_target_properties(halyard PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(halyard PUBLIC cxx_std_20)
 target_include_directories(halyard PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_BINARY_DIR}/include>"

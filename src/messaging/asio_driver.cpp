@@ -27,8 +27,8 @@ std::optional<IoExecutor> io_context_behind(const asio::any_io_executor& executo
     return io_context_behind(
         executor.target<asio::strand<asio::any_io_executor>>()->get_inner_executor());
   }
-  using Tracked = std::decay_t<decltype(asio::require(std::declval<IoExecutor>(),
-                                                      asio::execution::outstanding_work.tracked))>;
+  using Tracked = std::decay_t<decltype(asio::require(
+      std::declval<IoExecutor>(), asio::execution::outstanding_work_t::tracked))>;
   if (executor.target_type() == typeid(Tracked)) {
     return executor.target<Tracked>()->context().get_executor();
   }
@@ -39,6 +39,7 @@ std::optional<IoExecutor> io_context_behind(const asio::any_io_executor& executo
 /// They may own the very workers that hold them.
 class Registry final : public asio::execution_context::service {
  public:
+  // NOLINTNEXTLINE(bugprone-throwing-static-initialization): its constructor is empty
   static inline asio::execution_context::id id;
 
   explicit Registry(asio::execution_context& context) : service{context} {}
@@ -64,7 +65,7 @@ class AsioDriver final : public Driver {
  public:
   AsioDriver(Engine& engine, const asio::any_io_executor& executor)
       : engine_{engine},
-        executor_{asio::prefer(executor, asio::execution::outstanding_work.untracked)},
+        executor_{asio::prefer(executor, asio::execution::outstanding_work_t::untracked)},
         io_{io_context_behind(executor)} {
     descriptor_.emplace(io_ ? asio::any_io_executor{*io_} : executor_,
                         engine.loop().poller().descriptor());
@@ -98,7 +99,7 @@ class AsioDriver final : public Driver {
 
  private:
   [[nodiscard]] asio::any_io_executor tracked_executor() const {
-    return asio::prefer(executor_, asio::execution::outstanding_work.tracked);
+    return asio::prefer(executor_, asio::execution::outstanding_work_t::tracked);
   }
 
   void post_turn() {
@@ -129,7 +130,7 @@ class AsioDriver final : public Driver {
     if (has_work != static_cast<bool>(work_)) work_ = has_work ? tracked_executor() : nullptr;
     if (!descriptor_) return;
     if (has_work || io_) {
-      wait();
+      wait(*descriptor_);
     } else {
       descriptor_->cancel();
     }
@@ -137,14 +138,14 @@ class AsioDriver final : public Driver {
 
   // On an io_context the wait does not count as work. So an idle worker still answers its peers
   // while the context runs for other reasons, and yet lets run() return.
-  void wait() {
+  void wait(asio::posix::stream_descriptor& descriptor) {
     if (waiting_.exchange(true)) return;
-    descriptor_->async_wait(asio::posix::descriptor_base::wait_read,
-                            [this, engine = engine_.shared_from_this()](const error_code&) {
-                              if (io_) io_->on_work_started();
-                              waiting_ = false;
-                              asio::dispatch(executor_, [this, engine] { take_turn(false); });
-                            });
+    descriptor.async_wait(asio::posix::descriptor_base::wait_read,
+                          [this, engine = engine_.shared_from_this()](const error_code&) {
+                            if (io_) io_->on_work_started();
+                            waiting_ = false;
+                            asio::dispatch(executor_, [this, engine] { take_turn(false); });
+                          });
     // Safe only inside a handler, whose own count keeps the context from stopping here.
     if (io_) io_->on_work_finished();
   }

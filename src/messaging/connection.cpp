@@ -143,7 +143,8 @@ void Connection::leave() {
   engine_.connections().erase(id_);
   on_open_ = nullptr;
   const bool was_running = phase_ == Phase::running && !channel_.ended();
-  channel_.leave();
+  using Discard = protocol::Receiver::Discard;
+  channel_.leave(engine_.is_shut_down() ? Discard::all : Discard::unwanted);
   if (!was_running) return;
   if (!channel_.established() || channel_.sender().memory_is_lent() ||
       channel_.receiver().landing()) {
@@ -184,11 +185,15 @@ void Connection::tear_down() {
 }
 
 void Connection::try_release() {
-  if (phase_ != Phase::releasing || !link_.try_release()) return;
+  if (phase_ == Phase::releasing && link_.try_release()) {
+    phase_ = Phase::storing;
+    timer_.stop_timer();
+    port_ = nullptr;
+  }
+  if (phase_ != Phase::storing) return;
+  if (channel_.receiver().stores_messages() && !engine_.is_shut_down()) return;
   phase_ = Phase::gone;
-  timer_.stop_timer();
   leave_list<Service>(*this);
-  port_ = nullptr;
   engine_.retire(*this);
 }
 
@@ -205,8 +210,7 @@ void Connection::destroy() {
     port_->progress();
     try_release();
   }
-  if (phase_ != Phase::releasing) return;
-  port_->destroy();
+  if (phase_ == Phase::releasing) port_->destroy();
   try_release();
 }
 

@@ -89,7 +89,8 @@ class Connection final : public Resource,
   void destroy() override;
 
  private:
-  enum class Phase : std::uint8_t { running, releasing, gone };
+  /// `storing`: only messages that have yet to be received are left of it.
+  enum class Phase : std::uint8_t { running, releasing, storing, gone };
 
   static constexpr std::size_t kSendsBeforeBatching = 4;
 

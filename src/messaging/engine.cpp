@@ -90,16 +90,21 @@ template <class Condition>
 void Engine::poll_until(Condition finished) {
   const bool was_blocking = std::exchange(blocking_, true);
   loop_.note_work();
-  while (!finished()) {
-    loop_.step_while_idle();
-    if (finished() || !loop_.clock_is_due()) continue;
-    gate_.run_deferred();
-    if (!loop_.check_clock() || finished()) continue;
-    if (loop_.spun_enough() && loop_.try_sleep() && !finished()) {
-      gate_.sleep_on(loop_.poller().descriptor());
+  do {
+    // Also in a call that need not wait, or one busy peer would hide all others from a program
+    // that only blocks.
+    if (loop_.clock_is_due()) {
+      gate_.run_deferred();
+      if (loop_.check_clock()) {
+        if (!finished() && loop_.spun_enough() && loop_.try_sleep() && !finished()) {
+          gate_.sleep_on(loop_.poller().descriptor());
+        }
+        loop_.begin_slice();
+        loop_.step();
+      }
     }
-    loop_.begin_slice();
-  }
+    if (!finished()) loop_.step_while_idle();
+  } while (!finished());
   blocking_ = was_blocking;
 }
 

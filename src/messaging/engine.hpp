@@ -58,7 +58,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   template <class Task>
   void run(Task task) {
     if (gate_.held_here()) return task();
-    const auto self = shared_from_this();
+    const auto self = weak_from_this().lock();
     if (gate_.try_enter()) {
       const GateExit exit{gate_};
       task();
@@ -105,6 +105,12 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
     completion.next = nullptr;
     *ready_end_ = &completion;
     ready_end_ = &completion.next;
+  }
+
+  /// Puts the completion that is running back at the head of the queue.
+  void resume_next(detail::Completion& completion) {
+    if (ready_ == nullptr) ready_end_ = &completion.next;
+    completion.next = std::exchange(ready_, &completion);
   }
 
   [[nodiscard]] bool has_ready() const { return ready_ != nullptr; }

@@ -34,6 +34,16 @@ void begin_request(Request& request, CompletionOf<typename Request::Result>& com
   }
 }
 
+template <class Request>
+[[gnu::noinline]] void start_from_outside(Request& request,
+                                          CompletionOf<typename Request::Result>& completion) {
+  // The task may be deferred beyond the life of the caller's handle.
+  auto keep_alive = static_cast<messaging::Handle*>(request.target)->shared_from_this();
+  keep_alive->engine.run([request = std::move(request), &completion, keep_alive]() mutable {
+    begin_request(request, completion);
+  });
+}
+
 std::string peer_of(Object& endpoint) {
   const messaging::Connection& connection = connection_of(endpoint);
   if (connection.failure().empty()) return connection.peer_address();
@@ -87,16 +97,6 @@ std::string describe(const AcceptRequest& /*request*/) { return "accept"; }
 }
 
 void complete(Object& target, Completion& completion) { target.engine.complete(completion); }
-
-template <class Request>
-[[gnu::noinline]] void start_from_outside(Request& request,
-                                          CompletionOf<typename Request::Result>& completion) {
-  // The task may be deferred beyond the life of the caller's handle.
-  auto keep_alive = static_cast<messaging::Handle*>(request.target)->shared_from_this();
-  keep_alive->engine.run([request = std::move(request), &completion, keep_alive]() mutable {
-    begin_request(request, completion);
-  });
-}
 
 template <class Request>
 void start(Request& request, CompletionOf<typename Request::Result>& completion) {

@@ -8,47 +8,62 @@
 namespace halyard::messaging {
 namespace {
 
+using Action = detail::Completion::Action;
+
 /// Messages stay in the matcher until the moment that the handler runs. So they hold their
 /// sender's credit meanwhile, and none is lost when the handler is cleared.
 class Subscription final : public Resource,
                            public protocol::Subscriber,
-                           public std::enable_shared_from_this<Subscription>,
-                           private detail::Completion {
+                           public std::enable_shared_from_this<Subscription> {
  public:
   Subscription(Engine& engine, MessageId id, MessageHandler handler)
-      : Completion{}, engine_{engine}, id_{id}, handler_{std::move(handler)} {
-    consume = [](Completion& self, Action action) { static_cast<Subscription&>(self).run(action); };
-  }
+      : engine_{engine}, id_{id}, handler_{std::move(handler)} {}
 
   void start() {
     engine_.adopt(shared_from_this());
     engine_.add_work();
     engine_.matcher().subscribe(id_, this);
-    if (engine_.matcher().has_message(id_)) on_message_kept();
+    open_round().messages += engine_.matcher().count_messages(id_);
   }
 
   void shut_down() override {
     active_ = false;
     engine_.matcher().subscribe(id_, nullptr);
     engine_.remove_work();
-    on_message_kept();  // The user's function is destroyed where it would run, not inside the loop.
+    open_round();  // The user's function is destroyed where it would run, not inside the loop.
     engine_.retire(*this);
   }
 
-  void on_message_kept() override {
-    if (while_queued_ != nullptr) return;
-    while_queued_ = shared_from_this();
-    engine_.complete(*this);
-  }
+  void on_message_kept() override { ++open_round().messages; }
 
  private:
-  void run(Action action) {
-    const auto self = std::move(while_queued_);
+  /// A place in the engine's queue for messages that have arrived. They are all handled before
+  /// anything that completes later, such as a wait for their sender's close.
+  struct Round final : detail::Completion, detail::Cached {
+    std::shared_ptr<Subscription> owner;
+    std::size_t messages = 0;
+  };
+
+  Round& open_round() {
+    if (open_round_ != nullptr) return *open_round_;
+    open_round_ = new Round;
+    open_round_->owner = shared_from_this();
+    open_round_->consume = [](detail::Completion& completion, Action action) {
+      std::unique_ptr<Round> round{static_cast<Round*>(&completion)};
+      const auto owner = round->owner;
+      owner->run(std::move(round), action);
+    };
+    engine_.complete(*open_round_);
+    return *open_round_;
+  }
+
+  void run(std::unique_ptr<Round> round, Action action) {
+    if (open_round_ == round.get()) open_round_ = nullptr;
     if (!active_) handler_ = nullptr;
     if (action == Action::destroy || !active_ || !engine_.matcher().has_message(id_)) return;
     Message message;
     detail::Access::hold(message, engine_.matcher().take(id_));
-    if (engine_.matcher().has_message(id_)) on_message_kept();
+    if (round->messages-- > 1) engine_.resume_next(*round.release());
     handler_(std::move(message));
   }
 
@@ -56,7 +71,7 @@ class Subscription final : public Resource,
   MessageId id_;
   MessageHandler handler_;
   bool active_ = true;
-  std::shared_ptr<Subscription> while_queued_;
+  Round* open_round_ = nullptr;
 };
 
 }  // namespace

@@ -54,7 +54,7 @@ void Channel::start_flush(WaitOperation& flush) {
 void Channel::start_close(WaitOperation& close) {
   sender_.stop(Error::endpoint_closed);
   receiver_.stop(Error::endpoint_closed, Error::endpoint_closed);
-  receiver_.discard_stored();
+  receiver_.discard_stored(Receiver::Discard::unwanted);
   if (ended()) return close.finish(delivery_);
   state_ = State::closing;
   sender_.abandon_replies(Error::endpoint_closed);
@@ -84,6 +84,8 @@ void Channel::advance() {
     flush.mark = sender_.payload_frames();
     if (flush.mark <= acknowledged_) {
       flush.finish({});
+    } else if (peer_closing_) {
+      flush.finish(Error::peer_closed);
     } else {
       flushes_awaiting_ack_.push_back(flush);
       outbox_.post(FrameKind::ack_request);
@@ -99,6 +101,10 @@ void Channel::advance() {
                !receiver_.pulling()) {
       send_close();
     }
+    // The close may be waiting for the peer, which must not in turn wait for what we drop.
+    if (receiver_.dropped_payload() && !close_sent_ && !std::exchange(closing_sent_, true)) {
+      outbox_.post(FrameKind::closing, receiver_.payload_frames());
+    }
     if (!outbox_.busy() && std::exchange(ack_wanted_, false) && !close_sent_) {
       outbox_.post(FrameKind::ack, receiver_.payload_frames());
     }
@@ -111,19 +117,16 @@ void Channel::send_close() {
   if (!std::exchange(close_sent_, true)) outbox_.post(FrameKind::close, receiver_.payload_frames());
 }
 
-void Channel::leave() {
+void Channel::leave(Receiver::Discard which) {
   if (!ended() && !receiver_.landing()) send_close();
-  end_for_user();
+  end(aborted(), aborted(), true);
+  receiver_.discard_stored(which);
 }
 
 void Channel::abort() {
-  end_for_user();
-  outbox_.shut();
-}
-
-void Channel::end_for_user() {
   end(aborted(), aborted(), true);
-  receiver_.discard_stored();
+  receiver_.discard_stored(Receiver::Discard::all);
+  outbox_.shut();
 }
 
 void Channel::fail(const error_code& error) {
@@ -191,6 +194,7 @@ bool Channel::on_message(const Prefix& prefix, WireReader body, std::size_t fram
   SendOperation* call = sender_.find_call(frame.call);
   if (call == nullptr) {
     receiver_.on_unwanted_reply(frame);
+    sender_.on_no_reply(frame.call);
     return true;
   }
   Envelope* reply = receiver_.on_reply(frame);
@@ -255,6 +259,10 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
       return true;
     case FrameKind::ack:
       return on_ack(value);
+    case FrameKind::closing:
+      if (!on_ack(value)) return false;
+      on_peer_closing();
+      return true;
     case FrameKind::close:
       if (violated_ || !on_ack(value)) return false;
       peer_closed_ = deaf_ = true;
@@ -265,6 +273,13 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
       break;
   }
   return false;
+}
+
+void Channel::on_peer_closing() {
+  peer_closing_ = true;
+  sender_.stop(Error::peer_closed);
+  sender_.fail_waiting(Error::peer_closed);
+  finish_all(flushes_awaiting_ack_, Error::peer_closed);
 }
 
 bool Channel::on_ack(std::uint64_t count) {

@@ -43,7 +43,7 @@ class Channel {
   void pump();
 
   /// The user let go: aborts all operations, but still tells the peer that the stream has ended.
-  void leave();
+  void leave(Receiver::Discard which);
   /// The user aborted. The link must be closed next.
   void abort();
   /// The connection is broken. Stored messages can still be received. The link must be closed next.
@@ -59,7 +59,7 @@ class Channel {
 
   /// Frames have passed both ways.
   [[nodiscard]] bool established() const { return established_; }
-  [[nodiscard]] bool is_open() const { return state_ == State::open; }
+  [[nodiscard]] bool is_open() const { return state_ == State::open && !peer_closing_; }
   [[nodiscard]] bool ended() const { return state_ == State::ended; }
   [[nodiscard]] bool peer_has_closed() const { return peer_closed_ && ended(); }
   /// The peer broke the protocol. The owner must `fail` the channel.
@@ -80,7 +80,7 @@ class Channel {
   void advance();
   void send_close();
   void end(const error_code& for_sends, const error_code& for_receives, bool by_user);
-  void end_for_user();
+  void on_peer_closing();
 
   Outbox outbox_;
   Sender sender_;
@@ -93,7 +93,9 @@ class Channel {
   bool deaf_ = false;  // To all but a close.
   bool violated_ = false;
   bool ack_wanted_ = false;
+  bool closing_sent_ = false;
   bool close_sent_ = false;
+  bool peer_closing_ = false;  // `acknowledged_` is final.
   bool peer_closed_ = false;
   std::uint64_t acknowledged_ = 0;
   /// Once ended: the result of a flush or close, and of a wait for the end.

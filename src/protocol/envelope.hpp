@@ -56,7 +56,8 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker> {
   Payload payload = Payload::stored;
   bool is_call = false;
   bool replied = false;
-  bool held = false;  // By the layer above, until it calls Receiver::release.
+  bool held = false;         // By the layer above, until it calls Receiver::release.
+  std::uint32_t weight = 0;  // While it is announced or pulled.
 
   // While the payload is pulled.
   std::uint32_t landings = 0;  // Chunks that the transport is still writing.

@@ -26,6 +26,7 @@ enum class FrameKind : std::uint8_t {
   ack_request,
   ack,
   close,
+  closing,
 };
 
 enum MessageFlags : std::uint8_t {
@@ -89,6 +90,15 @@ constexpr std::uint64_t credit_cost(std::uint64_t frame_size) {
 constexpr std::uint64_t plain_credit_cost(std::uint64_t payload_size) {
   return credit_cost(Prefix::kSize + payload_size);
 }
+
+/// What a send counts against the cap on unfinished ones. Its receiver may have to keep the header
+/// and the piece sizes with no credit, so large ones count as several.
+constexpr std::uint32_t pending_weight(std::size_t piece_count, std::size_t header_size) {
+  return static_cast<std::uint32_t>(1 + (((8 * piece_count) + header_size) / kStorageOverhead));
+}
+
+inline constexpr std::size_t kHeaviestMessage =
+    pending_weight(limits::max_pieces, limits::max_header_size);
 
 /// A message frame to be written. Its head is all but the payload.
 struct MessageOutline {

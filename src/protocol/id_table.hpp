@@ -29,7 +29,7 @@ class IdTable {
 
   [[gnu::noinline]] void look_up(MessageId id) {
     if (entries_.size() >= next_sweep_) {
-      std::erase_if(entries_, [](const auto& item) { return item.second.empty(); });
+      std::erase_if(entries_, [](auto& item) { return item.second.expire(); });
       next_sweep_ = std::max(kFirstSweep, 2 * entries_.size());
     }
     last_ = &entries_[id];

@@ -27,7 +27,9 @@ Cancellation Matcher::cancel(ReceiveOperation& receive, const error_code& reason
 
 void Matcher::post(ReceiveOperation& receive, Place place) {
   if (receive.source == nullptr) {
-    post(any_peer_[receive.id], receive, place);
+    auto& any = any_peer_[receive.id];
+    any.asked_for = true;
+    post(any, receive, place);
   } else {
     post(receive.source->queues()[receive.id], receive, place);
   }

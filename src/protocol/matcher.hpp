@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "protocol/envelope.hpp"
 #include "protocol/id_table.hpp"
 #include "protocol/operation.hpp"
@@ -21,9 +23,13 @@ struct Queues {
   List<ReceiveOperation> receives;
   List<Envelope, Scope> messages;
   Subscriber* subscriber = nullptr;
+  /// A receive from any peer has asked for this id, so another is likely to.
+  bool asked_for = false;
 
-  [[nodiscard]] bool empty() const {
-    return receives.empty() && messages.empty() && subscriber == nullptr;
+  /// Whether a sweep may take it. One that was asked for survives the first.
+  bool expire() {
+    return receives.empty() && messages.empty() && subscriber == nullptr &&
+           !std::exchange(asked_for, false);
   }
 };
 
@@ -56,6 +62,13 @@ class Matcher {
 
   Subscriber* subscriber(MessageId id) { return any_peer_[id].subscriber; }
   bool has_message(MessageId id) { return !any_peer_[id].messages.empty(); }
+  std::size_t count_messages(MessageId id) { return any_peer_[id].messages.size(); }
+
+  /// Whether messages of this id are taken from any peer, and so are of use without their endpoint.
+  bool is_wanted(MessageId id) {
+    const auto& any = any_peer_[id];
+    return any.asked_for || any.subscriber != nullptr;
+  }
 
   /// The oldest kept message of this id, which must exist. The caller must release it.
   Envelope& take(MessageId id);

@@ -40,7 +40,7 @@ bool Receiver::try_take_plain(MessageId id, Bytes payload) {
 }
 
 [[gnu::flatten]] bool Receiver::on_batch(WireReader records) {
-  dropped_payload_ |= stopped_;
+  if (stopped_) drop_payload();
   while (!stopped_ && !records.rest().empty()) {
     const auto id = records.take<std::uint32_t>();
     const Bytes payload = records.take_bytes(records.take<std::uint32_t>());
@@ -51,8 +51,12 @@ bool Receiver::try_take_plain(MessageId id, Bytes payload) {
 
 bool Receiver::on_message(const MessageFrame& frame, std::size_t frame_size) {
   if (stopped_) [[unlikely]] {
-    if (frame.has(kAnnounced)) outbox_.post(FrameKind::reject, frame.serial);
-    dropped_payload_ |= !frame.has(kAnnounced);
+    if (frame.has(kAnnounced)) {
+      outbox_.post(FrameKind::reject, frame.serial);
+      return true;
+    }
+    if (frame.has(kCall)) outbox_.post(FrameKind::no_reply, frame.serial);
+    drop_payload();
     return true;
   }
 
@@ -74,6 +78,11 @@ bool Receiver::on_message(const MessageFrame& frame, std::size_t frame_size) {
   return envelope != nullptr;
 }
 
+void Receiver::drop_payload() {
+  dropped_payload_ = true;
+  outbox_.request_pump();
+}
+
 Envelope* Receiver::on_reply(const MessageFrame& frame) {
   Envelope* envelope = open_envelope(frame, 0);
   if (envelope == nullptr) return nullptr;
@@ -93,12 +102,25 @@ void Receiver::on_unwanted_reply(const MessageFrame& frame) {
 Envelope* Receiver::open_envelope(const MessageFrame& frame, std::uint64_t credit) {
   if (!frame.has(kAnnounced)) return &Envelope::create(*this, frame, id_, credit);
   // A chunk that is still landing is finished for its sender, and so outside its count.
-  if (announced_.size() >= max_announced_ + landings_ || announced_.contains(frame.serial)) {
+  if (announced_weight_ >= max_announced_ + (landings_ * kHeaviestMessage) ||
+      announced_.contains(frame.serial)) {
     return nullptr;
   }
   Envelope& envelope = Envelope::create(*this, frame, id_, credit);
+  envelope.weight = pending_weight(frame.piece_count, frame.header.size());
+  announced_weight_ += envelope.weight;
   announced_.emplace(frame.serial, &envelope);
   return &envelope;
+}
+
+void Receiver::forget_announcement(const Envelope& envelope) {
+  announced_.erase(envelope.serial);
+  announced_weight_ -= envelope.weight;
+}
+
+// A reject would overtake a queued reply, which makes the caller withdraw its request anyway.
+void Receiver::reject(const Envelope& envelope) {
+  if (!envelope.replied) outbox_.post(FrameKind::reject, envelope.serial);
 }
 
 void Receiver::fetch(Envelope& envelope, ReceiveOperation& receive) {
@@ -178,9 +200,13 @@ void Receiver::end_landing(Envelope& envelope) {
 
 void Receiver::finish_if_whole(Envelope& envelope) {
   if (envelope.arrived < envelope.size || envelope.landings != 0) return;
-  announced_.erase(envelope.serial);
+  forget_announcement(envelope);
   ++counters_.rendezvous_received;
-  finish_receive(envelope, *envelope.target);
+  if (envelope.target != nullptr) {
+    finish_receive(envelope, *envelope.target);
+  } else {
+    discard(envelope);
+  }
   if (stopped_) outbox_.request_pump();  // A close may be waiting for this.
 }
 
@@ -195,7 +221,7 @@ bool Receiver::on_withdraw(std::uint64_t serial) {
 
 // The payload of an announced message will never come.
 void Receiver::lose(Envelope& envelope, Payload how) {
-  announced_.erase(envelope.serial);
+  forget_announcement(envelope);
   envelope.payload = how;
   ReceiveOperation* receive = std::exchange(envelope.target, nullptr);
   if (!envelope.held) discard(envelope);
@@ -219,14 +245,20 @@ error_code Receiver::error_of(Payload payload) const {
 
 void Receiver::release(Envelope& envelope) {
   envelope.held = false;
-  if (envelope.target == nullptr) envelope.receiver.discard(envelope);
+  if (envelope.payload == Payload::announced && envelope.size == 0) {
+    // Its holder has seen all there is, so the send must succeed.
+    envelope.payload = Payload::pulled;
+    envelope.receiver.outbox_.post(FrameKind::pull, envelope.serial);
+  } else if (envelope.target == nullptr) {
+    envelope.receiver.discard(envelope);
+  }
 }
 
 void Receiver::discard(Envelope& envelope) {
   if (envelope.payload == Payload::announced) {
-    announced_.erase(envelope.serial);
-    outbox_.post(FrameKind::reject, envelope.serial);
-  } else if (envelope.is_call && !envelope.replied && !stopped_) {
+    forget_announcement(envelope);
+    reject(envelope);
+  } else if (envelope.is_call && !envelope.replied && !cut_off_reason_) {
     outbox_.post(FrameKind::no_reply, envelope.serial);
   }
   give_back(envelope.credit);
@@ -258,7 +290,7 @@ void Receiver::stop(const error_code& pending, const error_code& later) {
   if (std::exchange(stopped_, true)) return;
   stop_reason_ = later;
   for (Envelope* envelope : announced_in(Payload::announced)) {
-    outbox_.post(FrameKind::reject, envelope->serial);
+    reject(*envelope);
     lose(*envelope, Payload::cut_off);
   }
   queues_.for_each([&](auto& queues) { finish_all(queues.receives, pending); });
@@ -272,8 +304,10 @@ void Receiver::cut_off_pulls(const error_code& error) {
   }
 }
 
-void Receiver::discard_stored() {
+void Receiver::discard_stored(Discard which) {
   queues_.for_each([&](auto& queues) {
+    if (queues.messages.empty()) return;
+    if (which == Discard::unwanted && matcher_.is_wanted(queues.messages.front().id)) return;
     while (!queues.messages.empty()) discard(queues.messages.front());
   });
 }

@@ -58,11 +58,16 @@ class Receiver {
   void stop(const error_code& pending, const error_code& later);
   /// After `stop`: no more chunks will come either.
   void cut_off_pulls(const error_code& error);
-  void discard_stored();
+  /// `unwanted` spares what a handler or a receive from any peer is going to take.
+  enum class Discard : std::uint8_t { all, unwanted };
+  void discard_stored(Discard which);
 
   [[nodiscard]] bool stopped() const { return stopped_; }
   [[nodiscard]] const error_code& stop_reason() const { return stop_reason_; }
   [[nodiscard]] bool pulling() const { return !announced_.empty(); }
+  [[nodiscard]] bool stores_messages() const { return counters_.stored_bytes != 0; }
+  /// A message came after `stop`, so nothing further will be acknowledged.
+  [[nodiscard]] bool dropped_payload() const { return dropped_payload_; }
   [[nodiscard]] bool landing() const { return landings_ != 0; }
   /// How many frames with payload we may acknowledge.
   [[nodiscard]] std::uint64_t payload_frames() const { return payload_frames_; }
@@ -90,6 +95,8 @@ class Receiver {
   void give_back(std::uint64_t stored_credit) {
     counters_.stored_bytes -= stored_credit;
     owe(stored_credit);
+    if (stopped_ && !stores_messages()) [[unlikely]]
+      outbox_.request_pump();  // The owner may be staying only for these.
   }
 
   void owe(std::uint64_t credit) {
@@ -102,6 +109,9 @@ class Receiver {
   ReceiveOperation* direct_receive(MessageId id, std::uint64_t size);
   void finish_direct(ReceiveOperation& receive, Bytes payload, std::uint64_t credit);
   void send_credit();
+  void drop_payload();
+  void forget_announcement(const Envelope& envelope);
+  void reject(const Envelope& envelope);
   Envelope* open_envelope(const MessageFrame& frame, std::uint64_t credit);
   Envelope* accept_chunk(std::uint64_t serial, std::uint64_t offset, std::uint64_t size);
   void finish_if_whole(Envelope& envelope);
@@ -120,6 +130,7 @@ class Receiver {
   std::uint64_t owed_ = 0;
   std::uint64_t payload_frames_ = 0;
   std::size_t max_announced_;
+  std::size_t announced_weight_ = 0;
   std::size_t landings_ = 0;
   bool credit_wanted_ = false;
   bool stopped_ = false;

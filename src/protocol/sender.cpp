@@ -28,6 +28,10 @@ std::uint64_t eager_cost(const SendOperation& send) {
   return send.role == kReply ? 0 : credit_cost(outline_of(send).head_size() + send.size);
 }
 
+std::size_t weight_of(const SendOperation& send) {
+  return pending_weight(send.pieces.views().size(), send.header.size());
+}
+
 }  // namespace
 
 bool Sender::start(SendOperation& send) {
@@ -49,7 +53,7 @@ void Sender::start_batch(BatchOperation& batch) {
 
 void Sender::enqueue(SendOperation& send) {
   send.serial = next_serial_++;
-  ++pending_;
+  pending_ += weight_of(send);
   ++waiting_;
   unsent_.push_back(send);
   queued_.push_back(send);
@@ -224,7 +228,13 @@ void Sender::on_reject(std::uint64_t serial) {
 }
 
 void Sender::on_no_reply(std::uint64_t serial) {
-  if (SendOperation* call = find_call(serial)) answer(*call, Error::no_reply);
+  SendOperation* call = find(serial);
+  if (call == nullptr || call->role != kCall) return;
+  if (!call->decided) {
+    answer(*call, Error::no_reply);
+  } else if (call->stage == Stage::announced) {
+    answer(*call, call->verdict);  // We are closing, and nobody will fetch it now.
+  }
 }
 
 bool Sender::on_credit(std::uint64_t bytes) {
@@ -266,6 +276,9 @@ Cancellation Sender::cancel(SendOperation& send, const error_code& reason) {
     return Cancellation::too_late;
   }
   if (send.stage == Stage::announced) outbox_.post(FrameKind::withdraw, send.serial);
+  if (send.role == kReply && is_waiting(send)) {
+    outbox_.post(FrameKind::no_reply, send.answered_call);
+  }
   // A last frame will arrive, now from our own copy, so the send has succeeded.
   conclude(send, under_way ? send.verdict : reason);
   return Cancellation::done;
@@ -273,7 +286,7 @@ Cancellation Sender::cancel(SendOperation& send, const error_code& reason) {
 
 // Finishes the operation as soon as the link no longer reads its memory.
 void Sender::conclude(SendOperation& send, error_code verdict) {
-  if (send.stage == Stage::queued || send.stage == Stage::blocked) dequeue(send);
+  if (is_waiting(send)) dequeue(send);
   leave_list<>(send);
   leave_list<StartOrder>(send);
   if (!by_serial_.empty()) by_serial_.erase(send.serial);
@@ -287,7 +300,7 @@ void Sender::conclude(SendOperation& send, error_code verdict) {
     in_link_ = nullptr;
   }
   if (send.reply != nullptr && verdict) Receiver::release(*std::exchange(send.reply, nullptr));
-  --pending_;
+  pending_ -= weight_of(send);
   send.finish(verdict);
 }
 
@@ -305,6 +318,12 @@ void Sender::abandon_replies(const error_code& reason) {
     if (send->stage == Stage::sent) waiting.push_back(send);
   }
   for (SendOperation* call : waiting) conclude(*call, reason);
+}
+
+void Sender::fail_waiting(const error_code& error) {
+  for (auto next = unsent_.begin(); next != unsent_.end();) {
+    if (SendOperation& send = *next++; is_waiting(send)) conclude(send, error);
+  }
 }
 
 void Sender::fail(const error_code& error) {

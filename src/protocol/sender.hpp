@@ -75,6 +75,7 @@ class Sender {
 
   void on_pull(std::uint64_t serial);
   void on_reject(std::uint64_t serial);
+  /// Also for a reply that `find_call` had no use for.
   void on_no_reply(std::uint64_t serial);
   /// False if the peer gave back more than it was owed.
   bool on_credit(std::uint64_t bytes);
@@ -87,6 +88,8 @@ class Sender {
   void stop(const error_code& reason);
   /// Ends each call with `reason` as soon as its request is sent.
   void abandon_replies(const error_code& reason);
+  /// Ends the sends that the peer has not heard of, after `stop`.
+  void fail_waiting(const error_code& error);
   /// Ends all sends with `error`, after `stop`.
   void fail(const error_code& error);
 
@@ -107,6 +110,10 @@ class Sender {
   [[nodiscard]] bool wants_eager(Protocol protocol, std::uint64_t size) const {
     return protocol == Protocol::automatic ? size <= sizes_.eager_threshold
                                            : protocol == Protocol::eager;
+  }
+
+  static bool is_waiting(const SendOperation& send) {
+    return send.stage == Stage::queued || send.stage == Stage::blocked;
   }
 
   void count_eager(std::uint64_t size) {

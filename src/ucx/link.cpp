@@ -13,7 +13,7 @@ namespace {
 using protocol::OutgoingFrame;
 
 // Saying that memory is the host's spares UCX a look-up, and a crash if its CUDA hooks are absent.
-constexpr ucp_request_param_t host_request(std::uint32_t more_fields) {
+constexpr ucp_request_param_t host_request(std::uint32_t more_fields) noexcept {
   ucp_request_param_t request{};
   request.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE | more_fields;
   request.memory_type = UCS_MEMORY_TYPE_HOST;
@@ -26,8 +26,8 @@ ucp_datatype_t frame_datatype() {
   static const ucp_datatype_t datatype = [] {
     ucp_generic_dt_ops_t operations{};
     operations.start_pack = [](void*, const void* frame, std::size_t) {
-      return const_cast<void*>(
-          frame);  // NOLINT(cppcoreguidelines-pro-type-const-cast): UCX's const
+      // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the const is UCX's
+      return const_cast<void*>(frame);
     };
     operations.packed_size = [](void* frame) { return static_cast<OutgoingFrame*>(frame)->size(); };
     operations.pack = [](void* state, std::size_t offset, void* to, std::size_t room) {

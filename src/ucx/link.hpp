@@ -31,7 +31,6 @@ class Link final : public protocol::Link {
   Link(Worker& worker, Owner& owner, const std::string& peer_address, const Settings& settings);
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
-  ~Link() = default;
 
   /// From now on, frames that start with `token` go to `channel`.
   void attach(protocol::Channel& channel, std::uint64_t token);

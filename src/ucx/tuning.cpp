@@ -77,6 +77,11 @@ std::string from_environment(const std::string& name) {
   return {};
 }
 
+std::size_t segment_of(Transport transport) {
+  if (transport == Transport::tcp) return kTcpSegment;
+  return transport == Transport::shared_memory ? kSharedMemorySegment : kRdmaSegment;
+}
+
 bool lists_any(const std::string& list, std::initializer_list<std::string_view> names) {
   std::istringstream stream{list};
   for (std::string item; std::getline(stream, item, ',');) {
@@ -129,9 +134,7 @@ std::string shared_memory_obstacle(const Settings& settings) {
 LinkTuning tuning_for(Transport transport, const Settings& settings) {
   constexpr std::size_t never = std::numeric_limits<std::size_t>::max();
   const bool tcp = transport == Transport::tcp;
-  const std::size_t segment = tcp                                     ? kTcpSegment
-                              : transport == Transport::shared_memory ? kSharedMemorySegment
-                                                                      : kRdmaSegment;
+  const std::size_t segment = segment_of(transport);
   LinkTuning tuning{
       .sizes =
           {.eager_threshold = settings.eager_threshold.value_or(segment),

@@ -20,6 +20,7 @@ using halyard::MutableView;
 static_assert(std::convertible_to<MutableView, ConstView>);
 static_assert(!std::convertible_to<ConstView, MutableView>);
 static_assert(!std::convertible_to<const std::string&, MutablePieces>);
+static_assert(!std::convertible_to<std::string, MutablePieces>);
 static_assert(!std::convertible_to<decltype("literal"), ConstView>);
 static_assert(!std::convertible_to<std::vector<int*>&, ConstPieces>);
 static_assert(!std::convertible_to<std::list<int>&, ConstPieces>);

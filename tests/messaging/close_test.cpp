@@ -98,6 +98,39 @@ TEST_CASE("Each side of a closed connection gets its own named error") {
   CHECK_NOTHROW(loop.other.close());
 }
 
+void send_numbers_and_close(Child& child) {
+  for (int i = 0; i < 1000; ++i) child.peer.send_data(1, halyard::view_of(i));
+  child.peer.send_data(2, {});
+  child.peer.close();
+}
+
+TEST_CASE("A handler has had all of a peer's messages before the wait for its close completes") {
+  Pair pair{BOTH_FABRICS, send_numbers_and_close};
+  int handled = 0;
+  pair.worker.set_handler(1, [&](const halyard::Message&) {
+    std::this_thread::sleep_for(20us);
+    ++handled;
+  });
+  pair.peer.async_wait_closed([&](error_code) { pair.worker.clear_handler(1); });
+  pair.run();
+  CHECK(handled == 1000);
+}
+
+TEST_CASE("Messages that are received from any peer outlive their endpoint") {
+  Pair pair{BOTH_FABRICS, send_numbers_and_close};
+  for (int i = 0, number = -1; i < 1000; ++i) {
+    if (i % 2 == 0) {
+      pair.worker.receive_data(1, halyard::view_of(number), {.timeout = 10s});
+    } else {
+      pair.worker.receive(1, {.timeout = 10s}).fetch(halyard::view_of(number));
+    }
+    REQUIRE(number == i);
+    if (i == 0) std::exchange(pair.peer, {}).wait_closed();
+    if (i == 500) pair.run_for(50ms);
+  }
+  CHECK(thrown_by([&] { pair.worker.receive(2, {.timeout = 0s}); }).code == asio::error::timed_out);
+}
+
 TEST_CASE("A message keeps its connection open") {
   Loopback loop;
   Outcome call;

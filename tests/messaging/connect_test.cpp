@@ -114,7 +114,7 @@ TEST_CASE("Connections between the same two workers open together and close apar
                 child.worker.async_connect(child.peer.peer_address(),
                                            [&](error_code error, auto result) {
                                              EXPECT(!error);
-                                             endpoint = result;
+                                             endpoint = std::move(result);
                                            });
               }
               child.run();

@@ -1,7 +1,9 @@
 // Back-pressure, and going to sleep.
 
 #include <boost/asio/co_spawn.hpp>
+#include <boost/asio/steady_timer.hpp>
 #include <random>
+#include <thread>
 
 #include "support/catch.hpp"
 #include "support/side.hpp"
@@ -151,6 +153,45 @@ TEST_CASE("A program that only blocks and only sends sees its credit come back")
   }
   pair.peer.wait_closed();
   CHECK(pair.child.succeeded());
+}
+
+TEST_CASE("A server that only blocks and never has to wait still hears its other clients") {
+  const Fabric fabric = BOTH_FABRICS;
+  Pair pair{fabric, [](Child& child) {
+              for (;;) child.peer.send_data(1, {});
+            }};
+  Client late{fabric, pair.listener.address(), [](Child& child) {
+                std::this_thread::sleep_for(20ms);  // The server stops polling an idle client.
+                child.peer.send_data(2, {});
+                child.peer.flush();
+                child.parent.tell();
+              }};
+  while (!late.has_word()) {
+    pair.peer.receive_data(1, {});
+    std::this_thread::sleep_for(100us);
+  }
+  CHECK(late.hear() == "go");
+}
+
+TEST_CASE("Timers and timeouts get their turn between slow handlers") {
+  Loopback loop;
+  for (int i = 0; i < 20; ++i) loop.peer.send_data(1, {});
+  loop.peer.flush();
+  loop.run();
+  int handled = 0;
+  int handled_before_timer = -1;
+  asio::steady_timer timer{loop.io};
+  loop.worker.set_handler(1, [&](const halyard::Message&) {
+    if (handled == 0) {
+      timer.expires_after(1ms);
+      timer.async_wait([&](error_code) { handled_before_timer = handled; });
+    }
+    std::this_thread::sleep_for(2ms);
+    if (++handled == 20) loop.worker.clear_handler(1);
+  });
+  loop.run();
+  CHECK(handled_before_timer > 0);
+  CHECK(handled_before_timer <= 3);
 }
 
 }  // namespace

@@ -143,6 +143,81 @@ TEST_CASE("A flush fails if its message crossed the peer's close") {
   CHECK(close.succeeded());
 }
 
+TEST_CASE("A peer that is slow to close does not keep a call or a flush waiting") {
+  Send unfetched{1, pattern(1000)};
+  Send call{2, pattern(10)};
+  Send later{2, pattern(10)};
+  call.role = protocol::kCall;
+  Receive receive{1, 1000};
+  Wait close;
+  Wait flush;
+  Rig rig;
+  rig.a.channel.start_send(unfetched);
+  rig.a.channel.start_close(close);
+  rig.b.channel.start_send(call);
+  rig.b.channel.start_flush(flush);
+  rig.settle();
+  rig.b.channel.start_send(later);
+  CHECK(call.ended_with(Error::no_reply));
+  CHECK(flush.ended_with(Error::peer_closed));
+  CHECK(later.ended_with(Error::peer_closed));
+  receive.start_at(rig.b);
+  rig.settle();
+  CHECK(receive.got(unfetched.data));
+  CHECK(close.succeeded());
+}
+
+TEST_CASE("A queued reply reaches its caller or tells it that none will come") {
+  Send call{1, pattern(10), Protocol::rendezvous};
+  Send in_the_way{2, pattern(150)};
+  Send reply{0, pattern(5)};
+  call.role = protocol::kCall;
+  Receive taken{1, 0, Receive::Goal::envelope};
+  Rig rig;
+  rig.a.channel.start_send(call);
+  taken.start_at(rig.b);
+  rig.settle();
+  rig.b.link.capacity = 0;
+  rig.b.channel.start_send(in_the_way);
+  rig.b.channel.start_reply(*taken.envelope, reply);
+  protocol::Receiver::release(*taken.envelope);
+  const bool cancelled = GENERATE(false, true);
+  if (cancelled) rig.b.channel.cancel(reply, aborted());
+
+  rig.b.link.capacity = 1;
+  REQUIRE(rig.b.link.take_waiting_frame());
+  rig.b.channel.on_link_ready();
+  rig.settle();
+  CHECK(call.ended_with(cancelled ? Error::no_reply : error_code{}));
+  if (call.reply != nullptr) protocol::Receiver::release(*call.reply);
+}
+
+TEST_CASE("An announced message with no payload needs no fetch") {
+  Send send{1, {}, Protocol::rendezvous};
+  Receive taken{1, 0, Receive::Goal::envelope};
+  Rig rig;
+  rig.a.channel.start_send(send);
+  taken.start_at(rig.b);
+  rig.settle();
+  protocol::Receiver::release(*taken.envelope);
+  rig.settle();
+  CHECK(send.succeeded());
+}
+
+TEST_CASE("Large headers count as several sends so that announcements stay bounded") {
+  const Data header(halyard::limits::max_header_size);
+  std::deque<Send> sends;
+  Rig rig;
+  for (int i = 0; i < 3; ++i) {
+    sends.emplace_back(1, pattern(1), Protocol::rendezvous).header = header;
+    rig.a.channel.start_send(sends.back());
+    rig.settle();
+  }
+  CHECK(sends[1].pending());
+  CHECK(sends[2].ended_with(Error::too_many_pending));
+  CHECK_FALSE(rig.b.channel.violated());
+}
+
 TEST_CASE("Past the cap on unfinished sends the next fails and the rest are kept") {
   std::deque<Send> sends;
   Receive receive{1, 1};
@@ -161,7 +236,7 @@ TEST_CASE("A kept message survives the sweeping of ten thousand used ids") {
   Send kept{0, pattern(5)};
   Rig rig;
   rig.a.channel.start_send(kept);
-  for (halyard::MessageId id = 10'000; id != halyard::MessageId(-1); --id) {
+  for (halyard::MessageId id = 10'001; id-- > 0;) {
     Send send{id, pattern(5, id)};
     Receive receive{id, 5};
     receive.start_at(rig.b);

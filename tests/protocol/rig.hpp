@@ -48,7 +48,7 @@ class FakeLink final : public protocol::Link {
       const std::size_t half = frame.size() / 2;
       copying_->copy_out(0, std::span{frame}.first(half));
       copying_->copy_out(half, std::span{frame}.subspan(half));
-    } else {
+    } else if (lent_) {
       frame.assign(lent_->first.begin(), lent_->first.end());
       frame.insert(frame.end(), lent_->second.begin(), lent_->second.end());
     }
@@ -161,7 +161,7 @@ struct Recorded : Base {
   int finishes = 0;
 };
 
-struct Send : Recorded<protocol::SendOperation> {
+struct Send final : Recorded<protocol::SendOperation> {
   Send(halyard::MessageId message_id, Data payload, Protocol how = Protocol::automatic)
       : Recorded{{}}, data{std::move(payload)} {
     pieces = data;
@@ -172,7 +172,7 @@ struct Send : Recorded<protocol::SendOperation> {
   Data data;
 };
 
-struct Receive : Recorded<protocol::ReceiveOperation> {
+struct Receive final : Recorded<protocol::ReceiveOperation> {
   Receive(halyard::MessageId message_id, std::size_t room, Goal wanted = Goal::data)
       : Recorded{wanted, {}}, data(room) {
     pieces = data;

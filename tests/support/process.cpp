@@ -43,8 +43,8 @@ std::string name_function(void (*function)()) {
 }
 
 void (*find_function(const std::string& name))() {
-  return reinterpret_cast<void (*)()>(anchor() +
-                                      std::stol(name));  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the number came from another process
+  return reinterpret_cast<void (*)()>(anchor() + std::stol(name));
 }
 
 void Line::tell(const std::string& word) const {

@@ -55,8 +55,10 @@ class BasicView {
         size_and_kind_{(size < impossible_size ? size : impossible_size) |
                        (static_cast<std::size_t>(kind) << 56U)} {}
 
+  // Nothing can read what is received into a temporary.
   template <detail::PlainRange Range>
-    requires std::convertible_to<decltype(std::ranges::data(std::declval<Range&>())), Void*>
+    requires std::convertible_to<decltype(std::ranges::data(std::declval<Range&>())), Void*> &&
+             (std::is_const_v<Void> || std::ranges::borrowed_range<Range>)
   constexpr BasicView(Range&& range)
       : BasicView{std::ranges::data(range),
                   std::ranges::size(range) * sizeof(std::ranges::range_value_t<Range>)} {}

@@ -67,9 +67,9 @@ void Gate::sleep_on(int descriptor) {
   std::array<pollfd, 2> events{{{descriptor, POLLIN, 0}, {doorbell_.number(), POLLIN, 0}}};
   ::poll(events.data(), events.size(), -1);
 
+  if (events[1].revents != 0) doorbell_.clear();
   lock.lock();
   holder_sleeps_ = false;
-  if (events[1].revents != 0) doorbell_.clear();
 }
 
 void Gate::close_doorbell() { doorbell_ = Descriptor{}; }

@@ -87,7 +87,12 @@ void Loop::run_requested_services() {
 
 bool Loop::check_clock() {
   ticks_ = 0;
-  now_ = Clock::now();
+  const auto last_read = std::exchange(now_, Clock::now());
+  if (std::exchange(user_ran_, false)) {
+    ticks_per_handler_ = now_ - last_read >= kBusySlice
+                             ? kTicksPerClockRead
+                             : std::max(kTicksPerEvent, ticks_per_handler_ / 2);
+  }
   poller_.expire_timers(now_);
   if (std::exchange(worked_, false)) {
     last_work_ = now_;
@@ -137,6 +142,7 @@ bool Loop::try_sleep() {
   }
   if (!services_.empty()) return false;
   next_dispatch_ = {};
+  ticks_per_handler_ = kTicksPerClockRead;
 
   // UCX has no event for room in a peer's full queue, and cannot be armed until there is some.
   const bool stuck = !fast_ports_.empty() || !slow_ports_.empty();

@@ -102,10 +102,10 @@ class Loop {
     if (!services_.empty()) run_requested_services();
   }
 
-  /// Counts something that the caller did, such as running a handler.
+  /// Counts a stretch of the user's code: a handler, or what came before a blocking call.
   void note_work() {
-    worked_ = true;
-    ticks_ += kTicksPerEvent;
+    worked_ = user_ran_ = true;
+    ticks_ += ticks_per_handler_;
   }
 
   /// Changes with each step.
@@ -151,7 +151,10 @@ class Loop {
   unsigned steps_ = 0;
   unsigned ticks_ = 0;
   unsigned skipped_slow_polls_ = 0;
+  /// Falls to kTicksPerEvent while handlers prove quick. Slow ones each get a look at the clock.
+  unsigned ticks_per_handler_ = kTicksPerClockRead;
   bool worked_ = false;
+  bool user_ran_ = false;
   Clock::duration spin_;
   Clock::duration backoff_{};
   Clock::time_point now_;

@@ -45,7 +45,7 @@ void Poller::expire_timers(Clock::time_point now) {
   }
 }
 
-void Poller::dispatch() {
+void Poller::dispatch() const {
   // One event per call, because handling it may destroy the watch of another.
   constexpr int most_per_slice = 64;
   epoll_event event{};

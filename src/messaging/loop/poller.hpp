@@ -74,7 +74,7 @@ class Poller {
   void expire_timers(Clock::time_point now);
 
   /// Calls the ready watches, without waiting.
-  void dispatch();
+  void dispatch() const;
 
   /// Makes `descriptor` readable when the first timer is due, or at `latest` if that is sooner.
   void set_alarm(Clock::time_point latest);

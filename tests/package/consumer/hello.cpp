@@ -7,7 +7,9 @@
 namespace asio = boost::asio;
 using namespace std::literals;
 
-static asio::awaitable<void> serve(halyard::Listener listener) {
+namespace {
+
+asio::awaitable<void> serve(halyard::Listener listener) {
   auto client = co_await listener.async_accept();
   auto message = co_await client.async_receive(1);
   std::string text(message.size(), ' ');
@@ -15,17 +17,22 @@ static asio::awaitable<void> serve(halyard::Listener listener) {
   std::cout << text << '\n';
 }
 
-static asio::awaitable<void> greet(halyard::Worker& worker, std::string address) {
+asio::awaitable<void> greet(halyard::Worker& worker, std::string address) {
   auto server = co_await worker.async_connect(address);
   co_await server.async_send_data(1, {"hello, "sv, "world"sv});
   co_await server.async_close();
 }
 
-int main() {
+}  // namespace
+
+int main() try {
   asio::io_context io;
   halyard::Worker worker{halyard::Runtime{}, io.get_executor()};
   auto listener = worker.listen("localhost:0");
   asio::co_spawn(io, greet(worker, listener.address()), asio::detached);
   asio::co_spawn(io, serve(std::move(listener)), asio::detached);
   io.run();
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }

@@ -92,8 +92,7 @@ class Initiation {
   template <class Handler>
   void operator()(Handler&& handler, Request&& request) const {
     // The message leaves first, so that the bookkeeping overlaps with its flight.
-    bool sent = false;
-    if constexpr (std::same_as<Request, SendRequest>) sent = try_send(request);
+    const bool sent = send_at_once(request);
 
     auto slot = asio::get_associated_cancellation_slot(handler);
     CompletionOf<Result>& completion = wrap(owned(std::forward<Handler>(handler)));
@@ -110,6 +109,11 @@ class Initiation {
   }
 
  private:
+  static bool send_at_once([[maybe_unused]] const Request& request) {
+    if constexpr (std::same_as<Request, SendRequest>) return try_send(request);
+    return false;
+  }
+
   // Copies an lvalue, and passes an rvalue on without moving it.
   template <class Handler>
   static decltype(auto) owned(Handler&& handler) {
@@ -127,10 +131,11 @@ class Initiation {
                                 asio::any_io_executor> ||
                   std::same_as<Own, asio::any_io_executor>) {
       if (!is_the_workers(asio::get_associated_executor(handler))) {
-        return *new HandlerCompletion<Relay<Handler>, Result>{Relay<Handler>{std::move(handler)}};
+        return *new HandlerCompletion<Relay<Handler>, Result>{
+            Relay<Handler>{std::forward<Handler>(handler)}};
       }
     }
-    return *new HandlerCompletion<Handler, Result>{std::move(handler)};
+    return *new HandlerCompletion<Handler, Result>{std::forward<Handler>(handler)};
   }
 
   template <class Executor>
@@ -144,13 +149,16 @@ class Initiation {
   }
 
   // Total cancellation promises no side effects, which a call and a close cannot.
-  static asio::cancellation_type honoured_for([[maybe_unused]] const Request& request) {
-    bool has_effects = std::same_as<Request, CallRequest> || std::same_as<Request, ReplyRequest>;
+  static bool has_effects([[maybe_unused]] const Request& request) {
     if constexpr (std::same_as<Request, WaitRequest>) {
-      has_effects = request.what == WaitRequest::For::close;
+      return request.what == WaitRequest::For::close;
     }
-    return has_effects ? asio::cancellation_type::terminal | asio::cancellation_type::partial
-                       : asio::cancellation_type::all;
+    return std::same_as<Request, CallRequest> || std::same_as<Request, ReplyRequest>;
+  }
+
+  static asio::cancellation_type honoured_for(const Request& request) {
+    using Type = asio::cancellation_type;
+    return has_effects(request) ? Type::terminal | Type::partial : Type::all;
   }
 
   Object* target_;

@@ -93,9 +93,9 @@ struct HALYARD_API ReceiveDataRequest {
 
 struct HALYARD_API ReceiveRequest {
   using Result = Message;
-  Object* target;
-  From from;
-  MessageId id;
+  Object* target = nullptr;
+  From from{};
+  MessageId id = 0;
   Options options;
 };
 
@@ -111,8 +111,8 @@ struct HALYARD_API WaitRequest {
   enum class For : std::uint8_t { flush, close, end };
 
   using Result = void;
-  Object* target;
-  For what;
+  Object* target = nullptr;
+  For what{};
   Options options;
 };
 
@@ -125,7 +125,7 @@ struct HALYARD_API ConnectRequest {
 
 struct HALYARD_API AcceptRequest {
   using Result = Endpoint;
-  Object* target;
+  Object* target = nullptr;
   Options options;
 };
 
