@@ -15,5 +15,6 @@ dependencies:
   - ninja
   - pkg-config
   - clang-tools=22
-  - clang-22 # The headers that clang-tidy needs.
+  - clang-22 # For the fuzzer, and the headers that clang-tidy needs.
+  - compiler-rt22
   - shellcheck

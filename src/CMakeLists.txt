@@ -61,6 +61,7 @@ add_library(halyard SHARED
   messaging/operations.cpp
   messaging/pending.cpp
   messaging/port_pool.cpp
+  messaging/report.cpp
   messaging/requests.cpp
   messaging/runtime.cpp
   messaging/subscription.cpp
@@ -82,3 +83,8 @@ if(halyard_ucx_run_path)
 endif()
 # Fork and log handlers point into the library for the rest of the process's life.
 target_link_options(halyard PRIVATE LINKER:-z,nodelete)
+
+if(HALYARD_BUILD_TOOLS)
+  add_executable(halyard-info tools/info.cpp)
+  target_link_libraries(halyard-info PRIVATE halyard::halyard CLI11::CLI11)
+endif()

@@ -7,43 +7,75 @@ add_library(halyard_test_runner STATIC support/catch_runner.cpp)
 target_include_directories(halyard_test_runner PUBLIC .)
 target_link_libraries(halyard_test_runner PUBLIC Catch2::Catch2)
 
-function(halyard_add_tests target)
-  add_executable(${target} ${ARGN})
-  target_link_libraries(${target} PRIVATE halyard_test_runner)
-  # UCX's memory hooks take a third of a second to install in each process, and upset sanitizers.
-  catch_discover_tests(${target} PROPERTIES
-    TIMEOUT 300
-    SKIP_REGULAR_EXPRESSION "SKIPPED because"
-    ENVIRONMENT UCX_MEM_MMAP_HOOK_MODE=none)
-endfunction()
-
-halyard_add_tests(protocol_tests
-  core/settings_test.cpp
-  memory/pieces_test.cpp
-  protocol/channel_test.cpp
-  protocol/wire_test.cpp
-  support/plain_main.cpp)
-target_link_libraries(protocol_tests PRIVATE halyard_protocol)
-
-add_library(halyard_test_processes STATIC support/process.cpp support/side.cpp)
+add_library(halyard_test_processes STATIC support/hosts.cpp support/process.cpp support/side.cpp)
 target_include_directories(halyard_test_processes PUBLIC .)
 target_link_libraries(halyard_test_processes PUBLIC halyard::halyard)
 
-halyard_add_tests(messaging_tests
+# UCX's memory hooks take a third of a second to install in each process, and upset sanitizers.
+set(test_environment UCX_MEM_MMAP_HOOK_MODE=none)
+
+function(halyard_add_tests target library)
+  add_executable(${target} ${ARGN})
+  target_link_libraries(${target} PRIVATE halyard_test_runner ${library})
+  catch_discover_tests(${target} PROPERTIES
+    TIMEOUT 180
+    SKIP_REGULAR_EXPRESSION "SKIPPED because"
+    ENVIRONMENT ${test_environment})
+endfunction()
+
+halyard_add_tests(thread_tests halyard_test_processes
+  messaging/threads_test.cpp
+  support/process_main.cpp)
+if(HALYARD_SANITIZE STREQUAL thread)
+  return()
+endif()
+
+halyard_add_tests(protocol_tests halyard_protocol
+  core/settings_test.cpp
+  memory/pieces_test.cpp
+  protocol/channel_test.cpp
+  protocol/model.cpp
+  protocol/property_test.cpp
+  protocol/wire_test.cpp
+  support/plain_main.cpp)
+
+halyard_add_tests(messaging_tests halyard_test_processes
   messaging/bad_input_test.cpp
   messaging/call_test.cpp
+  messaging/cancel_test.cpp
   messaging/close_test.cpp
   messaging/connect_test.cpp
   messaging/data_test.cpp
+  messaging/death_test.cpp
+  messaging/destruction_test.cpp
   messaging/flow_test.cpp
+  messaging/guest_test.cpp
+  messaging/hosts_test.cpp
+  messaging/listener_test.cpp
   messaging/token_test.cpp
   support/process_main.cpp)
-target_link_libraries(messaging_tests PRIVATE halyard_test_processes)
 
 # It replaces malloc, which a sanitizer does too.
 if(NOT HALYARD_SANITIZE)
-  halyard_add_tests(allocation_tests messaging/allocation_test.cpp support/process_main.cpp)
-  target_link_libraries(allocation_tests PRIVATE halyard_test_processes)
+  halyard_add_tests(allocation_tests halyard_test_processes
+    messaging/allocation_test.cpp
+    support/process_main.cpp)
+endif()
+
+add_executable(soak soak/main.cpp soak/session.cpp)
+target_link_libraries(soak PRIVATE halyard_test_processes)
+add_test(NAME "A short soak finds no hang or wrong byte" COMMAND soak 10)
+set_tests_properties("A short soak finds no hang or wrong byte" PROPERTIES
+  TIMEOUT 180 PROCESSORS 2 ENVIRONMENT ${test_environment})
+
+# Only the fuzz preset links it, but every build keeps it compiling.
+add_library(halyard_fuzz_target OBJECT fuzz/decoders.cpp)
+target_include_directories(halyard_fuzz_target PRIVATE .)
+target_link_libraries(halyard_fuzz_target PUBLIC halyard_protocol)
+if(HALYARD_SANITIZE MATCHES fuzzer)
+  add_executable(fuzz_decoders)
+  target_link_libraries(fuzz_decoders PRIVATE halyard_fuzz_target halyard_protocol)
+  target_link_options(fuzz_decoders PRIVATE -fsanitize=fuzzer)
 endif()
 
 add_subdirectory(package)

@@ -180,11 +180,14 @@ void Connection::tear_down() {
   lifeline_watch_.stop();
   lifeline_ = Socket{};
   link_.close();
-  engine_.loop().poller().start_timer(timer_, engine_.settings().cancel_grace);
+  timer_.stop_timer();
+  if (!link_.draining())
+    engine_.loop().poller().start_timer(timer_, engine_.settings().cancel_grace);
   request_service();
 }
 
 void Connection::try_release() {
+  if (phase_ == Phase::releasing) port_->touch();
   if (phase_ == Phase::releasing && link_.try_release()) {
     phase_ = Phase::storing;
     timer_.stop_timer();

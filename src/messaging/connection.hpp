@@ -73,6 +73,8 @@ class Connection final : public Resource,
   /// What the user's handles share. It calls `leave` when it goes.
   std::weak_ptr<EndpointState>& handle() { return handle_; }
   Engine& engine() { return engine_; }
+  /// Null once the connection has let go of UCX.
+  [[nodiscard]] const std::shared_ptr<Port>& port() const { return port_; }
 
   void leave();
   void abort();

@@ -83,11 +83,34 @@ Engine::Next Engine::take_turn() {
   // With no work left, one more turn lets a handler that was posted elsewhere start some.
   const bool may_sleep = work_ == 0 ? !ran_handler : loop_.spun_enough();
   if (!may_sleep || !loop_.try_sleep() || ready_ != nullptr) return Next::turn;
+  note_asleep();
   return work_ == 0 ? Next::idle : Next::wait;
 }
 
+// The poller will report whatever comes next, so a blocking call that still waits can sleep on.
+void Engine::note_asleep() {
+  if (!std::exchange(blocking_call_ended_, false)) gate_.leave_quietly();
+}
+
+// Between the slices of a blocking call.
 template <class Condition>
-void Engine::poll_until(Condition finished) {
+void Engine::rest(Condition finished, bool lets_others_in) {
+  const bool sleeps = loop_.spun_enough() && loop_.try_sleep();
+  if (finished()) return;
+  if (!lets_others_in) {
+    if (sleeps) gate_.sleep_inside(loop_.poller().descriptor());
+    return;
+  }
+  if (!sleeps && !gate_.has_waiters()) return;
+  blocking_ = false;
+  driver_->schedule();
+  if (sleeps) note_asleep();
+  gate_.sleep_outside(sleeps ? std::optional{loop_.poller().descriptor()} : std::nullopt);
+  blocking_ = true;
+}
+
+template <class Condition>
+void Engine::poll_until(Condition finished, bool lets_others_in) {
   const bool was_blocking = std::exchange(blocking_, true);
   loop_.note_work();
   do {
@@ -96,9 +119,7 @@ void Engine::poll_until(Condition finished) {
     if (loop_.clock_is_due()) {
       gate_.run_deferred();
       if (loop_.check_clock()) {
-        if (!finished() && loop_.spun_enough() && loop_.try_sleep() && !finished()) {
-          gate_.sleep_on(loop_.poller().descriptor());
-        }
+        if (!finished()) rest(finished, lets_others_in);
         loop_.begin_slice();
         loop_.step();
       }
@@ -108,8 +129,8 @@ void Engine::poll_until(Condition finished) {
   blocking_ = was_blocking;
 }
 
-void Engine::wait_for(const detail::Completion& completion) {
-  poll_until([&] { return completion.done; });
+void Engine::wait_for(const detail::Completion& completion, const Visit& visit) {
+  poll_until([&] { return completion.done; }, visit.may_let_others_in());
   loop_.run_services();
 }
 
@@ -143,20 +164,22 @@ void Engine::end_resources(Clock::duration linger) {
   bool out_of_time = linger == 0s;
   CallbackTimer limit{[&] { out_of_time = true; }};
   loop_.poller().start_timer(limit, linger);
-  poll_until([&] {
-    return out_of_time || std::ranges::none_of(resources_, [](const auto& entry) {
-             return entry.second->wants_to_linger();
-           });
-  });
+  poll_until(
+      [&] {
+        return out_of_time || std::ranges::none_of(resources_, [](const auto& entry) {
+                 return entry.second->wants_to_linger();
+               });
+      },
+      false);
 
   for_each_resource([](Resource& resource) { resource.destroy(); });
   matcher_.fail_receives(aborted());  // Those whose message was cut off have queued again.
   loop_.run_services();
   resources_.clear();
   retired_.clear();
+  gate_.close();
   driver_->release_descriptor();
   loop_.poller().close();
-  gate_.close_doorbell();
 }
 
 void Engine::abandon() {

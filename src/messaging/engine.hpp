@@ -78,6 +78,9 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
     Visit& operator=(const Visit&) = delete;
     ~Visit();
 
+    /// False inside a handler, which must have the worker to itself until it returns.
+    [[nodiscard]] bool may_let_others_in() const { return entered_ != nullptr; }
+
    private:
     Engine* entered_ = nullptr;
   };
@@ -92,7 +95,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   Next take_turn();
 
   /// Polls and sleeps until the completion is done, running no handler.
-  void wait_for(const detail::Completion& completion);
+  void wait_for(const detail::Completion& completion, const Visit& visit);
   [[nodiscard]] bool blocking() const { return blocking_; }
 
   /// Ends everything. Messages that are on their way get a moment to arrive.
@@ -101,7 +104,10 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
 
   void complete(detail::Completion& completion) {
     completion.done = true;
-    if (completion.consume == nullptr) return;
+    if (completion.consume == nullptr) {
+      blocking_call_ended_ = true;
+      return;
+    }
     completion.next = nullptr;
     *ready_end_ = &completion;
     ready_end_ = &completion.next;
@@ -142,7 +148,10 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   void drop_ready();
   void end_resources(Clock::duration linger);
   template <class Condition>
-  void poll_until(Condition finished);
+  void poll_until(Condition finished, bool lets_others_in);
+  template <class Condition>
+  void rest(Condition finished, bool lets_others_in);
+  void note_asleep();
   template <class Function>
   void for_each_resource(Function action);
 
@@ -152,6 +161,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   std::size_t work_ = 0;
   std::unique_ptr<Pending> spent_operation_;
   bool blocking_ = false;
+  bool blocking_call_ended_ = false;
   bool shut_down_ = false;
   bool abandoned_ = false;
   std::shared_ptr<RuntimeState> runtime_;

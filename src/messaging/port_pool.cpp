@@ -2,14 +2,36 @@
 
 #include <algorithm>
 #include <random>
+#include <sstream>
 
 #include "core/text.hpp"
+#include "messaging/net/locality.hpp"
+#include "messaging/net/socket.hpp"
 
 namespace halyard::messaging {
 namespace {
 
 // UCX remembers every peer that a worker has met, so a busy listener's port is replaced in time.
 constexpr std::size_t kLeasesPerPort = 1024;
+
+constexpr const char* kLoopback = "127.0.0.1";
+
+// Given a range with no free port, UCX would try for ever.
+void require_free_tcp_port(const Settings& settings, const std::string& host) {
+  const std::string range = ucx::user_setting(settings, "TCP_PORT_RANGE");
+  std::istringstream text{range};
+  std::uint16_t first = 0;
+  std::uint16_t last = 0;
+  char dash = 0;
+  if (!(text >> first >> dash >> last) || first == 0) return;
+  for (unsigned port = first; port <= last; ++port) {
+    const auto addresses =
+        resolve({.host = host, .port = static_cast<std::uint16_t>(port)}, Lookup::numeric_only);
+    if (addresses.empty() || Socket::can_bind(addresses.front())) return;
+  }
+  throw system_error{Error::transport_failure, concat("every port of UCX_TCP_PORT_RANGE=", range,
+                                                      " is in use or was within the last minute")};
+}
 
 }  // namespace
 
@@ -28,6 +50,10 @@ std::string PortPool::shared_memory_obstacle() {
 }
 
 PortLease PortPool::for_shared_memory() {
+  // The user's list may give this worker TCP too.
+  if (!ucx::user_setting(runtime_.settings(), "TLS").empty()) {
+    require_free_tcp_port(runtime_.settings(), kLoopback);
+  }
   auto port = std::make_shared<Port>(loop_, runtime_.context_for(ucx::Path{}));
   private_ports_.push_back(port);
   return {.port = std::move(port)};
@@ -36,8 +62,9 @@ PortLease PortPool::for_shared_memory() {
 // UCX pairs the endpoints between two workers by counting them, and one failed or overtaken
 // handshake would pair all later ones wrongly. So no two ports ever meet twice: clients and
 // listeners use different ports, and a client takes one that is new to the listener's.
-PortLease PortPool::for_network(const ucx::Path& path,
+PortLease PortPool::for_network(const SocketAddress& local, const SocketAddress& remote,
                                 std::optional<std::uint64_t> listeners_port) {
+  const ucx::Path path = path_between(local, remote);
   std::erase_if(shared_ports_, [](const Shared& shared) {
     const auto port = shared.port.lock();
     return port == nullptr || port->worker().destroyed() || shared.leases >= kLeasesPerPort;
@@ -52,6 +79,7 @@ PortLease PortPool::for_network(const ucx::Path& path,
   if (found != shared_ports_.end()) {
     port = found->port.lock();
   } else {
+    require_free_tcp_port(runtime_.settings(), path.loopback ? kLoopback : local.host());
     port = std::make_shared<Port>(loop_, runtime_.context_for(path));
     found = shared_ports_.insert(
         found, {.port = port, .id = random_token(), .path = path, .outgoing = outgoing});

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "messaging/loop/loop.hpp"
+#include "messaging/net/address.hpp"
 #include "messaging/runtime_state.hpp"
 
 namespace halyard::messaging {
@@ -29,8 +30,10 @@ class PortPool {
   /// A port of its own: a peer killed in mid-write blocks the queue for all that share it.
   PortLease for_shared_memory();
 
-  /// A shared port. `listeners_port` is the other side's, when this side is the client.
-  PortLease for_network(const ucx::Path& path, std::optional<std::uint64_t> listeners_port);
+  /// A shared port on the interface of a connected socket. `listeners_port` is the other side's,
+  /// when this side is the client.
+  PortLease for_network(const SocketAddress& local, const SocketAddress& remote,
+                        std::optional<std::uint64_t> listeners_port);
 
  private:
   struct Shared {

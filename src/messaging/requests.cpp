@@ -118,7 +118,7 @@ typename Request::Result run(Request request, error_code* error) {
     if constexpr (std::same_as<Request, SendRequest>) completion.done = try_send(request);
     std::string explanation;
     if (!completion.done) begin_request(request, completion, &explanation);
-    engine.wait_for(completion);
+    engine.wait_for(completion, visit);
     if (completion.error && error == nullptr) {
       throw system_error{completion.error,
                          describe(request) + (explanation.empty() ? "" : " (" + explanation + ")")};

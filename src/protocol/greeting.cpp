@@ -1,6 +1,7 @@
 #include "protocol/greeting.hpp"
 
 #include <algorithm>
+#include <boost/crc.hpp>
 #include <halyard/core/limits.hpp>
 #include <string_view>
 
@@ -10,7 +11,8 @@ namespace {
 // Every version starts with these eight bytes and its number.
 constexpr std::string_view kMagic = "HALYARD\n";
 constexpr std::size_t kHeadSize = kMagic.size() + 2 + 2 + 4;
-constexpr std::size_t kFixedBodySize = (3 * 8) + (3 * 4);
+constexpr std::size_t kChecksumSize = 4;
+constexpr std::size_t kFixedBodySize = (3 * 8) + (3 * 4) + kChecksumSize;
 constexpr std::size_t kMaxBodySize = 65536;
 
 void put_string(WireWriter& out, const std::string& text) {
@@ -20,6 +22,13 @@ void put_string(WireWriter& out, const std::string& text) {
 
 std::string take_string(WireReader& in) {
   return std::string{ConstView{in.take_bytes(in.take<std::uint32_t>())}.as_string()};
+}
+
+// UCX trusts an address blindly, so a damaged one must not reach it.
+std::uint32_t checksum_of(Bytes greeting) {
+  boost::crc_32_type checksum;
+  checksum.process_bytes(greeting.data(), greeting.size() - kChecksumSize);
+  return checksum.checksum();
 }
 
 // These strings reach logs and error messages.
@@ -56,6 +65,7 @@ std::vector<std::byte> encode(const Greeting& greeting) {
   put_string(out, greeting.locality);
   put_string(out, obstacle);
   put_string(out, greeting.ucx_address);
+  out.put(checksum_of(bytes));
   return bytes;
 }
 
@@ -81,7 +91,10 @@ DecodedGreeting decode_greeting(Bytes received) {
                     .locality = take_string(in),
                     .obstacle = take_string(in),
                     .ucx_address = take_string(in)};
-  if (!in.read_exactly() || !is_valid(greeting)) return {.error = Error::protocol_violation};
+  const auto checksum = in.take<std::uint32_t>();
+  if (!in.read_exactly() || !is_valid(greeting) || checksum != checksum_of(received)) {
+    return {.error = Error::protocol_violation};
+  }
   return {.greeting = std::move(greeting)};
 }
 

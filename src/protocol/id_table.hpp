@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <halyard/protocol/message_info.hpp>
+#include <iterator>
 #include <unordered_map>
 
 namespace halyard::protocol {
@@ -29,7 +30,9 @@ class IdTable {
 
   [[gnu::noinline]] void look_up(MessageId id) {
     if (entries_.size() >= next_sweep_) {
-      std::erase_if(entries_, [](auto& item) { return item.second.expire(); });
+      for (auto item = entries_.begin(); item != entries_.end();) {
+        item = item->second.expire() ? entries_.erase(item) : std::next(item);
+      }
       next_sweep_ = std::max(kFirstSweep, 2 * entries_.size());
     }
     last_ = &entries_[id];

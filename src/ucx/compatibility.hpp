@@ -22,6 +22,19 @@ inline std::string configuration_key(const std::string& name) {
   return !takes_prefix && name.starts_with("TCP_") ? name.substr(4) : name;
 }
 
+/// Some things UCX tells only by printing them.
+template <class Print>
+std::string printed_by(Print print) {
+  char* text = nullptr;
+  std::size_t size = 0;
+  std::FILE* stream = ::open_memstream(&text, &size);
+  if (stream == nullptr) return {};
+  print(stream);
+  std::fclose(stream);
+  const std::unique_ptr<char, void (*)(void*)> owner{text, std::free};
+  return {text, size};
+}
+
 #if UCP_API_VERSION >= UCP_VERSION(1, 14)
 
 /// "transport/device" for each lane of an endpoint.
@@ -44,16 +57,9 @@ inline std::vector<std::string> lanes_of(ucp_ep_h endpoint) {
 
 // There is no query, but the description has lines like "# lane[0]:  2:sysv/memory.0 md[1] ...".
 inline std::vector<std::string> lanes_of(ucp_ep_h endpoint) {
-  char* text = nullptr;
-  std::size_t size = 0;
-  std::FILE* stream = ::open_memstream(&text, &size);
-  if (stream == nullptr) return {};
-  ucp_ep_print_info(endpoint, stream);
-  std::fclose(stream);
-  const std::unique_ptr<char, void (*)(void*)> owner{text, std::free};
-
   std::vector<std::string> lanes;
-  std::istringstream words{text};
+  std::istringstream words{
+      printed_by([&](std::FILE* stream) { ucp_ep_print_info(endpoint, stream); })};
   for (std::string word; words >> word;) {
     if (!word.starts_with("lane[") || !(words >> word)) continue;
     word = word.substr(word.find(':') + 1);

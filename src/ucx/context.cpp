@@ -4,8 +4,10 @@
 
 #include <halyard/core/error.hpp>
 #include <memory>
+#include <sstream>
 
 #include "core/text.hpp"
+#include "ucx/compatibility.hpp"
 #include "ucx/guest.hpp"
 
 namespace halyard::ucx {
@@ -25,17 +27,23 @@ Configuration configure(const SettingMap& settings) {
   return configuration;
 }
 
-}  // namespace
-
-Context::Context(const Path& path, const Settings& settings) : path_{path} {
-  const Configuration configuration = configure(settings_for(path, settings));
+ucp_context_h start(const SettingMap& settings, const std::string& where) {
+  const Configuration configuration = configure(settings);
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED;
   parameters.features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP;
   parameters.mt_workers_shared = 1;
-  check(ucp_init(&parameters, configuration.get(), &handle_),
-        concat("starting UCX on ", path.is_shared_memory() ? "shared memory" : path.interface));
+  ucp_context_h context = nullptr;
+  check(ucp_init(&parameters, configuration.get(), &context), "starting UCX on " + where);
+  return context;
 }
+
+}  // namespace
+
+Context::Context(const Path& path, const Settings& settings)
+    : path_{path},
+      handle_{start(settings_for(path, settings),
+                    path.is_shared_memory() ? "shared memory" : path.interface)} {}
 
 Context::~Context() { ucp_cleanup(handle_); }
 
@@ -46,5 +54,29 @@ void prepare(const Settings& settings) {
 }
 
 std::string version() { return ucp_get_version_string(); }
+
+Survey survey(const Settings& settings) {
+  const std::unique_ptr<ucp_context, void (*)(ucp_context_h)> context{
+      start(settings_for_survey(settings), "this host's devices"), ucp_cleanup};
+  Survey found;
+  // There is no query, but the description has lines like "# resource 1 : md 1 ... tcp/eth0".
+  std::istringstream lines{
+      printed_by([&](std::FILE* stream) { ucp_context_print_info(context.get(), stream); })};
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find(" resource ") != std::string::npos) {
+      found.transports.push_back(line.substr(line.rfind(' ') + 1));
+    }
+  }
+
+  ucp_context_attr_t attributes{};
+  attributes.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES;
+  check(ucp_context_query(context.get(), &attributes), "asking UCX for its memory types");
+  for (unsigned type = 0; type < UCS_MEMORY_TYPE_LAST; ++type) {
+    if (((attributes.memory_types >> type) & 1U) != 0) {
+      found.memory_types.emplace_back(ucs_memory_type_names[type]);
+    }
+  }
+  return found;
+}
 
 }  // namespace halyard::ucx

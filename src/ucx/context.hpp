@@ -2,6 +2,7 @@
 
 #include <halyard/core/settings.hpp>
 #include <string>
+#include <vector>
 
 #include "ucx/tuning.hpp"
 
@@ -30,5 +31,13 @@ class Context {
 void prepare(const Settings& settings);
 
 std::string version();
+
+/// What UCX finds on this host under the user's settings alone.
+struct Survey {
+  std::vector<std::string> transports;  // "transport/device"
+  std::vector<std::string> memory_types;
+};
+
+Survey survey(const Settings& settings);
 
 }  // namespace halyard::ucx

@@ -44,17 +44,6 @@ ucp_datatype_t frame_datatype() {
   return datatype;
 }
 
-// The fastest lane carries the bulk; the others only help to set it up.
-Transport classify(const std::set<std::string>& lanes) {
-  const auto uses = [&](auto... prefixes) {
-    return std::ranges::any_of(
-        lanes, [&](const std::string& lane) { return (lane.starts_with(prefixes) || ...); });
-  };
-  if (uses("sysv/", "posix/")) return Transport::shared_memory;
-  if (uses("rc_", "dc_", "ud_", "srd/")) return Transport::rdma;
-  return uses("tcp/") ? Transport::tcp : Transport::unknown;
-}
-
 }  // namespace
 
 constinit const ucp_request_param_t Link::kAtOnce = host_request(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL);
@@ -77,8 +66,8 @@ Link::Link(Worker& worker, Owner& owner, const std::string& peer_address, const 
   const std::vector<std::string> all_lanes = lanes_of(endpoint_);
   const std::set<std::string> lanes{all_lanes.begin(), all_lanes.end()};
   for (const std::string& lane : lanes) lanes_ += (lanes_.empty() ? "" : ", ") + lane;
-  transport_ = classify(lanes);
-  tuning_ = tuning_for(transport_, settings);
+  transport_ = classify(all_lanes);
+  sizes_ = sizes_for(transport_, settings);
 }
 
 void Link::attach(protocol::Channel& channel, std::uint64_t token) {
@@ -95,9 +84,7 @@ bool Link::send(OutgoingFrame& frame) {
 }
 
 bool Link::lend(Bytes head, ConstView payload) {
-  auto request = host_request(UCP_OP_ATTR_FIELD_FLAGS);
-  request.flags = tuning_.ucx_rendezvous ? 0 : UCP_AM_SEND_FLAG_EAGER;
-  return start_send(head, payload.data(), payload.size(), request);
+  return start_send(head, payload.data(), payload.size(), host_request(0));
 }
 
 bool Link::start_send(Bytes header, const void* data, std::size_t count,
@@ -170,13 +157,27 @@ void Link::on_worker_destroyed() {
   note_failure(UCS_ERR_CANCELED);
 }
 
+// UCX keeps a closed TCP endpoint's socket until the peer closes too. If that socket was still full
+// at the close, UCX then uses the endpoint after freeing it. So it is first left to drain.
 void Link::close() {
   if (endpoint_ == nullptr) return;
-  // Never a flushing close: it hangs on a stalled peer and cannot be forced afterwards.
+  if (transport_ != Transport::tcp || status_ != UCS_OK || !channel_->established()) {
+    return close_by_force();
+  }
+  await_while_closing(ucp_ep_flush_nbx, endpoint_, 0);
+}
+
+// Never a flushing close: it hangs on a stalled peer and cannot be forced afterwards.
+void Link::close_by_force() {
+  await_while_closing(ucp_ep_close_nbx, std::exchange(endpoint_, nullptr), UCP_EP_CLOSE_FLAG_FORCE);
+}
+
+void Link::await_while_closing(ucs_status_ptr_t (*call)(ucp_ep_h, const ucp_request_param_t*),
+                               ucp_ep_h endpoint, std::uint32_t flags) {
   ucp_request_param_t request{};
   request.op_attr_mask =
       UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
-  request.flags = UCP_EP_CLOSE_FLAG_FORCE;
+  request.flags = flags;
   request.user_data = this;
   request.cb.send = [](void* handle, ucs_status_t /*status*/, void* self) {
     auto& link = *static_cast<Link*>(self);
@@ -184,11 +185,13 @@ void Link::close() {
     --link.requests_;
     link.owner_.request_service();
   };
-  ucs_status_ptr_t result = ucp_ep_close_nbx(std::exchange(endpoint_, nullptr), &request);
-  if (UCS_PTR_IS_PTR(result)) ++requests_;
+  ++requests_;  // First, because the callback may run inside the call.
+  ucs_status_ptr_t result = call(endpoint, &request);
+  if (!UCS_PTR_IS_PTR(result)) --requests_;
 }
 
 bool Link::try_release() {
+  if (draining() && (requests_ == 0 || status_ != UCS_OK)) close_by_force();
   if (requests_ != 0) return false;
   std::exchange(worker_, nullptr)->detach(token_);
   channel_->on_link_ready();

@@ -44,8 +44,11 @@ class Link final : public protocol::Link {
   bool lend(Bytes head, ConstView payload) override;
   void request_pump() override { owner_.request_service(); }
 
-  /// Closes the endpoint by force. The channel must have ended, with its outbox shut.
+  /// Closes the endpoint. The channel must have ended, with its outbox shut.
   void close();
+
+  /// After `close`: it waits for the peer to read or to die. It holds none of the user's memory.
+  [[nodiscard]] bool draining() const { return endpoint_ != nullptr; }
 
   /// After `close`: true once UCX has given everything back, and then the link has left its worker.
   bool try_release();
@@ -56,7 +59,7 @@ class Link final : public protocol::Link {
   }
   [[nodiscard]] Transport transport() const { return transport_; }
   [[nodiscard]] const std::string& lanes() const { return lanes_; }
-  [[nodiscard]] const Sizes& sizes() const { return tuning_.sizes; }
+  [[nodiscard]] const Sizes& sizes() const { return sizes_; }
 
  private:
   friend Worker;
@@ -71,6 +74,9 @@ class Link final : public protocol::Link {
 
   ucs_status_t on_rendezvous(Bytes head, void* descriptor, std::size_t size);
   void on_landed(Landing& landing, ucs_status_t status);
+  void close_by_force();
+  void await_while_closing(ucs_status_ptr_t (*call)(ucp_ep_h, const ucp_request_param_t*),
+                           ucp_ep_h endpoint, std::uint32_t flags);
   void on_worker_destroyed();
   void note_failure(ucs_status_t status);
   bool start_send(Bytes header, const void* data, std::size_t count, ucp_request_param_t request);
@@ -85,7 +91,7 @@ class Link final : public protocol::Link {
   std::list<Landing> landings_;
   Transport transport_ = Transport::unknown;
   std::string lanes_;
-  LinkTuning tuning_{};
+  Sizes sizes_{};
 };
 
 }  // namespace halyard::ucx

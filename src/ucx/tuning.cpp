@@ -24,18 +24,6 @@ constexpr std::size_t kRdmaSegment = 8 * kKiB;
 constexpr std::size_t kTcpSegment = 256 * kKiB;
 constexpr const char* kTcpSegmentWithHead = "257k";
 
-std::string rdma_devices() {
-  namespace fs = std::filesystem;
-  std::string list;
-  std::error_code absent;
-  for (const auto& device : fs::directory_iterator{"/sys/class/infiniband", absent}) {
-    for (const auto& port : fs::directory_iterator{device.path() / "ports", absent}) {
-      list += concat(',', device.path().filename().string(), ':', port.path().filename().string());
-    }
-  }
-  return list;
-}
-
 SettingMap shared_memory_defaults(const Settings& settings) {
   // System V alone makes the cheapest worker, and its segments never outlive their processes.
   // Without MM_ERROR_HANDLING, asking for peer errors makes UCX drop shared memory silently.
@@ -77,6 +65,14 @@ std::string from_environment(const std::string& name) {
   return {};
 }
 
+SettingMap beneath_environment(const SettingMap& wanted) {
+  SettingMap applied;
+  for (const auto& [name, value] : wanted) {
+    if (from_environment(name).empty()) applied[configuration_key(name)] = value;
+  }
+  return applied;
+}
+
 std::size_t segment_of(Transport transport) {
   if (transport == Transport::tcp) return kTcpSegment;
   return transport == Transport::shared_memory ? kSharedMemorySegment : kRdmaSegment;
@@ -105,12 +101,35 @@ SettingMap settings_for(const Path& path, const Settings& settings) {
   wanted.emplace("MAX_EAGER_RAILS", "1");
   // The lifeline reports death sooner, and an idle worker should never wake.
   wanted.emplace("KEEPALIVE_INTERVAL", "inf");
+  return beneath_environment(wanted);
+}
 
-  SettingMap applied;
-  for (const auto& [name, value] : wanted) {
-    if (from_environment(name).empty()) applied[configuration_key(name)] = value;
+SettingMap settings_for_survey(const Settings& settings) {
+  SettingMap wanted = settings.ucx;
+  if (kSkipsBridges) wanted.emplace("TCP_BRIDGE_ENABLE", "y");
+  return beneath_environment(wanted);
+}
+
+std::string rdma_devices() {
+  namespace fs = std::filesystem;
+  std::string list;
+  std::error_code absent;
+  for (const auto& device : fs::directory_iterator{"/sys/class/infiniband", absent}) {
+    for (const auto& port : fs::directory_iterator{device.path() / "ports", absent}) {
+      list += concat(',', device.path().filename().string(), ':', port.path().filename().string());
+    }
   }
-  return applied;
+  return list;
+}
+
+Transport classify(const std::vector<std::string>& lanes) {
+  const auto uses = [&](auto... prefixes) {
+    return std::ranges::any_of(
+        lanes, [&](const std::string& lane) { return (lane.starts_with(prefixes) || ...); });
+  };
+  if (uses("sysv/", "posix/")) return Transport::shared_memory;
+  if (uses("rc_", "dc_", "ud_", "srd/")) return Transport::rdma;
+  return uses("tcp/") ? Transport::tcp : Transport::unknown;
 }
 
 void check_user_settings(const Settings& settings) {
@@ -131,34 +150,24 @@ std::string shared_memory_obstacle(const Settings& settings) {
   return allowed ? std::string{} : concat("UCX_TLS=", tls, " excludes it");
 }
 
-LinkTuning tuning_for(Transport transport, const Settings& settings) {
+protocol::Link::Sizes sizes_for(Transport transport, const Settings& settings) {
   constexpr std::size_t never = std::numeric_limits<std::size_t>::max();
   const bool tcp = transport == Transport::tcp;
   const std::size_t segment = segment_of(transport);
-  LinkTuning tuning{
-      .sizes =
-          {.eager_threshold = settings.eager_threshold.value_or(segment),
-           .copied_chunk = segment,
-           .least_lent = 32 * kKiB,
-           .most_lent = segment,
-           .largest_batched = tcp ? 2 * kKiB : 256,
-           // A batch saves system calls on TCP. In shared memory the receiver should start early.
-           .batch_messages = tcp ? kKiB : 20,
-           .batch_bytes = tcp ? 16 * kKiB : 2 * kKiB},
-      .ucx_rendezvous = false};
-
   // Without hardware to do the copy, UCX's rendezvous is a pipeline of segments like ours, but it
   // costs one more round trip and cannot give the user's memory back.
-  const bool copies_in_software =
-      transport == Transport::shared_memory || transport == Transport::tcp;
-  if (!copies_in_software || !user_setting(settings, "RNDV_THRESH").empty() ||
-      !user_setting(settings, "RNDV_SCHEME").empty()) {
-    tuning.ucx_rendezvous = true;
-    tuning.sizes.most_lent = 4096 * kKiB;
-  } else if (transport == Transport::shared_memory) {
-    tuning.sizes.least_lent = never;
-  }
-  return tuning;
+  const bool asked_for = !user_setting(settings, "RNDV_THRESH").empty() ||
+                         !user_setting(settings, "RNDV_SCHEME").empty();
+  // Never on TCP, where only a forced close gets lent memory back; see `Link::close`.
+  const bool lends = !tcp && (transport != Transport::shared_memory || asked_for);
+  return {.eager_threshold = settings.eager_threshold.value_or(segment),
+          .copied_chunk = segment,
+          .least_lent = lends ? 32 * kKiB : never,
+          .most_lent = 4096 * kKiB,
+          .largest_batched = tcp ? 2 * kKiB : 256,
+          // A batch saves system calls on TCP. In shared memory the receiver should start early.
+          .batch_messages = tcp ? kKiB : 20,
+          .batch_bytes = tcp ? 16 * kKiB : 2 * kKiB};
 }
 
 }  // namespace halyard::ucx

@@ -6,6 +6,7 @@
 #include <halyard/core/transport.hpp>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "protocol/link.hpp"
 
@@ -31,18 +32,21 @@ std::string user_setting(const Settings& settings, const std::string& name);
 /// What to apply on top of the environment, spelled as this UCX release wants it.
 SettingMap settings_for(const Path& path, const Settings& settings);
 
+/// The same for a context that only lists the devices that a connection could use.
+SettingMap settings_for_survey(const Settings& settings);
+
+/// The ports that the kernel has, each after a comma: ",mlx5_0:1,mlx5_1:1".
+std::string rdma_devices();
+
+/// The transport of "transport/device" lanes: the fastest, as the others only help to set it up.
+Transport classify(const std::vector<std::string>& lanes);
+
 /// Throws `bad_setting` for a UCX setting under which Halyard cannot keep its guarantees.
 void check_user_settings(const Settings& settings);
 
 /// Why the settings rule shared memory out, or empty if they do not.
 std::string shared_memory_obstacle(const Settings& settings);
 
-struct LinkTuning {
-  protocol::Link::Sizes sizes;
-  /// Whether UCX may move a lent chunk by a rendezvous of its own.
-  bool ucx_rendezvous;
-};
-
-LinkTuning tuning_for(Transport transport, const Settings& settings);
+protocol::Link::Sizes sizes_for(Transport transport, const Settings& settings);
 
 }  // namespace halyard::ucx

@@ -13,6 +13,9 @@ if(HALYARD_BUILD_EXAMPLES)
   halyard_add_script_test("ping_pong plays alone and in two terminals" ${programs} ping_pong)
   halyard_add_script_test("key_value serves several clients" ${programs} key_value)
 endif()
+if(HALYARD_BUILD_TOOLS)
+  halyard_add_script_test("halyard-info shows the settings and names a slow path" ${programs} info)
+endif()
 if(HALYARD_BUILD_BENCH)
   halyard_add_script_test("halyard-bench writes a row for each test" ${programs} bench)
   set_tests_properties("halyard-bench writes a row for each test" PROPERTIES
@@ -24,7 +27,7 @@ if(HALYARD_SANITIZE OR NOT HALYARD_INSTALL)
 endif()
 
 set(consume bash "${CMAKE_CURRENT_SOURCE_DIR}/consumer_test.sh"
-  "${CMAKE_COMMAND}" "${CMAKE_CXX_COMPILER}" "${PROJECT_BINARY_DIR}" "${CMAKE_PREFIX_PATH}")
+  "${CMAKE_COMMAND}" "${CMAKE_CXX_COMPILER}" "${PROJECT_BINARY_DIR}" "prefix=${CMAKE_PREFIX_PATH}")
 halyard_add_script_test("A moved install works through find_package" ${consume} find_package)
 halyard_add_script_test("A moved install works through pkg-config" ${consume} pkg_config)
 halyard_add_script_test("The sources work through FetchContent" ${consume} fetch_content)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# usage: consumer_test.sh CMAKE COMPILER BUILD_DIR DEPENDENCY_PREFIX WAY
+# usage: consumer_test.sh CMAKE COMPILER BUILD_DIR prefix=[DEPENDENCIES] WAY
 set -euo pipefail
-cmake=$1 compiler=$2 build_dir=$3 dependencies=$4 way=$5
+cmake=$1 compiler=$2 build_dir=$3 dependencies=${4#prefix=} way=$5
 here=$(cd "$(dirname "$0")" && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

@@ -42,6 +42,18 @@ case $2 in
     [[ $(key_value --connect "$address" colour) == 'deep blue' ]]
     fails_with "no key 'shape'" key_value --connect "$address" shape
     ;;
+  info)
+    HALYARD_CREDIT_BYTES=131072 halyard-info >report
+    grep -E '^  UCX +1\.' report
+    grep -E 'transports .*tcp/lo' report
+    grep -E 'HALYARD_CREDIT_BYTES +128KiB' report
+    grep -F 'over shared memory (sysv' report
+    UCX_TLS=tcp,self halyard-info >report
+    grep -F 'get no shared memory, because UCX_TLS=tcp,self' report
+    grep -F 'over TCP (tcp/lo)' report
+    fails_with "HALYARD_SPIN='soon'" env HALYARD_SPIN=soon halyard-info
+    fails_with "'nonsense'" halyard-info --connect nonsense
+    ;;
   bench)
     (($(nproc) >= 2)) || exit 77
     for transport in '' --tcp; do

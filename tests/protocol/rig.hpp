@@ -194,6 +194,6 @@ struct Receive final : Recorded<protocol::ReceiveOperation> {
   halyard::MessageInfo received;
 };
 
-using Wait = Recorded<protocol::WaitOperation>;
+struct Wait final : Recorded<protocol::WaitOperation> {};
 
 }  // namespace test

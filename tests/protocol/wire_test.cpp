@@ -35,8 +35,8 @@ TEST_CASE("Version 1 of the wire format is these bytes") {
   CHECK(rig.a.link.in_flight.at(1) == frame("01 0b 0100 07000000 0200000000000000 0300000000000000"
                                             "02000000 0100000000000000 0200000000000000 48"));
   CHECK(encode(Greeting{.step = Greeting::Step::join, .token = 1, .ucx_address = "U"}) ==
-        from_hex("48414c594152440a 0100 0300 25000000 0100000000000000 0000000000000000"
-                 "0000000000000000 00000000 00000000 01000000 55"));
+        from_hex("48414c594152440a 0100 0300 29000000 0100000000000000 0000000000000000"
+                 "0000000000000000 00000000 00000000 01000000 55 45082338"));
 }
 
 TEST_CASE("A frame with a wrong length or count or offset is a violation") {
@@ -94,6 +94,13 @@ TEST_CASE("A greeting decodes only when whole and asks for no byte beyond itself
     REQUIRE(size + part.missing <= bytes.size());
   }
   CHECK(protocol::decode_greeting(bytes).greeting == sent);
+
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    Frame damaged = bytes;
+    damaged[i] ^= std::byte{1};
+    const auto decoded = protocol::decode_greeting(damaged);
+    REQUIRE((decoded.error || decoded.missing > 0));
+  }
 
   Frame other_version = bytes;
   other_version[8] = std::byte{2};

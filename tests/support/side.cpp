@@ -22,8 +22,7 @@ std::ostream& operator<<(std::ostream& out, Fabric fabric) {
 }
 
 halyard::Transport transport_of(Fabric fabric) {
-  const bool tcp = fabric == Fabric::tcp || fabric == Fabric::tcp_by_ucx;
-  return tcp ? halyard::Transport::tcp : halyard::Transport::shared_memory;
+  return fabric == Fabric::tcp ? halyard::Transport::tcp : halyard::Transport::shared_memory;
 }
 
 halyard::Settings settings_for(Fabric fabric) {

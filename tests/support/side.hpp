@@ -19,15 +19,14 @@ using halyard::error_code;
 using halyard::Protocol;
 using Task = asio::awaitable<void>;
 
-/// The last two leave bulk data to UCX's own rendezvous, as RDMA does.
-enum class Fabric : std::uint8_t { shared_memory, tcp, shared_memory_by_ucx, tcp_by_ucx };
+/// The last leaves bulk data to UCX's own rendezvous, as RDMA does.
+enum class Fabric : std::uint8_t { shared_memory, tcp, shared_memory_by_ucx };
 
 std::ostream& operator<<(std::ostream& out, Fabric fabric);
 
 #define BOTH_FABRICS GENERATE(::test::Fabric::shared_memory, ::test::Fabric::tcp)
-#define ALL_FABRICS                                            \
-  GENERATE(::test::Fabric::shared_memory, ::test::Fabric::tcp, \
-           ::test::Fabric::shared_memory_by_ucx, ::test::Fabric::tcp_by_ucx)
+#define ALL_FABRICS \
+  GENERATE(::test::Fabric::shared_memory, ::test::Fabric::tcp, ::test::Fabric::shared_memory_by_ucx)
 
 halyard::Settings settings_for(Fabric fabric);
 halyard::Transport transport_of(Fabric fabric);

@@ -27,7 +27,7 @@ struct ListenOptions {
   /// Connections that wait for an accept. Further clients wait in the kernel's queue.
   std::size_t backlog = 128;
 
-  /// Unfinished handshakes. When all are taken, the oldest silent one makes way.
+  /// Unfinished handshakes. When all are taken, one that has stalled makes way.
   std::size_t max_handshakes = 64;
 
   Timeout handshake_timeout = std::chrono::seconds{10};

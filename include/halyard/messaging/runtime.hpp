@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace halyard {
 
@@ -31,6 +32,12 @@ class HALYARD_API Runtime {
   /// What Halyard sets in UCX, beyond the environment, to reach a peer on this host by
   /// `Transport::shared_memory` or `Transport::tcp`.
   [[nodiscard]] std::map<std::string, std::string> ucx_settings(Transport transport) const;
+
+  /// Some lines for people: versions, transports, memory kinds and the settings in force.
+  [[nodiscard]] std::string describe() const;
+
+  /// A sentence for each thing in this build, these settings or this host that will cost speed.
+  [[nodiscard]] std::vector<std::string> slow_paths() const;
 
  private:
   friend class Worker;

@@ -15,8 +15,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A real client says hello well within this, so a burst of them does not evict its own members.
+// A real client says hello, and finishes, well within these. So a burst of clients does not evict
+// its own members.
 constexpr Clock::duration kTimeToSpeak = 100ms;
+constexpr Clock::duration kTimeToFinish = 3s;
+
 constexpr Clock::duration kRetryAfterFailure = 100ms;
 
 std::vector<SocketAddress> local_addresses(const HostAndPort& address) {
@@ -36,7 +39,12 @@ Socket listen_at(std::string_view address) {
   for (const SocketAddress& local :
        parsed ? local_addresses(*parsed) : std::vector<SocketAddress>{}) {
     try {
-      return Socket::listening_at(local);
+      Socket socket = Socket::listening_at(local);
+      if (local.host() == "127.0.1.1") {
+        log(LogLevel::warn, "'", address, "' is a loopback address here, which other hosts cannot ",
+            "reach; listen at '*:", parsed->port, "' for them");
+      }
+      return socket;
     } catch (const system_error& error) {
       failure = error.code();
       // Another family's address would succeed, and clients would still reach the other program.
@@ -110,19 +118,18 @@ bool Acceptor::make_room() {
   }
   if (handshakes_.size() < options_.max_handshakes) return true;
 
-  const auto silent = std::ranges::find_if(handshakes_, &Handshake::silent);
-  if (silent == handshakes_.end()) {
-    pause({});
-    return false;
-  }
-  if (const auto left = (*silent)->started() + kTimeToSpeak - Clock::now(); left > 0s) {
+  const auto place_held_until = [&](const std::shared_ptr<Handshake>& handshake) {
+    return handshake->started() + (handshake->silent() ? kTimeToSpeak : kTimeToFinish);
+  };
+  const auto first = std::ranges::min_element(handshakes_, {}, place_held_until);
+  if (const auto left = place_held_until(*first) - Clock::now(); left > 0s) {
     pause(left);
     return false;
   }
-  log(LogLevel::warn, "dropped ", (*silent)->peer().to_string(),
-      ": it has not said hello, and another client needs its place");
-  (*silent)->shut_down();
-  handshakes_.erase(silent);
+  log(LogLevel::warn, "dropped ", (*first)->peer().to_string(),
+      ": its handshake has stalled, and another client needs its place");
+  (*first)->shut_down();
+  handshakes_.erase(first);
   return true;
 }
 
@@ -166,6 +173,10 @@ void Acceptor::on_handshake(Handshake& handshake, const Handshake::Outcome& outc
     return log(LogLevel::warn, "dropped ", handshake.peer().to_string(), ": ",
                outcome.error.message(), "; ", outcome.detail);
   }
+  if (const auto& port = outcome.connection->port();
+      port && !port->worker().path().is_shared_memory()) {
+    network_ports_[port->worker().path()] = port;
+  }
   Endpoint endpoint = detail::Access::endpoint_for(*outcome.connection);
   if (accepts_.empty()) return backlog_.push_back(std::move(endpoint));
   PendingAccept::first_of(accepts_).succeed(std::move(endpoint));
@@ -178,6 +189,7 @@ void Acceptor::shut_down() {
   for (const auto& handshake : std::exchange(handshakes_, {})) handshake->shut_down();
   while (!accepts_.empty()) PendingAccept::first_of(accepts_).cancel(aborted());
   backlog_.clear();
+  network_ports_.clear();
   engine_.retire(*this);
 }
 

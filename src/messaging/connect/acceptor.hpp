@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <halyard/messaging/endpoint.hpp>
+#include <map>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -44,6 +45,8 @@ class Acceptor final : public Resource {
   CallbackTimer retry_;
   std::vector<std::shared_ptr<Handshake>> handshakes_;  // Oldest first.
   std::deque<Endpoint> backlog_;
+  /// Kept between clients: a new one is slow to make, and needs another TCP port.
+  std::map<ucx::Path, std::shared_ptr<Port>> network_ports_;
   List<ListHook<>> accepts_;
 };
 

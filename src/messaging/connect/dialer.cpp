@@ -63,7 +63,7 @@ class Dialer final : public Resource {
 
   void cancel(const error_code& reason) {
     if (lookup_) return fail(reason, "while looking the name up");
-    fail(reason, handshake_ ? "the port is open, but the handshake did not finish" : "no answer");
+    fail(reason, handshake_ ? handshake_->hold_up() : "no answer");
   }
 
  private:

@@ -31,7 +31,7 @@ Handshake::Handshake(Engine& engine, Socket socket, const SocketAddress& peer, O
     : engine_{engine},
       socket_{std::move(socket)},
       watch_{engine.loop().poller(), [this] { on_readable(); }},
-      timer_{[this] { finish(timed_out(), "the handshake took too long"); }},
+      timer_{[this] { finish(timed_out(), hold_up()); }},
       peer_{peer},
       on_done_{std::move(on_done)},
       terms_{.peer_address = peer.to_string(), .our_token = random_token()} {}
@@ -58,6 +58,12 @@ void Handshake::start_as_listener(Timeout timeout) {
   terms_.accepted = true;
   begin(Step::hello);
   if (timeout.limited()) engine_.loop().poller().start_timer(timer_, timeout.duration());
+}
+
+const char* Handshake::hold_up() const {
+  if (connection_ == nullptr) return "the port is open, but the handshake did not finish";
+  if (connection_->transport() == Transport::shared_memory) return "shared memory stayed silent";
+  return "the handshake finished, but nothing came through UCX: is a firewall in its way?";
 }
 
 void Handshake::write(const Greeting& greeting) {
@@ -119,7 +125,7 @@ void Handshake::on_hello(const Greeting& hello) {
     obstacle = "it failed on the listener's side: " + detail_of(error);
   }
   if (!obstacle.empty()) {
-    lease = engine_.ports().for_network(path_between(socket_.local_address(), peer_), std::nullopt);
+    lease = engine_.ports().for_network(socket_.local_address(), peer_, std::nullopt);
   }
   terms_.port = lease.port;
   write({.step = Step::welcome,
@@ -141,10 +147,9 @@ void Handshake::on_welcome(const Greeting& welcome) {
   terms_.peer_token = welcome.token;
   terms_.peer_credit = welcome.credit;
   terms_.obstacle = welcome.obstacle;
-  const PortLease lease =
-      tried_shared_memory_
-          ? engine_.ports().for_shared_memory()
-          : engine_.ports().for_network(path_between(socket_.local_address(), peer_), welcome.port);
+  const PortLease lease = tried_shared_memory_ ? engine_.ports().for_shared_memory()
+                                               : engine_.ports().for_network(
+                                                     socket_.local_address(), peer_, welcome.port);
   terms_.port = lease.port;
   open(welcome.ucx_address,
        Greeting{.step = Step::join, .ucx_address = lease.port->worker().address()});
@@ -158,7 +163,7 @@ void Handshake::open(const std::string& peer_ucx_address,
   terms_.peer_ucx_address = peer_ucx_address;
   connection_ = std::make_shared<Connection>(engine_, std::move(terms_));
   connection_->start(std::move(socket_), [this](const error_code& error) {
-    finish(error, error ? connection_->failure() : std::string{});
+    finish(error, error ? connection_->failure() + "; " + hold_up() : std::string{});
   });
 }
 

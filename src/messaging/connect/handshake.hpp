@@ -35,6 +35,8 @@ class Handshake final : public Resource, public std::enable_shared_from_this<Han
 
   [[nodiscard]] const SocketAddress& peer() const { return peer_; }
   [[nodiscard]] Clock::time_point started() const { return started_; }
+  /// What it is waiting for, as the reason of a timeout.
+  [[nodiscard]] const char* hold_up() const;
   /// The client has not even said hello.
   [[nodiscard]] bool silent() const { return expected_ == Step::hello; }
 

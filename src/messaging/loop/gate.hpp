@@ -3,9 +3,12 @@
 #include <sys/eventfd.h>
 
 #include <atomic>
+#include <condition_variable>
+#include <cstdint>
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "messaging/loop/descriptor.hpp"
@@ -38,9 +41,20 @@ class Gate {
     if (has_deferred_.load()) run_deferred_tasks();
   }
 
-  /// Sleeps until `descriptor` is readable or a task is deferred.
-  void sleep_on(int descriptor);
-  void close_doorbell();
+  [[nodiscard]] bool has_waiters() const { return waiters_.load() != 0; }
+
+  /// Keeps the gate, and sleeps until `descriptor` is readable or a task is deferred.
+  void sleep_inside(int descriptor);
+
+  /// Lets others in, and returns with the gate once `descriptor` is readable or one of them has
+  /// left. With no descriptor, one of them must be waiting.
+  void sleep_outside(std::optional<int> descriptor);
+
+  /// Nothing has happened that those asleep outside must hear of, so leaving will not wake them.
+  void leave_quietly() { quiet_ = true; }
+
+  /// Returns when no thread sleeps on a descriptor. None may afterwards.
+  void close();
 
  private:
   struct Task {
@@ -63,15 +77,24 @@ class Gate {
   bool try_take();
   void push(std::unique_ptr<Task> task);
   void run_deferred_tasks();
+  void wake_sleepers();
 
   std::atomic<const void*> holder_{nullptr};
   std::atomic<bool> has_deferred_{false};
   std::atomic<int> waiters_{0};
+  int sleepers_outside_ = 0;
+  bool quiet_ = false;
 
   std::mutex mutex_;
   std::deque<std::unique_ptr<Task>> deferred_;
-  Descriptor doorbell_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd"};
+  Descriptor inner_bell_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd"};
   bool holder_sleeps_ = false;
+
+  // Of those outside, one watches the descriptors and the others wait for the next waking.
+  Descriptor outer_bell_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd"};
+  bool has_watcher_ = false;
+  std::uint64_t wakings_ = 0;
+  std::condition_variable changed_;
 };
 
 /// Leaves a gate that has been entered.

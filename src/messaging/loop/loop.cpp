@@ -93,7 +93,13 @@ bool Loop::check_clock() {
                              ? kTicksPerClockRead
                              : std::max(kTicksPerEvent, ticks_per_handler_ / 2);
   }
-  poller_.expire_timers(now_);
+  if (poller_.has_timer_due(now_)) [[unlikely]] {
+    // Nothing may time out for want of what has already arrived.
+    poller_.dispatch();
+    skipped_slow_polls_ = kFastPollsPerSlowPoll;
+    step();
+    poller_.expire_timers(now_);
+  }
   if (std::exchange(worked_, false)) {
     last_work_ = now_;
     backoff_ = {};

@@ -38,7 +38,7 @@ void Poller::start_timer(Timer& timer, Clock::duration delay) {
 }
 
 void Poller::expire_timers(Clock::time_point now) {
-  while (!timers_.empty() && timers_.begin()->due_ <= now) {
+  while (has_timer_due(now)) {
     Timer& timer = *timers_.begin();
     timer.stop_timer();
     timer.on_timer();

@@ -71,6 +71,9 @@ class Poller {
   [[nodiscard]] int descriptor() const { return epoll_.number(); }
 
   void start_timer(Timer& timer, Clock::duration delay);
+  [[nodiscard]] bool has_timer_due(Clock::time_point now) const {
+    return !timers_.empty() && timers_.begin()->due_ <= now;
+  }
   void expire_timers(Clock::time_point now);
 
   /// Calls the ready watches, without waiting.

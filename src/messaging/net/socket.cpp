@@ -86,6 +86,10 @@ Socket Socket::listening_at(const SocketAddress& address) {
   return socket;
 }
 
+bool Socket::can_bind(const SocketAddress& address) {
+  return ::bind(open(address.family()).number_, address.data(), address.size()) == 0;
+}
+
 Socket Socket::connecting_to(const SocketAddress& address) {
   Socket socket = open(address.family());
   if (::connect(socket.number_, address.data(), address.size()) != 0 && errno != EINPROGRESS) {

@@ -24,6 +24,9 @@ class Socket {
 
   static Socket listening_at(const SocketAddress& address);
 
+  /// Whether a program could listen there without asking to reuse the address.
+  static bool can_bind(const SocketAddress& address);
+
   /// When it becomes writable, `connect_result` tells how it went.
   static Socket connecting_to(const SocketAddress& address);
 

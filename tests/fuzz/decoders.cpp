@@ -1,0 +1,182 @@
+// A libFuzzer target for all that a peer can send: greetings, and frames to a channel in use.
+
+#include <cstdlib>
+#include <deque>
+
+#include "core/asio_errors.hpp"
+#include "protocol/greeting.hpp"
+#include "protocol/rig.hpp"
+
+namespace test {
+namespace {
+
+using halyard::Bytes;
+using protocol::WireReader;
+using Goal = protocol::ReceiveOperation::Goal;
+
+void require(bool holds) {
+  if (!holds) std::abort();
+}
+
+// As the handshake does it: only as many bytes as the decoder asks for.
+void read_greeting(Bytes stream) {
+  for (std::size_t known = 0; known <= stream.size();) {
+    const Frame exact{stream.begin(), stream.begin() + static_cast<std::ptrdiff_t>(known)};
+    const auto [error, missing, greeting] = protocol::decode_greeting(exact);
+    if (error) return;
+    if (missing == 0) return require(encode(greeting) == exact);
+    require(missing <= 65536);
+    known += missing;
+  }
+}
+
+// The fuzzer cannot guess a checksum, so it also gets to fill in a well-formed greeting.
+void make_and_read_greeting(WireReader in) {
+  const auto text = [&] {
+    return std::string{ConstView{in.take_bytes(in.take<std::uint8_t>())}.as_string()};
+  };
+  Frame bytes = encode(protocol::Greeting{.step = protocol::Greeting::Step{in.take<std::uint8_t>()},
+                                          .credit = in.take<std::uint64_t>(),
+                                          .locality = text(),
+                                          .obstacle = text(),
+                                          .ucx_address = text()});
+  bytes[in.take<std::uint16_t>() % bytes.size()] ^= std::byte{in.take<std::uint8_t>()};
+  read_greeting(bytes);
+}
+
+/// A channel whose user is honest and whose peer is the fuzzer.
+class Victim {
+ public:
+  void play(WireReader script) {
+    while (!script.rest().empty() && script.ok() && !channel().violated()) {
+      const auto step = script.take<std::uint8_t>();
+      if (step < 128) {
+        hear(step, script);
+      } else {
+        act(step % 16, script.take<std::uint8_t>());
+      }
+      while (end_.pump() || take_sent_frame()) {
+      }
+      require(channel().counters().stored_bytes <= kCredit);
+    }
+    finish();
+  }
+
+ private:
+  protocol::Channel& channel() { return end_.channel; }
+
+  bool take_sent_frame() {
+    if (stalled_ || end_.link.in_flight.empty()) return false;
+    end_.link.in_flight.clear();
+    if (end_.link.take_waiting_frame()) channel().on_link_ready();
+    return true;
+  }
+
+  // Each part has a block of its own, so that the sanitizer sees any read past it.
+  static Frame take_part(WireReader& script) {
+    const Bytes bytes = script.take_bytes(script.take<std::uint8_t>());
+    return {bytes.begin(), bytes.end()};
+  }
+
+  void hear(std::uint8_t step, WireReader& script) {
+    Frame frame = take_part(script);
+    if (step % 8 != 0) frame.insert(frame.begin(), 8, std::byte{});  // The token, already checked.
+    frame.shrink_to_fit();
+    if (step < 96) return channel().on_frame(frame);
+    if (step < 112) return channel().on_frame(frame, take_part(script));
+    std::vector<halyard::MutableView> places;
+    protocol::Envelope* landing =
+        channel().begin_landing(frame, script.take<std::uint8_t>(), places);
+    for (const auto& place : places) std::ranges::fill(place.as_span(), std::byte{1});
+    if (landing != nullptr) landings_.push_back(landing);
+  }
+
+  void act(unsigned what, std::uint8_t argument) {
+    const halyard::MessageId id = argument % 2;
+    Receive* receive = receives_.empty() ? nullptr : &receives_[argument % receives_.size()];
+    const bool holds = receive != nullptr && holds_envelope(*receive);
+    if (what < 3) {
+      Send& send = sends_.emplace_back(id, Data(argument * 8UL), static_cast<Protocol>(what));
+      send.role = argument % 4 < 2 ? protocol::kCall : 0;
+      channel().start_send(send);
+    } else if (what < 5) {
+      receives_.emplace_back(id, argument, what == 3 ? Goal::data : Goal::envelope).start_at(end_);
+    } else if (what == 5) {
+      matcher_.start(receives_.emplace_back(id, argument));
+    } else if (what == 6 && holds) {
+      channel().receiver().fetch(*receive->envelope, receives_.emplace_back(0, 255, Goal::fetch));
+    } else if (what == 7 && holds) {
+      channel().start_reply(*receive->envelope, sends_.emplace_back(0, Data(argument)));
+    } else if (what == 8 && holds) {
+      protocol::Receiver::release(*std::exchange(receive->envelope, nullptr));
+    } else if (what == 9 && receive != nullptr && receive->pending()) {
+      protocol::Matcher::cancel(*receive, halyard::aborted());
+    } else if (what > 9) {
+      act_on_channel(what, argument);
+    }
+  }
+
+  void act_on_channel(unsigned what, std::uint8_t argument) {
+    if (what == 10 && argument < sends_.size() && sends_[argument].pending()) {
+      channel().cancel(sends_[argument], halyard::aborted());
+    } else if (what == 11) {
+      channel().start_flush(waits_.emplace_back());
+    } else if (what == 12) {
+      channel().start_close(waits_.emplace_back());
+    } else if (what == 13) {
+      stalled_ = !stalled_;
+    } else if (what == 14) {
+      end_landings();
+    }
+  }
+
+  static bool holds_envelope(const Receive& receive) {
+    return receive.goal == Goal::envelope && receive.envelope != nullptr;
+  }
+
+  void end_landings() {
+    for (auto* landing : std::exchange(landings_, {})) channel().receiver().end_landing(*landing);
+  }
+
+  void finish() {
+    end_.cut(Error::protocol_violation);
+    end_landings();
+    channel().abort();
+    matcher_.fail_receives(halyard::aborted());
+    for (const Receive& receive : receives_) {
+      require(receive.finishes == 1);
+      if (holds_envelope(receive)) protocol::Receiver::release(*receive.envelope);
+    }
+    for (const Send& send : sends_) {
+      require(send.finishes == 1);
+      if (send.reply != nullptr) protocol::Receiver::release(*send.reply);
+    }
+    for (const Wait& wait : waits_) require(wait.finishes == 1);
+    require(channel().counters().stored_bytes == 0 && !channel().receiver().pulling());
+  }
+
+  std::deque<Send> sends_;
+  std::deque<Receive> receives_;
+  std::deque<Wait> waits_;
+  std::vector<protocol::Envelope*> landings_;
+  bool stalled_ = false;
+  protocol::Matcher matcher_;
+  End end_{matcher_, true, 1};
+};
+
+}  // namespace
+}  // namespace test
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  test::WireReader in{halyard::ConstView{data, size}.as_span()};
+  const auto target = in.take<std::uint8_t>();
+  if (target == 0) {
+    test::read_greeting(in.rest());
+  } else if (target == 1) {
+    test::make_and_read_greeting(in);
+  } else {
+    test::Victim{}.play(in);
+  }
+  return 0;
+}

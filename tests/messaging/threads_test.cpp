@@ -1,0 +1,211 @@
+// Several threads. These also run under ThreadSanitizer.
+
+#include <boost/asio/bind_cancellation_slot.hpp>
+#include <boost/asio/bind_executor.hpp>
+#include <boost/asio/cancellation_signal.hpp>
+#include <boost/asio/strand.hpp>
+#include <boost/asio/use_future.hpp>
+#include <future>
+#include <latch>
+#include <thread>
+
+#include "support/catch.hpp"
+#include "support/side.hpp"
+
+namespace test {
+namespace {
+
+using asio::use_future;
+using halyard::Endpoint;
+using halyard::Message;
+
+constexpr std::size_t kThreads = 3;
+
+std::size_t size_of(std::size_t i) { return i % 40 == 0 ? 300'000 : 8 + (i % 300); }
+
+/// Runs `body(i)` on each of several threads, and throws what any of them throws.
+template <class Body>
+void on_each_thread(Body body) {
+  std::vector<std::future<void>> threads;
+  threads.reserve(kThreads);
+  for (std::size_t i = 0; i < kThreads; ++i) {
+    threads.push_back(std::async(std::launch::async, body, i));
+  }
+  for (auto& thread : threads) thread.get();
+}
+
+/// Runs a context for a scope, and then until it is out of work.
+class Background {
+ public:
+  explicit Background(asio::io_context& io, std::size_t count = 1) : work_{io.get_executor()} {
+    while (threads_.size() < count) threads_.emplace_back([&io] { io.run(); });
+  }
+
+ private:
+  std::vector<std::jthread> threads_;
+  asio::executor_work_guard<asio::io_context::executor_type> work_;
+};
+
+TEST_CASE("Threads with a worker each share one runtime and pass messages round a ring") {
+  const halyard::Runtime runtime{settings_for(BOTH_FABRICS)};
+  std::vector<std::string> addresses(kThreads);
+  std::latch listening{kThreads};
+  CHECK_NOTHROW(on_each_thread([&](std::size_t me) {
+    asio::io_context io;
+    halyard::Worker worker{runtime, io.get_executor()};
+    auto listener = worker.listen("127.0.0.1:0");
+    addresses[me] = listener.address();
+    listening.arrive_and_wait();
+    Endpoint next = worker.connect(addresses[(me + 1) % kThreads], {.timeout = 60s});
+    Endpoint previous = listener.accept();
+    for (std::size_t i = 0; i < 300; ++i) {
+      const Data data = pattern(size_of(i), i);
+      Data copy(data.size());
+      next.async_send_data(1, data, must_succeed);
+      previous.async_receive_data(1, copy, must_succeed);
+      io.restart();
+      io.run();
+      EXPECT(copy == data);
+    }
+    next.close();
+    previous.wait_closed();
+  }));
+}
+
+TEST_CASE("Many threads submit to one worker and each keeps its own order") {
+  const std::size_t runners = GENERATE(1U, 2U);
+  const bool on_strand = GENERATE(false, true);
+  CAPTURE(runners, on_strand);
+  asio::io_context io;
+  halyard::Worker worker{
+      halyard::Runtime{settings_for(BOTH_FABRICS)},
+      on_strand ? asio::any_io_executor{asio::make_strand(io)} : io.get_executor()};
+  auto listener = worker.listen("127.0.0.1:0");
+  Endpoint client = worker.connect(listener.address());
+  Endpoint server = listener.accept();
+  std::size_t completions = 0;  // Not atomic: a worker runs one handler at a time.
+  {
+    const Background background{io, runners};
+    on_each_thread([&](std::size_t me) {
+      const auto id = static_cast<halyard::MessageId>(me);
+      for (std::size_t i = 0; i < 200; ++i) {
+        const auto data = std::make_shared<const Data>(pattern(size_of(i), i));
+        client.async_send_data(
+            id, *data, [&, data](const error_code& error) { completions += error ? 0 : 1; });
+      }
+      for (std::size_t i = 0; i < 200; ++i) {
+        Message message = server.async_receive(id, use_future).get();
+        Data copy(message.size());
+        message.async_fetch(copy, use_future).get();
+        EXPECT(copy == pattern(size_of(i), i) && server.counters().bytes_received > 0);
+      }
+      client.flush();
+    });
+  }
+  CHECK(completions == 200 * kThreads);
+}
+
+TEST_CASE("A blocking call holds up neither other threads' blocking calls nor the handlers") {
+  Pair pair{BOTH_FABRICS, [](Child& child) {
+              error_code error;
+              while (Message request = child.peer.receive(0, error)) {
+                const halyard::MessageId id = request.header().as_span<halyard::MessageId>()[0];
+                std::this_thread::sleep_for(id * 100us);  // Both sides of the time spent spinning.
+                child.peer.send_data(id + 1, {});
+              }
+            }};
+  auto waits_throughout = std::async(std::launch::async, [&] { pair.peer.wait_closed(); });
+  std::optional<Background> background;
+  if (GENERATE(false, true)) background.emplace(pair.io);
+  CHECK_NOTHROW(on_each_thread([&](std::size_t me) {
+    const auto id = static_cast<halyard::MessageId>(me);
+    for (int i = 0; i < 300; ++i) {
+      pair.peer.send_data(0, {}, {.header = halyard::view_of(id)});
+      if (background && i % 2 == 0) {
+        pair.peer.async_receive(id + 1, use_future).get();
+      } else {
+        pair.peer.receive(id + 1);
+      }
+    }
+  }));
+  const auto cpu_before = cpu_time();
+  auto also_waits = std::async(std::launch::async, [&] { pair.peer.wait_closed(); });
+  std::this_thread::sleep_for(500ms);
+  CHECK((cpu_time() - cpu_before).count() < 0.1);
+  pair.peer.close();
+  CHECK_NOTHROW(waits_throughout.get());
+  CHECK_NOTHROW(also_waits.get());
+  CHECK(pair.child.succeeded());
+}
+
+TEST_CASE("Handlers of two workers on two threads start each other's operations") {
+  const halyard::Settings settings = settings_for(BOTH_FABRICS);
+  Loopback left{settings};
+  Loopback right{settings};
+  constexpr int hops = 2000;
+  std::latch finished{2};
+  const auto forward_to = [&](Loopback& other) {
+    return [&](const Message& message) {
+      static const Data data(hops);
+      if (message.size() == 0) return finished.count_down();
+      other.peer.async_send_data(1, std::span{data}.first(message.size() - 1), must_succeed);
+    };
+  };
+  left.worker.set_handler(1, forward_to(right));
+  right.worker.set_handler(1, forward_to(left));
+  {
+    const Background first{left.io};
+    const Background second{right.io};
+    left.peer.send_data(1, Data(hops));
+    right.peer.send_data(1, Data(hops));
+    finished.wait();
+    left.worker.clear_handler(1);
+    right.worker.clear_handler(1);
+  }
+  CHECK(left.peer.counters().eager_sent == hops + 1);
+}
+
+TEST_CASE("Another thread can abort or destroy what a loop or a blocking call is waiting on") {
+  const halyard::Settings settings = settings_for(BOTH_FABRICS);
+  for (int round = 0; round < 12; ++round) {
+    Loopback loop{settings};
+    auto pending = loop.peer.async_receive(1, use_future);
+    const Background background{loop.io};
+    auto blocked = std::async(std::launch::async, [peer = loop.peer]() mutable {
+      return thrown_by([&] { peer.receive(1); }).code;
+    });
+    std::this_thread::sleep_for(round * 100us);
+    if (round % 2 == 0) {
+      loop.peer.abort();
+    } else {
+      std::optional{std::move(loop.worker)}.reset();
+    }
+    const error_code error = blocked.get();
+    CHECK((error == asio::error::operation_aborted || error == Error::endpoint_closed));
+    CHECK(thrown_by([&] { pending.get(); }).code == asio::error::operation_aborted);
+  }
+}
+
+TEST_CASE("A handler on another thread's executor can be cancelled from there") {
+  Loopback loop{settings_for(BOTH_FABRICS)};
+  const Background background{loop.io};
+  asio::io_context mine;
+  for (int expected = 0, sent = 0, number = -1; expected < 1000;) {
+    Outcome receive;
+    asio::cancellation_signal signal;
+    if (sent == expected) loop.peer.send_data(1, halyard::view_of(expected));
+    sent = expected + 1;
+    loop.other.async_receive_data(
+        1, halyard::view_of(number),
+        asio::bind_executor(mine, asio::bind_cancellation_slot(signal.slot(), receive.handler())));
+    signal.emit(asio::cancellation_type::total);
+    mine.restart();
+    mine.run();
+    REQUIRE((receive.is({}) || receive.is(asio::error::operation_aborted)));
+    REQUIRE(number == (receive.error ? expected - 1 : expected));
+    expected = number + 1;
+  }
+}
+
+}  // namespace
+}  // namespace test

@@ -1,0 +1,290 @@
+// One long-lived process exchanges random traffic with short-lived ones, which it kills, stops,
+// aborts and closes. Two more are left alone, and must never notice.
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <charconv>
+#include <csignal>
+#include <iomanip>
+#include <iostream>
+#include <map>
+#include <stdexcept>
+
+#include "soak/session.hpp"
+
+namespace soak {
+namespace {
+
+using namespace test;
+using Milliseconds = std::chrono::duration<double, std::milli>;
+
+constexpr Clock::duration kHangsAfter = 30s;
+constexpr Clock::duration kGrace = 300ms;
+constexpr std::size_t kAllowedGrowth = 16 << 20;
+
+// Only for a peer that is stopped on purpose is the grace short enough to run out.
+halyard::Settings settings_of(Fabric fabric, bool patient) {
+  halyard::Settings settings = settings_for(fabric);
+  settings.cancel_grace = patient ? kHangsAfter : kGrace;
+  return settings;
+}
+
+// Arguments: the fabric, a seed, and an address, or none if it is to listen.
+void peer_main(const Line& hub, const Arguments& arguments) {
+  Side side{settings_of(static_cast<Fabric>(std::stoi(arguments[0])), true)};
+  if (arguments[2].empty()) {
+    auto listener = side.worker.listen("127.0.0.1:0");
+    hub.tell(listener.address());
+    side.peer = listener.accept();
+  } else {
+    side.peer = side.worker.connect(arguments[2], {.timeout = kHangsAfter});
+  }
+  Totals totals;
+  std::make_shared<Session>(side.peer, std::stoull(arguments[1]), totals)->start();
+  side.run();
+}
+
+struct Peer {
+  Fabric fabric;
+  std::unique_ptr<Process> process;
+  std::shared_ptr<Session> session;
+};
+
+void expect_error(const Peer& peer, const error_code& expected) {
+  if (peer.session->error() == expected) return;
+  throw std::runtime_error{peer.session->peer().describe() + ": '" +
+                           peer.session->error().message() + "' instead of '" + expected.message() +
+                           "'"};
+}
+
+struct Footprint {
+  std::size_t descriptors = open_descriptors();
+  std::size_t resident = (::malloc_trim(0), resident_bytes());
+};
+
+class Hub {
+ public:
+  explicit Hub(std::uint64_t seed) : random_{seed} {
+    for (const Fabric fabric : {Fabric::shared_memory, Fabric::tcp}) {
+      bystanders_.push_back(start_peer(fabric, true, false));
+    }
+    // Whatever is made on first use and then kept must not pass for growth later.
+    for (const Fabric fabric : {Fabric::shared_memory, Fabric::tcp, Fabric::shared_memory_by_ucx}) {
+      for (const bool patient : {false, true}) {
+        Peer peer = start_peer(fabric, patient, false);
+        close(peer);
+      }
+    }
+  }
+
+  void play_round() {
+    const auto fabric = static_cast<Fabric>(random_() % 3);
+    const auto fate = random_() % 20;
+    const bool stops = fate >= 17;
+    Peer victim = start_peer(fabric, !stops, random_() % 2 == 0);
+    run_for(random_time(60ms));
+    if (stops) {
+      stop_for_a_while(victim);
+    } else if (fate == 16) {
+      close(victim);
+    } else if (fate == 15) {
+      victim.session->peer().abort();
+      await_exit(victim);
+    } else {
+      kill(victim);
+    }
+    ++rounds_;
+    check_bystanders();
+  }
+
+  /// The least of several looks, because the bystanders' traffic comes and goes.
+  Footprint footprint() {
+    Footprint least;
+    for (int i = 0; i < 10; ++i) {
+      run_for(20ms);
+      const Footprint now;
+      least = {std::min(least.descriptors, now.descriptors),
+               std::min(least.resident, now.resident)};
+    }
+    return least;
+  }
+
+  void report(std::ostream& out) {
+    out << rounds_ << " peers, " << stops_ << " stopped, " << cut_off_ << " of those cut off; "
+        << totals_.messages << " messages and " << totals_.bytes / 1'000'000 << " MB checked; "
+        << totals_.cancellations << " operations cancelled\n";
+    for (auto& [transport, times] : times_to_error_) {
+      std::ranges::sort(times);
+      out << "From kill to error over " << to_string(transport) << ", " << times.size()
+          << " kills: median " << std::fixed << std::setprecision(1) << times[times.size() / 2]
+          << " ms, 99th percentile " << times[times.size() * 99 / 100] << " ms, longest "
+          << times.back() << " ms\n";
+    }
+  }
+
+ private:
+  Clock::duration random_time(Clock::duration most) { return most * (random_() % 1000) / 1000; }
+
+  void run_for(Clock::duration time) {
+    io_.restart();
+    io_.run_for(time);
+  }
+
+  template <class Condition>
+  void run_until(const char* what, Condition holds) {
+    for (const auto limit = Clock::now() + kHangsAfter; !holds(); run_for(1ms)) {
+      if (Clock::now() > limit) throw std::runtime_error{std::string{"hung waiting for "} + what};
+    }
+  }
+
+  struct Station {
+    halyard::Worker worker;
+    halyard::Listener listener = worker.listen("127.0.0.1:0");
+  };
+
+  // The victim's settings decide between shared memory and TCP, so both share a worker here.
+  Station& station_for(Fabric fabric, bool patient) {
+    const Fabric kind = fabric > Fabric::tcp ? Fabric::shared_memory_by_ucx : Fabric::shared_memory;
+    auto& station = stations_[{kind, patient}];
+    if (station == nullptr) {
+      station = std::make_unique<Station>(
+          halyard::Worker{halyard::Runtime{settings_of(kind, patient)}, io_.get_executor()});
+    }
+    return *station;
+  }
+
+  Peer start_peer(Fabric fabric, bool patient, bool it_listens) {
+    Station& station = station_for(fabric, patient);
+    Peer peer{fabric,
+              std::make_unique<Process>(
+                  peer_main,
+                  Arguments{std::to_string(static_cast<int>(fabric)), std::to_string(random_()),
+                            it_listens ? "" : station.listener.address()}),
+              nullptr};
+    const auto on_connected = [&](const error_code& error, halyard::Endpoint endpoint) {
+      EXPECT(!error && endpoint.transport() == transport_of(fabric));
+      peer.session = std::make_shared<Session>(std::move(endpoint), random_(), totals_);
+      peer.session->start();
+    };
+    if (it_listens) {
+      run_until("a peer to listen", [&] { return peer.process->has_word(); });
+      station.worker.async_connect(peer.process->hear(), {.timeout = kHangsAfter}, on_connected);
+    } else {
+      station.listener.async_accept(on_connected);
+    }
+    run_until("a connection", [&] { return peer.session != nullptr; });
+    await_progress(peer);
+    return peer;
+  }
+
+  void await_progress(const Peer& peer) {
+    const auto before = peer.session->progress();
+    run_until("traffic",
+              [&] { return peer.session->progress() > before || peer.session->error(); });
+    expect_error(peer, {});
+  }
+
+  Clock::time_point await_end(const Peer& peer) {
+    run_until("a connection's end", [&] { return peer.session->ended_at().has_value(); });
+    return peer.session->ended_at().value_or(Clock::now());
+  }
+
+  // A peer that exits in good order has found nothing wrong either.
+  void await_exit(Peer& peer) {
+    await_end(peer);
+    run_until("a peer's exit", [&] { return peer.process->has_word(); });
+    EXPECT(peer.process->succeeded());
+  }
+
+  void kill(const Peer& peer) {
+    expect_error(peer, {});
+    const auto start = Clock::now();
+    EXPECT(::kill(peer.process->id(), SIGKILL) == 0);
+    times_to_error_[transport_of(peer.fabric)].push_back(
+        Milliseconds{await_end(peer) - start}.count());
+    expect_error(peer, Error::peer_lost);
+  }
+
+  void close(Peer& peer) {
+    Outcome closed;
+    peer.session->peer().async_close(closed.handler());
+    run_until("a close", [&] { return closed.calls != 0; });
+    EXPECT(closed.is({}));
+    await_exit(peer);
+  }
+
+  void stop_for_a_while(Peer& peer) {
+    ++stops_;
+    peer.process->stop();
+    run_for(random_time(3 * kGrace));
+    check_bystanders();
+    peer.process->resume();
+    const auto before = peer.session->progress();
+    run_until("a resumed peer",
+              [&] { return peer.session->progress() > before + 1 || peer.session->error(); });
+    if (peer.session->error()) {
+      expect_error(peer, Error::outcome_unknown);
+      ++cut_off_;
+    }
+    peer.session->peer().abort();
+    await_exit(peer);
+  }
+
+  void check_bystanders() {
+    for (const Peer& peer : bystanders_) await_progress(peer);
+  }
+
+  std::mt19937_64 random_;
+  Totals totals_;
+  std::size_t rounds_ = 0;
+  std::size_t stops_ = 0;
+  std::size_t cut_off_ = 0;
+  std::map<halyard::Transport, std::vector<double>> times_to_error_;
+  asio::io_context io_;
+  std::map<std::pair<Fabric, bool>, std::unique_ptr<Station>> stations_;
+  std::vector<Peer> bystanders_;
+};
+
+std::uint64_t number_from(std::string_view text) {
+  std::uint64_t number = 0;
+  const auto [rest, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc{} || rest != text.end()) {
+    throw std::runtime_error{"'" + std::string{text} + "' is not a whole number"};
+  }
+  return number;
+}
+
+void soak(std::chrono::seconds duration, std::uint64_t seed) {
+  std::cout << "Soaking for " << duration.count() << " s with seed " << seed << '\n' << std::flush;
+  Hub hub{seed};
+  const auto start = Clock::now();
+  std::vector<Footprint> footprints;
+  for (int tenth = 1; tenth <= 10; ++tenth) {
+    while (Clock::now() < start + (duration * tenth / 10.0)) hub.play_round();
+    footprints.push_back(hub.footprint());
+    std::cout << std::setw(4) << tenth * 10 << "%: " << footprints.back().descriptors
+              << " descriptors, " << (footprints.back().resident >> 20U) << " MiB\n"
+              << std::flush;
+  }
+  hub.report(std::cout);
+
+  // The first third is for pools and caches to fill.
+  EXPECT(footprints.back().descriptors <= footprints[2].descriptors);
+  EXPECT(kSanitized || footprints.back().resident <= footprints[2].resident + kAllowedGrowth);
+  std::cout << "No hang, wrong byte or growth.\n";
+}
+
+}  // namespace
+}  // namespace soak
+
+int main(int argc, char** argv) try {
+  if (const auto status = test::run_if_child(argc, argv)) return *status;
+  if (argc != 2 && argc != 3) throw std::runtime_error{"usage: soak SECONDS [SEED]"};
+  soak::soak(std::chrono::seconds{soak::number_from(argv[1])},
+             argc == 3 ? soak::number_from(argv[2]) : std::random_device{}());
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "soak: " << error.what() << '\n';
+  return 1;
+}
