@@ -3,9 +3,11 @@
 #include <atomic>
 #include <boost/asio/dispatch.hpp>
 #include <boost/asio/io_context.hpp>
-#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/posix/basic_stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/strand.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -16,24 +18,50 @@ namespace asio = boost::asio;
 
 namespace {
 
-using IoExecutor = asio::io_context::executor_type;
+/// The io_context or thread_pool behind an executor, whose count of work we can correct.
+struct Scheduler {
+  std::function<void()> add_work;
+  std::function<void()> remove_work;
+};
 
-std::optional<IoExecutor> io_context_behind(const asio::any_io_executor& executor) {
-  if (executor.target_type() == typeid(IoExecutor)) return *executor.target<IoExecutor>();
-  if (executor.target_type() == typeid(asio::strand<IoExecutor>)) {
-    return executor.target<asio::strand<IoExecutor>>()->get_inner_executor();
-  }
-  if (executor.target_type() == typeid(asio::strand<asio::any_io_executor>)) {
-    return io_context_behind(
-        executor.target<asio::strand<asio::any_io_executor>>()->get_inner_executor());
-  }
+template <class Context>
+std::optional<Scheduler> scheduler_behind(const asio::any_io_executor& executor) {
+  using Plain = typename Context::executor_type;
   using Tracked = std::decay_t<decltype(asio::require(
-      std::declval<IoExecutor>(), asio::execution::outstanding_work_t::tracked))>;
-  if (executor.target_type() == typeid(Tracked)) {
-    return executor.target<Tracked>()->context().get_executor();
+      std::declval<Plain>(), asio::execution::outstanding_work_t::tracked))>;
+  using AnyStrand = asio::strand<asio::any_io_executor>;
+  const auto of = [](const Plain& plain) {
+    return Scheduler{.add_work = [plain] { plain.on_work_started(); },
+                     .remove_work = [plain] { plain.on_work_finished(); }};
+  };
+  const std::type_info& type = executor.target_type();
+  if (type == typeid(Plain)) return of(*executor.target<Plain>());
+  if (type == typeid(Tracked)) return of(executor.target<Tracked>()->context().get_executor());
+  if (type == typeid(asio::strand<Plain>)) {
+    return of(executor.target<asio::strand<Plain>>()->get_inner_executor());
   }
-  return std::nullopt;
+  if (type != typeid(AnyStrand)) return std::nullopt;
+  return scheduler_behind<Context>(executor.target<AnyStrand>()->get_inner_executor());
 }
+
+/// For the descriptor: with the user's executor, Asio would count a wait as work more than once.
+struct UncountedExecutor {
+  [[nodiscard]] asio::execution_context& query(asio::execution::context_t) const noexcept {
+    return asio::query(*users, asio::execution::context);
+  }
+  [[nodiscard]] asio::any_io_executor require(asio::execution::blocking_t::never_t never) const {
+    return asio::require(*users, never);
+  }
+  template <class Function>
+  void execute(Function function) const {
+    function();
+  }
+  bool operator==(const UncountedExecutor&) const = default;
+
+  const asio::any_io_executor* users;
+};
+
+using PollerDescriptor = asio::posix::basic_stream_descriptor<UncountedExecutor>;
 
 /// When an execution context goes first, its pending handlers are destroyed, as Asio's own are.
 /// They may own the very workers that hold them.
@@ -66,9 +94,9 @@ class AsioDriver final : public Driver {
   AsioDriver(Engine& engine, const asio::any_io_executor& executor)
       : engine_{engine},
         executor_{asio::prefer(executor, asio::execution::outstanding_work_t::untracked)},
-        io_{io_context_behind(executor)} {
-    descriptor_.emplace(io_ ? asio::any_io_executor{*io_} : executor_,
-                        engine.loop().poller().descriptor());
+        scheduler_{scheduler_behind<asio::io_context>(executor)} {
+    if (!scheduler_) scheduler_ = scheduler_behind<asio::thread_pool>(executor);
+    descriptor_.emplace(UncountedExecutor{&executor_}, engine.loop().poller().descriptor());
   }
   AsioDriver(const AsioDriver&) = delete;
   AsioDriver& operator=(const AsioDriver&) = delete;
@@ -110,7 +138,10 @@ class AsioDriver final : public Driver {
   void take_turn(bool posted) {
     if (!engine_.gate().try_enter()) {
       // Whoever is inside will schedule another turn after this task.
-      return engine_.run([this, posted] { scheduled_ = scheduled_ && !posted; });
+      return engine_.run([this, posted] {
+        scheduled_ = scheduled_ && !posted;
+        engine_.note_turn_refused();
+      });
     }
     const GateExit exit{engine_.gate()};
     if (scheduled_ && !posted) return;
@@ -129,32 +160,32 @@ class AsioDriver final : public Driver {
     const bool has_work = next == Engine::Next::wait;
     if (has_work != static_cast<bool>(work_)) work_ = has_work ? tracked_executor() : nullptr;
     if (!descriptor_) return;
-    if (has_work || io_) {
+    if (has_work || scheduler_) {
       wait(*descriptor_);
     } else {
       descriptor_->cancel();
     }
   }
 
-  // On an io_context the wait does not count as work. So an idle worker still answers its peers
-  // while the context runs for other reasons, and yet lets run() return.
-  void wait(asio::posix::stream_descriptor& descriptor) {
+  // With a known scheduler the wait does not count as work. So an idle worker still answers its
+  // peers while the context runs for other reasons, and yet lets run() return.
+  void wait(PollerDescriptor& descriptor) {
     if (waiting_.exchange(true)) return;
     descriptor.async_wait(asio::posix::descriptor_base::wait_read,
                           [this, engine = engine_.shared_from_this()](const error_code&) {
-                            if (io_) io_->on_work_started();
+                            if (scheduler_) scheduler_->add_work();
                             waiting_ = false;
                             asio::dispatch(executor_, [this, engine] { take_turn(false); });
                           });
     // Safe only inside a handler, whose own count keeps the context from stopping here.
-    if (io_) io_->on_work_finished();
+    if (scheduler_) scheduler_->remove_work();
   }
 
   Engine& engine_;
   asio::any_io_executor executor_;
   asio::any_io_executor work_;
-  std::optional<IoExecutor> io_;
-  std::optional<asio::posix::stream_descriptor> descriptor_;
+  std::optional<Scheduler> scheduler_;
+  std::optional<PollerDescriptor> descriptor_;
   bool scheduled_ = false;  // Or running.
   std::atomic<bool> waiting_ = false;
 };

@@ -21,9 +21,12 @@ Engine::Engine(std::shared_ptr<RuntimeState> runtime)
 Engine::~Engine() { drop_ready(); }
 
 Engine::Visit::Visit(Engine& engine) {
-  if (engine.gate_.held_here()) return;
-  engine.gate_.enter();
-  entered_ = &engine;
+  if (engine.gate_.held_here()) {
+    engine.gate_.run_deferred();
+  } else {
+    engine.gate_.enter();
+    entered_ = &engine;
+  }
 }
 
 Engine::Visit::~Visit() {
@@ -101,11 +104,14 @@ void Engine::rest(Condition finished, bool lets_others_in) {
     if (sleeps) gate_.sleep_inside(loop_.poller().descriptor());
     return;
   }
-  if (!sleeps && !gate_.has_waiters()) return;
   blocking_ = false;
-  driver_->schedule();
-  if (sleeps) note_asleep();
-  gate_.sleep_outside(sleeps ? std::optional{loop_.poller().descriptor()} : std::nullopt);
+  if (sleeps || has_ready()) driver_->schedule();
+  if (sleeps) {
+    note_asleep();
+    gate_.sleep_outside(loop_.poller().descriptor());
+  } else if (gate_.has_waiters() || (has_ready() && std::exchange(turn_refused_, false))) {
+    gate_.sleep_outside(std::nullopt);
+  }
   blocking_ = true;
 }
 

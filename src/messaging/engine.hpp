@@ -54,9 +54,17 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
 
   // Ways in, from any thread.
 
-  /// Runs `task` inside the gate: now if that takes no waiting, and otherwise soon.
+  /// Runs `task` inside the gate, after all that came before it from any thread: now if that takes
+  /// no waiting, and otherwise soon.
   template <class Task>
   void run(Task task) {
+    if (gate_.held_here()) gate_.run_deferred();
+    run_in_any_order(std::move(task));
+  }
+
+  /// For what may also be called in the middle of a step, where no other task must run.
+  template <class Task>
+  void run_in_any_order(Task task) {
     if (gate_.held_here()) return task();
     const auto self = weak_from_this().lock();
     if (gate_.try_enter()) {
@@ -93,6 +101,9 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   // All the rest needs the gate.
 
   Next take_turn();
+
+  /// The executor came for a turn, and found the gate taken.
+  void note_turn_refused() { turn_refused_ = true; }
 
   /// Polls and sleeps until the completion is done, running no handler.
   void wait_for(const detail::Completion& completion, const Visit& visit);
@@ -162,6 +173,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   std::unique_ptr<Pending> spent_operation_;
   bool blocking_ = false;
   bool blocking_call_ended_ = false;
+  bool turn_refused_ = false;
   bool shut_down_ = false;
   bool abandoned_ = false;
   std::shared_ptr<RuntimeState> runtime_;

@@ -21,7 +21,7 @@ EndpointState::EndpointState(Connection& joined)
     : Handle{joined.engine()}, connection{joined.shared_from_this()} {}
 
 EndpointState::~EndpointState() {
-  engine.run([connection = std::move(connection)] { connection->leave(); });
+  engine.run_in_any_order([connection = std::move(connection)] { connection->leave(); });
 }
 
 ListenerState::ListenerState(Engine& owner, std::shared_ptr<Acceptor> listening)
@@ -82,8 +82,9 @@ Message& Message::operator=(Message&& other) noexcept {
 }
 
 void Message::release() noexcept {
-  // If this is deferred, so is the end of the connection, which therefore comes after it.
-  endpoint_->engine.run([envelope = envelope_] { protocol::Receiver::release(*envelope); });
+  endpoint_->engine.run([envelope = envelope_, keep_connection = endpoint_] {
+    protocol::Receiver::release(*envelope);
+  });
 }
 
 Endpoint Message::endpoint() const { return detail::Access::endpoint_from(endpoint_); }
@@ -131,7 +132,8 @@ Endpoint::executor_type Endpoint::get_executor() const {
 
 void Listener::close() {
   const auto& state = messaging::state_of<messaging::ListenerState>(state_);
-  state.engine.run([acceptor = state.acceptor] { acceptor->shut_down(); });
+  const messaging::Engine::Visit visit{state.engine};
+  state.acceptor->shut_down();
 }
 
 std::string Listener::address() const {

@@ -1,6 +1,9 @@
 #include "messaging/port_pool.hpp"
 
+#include <sys/eventfd.h>
+
 #include <algorithm>
+#include <array>
 #include <random>
 #include <sstream>
 
@@ -15,6 +18,14 @@ namespace {
 constexpr std::size_t kLeasesPerPort = 1024;
 
 constexpr const char* kLoopback = "127.0.0.1";
+
+// UCX aborts the process if it runs out of descriptors at the wrong point of making a worker.
+void require_spare_descriptors() {
+  std::array<Descriptor, 32> spares;
+  for (Descriptor& spare : spares) {
+    spare = Descriptor{::eventfd(0, EFD_CLOEXEC), "UCX needs 32 free descriptors; see ulimit -n"};
+  }
+}
 
 // Given a range with no free port, UCX would try for ever.
 void require_free_tcp_port(const Settings& settings, const std::string& host) {
@@ -50,6 +61,7 @@ std::string PortPool::shared_memory_obstacle() {
 }
 
 PortLease PortPool::for_shared_memory() {
+  require_spare_descriptors();
   // The user's list may give this worker TCP too.
   if (!ucx::user_setting(runtime_.settings(), "TLS").empty()) {
     require_free_tcp_port(runtime_.settings(), kLoopback);
@@ -64,6 +76,7 @@ PortLease PortPool::for_shared_memory() {
 // listeners use different ports, and a client takes one that is new to the listener's.
 PortLease PortPool::for_network(const SocketAddress& local, const SocketAddress& remote,
                                 std::optional<std::uint64_t> listeners_port) {
+  require_spare_descriptors();
   const ucx::Path path = path_between(local, remote);
   std::erase_if(shared_ports_, [](const Shared& shared) {
     const auto port = shared.port.lock();

@@ -35,8 +35,8 @@ void begin_request(Request& request, CompletionOf<typename Request::Result>& com
 }
 
 template <class Request>
-[[gnu::noinline]] void start_from_outside(Request& request,
-                                          CompletionOf<typename Request::Result>& completion) {
+[[gnu::noinline]] void start_in_turn(Request& request,
+                                     CompletionOf<typename Request::Result>& completion) {
   // The task may be deferred beyond the life of the caller's handle.
   auto keep_alive = static_cast<messaging::Handle*>(request.target)->shared_from_this();
   keep_alive->engine.run([request = std::move(request), &completion, keep_alive]() mutable {
@@ -84,7 +84,7 @@ std::string describe(const AcceptRequest& /*request*/) { return "accept"; }
 }  // namespace
 
 [[gnu::flatten]] bool try_send(const SendRequest& request) {
-  if (!request.target->engine.gate().held_here()) return false;
+  if (!request.target->engine.gate().is_clear_here()) return false;
   messaging::Connection& connection = connection_of(*request.target);
   if (connection.note_send()) return false;
   const auto pieces = request.pieces.views();
@@ -100,9 +100,9 @@ void complete(Object& target, Completion& completion) { target.engine.complete(c
 
 template <class Request>
 void start(Request& request, CompletionOf<typename Request::Result>& completion) {
-  if (request.target->engine.gate().held_here()) [[likely]]
+  if (request.target->engine.gate().is_clear_here()) [[likely]]
     return begin_request(request, completion);
-  start_from_outside(request, completion);
+  start_in_turn(request, completion);
 }
 
 template <class Request>

@@ -22,8 +22,9 @@ Worker::Worker(const Runtime& runtime, const executor_type& executor) {
 
 Listener Worker::listen(std::string_view address, const ListenOptions& options) {
   Engine& engine = state_of<detail::Object>(state_).engine;
-  messaging::Socket socket = messaging::listen_at(address);
+  // First, so that a listener which was dropped from another thread has freed its port.
   const Engine::Visit visit{engine};
+  messaging::Socket socket = messaging::listen_at(address);
   auto acceptor = messaging::Acceptor::start(engine, std::move(socket), options);
   return detail::Access::listener_from(
       std::make_shared<messaging::ListenerState>(engine, std::move(acceptor)));

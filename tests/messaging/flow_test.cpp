@@ -67,7 +67,7 @@ TEST_CASE("No wake-up is lost where spinning turns to sleep and an idle worker s
   CHECK(waiting.calls == 0);
 }
 
-constexpr std::uint64_t kFlood = 5'000'000;
+constexpr std::uint64_t kFlood = kSanitized ? 200'000 : 5'000'000;
 constexpr std::size_t kMemoryAllowance = 32 << 20;
 
 Task flood(halyard::Endpoint peer) {
@@ -108,7 +108,7 @@ void flood_late_receiver(Fabric fabric, Receiver receiver) {
        std::exchange(sent, pair.peer.counters().eager_sent) != sent;) {
     pair.run_for(300ms);
   }
-  CHECK(pair.peer.counters().eager_sent < kFlood / 100);
+  CHECK(pair.peer.counters().eager_sent < 50'000);
   const auto cpu_before = cpu_time();
   pair.run_for(500ms);
   CHECK((cpu_time() - cpu_before).count() < 0.05);

@@ -1,10 +1,12 @@
 // Listeners under churn, and with clients that are not what they should be.
 
+#include <sys/resource.h>
+
+#include <algorithm>
 #include <array>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/read.hpp>
 #include <boost/asio/write.hpp>
-#include <list>
 
 #include "support/catch.hpp"
 #include "support/log_capture.hpp"
@@ -39,6 +41,7 @@ struct Impostor {
     side.worker.async_connect(":" + std::to_string(acceptor.local_endpoint().port()),
                               client.handler());
     tcp::socket socket = acceptor.accept();
+    acceptor.close();
     while (socket.available() == 0) side.run_for(1ms);
     hello.resize(socket.available());
     asio::read(socket, asio::buffer(hello));
@@ -109,15 +112,65 @@ TEST_CASE("Stalled handshakes stay within their bound and make way for a real cl
   const bool say_hello = GENERATE(false, true);
   const std::string opening = say_hello ? Impostor{side, std::nullopt}.hello : "";
   auto listener = side.worker.listen("127.0.0.1:0", {.max_handshakes = 4, .handshake_timeout = {}});
-  const std::size_t before = open_descriptors();
   std::vector<tcp::socket> stalled;
-  while (stalled.size() < (say_hello ? 4 : 40)) {
+  while (stalled.size() < (say_hello ? 7 : 40)) {
     stalled.push_back(connect_raw(side, listener, opening));
   }
-  side.run_for(50ms);
-  CHECK((say_hello || open_descriptors() <= before + stalled.size() + 4));
+  const std::size_t before = open_descriptors();
+  const auto welcomed = [&] {
+    return std::ranges::count_if(stalled, [](const auto& one) { return one.available() != 0; });
+  };
+  do {
+    side.run_for(50ms);
+  } while (say_hello && welcomed() < 4);
+  CHECK((say_hello ? welcomed() == 4 : open_descriptors() <= before + 4));
   CHECK_NOTHROW(expect_served(side, listener));
   run_until_hung_up(side, stalled.front());
+}
+
+TEST_CASE("A real client that is too busy to keep its place dials again") {
+  Side server{{}};
+  Side client{{}};
+  auto listener = server.worker.listen("127.0.0.1:0", {.max_handshakes = 1});
+  std::array<Outcome, 3> connects;
+  for (Outcome& one : connects) client.worker.async_connect(listener.address(), one.handler());
+  server.run_for(400ms);
+  while (std::ranges::count(connects, 0, &Outcome::calls) != 0) {
+    server.run_for(1ms);
+    client.run_for(1ms);
+  }
+  for (const Outcome& one : connects) CHECK(one.is({}));
+}
+
+void accept_with_few_descriptors(const Line& parent, const Arguments& arguments) {
+  Side side{settings_for(static_cast<Fabric>(std::stoi(arguments[0])))};
+  auto listener = side.worker.listen("127.0.0.1:0");
+  rlimit limit{};
+  EXPECT(::getrlimit(RLIMIT_NOFILE, &limit) == 0);
+  for (;;) {
+    parent.tell(listener.address());
+    const rlimit lower{.rlim_cur = std::stoul(side.run_until_told(parent)),
+                       .rlim_max = limit.rlim_max};
+    EXPECT(::setrlimit(RLIMIT_NOFILE, &lower) == 0);
+  }
+}
+
+TEST_CASE("A listener that is short of descriptors turns clients away and recovers") {
+  const Fabric fabric = BOTH_FABRICS;
+  Side side{settings_for(fabric)};
+  const Process server{accept_with_few_descriptors, {std::to_string(static_cast<int>(fabric))}};
+  const std::string address = server.hear();
+  int denials = 0;
+  for (int limit = 14;; ++limit) {
+    CAPTURE(limit);
+    server.tell(std::to_string(limit));
+    server.hear();
+    const Thrown thrown = thrown_by([&] { side.worker.connect(address, {.timeout = 500ms}); });
+    if (!thrown.code) break;
+    REQUIRE((thrown.code == asio::error::timed_out || contains(thrown.what, "ulimit -n")));
+    denials += thrown.code == Error::connection_denied ? 1 : 0;
+  }
+  CHECK(denials > 0);
 }
 
 TEST_CASE("The user decides whom a listener admits") {

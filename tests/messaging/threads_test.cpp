@@ -4,6 +4,7 @@
 #include <boost/asio/bind_executor.hpp>
 #include <boost/asio/cancellation_signal.hpp>
 #include <boost/asio/strand.hpp>
+#include <boost/asio/thread_pool.hpp>
 #include <boost/asio/use_future.hpp>
 #include <future>
 #include <latch>
@@ -22,6 +23,11 @@ using halyard::Message;
 constexpr std::size_t kThreads = 3;
 
 std::size_t size_of(std::size_t i) { return i % 40 == 0 ? 300'000 : 8 + (i % 300); }
+
+// With no exception, because ThreadSanitizer cannot see how libstdc++ shares one between threads.
+auto future_error() {
+  return use_future([](const error_code& error, const Message&) { return error; });
+}
 
 /// Runs `body(i)` on each of several threads, and throws what any of them throws.
 template <class Body>
@@ -138,6 +144,78 @@ TEST_CASE("A blocking call holds up neither other threads' blocking calls nor th
   CHECK(pair.child.succeeded());
 }
 
+/// Runs `first` on another thread while a handler holds the worker, and then `second` in that
+/// handler.
+template <class First, class Second>
+void from_outside_then_inside(Loopback& loop, First first, Second second) {
+  loop.worker.async_receive(9, {.timeout = 0s}, [&](error_code, const Message&) {
+    std::jthread{first}.join();
+    second();
+  });
+  loop.run();
+}
+
+TEST_CASE("What a handler does never overtakes what another thread did before") {
+  Loopback loop{settings_for(BOTH_FABRICS)};
+  from_outside_then_inside(
+      loop, [&] { loop.peer.async_send_data(1, "1"sv, must_succeed); },
+      [&] { loop.peer.async_send_data(1, "22"sv, must_succeed); });
+  CHECK(loop.other.receive(1).size() == 1);
+
+  Message message = loop.other.receive(1);
+  std::string text(2, ' ');
+  from_outside_then_inside(
+      loop, [&] { message.async_fetch(text, must_succeed); }, [&] { message = {}; });
+  CHECK(text == "22");
+
+  Outcome receive;
+  asio::cancellation_signal signal;
+  from_outside_then_inside(
+      loop,
+      [&] {
+        loop.peer.async_receive(1, asio::bind_cancellation_slot(signal.slot(), receive.handler()));
+      },
+      [&] { signal.emit(asio::cancellation_type::terminal); });
+  CHECK(receive.is(asio::error::operation_aborted));
+
+  const std::string address = loop.listener.address();
+  from_outside_then_inside(
+      loop, [&] { loop.listener = {}; }, [&] { loop.listener = loop.worker.listen(address); });
+
+  Outcome call;
+  loop.peer.async_call(1, {}, call.handler());
+  message = loop.other.receive(1);
+  from_outside_then_inside(loop, [&] { message = {}; }, [&] { loop.other = {}; });
+  CHECK(call.is(Error::no_reply));
+}
+
+TEST_CASE("Handlers run while a blocking call never sleeps") {
+  Loopback loop{{.spin = 1h}};
+  const Background background{loop.io};
+  auto blocked = std::async(std::launch::async, [&] { loop.other.receive(1); });
+  for (int i = 0; i < 100; ++i) {
+    auto timed = loop.worker.async_receive(2, {.timeout = 1ms}, future_error());
+    REQUIRE(timed.get() == asio::error::timed_out);
+  }
+  loop.peer.send_data(1, {});
+  CHECK_NOTHROW(blocked.get());
+}
+
+TEST_CASE("An idle worker on a thread pool answers its peers and lets the pool be joined") {
+  Side side{settings_for(BOTH_FABRICS)};
+  asio::thread_pool pool{2};
+  halyard::Worker worker{halyard::Runtime{}, pool.get_executor()};
+  auto listener = worker.listen("127.0.0.1:0");
+  for (int i = 0; i < 3; ++i) {
+    std::this_thread::sleep_for(10ms);
+    side.peer = side.worker.connect(listener.address());
+    side.peer.send_data(1, "kept"sv);
+    side.peer.close();
+  }
+  pool.join();
+  CHECK(listener.accept().receive(1).size() == 4);
+}
+
 TEST_CASE("Handlers of two workers on two threads start each other's operations") {
   const halyard::Settings settings = settings_for(BOTH_FABRICS);
   Loopback left{settings};
@@ -169,7 +247,7 @@ TEST_CASE("Another thread can abort or destroy what a loop or a blocking call is
   const halyard::Settings settings = settings_for(BOTH_FABRICS);
   for (int round = 0; round < 12; ++round) {
     Loopback loop{settings};
-    auto pending = loop.peer.async_receive(1, use_future);
+    auto pending = loop.peer.async_receive(1, future_error());
     const Background background{loop.io};
     auto blocked = std::async(std::launch::async, [peer = loop.peer]() mutable {
       return thrown_by([&] { peer.receive(1); }).code;
@@ -182,7 +260,7 @@ TEST_CASE("Another thread can abort or destroy what a loop or a blocking call is
     }
     const error_code error = blocked.get();
     CHECK((error == asio::error::operation_aborted || error == Error::endpoint_closed));
-    CHECK(thrown_by([&] { pending.get(); }).code == asio::error::operation_aborted);
+    CHECK(pending.get() == asio::error::operation_aborted);
   }
 }
 

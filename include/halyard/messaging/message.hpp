@@ -13,7 +13,7 @@ struct Access;
 
 /// A received message whose payload is still to be fetched. Dropping it unfetched fails a
 /// rendezvous send with `rejected`, and dropping a call unanswered fails it with `no_reply`.
-/// A fetch or reply that has started runs on without the object.
+/// A fetch or reply that has started runs on without the object, as long as the endpoint does.
 class HALYARD_API Message : public MessageInfo {
  public:
   /// An empty handle.

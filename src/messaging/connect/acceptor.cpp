@@ -15,11 +15,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A real client says hello, and finishes, well within these. So a burst of clients does not evict
-// its own members.
-constexpr Clock::duration kTimeToSpeak = 100ms;
-constexpr Clock::duration kTimeToFinish = 3s;
-
 constexpr Clock::duration kRetryAfterFailure = 100ms;
 
 std::vector<SocketAddress> local_addresses(const HostAndPort& address) {
@@ -150,8 +145,10 @@ bool Acceptor::admits(const SocketAddress& client) const {
     return !options_.admit || options_.admit(client.host());
   } catch (const std::exception& error) {
     log(LogLevel::error, "the listener's admit function threw: ", error.what());
-    return false;
+  } catch (...) {
+    log(LogLevel::error, "the listener's admit function threw");
   }
+  return false;
 }
 
 void Acceptor::greet(Socket socket, const SocketAddress& client) {

@@ -15,6 +15,8 @@
 namespace halyard::messaging {
 namespace {
 
+constexpr int kMostRedials = 3;
+
 class Dialer;
 
 class PendingConnect final : public Pending {
@@ -81,6 +83,7 @@ class Dialer final : public Resource {
     if (!first_error_) first_error_ = last_error;
     if (next_ == candidates_.size())
       return fail(first_error_ ? first_error_ : host_not_found(), {});
+    dialled_ = Clock::now();
     try {
       socket_ = Socket::connecting_to(candidates_[next_++]);
     } catch (const system_error& error) {
@@ -106,6 +109,11 @@ class Dialer final : public Resource {
   void on_handshake(const Handshake::Outcome& outcome) {
     handshake_ = nullptr;
     if (!outcome.error) return finish({}, outcome.connection.get());
+    if (outcome.error == Error::peer_lost && Clock::now() - dialled_ >= kTimeToSpeak &&
+        ++redials_ <= kMostRedials) {
+      --next_;
+      return connect(outcome.error);
+    }
     if (!outcome.tried_shared_memory || !obstacle_.empty())
       return fail(outcome.error, outcome.detail);
     obstacle_ = "a first attempt failed: " + outcome.detail;
@@ -135,6 +143,8 @@ class Dialer final : public Resource {
   std::optional<NameLookup> lookup_;
   std::vector<SocketAddress> candidates_;
   std::size_t next_ = 0;
+  Clock::time_point dialled_;
+  int redials_ = 0;
   error_code first_error_;
   std::string obstacle_;
   Socket socket_;

@@ -11,6 +11,11 @@
 
 namespace halyard::messaging {
 
+// How long a client keeps its place at a listener that has none to spare. A real one needs longer
+// only if its process is busy, and then dials again.
+inline constexpr Clock::duration kTimeToSpeak = std::chrono::milliseconds{100};
+inline constexpr Clock::duration kTimeToFinish = std::chrono::seconds{3};
+
 /// One attempt, from either side, to turn a connected socket into an open connection.
 class Handshake final : public Resource, public std::enable_shared_from_this<Handshake> {
  public:

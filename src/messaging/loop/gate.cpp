@@ -59,6 +59,9 @@ void Gate::push(std::unique_ptr<Task> task) {
 }
 
 void Gate::run_deferred_tasks() {
+  if (std::exchange(running_deferred_, true)) return;  // Older ones are still to run.
+  const std::unique_ptr<bool, void (*)(bool*)> reset{&running_deferred_,
+                                                     [](bool* flag) { *flag = false; }};
   std::deque<std::unique_ptr<Task>> tasks;
   {
     const std::scoped_lock lock{mutex_};
@@ -95,8 +98,10 @@ void Gate::sleep_outside(std::optional<int> descriptor) {
     lock.lock();
     has_watcher_ = false;
     changed_.notify_all();
-  } else {
+  } else if (descriptor) {
     changed_.wait(lock, [&] { return wakings_ != wakings; });
+  } else {
+    changed_.wait_for(lock, std::chrono::milliseconds{1}, [&] { return wakings_ != wakings; });
   }
   lock.unlock();
   enter();

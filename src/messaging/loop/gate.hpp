@@ -24,6 +24,11 @@ class Gate {
     return holder_.load(std::memory_order_relaxed) == this_thread();
   }
 
+  /// Held here, and with no deferred task that a new request would overtake.
+  [[nodiscard]] bool is_clear_here() const {
+    return held_here() && !has_deferred_.load(std::memory_order_relaxed);
+  }
+
   /// Fails while another thread holds the gate or waits in `enter`.
   bool try_enter();
   void enter();
@@ -47,7 +52,7 @@ class Gate {
   void sleep_inside(int descriptor);
 
   /// Lets others in, and returns with the gate once `descriptor` is readable or one of them has
-  /// left. With no descriptor, one of them must be waiting.
+  /// left. With no descriptor, it stays out for a millisecond at most.
   void sleep_outside(std::optional<int> descriptor);
 
   /// Nothing has happened that those asleep outside must hear of, so leaving will not wake them.
@@ -84,6 +89,7 @@ class Gate {
   std::atomic<int> waiters_{0};
   int sleepers_outside_ = 0;
   bool quiet_ = false;
+  bool running_deferred_ = false;
 
   std::mutex mutex_;
   std::deque<std::unique_ptr<Task>> deferred_;
