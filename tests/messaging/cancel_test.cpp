@@ -115,7 +115,7 @@ TEST_CASE("A cancelled transfer runs on while its peer moves and is cut off if t
   const Mapping buffer;
   Outcome transfer;
   asio::cancellation_signal signal;
-  const auto handler = asio::bind_cancellation_slot(signal.slot(), buffer.handler(transfer));
+  auto handler = asio::bind_cancellation_slot(signal.slot(), buffer.handler(transfer));
   if (sends) {
     side.peer.async_send_data(1, buffer.view(), handler);
   } else {
