@@ -17,10 +17,12 @@ set(test_environment UCX_MEM_MMAP_HOOK_MODE=none)
 function(halyard_add_tests target library)
   add_executable(${target} ${ARGN})
   target_link_libraries(${target} PRIVATE halyard_test_runner ${library})
-  catch_discover_tests(${target} PROPERTIES
-    TIMEOUT 180
-    SKIP_REGULAR_EXPRESSION "SKIPPED because"
-    ENVIRONMENT ${test_environment})
+  set(properties TIMEOUT 180 SKIP_REGULAR_EXPRESSION "SKIPPED because" ENVIRONMENT ${test_environment})
+  catch_discover_tests(${target} TEST_SPEC "~[busy]" PROPERTIES ${properties})
+  # Two processes that spin for each other take ten times as long without a core each.
+  if(target MATCHES "^(messaging|allocation)_tests$")
+    catch_discover_tests(${target} TEST_SPEC "[busy]" PROPERTIES ${properties} PROCESSORS 2)
+  endif()
 endfunction()
 
 halyard_add_tests(thread_tests halyard_test_processes

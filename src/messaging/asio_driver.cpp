@@ -46,7 +46,7 @@ std::optional<Scheduler> scheduler_behind(const asio::any_io_executor& executor)
 
 /// For the descriptor: with the user's executor, Asio would count a wait as work more than once.
 struct UncountedExecutor {
-  [[nodiscard]] asio::execution_context& query(asio::execution::context_t) const noexcept {
+  [[nodiscard]] asio::execution_context& query(asio::execution::context_t) const {
     return asio::query(*users, asio::execution::context);
   }
   [[nodiscard]] asio::any_io_executor require(asio::execution::blocking_t::never_t never) const {

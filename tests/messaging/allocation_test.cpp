@@ -83,7 +83,7 @@ TEST_CASE("The counter sees allocations") {
   CHECK(allocations == before + 1);
 }
 
-TEST_CASE("Small messages allocate nothing in the steady state") {
+TEST_CASE("Small messages allocate nothing in the steady state", "[busy]") {
   const Fabric fabric = BOTH_FABRICS;
   CAPTURE(fabric);
   Pair pair{fabric, follow};

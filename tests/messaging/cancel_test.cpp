@@ -89,22 +89,22 @@ TEST_CASE("A cancelled transfer runs on while its peer moves and is cut off if t
   Side side{settings};
   auto listener = side.worker.listen("127.0.0.1:0");
   // The child gets the transfer matched, and stands still before any of the payload has moved.
-  Client child{fabric, listener.address(),
-               [](Child& me) {
-                 Data data(kLarge);
-                 Outcome transfer;
-                 if (me.argument != 0) {
-                   me.peer.receive(1).async_fetch(data, transfer.handler());
-                 } else {
-                   me.peer.async_send_data(1, data, transfer.handler());
-                 }
-                 me.peer.async_send_data(2, {}, must_succeed);
-                 me.parent.hear();
-                 me.run();
-                 me.parent.tell(transfer.error.message());
-                 me.run_until_told(me.parent);
-               },
-               sends ? 1 : 0};
+  const Client child{fabric, listener.address(),
+                     [](Child& me) {
+                       Data data(kLarge);
+                       Outcome transfer;
+                       if (me.argument != 0) {
+                         me.peer.receive(1).async_fetch(data, transfer.handler());
+                       } else {
+                         me.peer.async_send_data(1, data, transfer.handler());
+                       }
+                       me.peer.async_send_data(2, {}, must_succeed);
+                       me.parent.hear();
+                       me.run();
+                       me.parent.tell(transfer.error.message());
+                       me.run_until_told(me.parent);
+                     },
+                     sends ? 1 : 0};
   side.peer = listener.accept();
   const Client bystander{fabric, listener.address(), [](Child& me) {
                            me.peer.receive(1).reply({});
@@ -169,7 +169,8 @@ Task receive_against_a_timer(halyard::Endpoint peer, int& timeouts) {
   }
 }
 
-TEST_CASE("Receives that keep being cut short get each of 100000 messages once and in order") {
+TEST_CASE("Receives that keep being cut short get each of 100000 messages once and in order",
+          "[busy]") {
   const auto receive_all = GENERATE(receive_with_tiny_timeouts, receive_against_a_timer);
   Pair pair{BOTH_FABRICS, send_numbers_unevenly};
   int timeouts = 0;

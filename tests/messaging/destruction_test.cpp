@@ -174,7 +174,8 @@ TEST_CASE("Destroying the context frees a coroutine that owns the worker which i
     bool waiting = false;
     asio::co_spawn(io, own_everything_and_wait(settings_for(BOTH_FABRICS), alive, waiting),
                    asio::detached);
-    while (!waiting) io.run_one();
+    while (io.run_one() != 0 && !waiting) {
+    }
     CHECK(alive.use_count() == 2);
   }
   CHECK(alive.use_count() == 1);

@@ -54,7 +54,8 @@ void expect_idle(Side& side) {
   CHECK(times_slept() - sleeps_before <= 3);
 }
 
-TEST_CASE("No wake-up is lost where spinning turns to sleep and an idle worker stays asleep") {
+TEST_CASE("No wake-up is lost where spinning turns to sleep and an idle worker stays asleep",
+          "[busy]") {
   Pair pair{BOTH_FABRICS, echo_with_gaps};
   pair.run(exchange_with_gaps(pair.peer));
 
@@ -125,16 +126,19 @@ void flood_late_receiver(Fabric fabric, Receiver receiver) {
 }
 
 TEST_CASE(
-    "Five million messages to a receiver that ignores them wait without growing in shared memory") {
+    "Five million messages to a receiver that ignores them wait without growing in shared memory",
+    "[busy]") {
   flood_late_receiver(Fabric::shared_memory, Receiver::ignoring);
 }
-TEST_CASE("Five million messages to a stopped receiver wait without growing in shared memory") {
+TEST_CASE("Five million messages to a stopped receiver wait without growing in shared memory",
+          "[busy]") {
   flood_late_receiver(Fabric::shared_memory, Receiver::stopped);
 }
-TEST_CASE("Five million messages to a receiver that ignores them wait without growing over TCP") {
+TEST_CASE("Five million messages to a receiver that ignores them wait without growing over TCP",
+          "[busy]") {
   flood_late_receiver(Fabric::tcp, Receiver::ignoring);
 }
-TEST_CASE("Five million messages to a stopped receiver wait without growing over TCP") {
+TEST_CASE("Five million messages to a stopped receiver wait without growing over TCP", "[busy]") {
   flood_late_receiver(Fabric::tcp, Receiver::stopped);
 }
 
@@ -160,12 +164,13 @@ TEST_CASE("A server that only blocks and never has to wait still hears its other
   Pair pair{fabric, [](Child& child) {
               for (;;) child.peer.send_data(1, {});
             }};
-  Client late{fabric, pair.listener.address(), [](Child& child) {
-                std::this_thread::sleep_for(20ms);  // The server stops polling an idle client.
-                child.peer.send_data(2, {});
-                child.peer.flush();
-                child.parent.tell();
-              }};
+  const Client late{
+      fabric, pair.listener.address(), [](Child& child) {
+        std::this_thread::sleep_for(20ms);  // The server stops polling an idle client.
+        child.peer.send_data(2, {});
+        child.peer.flush();
+        child.parent.tell();
+      }};
   while (!late.has_word()) {
     pair.peer.receive_data(1, {});
     std::this_thread::sleep_for(100us);

@@ -1,7 +1,6 @@
 // What Halyard does to the process that it lives in.
 
-#include <fcntl.h>
-#include <sys/stat.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -26,10 +25,10 @@ TEST_CASE("Halyard leaves no signal handler and prints nothing even when things 
               for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGPIPE, SIGILL, SIGSEGV, SIGBUS}) {
                 EXPECT(kSanitized || handler_is_default(signal));
               }
-              std::FILE* output = std::tmpfile();
+              const int output = ::memfd_create("output", 0);
               const int real_errors = ::dup(STDERR_FILENO);
-              ::dup2(::fileno(output), STDOUT_FILENO);
-              ::dup2(::fileno(output), STDERR_FILENO);
+              ::dup2(output, STDOUT_FILENO);
+              ::dup2(output, STDERR_FILENO);
               child.parent.tell();
               error_code error;
               for (const Data data(5000); !error;) child.peer.send_data(1, data, error);
@@ -37,7 +36,7 @@ TEST_CASE("Halyard leaves no signal handler and prints nothing even when things 
               std::optional{std::move(child.worker)}.reset();
               EXPECT(std::fflush(nullptr) == 0);
               ::dup2(real_errors, STDERR_FILENO);
-              EXPECT(::lseek(::fileno(output), 0, SEEK_END) == 0 && std::fclose(output) == 0);
+              EXPECT(::lseek(output, 0, SEEK_END) == 0);
             }};
   pair.child.hear();
   pair.peer.receive(1);

@@ -159,9 +159,8 @@ class Episode {
 
   void flush(Peer& peer) { peer.end.channel.start_flush(add_flush(peer)); }
 
-  void pump(Peer& peer) {
-    peer.end.pump();
-  }  // NOLINT(readability-convert-member-functions-to-static)
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): it is an action
+  void pump(Peer& peer) { peer.end.pump(); }
 
   void deliver(Peer& peer) {
     if (below(20) == 0) peer.end.link.capacity = 1 + below(6);

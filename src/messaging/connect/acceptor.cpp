@@ -30,9 +30,9 @@ std::vector<SocketAddress> local_addresses(const HostAndPort& address) {
 
 Socket listen_at(std::string_view address) {
   const std::optional<HostAndPort> parsed = parse_address(address);
-  error_code failure = parsed ? host_not_found() : Error::bad_address;
-  for (const SocketAddress& local :
-       parsed ? local_addresses(*parsed) : std::vector<SocketAddress>{}) {
+  if (!parsed) throw system_error{Error::bad_address, concat("listen at '", address, "'")};
+  error_code failure = host_not_found();
+  for (const SocketAddress& local : local_addresses(*parsed)) {
     try {
       Socket socket = Socket::listening_at(local);
       if (local.host() == "127.0.1.1") {

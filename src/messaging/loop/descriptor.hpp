@@ -38,6 +38,7 @@ class Descriptor {
   }
   void clear() const {
     std::uint64_t count = 0;
+    // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): it is non-blocking
     [[maybe_unused]] const auto read = ::read(number_, &count, sizeof count);
   }
 
