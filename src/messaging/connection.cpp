@@ -20,6 +20,10 @@ constexpr std::array<std::byte, 1> kFarewell{std::byte{'.'}};
 // Over a network, a peer's last frames may trail the end of its lifeline.
 constexpr Clock::duration kLastFramesWait = 20ms;
 
+// UCX sometimes never gives back a rendezvous receive whose sender died. Ending its worker does,
+// and that need not wait if no other peer uses the worker.
+constexpr Clock::duration kOwnPortCloseWait = 5ms;
+
 // More than any queue holds; a bound only in case the peer is still writing.
 constexpr int kPollsToDrain = 65536;
 
@@ -129,8 +133,8 @@ void Connection::await_last_frames() {
 
 void Connection::on_timer() {
   if (phase_ == Phase::releasing) {
-    log(LogLevel::error, "UCX did not close the endpoint to ", peer_address_,
-        "; ending its worker");
+    log(has_own_port() ? LogLevel::debug : LogLevel::error, "UCX did not close the endpoint to ",
+        peer_address_, "; ending its worker");
     destroy();
   } else if (lifeline_error_) {
     await_last_frames();
@@ -181,8 +185,10 @@ void Connection::tear_down() {
   lifeline_ = Socket{};
   link_.close();
   timer_.stop_timer();
-  if (!link_.draining())
-    engine_.loop().poller().start_timer(timer_, engine_.settings().cancel_grace);
+  if (!link_.draining()) {
+    engine_.loop().poller().start_timer(
+        timer_, has_own_port() ? kOwnPortCloseWait : engine_.settings().cancel_grace);
+  }
   request_service();
 }
 

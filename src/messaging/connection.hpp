@@ -100,6 +100,7 @@ class Connection final : public Resource,
     if (phase_ != Phase::gone) engine_.loop().request(*this);
   }
   void serve() override;
+  [[nodiscard]] bool has_own_port() const { return port_->worker().path().is_shared_memory(); }
   void say_farewell();
   void on_lifeline();
   void await_last_frames();

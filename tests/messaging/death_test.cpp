@@ -105,6 +105,28 @@ TEST_CASE("A peer that is killed in mid-transfer fails the transfer in either di
         Error::peer_lost);
 }
 
+TEST_CASE("A killed sender fails a landing transfer without waiting for the grace") {
+  halyard::Settings settings = settings_for(Fabric::shared_memory_by_ucx);
+  settings.cancel_grace = 1h;
+  Side side{settings};
+  auto listener = side.worker.listen("127.0.0.1:0");
+  Data room(2 << 20);
+  for (int round = 0; round < 40; ++round) {
+    const Client sender{Fabric::shared_memory_by_ucx, listener.address(), [](Child& child) {
+                          for (const Data data(2 << 20);;) child.peer.send_data(1, data);
+                        }};
+    side.peer = listener.accept();
+    side.peer.receive_data(1, room);
+    Outcome receive;
+    side.peer.async_receive_data(1, room, receive.handler());
+    side.peer.async_send_data(1, room, [](error_code) {});
+    side.run_for(round * 10us);
+    sender.kill();
+    side.run();
+    REQUIRE((receive.is({}) || receive.is(Error::peer_lost)));
+  }
+}
+
 TEST_CASE("A receive from any peer whose message is cut off takes another peer's") {
   const Fabric fabric = BOTH_FABRICS;
   Pair pair{fabric, [](Child& child) {

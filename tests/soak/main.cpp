@@ -132,9 +132,9 @@ class Hub {
   }
 
   template <class Condition>
-  void run_until(const char* what, Condition holds) {
+  void run_until(const std::string& what, Condition holds) {
     for (const auto limit = Clock::now() + kHangsAfter; !holds(); run_for(1ms)) {
-      if (Clock::now() > limit) throw std::runtime_error{std::string{"hung waiting for "} + what};
+      if (Clock::now() > limit) throw std::runtime_error{"hung waiting for " + what};
     }
   }
 
@@ -186,7 +186,8 @@ class Hub {
   }
 
   Clock::time_point await_end(const Peer& peer) {
-    run_until("a connection's end", [&] { return peer.session->ended_at().has_value(); });
+    run_until("the end of " + peer.session->peer().describe(),
+              [&] { return peer.session->ended_at().has_value(); });
     return peer.session->ended_at().value_or(Clock::now());
   }
 
