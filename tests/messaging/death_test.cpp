@@ -105,26 +105,29 @@ TEST_CASE("A peer that is killed in mid-transfer fails the transfer in either di
         Error::peer_lost);
 }
 
-TEST_CASE("A killed sender fails a landing transfer without waiting for the grace") {
+TEST_CASE("A killed sender with a full queue fails a landing transfer without waiting the grace") {
   halyard::Settings settings = settings_for(Fabric::shared_memory_by_ucx);
   settings.cancel_grace = 1h;
   Side side{settings};
   auto listener = side.worker.listen("127.0.0.1:0");
+  const Client sender{Fabric::shared_memory_by_ucx, listener.address(), [](Child& child) {
+                        const Data data(2 << 20);
+                        child.peer.async_send_data(1, data, must_succeed);
+                        child.peer.receive(2);
+                        stay_idle(child);
+                      }};
+  side.peer = listener.accept();
   Data room(2 << 20);
-  for (int round = 0; round < 40; ++round) {
-    const Client sender{Fabric::shared_memory_by_ucx, listener.address(), [](Child& child) {
-                          for (const Data data(2 << 20);;) child.peer.send_data(1, data);
-                        }};
-    side.peer = listener.accept();
-    side.peer.receive_data(1, room);
-    Outcome receive;
-    side.peer.async_receive_data(1, room, receive.handler());
-    side.peer.async_send_data(1, room, [](error_code) {});
-    side.run_for(round * 10us);
-    sender.kill();
-    side.run();
-    REQUIRE((receive.is({}) || receive.is(Error::peer_lost)));
-  }
+  Outcome receive;
+  side.peer.receive(1).async_fetch(room, receive.handler());
+  side.peer.async_send_data(2, {}, must_succeed);
+  sender.hear();
+  // UCX's answer to the sender's own announcement now has to queue behind these.
+  for (int i = 0; i < 100; ++i) side.peer.async_send_data(3, {}, [](error_code) {});
+  side.run_for(10ms);
+  sender.kill();
+  side.run();
+  CHECK(receive.is(Error::peer_lost));
 }
 
 TEST_CASE("A receive from any peer whose message is cut off takes another peer's") {

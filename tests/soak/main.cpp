@@ -41,8 +41,13 @@ void peer_main(const Line& hub, const Arguments& arguments) {
     side.peer = side.worker.connect(arguments[2], {.timeout = kHangsAfter});
   }
   Totals totals;
-  std::make_shared<Session>(side.peer, std::stoull(arguments[1]), totals)->start();
+  const auto session = std::make_shared<Session>(side.peer, std::stoull(arguments[1]), totals);
+  session->start();
   side.run();
+  const error_code error = session->error();
+  if (error != Error::peer_lost && error != Error::peer_closed && error != asio::error::eof) {
+    throw halyard::system_error{error, side.peer.describe()};
+  }
 }
 
 struct Peer {
