@@ -177,6 +177,11 @@ void Model::look_at(Message& message) {
           "a send fails only for a reason");
   require(error != Error::rejected || message.dropped || message.answers != nullptr || anyone_ended,
           "only a dropped message is rejected");
+  const auto answers_it = [&](const Message& reply) {
+    return reply.answers == &message && reply.serial != 0;
+  };
+  require(error != Error::rejected || anyone_ended || std::ranges::none_of(messages, answers_it),
+          "an answered call is not rejected");
   require((message.reply != nullptr) == (message.role == protocol::kCall && !error),
           "a call succeeds with a reply");
   if (message.reply == nullptr) return;
