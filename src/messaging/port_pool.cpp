@@ -1,9 +1,10 @@
 #include "messaging/port_pool.hpp"
 
-#include <sys/eventfd.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <array>
+#include <cerrno>
 #include <random>
 #include <sstream>
 
@@ -20,11 +21,16 @@ constexpr std::size_t kLeasesPerPort = 1024;
 constexpr const char* kLoopback = "127.0.0.1";
 
 // UCX aborts the process if it runs out of descriptors at the wrong point of making a worker.
+// They are counted and not taken, which would make other threads run out.
 void require_spare_descriptors() {
-  std::array<Descriptor, 32> spares;
-  for (Descriptor& spare : spares) {
-    spare = Descriptor{::eventfd(0, EFD_CLOEXEC), "UCX needs 32 free descriptors; see ulimit -n"};
+  constexpr int needed = 32;
+  int spare = 0;
+  for (int number = ::getdtablesize() - 1; number >= 0 && spare < needed; --number) {
+    spare += ::fcntl(number, F_GETFD) < 0 ? 1 : 0;
   }
+  if (spare == needed) return;
+  throw system_error{EMFILE, boost::system::system_category(),
+                     concat("UCX needs ", needed, " free descriptors; see ulimit -n")};
 }
 
 // Given a range with no free port, UCX would try for ever.

@@ -161,7 +161,8 @@ TEST_CASE("A listener that is short of descriptors turns clients away and recove
   const Process server{accept_with_few_descriptors, {std::to_string(static_cast<int>(fabric))}};
   const std::string address = server.hear();
   int denials = 0;
-  for (int limit = 14;; ++limit) {
+  // UBSan needs a pipe of its own for each check of a type.
+  for (int limit = kSanitized ? 24 : 14;; ++limit) {
     CAPTURE(limit);
     server.tell(std::to_string(limit));
     server.hear();
