@@ -133,7 +133,7 @@ TEST_CASE("A cancelled transfer runs on while its peer moves and is cut off if t
   CHECK_NOTHROW(other.call(1, {}, {.timeout = 30s}));
 }
 
-constexpr int kNumbers = 100'000;
+constexpr int kNumbers = kSanitized ? 20'000 : 100'000;
 
 void send_numbers_unevenly(Child& child) {
   for (int i = 0; i < kNumbers; ++i) {

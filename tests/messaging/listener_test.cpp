@@ -205,7 +205,7 @@ TEST_CASE("Clients past the backlog wait until an accept makes room") {
   CHECK(second.is({}));
 }
 
-constexpr int kReconnects = 1000;
+constexpr int kReconnects = kSanitized ? 250 : 1000;
 
 /// Notes descriptors and memory early on, and expects no growth at the end.
 struct Footprint {
