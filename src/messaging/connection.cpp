@@ -14,8 +14,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The only byte on a lifeline after the handshake: "I have your close frame".
-constexpr std::array<std::byte, 1> kFarewell{std::byte{'.'}};
+// The only byte on a lifeline after the handshake: "I have your close frame", and whether all that
+// came before it was taken.
+constexpr std::array<std::byte, 1> kFullFarewell{std::byte{'.'}};
+constexpr std::array<std::byte, 1> kPartialFarewell{std::byte{','}};
 
 // Over a network, a peer's last frames may trail the end of its lifeline.
 constexpr Clock::duration kLastFramesWait = 20ms;
@@ -81,6 +83,7 @@ void Connection::serve() {
     return fail(Error::protocol_violation, "it sent a malformed or impossible frame");
   }
   if (link_.failure() != nullptr) [[unlikely]] {
+    if (!lifeline_error_) read_lifeline();  // It may have confirmed our close before it went.
     return fail(Error::peer_lost, concat("UCX reports: ", link_.failure()));
   }
   use().pump();
@@ -94,7 +97,9 @@ void Connection::serve() {
 void Connection::say_farewell() {
   if (!std::exchange(farewell_sent_, true)) {
     log(LogLevel::info, "closed the connection to ", peer_address_);
-    if (lifeline_.write(kFarewell)) farewell_received_ = true;  // Nobody is left to wait for.
+    if (lifeline_.write(channel_.took_everything() ? kFullFarewell : kPartialFarewell)) {
+      farewell_received_ = true;  // Nobody is left to wait for.
+    }
     engine_.loop().poller().start_timer(timer_, engine_.settings().peer_timeout);
   }
   if (farewell_received_ || lifeline_error_) tear_down();
@@ -105,14 +110,17 @@ void Connection::report_open(const error_code& error) {
   if (const OnOpen on_open = std::exchange(on_open_, nullptr)) on_open(error);
 }
 
-void Connection::on_lifeline() {
+bool Connection::read_lifeline() {
   std::array<std::byte, 1> byte{};
-  if (lifeline_.read(byte, lifeline_error_) != 0) {
-    if (byte != kFarewell || std::exchange(farewell_received_, true)) {
-      return fail(Error::protocol_violation, "it wrote to the lifeline");
-    }
-    return request_service();
-  }
+  if (lifeline_.read(byte, lifeline_error_) == 0) return true;
+  if (byte == kFullFarewell) channel_.on_close_confirmed();
+  request_service();
+  return (byte == kFullFarewell || byte == kPartialFarewell) &&
+         !std::exchange(farewell_received_, true);
+}
+
+void Connection::on_lifeline() {
+  if (!read_lifeline()) return fail(Error::protocol_violation, "it wrote to the lifeline");
   if (!lifeline_error_) return;
   lifeline_watch_.stop();
   frames_at_last_look_ = UINT64_MAX;

@@ -102,6 +102,8 @@ class Connection final : public Resource,
   void serve() override;
   [[nodiscard]] bool has_own_port() const { return port_->worker().path().is_shared_memory(); }
   void say_farewell();
+  /// False if the peer wrote what it must not.
+  bool read_lifeline();
   void on_lifeline();
   void await_last_frames();
   void on_timer();

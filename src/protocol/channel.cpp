@@ -265,6 +265,7 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
       return true;
     case FrameKind::close:
       if (violated_ || !on_ack(value)) return false;
+      took_everything_ = !deaf_ && !receiver_.dropped_payload();
       peer_closed_ = deaf_ = true;
       return true;
     case FrameKind::message:
@@ -273,6 +274,12 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
       break;
   }
   return false;
+}
+
+void Channel::on_close_confirmed() {
+  if (!close_sent_ || peer_closed_) return;
+  on_ack(sender_.payload_frames());
+  peer_closed_ = deaf_ = true;
 }
 
 void Channel::on_peer_closing() {

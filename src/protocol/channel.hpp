@@ -57,11 +57,17 @@ class Channel {
   Envelope* begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places);
   void on_link_ready();
 
+  /// The peer says, by another road than the link, that it has our close and all before it.
+  /// Its own close may be stuck behind frames that we no longer want, or lost with its exit.
+  void on_close_confirmed();
+
   /// Frames have passed both ways.
   [[nodiscard]] bool established() const { return established_; }
   [[nodiscard]] bool is_open() const { return state_ == State::open && !peer_closing_; }
   [[nodiscard]] bool ended() const { return state_ == State::ended; }
   [[nodiscard]] bool peer_has_closed() const { return peer_closed_ && ended(); }
+  /// Once the peer has closed: nothing that it sent was dropped.
+  [[nodiscard]] bool took_everything() const { return took_everything_; }
   /// The peer broke the protocol. The owner must `fail` the channel.
   [[nodiscard]] bool violated() const { return violated_; }
   [[nodiscard]] bool all_acknowledged() const { return acknowledged_ == sender_.payload_frames(); }
@@ -97,6 +103,7 @@ class Channel {
   bool close_sent_ = false;
   bool peer_closing_ = false;  // `acknowledged_` is final.
   bool peer_closed_ = false;
+  bool took_everything_ = false;
   std::uint64_t acknowledged_ = 0;
   /// Once ended: the result of a flush or close, and of a wait for the end.
   error_code delivery_;

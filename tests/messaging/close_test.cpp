@@ -131,6 +131,27 @@ TEST_CASE("Messages that are received from any peer outlive their endpoint") {
   CHECK(thrown_by([&] { pair.worker.receive(2, {.timeout = 0s}); }).code == asio::error::timed_out);
 }
 
+TEST_CASE("A close succeeds although the peer exits with its answer behind a full queue") {
+  Pair pair{BOTH_FABRICS, [](Child& child) {
+              const Data data(10'000);
+              child.parent.hear();
+              for (int i = 0; i < 400; ++i) child.peer.async_send_data(1, data, [](error_code) {});
+              child.parent.tell();
+              child.parent.hear();
+              child.peer.wait_closed();
+              EXPECT(child.peer.receive(1).size() == 4);
+            }};
+  pair.child.tell();
+  pair.child.hear();
+  Outcome close;
+  pair.peer.async_send_data(1, "last"sv, must_succeed);
+  pair.peer.async_close(close.handler());
+  pair.child.tell();
+  CHECK(pair.child.succeeded());
+  pair.run();
+  CHECK(close.is({}));
+}
+
 TEST_CASE("A message keeps its connection open") {
   Loopback loop;
   Outcome call;

@@ -216,7 +216,7 @@ class Hub {
     Outcome closed;
     peer.session->peer().async_close(closed.handler());
     run_until("a close", [&] { return closed.calls != 0; });
-    EXPECT(closed.is({}));
+    if (closed.error) throw halyard::system_error{closed.error, peer.session->peer().describe()};
     await_exit(peer);
   }
 
