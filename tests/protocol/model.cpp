@@ -154,6 +154,7 @@ void Model::look_at(Receipt& receipt, std::vector<Message*>& matches) {
   }
   if (!receipt.succeeded()) return;
 
+  require(receipt.match != nullptr, "a receive succeeds only with a message");
   Message& message = *receipt.match;
   if (receipt.goal == Goal::envelope) {
     check_description(receipt.envelope->info, message);
