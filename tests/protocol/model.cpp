@@ -157,6 +157,7 @@ void Model::look_at(Receipt& receipt, std::vector<Message*>& matches) {
   require(receipt.match != nullptr, "a receive succeeds only with a message");
   Message& message = *receipt.match;
   if (receipt.goal == Goal::envelope) {
+    require(receipt.envelope != nullptr, "a receive of an envelope succeeds only with one");
     check_description(receipt.envelope->info, message);
     return held.push_back({receipt.envelope, &message, message.from.other});
   }
