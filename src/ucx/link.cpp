@@ -68,6 +68,10 @@ Link::Link(Worker& worker, Owner& owner, const std::string& peer_address, const 
   for (const std::string& lane : lanes) lanes_ += (lanes_.empty() ? "" : ", ") + lane;
   transport_ = classify(all_lanes);
   sizes_ = sizes_for(transport_, settings);
+  if (transport_ == Transport::tcp) {
+    sending_ = tcp_never_copies(worker.path(), settings) ? Sending::from_our_copy
+                                                         : Sending::copied_and_chased;
+  }
 }
 
 void Link::attach(protocol::Channel& channel, std::uint64_t token) {
@@ -77,10 +81,19 @@ void Link::attach(protocol::Channel& channel, std::uint64_t token) {
 }
 
 bool Link::send(OutgoingFrame& frame) {
-  auto request = host_request(UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_FLAGS);
-  request.datatype = frame_datatype();
-  request.flags = UCP_AM_SEND_FLAG_EAGER;
-  return start_send({}, &frame, 1, request);
+  auto eager = host_request(UCP_OP_ATTR_FIELD_FLAGS);
+  eager.flags = UCP_AM_SEND_FLAG_EAGER;
+  if (sending_ == Sending::from_our_copy) {
+    frame.detach_payload();
+    return start_send({}, frame.head().data(), frame.size(), eager);
+  }
+  auto packed = eager;
+  packed.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
+  packed.datatype = frame_datatype();
+  const bool sent = start_send({}, &frame, 1, packed);
+  if (sending_ == Sending::copied || status_ != UCS_OK) return sent;
+  // UCX takes this empty message, which the peer ignores, only when the frame has wholly left.
+  return start_send({}, nullptr, 0, eager) && sent;
 }
 
 bool Link::lend(Bytes head, ConstView payload) {
@@ -96,8 +109,8 @@ bool Link::start_send(Bytes header, const void* data, std::size_t count,
     ucp_request_free(handle);
     --link.requests_;
     // After a failure the channel waits for `try_release`, lest it take the frame for sent.
-    if (status == UCS_OK) return link.channel_->on_link_ready();
-    link.note_failure(status);
+    if (status != UCS_OK) return link.note_failure(status);
+    if (--link.sends_ == 0) link.channel_->on_link_ready();
   };
   ucs_status_ptr_t result = ucp_am_send_nbx(endpoint_, kActiveMessageId, header.data(),
                                             header.size(), data, count, &request);
@@ -106,6 +119,7 @@ bool Link::start_send(Bytes header, const void* data, std::size_t count,
     note_failure(UCS_PTR_STATUS(result));
   } else {
     ++requests_;
+    ++sends_;
   }
   return false;
 }

@@ -36,6 +36,7 @@ class Link final : public protocol::Link {
   void attach(protocol::Channel& channel, std::uint64_t token);
 
   bool try_send(Bytes frame) override {
+    if (sending_ != Sending::copied) return false;
     // The flag turns anything that would need a request into a refusal.
     return ucp_am_send_nbx(endpoint_, kActiveMessageId, nullptr, 0, frame.data(), frame.size(),
                            &kAtOnce) == nullptr;
@@ -64,6 +65,9 @@ class Link final : public protocol::Link {
  private:
   friend Worker;
 
+  /// A frame counts as sent only when it needs no more polls, which takes care on TCP.
+  enum class Sending : std::uint8_t { copied, from_our_copy, copied_and_chased };
+
   struct Landing {
     Link* link = nullptr;
     protocol::Envelope* envelope = nullptr;
@@ -82,12 +86,14 @@ class Link final : public protocol::Link {
   bool start_send(Bytes header, const void* data, std::size_t count, ucp_request_param_t request);
 
   ucp_ep_h endpoint_ = nullptr;
+  Sending sending_ = Sending::copied;
   protocol::Channel* channel_ = nullptr;
   Worker* worker_;
   Owner& owner_;
   std::uint64_t token_ = 0;
   ucs_status_t status_ = UCS_OK;
   unsigned requests_ = 0;  // Those that UCX has yet to complete.
+  unsigned sends_ = 0;     // Those of them that the current frame waits for.
   std::list<Landing> landings_;
   Transport transport_ = Transport::unknown;
   std::string lanes_;

@@ -46,6 +46,7 @@ SettingMap network_defaults(const Path& path, const Settings& settings) {
   };
   if (path.ipv6 && !path.loopback) defaults["TCP_AF_PRIO"] = "inet6,inet";
   if (kSkipsBridges) defaults["TCP_BRIDGE_ENABLE"] = "y";
+  if (tcp_never_copies(path, settings)) defaults["ZCOPY_THRESH"] = "0";
   // Both or neither: UCX refuses to send larger segments than it receives.
   if (user_setting(settings, "TCP_TX_SEG_SIZE").empty() &&
       user_setting(settings, "TCP_RX_SEG_SIZE").empty()) {
@@ -92,6 +93,12 @@ std::string user_setting(const Settings& settings, const std::string& name) {
   if (std::string value = from_environment(name); !value.empty()) return value;
   const auto found = settings.ucx.find(name);
   return found == settings.ucx.end() ? std::string{} : found->second;
+}
+
+bool tcp_never_copies(const Path& path, const Settings& settings) {
+  // The threshold holds for a whole context, and RDMA would register memory for each small frame.
+  return !path.is_shared_memory() && (path.loopback || rdma_devices().empty()) &&
+         user_setting(settings, "ZCOPY_THRESH").empty();
 }
 
 SettingMap settings_for(const Path& path, const Settings& settings) {

@@ -29,6 +29,10 @@ using SettingMap = std::map<std::string, std::string>;
 /// The user's value for a UCX setting, from the environment or else from `settings`. May be empty.
 std::string user_setting(const Settings& settings, const std::string& name);
 
+/// Whether UCX is told to write TCP frames straight from their memory. Only such a send completes
+/// when the kernel has all of it; a copied one may leave its end in UCX, until the next poll.
+bool tcp_never_copies(const Path& path, const Settings& settings);
+
 /// What to apply on top of the environment, spelled as this UCX release wants it.
 SettingMap settings_for(const Path& path, const Settings& settings);
 

@@ -68,6 +68,48 @@ TEST_CASE("No wake-up is lost where spinning turns to sleep and an idle worker s
   CHECK(waiting.calls == 0);
 }
 
+// Sends to a peer that does not read until a send stays pending, and then never polls again.
+void fill_the_transport_and_compute(Child& child) {
+  const Data data = pattern(static_cast<std::size_t>(child.argument));
+  int started = 0;
+  int completed = 0;
+  child.parent.hear();
+  while (completed == started) {
+    ++started;
+    child.peer.async_send_data(1, data, {.protocol = Protocol::eager}, [&](error_code error) {
+      EXPECT(!error);
+      ++completed;
+    });
+    child.io.restart();
+    child.io.run_for(50ms);
+  }
+  child.parent.tell(std::to_string(completed));
+  child.parent.hear();
+}
+
+TEST_CASE("Every completed send arrives although its sender polls no more") {
+  const Fabric fabric = GENERATE(Fabric::shared_memory, Fabric::tcp, Fabric::tcp_copied_by_ucx);
+  const int size = GENERATE(60, 5'000, 250'000);
+  CAPTURE(fabric, size);
+  halyard::Settings settings = settings_for(fabric);
+  settings.credit_bytes = 1 << 30;  // The transport must fill up first.
+  Side side{settings};
+  halyard::Listener listener = side.worker.listen("127.0.0.1:0");
+  const Client child{fabric, listener.address(), fill_the_transport_and_compute, size};
+  halyard::Endpoint peer = listener.accept();
+  child.tell();
+  const int completed = std::stoi(child.hear());
+  const Data expected = pattern(static_cast<std::size_t>(size));
+  Data data(expected.size());
+  int intact = 0;
+  for (int i = 0; i < completed; ++i) {
+    peer.receive_data(1, data, {.timeout = 10s});
+    intact += data == expected ? 1 : 0;
+  }
+  CHECK(intact == completed);
+  CHECK((completed > 0 || size > 16'000));
+}
+
 constexpr std::uint64_t kFlood = kSanitized ? 200'000 : 5'000'000;
 constexpr std::size_t kMemoryAllowance = 32 << 20;
 

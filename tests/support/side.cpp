@@ -18,17 +18,19 @@ void client_main(const Line& parent, const Arguments& arguments) {
 
 std::ostream& operator<<(std::ostream& out, Fabric fabric) {
   return out << to_string(transport_of(fabric))
-             << (fabric > Fabric::tcp ? " by UCX's rendezvous" : "");
+             << (fabric > Fabric::tcp ? " in UCX's own way" : "");
 }
 
 halyard::Transport transport_of(Fabric fabric) {
-  return fabric == Fabric::tcp ? halyard::Transport::tcp : halyard::Transport::shared_memory;
+  const bool tcp = fabric == Fabric::tcp || fabric == Fabric::tcp_copied_by_ucx;
+  return tcp ? halyard::Transport::tcp : halyard::Transport::shared_memory;
 }
 
 halyard::Settings settings_for(Fabric fabric) {
   halyard::Settings settings;
   if (transport_of(fabric) == halyard::Transport::tcp) settings.ucx["TLS"] = "tcp,self";
-  if (fabric > Fabric::tcp) settings.ucx["RNDV_THRESH"] = "16k";
+  if (fabric == Fabric::shared_memory_by_ucx) settings.ucx["RNDV_THRESH"] = "16k";
+  if (fabric == Fabric::tcp_copied_by_ucx) settings.ucx["ZCOPY_THRESH"] = "auto";
   return settings;
 }
 

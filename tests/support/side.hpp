@@ -19,8 +19,14 @@ using halyard::error_code;
 using halyard::Protocol;
 using Task = asio::awaitable<void>;
 
-/// The last leaves bulk data to UCX's own rendezvous, as RDMA does.
-enum class Fabric : std::uint8_t { shared_memory, tcp, shared_memory_by_ucx };
+enum class Fabric : std::uint8_t {
+  shared_memory,
+  tcp,
+  /// Leaves bulk data to UCX's own rendezvous, as RDMA does.
+  shared_memory_by_ucx,
+  /// As on a host that also has RDMA devices.
+  tcp_copied_by_ucx,
+};
 
 std::ostream& operator<<(std::ostream& out, Fabric fabric);
 
