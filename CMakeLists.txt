@@ -7,7 +7,7 @@ project(halyard
 option(HALYARD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(HALYARD_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(HALYARD_BUILD_BENCH "Build halyard-bench" ${PROJECT_IS_TOP_LEVEL})
-option(HALYARD_BUILD_TOOLS "Build halyard-info" ${PROJECT_IS_TOP_LEVEL})
+option(HALYARD_BUILD_TOOLS "Build halyard-info and halyard-run" ${PROJECT_IS_TOP_LEVEL})
 option(HALYARD_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(HALYARD_WARNINGS_AS_ERRORS "Fail the build on any warning" OFF)
 set(HALYARD_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")

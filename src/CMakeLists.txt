@@ -23,11 +23,14 @@ add_library(halyard_protocol OBJECT
   protocol/frame.cpp
   protocol/greeting.cpp
   protocol/link.cpp
+  protocol/mailbox.cpp
   protocol/matcher.cpp
   protocol/message_info.cpp
   protocol/outbox.cpp
   protocol/receiver.cpp
-  protocol/sender.cpp)
+  protocol/sender.cpp
+  collective/by_messages/schedule.cpp
+  collective/reducer.cpp)
 target_include_directories(halyard_protocol PUBLIC
   . "${PROJECT_SOURCE_DIR}/include" "${PROJECT_BINARY_DIR}/include")
 target_link_libraries(halyard_protocol PUBLIC halyard::boost Threads::Threads)
@@ -38,6 +41,7 @@ target_compile_definitions(halyard_protocol PRIVATE FMT_HEADER_ONLY
   $<FILTER:$<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_COMPILE_DEFINITIONS>,INCLUDE,^SPDLOG>)
 
 add_library(halyard SHARED
+  memory/shared_segment.cpp
   ucx/context.cpp
   ucx/guest.cpp
   ucx/link.cpp
@@ -56,7 +60,6 @@ add_library(halyard SHARED
   messaging/loop/poller.cpp
   messaging/net/address.cpp
   messaging/net/locality.cpp
-  messaging/net/name_lookup.cpp
   messaging/net/socket.cpp
   messaging/operations.cpp
   messaging/pending.cpp
@@ -65,7 +68,35 @@ add_library(halyard SHARED
   messaging/requests.cpp
   messaging/runtime.cpp
   messaging/subscription.cpp
-  messaging/worker.cpp)
+  messaging/worker.cpp
+  bootstrap/launcher.cpp
+  bootstrap/master.cpp
+  bootstrap/pmi.cpp
+  bootstrap/pmix.cpp
+  bootstrap/stream.cpp
+  collective/arguments.cpp
+  collective/by_messages/message_run.cpp
+  collective/group.cpp
+  collective/inquiry.cpp
+  collective/job/board.cpp
+  collective/job/door.cpp
+  collective/job/job.cpp
+  collective/job/mesh.cpp
+  collective/job/muster.cpp
+  collective/job/notices.cpp
+  collective/join.cpp
+  collective/on_node/node_run.cpp
+  collective/on_node/ring.cpp
+  collective/requests.cpp
+  collective/roster.cpp
+  collective/sequencer.cpp
+  collective/sharing.cpp
+  collective/signature.cpp
+  collective/split.cpp
+  collective/stages.cpp
+  collective/tagged.cpp
+  collective/window.cpp
+  collective/window_lock.cpp)
 add_library(halyard::halyard ALIAS halyard)
 # Sources stay compatible, but the headers share layouts with the library, and those may change.
 set_target_properties(halyard PROPERTIES
@@ -87,4 +118,17 @@ target_link_options(halyard PRIVATE LINKER:-z,nodelete)
 if(HALYARD_BUILD_TOOLS)
   add_executable(halyard-info tools/info.cpp)
   target_link_libraries(halyard-info PRIVATE halyard::halyard CLI11::CLI11)
+
+  # It does not link the library, which would load UCX.
+  add_executable(halyard-run
+    tools/run/family.cpp
+    tools/run/main.cpp
+    tools/run/output.cpp
+    tools/run/placement.cpp
+    tools/run/pmi_server.cpp
+    tools/run/spawn.cpp
+    tools/run/supervisor.cpp)
+  target_include_directories(halyard-run PRIVATE . ../include)
+  target_compile_definitions(halyard-run PRIVATE HALYARD_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(halyard-run PRIVATE halyard::boost CLI11::CLI11)
 endif()

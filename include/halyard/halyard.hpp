@@ -1,5 +1,7 @@
 #pragma once
 
+#include <halyard/collective/communicator.hpp>
+#include <halyard/collective/shared_window.hpp>
 #include <halyard/core/error.hpp>
 #include <halyard/core/limits.hpp>
 #include <halyard/core/log.hpp>

@@ -1,8 +1,12 @@
 #include <boost/asio/error.hpp>
 #include <halyard/core/error.hpp>
+#include <map>
+#include <mutex>
 #include <string>
+#include <utility>
 
 #include "core/asio_errors.hpp"
+#include "core/explained.hpp"
 
 namespace halyard {
 namespace {
@@ -59,15 +63,27 @@ const char* describe(Error error) {
       return "the listener turned this client away";
     case Error::transport_failure:
       return "UCX could not set up a transport; HALYARD_LOG_LEVEL=warn shows why";
+    case Error::bad_argument:
+      return "an argument is out of range, or does not fit the others";
+    case Error::out_of_memory:
+      return "there is not enough memory";
+    case Error::launcher_failure:
+      return "the ranks could not meet through their launcher";
+    case Error::collective_mismatch:
+      return "two ranks called different collectives, or with arguments that do not agree";
+    case Error::collective_cancelled:
+      return "another rank gave up the collective";
   }
   return "unknown Halyard error";
 }
 
+// Categories with one id are equal, also when two copies of the library are loaded.
+constexpr std::uint64_t kCategoryId = 0x8d3f'41c2'a96e'b057;
+
 // NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): Boost's base protects its own
 class Category final : public boost::system::error_category {
  public:
-  // The id keeps codes equal when two copies of the library are loaded.
-  constexpr Category() : error_category{0x8d3f'41c2'a96e'b057} {}
+  constexpr Category() : error_category{kCategoryId} {}
 
   [[nodiscard]] const char* name() const noexcept override { return "halyard"; }
 
@@ -77,7 +93,60 @@ class Category final : public boost::system::error_category {
   }
 };
 
+/// Stands for another category in all but the message.
+// NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): Boost's base protects its own
+class Explanation final : public boost::system::error_category {
+ public:
+  Explanation(const error_category& real, std::string text)
+      : error_category{real == halyard::error_category()
+                           ? kCategoryId
+                           : boost::system::detail::system_category_id},
+        real_{real},
+        text_{std::move(text)} {}
+
+  [[nodiscard]] const char* name() const noexcept override { return real_.name(); }
+
+  [[nodiscard]] boost::system::error_condition default_error_condition(
+      int value) const noexcept override {
+    return real_.default_error_condition(value);
+  }
+
+  using error_category::message;
+  [[nodiscard]] std::string message(int /*value*/) const override { return text_; }
+
+ private:
+  const error_category& real_;
+  std::string text_;
+};
+
 }  // namespace
+
+error_code explained(const error_code& code, const std::string& text) {
+  // A code may be kept for ever, and so must its text. The bound is for a program that keeps
+  // failing.
+  constexpr std::size_t most_texts = 16384;
+  static auto& known = *new std::map<std::pair<bool, std::string>, Explanation>;
+  static std::mutex mutex;
+
+  const bool ours = code.category() == error_category();
+  if (!ours && code.category() != boost::system::system_category()) return code;
+  const std::scoped_lock lock{mutex};
+  if (known.size() >= most_texts && !known.contains({ours, text})) return code;
+  return {code.value(), known.try_emplace({ours, text}, code.category(), text).first->second};
+}
+
+error_code explained(const system_error& error) {
+  const std::string detail = detail_of(error);
+  if (detail.empty()) return error.code();
+  const bool ours = error.code().category() == error_category();
+  return explained(error.code(), ours ? detail : detail + ": " + error.code().message());
+}
+
+std::string detail_of(const system_error& error) {
+  const std::string what = error.what();
+  const std::size_t end = what.rfind(": " + error.code().message());
+  return end == std::string::npos ? std::string{} : what.substr(0, end);
+}
 
 const boost::system::error_category& error_category() noexcept {
   static const Category category;

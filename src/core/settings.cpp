@@ -61,6 +61,17 @@ void read_time(const std::string& variable, std::chrono::nanoseconds& setting) {
   }
 }
 
+void read_switch(const std::string& variable, bool& setting) {
+  const std::string text = lower_case(environment(variable));
+  if (text == "1" || text == "on" || text == "yes" || text == "y" || text == "true") {
+    setting = true;
+  } else if (text == "0" || text == "off" || text == "no" || text == "n" || text == "false") {
+    setting = false;
+  } else if (!text.empty()) {
+    throw system_error{Error::bad_setting, concat(variable, "='", text, "' is not on or off")};
+  }
+}
+
 void require(bool holds, const char* rule) {
   if (!holds) throw system_error{Error::bad_setting, rule};
 }
@@ -82,6 +93,8 @@ Settings Settings::from_environment() {
   read_time("HALYARD_CONNECT_TIMEOUT", settings.connect_timeout);
   read_time("HALYARD_PEER_TIMEOUT", settings.peer_timeout);
   read_time("HALYARD_CANCEL_GRACE", settings.cancel_grace);
+  read_time("HALYARD_JOIN_TIMEOUT", settings.join_timeout);
+  read_switch("HALYARD_SHARED_MEMORY_COLLECTIVES", settings.shared_memory_collectives);
   return settings;
 }
 
@@ -98,6 +111,8 @@ void validate(const Settings& settings) {
           "peer_timeout (HALYARD_PEER_TIMEOUT) must be from 2 s to 24 h");
   require(between(settings.cancel_grace, 1ms),
           "cancel_grace (HALYARD_CANCEL_GRACE) must be from 1 ms to 24 h");
+  require(between(settings.join_timeout, 1ms),
+          "join_timeout (HALYARD_JOIN_TIMEOUT) must be from 1 ms to 24 h");
 }
 
 }  // namespace halyard

@@ -14,10 +14,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The only byte on a lifeline after the handshake: "I have your close frame", and whether all that
+// On a lifeline after the handshake: "I have your close frame", and whether all that
 // came before it was taken.
 constexpr std::array<std::byte, 1> kFullFarewell{std::byte{'.'}};
 constexpr std::array<std::byte, 1> kPartialFarewell{std::byte{','}};
+
+// Followed by a number of four bytes.
+constexpr std::byte kNote{'!'};
+constexpr std::size_t kNoteSize = 5;
 
 // Over a network, a peer's last frames may trail the end of its lifeline.
 constexpr Clock::duration kLastFramesWait = 20ms;
@@ -25,9 +29,6 @@ constexpr Clock::duration kLastFramesWait = 20ms;
 // UCX sometimes never gives back a rendezvous receive whose sender died. Ending its worker does,
 // and that need not wait if no other peer uses the worker.
 constexpr Clock::duration kOwnPortCloseWait = 5ms;
-
-// More than any queue holds; a bound only in case the peer is still writing.
-constexpr int kPollsToDrain = 65536;
 
 EndpointId new_endpoint_id() {
   static std::atomic<std::uint64_t> last{0};
@@ -49,7 +50,9 @@ Connection::Connection(Engine& engine, Terms terms)
                 .peer_token = terms.peer_token,
                 .our_credit = engine.settings().credit_bytes,
                 .peer_credit = terms.peer_credit,
-                .sizes = link_.sizes()}},
+                .sizes = link_.sizes(),
+                .takes_tagged = terms.in_job}},
+      in_job_{terms.in_job},
       lifeline_watch_{engine.loop().poller(), [this] { on_lifeline(); }},
       timer_{[this] { on_timer(); }},
       peer_address_{std::move(terms.peer_address)},
@@ -63,7 +66,13 @@ void Connection::start(Socket lifeline, OnOpen on_open) {
   on_open_ = std::move(on_open);
   lifeline_ = std::move(lifeline);
   use().open();
-  lifeline_watch_.start(lifeline_.number(), EPOLLIN);
+  if (lifeline_.is_open()) lifeline_watch_.start(lifeline_.number(), EPOLLIN);
+}
+
+void Connection::send_note(std::uint32_t note) {
+  std::array<std::byte, kNoteSize> bytes{kNote};
+  protocol::WireWriter{&bytes[1]}.put(note);
+  static_cast<void>(lifeline_.write(bytes));  // If that fails, nobody is there to hear it.
 }
 
 void Connection::catch_up(int most_polls) {
@@ -112,10 +121,24 @@ void Connection::report_open(const error_code& error) {
 
 bool Connection::read_lifeline() {
   std::array<std::byte, 1> byte{};
-  if (lifeline_.read(byte, lifeline_error_) == 0) return true;
-  if (byte == kFullFarewell) channel_.on_close_confirmed();
+  while (lifeline_.read(byte, lifeline_error_) != 0) {
+    if (!on_lifeline_byte(byte[0])) return false;
+  }
+  return true;
+}
+
+bool Connection::on_lifeline_byte(std::byte byte) {
+  if (!unfinished_note_.empty() || (in_job_ && byte == kNote)) {
+    unfinished_note_.push_back(byte);
+    if (unfinished_note_.size() < kNoteSize) return true;
+    last_note_ = protocol::WireReader{Bytes{unfinished_note_}.subspan(1)}.take<std::uint32_t>();
+    unfinished_note_.clear();
+    if (on_note_) on_note_(*last_note_);
+    return true;
+  }
+  if (byte == kFullFarewell[0]) channel_.on_close_confirmed();
   request_service();
-  return (byte == kFullFarewell || byte == kPartialFarewell) &&
+  return (byte == kFullFarewell[0] || byte == kPartialFarewell[0]) &&
          !std::exchange(farewell_received_, true);
 }
 

@@ -2,7 +2,9 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "messaging/engine.hpp"
 #include "messaging/net/socket.hpp"
@@ -30,6 +32,8 @@ class Connection final : public Resource,
     std::uint64_t peer_token = 0;
     std::uint64_t peer_credit = 0;
     bool accepted = false;
+    /// The peer is a rank of this process's job, and the port is shared with the other ranks.
+    bool in_job = false;
   };
 
   /// Called once: with no error when frames have passed both ways.
@@ -37,7 +41,17 @@ class Connection final : public Resource,
 
   /// Throws `transport_failure`. `start` must follow, and gives it to the engine.
   Connection(Engine& engine, Terms terms);
+  /// A connection to itself, which has one token, needs no lifeline.
   void start(Socket lifeline, OnOpen on_open);
+
+  // Within a job, a rank's last words go by the lifeline, which no other rank's death can block.
+  void send_note(std::uint32_t note);
+  /// The function may be called in the middle of any of the connection's own work. It gets a note
+  /// that came before it at once.
+  void hear_notes(std::function<void(std::uint32_t)> on_note) {
+    on_note_ = std::move(on_note);
+    if (on_note_ && last_note_) on_note_(*last_note_);
+  }
 
   /// The channel, for something that may send.
   protocol::Channel& use() {
@@ -60,15 +74,24 @@ class Connection final : public Resource,
   [[nodiscard]] bool in_burst() const { return burst_ >= kSendsBeforeBatching; }
 
   /// See `protocol::Sender::try_send`.
-  bool try_send(MessageId id, std::span<const ConstView> pieces, ConstView header,
-                Protocol protocol) {
-    if (!channel_.sender().try_send(link_, id, pieces, header, protocol)) return false;
+  bool try_send(const protocol::MessageOutline& message, Protocol protocol) {
+    if (!channel_.sender().try_send(link_, message, protocol)) return false;
     port_->touch();
     return true;
   }
 
+  /// More than any queue holds; a bound only in case the peer is still writing.
+  static constexpr int kPollsToDrain = 65536;
+
   /// Takes in what has arrived, but for no more than `most_polls` polls.
   void catch_up(int most_polls);
+
+  void start_send(protocol::SendOperation& send) {
+    // Credit that is waiting in UCX's queue must not make this message wait for its receiver.
+    constexpr int polls = 16;
+    if (channel_.sender().low_on_credit()) catch_up(polls);
+    use().start_send(send);
+  }
 
   /// What the user's handles share. It calls `leave` when it goes.
   std::weak_ptr<EndpointState>& handle() { return handle_; }
@@ -79,6 +102,9 @@ class Connection final : public Resource,
   void leave();
   void abort();
   void fail(const error_code& error, const std::string& cause);
+  void end_stall() {
+    fail(Error::outcome_unknown, "a cancelled transfer stood still for the whole grace");
+  }
 
   [[nodiscard]] EndpointId id() const { return id_; }
   [[nodiscard]] const std::string& peer_address() const { return peer_address_; }
@@ -100,10 +126,13 @@ class Connection final : public Resource,
     if (phase_ != Phase::gone) engine_.loop().request(*this);
   }
   void serve() override;
-  [[nodiscard]] bool has_own_port() const { return port_->worker().path().is_shared_memory(); }
+  [[nodiscard]] bool has_own_port() const {
+    return !in_job_ && port_->worker().path().is_shared_memory();
+  }
   void say_farewell();
   /// False if the peer wrote what it must not.
   bool read_lifeline();
+  bool on_lifeline_byte(std::byte byte);
   void on_lifeline();
   void await_last_frames();
   void on_timer();
@@ -119,6 +148,7 @@ class Connection final : public Resource,
   ucx::Link link_;
   protocol::Channel channel_;
   Phase phase_ = Phase::running;
+  bool in_job_;
   bool farewell_sent_ = false;
   bool farewell_received_ = false;
   OnOpen on_open_;
@@ -126,6 +156,9 @@ class Connection final : public Resource,
   Socket lifeline_;
   Watch lifeline_watch_;
   error_code lifeline_error_;
+  std::vector<std::byte> unfinished_note_;
+  std::optional<std::uint32_t> last_note_;
+  std::function<void(std::uint32_t)> on_note_;
   std::uint64_t frames_at_last_look_ = 0;
   CallbackTimer timer_;
   std::string peer_address_;

@@ -147,8 +147,11 @@ void Engine::adopt(std::shared_ptr<Resource> resource) {
 
 void Engine::retire(Resource& resource) {
   auto entry = resources_.extract(&resource);
-  if (entry.empty()) return;
-  retired_.push_back(std::move(entry.mapped()));
+  if (!entry.empty()) release_later(std::move(entry.mapped()));
+}
+
+void Engine::release_later(std::shared_ptr<void> object) {
+  retired_.push_back(std::move(object));
   loop_.request(*this);
 }
 
@@ -165,6 +168,7 @@ void Engine::end_resources(Clock::duration linger) {
   if (std::exchange(shut_down_, true)) return;
   // First, so that no receive from any peer takes a message while its connection goes.
   matcher_.fail_receives(aborted());
+  for_each_resource([](Resource& resource) { resource.say_goodbye(); });
   for_each_resource([](Resource& resource) { resource.shut_down(); });
 
   bool out_of_time = linger == 0s;

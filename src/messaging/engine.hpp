@@ -29,6 +29,9 @@ class Resource {
   Resource& operator=(const Resource&) = delete;
   virtual ~Resource() = default;
 
+  /// The worker is about to end, and all its connections still stand.
+  virtual void say_goodbye() {}
+
   /// The worker is ending: abort all operations.
   virtual void shut_down() = 0;
 
@@ -140,10 +143,14 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   /// The resource is destroyed later, so that it can call this itself.
   void retire(Resource& resource);
 
+  /// The same for anything else.
+  void release_later(std::shared_ptr<void> object);
+
   Gate& gate() { return gate_; }
   Loop& loop() { return loop_; }
   protocol::Matcher& matcher() { return matcher_; }
   PortPool& ports() { return ports_; }
+  RuntimeState& runtime() { return *runtime_; }
   [[nodiscard]] const Settings& settings() const { return runtime_->settings(); }
 
   std::unique_ptr<Pending>& spent_operation() { return spent_operation_; }
@@ -185,7 +192,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   boost::unordered_flat_map<std::uint64_t, Pending*> cancellable_;
   std::unordered_map<EndpointId, Connection*> connections_;
   std::unordered_map<Resource*, std::shared_ptr<Resource>> resources_;
-  std::vector<std::shared_ptr<Resource>> retired_;
+  std::vector<std::shared_ptr<void>> retired_;
 };
 
 }  // namespace halyard::messaging

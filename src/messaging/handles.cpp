@@ -47,19 +47,7 @@ namespace detail {
 void throw_empty_handle() { throw system_error{Error::empty_handle}; }
 
 Endpoint Access::endpoint_for(messaging::Connection& connection) {
-  return endpoint_from(messaging::shared_state(connection));
-}
-
-Endpoint Access::endpoint_from(std::shared_ptr<Object> state) {
-  Endpoint endpoint;
-  endpoint.state_ = std::move(state);
-  return endpoint;
-}
-
-Listener Access::listener_from(std::shared_ptr<Object> state) {
-  Listener listener;
-  listener.state_ = std::move(state);
-  return listener;
+  return handle_from<Endpoint>(messaging::shared_state(connection));
 }
 
 void Access::hold(Message& message, protocol::Envelope& envelope) {
@@ -87,7 +75,7 @@ void Message::release() noexcept {
   });
 }
 
-Endpoint Message::endpoint() const { return detail::Access::endpoint_from(endpoint_); }
+Endpoint Message::endpoint() const { return detail::Access::handle_from<Endpoint>(endpoint_); }
 
 void Endpoint::abort() {
   const auto& state = messaging::state_of<messaging::EndpointState>(state_);

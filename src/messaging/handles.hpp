@@ -62,8 +62,15 @@ inline Connection& connection_of(const protocol::Envelope& envelope) {
 /// The library's way to fill the public handles.
 struct detail::Access {
   static Endpoint endpoint_for(messaging::Connection& connection);
-  static Endpoint endpoint_from(std::shared_ptr<Object> state);
-  static Listener listener_from(std::shared_ptr<Object> state);
+
+  template <class Public>
+  static Public handle_from(std::shared_ptr<Object> state) {
+    Public handle;
+    handle.state_ = std::move(state);
+    return handle;
+  }
+
+  static Object* state_of(const Worker& worker) { return worker.state_.get(); }
 
   /// Makes an empty `message` the holder of a held envelope.
   static void hold(Message& message, protocol::Envelope& envelope);

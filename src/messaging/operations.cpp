@@ -25,10 +25,7 @@ class PendingSend final : public protocol::SendOperation, public Transfer {
 
   void start(MessageId message_id) {
     id = message_id;
-    // Credit that is waiting in UCX's queue must not make this message wait for its receiver.
-    constexpr int polls = 16;
-    if (connection_.channel().sender().low_on_credit()) connection_.catch_up(polls);
-    connection_.use().start_send(*this);
+    connection_.start_send(*this);
   }
 
   void finish(const error_code& error) override {

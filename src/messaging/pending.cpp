@@ -28,7 +28,7 @@ void Transfer::start_grace() {
 void Transfer::on_timer() {
   if (stalling_ == nullptr) return cancel(timed_out());
   if (bytes_moved(stalling_->channel().counters()) != bytes_at_last_look_) return start_grace();
-  stalling_->fail(Error::outcome_unknown, "a cancelled transfer stood still for the whole grace");
+  stalling_->end_stall();
 }
 
 }  // namespace halyard::messaging

@@ -60,13 +60,17 @@ std::uint64_t random_token() {
 std::string PortPool::shared_memory_obstacle() {
   std::erase_if(private_ports_, [](const auto& port) { return port.expired(); });
   const std::uint64_t cap = runtime_.settings().shared_memory_peers;
-  if (private_ports_.size() >= cap) {
+  if (serves_job() ? cap == 0 : private_ports_.size() >= cap) {
     return concat("a worker is at its limit of ", cap, " (HALYARD_SHARED_MEMORY_PEERS)");
   }
   return ucx::shared_memory_obstacle(runtime_.settings());
 }
 
 PortLease PortPool::for_shared_memory() {
+  if (serves_job() && !private_ports_.empty()) {
+    auto port = private_ports_.back().lock();
+    if (port != nullptr && !port->worker().destroyed()) return {.port = std::move(port)};
+  }
   require_spare_descriptors();
   // The user's list may give this worker TCP too.
   if (!ucx::user_setting(runtime_.settings(), "TLS").empty()) {
@@ -83,6 +87,7 @@ PortLease PortPool::for_shared_memory() {
 PortLease PortPool::for_network(const SocketAddress& local, const SocketAddress& remote,
                                 std::optional<std::uint64_t> listeners_port) {
   require_spare_descriptors();
+  if (serves_job()) listeners_port.reset();
   const ucx::Path path = path_between(local, remote);
   std::erase_if(shared_ports_, [](const Shared& shared) {
     const auto port = shared.port.lock();

@@ -22,12 +22,19 @@ struct PortLease {
 /// Decides which connections share a UCX worker. Its functions throw if UCX cannot make one.
 class PortPool {
  public:
-  PortPool(Loop& loop, RuntimeState& runtime) : loop_{loop}, runtime_{runtime} {}
+  /// The ranks of a job share their fate, and each pair meets once, so one port serves them all.
+  enum class Peers : std::uint8_t { strangers, job };
+
+  PortPool(Loop& loop, RuntimeState& runtime, Peers peers = Peers::strangers)
+      : loop_{loop}, runtime_{runtime}, peers_{peers} {}
+
+  [[nodiscard]] bool serves_job() const { return peers_ == Peers::job; }
 
   /// Why one more peer cannot have shared memory, or empty if it can.
   [[nodiscard]] std::string shared_memory_obstacle();
 
-  /// A port of its own: a peer killed in mid-write blocks the queue for all that share it.
+  /// For a stranger, a port of its own: a peer killed in mid-write blocks the queue for all that
+  /// share it.
   PortLease for_shared_memory();
 
   /// A shared port on the interface of a connected socket. `listeners_port` is the other side's,
@@ -47,6 +54,7 @@ class PortPool {
 
   Loop& loop_;
   RuntimeState& runtime_;
+  Peers peers_;
   std::vector<std::weak_ptr<Port>> private_ports_;
   std::vector<Shared> shared_ports_;
 };

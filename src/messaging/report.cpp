@@ -93,7 +93,7 @@ std::string Runtime::describe() const {
   const ucx::Survey survey = ucx::survey(settings());
   std::ostringstream out;
   const auto row = [&](const char* name, const auto& value) {
-    out << "  " << std::left << std::setw(29) << name << value << '\n';
+    out << "  " << std::left << std::setw(35) << name << value << '\n';
   };
   out << "Versions\n";
   row("Halyard", concat(version, ", wire format ", protocol::kWireVersion));
@@ -111,6 +111,8 @@ std::string Runtime::describe() const {
   row("HALYARD_CONNECT_TIMEOUT", as_time(settings().connect_timeout));
   row("HALYARD_PEER_TIMEOUT", as_time(settings().peer_timeout));
   row("HALYARD_CANCEL_GRACE", as_time(settings().cancel_grace));
+  row("HALYARD_JOIN_TIMEOUT", as_time(settings().join_timeout));
+  row("HALYARD_SHARED_MEMORY_COLLECTIVES", settings().shared_memory_collectives ? "on" : "off");
   out << "UCX's settings\n";
   row("From the environment", joined(ucx_variables()));
   row("Added for shared memory", assignments(ucx_settings(Transport::shared_memory)));
@@ -130,6 +132,11 @@ std::vector<std::string> Runtime::slow_paths() const {
         return ucx::classify({lane}) == Transport::rdma;
       })) {
     reasons.push_back("Peers on other hosts get TCP, because " + why_no_rdma(settings()) + '.');
+  }
+  if (!settings().shared_memory_collectives) {
+    reasons.emplace_back(
+        "Collectives on this host go by messages, because HALYARD_SHARED_MEMORY_COLLECTIVES is "
+        "off.");
   }
   if (settings().spin.count() == 0) {
     reasons.emplace_back("Each wait costs a sleep and a wake-up, because HALYARD_SPIN is 0.");

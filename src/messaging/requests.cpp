@@ -1,7 +1,6 @@
-// Takes requests from the public headers into the engine, from whichever thread they come.
+// The requests of workers, listeners, endpoints and messages.
 
-#include <halyard/messaging/detail/requests.hpp>
-#include <utility>
+#include "messaging/requests.hpp"
 
 #include "core/asio_errors.hpp"
 #include "core/text.hpp"
@@ -13,14 +12,14 @@
 #include "messaging/pending.hpp"
 
 namespace halyard::detail {
-namespace {
 
 using messaging::connection_of;
 using messaging::Engine;
 
+// NOLINTBEGIN(misc-use-anonymous-namespace): argument-dependent look-up does not enter one
 template <class Request>
-void begin_request(Request& request, CompletionOf<typename Request::Result>& completion,
-                   [[maybe_unused]] std::string* explanation = nullptr) {
+static void begin_request(Request& request, CompletionOf<typename Request::Result>& completion,
+                          [[maybe_unused]] std::string* explanation) {
   Engine& engine = request.target->engine;
   if constexpr (std::same_as<Request, ConnectRequest>) {
     if (!engine.is_shut_down()) return messaging::dial(engine, request, completion, explanation);
@@ -34,54 +33,44 @@ void begin_request(Request& request, CompletionOf<typename Request::Result>& com
   }
 }
 
-template <class Request>
-[[gnu::noinline]] void start_in_turn(Request& request,
-                                     CompletionOf<typename Request::Result>& completion) {
-  // The task may be deferred beyond the life of the caller's handle.
-  auto keep_alive = static_cast<messaging::Handle*>(request.target)->shared_from_this();
-  keep_alive->engine.run([request = std::move(request), &completion, keep_alive]() mutable {
-    begin_request(request, completion);
-  });
-}
-
-std::string peer_of(Object& endpoint) {
+static std::string peer_of(Object& endpoint) {
   const messaging::Connection& connection = connection_of(endpoint);
   if (connection.failure().empty()) return connection.peer_address();
   return concat(connection.peer_address(), " (", connection.failure(), ')');
 }
 
 template <class Request>
-std::string source_of(const Request& request) {
+static std::string source_of(const Request& request) {
   return request.from == From::any_endpoint ? "any peer" : peer_of(*request.target);
 }
 
-// What a failed blocking call was doing, for its exception.
-std::string describe(const SendRequest& request) {
+static std::string describe(const SendRequest& request) {
   return concat("send of id ", request.id, " to ", peer_of(*request.target));
 }
-std::string describe(const CallRequest& request) {
+static std::string describe(const CallRequest& request) {
   return concat("call of id ", request.id, " to ", peer_of(*request.target));
 }
-std::string describe(const ReplyRequest& request) { return "reply to " + peer_of(*request.target); }
-std::string describe(const ReceiveDataRequest& request) {
+static std::string describe(const ReplyRequest& request) {
+  return "reply to " + peer_of(*request.target);
+}
+static std::string describe(const ReceiveDataRequest& request) {
   return concat("receive of id ", request.id, " from ", source_of(request));
 }
-std::string describe(const ReceiveRequest& request) {
+static std::string describe(const ReceiveRequest& request) {
   return concat("receive of id ", request.id, " from ", source_of(request));
 }
-std::string describe(const FetchRequest& request) {
+static std::string describe(const FetchRequest& request) {
   return "fetch from " + peer_of(*request.target);
 }
-std::string describe(const WaitRequest& request) {
+static std::string describe(const WaitRequest& request) {
   const char* action = request.what == WaitRequest::For::flush ? "flush" : "close";
   return concat(action, " of the connection to ", peer_of(*request.target));
 }
-std::string describe(const ConnectRequest& request) {
+static std::string describe(const ConnectRequest& request) {
   return concat("connect to '", request.address, "'");
 }
-std::string describe(const AcceptRequest& /*request*/) { return "accept"; }
-
-}  // namespace
+static std::string describe(const AcceptRequest& /*request*/) { return "accept"; }
+// NOLINTEND(misc-use-anonymous-namespace)
 
 [[gnu::flatten]] bool try_send(const SendRequest& request) {
   if (!request.target->engine.gate().is_clear_here()) return false;
@@ -91,48 +80,13 @@ std::string describe(const AcceptRequest& /*request*/) { return "accept"; }
   const SendOptions& options = request.options;
   // The same call twice: in the first, the compiler drops all that a plain message does not need.
   if (pieces.size() == 1 && options.header.empty()) [[likely]] {
-    return connection.try_send(request.id, {pieces.data(), 1}, ConstView{}, options.protocol);
+    return connection.try_send({.id = request.id, .pieces = {pieces.data(), 1}}, options.protocol);
   }
-  return connection.try_send(request.id, pieces, options.header, options.protocol);
+  return connection.try_send({.id = request.id, .pieces = pieces, .header = options.header},
+                             options.protocol);
 }
 
 void complete(Object& target, Completion& completion) { target.engine.complete(completion); }
-
-template <class Request>
-void start(Request& request, CompletionOf<typename Request::Result>& completion) {
-  if (request.target->engine.gate().is_clear_here()) [[likely]]
-    return begin_request(request, completion);
-  start_in_turn(request, completion);
-}
-
-template <class Request>
-typename Request::Result run(Request request, error_code* error) {
-  using Result = typename Request::Result;
-  CompletionOf<Result> completion{};
-  if (request.target == nullptr) {
-    if (error == nullptr) throw_empty_handle();
-    completion.error = Error::empty_handle;
-  } else {
-    Engine& engine = request.target->engine;
-    const Engine::Visit visit{engine};
-    if constexpr (std::same_as<Request, SendRequest>) completion.done = try_send(request);
-    std::string explanation;
-    if (!completion.done) begin_request(request, completion, &explanation);
-    engine.wait_for(completion, visit);
-    if (completion.error && error == nullptr) {
-      throw system_error{completion.error,
-                         describe(request) + (explanation.empty() ? "" : " (" + explanation + ")")};
-    }
-  }
-  if (error != nullptr) *error = completion.error;
-  if constexpr (!std::is_void_v<Result>) return std::move(completion.result);
-}
-
-// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
-#define HALYARD_INSTANTIATE(Request)                             \
-  template void start(Request&, CompletionOf<Request::Result>&); \
-  template Request::Result run(Request, error_code*)
-// NOLINTEND(bugprone-macro-parentheses)
 
 HALYARD_INSTANTIATE(SendRequest);
 HALYARD_INSTANTIATE(CallRequest);

@@ -26,7 +26,7 @@ Listener Worker::listen(std::string_view address, const ListenOptions& options) 
   const Engine::Visit visit{engine};
   messaging::Socket socket = messaging::listen_at(address);
   auto acceptor = messaging::Acceptor::start(engine, std::move(socket), options);
-  return detail::Access::listener_from(
+  return detail::Access::handle_from<Listener>(
       std::make_shared<messaging::ListenerState>(engine, std::move(acceptor)));
 }
 
@@ -58,7 +58,7 @@ Endpoint Worker::find_endpoint(EndpointId id) const {
   const Engine::Visit visit{engine};
   const auto found = engine.connections().find(id);
   if (found == engine.connections().end()) return {};
-  return detail::Access::endpoint_from(found->second->handle().lock());
+  return detail::Access::handle_from<Endpoint>(found->second->handle().lock());
 }
 
 Worker::executor_type Worker::get_executor() const {

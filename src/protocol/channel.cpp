@@ -10,7 +10,8 @@ Channel::Channel(Link& link, Matcher& matcher, const Config& config)
     : outbox_{link, config.peer_token},
       sender_{outbox_, config.sizes, config.peer_credit, config.max_pending},
       receiver_{outbox_, matcher, config.id, config.owner, config.our_credit, config.max_pending},
-      opens_first_{config.opens_first} {}
+      opens_first_{config.opens_first},
+      takes_tagged_{config.takes_tagged} {}
 
 Counters Channel::counters() const {
   Counters both = receiver_.counters();
@@ -186,7 +187,8 @@ void Channel::on_frame(Bytes frame, Bytes separate_payload) {
 
 bool Channel::on_message(const Prefix& prefix, WireReader body, std::size_t frame_size) {
   MessageFrame frame;
-  if (!peer_opened_ || !frame.read(prefix, body)) [[unlikely]]
+  if (!peer_opened_ || !frame.read(prefix, body) || (frame.has(kTagged) && !takes_tagged_))
+      [[unlikely]]
     return false;
   if (!frame.has(kReply)) [[likely]]
     return receiver_.on_message(frame, frame_size);

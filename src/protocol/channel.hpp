@@ -25,6 +25,8 @@ class Channel {
     std::uint64_t peer_credit = 0;
     Link::Sizes sizes{};
     std::size_t max_pending = limits::max_pending_sends;
+    /// Only the ranks of a job may reach its mailboxes.
+    bool takes_tagged = false;
   };
 
   Channel(Link& link, Matcher& matcher, const Config& config);
@@ -94,6 +96,7 @@ class Channel {
 
   State state_ = State::open;
   bool opens_first_;
+  bool takes_tagged_;
   bool peer_opened_ = false;
   bool established_ = false;
   bool deaf_ = false;  // To all but a close.

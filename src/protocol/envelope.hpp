@@ -13,10 +13,12 @@ namespace halyard::protocol {
 
 struct ByPeer;
 struct ByWorker;
+struct BySource;
+struct ByTag;
 
 /// A message that has arrived, or been announced, and is not yet wholly consumed.
 /// An eager payload follows it in the same block.
-struct Envelope : ListHook<ByPeer>, ListHook<ByWorker> {
+struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, ListHook<ByTag> {
   enum class Payload : std::uint8_t { stored, announced, pulled, fetched, withdrawn, cut_off };
 
   /// For an eager message that is not a call. `info` is left to the caller.
@@ -33,6 +35,7 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker> {
     frame.describe(envelope.info, sender);
     envelope.size = frame.size;
     envelope.serial = frame.serial;
+    envelope.source = frame.label.source;
     envelope.is_call = frame.has(kCall);
     if (frame.has(kAnnounced)) envelope.payload = Payload::announced;
     return envelope;
@@ -52,7 +55,8 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker> {
   std::uint32_t stored_size;
   std::uint64_t size;
   std::uint64_t serial = 0;
-  std::uint64_t credit;  // Still to be given back.
+  std::uint64_t credit;      // Still to be given back.
+  std::uint32_t source = 0;  // Of a tagged message.
   Payload payload = Payload::stored;
   bool is_call = false;
   bool replied = false;

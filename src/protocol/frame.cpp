@@ -1,5 +1,7 @@
 #include "protocol/frame.hpp"
 
+#include <bit>
+
 #include "memory/measure.hpp"
 
 namespace halyard::protocol {
@@ -7,10 +9,13 @@ namespace halyard::protocol {
 bool MessageFrame::read(const Prefix& prefix, WireReader in) {
   id = prefix.id;
   flags = prefix.flags;
-  if ((flags & ~unsigned{kKnownFlags}) != 0 || (has(kCall) && has(kReply))) return false;
+  const unsigned roles = flags & (unsigned{kCall} | kReply | kTagged);
+  if ((flags & ~unsigned{kKnownFlags}) != 0 || std::popcount(roles) > 1) return false;
   if (has(kAnnounced) || has(kCall)) serial = in.take<std::uint64_t>();
   if (has(kReply)) call = in.take<std::uint64_t>();
   if (has(kAnnounced)) size = in.take<std::uint64_t>();
+  if (has(kTagged))
+    label = {.mailbox = in.take<std::uint32_t>(), .source = in.take<std::uint32_t>()};
   if (has(kPieceTable)) {
     piece_count = in.take<std::uint32_t>();
     if (piece_count == 1 || piece_count > limits::max_pieces) return false;

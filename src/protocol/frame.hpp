@@ -34,7 +34,14 @@ enum MessageFlags : std::uint8_t {
   kCall = 1U << 1U,
   kReply = 1U << 2U,
   kPieceTable = 1U << 3U,
-  kKnownFlags = kAnnounced | kCall | kReply | kPieceTable,
+  kTagged = 1U << 4U,
+  kKnownFlags = kAnnounced | kCall | kReply | kPieceTable | kTagged,
+};
+
+/// Where a tagged message goes, and what its sender is called there. Its id is its tag.
+struct Label {
+  std::uint32_t mailbox = 0;
+  std::uint32_t source = 0;
 };
 
 /// Starts every frame. At 16 bytes, it shares one cache line of UCX's queue with a 12-byte payload.
@@ -109,11 +116,13 @@ struct MessageOutline {
   std::uint64_t size = 0;
   std::span<const ConstView> pieces{};
   ConstView header{};
+  Label label{};
 
   [[nodiscard]] std::size_t head_size() const {
     return Prefix::kSize + ((flags & (kAnnounced | kCall)) != 0 ? 8 : 0) +
            ((flags & kReply) != 0 ? 8 : 0) + ((flags & kAnnounced) != 0 ? 8 : 0) +
-           (pieces.size() != 1 ? 4 + (8 * pieces.size()) : 0) + header.size();
+           ((flags & kTagged) != 0 ? 8 : 0) + (pieces.size() != 1 ? 4 + (8 * pieces.size()) : 0) +
+           header.size();
   }
 
   void write_head(WireWriter& out, std::uint64_t token) const {
@@ -127,6 +136,10 @@ struct MessageOutline {
     if ((flags & (kAnnounced | kCall)) != 0) out.put(serial);
     if ((flags & kReply) != 0) out.put(call);
     if ((flags & kAnnounced) != 0) out.put(size);
+    if ((flags & kTagged) != 0) {
+      out.put(label.mailbox);
+      out.put(label.source);
+    }
     if (has_table) {
       out.put(static_cast<std::uint32_t>(pieces.size()));
       for (const ConstView& piece : pieces) out.put<std::uint64_t>(piece.size());
@@ -143,6 +156,7 @@ struct MessageFrame {
   std::uint64_t serial = 0;
   std::uint64_t call = 0;
   std::uint64_t size = 0;
+  Label label{};
   Bytes table{};
   Bytes header{};
   Bytes payload{};

@@ -1,6 +1,7 @@
 #include "protocol/matcher.hpp"
 
 #include "memory/measure.hpp"
+#include "protocol/mailbox.hpp"
 #include "protocol/receiver.hpp"
 
 namespace halyard::protocol {
@@ -26,26 +27,30 @@ Cancellation Matcher::cancel(ReceiveOperation& receive, const error_code& reason
 }
 
 void Matcher::post(ReceiveOperation& receive, Place place) {
-  if (receive.source == nullptr) {
+  if (receive.source != nullptr) {
+    auto& named = receive.source->queues()[receive.id];
+    if (receive.source->stopped() && named.messages.empty()) [[unlikely]]
+      return receive.finish(receive.source->stop_reason());
+    post(named, receive, place);
+  } else if (receive.is_tagged) {
+    auto& tagged = static_cast<TaggedReceive&>(receive);
+    tagged.mailbox->post(tagged, place);
+  } else {
     auto& any = any_peer_[receive.id];
     any.asked_for = true;
     post(any, receive, place);
-  } else {
-    post(receive.source->queues()[receive.id], receive, place);
   }
 }
 
-template <class Scope>
-void Matcher::post(Queues<Scope>& queues, ReceiveOperation& receive, Place place) {
-  if (!queues.messages.empty()) {
-    match(receive, queues.messages.front());
-  } else if (receive.source != nullptr && receive.source->stopped()) [[unlikely]] {
-    receive.finish(receive.source->stop_reason());
-  } else if (place == Place::last) {
-    queues.receives.push_back(receive);
-  } else {
-    queues.receives.push_front(receive);
+std::uint32_t Matcher::add(Mailbox& mailbox) {
+  while (++last_mailbox_ == 0 || !mailboxes_.emplace(last_mailbox_, &mailbox).second) {
   }
+  return last_mailbox_;
+}
+
+void Matcher::offer(Envelope& envelope, std::uint32_t mailbox) {
+  if (Mailbox* found = find_mailbox(mailbox)) return found->offer(envelope);
+  Receiver::release(envelope);
 }
 
 void Matcher::offer(Envelope& envelope) {
@@ -68,9 +73,10 @@ bool Matcher::match(ReceiveOperation& receive, Envelope& envelope) {
     receive.finish({});
     return true;
   }
-  if (envelope.size > receive.capacity) [[unlikely]] {
+  const bool peeks = receive.goal == ReceiveOperation::Goal::peek;
+  if (peeks || envelope.size > receive.capacity) [[unlikely]] {
     *receive.info = envelope.info;
-    receive.finish(Error::buffer_too_small);
+    receive.finish(peeks ? error_code{} : Error::buffer_too_small);
     return false;
   }
   remove(envelope);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <utility>
 
 #include "protocol/envelope.hpp"
@@ -7,6 +8,8 @@
 #include "protocol/operation.hpp"
 
 namespace halyard::protocol {
+
+class Mailbox;
 
 /// Hears that a message of its id found no receive, and may `take` it later.
 class Subscriber {
@@ -57,6 +60,15 @@ class Matcher {
   /// Matches a new message or keeps it.
   void offer(Envelope& envelope);
 
+  /// The same for a tagged message, which is dropped if its mailbox is gone.
+  void offer(Envelope& envelope, std::uint32_t mailbox);
+
+  /// Null if it is gone.
+  Mailbox* find_mailbox(std::uint32_t id) {
+    const auto found = mailboxes_.find(id);
+    return found == mailboxes_.end() ? nullptr : found->second;
+  }
+
   /// Null ends the subscription.
   void subscribe(MessageId id, Subscriber* subscriber) { any_peer_[id].subscriber = subscriber; }
 
@@ -80,19 +92,36 @@ class Matcher {
   static void remove(Envelope& envelope) {
     leave_list<ByPeer>(envelope);
     leave_list<ByWorker>(envelope);
+    leave_list<BySource>(envelope);
+    leave_list<ByTag>(envelope);
   }
 
  private:
+  friend Mailbox;
+
   enum class Place : std::uint8_t { first, last };
 
   template <class Scope>
-  static void post(Queues<Scope>& queues, ReceiveOperation& receive, Place place);
+  static void post(Queues<Scope>& queues, ReceiveOperation& receive, Place place) {
+    if (!queues.messages.empty()) {
+      match(receive, queues.messages.front());
+    } else if (place == Place::last) {
+      queues.receives.push_back(receive);
+    } else {
+      queues.receives.push_front(receive);
+    }
+  }
   void post(ReceiveOperation& receive, Place place);
 
-  /// False if the receive was too small: it has failed and the message is untouched.
+  /// False if the receive only peeked or was too small: it has finished and the message is
+  /// untouched.
   static bool match(ReceiveOperation& receive, Envelope& envelope);
 
+  std::uint32_t add(Mailbox& mailbox);
+
   IdTable<Queues<ByWorker>> any_peer_;
+  boost::unordered_flat_map<std::uint32_t, Mailbox*> mailboxes_;
+  std::uint32_t last_mailbox_ = 0;
 };
 
 /// Empties a list, finishing each operation.

@@ -8,6 +8,7 @@
 
 #include "core/intrusive_list.hpp"
 #include "memory/piece_cursor.hpp"
+#include "protocol/frame.hpp"
 
 namespace halyard::protocol {
 
@@ -38,7 +39,8 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   ConstView header;
   MessageId id = 0;
   Protocol protocol = Protocol::automatic;
-  std::uint8_t role = 0;  // kCall, kReply or neither.
+  std::uint8_t role = 0;  // kCall, kReply, kTagged or none.
+  Label label;
 
   /// A call that succeeded: its reply, which the owner must release.
   Envelope* reply = nullptr;
@@ -76,6 +78,7 @@ struct ReceiveOperation : Operation {
     data,      // The next message's payload into `pieces`, and `info`.
     envelope,  // The next message unfetched, as `envelope`, which the owner must release.
     fetch,     // The payload of an envelope that the owner holds.
+    peek,      // The next message's `info`, leaving the message where it is.
   };
 
   ReceiveOperation(Goal wanted, MutablePieces&& list) : pieces{std::move(list)}, goal{wanted} {}
@@ -83,6 +86,7 @@ struct ReceiveOperation : Operation {
   MutablePieces pieces;
   MessageId id = 0;
   Goal goal;
+  bool is_tagged = false;
   Receiver* source = nullptr;  // Null takes from any peer.
   MessageInfo* info = nullptr;
   Envelope* envelope = nullptr;

@@ -5,15 +5,33 @@
 #include <utility>
 
 #include "memory/measure.hpp"
+#include "protocol/mailbox.hpp"
 
 namespace halyard::protocol {
 
 using Goal = ReceiveOperation::Goal;
 
+namespace {
+
+bool takes_directly(const ReceiveOperation* receive, std::uint64_t size) {
+  return receive != nullptr && receive->goal == Goal::data && size <= receive->capacity;
+}
+
+}  // namespace
+
 ReceiveOperation* Receiver::direct_receive(MessageId id, std::uint64_t size) {
   ReceiveOperation* receive = matcher_.next_receive(queues_, id);
-  const bool fits = receive != nullptr && receive->goal == Goal::data && size <= receive->capacity;
-  return fits ? receive : nullptr;
+  return takes_directly(receive, size) ? receive : nullptr;
+}
+
+ReceiveOperation* Receiver::direct_receive(const MessageFrame& frame) {
+  if (!frame.has(kTagged)) return frame.has(kCall) ? nullptr : direct_receive(frame.id, frame.size);
+  Mailbox* mailbox = matcher_.find_mailbox(frame.label.mailbox);
+  TaggedReceive* receive =
+      mailbox == nullptr ? nullptr : mailbox->next_receive(frame.label.source, frame.id);
+  if (!takes_directly(receive, frame.size)) return nullptr;
+  receive->found_source = frame.label.source;
+  return receive;
 }
 
 void Receiver::finish_direct(ReceiveOperation& receive, Bytes payload, std::uint64_t credit) {
@@ -65,7 +83,7 @@ bool Receiver::on_message(const MessageFrame& frame, std::size_t frame_size) {
     credit = credit_cost(frame_size);
     if (!has_room_for(credit)) return false;
     count_eager(frame.size);
-    if (auto* receive = frame.has(kCall) ? nullptr : direct_receive(frame.id, frame.size)) {
+    if (auto* receive = direct_receive(frame)) {
       frame.describe(*receive->info, id_);
       finish_direct(*receive, frame.payload, credit);
       return true;
@@ -74,8 +92,13 @@ bool Receiver::on_message(const MessageFrame& frame, std::size_t frame_size) {
 
   Envelope* envelope = open_envelope(frame, credit);
   counters_.stored_bytes += credit;
-  if (envelope != nullptr) matcher_.offer(*envelope);
-  return envelope != nullptr;
+  if (envelope == nullptr) return false;
+  if (frame.has(kTagged)) {
+    matcher_.offer(*envelope, frame.label.mailbox);
+  } else {
+    matcher_.offer(*envelope);
+  }
+  return true;
 }
 
 void Receiver::drop_payload() {
@@ -228,7 +251,8 @@ void Receiver::lose(Envelope& envelope, Payload how) {
   if (receive == nullptr) return;
 
   receive->envelope = nullptr;
-  if (receive->goal == Goal::fetch || (how == Payload::cut_off && receive->source != nullptr)) {
+  const bool depends_on_peer = receive->source != nullptr || receive->is_tagged;
+  if (receive->goal == Goal::fetch || (how == Payload::cut_off && depends_on_peer)) {
     receive->finish(error_of(how));
   } else if (receive->cancelled) {
     receive->finish(*receive->cancelled);

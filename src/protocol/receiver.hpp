@@ -107,6 +107,7 @@ class Receiver {
 
   /// The receive that an eager message can go straight into, or null.
   ReceiveOperation* direct_receive(MessageId id, std::uint64_t size);
+  ReceiveOperation* direct_receive(const MessageFrame& frame);
   void finish_direct(ReceiveOperation& receive, Bytes payload, std::uint64_t credit);
   void send_credit();
   void drop_payload();

@@ -20,7 +20,8 @@ MessageOutline outline_of(const SendOperation& send) {
           .call = send.answered_call,
           .size = send.size,
           .pieces = send.pieces.views(),
-          .header = send.header};
+          .header = send.header,
+          .label = send.label};
 }
 
 // A reply is free: the caller asked for it, and so has bounded it.
@@ -100,7 +101,8 @@ SendOperation* Sender::next_message() {
   }
   while (!queued_.empty()) {
     SendOperation& send = queued_.front();
-    const bool is_behind = !blocked_.empty() && send.role != kReply && blocked_.contains(send.id);
+    const bool is_behind = !blocked_.empty() && send.role != kReply && send.role != kTagged &&
+                           blocked_.contains(send.id);
     if (!is_behind && !must_wait_for_credit(send)) return &send;
     block(send);
   }

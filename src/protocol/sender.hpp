@@ -25,12 +25,12 @@ class Sender {
   /// The fast path: sends a small message with no operation, or does nothing and returns false.
   /// `link` is the outbox's, by its real type, which spares a virtual call.
   template <class RealLink>
-  bool try_send(RealLink& link, MessageId id, std::span<const ConstView> pieces,
-                const ConstView& header, Protocol protocol) {
-    const auto [size, error] = measure(pieces);
-    if (error != kNoError || !is_valid(header) || !wants_eager(protocol, size)) return false;
+  bool try_send(RealLink& link, MessageOutline message, Protocol protocol) {
+    const auto [size, error] = measure(message.pieces);
+    if (error != kNoError || !is_valid(message.header) || !wants_eager(protocol, size))
+      return false;
     if (waiting_ != 0 || stopped_ || !outbox_.empty()) return false;
-    const MessageOutline message{.id = id, .size = size, .pieces = pieces, .header = header};
+    message.size = size;
     const std::size_t frame_size = message.head_size() + size;
     if (credit_cost(frame_size) > credit_ || !outbox_.try_send(link, message, frame_size))
       return false;

@@ -49,7 +49,7 @@ ucp_datatype_t frame_datatype() {
 constinit const ucp_request_param_t Link::kAtOnce = host_request(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL);
 
 Link::Link(Worker& worker, Owner& owner, const std::string& peer_address, const Settings& settings)
-    : worker_{&worker}, owner_{owner} {
+    : worker_{&worker}, owner_{owner}, our_copy_{worker.context_} {
   ucp_ep_params_t parameters{};
   parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                           UCP_EP_PARAM_FIELD_ERR_HANDLER;
@@ -84,8 +84,9 @@ bool Link::send(OutgoingFrame& frame) {
   auto eager = host_request(UCP_OP_ATTR_FIELD_FLAGS);
   eager.flags = UCP_AM_SEND_FLAG_EAGER;
   if (sending_ == Sending::from_our_copy) {
-    frame.detach_payload();
-    return start_send({}, frame.head().data(), frame.size(), eager);
+    const std::span<std::byte> copy = our_copy_.prepare(frame.size(), eager);
+    frame.copy_out(0, copy);
+    return start_send({}, copy.data(), copy.size(), eager);
   }
   auto packed = eager;
   packed.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;

@@ -10,6 +10,7 @@
 
 #include "protocol/channel.hpp"
 #include "protocol/link.hpp"
+#include "ucx/send_buffer.hpp"
 #include "ucx/tuning.hpp"
 #include "ucx/worker.hpp"
 
@@ -98,6 +99,7 @@ class Link final : public protocol::Link {
   Transport transport_ = Transport::unknown;
   std::string lanes_;
   Sizes sizes_{};
+  SendBuffer our_copy_;
 };
 
 }  // namespace halyard::ucx

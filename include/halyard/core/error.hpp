@@ -38,6 +38,11 @@ enum class Error {
   version_mismatch,
   connection_denied,
   transport_failure,
+  bad_argument,
+  out_of_memory,
+  launcher_failure,
+  collective_mismatch,
+  collective_cancelled,
 };
 
 HALYARD_API const boost::system::error_category& error_category() noexcept;

@@ -33,6 +33,13 @@ struct HALYARD_API Settings {
   /// How long a cancelled transfer may stand still before its endpoint is closed by force.
   std::chrono::nanoseconds cancel_grace = std::chrono::seconds{1};
 
+  /// The bound on a join that has no timeout of its own.
+  std::chrono::nanoseconds join_timeout = std::chrono::minutes{5};
+
+  /// Whether ranks on one host run collectives through a shared segment, and not by messages.
+  /// It holds only if all ranks of the host agree.
+  bool shared_memory_collectives = true;
+
   /// UCX settings without their prefix, such as {"TLS", "tcp,self"}. They win over Halyard's
   /// defaults, and `UCX_*` environment variables win over them.
   std::map<std::string, std::string> ucx{};

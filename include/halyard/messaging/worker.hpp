@@ -97,6 +97,8 @@ class HALYARD_API Worker {
   [[nodiscard]] executor_type get_executor() const;
 
  private:
+  friend detail::Access;
+
   std::shared_ptr<detail::Object> state_;
 };
 

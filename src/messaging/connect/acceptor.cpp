@@ -157,7 +157,7 @@ void Acceptor::greet(Socket socket, const SocketAddress& client) {
     return deny(socket, client.host() + " is not admitted");
   }
   const auto handshake = std::make_shared<Handshake>(
-      engine_, std::move(socket), client,
+      engine_, engine_.ports(), std::move(socket), client,
       [this](Handshake& done, const auto& outcome) { on_handshake(done, outcome); });
   handshake->start_as_listener(options_.handshake_timeout);
   handshakes_.push_back(handshake);

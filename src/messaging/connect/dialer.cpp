@@ -6,10 +6,11 @@
 #include <utility>
 
 #include "core/asio_errors.hpp"
+#include "core/background.hpp"
+#include "core/explained.hpp"
 #include "core/log.hpp"
 #include "messaging/connect/handshake.hpp"
 #include "messaging/handles.hpp"
-#include "messaging/net/name_lookup.hpp"
 #include "messaging/pending.hpp"
 
 namespace halyard::messaging {
@@ -57,7 +58,8 @@ class Dialer final : public Resource {
     candidates_ = resolve(*parsed, Lookup::numeric_only);
     guarded([&] {
       if (!candidates_.empty()) return connect({});
-      watch_.start(lookup_.emplace(*parsed).descriptor(), EPOLLIN);
+      lookup_.emplace([address = *parsed] { return resolve(address, Lookup::may_block); });
+      watch_.start(lookup_->descriptor(), EPOLLIN);
     });
   }
 
@@ -101,7 +103,7 @@ class Dialer final : public Resource {
     }
     if (const error_code error = socket_.connect_result()) return connect(error);
     handshake_ = std::make_shared<Handshake>(
-        engine_, std::move(socket_), candidates_[next_ - 1],
+        engine_, engine_.ports(), std::move(socket_), candidates_[next_ - 1],
         [this](Handshake&, const auto& outcome) { guarded([&] { on_handshake(outcome); }); });
     handshake_->start_as_client(obstacle_);
   }
@@ -140,7 +142,7 @@ class Dialer final : public Resource {
   Engine& engine_;
   std::string address_;
   std::string* explanation_;
-  std::optional<NameLookup> lookup_;
+  std::optional<Background<std::vector<SocketAddress>>> lookup_;
   std::vector<SocketAddress> candidates_;
   std::size_t next_ = 0;
   Clock::time_point dialled_;

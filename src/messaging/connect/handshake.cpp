@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/asio_errors.hpp"
+#include "core/explained.hpp"
 #include "core/log.hpp"
 #include "messaging/net/locality.hpp"
 
@@ -21,20 +22,18 @@ void deny(const Socket& socket, const std::string& reason) {
   socket.read(unread, ignored);
 }
 
-std::string detail_of(const system_error& error) {
-  const std::string what = error.what();
-  const std::size_t end = what.rfind(": " + error.code().message());
-  return end == std::string::npos ? std::string{} : what.substr(0, end);
-}
-
-Handshake::Handshake(Engine& engine, Socket socket, const SocketAddress& peer, OnDone on_done)
+Handshake::Handshake(Engine& engine, PortPool& ports, Socket socket, const SocketAddress& peer,
+                     OnDone on_done)
     : engine_{engine},
+      ports_{ports},
       socket_{std::move(socket)},
       watch_{engine.loop().poller(), [this] { on_readable(); }},
       timer_{[this] { finish(timed_out(), hold_up()); }},
       peer_{peer},
       on_done_{std::move(on_done)},
-      terms_{.peer_address = peer.to_string(), .our_token = random_token()} {}
+      terms_{.peer_address = peer.to_string(),
+             .our_token = random_token(),
+             .in_job = ports.serves_job()} {}
 
 void Handshake::begin(Step expected) {
   expected_ = expected;
@@ -44,8 +43,7 @@ void Handshake::begin(Step expected) {
 }
 
 void Handshake::start_as_client(std::string obstacle) {
-  terms_.obstacle =
-      obstacle.empty() ? engine_.ports().shared_memory_obstacle() : std::move(obstacle);
+  terms_.obstacle = obstacle.empty() ? ports_.shared_memory_obstacle() : std::move(obstacle);
   write({.step = Step::hello,
          .token = terms_.our_token,
          .credit = engine_.settings().credit_bytes,
@@ -116,16 +114,16 @@ void Handshake::on_hello(const Greeting& hello) {
   terms_.peer_credit = hello.credit;
   std::string& obstacle = terms_.obstacle = locality_obstacle(locality(), hello.locality);
   if (obstacle.empty()) obstacle = hello.obstacle;
-  if (obstacle.empty()) obstacle = engine_.ports().shared_memory_obstacle();
+  if (obstacle.empty()) obstacle = ports_.shared_memory_obstacle();
 
   PortLease lease;
   try {
-    if (obstacle.empty()) lease = engine_.ports().for_shared_memory();
+    if (obstacle.empty()) lease = ports_.for_shared_memory();
   } catch (const system_error& error) {
     obstacle = "it failed on the listener's side: " + detail_of(error);
   }
   if (!obstacle.empty()) {
-    lease = engine_.ports().for_network(socket_.local_address(), peer_, std::nullopt);
+    lease = ports_.for_network(socket_.local_address(), peer_, std::nullopt);
   }
   terms_.port = lease.port;
   write({.step = Step::welcome,
@@ -141,15 +139,15 @@ void Handshake::on_welcome(const Greeting& welcome) {
   tried_shared_memory_ = welcome.obstacle.empty();
   if (tried_shared_memory_) {
     // Other connects may have taken the last places since our hello.
-    if (terms_.obstacle.empty()) terms_.obstacle = engine_.ports().shared_memory_obstacle();
+    if (terms_.obstacle.empty()) terms_.obstacle = ports_.shared_memory_obstacle();
     if (!terms_.obstacle.empty()) return finish(Error::transport_failure, terms_.obstacle);
   }
   terms_.peer_token = welcome.token;
   terms_.peer_credit = welcome.credit;
   terms_.obstacle = welcome.obstacle;
-  const PortLease lease = tried_shared_memory_ ? engine_.ports().for_shared_memory()
-                                               : engine_.ports().for_network(
-                                                     socket_.local_address(), peer_, welcome.port);
+  const PortLease lease = tried_shared_memory_
+                              ? ports_.for_shared_memory()
+                              : ports_.for_network(socket_.local_address(), peer_, welcome.port);
   terms_.port = lease.port;
   open(welcome.ucx_address,
        Greeting{.step = Step::join, .ucx_address = lease.port->worker().address()});

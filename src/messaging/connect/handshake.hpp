@@ -30,7 +30,8 @@ class Handshake final : public Resource, public std::enable_shared_from_this<Han
   /// Called once, from the loop, unless the handshake is shut down first.
   using OnDone = std::function<void(Handshake&, const Outcome&)>;
 
-  Handshake(Engine& engine, Socket socket, const SocketAddress& peer, OnDone on_done);
+  Handshake(Engine& engine, PortPool& ports, Socket socket, const SocketAddress& peer,
+            OnDone on_done);
 
   /// `obstacle`, if not empty, declines shared memory.
   void start_as_client(std::string obstacle);
@@ -59,6 +60,7 @@ class Handshake final : public Resource, public std::enable_shared_from_this<Han
   void finish(const error_code& error, std::string detail);
 
   Engine& engine_;
+  PortPool& ports_;
   Socket socket_;
   Watch watch_;
   CallbackTimer timer_;
@@ -74,8 +76,5 @@ class Handshake final : public Resource, public std::enable_shared_from_this<Han
 
 /// Tells a client why it is turned away, as far as its socket still listens.
 void deny(const Socket& socket, const std::string& reason);
-
-/// What an exception adds to its code's own message.
-std::string detail_of(const system_error& error);
 
 }  // namespace halyard::messaging

@@ -11,7 +11,7 @@
 #include <optional>
 #include <utility>
 
-#include "messaging/loop/descriptor.hpp"
+#include "core/descriptor.hpp"
 
 namespace halyard::messaging {
 

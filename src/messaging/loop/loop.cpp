@@ -1,5 +1,6 @@
 #include "messaging/loop/loop.hpp"
 
+#include <sched.h>
 #include <sys/epoll.h>
 
 #include <algorithm>
@@ -25,6 +26,9 @@ constexpr unsigned kFastPollsPerSlowPoll = 32;
 
 // A service may have copied a few hundred kilobytes.
 constexpr unsigned kServiceTicks = 32;
+
+// Other processes may have run for any time.
+constexpr unsigned kYieldTicks = 64;
 
 constexpr Clock::duration kShortestBackoff = 50us;
 constexpr Clock::duration kLongestBackoff = 10ms;
@@ -65,8 +69,27 @@ void Loop::begin_slice() {
   park_unused(slow_ports_);
 }
 
+void Loop::step_or_yield() {
+  const bool had_worked = std::exchange(worked_, false);
+  skipped_slow_polls_ = kFastPollsPerSlowPoll;
+  step();
+  if (!worked_) {
+    ::sched_yield();
+    ticks_ += kYieldTicks;
+  }
+  worked_ |= had_worked;
+}
+
+bool Loop::poll_shared_memory() {
+  bool got_on = false;
+  for (auto next = polled_.begin(); next != polled_.end();) got_on |= next++->poll();
+  worked_ |= got_on;
+  return got_on;
+}
+
 void Loop::poll_slow_ports() {
-  if (!fast_ports_.empty() && ++skipped_slow_polls_ < kFastPollsPerSlowPoll) return;
+  const bool has_faster = !fast_ports_.empty() || !polled_.empty();
+  if (has_faster && ++skipped_slow_polls_ < kFastPollsPerSlowPoll) return;
   skipped_slow_polls_ = 0;
   for (Port& port : slow_ports_) poll(port);
   ticks_ += kSlowPollTicks;
@@ -146,7 +169,8 @@ bool Loop::try_sleep() {
       if (park(*next++) == Parking::had_events) return false;
     }
   }
-  if (!services_.empty()) return false;
+  for (Polled& polled : polled_) polled.ask_for_wake_up();
+  if (poll_shared_memory() || !services_.empty()) return false;
   next_dispatch_ = {};
   ticks_per_handler_ = kTicksPerClockRead;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <memory>
 
@@ -56,6 +57,19 @@ class Service : public ListHook<Service> {
   ~Service() = default;
 };
 
+/// Something that other processes move on through shared memory, and so must be polled.
+class Polled : public ListHook<Polled> {
+ public:
+  /// True if it got on. It may stop being polled, and may destroy itself.
+  virtual bool poll() = 0;
+
+  /// Asks the others to wake this process when they get on. One more poll follows.
+  virtual void ask_for_wake_up() = 0;
+
+ protected:
+  ~Polled() = default;
+};
+
 /// Makes progress in bounded slices, and decides when to sleep. It runs no user code.
 class Loop {
  public:
@@ -67,6 +81,14 @@ class Loop {
     if (!in_list<Service>(service)) services_.push_back(service);
   }
 
+  /// Until it leaves the list.
+  void keep_polling(Polled& polled) {
+    if (!in_list<Polled>(polled)) polled_.push_back(polled);
+  }
+
+  /// With more ranks than cores, what is awaited may need this very core.
+  void yield_when_idle() { yields_ = true; }
+
   void begin_slice();
 
   /// Polls each port in use once, and runs the services that this asks for.
@@ -74,14 +96,16 @@ class Loop {
     ++steps_;
     for (Port& port : fast_ports_) poll(port);
     ++ticks_;
+    if (!polled_.empty()) poll_shared_memory();
     if (!slow_ports_.empty()) poll_slow_ports();
     run_services();
   }
 
   /// Steps until something happens or the clock is due.
   void step_while_idle() {
+    if (yields_) return step_or_yield();
     if (fast_ports_.empty() || &fast_ports_.front() != &fast_ports_.back() ||
-        !slow_ports_.empty() || !services_.empty()) {
+        !slow_ports_.empty() || !polled_.empty() || !services_.empty()) {
       return step();
     }
     // One peer on this host: the shorter this loop, the sooner a message is seen.
@@ -106,6 +130,11 @@ class Loop {
   void note_work() {
     worked_ = user_ran_ = true;
     ticks_ += ticks_per_handler_;
+  }
+
+  /// Counts a copy or a reduction that the loop does not see.
+  void note_bytes(std::size_t bytes) {
+    ticks_ += static_cast<unsigned>(std::min<std::size_t>(bytes / 4096, kTicksPerClockRead));
   }
 
   /// Changes with each step.
@@ -139,6 +168,8 @@ class Loop {
     ticks_ += events * kTicksPerEvent;
   }
 
+  void step_or_yield();
+  bool poll_shared_memory();
   void poll_slow_ports();
   void run_requested_services();
   Parking park(Port& port);
@@ -146,6 +177,7 @@ class Loop {
 
   List<Port> fast_ports_;
   List<Port> slow_ports_;
+  List<Polled, Polled> polled_;
   List<Service, Service> services_;
   unsigned parked_ports_ = 0;
   unsigned steps_ = 0;
@@ -153,6 +185,7 @@ class Loop {
   unsigned skipped_slow_polls_ = 0;
   /// Falls to kTicksPerEvent while handlers prove quick. Slow ones each get a look at the clock.
   unsigned ticks_per_handler_ = kTicksPerClockRead;
+  bool yields_ = false;
   bool worked_ = false;
   bool user_ran_ = false;
   Clock::duration spin_;

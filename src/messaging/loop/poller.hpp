@@ -6,7 +6,7 @@
 #include <functional>
 #include <utility>
 
-#include "messaging/loop/descriptor.hpp"
+#include "core/descriptor.hpp"
 
 namespace halyard::messaging {
 
@@ -39,6 +39,7 @@ class Timer : public boost::intrusive::set_base_hook<
                   boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
  public:
   void stop_timer() { unlink(); }
+  [[nodiscard]] bool timer_runs() const { return is_linked(); }
   friend bool operator<(const Timer& a, const Timer& b) { return a.due_ < b.due_; }
 
  protected:

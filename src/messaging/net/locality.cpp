@@ -1,9 +1,11 @@
 #include "messaging/net/locality.hpp"
 
 #include <ifaddrs.h>
+#include <net/if.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 #include <memory>
@@ -29,6 +31,20 @@ ino_t namespace_id(const char* kind) {
   return ::stat(concat("/proc/thread-self/ns/", kind).c_str(), &status) == 0 ? status.st_ino : 0;
 }
 
+using Interfaces = std::unique_ptr<ifaddrs, void (*)(ifaddrs*)>;
+
+Interfaces list_interfaces() {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) throw system_error{last_system_error(), "listing interfaces"};
+  return {first, ::freeifaddrs};
+}
+
+bool have_same_words(const std::string& ours, const std::string& theirs, std::size_t count) {
+  const std::string obstacle = locality_obstacle(ours, theirs);
+  return obstacle.empty() || std::find(kDifferences.begin() + count, kDifferences.end(),
+                                       obstacle) != kDifferences.end();
+}
+
 }  // namespace
 
 std::string locality() {
@@ -52,14 +68,34 @@ std::string locality_obstacle(const std::string& ours, const std::string& theirs
   return {};
 }
 
+bool share_processors(const std::string& ours, const std::string& theirs) {
+  return have_same_words(ours, theirs, 1);
+}
+
+bool share_loopback(const std::string& ours, const std::string& theirs) {
+  return have_same_words(ours, theirs, 2);
+}
+
+std::vector<std::string> outward_addresses() {
+  std::vector<std::string> addresses;
+  const Interfaces interfaces = list_interfaces();
+  for (const int family : {AF_INET, AF_INET6}) {
+    for (const ifaddrs* entry = interfaces.get(); entry != nullptr; entry = entry->ifa_next) {
+      const bool usable = (entry->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING;
+      if (!usable || entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != family) continue;
+      std::string host = SocketAddress{*entry->ifa_addr}.host();
+      if (!host.starts_with("fe80:")) addresses.push_back(std::move(host));
+    }
+  }
+  return addresses;
+}
+
 ucx::Path path_between(const SocketAddress& local, const SocketAddress& remote) {
   if (local.is_loopback() || local.host() == remote.host()) {
     return {.interface = "lo", .loopback = true};
   }
-  ifaddrs* first = nullptr;
-  if (::getifaddrs(&first) != 0) throw system_error{last_system_error(), "listing interfaces"};
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner{first, ::freeifaddrs};
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+  const Interfaces interfaces = list_interfaces();
+  for (const ifaddrs* entry = interfaces.get(); entry != nullptr; entry = entry->ifa_next) {
     if (entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == local.family() &&
         SocketAddress{*entry->ifa_addr}.host() == local.host()) {
       const std::string label = entry->ifa_name;  // "eth0:1" is an address of eth0.

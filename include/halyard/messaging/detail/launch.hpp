@@ -148,12 +148,12 @@ class Initiation {
     }
   }
 
-  // Total cancellation promises no side effects, which a call and a close cannot.
+  // Total cancellation promises no side effects, which a call, a close or a collective cannot.
   static bool has_effects([[maybe_unused]] const Request& request) {
     if constexpr (std::same_as<Request, WaitRequest>) {
       return request.what == WaitRequest::For::close;
     }
-    return std::same_as<Request, CallRequest> || std::same_as<Request, ReplyRequest>;
+    return requires { Request::kHasEffects; };
   }
 
   static asio::cancellation_type honoured_for(const Request& request) {

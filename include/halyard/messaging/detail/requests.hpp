@@ -57,6 +57,8 @@ struct HALYARD_API SendRequest {
 
 struct HALYARD_API CallRequest {
   using Result = Message;
+  static constexpr bool kHasEffects = true;
+
   Object* target;
   MessageId id;
   ConstPieces pieces;
@@ -65,6 +67,8 @@ struct HALYARD_API CallRequest {
 
 struct HALYARD_API ReplyRequest {
   using Result = void;
+  static constexpr bool kHasEffects = true;
+
   Object* target;
   protocol::Envelope* call;
   ConstPieces pieces;

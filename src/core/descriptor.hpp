@@ -7,7 +7,7 @@
 
 #include "core/asio_errors.hpp"
 
-namespace halyard::messaging {
+namespace halyard {
 
 /// Owns a file descriptor.
 class Descriptor {
@@ -46,4 +46,4 @@ class Descriptor {
   int number_ = -1;
 };
 
-}  // namespace halyard::messaging
+}  // namespace halyard

@@ -1,0 +1,173 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <halyard/collective/elements.hpp>
+#include <halyard/collective/parts.hpp>
+#include <halyard/collective/reduction.hpp>
+#include <halyard/collective/status.hpp>
+#include <halyard/messaging/worker.hpp>
+#include <vector>
+
+namespace halyard {
+
+class HALYARD_API Communicator;
+class HALYARD_API WindowLock;
+
+enum class LockMode : std::uint8_t { exclusive, shared };
+
+namespace detail {
+
+class HALYARD_API Window;
+
+/// The numbers are part of the wire format.
+enum class Collective : std::uint8_t {
+  barrier,
+  broadcast,
+  reduce,
+  allreduce,
+  gather,
+  gatherv,
+  scatter,
+  scatterv,
+  allgather,
+  allgatherv,
+  alltoall,
+  alltoallv,
+  reduce_scatter,
+  reduce_scatterv,
+  scan,
+  exscan,
+  permute,
+  dup,
+  split,
+  split_shared,
+  allocate,
+  fence,
+};
+
+struct HALYARD_API CollectiveRequest {
+  using Result = void;
+  static constexpr bool kHasEffects = true;
+
+  Object* target = nullptr;
+  Collective what{};
+  ConstElements input{};
+  MutableElements output{};
+  Reduction reduction = sum;
+  int root = 0;
+  Parts input_parts{};
+  Parts output_parts{};
+  std::vector<Route> routes{};
+  Options options{};
+};
+
+struct HALYARD_API SplitRequest {
+  using Result = Communicator;
+  static constexpr bool kHasEffects = true;
+
+  Object* target = nullptr;
+  Collective what{};
+  int color = 0;
+  int key = 0;
+  Options options;
+};
+
+struct HALYARD_API JoinRequest {
+  using Result = Communicator;
+  static constexpr bool kHasEffects = true;
+
+  static Object* target_of(const Worker& worker);
+
+  Object* target = nullptr;
+  Options options;
+};
+
+struct HALYARD_API RankEndpointRequest {
+  using Result = Endpoint;
+  Object* target = nullptr;
+  int rank = 0;
+  Options options;
+};
+
+struct HALYARD_API TaggedSendRequest {
+  using Result = void;
+  Object* target;
+  ConstView data;
+  int rank;
+  int tag;
+  Options options;
+};
+
+struct HALYARD_API TaggedReceiveRequest {
+  using Result = Status;
+  Object* target;
+  MutableView data;
+  int rank;
+  int tag;
+  bool only_probes;
+  Options options;
+};
+
+struct HALYARD_API SendReceiveRequest {
+  using Result = Status;
+  static constexpr bool kHasEffects = true;
+
+  Object* target;
+  ConstView input;
+  int destination;
+  int send_tag;
+  MutableView output;
+  int source;
+  int receive_tag;
+  Options options;
+};
+
+struct HALYARD_API AllocateRequest {
+  using Result = Window;
+  static constexpr bool kHasEffects = true;
+
+  Object* target = nullptr;
+  std::size_t count = 0;
+  std::size_t element_size = 1;
+  Options options;
+};
+
+struct HALYARD_API LockRequest {
+  using Result = WindowLock;
+  Object* target = nullptr;
+  bool all = false;
+  int rank = 0;
+  LockMode mode{};
+  Options options;
+};
+
+}  // namespace detail
+}  // namespace halyard
+
+#define HALYARD_LIST(...) __VA_ARGS__ __VA_OPT__(, )
+
+/// Defines the five forms of an operation, as `Endpoint` spells them out. `request` may use the
+/// parameters and `options`.
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names, a type and a list
+#define HALYARD_OPERATION(async_name, Result, name, parameters, ...)                    \
+  template <detail::CompletionToken Token = asio::deferred_t>                           \
+  auto async_name(HALYARD_LIST parameters const Options& options, Token&& token = {}) { \
+    return detail::launch<Token>(__VA_ARGS__, token);                                   \
+  }                                                                                     \
+  template <detail::CompletionToken Token = asio::deferred_t>                           \
+  auto async_name(HALYARD_LIST parameters Token&& token = {}) {                         \
+    const Options options{};                                                            \
+    return detail::launch<Token>(__VA_ARGS__, token);                                   \
+  }                                                                                     \
+  Result name(HALYARD_LIST parameters const Options& options = {}) {                    \
+    return detail::run(__VA_ARGS__, nullptr);                                           \
+  }                                                                                     \
+  Result name(HALYARD_LIST parameters const Options& options, error_code& error) {      \
+    return detail::run(__VA_ARGS__, &error);                                            \
+  }                                                                                     \
+  Result name(HALYARD_LIST parameters error_code& error) {                              \
+    const Options options{};                                                            \
+    return detail::run(__VA_ARGS__, &error);                                            \
+  }
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+// Who am I, and where are the others. All of it blocks, and throws `launcher_failure` or
+// `timed_out`.
+namespace halyard::bootstrap {
+
+using Deadline = std::chrono::steady_clock::time_point;
+
+/// This process's line to whatever started it.
+class Launcher {
+ public:
+  Launcher() = default;
+  Launcher(const Launcher&) = delete;
+  Launcher& operator=(const Launcher&) = delete;
+  virtual ~Launcher() = default;
+
+  [[nodiscard]] virtual int rank() const = 0;
+  [[nodiscard]] virtual int size() const = 0;
+
+  /// Waits for all ranks, and returns each one's bytes.
+  virtual std::vector<std::string> exchange(const std::string& own, Deadline deadline) = 0;
+
+  /// The process is ending in good order.
+  virtual void finalize() {}
+};
+
+/// Gives `use` the process's launcher, which the environment names, for as long as it runs.
+/// If that throws, the ranks are out of step, and all later calls throw too.
+void with_launcher(Deadline deadline, const std::function<void(Launcher&)>& use);
+
+/// Tells halyard-run that if this rank fails, that one failed first. Never blocks.
+void blame(int rank);
+
+// The kinds of launcher.
+
+std::unique_ptr<Launcher> connect_by_pmi(Deadline deadline);
+std::unique_ptr<Launcher> connect_by_pmix();
+std::unique_ptr<Launcher> meet_at_master(Deadline deadline);
+
+/// An environment variable that must be a number from `least` to `most`.
+int number_from(const std::string& variable, int least, int most);
+
+[[noreturn]] void give_up(const std::string& reason);
+
+}  // namespace halyard::bootstrap

@@ -1,0 +1,196 @@
+// torchrun's variables. It offers no exchange of its own, so the ranks meet at rank 0.
+
+#include <poll.h>
+
+#include <algorithm>
+#include <climits>
+#include <list>
+#include <map>
+#include <thread>
+
+#include "bootstrap/launcher.hpp"
+#include "bootstrap/stream.hpp"
+#include "core/asio_errors.hpp"
+#include "core/explained.hpp"
+#include "core/log.hpp"
+#include "messaging/connect/acceptor.hpp"
+
+namespace halyard::bootstrap {
+namespace {
+
+using namespace std::chrono_literals;
+using messaging::Socket;
+using messaging::SocketAddress;
+
+constexpr int kHighestPort = 65535;
+constexpr std::size_t kMostStrangers = 64;
+constexpr std::string_view kWelcome = "halyard welcomes";
+
+struct Line {
+  Line(Socket connected, const std::string& peer)
+      : socket{std::move(connected)}, stream{socket.number(), peer} {}
+
+  Socket socket;
+  LineStream stream;
+};
+
+class Master final : public Launcher {
+ public:
+  explicit Master(Deadline deadline)
+      : size_{number_from("WORLD_SIZE", 1, INT_MAX)}, rank_{number_from("RANK", 0, size_ - 1)} {
+    if (size_ == 1) return;
+    // MASTER_PORT itself belongs to torch's store.
+    const int port = environment("HALYARD_MASTER_PORT").empty()
+                         ? number_from("MASTER_PORT", 1, kHighestPort - 1) + 1
+                         : number_from("HALYARD_MASTER_PORT", 1, kHighestPort);
+    place_ = {.host = environment("MASTER_ADDR"), .port = static_cast<std::uint16_t>(port)};
+    if (place_.host.empty()) give_up("WORLD_SIZE is set, but MASTER_ADDR is not");
+    if (environment("LOCAL_WORLD_SIZE") == std::to_string(size_) || place_.host == "localhost") {
+      place_.host = "127.0.0.1";
+    }
+    if (rank_ == 0) {
+      await_others(deadline);
+    } else {
+      call_master(deadline);
+    }
+  }
+
+  [[nodiscard]] int rank() const override { return rank_; }
+  [[nodiscard]] int size() const override { return size_; }
+
+  std::vector<std::string> exchange(const std::string& own, Deadline deadline) override {
+    std::vector<std::string> all;
+    if (rank_ != 0) {
+      LineStream& master = lines_.at(0).stream;
+      master.write(to_hex(own), deadline);
+      while (std::ssize(all) < size_) all.push_back(from_hex(master.read(deadline)));
+      return all;
+    }
+    all.push_back(own);
+    std::string table = to_hex(own);
+    for (auto& [rank, line] : lines_) {
+      const std::string text = line.stream.read(deadline);
+      all.push_back(from_hex(text));
+      table += '\n' + text;
+    }
+    for (auto& [rank, line] : lines_) line.stream.write(table, deadline);
+    return all;
+  }
+
+ private:
+  [[nodiscard]] std::string where() const { return concat(place_.host, " port ", place_.port); }
+
+  // All of a rank's first line but its number. It keeps out the ranks of another job or attempt.
+  [[nodiscard]] std::string greeting() const {
+    return concat("halyard 1 run ", to_hex(environment("TORCHELASTIC_RUN_ID")), '.',
+                  to_hex(environment("TORCHELASTIC_RESTART_COUNT")), " size ", size_, " rank ");
+  }
+
+  // A host's own name may mean loopback to itself alone, so only a number is taken at its word.
+  [[nodiscard]] Socket listen() const {
+    const auto numeric = resolve(place_, messaging::Lookup::numeric_only);
+    try {
+      if (!numeric.empty() && numeric.front().is_loopback()) {
+        return Socket::listening_at(numeric.front());
+      }
+      return messaging::listen_at(concat("*:", place_.port));
+    } catch (const system_error& error) {
+      give_up(concat("rank 0 cannot listen at port ", place_.port, ": ", error.code().message(),
+                     "; HALYARD_MASTER_PORT can name another"));
+    }
+  }
+
+  void await_others(Deadline deadline) {
+    const Socket listener = listen();
+    std::list<Line> strangers;
+    while (std::ssize(lines_) + 1 < size_) {
+      std::vector<pollfd> events{{listener.number(), POLLIN, 0}};
+      for (const Line& line : strangers) events.push_back({line.socket.number(), POLLIN, 0});
+      if (Deadline::clock::now() >= deadline) time_out();
+      ::poll(events.data(), events.size(), 50);
+      SocketAddress client;
+      if (Socket socket = listener.accept(client); socket.is_open()) {
+        strangers.emplace_back(std::move(socket), "the caller at " + client.to_string());
+      }
+      strangers.remove_if([&](Line& line) { return is_settled(line, deadline); });
+      if (strangers.size() > kMostStrangers) strangers.pop_front();
+    }
+  }
+
+  // True once the caller has become one of the ranks, or proved to be none.
+  bool is_settled(Line& caller, Deadline deadline) {
+    try {
+      if (!caller.stream.has_line()) return false;
+      const std::string line = caller.stream.read(deadline);
+      const long rank = line.starts_with(greeting())
+                            ? std::strtol(line.substr(greeting().size()).c_str(), nullptr, 10)
+                            : 0;
+      if (rank < 1 || rank >= size_ || lines_.contains(rank)) {
+        caller.stream.write(concat("it expects other ranks of a job of ", size_), deadline);
+        return true;
+      }
+      caller.stream.write(kWelcome, deadline);
+      lines_.try_emplace(rank, std::move(caller.socket), concat("rank ", rank));
+    } catch (const system_error& error) {
+      log(LogLevel::warn, "dropped a caller at ", where(), ": ", detail_of(error));
+    }
+    return true;
+  }
+
+  [[noreturn]] void time_out() const {
+    int first = 1;
+    while (lines_.contains(first)) ++first;
+    const auto others = size_ - std::ssize(lines_) - 2;
+    throw system_error{timed_out(), concat("waiting at ", where(), " for rank ", first,
+                                           others > 0 ? concat(" and ", others, " more") : "")};
+  }
+
+  // Rank 0 may start much later than this one.
+  void call_master(Deadline deadline) {
+    const auto addresses = resolve(place_, messaging::Lookup::may_block);
+    if (addresses.empty()) give_up(concat("MASTER_ADDR='", place_.host, "' is not a known host"));
+    error_code error = timed_out();
+    for (std::size_t attempt = 0; Deadline::clock::now() < deadline; ++attempt) {
+      if (attempt >= addresses.size()) std::this_thread::sleep_for(20ms);
+      Socket socket = try_to_connect(addresses[attempt % addresses.size()], deadline, error);
+      if (!socket.is_open()) continue;
+      LineStream& master =
+          lines_.try_emplace(0, std::move(socket), "rank 0 at " + where()).first->second.stream;
+      master.write(concat(greeting(), rank_), deadline);
+      const std::string answer = master.read(deadline);
+      if (answer == kWelcome) return;
+      give_up(concat("the program at ", where(), " turned rank ", rank_,
+                     " away: ", answer.substr(0, 80)));
+    }
+    throw system_error{timed_out(),
+                       concat("trying to reach rank 0 at ", where(), " (", error.message(), ')')};
+  }
+
+  static Socket try_to_connect(const SocketAddress& address, Deadline deadline, error_code& error) {
+    try {
+      Socket socket = Socket::connecting_to(address);
+      const Deadline limit = std::min(deadline, Deadline::clock::now() + 5s);
+      if (!wait_until_ready(socket.number(), POLLOUT, limit)) return {};
+      error = socket.connect_result();
+      // With no listener, the kernel may pick that very port for this end, and connect it to
+      // itself.
+      if (!error && socket.local_address().to_string() != address.to_string()) return socket;
+    } catch (const system_error& failure) {
+      error = failure.code();
+    }
+    return {};
+  }
+
+  int size_;
+  int rank_;
+  messaging::HostAndPort place_;
+  std::map<long, Line> lines_;
+};
+
+}  // namespace
+
+std::unique_ptr<Launcher> meet_at_master(Deadline deadline) {
+  return std::make_unique<Master>(deadline);
+}
+
+}  // namespace halyard::bootstrap

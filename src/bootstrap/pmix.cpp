@@ -1,0 +1,159 @@
+// PMIx, as Open MPI's mpirun and Slurm serve it. Its library is loaded only when it is needed, so
+// the few declarations here follow the PMIx standard's ABI instead of a header.
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <cstdint>
+#include <cstdlib>
+#include <fstream>
+
+#include "bootstrap/launcher.hpp"
+#include "bootstrap/stream.hpp"
+#include "core/asio_errors.hpp"
+#include "core/text.hpp"
+
+namespace halyard::bootstrap {
+namespace {
+
+struct Process {
+  std::array<char, 256> job{};
+  std::uint32_t rank = 0;
+};
+
+struct Value {
+  enum Type : std::uint16_t { kBool = 1, kString = 3, kInt = 6 };
+
+  std::uint16_t type = 0;
+  /// A number, or the address of a text, and the rest of a union.
+  std::array<std::uintptr_t, 3> data{};
+};
+
+struct Info {
+  Info(std::string_view name, Value::Type type, std::uintptr_t number) : value{type, {number}} {
+    name.copy(key.data(), key.size() - 1);
+  }
+
+  std::array<char, 512> key{};
+  std::uint32_t flags = 0;
+  Value value;
+};
+
+constexpr std::uint32_t kAllRanks = UINT32_MAX - 1;
+constexpr std::uint8_t kGlobalScope = 3;
+constexpr int kTimeoutStatus = -24;
+
+constexpr const char* kLibraryName = "libpmix.so.2";
+
+// The one that the launcher itself uses is sure to match it, and may be on no search path.
+std::string parents_library() {
+  std::ifstream mappings{concat("/proc/", ::getppid(), "/maps")};
+  for (std::string line; std::getline(mappings, line);) {
+    if (line.find(concat('/', kLibraryName)) != std::string::npos)
+      return line.substr(line.find('/'));
+  }
+  return {};
+}
+
+void* load_library() {
+  std::vector<std::string> places{environment("HALYARD_PMIX_LIBRARY")};
+  if (places.front().empty()) places = {parents_library(), kLibraryName};
+  std::string reasons;
+  for (const std::string& place : places) {
+    if (place.empty()) continue;
+    // Global, because its plug-ins look for its symbols.
+    if (void* library = ::dlopen(place.c_str(), RTLD_NOW | RTLD_GLOBAL)) return library;
+    reasons += concat("; ", ::dlerror());  // NOLINT(concurrency-mt-unsafe): glibc's is per thread
+  }
+  give_up("PMIX_NAMESPACE is set, but PMIx cannot be loaded; HALYARD_PMIX_LIBRARY can name it" +
+          reasons);
+}
+
+class Pmix final : public Launcher {
+ public:
+  Pmix() {
+    const std::string job = environment("PMIX_NAMESPACE");
+    // With no server, PMIx may quietly make this process a job of its own.
+    const int status = find<int(Process*, Info*, std::size_t)>("PMIx_Init")(&self_, nullptr, 0);
+    check(status, concat("reach the launcher of PMIX_NAMESPACE=", job));
+    if (job != self_.job.data()) give_up(concat("PMIx found no launcher for PMIX_NAMESPACE=", job));
+    size_ = static_cast<int>(get(kAllRanks, "pmix.job.size")->data[0] & UINT32_MAX);
+    if (size_ < 1 || rank() < 0 || rank() >= size_) give_up("PMIx gave a rank outside its job");
+  }
+
+  [[nodiscard]] int rank() const override { return static_cast<int>(self_.rank); }
+  [[nodiscard]] int size() const override { return size_; }
+
+  std::vector<std::string> exchange(const std::string& own, Deadline deadline) override {
+    const std::string key = concat("halyard-", ++round_);
+    const std::string text = '.' + to_hex(own);  // Never empty.
+    Value value{Value::kString, {reinterpret_cast<std::uintptr_t>(text.c_str())}};
+    check(
+        find<int(std::uint8_t, const char*, Value*)>("PMIx_Put")(kGlobalScope, key.c_str(), &value),
+        "put");
+    check(find<int()>("PMIx_Commit")(), "commit");
+
+    const auto left = std::chrono::ceil<std::chrono::seconds>(deadline - Deadline::clock::now());
+    const std::array options{
+        Info{"pmix.collect", Value::kBool, 1},
+        Info{"pmix.timeout", Value::kInt,
+             static_cast<std::uintptr_t>(std::clamp<long>(left.count(), 1, INT_MAX))}};
+    const Process everyone{self_.job, kAllRanks};
+    check(find<int(const Process*, std::size_t, const Info*, std::size_t)>("PMIx_Fence")(
+              &everyone, 1, options.data(), options.size()),
+          "wait for all ranks to join");
+
+    std::vector<std::string> all;
+    for (int rank = 0; rank < size_; ++rank) {
+      const auto theirs = get(static_cast<std::uint32_t>(rank), key);
+      if (theirs->type != Value::kString) give_up(concat("PMIx lost the words of rank ", rank));
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it is a union in C
+      const Owned<char> words{reinterpret_cast<char*>(theirs->data[0]), std::free};
+      all.push_back(from_hex(words.get() + 1));
+    }
+    return all;
+  }
+
+  void finalize() override { find<int(const Info*, std::size_t)>("PMIx_Finalize")(nullptr, 0); }
+
+ private:
+  template <class T>
+  using Owned = std::unique_ptr<T, void (*)(void*)>;
+
+  template <class Function>
+  Function* find(const char* name) const {
+    void* address = ::dlsym(library_, name);
+    if (address == nullptr) give_up(concat("the PMIx library has no ", name));
+    return reinterpret_cast<Function*>(address);
+  }
+
+  void check(int status, const std::string& action) const {
+    if (status == 0) return;
+    if (status == kTimeoutStatus) throw system_error{timed_out(), "PMIx cannot " + action};
+    give_up(
+        concat("PMIx cannot ", action, ": ", find<const char*(int)>("PMIx_Error_string")(status)));
+  }
+
+  [[nodiscard]] Owned<Value> get(std::uint32_t rank, const std::string& key) const {
+    const Process owner{self_.job, rank};
+    Value* value = nullptr;
+    check(find<int(const Process*, const char*, const Info*, std::size_t, Value**)>("PMIx_Get")(
+              &owner, key.c_str(), nullptr, 0, &value),
+          "get " + key);
+    return {value, std::free};
+  }
+
+  void* library_ = load_library();
+  Process self_;
+  int size_ = 0;
+  unsigned round_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Launcher> connect_by_pmix() { return std::make_unique<Pmix>(); }
+
+}  // namespace halyard::bootstrap

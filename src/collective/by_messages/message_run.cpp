@@ -1,0 +1,168 @@
+#include "collective/by_messages/message_run.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "core/asio_errors.hpp"
+
+namespace halyard::collective {
+
+MessageRun::MessageRun(Job& job, const Roster& roster, protocol::Mailbox& mailbox,
+                       messaging::Service& driver)
+    : job_{job}, roster_{roster}, mailbox_{mailbox}, driver_{driver}, grace_{[this] {
+        end_stalled_connections();
+      }} {}
+
+void MessageRun::Transfer::note_end(const error_code& error) {
+  finished = true;
+  if (error && !run.discord_) run.discord_ = {.rank = peer, .error = error};
+  if ((--run.unfinished_ == 0 || run.discord_) && !run.advancing_) {
+    run.job_.engine().loop().request(run.driver_);
+  }
+}
+
+void MessageRun::Receive::finish(const error_code& error) {
+  if (error && error != Error::buffer_too_small) return note_end(error);
+  Seal seal;
+  copy_bytes(&seal, found.header().data(), std::min(sizeof seal, found.header().size()));
+  if ((seal != *run.seal_ || found.size() != capacity) && !run.discord_) {
+    run.discord_ = {
+        .rank = peer, .seal = seal, .bytes_sent = found.size(), .bytes_expected = capacity};
+  }
+  note_end({});
+}
+
+template <class Self, class Visitor>
+void MessageRun::for_each_unfinished(Self& self, Visitor visit) {
+  const auto visit_pool = [&](auto& pool) {
+    for (std::size_t i = 0; i < pool.used; ++i) {
+      if (auto& place = pool.places[i]; place && !place->finished) visit(*place);
+    }
+  };
+  visit_pool(self.receives_);
+  visit_pool(self.sends_);
+}
+
+void MessageRun::start(const Stage& stage, const Seal& seal) {
+  stage_ = &stage;
+  seal_ = &seal;
+  next_step_ = 0;
+  schedule_.plan(*stage.call);
+  if (scratch_size_ >= schedule_.scratch_bytes) return;
+  scratch_size_ = 0;
+  scratch_.reset();
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+  scratch_ = std::make_unique_for_overwrite<std::byte[]>(schedule_.scratch_bytes);
+  scratch_size_ = schedule_.scratch_bytes;
+}
+
+const std::byte* MessageRun::source(Place place) const {
+  return place.in == Place::In::input ? stage_->call->input + place.offset : target(place);
+}
+
+std::byte* MessageRun::target(Place place) const {
+  return (place.in == Place::In::output ? stage_->call->output : scratch_.get()) + place.offset;
+}
+
+Advance MessageRun::advance(std::size_t& bytes) {
+  advancing_ = true;
+  const Advance result = take_steps(bytes);
+  advancing_ = false;
+  return result;
+}
+
+Advance MessageRun::take_steps(std::size_t& bytes) {
+  for (Advance result = Advance::waiting; !discord_; result = Advance::moved) {
+    if (next_step_ == schedule_.steps.size()) return Advance::done;
+    const Step& step = schedule_.steps[next_step_];
+    if (step.kind == Step::Kind::send) {
+      send(step);
+    } else if (step.kind == Step::Kind::receive) {
+      receive(step);
+    } else if (step.kind == Step::Kind::wait) {
+      if (unfinished_ != 0) return result;
+      sends_.used = receives_.used = 0;
+    } else {
+      if (bytes >= kBytesPerAdvance) {
+        job_.engine().loop().request(driver_);
+        return Advance::moved;
+      }
+      bytes += work_on(step);
+      if (done_of_step_ < step.bytes) continue;
+      done_of_step_ = 0;
+    }
+    ++next_step_;
+  }
+  return Advance::discord;
+}
+
+void MessageRun::send(const Step& step) {
+  const Roster::Member& member = roster_[stage_->member(step.peer)];
+  const ConstView data{source(step.from), step.bytes};
+  const protocol::MessageOutline message{
+      .flags = protocol::kTagged,
+      .pieces = {&data, 1},
+      .header = view_of(*seal_),
+      .label = {member.mailboxes.collective, static_cast<std::uint32_t>(roster_.rank())}};
+  if (try_send(job_.mesh(), member.job_rank, message)) return;
+  ++unfinished_;
+  sends_.add(*this, step.peer, message).start(job_.mesh(), member.job_rank);
+}
+
+void MessageRun::receive(const Step& step) {
+  job_.watch(roster_[stage_->member(step.peer)].job_rank);
+  ++unfinished_;
+  job_.engine().matcher().start(
+      receives_.add(*this, step.peer, MutableView{target(step.to), step.bytes}));
+}
+
+std::size_t MessageRun::work_on(const Step& step) {
+  const Reducer& reducer = stage_->call->reducer;
+  const std::size_t unit = reducer.element_size();
+  const std::size_t size = std::min(step.bytes - done_of_step_,
+                                    std::max<std::size_t>(1, kBytesPerAdvance / unit) * unit);
+  std::byte* to = target(step.to + done_of_step_);
+  if (step.kind == Step::Kind::zero) {
+    std::fill_n(to, size, std::byte{});
+  } else if (const std::byte* from = source(step.from + done_of_step_);
+             step.kind == Step::Kind::reduce) {
+    reducer(to, from, source(step.right + done_of_step_), size);
+  } else if (to != from) {
+    copy_bytes(to, from, size);
+  }
+  done_of_step_ += size;
+  return size;
+}
+
+int MessageRun::awaited() const {
+  int first = kNobody;
+  for_each_unfinished(*this, [&](const Transfer& transfer) {
+    if (first == kNobody) first = transfer.peer;
+  });
+  return first;
+}
+
+bool MessageRun::abandon() {
+  if (!std::exchange(abandoned_, true)) {
+    advancing_ = true;
+    for_each_unfinished(*this,
+                        [](auto& transfer) { transfer.stalling = transfer.withdraw(aborted()); });
+    advancing_ = false;
+    end_stalled_connections();
+  }
+  if (unfinished_ == 0) grace_.stop_timer();
+  return unfinished_ == 0;
+}
+
+// As for any cancelled transfer: it runs on, unless it stands still for the whole grace.
+void MessageRun::end_stalled_connections() {
+  for_each_unfinished(*this, [](Transfer& transfer) {
+    const Counters counters = transfer.stalling->channel().counters();
+    const std::uint64_t moved = counters.bytes_sent + counters.bytes_received;
+    if (std::exchange(transfer.bytes_at_last_look, moved) == moved) transfer.stalling->end_stall();
+  });
+  job_.engine().loop().poller().start_timer(grace_, job_.engine().settings().cancel_grace);
+}
+
+}  // namespace halyard::collective

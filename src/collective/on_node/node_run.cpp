@@ -1,0 +1,234 @@
+#include "collective/on_node/node_run.hpp"
+
+#include <cstring>
+#include <utility>
+
+#include "memory/piece_cursor.hpp"
+
+namespace halyard::collective {
+namespace {
+
+// A part is cut into a few pieces even if it fits one step, so that its two copies overlap.
+constexpr std::size_t kFewestPieces = 4;
+constexpr std::size_t kSmallestPiece = std::size_t{8} << 10U;
+
+}  // namespace
+
+void NodeRun::start(const Call& call, const Seal& seal) {
+  call_ = &call;
+  seal_ = &seal;
+  written_ = read_ = 0;
+  ranks_seen_ = 0;
+  choose_roles();
+  choose_pieces();
+}
+
+void NodeRun::choose_roles() {
+  const Call& call = *call_;
+  const auto set = [&](bool publishes, int first_source, int end_of_sources) {
+    publishes_ = publishes;
+    first_source_ = first_source;
+    end_of_sources_ = end_of_sources;
+  };
+  personal_ = call.pattern == Pattern::scatter || call.pattern == Pattern::alltoall ||
+              call.pattern == Pattern::reduce_scatter;
+  switch (call.pattern) {
+    case Pattern::broadcast:
+    case Pattern::scatter:
+      return set(call.is_root(), call.root, call.root + 1);
+    case Pattern::gather:
+    case Pattern::reduce:
+      return set(!call.is_root(), 0, call.is_root() ? call.size : 0);
+    case Pattern::permute:
+      return set(call.target != kNobody && call.target != call.rank, std::max(call.source, 0),
+                 call.source + 1);
+    case Pattern::scan:
+      return set(call.rank + 1 < call.size, 0, call.rank + 1);
+    case Pattern::exscan:
+      return set(call.rank + 1 < call.size, 0, call.rank);
+    default:
+      return set(true, 0, call.size);
+  }
+}
+
+void NodeRun::choose_pieces() {
+  const Call& call = *call_;
+  const std::size_t lanes = personal_ ? static_cast<std::size_t>(call.size) - 1 : 1;
+  std::size_t length = call.bytes;
+  if (call.pattern == Pattern::allgather) length = call.outputs.of(0).size;
+  if (call.pattern == Pattern::reduce_scatter) length = call.inputs.of(0).size;
+
+  if (!call.uneven && length * lanes <= kSmallestPiece) {
+    piece_ = length;
+    lane_size_ = round_up(length, alignof(std::max_align_t));
+    steps_ = 1;
+  } else {
+    const std::size_t wanted =
+        call.uneven ? SIZE_MAX : std::max(kSmallestPiece, length / kFewestPieces);
+    lane_size_ = std::min(wanted, ring_.capacity() / lanes) / 64 * 64;
+    piece_ = lane_size_ - (call.uneven ? kSizeField : 0);
+    piece_ -= piece_ % call.reducer.element_size();
+    // An uneven call learns its length in the first step.
+    steps_ = call.uneven ? 1 : steps_for(length);
+  }
+  step_size_ = lanes * lane_size_;
+
+  longest_ = call.uneven ? call.bytes : 0;
+  for (int rank = 0; call.uneven && personal_ && publishes_ && rank < call.size; ++rank) {
+    longest_ = std::max<std::uint64_t>(longest_, going_to(rank).size);
+  }
+}
+
+std::uint64_t NodeRun::steps_for(std::uint64_t length) const {
+  return length <= piece_ ? 1 : ((length - 1) / piece_) + 1;
+}
+
+Extent NodeRun::going_to(int rank) const {
+  return personal_ ? call_->inputs.of(rank) : Extent{0, call_->bytes};
+}
+
+Extent NodeRun::coming_from(int rank) const {
+  const Pattern pattern = call_->pattern;
+  const bool divided =
+      pattern == Pattern::gather || pattern == Pattern::allgather || pattern == Pattern::alltoall;
+  return divided ? call_->outputs.of(rank) : Extent{0, call_->bytes};
+}
+
+Extent NodeRun::piece_of(Extent part, std::uint64_t step) const {
+  const std::size_t done = std::min<std::uint64_t>(part.size, step * piece_);
+  return {part.offset + done, std::min(piece_, part.size - done)};
+}
+
+// A publisher has no lane for itself.
+const std::byte* NodeRun::lane_from(int rank) const {
+  const int lane = personal_ ? call_->rank - (call_->rank > rank ? 1 : 0) : 0;
+  return ring_.payload_of(rank) + (static_cast<std::size_t>(lane) * lane_size_) +
+         (call_->uneven ? kSizeField : 0);
+}
+
+Advance NodeRun::advance(std::size_t& bytes) {
+  for (Advance result = Advance::waiting;; result = Advance::moved) {
+    const bool wrote = written_ < steps_ && try_write();
+    const Advance read = read_ < written_ ? try_read() : Advance::waiting;
+    if (read == Advance::discord) return read;
+    if (!wrote && read == Advance::waiting) return result;
+    bytes += step_size_;
+    if (read_ == steps_) return Advance::done;
+    if (bytes >= kBytesPerAdvance) return Advance::moved;
+  }
+}
+
+bool NodeRun::try_write() {
+  const bool publishes = publishes_ || (call_->uneven && written_ == 0);
+  awaited_ = ring_.blocker(step_size_, publishes);
+  if (awaited_ != kNobody) return false;
+  std::byte* payload = ring_.open(step_size_);
+  if (publishes_) publish(payload);
+  if (publishes) ring_.publish(*seal_, longest_);
+  if (!call_->reduces()) copy_own_piece();
+  ++written_;
+  return true;
+}
+
+void NodeRun::publish(std::byte* payload) {
+  const auto fill_lane = [&](Extent part) {
+    std::byte* lane = std::exchange(payload, payload + lane_size_);
+    if (call_->uneven) {
+      const std::uint64_t size = part.size;
+      std::memcpy(std::exchange(lane, lane + kSizeField), &size, sizeof size);
+    }
+    const Extent piece = piece_of(part, written_);
+    copy_bytes(lane, call_->input + piece.offset, piece.size);
+  };
+  if (!personal_) return fill_lane({0, call_->bytes});
+  for (int rank = 0; rank < call_->size; ++rank) {
+    if (rank != call_->rank) fill_lane(going_to(rank));
+  }
+}
+
+// Piece by piece, because it has often just been read.
+void NodeRun::copy_own_piece() const {
+  const int rank = call_->rank;
+  if (rank < first_source_ || rank >= end_of_sources_) return;
+  const Extent from = piece_of(going_to(rank), written_);
+  std::byte* to = call_->output + piece_of(coming_from(rank), written_).offset;
+  if (to != call_->input + from.offset) copy_bytes(to, call_->input + from.offset, from.size);
+}
+
+Advance NodeRun::try_read() {
+  const bool hears_all = call_->uneven && read_ == 0;
+  const int end = hears_all ? call_->size : end_of_sources_;
+  for (ranks_seen_ = std::max(ranks_seen_, hears_all ? 0 : first_source_); ranks_seen_ < end;
+       ++ranks_seen_) {
+    if (ranks_seen_ == call_->rank) continue;
+    const Ring::Cell* cell = ring_.cell_of(ranks_seen_);
+    if (cell == nullptr) {
+      awaited_ = ranks_seen_;
+      return Advance::waiting;
+    }
+    if (!agrees_with(ranks_seen_, *cell)) return Advance::discord;
+  }
+  if (hears_all) steps_ = steps_for(longest_);
+  if (call_->reduces()) {
+    reduce_pieces();
+  } else {
+    copy_pieces();
+  }
+  ring_.finish();
+  ranks_seen_ = 0;
+  ++read_;
+  return Advance::moved;
+}
+
+bool NodeRun::agrees_with(int rank, const Ring::Cell& cell) {
+  if (std::memcmp(&cell.seal, seal_, sizeof(Seal)) != 0) [[unlikely]] {
+    discord_ = {.rank = rank, .seal = cell.seal};
+    return false;
+  }
+  if (!call_->uneven) return true;
+  longest_ = std::max(longest_, cell.longest);
+  if (!reads(rank)) return true;
+  std::uint64_t sent = 0;
+  std::memcpy(&sent, lane_from(rank) - kSizeField, sizeof sent);
+  if (sent == coming_from(rank).size) return true;
+  discord_ = {.rank = rank,
+              .seal = cell.seal,
+              .bytes_sent = sent,
+              .bytes_expected = coming_from(rank).size};
+  return false;
+}
+
+void NodeRun::copy_pieces() const {
+  if (call_->pattern == Pattern::barrier) return;
+  for (int rank = first_source_; rank < end_of_sources_; ++rank) {
+    if (rank == call_->rank) continue;
+    const Extent piece = piece_of(coming_from(rank), read_);
+    copy_bytes(call_->output + piece.offset, lane_from(rank), piece.size);
+  }
+  if (call_->pattern == Pattern::permute && call_->source == kNobody) {
+    const Extent piece = piece_of(coming_from(0), read_);
+    std::fill_n(call_->output + piece.offset, piece.size, std::byte{});
+  }
+}
+
+// In the order of the ranks, so that every rank gets the same bits.
+void NodeRun::reduce_pieces() {
+  const Extent piece = piece_of(coming_from(0), read_);
+  if (end_of_sources_ == 0 || piece.size == 0) return;
+  const int own_rank = call_->rank;
+  std::byte* const result = call_->output + piece.offset;
+  const std::byte* const own = call_->input + piece_of(going_to(own_rank), read_).offset;
+  const auto operand = [&](int rank) { return rank == own_rank ? own : lane_from(rank); };
+
+  // In place, the result must not be written before this rank's operand has been read.
+  const bool spares_own = own == result && own_rank > 1 && own_rank < end_of_sources_;
+  if (spares_own && partial_.size() < piece.size) partial_.resize(piece.size);
+  const std::byte* so_far = operand(0);
+  for (int rank = 1; rank < end_of_sources_; ++rank) {
+    std::byte* to = spares_own && rank < own_rank ? partial_.data() : result;
+    call_->reducer(to, std::exchange(so_far, to), operand(rank), piece.size);
+  }
+  if (so_far != result) copy_bytes(result, so_far, piece.size);
+}
+
+}  // namespace halyard::collective

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "collective/call.hpp"
+#include "collective/on_node/ring.hpp"
+#include "collective/run.hpp"
+
+namespace halyard::collective {
+
+/// Runs a call among the ranks of a ring. Each step moves one piece of every part: its sender
+/// publishes it, and its readers copy or reduce it straight into their output.
+class NodeRun {
+ public:
+  /// Larger elements go by messages.
+  static constexpr std::size_t kLargestElement = 512;
+
+  explicit NodeRun(Ring& ring) : ring_{ring} {}
+
+  /// For two ranks or more. Both arguments must last until the run is over.
+  void start(const Call& call, const Seal& seal);
+
+  /// Adds what it copied to `bytes`.
+  Advance advance(std::size_t& bytes);
+
+  /// After `waiting`.
+  [[nodiscard]] int awaited() const { return awaited_; }
+  [[nodiscard]] const Discord& discord() const { return discord_; }
+
+ private:
+  /// In an uneven call a lane starts with the size of its whole part, for the reader to check.
+  static constexpr std::size_t kSizeField = 16;
+
+  void choose_roles();
+  void choose_pieces();
+  [[nodiscard]] std::uint64_t steps_for(std::uint64_t length) const;
+  [[nodiscard]] Extent going_to(int rank) const;
+  [[nodiscard]] Extent coming_from(int rank) const;
+  [[nodiscard]] Extent piece_of(Extent part, std::uint64_t step) const;
+  [[nodiscard]] const std::byte* lane_from(int rank) const;
+  [[nodiscard]] bool reads(int rank) const {
+    return rank >= first_source_ && rank < end_of_sources_ && rank != call_->rank;
+  }
+
+  bool try_write();
+  void publish(std::byte* payload);
+  void copy_own_piece() const;
+  Advance try_read();
+  bool agrees_with(int rank, const Ring::Cell& cell);
+  void copy_pieces() const;
+  void reduce_pieces();
+
+  Ring& ring_;
+  const Call* call_ = nullptr;
+  const Seal* seal_ = nullptr;
+
+  bool publishes_ = false;
+  /// Each reader gets a lane of its own in a step, instead of all reading the same.
+  bool personal_ = false;
+  int first_source_ = 0;
+  int end_of_sources_ = 0;
+  std::size_t piece_ = 0;
+  std::size_t lane_size_ = 0;
+  std::size_t step_size_ = 0;
+  std::uint64_t longest_ = 0;
+
+  std::uint64_t steps_ = 0;
+  std::uint64_t written_ = 0;
+  std::uint64_t read_ = 0;
+  int ranks_seen_ = 0;  // In the step that is being read.
+  int awaited_ = kNobody;
+  Discord discord_;
+  std::vector<std::byte> partial_;
+};
+
+}  // namespace halyard::collective

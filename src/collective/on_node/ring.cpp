@@ -1,0 +1,54 @@
+#include "collective/on_node/ring.hpp"
+
+#include <bit>
+#include <utility>
+
+namespace halyard::collective {
+namespace {
+
+constexpr std::size_t kStepsInBulk = 8;
+constexpr std::size_t kPageSize = 4096;
+
+// A step of an alltoall has a piece for every rank, and those must not get tiny.
+std::size_t capacity_for(int ranks) {
+  return std::max<std::size_t>(32, std::bit_ceil(static_cast<std::size_t>(ranks))) << 10U;
+}
+
+}  // namespace
+
+std::size_t Ring::bulk_start(int ranks) {
+  return round_up(sizeof(Notice) + (static_cast<std::size_t>(ranks) * sizeof(Desk)), kPageSize);
+}
+
+std::size_t Ring::segment_size(int ranks) {
+  return bulk_start(ranks) + (static_cast<std::size_t>(ranks) * kStepsInBulk * capacity_for(ranks));
+}
+
+Ring::Ring(SharedSegment segment, int rank, int ranks)
+    : segment_{std::move(segment)},
+      bulk_{segment_.data() + bulk_start(ranks)},
+      rank_{rank},
+      ranks_{ranks},
+      capacity_{capacity_for(ranks)},
+      bulk_size_{kStepsInBulk * capacity_} {}
+
+int Ring::find_blocker(std::size_t bytes) {
+  int slowest = rank_;
+  finished_by_all_ = finished_;
+  for (int rank = 0; rank < ranks_; ++rank) {
+    const std::uint64_t steps = desk(rank).steps_finished.load(std::memory_order_acquire);
+    if (steps >= finished_by_all_) continue;
+    finished_by_all_ = steps;
+    slowest = rank;
+  }
+  return has_room(bytes) ? kNobody : slowest;
+}
+
+void Ring::post(const Verdict& verdict) {
+  std::uint32_t empty = 0;
+  if (!notice().state.compare_exchange_strong(empty, 1)) return;
+  notice().verdict = verdict;
+  notice().state.store(Notice::kPosted);
+}
+
+}  // namespace halyard::collective

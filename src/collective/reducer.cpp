@@ -1,0 +1,189 @@
+#include "collective/reducer.hpp"
+
+#include <array>
+#include <cmath>
+#include <type_traits>
+
+#include "core/text.hpp"
+
+namespace halyard::collective {
+namespace {
+
+template <class T>
+constexpr bool kIsHalf = std::same_as<T, Float16> || std::same_as<T, BFloat16>;
+
+template <class T>
+constexpr bool kIsReal = kIsHalf<T> || std::is_arithmetic_v<T>;
+
+// Narrow integers would be promoted to int, whose overflow is undefined.
+template <class T>
+auto widen(T value) {
+  if constexpr (kIsHalf<T>) {
+    return static_cast<float>(value);
+  } else if constexpr (std::unsigned_integral<T> && sizeof(T) < sizeof(unsigned)) {
+    return unsigned{value};
+  } else {
+    return value;
+  }
+}
+
+template <Operator op, class T>
+bool right_wins(T left, T right) {
+  constexpr bool least = op == Operator::min || op == Operator::minloc;
+  const bool better = least ? widen(right) < widen(left) : widen(left) < widen(right);
+  if constexpr (std::integral<T>) {
+    return better;
+  } else {
+    return better || std::isnan(widen(right));
+  }
+}
+
+template <Operator op, class T>
+[[gnu::always_inline]] inline T combine(T left, T right) {
+  using enum Operator;
+  if constexpr (op == sum) return static_cast<T>(widen(left) + widen(right));
+  if constexpr (op == product) return static_cast<T>(widen(left) * widen(right));
+  if constexpr (op == min || op == max) return right_wins<op>(left, right) ? right : left;
+  if constexpr (op == logical_and) return static_cast<T>(left != 0 && right != 0);
+  if constexpr (op == logical_or) return static_cast<T>(left != 0 || right != 0);
+  if constexpr (op == logical_xor) return static_cast<T>((left != 0) != (right != 0));
+  if constexpr (op == bit_and) return static_cast<T>(widen(left) & widen(right));
+  if constexpr (op == bit_or) return static_cast<T>(widen(left) | widen(right));
+  if constexpr (op == bit_xor) return static_cast<T>(widen(left) ^ widen(right));
+  if constexpr (op == minloc || op == maxloc) {
+    const bool tie = widen(left.value) == widen(right.value);
+    return (tie ? right.index < left.index : right_wins<op>(left.value, right.value)) ? right
+                                                                                      : left;
+  }
+}
+
+template <Operator op, class T>
+[[gnu::always_inline]] inline void combine_all(void* out, const void* left, const void* right,
+                                               std::size_t count) {
+  // `out` is an operand exactly or apart from it, which the compiler's own test would not allow.
+#ifndef __clang__
+#pragma GCC ivdep
+#endif
+  for (std::size_t i = 0; i < count; ++i) {
+    static_cast<T*>(out)[i] =
+        combine<op>(static_cast<const T*>(left)[i], static_cast<const T*>(right)[i]);
+  }
+}
+
+template <Operator op, class T>
+void plain_kernel(const void* /*function*/, void* out, const void* left, const void* right,
+                  std::size_t count) {
+  combine_all<op, T>(out, left, right, count);
+}
+
+#ifdef __x86_64__
+// Without FMA, which would round differently from hosts that lack it.
+template <Operator op, class T>
+[[gnu::target("avx2")]] void avx2_kernel(const void* /*function*/, void* out, const void* left,
+                                         const void* right, std::size_t count) {
+  combine_all<op, T>(out, left, right, count);
+}
+#endif
+
+template <Operator op, class T>
+detail::Kernel kernel() {
+#ifdef __x86_64__
+  if constexpr (kIsReal<T>) {
+    if (__builtin_cpu_supports("avx2")) return avx2_kernel<op, T>;
+  }
+#endif
+  return plain_kernel<op, T>;
+}
+
+template <class T, Operator... ops>
+detail::Kernel among(Operator wanted) {
+  detail::Kernel found = nullptr;
+  ((found = wanted == ops ? kernel<ops, T>() : found), ...);
+  return found;
+}
+
+template <class T>
+detail::Kernel for_scalar(Operator op, bool located) {
+  using enum Operator;
+  if constexpr (kIsReal<T>) {
+    if (located) return among<Located<T>, minloc, maxloc>(op);
+    if (op == min || op == max) return among<T, min, max>(op);
+  }
+  if constexpr (std::integral<T>) {
+    // The bits of these results are the same with or without a sign.
+    return among<std::make_unsigned_t<T>, sum, product, logical_and, logical_or, logical_xor,
+                 bit_and, bit_or, bit_xor>(op);
+  } else {
+    return located ? nullptr : among<T, sum, product>(op);
+  }
+}
+
+detail::Kernel for_bool(Operator op, bool located) {
+  return op == Operator::sum ? nullptr : for_scalar<std::uint8_t>(op, located);
+}
+
+struct ScalarInfo {
+  const char* name;
+  std::uint32_t size;
+  std::uint32_t located_size;
+  detail::Kernel (*find)(Operator, bool);
+};
+
+template <class T>
+constexpr ScalarInfo info(const char* name) {
+  return {name, sizeof(T), sizeof(Located<T>), for_scalar<T>};
+}
+
+// In the order of `Scalar`, from `boolean` on.
+constexpr std::array kScalars{ScalarInfo{"bool", 1, sizeof(Located<bool>), for_bool},
+                              info<std::int8_t>("int8"),
+                              info<std::int16_t>("int16"),
+                              info<std::int32_t>("int32"),
+                              info<std::int64_t>("int64"),
+                              info<std::uint8_t>("uint8"),
+                              info<std::uint16_t>("uint16"),
+                              info<std::uint32_t>("uint32"),
+                              info<std::uint64_t>("uint64"),
+                              info<Float16>("float16"),
+                              info<BFloat16>("bfloat16"),
+                              info<float>("float32"),
+                              info<double>("float64"),
+                              info<std::complex<float>>("complex64"),
+                              info<std::complex<double>>("complex128")};
+
+const ScalarInfo* info_of(Scalar scalar) {
+  const std::size_t index = static_cast<std::size_t>(scalar) - 1;
+  return index < kScalars.size() ? &kScalars[index] : nullptr;
+}
+
+}  // namespace
+
+Reducer::Reducer(const Reduction& reduction, ElementType type) : element_size_{type.size} {
+  if (reduction.kernel_ != nullptr) {
+    code_ = reduction.commutative_ ? kCommutativeFunction : kOrderedFunction;
+    function_ = reduction.function_.get();
+    if (reduction.type_ == type) kernel_ = reduction.kernel_;
+    return;
+  }
+  code_ = static_cast<std::uint8_t>(reduction.operator_);
+  const ScalarInfo* scalar = info_of(type.scalar);
+  if (scalar != nullptr && type.size == (type.located ? scalar->located_size : scalar->size)) {
+    kernel_ = scalar->find(reduction.operator_, type.located);
+  }
+}
+
+std::string Reducer::name_of(std::uint8_t code) {
+  constexpr std::array names{"sum",         "product",    "min",         "max",
+                             "logical_and", "logical_or", "logical_xor", "bit_and",
+                             "bit_or",      "bit_xor",    "minloc",      "maxloc"};
+  if (code < names.size()) return names[code];
+  return code == kCommutativeFunction ? "a commutative function" : "a function";
+}
+
+std::string name_of(ElementType type) {
+  const ScalarInfo* scalar = info_of(type.scalar);
+  if (scalar == nullptr) return concat("elements of ", type.size, " bytes");
+  return concat(type.located ? "located " : "", scalar->name);
+}
+
+}  // namespace halyard::collective

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <halyard/collective/reduction.hpp>
+#include <string>
+
+namespace halyard::collective {
+
+/// A reduction of one element type. The `Reduction` must outlive it.
+class Reducer {
+ public:
+  Reducer() = default;
+  Reducer(const Reduction& reduction, ElementType type);
+
+  /// False if the reduction is not defined for the type.
+  explicit operator bool() const { return kernel_ != nullptr; }
+
+  /// `out` may be either operand. Throws what a user's function throws.
+  void operator()(void* out, const void* left, const void* right, std::size_t bytes) const {
+    kernel_(function_, out, left, right, bytes / element_size_);
+  }
+
+  [[nodiscard]] bool commutative() const { return code_ != kOrderedFunction; }
+  [[nodiscard]] std::size_t element_size() const { return element_size_; }
+
+  /// Tells reductions apart between ranks, as far as that is possible.
+  [[nodiscard]] std::uint8_t code() const { return code_; }
+  static std::string name_of(std::uint8_t code);
+
+ private:
+  static constexpr std::uint8_t kCommutativeFunction = 128;
+  static constexpr std::uint8_t kOrderedFunction = 129;
+
+  detail::Kernel kernel_ = nullptr;
+  const void* function_ = nullptr;
+  std::uint32_t element_size_ = 1;
+  std::uint8_t code_ = 0;
+};
+
+std::string name_of(ElementType type);
+
+}  // namespace halyard::collective

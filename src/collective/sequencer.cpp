@@ -1,0 +1,268 @@
+#include "collective/sequencer.hpp"
+
+#include <utility>
+
+#include "core/asio_errors.hpp"
+#include "core/log.hpp"
+
+namespace halyard::collective {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A rank often leaves because of a failure elsewhere, whose news is then on its way.
+constexpr auto kTimeForBetterNews = 50ms;
+
+}  // namespace
+
+PendingCollective::PendingCollective(Sequencer& sequencer, detail::Completion& completion,
+                                     Timeout timeout, const Call& first_call,
+                                     const Signature& first_signature)
+    : Pending{sequencer.job_.engine(), completion, timeout},
+      call_{first_call},
+      signature_{first_signature},
+      sequencer_{sequencer},
+      timeout_{timeout} {}
+
+void PendingCollective::cancel(const error_code& reason) { sequencer_.give_up(*this, reason); }
+
+Sequencer::Sequencer(Job& job, const Roster& roster, protocol::Mailbox& mailbox, SharedSegment ring)
+    : job_{job},
+      roster_{roster},
+      mailbox_{mailbox},
+      board_{job.board()},
+      message_run_{job, roster, mailbox, *this},
+      inquiry_{job, roster, *this},
+      settling_{[this] { fail(likely_failure_); }} {
+  if (ring.data() == nullptr) return;
+  node_run_.emplace(ring_.emplace(std::move(ring), roster.place_in_cluster(),
+                                  static_cast<int>(roster.cluster().size())));
+}
+
+const Failure& Sequencer::failure() {
+  if (failure_.error) return failure_;
+  if (ring_ && ring_->has_verdict()) [[unlikely]] {
+    fail(ring_->verdict().failure());
+  } else if (const auto& death = job_.death()) [[unlikely]] {
+    fail(failure_by_death(roster_, *death));
+  }
+  return failure_;
+}
+
+void Sequencer::add(PendingCollective& operation) {
+  if (const error_code error = failure().error) [[unlikely]]
+    return operation.complete(error);
+  const bool is_first = queue_.empty();
+  queue_.push_back(operation);
+  if (is_first) drive();
+}
+
+bool Sequencer::drive() {
+  if (failure_.error) [[unlikely]] {
+    wind_down();
+    return true;
+  }
+  std::size_t bytes = 0;
+  bool moved = false;
+  bool moved_on_node = false;
+  while (!queue_.empty() && !halted_ && !failure_.error) {
+    const Advance result = advance(bytes);
+    if (result == Advance::discord) break;
+    if (result != Advance::waiting) {
+      ++moves_;
+      moved = true;
+      moved_on_node |= stages_.front().on_node;
+    }
+    if (result != Advance::done) {
+      on_waiting();
+      break;
+    }
+    finish_stage();
+  }
+  if (moved_on_node) board_->wake_watchers();
+  job_.engine().loop().note_bytes(bytes);
+  return moved;
+}
+
+// A user's reduction may throw anything, and scratch memory may run out.
+Advance Sequencer::advance(std::size_t& bytes) {
+  const auto give_up_for = [&](const error_code& code, const char* what) {
+    fail({explained(code, concat(roster_.name(roster_.rank()), " gave up ",
+                                 name_of(history_.last().signature.what), ": ", what)),
+          roster_.rank()});
+    return Advance::discord;
+  };
+  try {
+    if (!stage_runs_) start_stage();
+    const bool on_node = stages_.front().on_node;
+    const Advance result = on_node ? node_run_->advance(bytes) : message_run_.advance(bytes);
+    if (result == Advance::discord)
+      on_discord(on_node ? node_run_->discord() : message_run_.discord());
+    return result;
+  } catch (const std::bad_alloc&) {
+    return give_up_for(Error::out_of_memory, "it has run out of memory");
+  } catch (const std::exception& error) {
+    return give_up_for(Error::collective_cancelled, error.what());
+  } catch (...) {
+    return give_up_for(Error::collective_cancelled, "its reduction threw");
+  }
+}
+
+void Sequencer::start_stage() {
+  if (stages_.empty()) {
+    history_.add(queue_.front().signature_);
+    stages_ = planner_.plan(queue_.front().call_, roster_);
+  }
+  const Stage& stage = stages_.front();
+  if (stage.on_node) {
+    node_run_->start(*stage.call, history_.last());
+  } else {
+    message_run_.start(stage, history_.last());
+  }
+  stage_runs_ = true;
+}
+
+void Sequencer::finish_stage() {
+  stage_runs_ = false;
+  leave_list<Polled>(*this);
+  stages_ = stages_.subspan(1);
+  if (!stages_.empty()) return;
+  PendingCollective& operation = queue_.front();
+  queue_.pop_front();
+  if (operation.on_call_done()) queue_.push_front(operation);
+}
+
+int Sequencer::awaited() const {
+  if (!stage_runs_ || halted_) return kNobody;
+  const Stage& stage = stages_.front();
+  const int rank = stage.on_node ? node_run_->awaited() : message_run_.awaited();
+  return rank == kNobody || rank == stage.call->rank ? kNobody : stage.member(rank);
+}
+
+void Sequencer::on_waiting() {
+  if (stages_.front().on_node) job_.engine().loop().keep_polling(*this);
+  inquiry_.watch(queue_.front().timeout_);
+  if (ring_ && ring_->has_verdict()) [[unlikely]]
+    return fail(ring_->verdict().failure());
+  if (!job_.has_any_left()) [[likely]]
+    return;
+  if (const int rank = awaited(); rank != kNobody && job_.has_left(roster_[rank].job_rank)) {
+    fail_soon(failure_by_leave(roster_, rank));
+  }
+}
+
+void Sequencer::ask_for_wake_up() {
+  if (const int rank = awaited(); rank != kNobody) {
+    board_->ask_to_be_woken_by(job_.card(roster_[rank].job_rank).seat);
+  }
+}
+
+void Sequencer::on_discord(const Discord& discord) {
+  const int other = stages_.front().member(discord.rank);
+  if (discord.error) return fail_soon(failure_by_leave(roster_, other));
+
+  const Seal& ours = history_.last();
+  const std::uint64_t number = history_.calls() - 1;
+  std::string text;
+  if (discord.seal == ours) {
+    text = concat("in collective number ", number + 1, ", ", name_of(ours.signature.what), ", ",
+                  roster_.name(other), " sent ", discord.bytes_sent, " bytes, but ",
+                  roster_.name(roster_.rank()), " expected ", discord.bytes_expected);
+  } else if (discord.seal.sequence == ours.sequence && discord.seal.signature != ours.signature) {
+    text = describe_mismatch(number, roster_.rank(), ours.signature, other, discord.seal.signature);
+  } else {
+    halt();
+    differing_rank_ = other;
+    inquiry_.ask_about_the_past(other);
+    return on_job_news();
+  }
+  fail({explained(Error::collective_mismatch, text), other});
+}
+
+void Sequencer::fail_for_the_past(int other_rank) {
+  fail({explained(Error::collective_mismatch,
+                  concat(roster_.name(roster_.rank()), " and ", roster_.name(other_rank),
+                         " differed in some collective before number ", history_.calls() + 1)),
+        other_rank});
+}
+
+void Sequencer::on_job_news() {
+  // What is all there still counts, so that a rank's end does not spoil the call before it.
+  while (!failure_.error && drive()) {
+  }
+  if (failure().error || differing_rank_ == kNobody) return;
+  if (job_.has_left(roster_[differing_rank_].job_rank)) fail_for_the_past(differing_rank_);
+}
+
+void Sequencer::give_up(const PendingCollective& operation, const error_code& reason) {
+  if (failure().error) return;
+  if (differing_rank_ != kNobody) return fail_for_the_past(differing_rank_);
+  if (halted_) return fail(likely_failure_);
+  const char* name = name_of(operation.signature_.what);
+  if (reason != timed_out()) {
+    own_reason_ = reason;
+    return fail({explained(Error::collective_cancelled,
+                           concat(roster_.name(roster_.rank()), " cancelled ", name)),
+                 roster_.rank()});
+  }
+  const int late = inquiry_.late_rank();
+  fail({explained(reason, concat(name, " timed out on ", roster_.name(roster_.rank()),
+                                 late == kNobody ? "" : ", waiting for " + roster_.name(late))),
+        late == kNobody ? roster_.rank() : late});
+}
+
+void Sequencer::halt() {
+  halted_ = true;
+  leave_list<Polled>(*this);
+}
+
+void Sequencer::fail_soon(const Failure& failure) {
+  halt();
+  likely_failure_ = failure;
+  job_.engine().loop().poller().start_timer(settling_, kTimeForBetterNews);
+}
+
+void Sequencer::fail(const Failure& failure) {
+  if (failure_.error || !failure.error) return;
+  failure_ = failure;
+  if (ring_ && ring_->has_verdict()) {
+    failure_ = ring_->verdict().failure();
+  } else if (const auto death = job_.latest_death()) {
+    failure_ = failure_by_death(roster_, *death);
+  } else if (ring_) {
+    ring_->post(Verdict{failure_});
+    board_->wake_all();
+  }
+  if (failure_.error != Error::peer_lost) inquiry_.spread(failure_);
+  if (failure_.error == Error::peer_closed && failure_.rank >= 0 &&
+      failure_.rank < roster_.size()) {
+    bootstrap::blame(roster_[failure_.rank].job_rank);
+  }
+  log(LogLevel::warn, "a communicator has failed: ", failure_.error.message());
+  stop();
+}
+
+void Sequencer::stop() {
+  halt();
+  settling_.stop_timer();
+  inquiry_.stop();
+  job_.engine().loop().request(*this);
+}
+
+void Sequencer::close(const error_code& later, std::function<void()> on_idle) {
+  if (!queue_.empty()) give_up(queue_.front(), aborted());
+  own_reason_ = aborted();
+  failure_ = {later, roster_.rank()};
+  on_idle_ = std::move(on_idle);
+  stop();
+}
+
+void Sequencer::wind_down() {
+  if (!message_run_.abandon()) return;
+  mailbox_.close();
+  stage_runs_ = false;
+  while (!queue_.empty()) queue_.front().complete(own_reason_ ? own_reason_ : failure_.error);
+  if (on_idle_) std::exchange(on_idle_, nullptr)();
+}
+
+}  // namespace halyard::collective

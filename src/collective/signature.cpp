@@ -1,0 +1,66 @@
+#include "collective/signature.hpp"
+
+#include <algorithm>
+#include <halyard/collective/detail/requests.hpp>
+
+#include "collective/reducer.hpp"
+#include "core/text.hpp"
+
+namespace halyard::collective {
+namespace {
+
+using detail::Collective;
+
+bool is_any_of(Collective what, std::initializer_list<Collective> list) {
+  return std::ranges::find(list, what) != list.end();
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> History::first_difference(const History& other) const {
+  const std::uint64_t end = std::min(calls_, other.calls_);
+  for (std::uint64_t call = end - std::min<std::uint64_t>(end, recent_.size()); call < end;
+       ++call) {
+    const Signature* ours = find(call);
+    const Signature* theirs = other.find(call);
+    if (ours != nullptr && theirs != nullptr && *ours != *theirs) return call;
+  }
+  return std::nullopt;
+}
+
+const char* name_of(Collective what) {
+  constexpr std::array names{
+      "barrier",        "broadcast",       "reduce",    "allreduce",  "gather",   "gatherv",
+      "scatter",        "scatterv",        "allgather", "allgatherv", "alltoall", "alltoallv",
+      "reduce_scatter", "reduce_scatterv", "scan",      "exscan",     "permute",  "dup",
+      "split",          "split_shared",    "allocate",  "fence"};
+  const auto index = static_cast<std::size_t>(what);
+  return index < names.size() ? names[index] : "an unknown collective";
+}
+
+std::string describe(const Signature& signature) {
+  using enum Collective;
+  const Collective what = signature.what;
+  std::string text = name_of(what);
+  if (signature.element_size != 0) {
+    const ElementType type{signature.element_size, signature.scalar, signature.located != 0};
+    text += what == reduce_scatterv ? " of " : concat(" of ", signature.bytes / type.size, ' ');
+    text += concat(name_of(type), " with ", Reducer::name_of(signature.reduction));
+  } else if (is_any_of(what, {broadcast, gather, scatter, allgather, alltoall, permute})) {
+    text += concat(" of ", signature.bytes, " bytes");
+  }
+  if (is_any_of(what, {broadcast, reduce, gather, gatherv, scatter, scatterv})) {
+    text += concat(" at root ", signature.root);
+  }
+  if (what == permute) text += concat(" by routes of checksum ", signature.root);
+  return text;
+}
+
+std::string describe_mismatch(std::uint64_t call, int rank, const Signature& signature,
+                              int other_rank, const Signature& others) {
+  if (other_rank < rank) return describe_mismatch(call, other_rank, others, rank, signature);
+  return concat("in collective number ", call + 1, ", rank ", rank, " called ", describe(signature),
+                ", but rank ", other_rank, " called ", describe(others));
+}
+
+}  // namespace halyard::collective

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <halyard/collective/elements.hpp>
+#include <optional>
+#include <string>
+
+namespace halyard::detail {
+enum class Collective : std::uint8_t;
+}
+
+namespace halyard::collective {
+
+// These records, like the elements themselves, travel as they lie in memory.
+static_assert(std::endian::native == std::endian::little);
+
+/// What must be the same in all ranks' calls of a collective.
+struct Signature {
+  std::uint64_t bytes = 0;
+  /// For `permute`, a digest of the routes.
+  std::uint32_t root = 0;
+  // For reductions.
+  std::uint32_t element_size = 0;
+  Scalar scalar{};
+  std::uint8_t located = 0;
+  std::uint8_t reduction = 0;
+
+  detail::Collective what{};
+  std::uint32_t unused = 0;
+
+  bool operator==(const Signature&) const = default;
+};
+
+/// Goes with all data of a collective.
+struct Seal {
+  Signature signature;
+  /// How many collectives came before it.
+  std::uint32_t sequence = 0;
+  /// Of all signatures so far, so that a barrier also vouches for the calls before it.
+  std::uint32_t digest = 0;
+
+  bool operator==(const Seal&) const = default;
+};
+
+static_assert(sizeof(Seal) == 32);
+
+constexpr std::uint32_t mix(std::uint32_t digest, std::uint64_t value) {
+  value = (value ^ digest) * 0x9e37'79b9'7f4a'7c15;
+  return static_cast<std::uint32_t>(((value ^ (value >> 29U)) * 0xd6e8'feb8'6659'fd93) >> 32U);
+}
+
+/// The last calls of one rank on one communicator.
+class History {
+ public:
+  const Seal& add(const Signature& signature) {
+    const auto words = std::bit_cast<std::array<std::uint64_t, 3>>(signature);
+    const std::uint32_t digest = mix(mix(mix(last_.digest, words[0]), words[1]), words[2]);
+    recent_[calls_ % recent_.size()] = signature;
+    last_ = {
+        .signature = signature, .sequence = static_cast<std::uint32_t>(calls_++), .digest = digest};
+    return last_;
+  }
+
+  [[nodiscard]] const Seal& last() const { return last_; }
+  [[nodiscard]] std::uint64_t calls() const { return calls_; }
+
+  /// Null for a call that is still to come, or forgotten.
+  [[nodiscard]] const Signature* find(std::uint64_t call) const {
+    const bool known = call < calls_ && calls_ - call <= recent_.size();
+    return known ? &recent_[call % recent_.size()] : nullptr;
+  }
+
+  /// The first call that both remember, and differently.
+  [[nodiscard]] std::optional<std::uint64_t> first_difference(const History& other) const;
+
+ private:
+  std::uint64_t calls_ = 0;
+  Seal last_;
+  std::array<Signature, 64> recent_{};
+};
+
+const char* name_of(detail::Collective what);
+
+/// Such as "allreduce of 8 float32 with sum".
+std::string describe(const Signature& signature);
+
+/// Names both ranks and both calls.
+std::string describe_mismatch(std::uint64_t call, int rank, const Signature& signature,
+                              int other_rank, const Signature& others);
+
+}  // namespace halyard::collective

@@ -1,0 +1,92 @@
+#include "collective/stages.hpp"
+
+#include "collective/on_node/node_run.hpp"
+
+namespace halyard::collective {
+namespace {
+
+// Up to this many bytes in all, each rank reduces everything itself, and saves a round.
+constexpr std::size_t kMostReducedByEach = std::size_t{32} << 10U;
+
+bool has_a_way_through_leaders(const Call& call) {
+  if (call.pattern == Pattern::barrier || call.pattern == Pattern::broadcast) return true;
+  // A cluster's ranks need not follow each other.
+  return (call.pattern == Pattern::reduce || call.pattern == Pattern::allreduce) &&
+         call.reducer.commutative();
+}
+
+}  // namespace
+
+std::span<const Stage> Stages::plan(const Call& call, const Roster& roster) {
+  const auto ranks = static_cast<std::size_t>(call.size);
+  const std::size_t clusters = roster.leaders().size();
+  const bool shares_memory =
+      clusters < ranks && call.reducer.element_size() <= NodeRun::kLargestElement;
+  const bool on_node = shares_memory && clusters == 1;
+  count_ = 0;
+  if (on_node && call.pattern == Pattern::allreduce && ranks > 2 &&
+      call.bytes > kMostReducedByEach / ranks) {
+    allreduce_in_shares(call);
+  } else if (shares_memory && !on_node && has_a_way_through_leaders(call)) {
+    through_leaders(call, roster);
+  } else {
+    stages_[count_++] = {&call, on_node};
+  }
+  return std::span{stages_}.first(count_);
+}
+
+void Stages::add(const Call& call, bool on_node, std::span<const int> members) {
+  calls_.at(count_) = call;
+  stages_.at(count_) = {&calls_.at(count_), on_node, members};
+  ++count_;
+}
+
+void Stages::allreduce_in_shares(const Call& call) {
+  const Layout shares = Layout::shares(call.bytes, call.size, call.reducer.element_size());
+  const Extent own = shares.of(call.rank);
+  Call share = call;
+  share.pattern = Pattern::reduce_scatter;
+  share.output += own.offset;
+  share.bytes = own.size;
+  share.inputs = share.outputs = shares;
+  add(share, true);
+  share.pattern = Pattern::allgather;
+  share.input = share.output;
+  share.output = call.output;
+  add(share, true);
+}
+
+// In on each host, across between the hosts, and out on each host. The root leads its cluster.
+void Stages::through_leaders(const Call& call, const Roster& roster) {
+  leaders_ = roster.leaders();
+  leaders_[static_cast<std::size_t>(roster.cluster_of(call.root))] = call.root;
+  const std::vector<int>& cluster = roster.cluster();
+  const int leader = leaders_[static_cast<std::size_t>(roster.cluster_of(call.rank))];
+
+  Call inside = call;
+  inside.rank = roster.place_in_cluster();
+  inside.size = static_cast<int>(cluster.size());
+  inside.root = static_cast<int>(std::ranges::lower_bound(cluster, leader) - cluster.begin());
+  Call across = call;
+  across.rank = roster.cluster_of(call.rank);
+  across.size = static_cast<int>(leaders_.size());
+  across.root = roster.cluster_of(call.root);
+
+  if (inside.size > 1 && call.pattern != Pattern::broadcast) {
+    if (call.pattern == Pattern::reduce && call.rank == leader && !call.is_root()) {
+      if (partial_.size() < call.bytes) partial_.resize(call.bytes);
+      inside.output = partial_.data();
+    }
+    inside.pattern = call.reduces() ? Pattern::reduce : Pattern::barrier;
+    add(inside, true, cluster);
+    across.input = inside.output;
+  }
+  if (call.rank == leader) add(across, false, leaders_);
+  if (inside.size > 1 && call.pattern != Pattern::reduce) {
+    inside.pattern = Pattern::broadcast;
+    inside.input = inside.output;
+    add(inside, true, cluster);
+  }
+}
+
+}  // namespace halyard::collective

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "collective/call.hpp"
+#include "collective/roster.hpp"
+
+namespace halyard::collective {
+
+/// A call among some of a communicator's ranks.
+struct Stage {
+  /// The communicator's rank for one of the call.
+  [[nodiscard]] int member(int rank) const {
+    return members.empty() ? rank : members[static_cast<std::size_t>(rank)];
+  }
+
+  const Call* call = nullptr;
+  bool on_node = false;
+  /// Empty for all of them.
+  std::span<const int> members{};
+};
+
+/// Divides a collective between shared memory and messages. All ranks must divide it alike, so
+/// that depends only on what is in its signature.
+class Stages {
+ public:
+  /// The call must last as long as the result is in use.
+  std::span<const Stage> plan(const Call& call, const Roster& roster);
+
+ private:
+  void add(const Call& call, bool on_node, std::span<const int> members = {});
+  void allreduce_in_shares(const Call& call);
+  void through_leaders(const Call& call, const Roster& roster);
+
+  std::array<Stage, 3> stages_{};
+  std::array<Call, 3> calls_{};
+  std::size_t count_ = 0;
+  std::vector<int> leaders_;
+  std::vector<std::byte> partial_;
+};
+
+}  // namespace halyard::collective

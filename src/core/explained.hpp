@@ -1,0 +1,18 @@
+#pragma once
+
+#include <halyard/core/error.hpp>
+#include <string>
+
+namespace halyard {
+
+/// Equal to `code`, which is Halyard's or the system's, but with `text` as its message. That is how
+/// an asynchronous operation, which has only a code to give, can name a rank or a size.
+error_code explained(const error_code& code, const std::string& text);
+
+/// The exception's code, with all of its text.
+error_code explained(const system_error& error);
+
+/// What an exception adds to its code's own message.
+std::string detail_of(const system_error& error);
+
+}  // namespace halyard

@@ -1,0 +1,106 @@
+#include "memory/shared_segment.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <fstream>
+#include <limits>
+#include <string>
+
+#include "core/text.hpp"
+
+namespace halyard {
+namespace {
+
+// Below this, looking the limits up would take longer than making the segment.
+constexpr std::size_t kAlwaysFits = std::size_t{16} << 20U;
+
+std::uint64_t available_memory() {
+  std::uint64_t kibibytes = 0;
+  std::ifstream lines{"/proc/meminfo"};
+  for (std::string name, unit; lines >> name; std::getline(lines, unit)) {
+    std::uint64_t value = 0;
+    if ((name == "MemAvailable:" || name == "SwapFree:") && lines >> value) kibibytes += value;
+  }
+  std::uint64_t container_limit = 0;
+  const bool limited = !(std::ifstream{"/sys/fs/cgroup/memory.max"} >> container_limit).fail();
+  return limited ? std::min(kibibytes * 1024, container_limit) : kibibytes * 1024;
+}
+
+// Past the limit on file sizes the kernel would send a signal, and past memory kill some process.
+void require_room(std::size_t size) {
+  rlimit files{};
+  ::getrlimit(RLIMIT_FSIZE, &files);
+  const std::uint64_t room =
+      std::min<std::uint64_t>(files.rlim_cur, size <= kAlwaysFits ? size : available_memory());
+  if (size <= room) return;
+  throw system_error{Error::out_of_memory,
+                     concat(size, " bytes of shared memory are needed, and ",
+                            room == files.rlim_cur ? "ulimit -f allows " : "the host has ", room)};
+}
+
+bool host_never_overcommits() {
+  static const bool strict = std::ifstream{"/proc/sys/vm/overcommit_memory"}.get() == '2';
+  return strict;
+}
+
+std::uint64_t inode_of(const Descriptor& file) {
+  struct stat status{};
+  ::fstat(file.number(), &status);
+  return status.st_ino;
+}
+
+}  // namespace
+
+void SharedSegment::Unmap::operator()(std::byte* memory) const { ::munmap(memory, size); }
+
+SharedSegment::SharedSegment(Descriptor file, const Handle& handle)
+    : file_{std::move(file)}, handle_{handle} {
+  void* memory =
+      ::mmap(nullptr, handle.size, PROT_READ | PROT_WRITE, MAP_SHARED, file_.number(), 0);
+  if (memory == MAP_FAILED) {
+    throw system_error{last_system_error(), concat("mapping ", handle.size, " shared bytes")};
+  }
+  memory_ = {static_cast<std::byte*>(memory), Unmap{handle.size}};
+}
+
+SharedSegment SharedSegment::create(std::size_t size) {
+  require_room(size);
+  Descriptor file{::memfd_create("halyard", MFD_CLOEXEC), "memfd_create"};
+  // Pages are left to their first user, and so to its NUMA node, unless that could end in SIGBUS.
+  const auto length = static_cast<off_t>(size);
+  if ((host_never_overcommits() ? ::fallocate(file.number(), 0, 0, length)
+                                : ::ftruncate(file.number(), length)) != 0) {
+    throw system_error{Error::out_of_memory,
+                       concat(size,
+                              " bytes of shared memory are needed, and the kernel refuses "
+                              "them with ",
+                              available_memory(), " available")};
+  }
+  const Handle handle{.version = Handle::kVersion,
+                      .process = ::getpid(),
+                      .descriptor = file.number(),
+                      .inode = inode_of(file),
+                      .size = size};
+  return {std::move(file), handle};
+}
+
+SharedSegment SharedSegment::open(const Handle& handle) {
+  if (handle.version != Handle::kVersion) {
+    throw system_error{Error::version_mismatch, "opening a shared segment"};
+  }
+  const std::string path = concat("/proc/", handle.process, "/fd/", handle.descriptor);
+  Descriptor file{::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK),
+                  ("opening the shared segment " + path).c_str()};
+  if (inode_of(file) != handle.inode) {
+    throw system_error{Error::peer_lost, path + " is no longer the shared segment"};
+  }
+  SharedSegment segment{std::move(file), handle};
+  segment.withdraw_offer();
+  return segment;
+}
+
+}  // namespace halyard

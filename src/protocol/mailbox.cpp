@@ -1,0 +1,68 @@
+#include "protocol/mailbox.hpp"
+
+#include "protocol/receiver.hpp"
+
+namespace halyard::protocol {
+
+Mailbox::Mailbox(Matcher& matcher) : matcher_{matcher}, id_{matcher.add(*this)} {}
+
+void Mailbox::close() {
+  if (std::exchange(closed_, true)) return;
+  matcher_.mailboxes_.erase(id_);
+  while (!all_.messages.empty()) {
+    Envelope& envelope = all_.messages.front();
+    Matcher::remove(envelope);
+    Receiver::release(envelope);
+  }
+}
+
+TaggedReceive* Mailbox::next_receive(std::uint32_t source, MessageId tag) {
+  TaggedReceive* oldest = nullptr;
+  const auto consider = [&](List<ReceiveOperation>& receives) {
+    if (receives.empty()) return;
+    auto& receive = static_cast<TaggedReceive&>(receives.front());
+    if (oldest == nullptr || receive.order < oldest->order) oldest = &receive;
+  };
+  consider(exact_[key_of(source, tag)].receives);
+  if (has_wildcards_) {
+    consider(by_source_[source].receives);
+    consider(by_tag_[tag].receives);
+    consider(all_.receives);
+  }
+  return oldest;
+}
+
+void Mailbox::post(TaggedReceive& receive, Matcher::Place place) {
+  if (place == Matcher::Place::last) receive.order = next_order_++;
+  const auto post_in = [&](auto& queues) {
+    if (!queues.messages.empty()) receive.found_source = queues.messages.front().source;
+    Matcher::post(queues, receive, place);
+  };
+  const std::uint32_t source = receive.wanted_source;
+  if (source != kAny && receive.id != kAny) return post_in(exact_[key_of(source, receive.id)]);
+
+  if (!std::exchange(has_wildcards_, true)) {
+    for (Envelope& envelope : all_.messages) file_for_wildcards(envelope);
+  }
+  if (source != kAny) return post_in(by_source_[source]);
+  if (receive.id != kAny) return post_in(by_tag_[receive.id]);
+  post_in(all_);
+}
+
+void Mailbox::offer(Envelope& envelope) {
+  while (TaggedReceive* receive = next_receive(envelope.source, envelope.id)) {
+    leave_list<>(*receive);
+    receive->found_source = envelope.source;
+    if (Matcher::match(*receive, envelope)) return;
+  }
+  exact_[key_of(envelope.source, envelope.id)].messages.push_back(envelope);
+  all_.messages.push_back(envelope);
+  if (has_wildcards_) file_for_wildcards(envelope);
+}
+
+void Mailbox::file_for_wildcards(Envelope& envelope) {
+  by_source_[envelope.source].messages.push_back(envelope);
+  by_tag_[envelope.id].messages.push_back(envelope);
+}
+
+}  // namespace halyard::protocol

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+
+#include "protocol/matcher.hpp"
+
+namespace halyard::protocol {
+
+class Mailbox;
+
+/// A receive by source and tag, which is its `id`. Either may be `Mailbox::kAny`.
+struct TaggedReceive : ReceiveOperation {
+  TaggedReceive(Goal wanted, MutablePieces&& list) : ReceiveOperation{wanted, std::move(list)} {
+    is_tagged = true;
+  }
+
+  Mailbox* mailbox = nullptr;
+  std::uint32_t wanted_source = 0;
+  /// Set with `info`.
+  std::uint32_t found_source = 0;
+
+  // The mailbox's own state.
+  std::uint64_t order = 0;
+
+ protected:
+  ~TaggedReceive() = default;
+};
+
+/// Pairs tagged messages with receives by MPI's rules, in constant time: a message goes to the
+/// oldest receive that fits it, and a receive takes the oldest message that fits.
+class Mailbox {
+ public:
+  static constexpr std::uint32_t kAny = UINT32_MAX;
+
+  explicit Mailbox(Matcher& matcher);
+  Mailbox(const Mailbox&) = delete;
+  Mailbox& operator=(const Mailbox&) = delete;
+  /// No receive may be unfinished.
+  ~Mailbox() { close(); }
+
+  /// Drops the messages that are left, as later ones will be.
+  void close();
+
+  /// What senders put into `Label::mailbox`. Never zero.
+  [[nodiscard]] std::uint32_t id() const { return id_; }
+
+  /// The receive that the next such message would meet, or null.
+  TaggedReceive* next_receive(std::uint32_t source, MessageId tag);
+
+ private:
+  friend Matcher;
+
+  static std::uint64_t key_of(std::uint32_t source, MessageId tag) {
+    return (std::uint64_t{source} << 32U) | tag;
+  }
+
+  void post(TaggedReceive& receive, Matcher::Place place);
+  void offer(Envelope& envelope);
+  void file_for_wildcards(Envelope& envelope);
+
+  Matcher& matcher_;
+  std::uint32_t id_;
+  bool closed_ = false;
+  std::uint64_t next_order_ = 0;
+  IdTable<Queues<ByPeer>, std::uint64_t> exact_;
+  Queues<ByWorker> all_;
+  // These two are kept only from the first wildcard on.
+  bool has_wildcards_ = false;
+  IdTable<Queues<BySource>> by_source_;
+  IdTable<Queues<ByTag>> by_tag_;
+};
+
+}  // namespace halyard::protocol

@@ -1,0 +1,72 @@
+#include "tools/run/output.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include <array>
+#include <climits>
+#include <utility>
+
+#include "tools/run/family.hpp"
+
+namespace halyard::run {
+namespace {
+
+constexpr std::size_t kLongestWholeLine = std::size_t{16} << 20U;
+
+}  // namespace
+
+void Sink::write(const void* writer, std::string_view text) {
+  if (text.empty()) return;
+  if (in_mid_line_ != nullptr && in_mid_line_ != writer) put("\n");
+  put(text);
+  in_mid_line_ = text.ends_with('\n') ? nullptr : writer;
+}
+
+// In pieces that fit once there is room, so that a reader who has stopped cannot hold up a signal.
+void Sink::put(std::string_view text) {
+  while (!text.empty() && !broken_) {
+    pollfd room{.fd = descriptor_, .events = POLLOUT, .revents = 0};
+    const timespec a_moment{.tv_sec = 0, .tv_nsec = 200'000'000};
+    const int ready = ::ppoll(&room, 1, &a_moment, &open_signal_mask());
+    if (ready <= 0) {
+      broken_ = ready == 0 && ending_signal() != 0;
+      continue;
+    }
+    const ssize_t written =
+        ::write(descriptor_, text.data(), std::min<std::size_t>(text.size(), PIPE_BUF));
+    if (written >= 0) text.remove_prefix(static_cast<std::size_t>(written));
+    broken_ = written < 0 && errno != EAGAIN && errno != EINTR;
+  }
+}
+
+Output::Output(Descriptor pipe, Sink& sink, bool prompts)
+    : pipe_{std::move(pipe)}, sink_{&sink}, prompts_{prompts} {
+  ::fcntl(descriptor(), F_SETFL, O_NONBLOCK);
+}
+
+bool Output::pass_on() {
+  if (!pipe_.is_open()) return false;
+  std::array<char, 65536> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init): read fills it
+  const ssize_t size = ::read(descriptor(), buffer.data(), buffer.size());
+  if (size < 0) return false;
+  const std::string_view fresh{buffer.data(), static_cast<std::size_t>(size)};
+  held_ += fresh;
+  const std::size_t unfinished = fresh.size() - (fresh.rfind('\n') + 1);
+  std::size_t ready = unfinished == fresh.size() ? 0 : held_.size() - unfinished;
+  if (size == 0 || prompts_ || held_.size() > kLongestWholeLine) ready = held_.size();
+  sink_->write(this, std::string_view{held_}.substr(0, ready));
+  held_.erase(0, ready);
+  // With no reader, the rank should learn that as it would without halyard-run.
+  if (size == 0 || sink_->broken()) pipe_ = Descriptor{};
+  return size != 0;
+}
+
+void Output::finish() {
+  while (pass_on()) {
+  }
+  sink_->write(this, std::exchange(held_, {}));
+  pipe_ = Descriptor{};
+}
+
+}  // namespace halyard::run

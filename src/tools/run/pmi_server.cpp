@@ -1,0 +1,114 @@
+#include "tools/run/pmi_server.hpp"
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "bootstrap/pmi_line.hpp"
+#include "core/text.hpp"
+
+namespace halyard::run {
+namespace {
+
+using bootstrap::pmi_field;
+
+constexpr std::size_t kLongestLine = 65536;
+
+long number_in(const std::string& line, const char* name) {
+  return std::strtol(pmi_field(line, name).c_str(), nullptr, 10);
+}
+
+}  // namespace
+
+PmiServer::PmiServer(int ranks) : clients_(static_cast<std::size_t>(ranks)) {
+  store_["PMI_process_mapping"] = concat("(vector,(0,1,", ranks, "))");  // For MPICH: one host.
+}
+
+Descriptor PmiServer::connect(std::size_t rank) {
+  std::array<int, 2> ends{-1, -1};
+  ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
+  clients_[rank].socket = Descriptor{ends[0], "socketpair"};
+  return {ends[1], "socketpair"};
+}
+
+void PmiServer::serve(std::size_t rank) {
+  Client& client = clients_[rank];
+  std::array<char, 4096> buffer{};
+  while (client.socket.is_open()) {
+    const ssize_t size = ::recv(client.socket.number(), buffer.data(), buffer.size(), MSG_DONTWAIT);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
+    if (size <= 0 || client.unread.size() > kLongestLine) {
+      client.socket = Descriptor{};
+      return;
+    }
+    client.unread.append(buffer.data(), static_cast<std::size_t>(size));
+    for (std::size_t end = 0; (end = client.unread.find('\n')) != std::string::npos;) {
+      reply(client, answer(rank, client.unread.substr(0, end)));
+      client.unread.erase(0, end + 1);
+    }
+  }
+}
+
+void PmiServer::drop(std::size_t rank) {
+  serve(rank);
+  clients_[rank].socket = Descriptor{};
+  if (!first_gone_) first_gone_ = rank;
+  settle_barrier();
+}
+
+std::string PmiServer::answer(std::size_t rank, const std::string& line) {
+  const std::string command = pmi_field(line, "cmd");
+  if (command == "init") return "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0";
+  if (command == "get_maxes") return "cmd=maxes kvsname_max=256 keylen_max=64 vallen_max=1024";
+  if (command == "get_appnum") return "cmd=appnum appnum=0";
+  if (command == "get_universe_size") return concat("cmd=universe_size size=", clients_.size());
+  if (command == "get_my_kvsname") {
+    return concat("cmd=my_kvsname kvsname=", bootstrap::kHalyardRunJob, '-', ::getpid());
+  }
+  if (command == "get") return get(pmi_field(line, "key"));
+  if (command == "finalize") return "cmd=finalize_ack";
+  if (command == "put") {
+    store_[pmi_field(line, "key")] = pmi_field(line, "value");
+    return "cmd=put_result rc=0 msg=success";
+  }
+  if (command == "barrier_in") {
+    if (!std::exchange(clients_[rank].in_barrier, true)) ++in_barrier_;
+    settle_barrier();
+  } else if (command == "blame") {
+    const auto blamed = static_cast<std::size_t>(number_in(line, "rank"));
+    if (blamed < clients_.size()) clients_[rank].blamed = blamed;
+  } else if (command == "abort") {
+    if (!abort_) abort_ = {rank, static_cast<int>(number_in(line, "exitcode"))};
+  } else {
+    return concat("cmd=", command, "_result rc=-1 msg=unknown_command");
+  }
+  return {};
+}
+
+std::string PmiServer::get(const std::string& key) const {
+  const auto found = store_.find(key);
+  if (found == store_.end()) return "cmd=get_result rc=-1 msg=key_not_found value=unknown";
+  return "cmd=get_result rc=0 msg=success value=" + found->second;
+}
+
+// A client reads each reply before it asks again, so there is always room.
+void PmiServer::reply(Client& client, const std::string& line) {
+  if (line.empty()) return;
+  const std::string whole = line + '\n';
+  ::send(client.socket.number(), whole.data(), whole.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+void PmiServer::settle_barrier() {
+  if (in_barrier_ < clients_.size() && !first_gone_) return;
+  in_barrier_ = 0;
+  for (Client& client : clients_) {
+    if (!std::exchange(client.in_barrier, false)) continue;
+    if (first_gone_) client.blamed = first_gone_;
+    reply(client, first_gone_ ? concat("cmd=barrier_failed rc=-1 msg=rank_", *first_gone_,
+                                       "_has_ended_without_joining")
+                              : "cmd=barrier_out");
+  }
+}
+
+}  // namespace halyard::run

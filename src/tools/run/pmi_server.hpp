@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/descriptor.hpp"
+
+namespace halyard::run {
+
+/// Serves PMI-1 to the ranks: a store of keys, and a barrier.
+class PmiServer {
+ public:
+  explicit PmiServer(int ranks);
+
+  /// Returns the rank's end of its socket.
+  Descriptor connect(std::size_t rank);
+
+  /// Negative once the rank has gone.
+  [[nodiscard]] int descriptor(std::size_t rank) const { return clients_[rank].socket.number(); }
+  void serve(std::size_t rank);
+
+  /// The rank's process has ended, so no barrier can be complete any more.
+  void drop(std::size_t rank);
+
+  /// The rank that this one last found dead or gone.
+  [[nodiscard]] std::optional<std::size_t> blamed_by(std::size_t rank) const {
+    return clients_[rank].blamed;
+  }
+
+  struct Abort {
+    std::size_t rank;
+    int status;
+  };
+  /// An MPI library's request to end the job.
+  [[nodiscard]] const std::optional<Abort>& abort() const { return abort_; }
+
+ private:
+  struct Client {
+    Descriptor socket;
+    std::string unread;
+    bool in_barrier = false;
+    std::optional<std::size_t> blamed;
+  };
+
+  /// Empty for no reply.
+  std::string answer(std::size_t rank, const std::string& line);
+  std::string get(const std::string& key) const;
+  static void reply(Client& client, const std::string& line);
+  void settle_barrier();
+
+  std::vector<Client> clients_;
+  std::unordered_map<std::string, std::string> store_;
+  std::size_t in_barrier_ = 0;
+  std::optional<std::size_t> first_gone_;
+  std::optional<Abort> abort_;
+};
+
+}  // namespace halyard::run

@@ -1,0 +1,90 @@
+#include "tools/run/spawn.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+#include <system_error>
+
+#include "tools/run/family.hpp"
+
+// NOLINTBEGIN(concurrency-mt-unsafe): halyard-run has one thread
+namespace halyard::run {
+namespace {
+
+bool has_devices_that_pin_memory() {
+  std::error_code absent;
+  const std::filesystem::directory_iterator rdma{"/sys/class/infiniband", absent};
+  return rdma != std::filesystem::directory_iterator{} ||
+         std::filesystem::exists("/dev/nvidiactl", absent) ||
+         std::filesystem::exists("/dev/kfd", absent);
+}
+
+[[noreturn]] void become(const Birth& birth, const Descriptor& report) {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  restore_users_signals();
+  if (birth.processors != nullptr) ::sched_setaffinity(0, sizeof(cpu_set_t), birth.processors);
+  if (birth.rank != 0) ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  ::dup2(birth.output.number(), STDOUT_FILENO);
+  ::dup2(birth.errors.number(), STDERR_FILENO);
+  ::fcntl(birth.pmi.number(), F_SETFD, 0);
+  ::setenv("PMI_FD", std::to_string(birth.pmi.number()).c_str(), 1);
+  ::setenv("PMI_RANK", std::to_string(birth.rank).c_str(), 1);
+  ::setenv("PMI_SIZE", std::to_string(birth.ranks).c_str(), 1);
+
+  std::vector<std::string> words = birth.command;
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  ::execvp(pointers.front(), pointers.data());
+  const int error = errno;
+  [[maybe_unused]] const auto written = ::write(report.number(), &error, sizeof error);
+  ::_exit(1);
+}
+
+}  // namespace
+
+CannotRun::CannotRun(const std::string& program, int error)
+    : runtime_error{"cannot run '" + program + "': " + std::generic_category().message(error)},
+      status{error == ENOENT ? 127 : 126} {}
+
+void prepare_to_spawn() {
+  // A standard stream that is closed would lend its number to a pipe.
+  for (int number = 0; number <= STDERR_FILENO; ++number) {
+    if (::fcntl(number, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
+  rlimit descriptors{};
+  ::getrlimit(RLIMIT_NOFILE, &descriptors);
+  constexpr rlim_t plenty = 65536;
+  descriptors.rlim_cur = std::max(descriptors.rlim_cur, std::min(descriptors.rlim_max, plenty));
+  ::setrlimit(RLIMIT_NOFILE, &descriptors);
+
+  ::unsetenv("TORCHELASTIC_RUN_ID");  // It would make the ranks look for another launcher.
+  // UCX's memory hooks serve only such devices, and can take 0.4 s of each rank's start.
+  if (!has_devices_that_pin_memory()) ::setenv("UCX_MEM_MMAP_HOOK_MODE", "none", 0);
+}
+
+std::pair<Descriptor, Descriptor> make_pipe() {
+  std::array<int, 2> ends{-1, -1};
+  [[maybe_unused]] const int result = ::pipe2(ends.data(), O_CLOEXEC);
+  return {Descriptor{ends[0], "pipe"}, Descriptor{ends[1], "pipe"}};
+}
+
+pid_t spawn(const Birth& birth) {
+  auto [hearing, report] = make_pipe();
+  const pid_t child = ::fork();
+  if (child < 0) throw std::system_error{errno, std::generic_category(), "fork"};
+  if (child == 0) become(birth, report);
+  report = Descriptor{};
+  int error = 0;
+  if (::read(hearing.number(), &error, sizeof error) > 0)
+    throw CannotRun{birth.command.front(), error};
+  return child;
+}
+
+}  // namespace halyard::run
+// NOLINTEND(concurrency-mt-unsafe)

@@ -1,0 +1,208 @@
+#include "tools/run/supervisor.hpp"
+
+#include <poll.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <deque>
+#include <optional>
+
+#include "core/text.hpp"
+#include "tools/run/family.hpp"
+#include "tools/run/output.hpp"
+#include "tools/run/placement.hpp"
+#include "tools/run/pmi_server.hpp"
+#include "tools/run/spawn.hpp"
+
+namespace halyard::run {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// A rank that fails because another has left may end before that one does.
+constexpr auto kTimeForTheCulpritToEnd = 2s;
+constexpr auto kTimeToObeyASignal = 2s;
+
+struct Rank {
+  pid_t process;
+  Output output;
+  Output errors;
+  /// From `waitpid`.
+  std::optional<int> ending{};
+
+  [[nodiscard]] bool failed() const { return ending.value_or(0) != 0; }
+};
+
+class Supervisor {
+ public:
+  explicit Supervisor(const Plan& plan) : plan_{plan}, pmi_{plan.ranks} {}
+
+  int run() {
+    try {
+      start_ranks();
+    } catch (const CannotRun& error) {
+      say(error.what());
+      return error.status;
+    }
+    while (running_ != 0) {
+      wait_and_serve();
+      reap();
+      decide();
+    }
+    kill_all_descendants();
+    for (Rank& rank : ranks_) {
+      rank.output.finish();
+      rank.errors.finish();
+    }
+    return status_.value_or(0);
+  }
+
+ private:
+  enum class Phase : std::uint8_t { running, finding_culprit, carrying_on, signalled, killed };
+
+  void start_ranks() {
+    prepare_to_spawn();
+    const auto processors = plan_.binds ? divide_processors(plan_.ranks) : std::vector<cpu_set_t>{};
+    for (std::size_t rank = 0; std::cmp_less(rank, plan_.ranks); ++rank) {
+      auto [output, ranks_output] = make_pipe();
+      auto [errors, ranks_errors] = make_pipe();
+      const pid_t process = spawn({.command = plan_.command,
+                                   .rank = rank,
+                                   .ranks = plan_.ranks,
+                                   .processors = processors.empty() ? nullptr : &processors[rank],
+                                   .pmi = pmi_.connect(rank),
+                                   .output = ranks_output,
+                                   .errors = ranks_errors});
+      const bool prompts = plan_.ranks == 1 || (rank == 0 && ::isatty(STDIN_FILENO) != 0 &&
+                                                ::isatty(STDOUT_FILENO) != 0);
+      ranks_.push_back(
+          {process, {std::move(output), output_, prompts}, {std::move(errors), errors_, prompts}});
+      ++running_;
+    }
+  }
+
+  void wait_and_serve() {
+    std::vector<pollfd> events;
+    for (std::size_t i = 0; i < ranks_.size(); ++i) {
+      for (const int descriptor :
+           {ranks_[i].output.descriptor(), ranks_[i].errors.descriptor(), pmi_.descriptor(i)}) {
+        events.push_back({.fd = descriptor, .events = POLLIN, .revents = 0});
+      }
+    }
+    const timespec a_moment{.tv_sec = 0, .tv_nsec = 50'000'000};
+    const bool has_deadline = phase_ == Phase::finding_culprit || phase_ == Phase::signalled;
+    // Writing lets signals in too, so an end may have come unseen since the last look.
+    const timespec at_once{};
+    const timespec* limit = has_deadline ? &a_moment : nullptr;
+    ::ppoll(events.data(), events.size(), std::exchange(wrote_, false) ? &at_once : limit,
+            &open_signal_mask());
+    for (std::size_t i = 0; i < ranks_.size(); ++i) {
+      if (events[3 * i].revents != 0) ranks_[i].output.pass_on();
+      if (events[(3 * i) + 1].revents != 0) ranks_[i].errors.pass_on();
+      if (events[(3 * i) + 2].revents != 0) pmi_.serve(i);
+    }
+  }
+
+  void reap() {
+    int ending = 0;
+    for (pid_t process = 0; (process = ::waitpid(-1, &ending, WNOHANG)) > 0;) {
+      const auto found = std::ranges::find(ranks_, process, &Rank::process);
+      if (found == ranks_.end() || found->ending) continue;  // An orphan of some rank.
+      found->ending = ending;
+      --running_;
+      const auto rank = static_cast<std::size_t>(found - ranks_.begin());
+      pmi_.drop(rank);
+      if (found->failed() && phase_ == Phase::running) {
+        first_failed_ = rank;
+        enter(Phase::finding_culprit, kTimeForTheCulpritToEnd);
+      }
+    }
+  }
+
+  void decide() {
+    if (phase_ == Phase::signalled && Clock::now() >= deadline_) {
+      signal_ranks(SIGKILL);
+      phase_ = Phase::killed;
+    }
+    if (phase_ >= Phase::signalled) return;
+    if (const int signal = ending_signal()) {
+      end_job(128 + signal, signal == SIGUSR1 ? SIGKILL : signal);
+    } else if (const auto& abort = pmi_.abort()) {
+      say(concat("rank ", abort->rank, " aborted the job with status ", abort->status));
+      end_job(abort->status, SIGTERM);
+    } else if (phase_ == Phase::finding_culprit) {
+      if (const std::optional<std::size_t> rank = culprit()) report(*rank);
+    }
+  }
+
+  // Follows who blames whom. Empty while that depends on a rank that may be about to end.
+  [[nodiscard]] std::optional<std::size_t> culprit() const {
+    std::size_t rank = first_failed_;
+    for (std::size_t hops = 0; hops < ranks_.size(); ++hops) {
+      const std::optional<std::size_t> blamed = pmi_.blamed_by(rank);
+      if (blamed && !ranks_[*blamed].ending && Clock::now() < deadline_) return std::nullopt;
+      if (!blamed || !ranks_[*blamed].failed()) break;
+      rank = *blamed;
+    }
+    return rank;
+  }
+
+  void report(std::size_t rank) {
+    ranks_[rank].output.pass_on();
+    ranks_[rank].errors.pass_on();
+    const int ending = ranks_[rank].ending.value_or(0);
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): halyard-run has one thread
+    const std::string how = WIFSIGNALED(ending)
+                                ? concat("was ended by signal ", WTERMSIG(ending), " (",
+                                         ::strsignal(WTERMSIG(ending)), ')')
+                                : concat("exited with status ", WEXITSTATUS(ending));
+    say(concat("rank ", rank, ' ', how,
+               running_ == 0 || plan_.keeps_going ? "" : "; ending the others"));
+    status_ = shell_status(ending);
+    if (!plan_.keeps_going) return end_job(*status_, SIGTERM);
+    phase_ = Phase::carrying_on;
+  }
+
+  void end_job(int status, int signal) {
+    status_ = status_.value_or(status);
+    signal_ranks(signal);
+    enter(Phase::signalled, kTimeToObeyASignal);
+  }
+
+  void enter(Phase phase, Clock::duration limit) {
+    phase_ = phase;
+    deadline_ = Clock::now() + limit;
+  }
+
+  void signal_ranks(int signal) const {
+    for (const Rank& rank : ranks_) {
+      if (!rank.ending) ::kill(rank.process, signal);
+    }
+  }
+
+  void say(const std::string& text) {
+    errors_.write(this, "halyard-run: " + text + '\n');
+    wrote_ = true;
+  }
+
+  const Plan& plan_;
+  PmiServer pmi_;
+  Sink output_{STDOUT_FILENO};
+  Sink errors_{STDERR_FILENO};
+  std::deque<Rank> ranks_;
+  std::size_t running_ = 0;
+  Phase phase_ = Phase::running;
+  Clock::time_point deadline_;
+  std::size_t first_failed_ = 0;
+  std::optional<int> status_;
+  bool wrote_ = false;
+};
+
+}  // namespace
+
+int supervise(const Plan& plan) { return Supervisor{plan}.run(); }
+
+}  // namespace halyard::run
