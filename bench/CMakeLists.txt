@@ -1,6 +1,9 @@
 add_executable(halyard-bench
+  collective_workload.cpp
+  collectives.cpp
   halyard_contender.cpp
   main.cpp
+  messages.cpp
   peer.cpp
   report.cpp
   ucx_contender.cpp
@@ -8,3 +11,6 @@ add_executable(halyard-bench
 target_include_directories(halyard-bench PRIVATE ../examples)
 target_link_libraries(halyard-bench PRIVATE
   halyard::halyard UCX::UCX CLI11::CLI11 nlohmann_json::nlohmann_json)
+if(TARGET halyard-run)
+  add_dependencies(halyard-bench halyard-run)
+endif()

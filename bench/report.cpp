@@ -1,6 +1,8 @@
 #include "report.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <fstream>
 #include <functional>
 #include <iomanip>
 #include <nlohmann/json.hpp>
@@ -10,32 +12,25 @@ namespace {
 
 constexpr int kWidth = 12;
 
-template <class Figure>
-double median(const std::vector<Turn>& turns, Figure figure) {
-  std::vector<double> values;
-  values.reserve(turns.size());
-  for (const Turn& turn : turns) values.push_back(std::invoke(figure, turn));
+double median(std::vector<double> values) {
   std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-}  // namespace
+Row::Rival rival(const Times& times, std::size_t contender, std::size_t messages) {
+  std::vector<double> ratios(times[0].size());
+  std::ranges::transform(times[contender], times[0], ratios.begin(), std::divides{});
+  return {.us = median(times[contender]) / static_cast<double>(messages), .ratio = median(ratios)};
+}
 
-Row::Row(const Block& measured, const std::vector<Turn>& turns)
-    : test{measured.test},
-      bytes{measured.bytes},
-      us{median(turns, &Turn::halyard)},
-      baseline_us{median(turns, &Turn::baseline)},
-      tuned_us{median(turns, &Turn::tuned)},
-      ratio{median(turns, [](const Turn& turn) { return turn.baseline / turn.halyard; })},
-      tuned_ratio{median(turns, [](const Turn& turn) { return turn.tuned / turn.halyard; })} {}
+bool counts_messages(const Row& row) { return row.test.starts_with("rate"); }
 
-void print_heading(std::ostream& out, Test test) {
-  out << '\n' << name_of(test) << '\n';
-  for (const char* column : {"bytes", "us", is_rate(test) ? "million/s" : "MB/s", "baseline us",
-                             "ratio", "tuned us", "ratio"}) {
-    out << std::setw(kWidth) << column;
-  }
+void print_heading(std::ostream& out, const Row& row) {
+  std::vector columns{"bytes", "us", counts_messages(row) ? "million/s" : "MB/s", "baseline us",
+                      "ratio"};
+  if (row.tuned) columns.insert(columns.end(), {"tuned us", "ratio"});
+  out << '\n' << row.test << '\n';
+  for (const char* column : columns) out << std::setw(kWidth) << column;
   out << '\n';
 }
 
@@ -45,28 +40,66 @@ void print_row(std::ostream& out, const Row& row) {
   };
   out << std::setw(kWidth) << row.bytes;
   cell(row.us, 3);
-  cell((is_rate(row.test) ? 1 : static_cast<double>(row.bytes)) / row.us, 1);
-  cell(row.baseline_us, 3);
-  cell(row.ratio, 2);
-  cell(row.tuned_us, 3);
-  cell(row.tuned_ratio, 2);
+  cell((counts_messages(row) ? 1 : static_cast<double>(row.bytes)) / row.us, 1);
+  cell(row.baseline.us, 3);
+  cell(row.baseline.ratio, 2);
+  if (row.tuned) {
+    cell(row.tuned->us, 3);
+    cell(row.tuned->ratio, 2);
+  }
   out << '\n' << std::flush;
 }
 
-void write_json(std::ostream& out, const std::vector<Row>& rows, const std::string& transport) {
-  auto list = nlohmann::ordered_json::array();
-  for (const Row& row : rows) {
-    list.push_back({{"test", name_of(row.test)},
-                    {"bytes", row.bytes},
-                    {"memory", "host"},
-                    {"transport", transport},
-                    {"us", row.us},
-                    {"baseline_us", row.baseline_us},
-                    {"ratio", row.ratio},
-                    {"tuned_us", row.tuned_us},
-                    {"tuned_ratio", row.tuned_ratio}});
+}  // namespace
+
+Row::Row(std::string_view name, std::size_t size, const Times& times, std::size_t messages)
+    : test{name},
+      bytes{size},
+      us{rival(times, 0, messages).us},
+      baseline{rival(times, 1, messages)} {
+  if (times.size() > 2) tuned = rival(times, 2, messages);
+}
+
+Report::Report(const Plan& plan, std::ostream& out) : plan_{plan}, out_{out} {
+  // Appending tests the path now, and spares an earlier result should this run fail.
+  if (!plan.json_file.empty() && !std::ofstream{plan.json_file, std::ios::app}) {
+    throw std::runtime_error{"cannot write " + plan.json_file};
   }
-  out << list.dump(2) << '\n';
+}
+
+void Report::add(const Row& row) {
+  if (rows_.empty() || rows_.back().test != row.test) print_heading(out_, row);
+  print_row(out_, rows_.emplace_back(row));
+}
+
+void Report::summarise() const {
+  double logarithms = 0;
+  for (const Row& row : rows_) logarithms += std::log(row.baseline.ratio);
+  const Row& lowest =
+      *std::ranges::min_element(rows_, {}, [](const Row& row) { return row.baseline.ratio; });
+  out_ << "\nGeometric mean " << std::fixed << std::setprecision(2)
+       << std::exp(logarithms / static_cast<double>(rows_.size())) << "; lowest "
+       << lowest.baseline.ratio << " (" << lowest.test << " of " << lowest.bytes << " bytes)\n";
+}
+
+void Report::finish() const {
+  if (plan_.json_file.empty()) return;
+  auto list = nlohmann::ordered_json::array();
+  for (const Row& row : rows_) {
+    list.push_back({{"test", row.test},
+                    {"bytes", row.bytes},
+                    {"ranks", row.ranks},
+                    {"memory", "host"},
+                    {"transport", plan_.tcp ? "tcp" : "shared_memory"},
+                    {"us", row.us},
+                    {"baseline_us", row.baseline.us},
+                    {"ratio", row.baseline.ratio}});
+    if (row.tuned)
+      list.back().update({{"tuned_us", row.tuned->us}, {"tuned_ratio", row.tuned->ratio}});
+  }
+  std::ofstream json{plan_.json_file};
+  if (!(json << list.dump(2) << '\n' << std::flush))
+    throw std::runtime_error{"cannot write " + plan_.json_file};
 }
 
 }  // namespace bench

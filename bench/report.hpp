@@ -1,36 +1,51 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <ostream>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "workload.hpp"
+#include "plan.hpp"
+#include "turns.hpp"
 
 namespace bench {
 
-/// Microseconds per message, of three blocks that ran back to back.
-struct Turn {
-  double halyard = 0;
-  double baseline = 0;
-  double tuned = 0;
-};
-
 /// Each figure is a median over the turns.
 struct Row {
-  Row(const Block& measured, const std::vector<Turn>& turns);
+  struct Rival {
+    double us = 0;
+    /// Its time divided by Halyard's.
+    double ratio = 0;
+  };
 
-  Test test;
+  /// `times` has Halyard, the baseline, and perhaps the tuned twin. A step is `messages` of them.
+  Row(std::string_view name, std::size_t size, const Times& times, std::size_t messages = 1);
+
+  std::string test;
   std::size_t bytes;
+  int ranks = 2;
   double us;
-  double baseline_us;
-  double tuned_us;
-  double ratio;
-  double tuned_ratio;
+  Rival baseline;
+  std::optional<Rival> tuned;
 };
 
-void print_heading(std::ostream& out, Test test);
-void print_row(std::ostream& out, const Row& row);
-void write_json(std::ostream& out, const std::vector<Row>& rows, const std::string& transport);
+/// Prints rows as they come, and writes all to the plan's JSON file at the end.
+class Report {
+ public:
+  /// Throws if the file cannot be written.
+  Report(const Plan& plan, std::ostream& out);
+
+  void add(const Row& row);
+  /// The geometric mean of the ratios to the baseline, and the lowest.
+  void summarise() const;
+  void finish() const;
+
+ private:
+  const Plan& plan_;
+  std::ostream& out_;
+  std::vector<Row> rows_;
+};
 
 }  // namespace bench

@@ -3,13 +3,22 @@ include(Catch)
 # Tests check behaviour, and compile much faster without the last degree of optimisation.
 add_compile_options($<$<CONFIG:Release>:-Og>)
 
+# Libraries and programs can share a precompiled header only if they agree on this.
+set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
+
 add_library(halyard_test_runner STATIC support/catch_runner.cpp)
 target_include_directories(halyard_test_runner PUBLIC .)
 target_link_libraries(halyard_test_runner PUBLIC Catch2::Catch2)
 
-add_library(halyard_test_processes STATIC support/hosts.cpp support/process.cpp support/side.cpp)
-target_include_directories(halyard_test_processes PUBLIC .)
-target_link_libraries(halyard_test_processes PUBLIC halyard::halyard)
+add_library(halyard_test_processes STATIC
+  ../src/tools/run/pmi_server.cpp
+  support/hosts.cpp
+  support/job.cpp
+  support/process.cpp
+  support/side.cpp)
+target_include_directories(halyard_test_processes PUBLIC . ../src)
+target_link_libraries(halyard_test_processes PUBLIC halyard::halyard Catch2::Catch2)
+target_precompile_headers(halyard_test_processes PRIVATE support/catch.hpp support/side.hpp)
 
 # UCX's memory hooks take a third of a second to install in each process, and upset sanitizers.
 set(test_environment UCX_MEM_MMAP_HOOK_MODE=none)
@@ -17,6 +26,9 @@ set(test_environment UCX_MEM_MMAP_HOOK_MODE=none)
 function(halyard_add_tests target library)
   add_executable(${target} ${ARGN})
   target_link_libraries(${target} PRIVATE halyard_test_runner ${library})
+  if(library STREQUAL halyard_test_processes)
+    target_precompile_headers(${target} REUSE_FROM ${library})
+  endif()
   set(properties TIMEOUT 180 SKIP_REGULAR_EXPRESSION "SKIPPED because" ENVIRONMENT ${test_environment})
   catch_discover_tests(${target} TEST_SPEC "~[busy]" PROPERTIES ${properties})
   # Two processes that spin for each other take ten times as long without a core each.
@@ -33,9 +45,12 @@ if(HALYARD_SANITIZE STREQUAL thread)
 endif()
 
 halyard_add_tests(protocol_tests halyard_protocol
+  collective/reducer_test.cpp
+  collective/schedule_test.cpp
   core/settings_test.cpp
   memory/pieces_test.cpp
   protocol/channel_test.cpp
+  protocol/mailbox_test.cpp
   protocol/model.cpp
   protocol/property_test.cpp
   protocol/wire_test.cpp
@@ -55,6 +70,13 @@ halyard_add_tests(messaging_tests halyard_test_processes
   messaging/hosts_test.cpp
   messaging/listener_test.cpp
   messaging/token_test.cpp
+  support/process_main.cpp)
+
+halyard_add_tests(collective_tests halyard_test_processes
+  collective/communicator_test.cpp
+  collective/failure_test.cpp
+  collective/reference_test.cpp
+  collective/window_test.cpp
   support/process_main.cpp)
 
 # It replaces malloc, which a sanitizer does too.
@@ -80,4 +102,13 @@ if(HALYARD_SANITIZE MATCHES fuzzer)
   target_link_options(fuzz_decoders PRIVATE -fsanitize=fuzzer)
 endif()
 
+function(halyard_add_script_test name)
+  add_test(NAME "${name}" COMMAND ${ARGN})
+  set_tests_properties("${name}" PROPERTIES TIMEOUT 600)
+  if(HALYARD_SANITIZE)
+    set_tests_properties("${name}" PROPERTIES ENVIRONMENT ${test_environment})
+  endif()
+endfunction()
+
+add_subdirectory(launch)
 add_subdirectory(package)

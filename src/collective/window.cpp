@@ -26,7 +26,7 @@ class Allocation final : public Sharing {
 
  private:
   std::optional<Segment> on_wishes(const std::vector<Wish>& wishes) override {
-    offsets_ = {WindowState::parts_start(call().size)};
+    offsets_.assign(1, WindowState::parts_start(call().size));
     for (int rank = 0; const Wish& wish : wishes) {
       const auto count = static_cast<std::uint64_t>(wish.first);
       const auto element_size = static_cast<std::uint64_t>(wish.second);

@@ -8,12 +8,6 @@
 #include "support/environment.hpp"
 #include "support/side.hpp"
 
-#define REQUIRE_HOSTS()                                               \
-  if (const std::string reason = Host::obstacle(); !reason.empty()) { \
-    WARN("SKIPPED because " << reason);                               \
-    return;                                                           \
-  }
-
 namespace test {
 namespace {
 

@@ -1,13 +1,5 @@
 # Halyard as its users meet it: the programs, each header alone, and three ways to link it.
 
-function(halyard_add_script_test name)
-  add_test(NAME "${name}" COMMAND ${ARGN})
-  set_tests_properties("${name}" PROPERTIES TIMEOUT 600)
-  if(HALYARD_SANITIZE)
-    set_tests_properties("${name}" PROPERTIES ENVIRONMENT UCX_MEM_MMAP_HOOK_MODE=none)
-  endif()
-endfunction()
-
 set(programs bash "${CMAKE_CURRENT_SOURCE_DIR}/programs_test.sh" "$<TARGET_FILE_DIR:messaging_tests>")
 if(HALYARD_BUILD_EXAMPLES)
   halyard_add_script_test("ping_pong plays alone and in two terminals" ${programs} ping_pong)

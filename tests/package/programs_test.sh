@@ -1,11 +1,7 @@
 #!/usr/bin/env bash
 # usage: programs_test.sh BIN_DIR PROGRAM
-set -euxo pipefail
-PATH=$1:$PATH
-work=$(mktemp -d)
-server=
-trap '[[ -z $server ]] || kill "$server"; rm -rf "$work"' EXIT
-cd "$work"
+# shellcheck source=tests/support/script.sh
+source "$(dirname "$0")/../support/script.sh"
 
 # Starts a program with --listen, and sets `server` and `address`.
 start_server() {
@@ -13,12 +9,6 @@ start_server() {
   "$1" --listen 127.0.0.1:0 >announcement &
   server=$!
   read -r _ _ address <announcement
-}
-
-# fails_with TEXT COMMAND...
-fails_with() {
-  if "${@:2}" 2>errors; then return 1; fi
-  grep -F -- "$1" errors
 }
 
 case $2 in
@@ -31,7 +21,6 @@ case $2 in
     grep 'over TCP' table
     grep "connected to $address" errors
     wait "$server"
-    server=
     fails_with 'Connection refused' ping_pong --connect "$address"
     fails_with "'nonsense'" ping_pong --listen nonsense
     ;;
@@ -63,5 +52,9 @@ case $2 in
       done
     done
     fails_with 'cannot write' halyard-bench latency --json no/such/folder.json
+    halyard-bench collective -n 3 --sizes 8,300K --turns 1 --json rows.json | grep 'Geometric mean'
+    [[ $(grep -c '"ranks": 3' rows.json) == 33 ]]
+    halyard-bench collective --only barrier --turns 1 | grep '^2 ranks'
+    fails_with 'by itself' halyard-bench latency collective
     ;;
 esac

@@ -81,7 +81,7 @@ inline constexpr protocol::Link::Sizes kSizes{.eager_threshold = 200,
                                               .batch_bytes = 128};
 
 struct End {
-  End(protocol::Matcher& its_matcher, bool opens_first, std::uint64_t id)
+  End(protocol::Matcher& its_matcher, bool opens_first, std::uint64_t id, bool in_job = true)
       : matcher{its_matcher},
         channel{link,
                 matcher,
@@ -91,7 +91,8 @@ struct End {
                  .our_credit = kCredit,
                  .peer_credit = kCredit,
                  .sizes = kSizes,
-                 .max_pending = kMaxPending}} {
+                 .max_pending = kMaxPending,
+                 .takes_tagged = in_job}} {
     channel.open();
   }
   End(const End&) = delete;

@@ -5,6 +5,12 @@
 
 #include "support/process.hpp"
 
+#define REQUIRE_HOSTS()                                               \
+  if (const std::string reason = Host::obstacle(); !reason.empty()) { \
+    WARN("SKIPPED because " << reason);                               \
+    return;                                                           \
+  }
+
 namespace test {
 
 /// Network, mount and host-name namespaces that stand for a host. It needs no privilege, and

@@ -1,0 +1,270 @@
+// Every collective against a scalar reference.
+
+#include <algorithm>
+#include <set>
+#include <span>
+
+#include "collective/affine.hpp"
+#include "support/catch.hpp"
+#include "support/job.hpp"
+
+namespace test {
+namespace {
+
+using Numbers = std::vector<std::uint64_t>;
+using Counts = std::vector<std::size_t>;
+
+constexpr std::uint64_t kUntouched = 0x5555'5555'5555'5555;
+
+/// One size, root and way of calling. Element `i` of rank `r`'s input is `scramble(r, i)`.
+class Round {
+ public:
+  Round(halyard::Communicator& world, std::size_t count, int number)
+      : world_{world},
+        rank_{world.rank()},
+        size_{world.size()},
+        count_{count},
+        root_{number % size_},
+        in_place_{number % 2 == 1},
+        ordered_{number % 4 >= 2},
+        reduction_{reduction_for(ordered_)} {}
+
+  void check_all() {
+    world_.barrier();
+    broadcast();
+    permute();
+    reductions();
+    for (const bool uneven : {false, true}) {
+      uneven_ = uneven;
+      gather(false);
+      gather(true);
+      scatter();
+      alltoall();
+      reduce_scatter();
+    }
+  }
+
+ private:
+  struct Division {
+    Counts counts;
+    Counts offsets;
+    std::size_t total = 0;
+
+    [[nodiscard]] halyard::Parts parts() const { return {counts, offsets}; }
+    [[nodiscard]] std::size_t offset(int rank) const {
+      return offsets[static_cast<std::size_t>(rank)];
+    }
+    [[nodiscard]] std::size_t count(int rank) const {
+      return counts[static_cast<std::size_t>(rank)];
+    }
+    [[nodiscard]] std::span<std::uint64_t> part(Numbers& all, int rank) const {
+      return std::span{all}.subspan(offset(rank), count(rank));
+    }
+  };
+
+  // Uneven parts are of all sizes down to none, and lie backwards with gaps unless `packed`.
+  [[nodiscard]] Division divide(int other = 0, bool packed = false) const {
+    Division division{Counts(static_cast<std::size_t>(size_)),
+                      Counts(static_cast<std::size_t>(size_))};
+    const bool scattered = uneven_ && !packed;
+    for (int i = 0; i < size_; ++i) {
+      const auto rank = static_cast<std::size_t>(scattered ? size_ - 1 - i : i);
+      const std::size_t thirds = 3 - ((rank + static_cast<std::size_t>(other + root_)) % 4);
+      division.counts[rank] = uneven_ ? count_ * thirds / 3 : count_;
+      division.offsets[rank] = division.total;
+      division.total += division.counts[rank] + (scattered ? 1 : 0);
+    }
+    return division;
+  }
+
+  static void fill(std::span<std::uint64_t> numbers, int rank, std::size_t first = 0) {
+    std::uint64_t* data = numbers.data();
+    for (std::size_t i = 0, size = numbers.size(); i < size; ++i) {
+      data[i] = scramble(static_cast<std::uint64_t>(rank), first + i);
+    }
+  }
+
+  static Numbers input_of(int rank, std::size_t count, std::size_t first = 0) {
+    Numbers numbers(count);
+    fill(numbers, rank, first);
+    return numbers;
+  }
+
+  [[nodiscard]] Numbers reference(int end, std::size_t count, std::size_t first = 0) const {
+    Numbers numbers(count);
+    std::uint64_t* data = numbers.data();
+    for (std::size_t i = 0; i < count; ++i) data[i] = reduced(ordered_, end, first + i);
+    return numbers;
+  }
+
+  void expect_equal(std::span<const std::uint64_t> got, const Numbers& expected,
+                    const std::string& what) const {
+    if (std::equal(got.begin(), got.end(), expected.begin(), expected.end())) return;
+    throw std::logic_error{what + (uneven_ ? "v" : "") + " is wrong for " + std::to_string(count_) +
+                           " elements, root " + std::to_string(root_) +
+                           (in_place_ ? ", in place" : "") + (ordered_ ? ", ordered" : "")};
+  }
+
+  /// For a collective whose input and output have one size. `expected` is null for no output.
+  template <class Call>
+  void whole(const char* what, const std::optional<Numbers>& expected, Call call) {
+    Numbers input = input_of(rank_, count_);
+    Numbers output(count_, kUntouched);
+    Numbers& result = in_place_ ? input : output;
+    const Numbers before = result;
+    call(input, result);
+    expect_equal(result, expected.value_or(before), what);
+    if (!in_place_) expect_equal(input, input_of(rank_, count_), "the input");
+  }
+
+  void broadcast() {
+    Numbers data = input_of(rank_, count_);
+    world_.broadcast(data, root_);
+    expect_equal(data, input_of(root_, count_), "broadcast");
+  }
+
+  // A cycle that is cut at the root, and so leaves one rank with zeros; or one that is whole.
+  void permute() {
+    std::vector<halyard::Route> routes;
+    for (int rank = 0; rank < size_; ++rank) {
+      if (rank != root_ || ordered_) routes.push_back({rank, (rank + 1) % size_});
+    }
+    const int source = (rank_ + size_ - 1) % size_;
+    whole("permute", source != root_ || ordered_ ? input_of(source, count_) : Numbers(count_),
+          [&](auto& input, auto& output) { world_.permute(input, output, routes); });
+  }
+
+  void reductions() {
+    const Numbers all = reference(size_, count_);
+    whole("reduce", rank_ == root_ ? std::optional{all} : std::nullopt,
+          [&](auto& input, auto& output) { world_.reduce(input, output, reduction_, root_); });
+    whole("allreduce", all,
+          [&](auto& input, auto& output) { world_.allreduce(input, output, reduction_); });
+    whole("scan", reference(rank_ + 1, count_),
+          [&](auto& input, auto& output) { world_.scan(input, output, reduction_); });
+    whole("exscan", rank_ != 0 ? std::optional{reference(rank_, count_)} : std::nullopt,
+          [&](auto& input, auto& output) { world_.exscan(input, output, reduction_); });
+  }
+
+  void gather(bool to_all) {
+    const Division division = divide();
+    const bool has_output = to_all || rank_ == root_;
+    Numbers output(has_output ? division.total : 0, kUntouched);
+    Numbers expected = output;
+    for (int rank = 0; has_output && rank < size_; ++rank)
+      fill(division.part(expected, rank), rank);
+    Numbers separate(division.count(rank_));
+    const auto input = in_place_ && has_output ? division.part(output, rank_) : separate;
+    fill(input, rank_);
+    if (to_all) {
+      uneven_ ? world_.allgatherv(input, output, division.parts())
+              : world_.allgather(input, output);
+    } else if (uneven_) {
+      world_.gatherv(input, output, has_output ? division.parts() : halyard::Parts{}, root_);
+    } else {
+      world_.gather(input, output, root_);
+    }
+    expect_equal(output, expected, to_all ? "allgather" : "gather");
+  }
+
+  void scatter() {
+    const Division division = divide();
+    Numbers input = input_of(rank_, rank_ == root_ ? division.total : 0);
+    Numbers separate(division.count(rank_), kUntouched);
+    const auto output = in_place_ && rank_ == root_ ? division.part(input, rank_) : separate;
+    if (uneven_) {
+      world_.scatterv(input, rank_ == root_ ? division.parts() : halyard::Parts{}, output, root_);
+    } else {
+      world_.scatter(input, output, root_);
+    }
+    expect_equal(output, input_of(root_, output.size(), division.offset(rank_)), "scatter");
+  }
+
+  void alltoall() {
+    const Division division = divide(rank_);
+    Numbers input = input_of(rank_, division.total);
+    Numbers separate(division.total, kUntouched);
+    Numbers& output = in_place_ ? input : separate;
+    Numbers expected = output;
+    for (int rank = 0; rank < size_; ++rank) {
+      fill(division.part(expected, rank), rank, divide(rank).offset(rank_));
+    }
+    if (uneven_) {
+      world_.alltoallv(input, division.parts(), output, division.parts());
+    } else {
+      world_.alltoall(input, output);
+    }
+    expect_equal(output, expected, "alltoall");
+  }
+
+  void reduce_scatter() {
+    const Division division = divide(0, true);
+    Numbers input = input_of(rank_, division.total);
+    Numbers separate(division.count(rank_), kUntouched);
+    const auto output = in_place_ ? division.part(input, rank_) : separate;
+    if (uneven_) {
+      world_.reduce_scatterv(input, division.counts, output, reduction_);
+    } else {
+      world_.reduce_scatter(input, output, reduction_);
+    }
+    expect_equal(output, reference(size_, output.size(), division.offset(rank_)), "reduce_scatter");
+  }
+
+  halyard::Communicator& world_;
+  int rank_;
+  int size_;
+  std::size_t count_;
+  int root_;
+  bool in_place_;
+  bool ordered_;
+  bool uneven_ = false;
+  halyard::Reduction reduction_;
+};
+
+// In elements of 8 bytes, on both sides of each size at which an algorithm or a path changes.
+std::set<std::size_t> boundary_counts(std::size_t ranks) {
+  const std::size_t others = std::max<std::size_t>(1, ranks - 1);
+  std::set<std::size_t> counts{0, 1};
+  for (const std::size_t bytes :
+       {80UL, 80 / others, 1024UL, 8192UL, 8192 / others, 16384UL, 32768 / ranks, 16384 * ranks}) {
+    counts.insert({bytes / 8 - 1, bytes / 8, bytes / 8 + 1});
+  }
+  // Round the shared ring, past one advance, and by rendezvous on TCP.
+  if (!kSanitized || ranks <= 2) counts.insert(33'001);
+  return counts;
+}
+
+void check_all_collectives(Rank& self) {
+  int number = 0;
+  for (const std::size_t count : boundary_counts(static_cast<std::size_t>(self.size))) {
+    // Under a sanitizer, each size gets only one of the four ways.
+    for (int way = 0; way < (kSanitized ? 1 : 4); ++way) {
+      Round{self.world, count, number++}.check_all();
+    }
+  }
+}
+
+void check_on_every_size(Layout layout) {
+  for (const int ranks : {1, 2, 3, 4, 5, 8}) {
+    CAPTURE(ranks);
+    CHECK(Job{layout, ranks, check_all_collectives}.succeeded());
+  }
+}
+
+TEST_CASE("Every collective matches the reference in shared memory") {
+  check_on_every_size(Layout::shared_memory);
+}
+
+TEST_CASE("Every collective matches the reference by messages in shared memory") {
+  check_on_every_size(Layout::messages);
+}
+
+TEST_CASE("Every collective matches the reference over TCP") { check_on_every_size(Layout::tcp); }
+
+TEST_CASE("Every collective matches the reference on two hosts") {
+  REQUIRE_HOSTS();
+  check_on_every_size(Layout::two_hosts);
+}
+
+}  // namespace
+}  // namespace test

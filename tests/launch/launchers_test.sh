@@ -1,0 +1,82 @@
+#!/usr/bin/env bash
+# Joining under other launchers, or none. usage: launchers_test.sh BIN_DIR CASE [LAUNCHER]
+# shellcheck source=tests/support/script.sh
+source "$(dirname "$0")/../support/script.sh"
+
+# listening_at PROCESS: the addresses of its listening TCP sockets, as /proc spells them
+listening_at() {
+  find "/proc/$1/fd" -lname 'socket:*' -printf '%l\n' | tr -dc '0-9\n' >sockets
+  cat /proc/net/tcp* | awk 'NR == FNR { own[$1]; next } $4 == "0A" && $10 in own { print $2 }' sockets - |
+    cut -d : -f 1 | sort -u
+}
+
+# Below the ports that the kernel hands out.
+unused_port() {
+  local port
+  while port=$((20000 + RANDOM % 10000)) && grep -q ":$(printf %04X $port) " /proc/net/tcp*; do :; done
+  echo $port
+}
+
+# check_launcher COMMAND...: it must take -n
+check_launcher() {
+  for ranks in 1 2 5; do
+    "$@" -n $ranks test_rank >out
+    has_all_ranks $ranks out
+  done
+  UCX_TLS=tcp,self "$@" -n 3 test_rank >out
+  has_all_ranks 3 out
+  if "$@" -n 3 test_rank crash 1; then return 1; fi
+  # Each rank joins twice.
+  "$@" -n 2 halyard-bench collective --only allreduce --sizes 8 --turns 1 | grep '^2 ranks'
+}
+
+case $2 in
+  alone)
+    [[ $(test_rank) == 'rank 0 of 1' ]]
+    [[ $(SLURM_STEP_NUM_TASKS=1 test_rank) == 'rank 0 of 1' ]]
+    [[ $(WORLD_SIZE=1 RANK=0 test_rank) == 'rank 0 of 1' ]]
+    ;;
+  unreachable)
+    export HALYARD_JOIN_TIMEOUT=1s
+    fails_with 'PMI_FD=99 is not a socket' env PMI_FD=99 PMI_RANK=0 PMI_SIZE=2 test_rank
+    fails_with 'PMI_RANK=' env PMI_FD=99 PMI_RANK=2 PMI_SIZE=2 test_rank
+    fails_with 'PMI_FD is not set' env PMI_RANK=1 PMI_SIZE=2 test_rank
+    fails_with 'PMI_PORT' env PMI_PORT=127.0.0.1:1 test_rank
+    fails_with 'PMIX_NAMESPACE' env PMIX_NAMESPACE=gone PMIX_RANK=1 HALYARD_PMIX_LIBRARY=/no/such.so test_rank
+    fails_with 'OMPI_COMM_WORLD_SIZE=4' env OMPI_COMM_WORLD_SIZE=4 test_rank
+    fails_with '--mpi=pmix' env SLURM_STEP_NUM_TASKS=2 test_rank
+    fails_with 'MASTER_PORT is not set' env WORLD_SIZE=2 RANK=1 test_rank
+    export WORLD_SIZE=3 MASTER_ADDR=127.0.0.1 HALYARD_MASTER_PORT
+    HALYARD_MASTER_PORT=$(unused_port)
+    fails_with "reach rank 0 at 127.0.0.1 port $HALYARD_MASTER_PORT" env RANK=1 test_rank
+    fails_with 'for rank 1 and 1 more' env RANK=0 test_rank
+    ;;
+  torchrun)
+    export WORLD_SIZE=3 MASTER_ADDR=localhost MASTER_PORT TORCHELASTIC_RUN_ID=ours
+    MASTER_PORT=$(($(unused_port) - 1))
+    mkfifo keys
+    exec 3<>keys
+    RANK=2 test_rank hold >out2 &
+    processes=($!)
+    RANK=0 test_rank hold <keys >out0 &
+    processes+=($!)
+    fails_with 'turned rank 1 away' env RANK=1 TORCHELASTIC_RUN_ID=another test_rank
+    [[ $(listening_at "${processes[1]}") == 0100007F ]]
+    echo nonsense >"/dev/tcp/127.0.0.1/$((MASTER_PORT + 1))"
+    RANK=1 UCX_TLS=tcp,self test_rank hold >out1 &
+    processes+=($!)
+    eventually has_all_ranks 3 out0 out1 out2
+    for process in "${processes[@]}"; do [[ $(listening_at "$process") == 0100007F ]]; done
+    echo >&3
+    for process in "${processes[@]}"; do wait "$process"; done
+    ;;
+  hydra)
+    check_launcher "$3" -launcher fork -hosts 127.0.0.1 -iface lo
+    ;;
+  open_mpi)
+    export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 PRTE_MCA_if_include=lo
+    check_launcher "$3" --oversubscribe
+    fails_with 'PMIX_NAMESPACE=gone' env PMIX_NAMESPACE=gone PMIX_RANK=1 \
+      HALYARD_PMIX_LIBRARY="$(dirname "$3")/../lib/libpmix.so.2" test_rank
+    ;;
+esac

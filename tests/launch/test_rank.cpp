@@ -1,0 +1,60 @@
+// One rank for the tests of launchers: it joins, checks an allreduce, and prints what it is.
+//
+//   test_rank [exit RANK | crash RANK | hold | memory]
+
+#include <boost/asio/io_context.hpp>
+#include <csignal>
+#include <fstream>
+#include <halyard/halyard.hpp>
+#include <iostream>
+#include <thread>
+
+namespace {
+
+long proportional_kibibytes() {
+  std::ifstream rollup{"/proc/self/smaps_rollup"};
+  for (std::string word; rollup >> word && word != "Pss:";) {
+  }
+  long size = 0;
+  rollup >> size;
+  return size;
+}
+
+int act(halyard::Communicator& world, const std::vector<std::string>& words) {
+  const bool chosen = words.size() == 2 && std::stoi(words[1]) == world.rank();
+  if (chosen && words[0] == "crash") return std::raise(SIGKILL);
+  if (chosen && words[0] == "exit") {
+    // The others fail, and end, while this rank is still on its way out.
+    world = {};
+    std::this_thread::sleep_for(std::chrono::milliseconds{500});
+    return 7;
+  }
+  if (words[0] == "hold" && world.rank() == 0) std::cin.get();
+  if (words[0] == "memory") {
+    long most = proportional_kibibytes();
+    world.allreduce(most, halyard::max);
+    if (world.rank() == 0) std::cout << "KiB " << most << '\n';
+  }
+  world.barrier();
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  boost::asio::io_context io;
+  halyard::Worker worker{halyard::Runtime{}, io.get_executor()};
+  halyard::Communicator world = halyard::join(worker);
+  int total = world.rank() + 1;
+  world.allreduce(total, halyard::sum);
+  int left = -1;
+  world.sendrecv(total, (world.rank() + 1) % world.size(), 0, left, halyard::any_source, 0);
+  if (total != world.size() * (world.size() + 1) / 2 || left != total) return 99;
+  std::cout << "rank " + std::to_string(world.rank()) + " of " + std::to_string(world.size()) + '\n'
+            << std::flush;
+  world.barrier();
+  return argc > 1 ? act(world, {argv + 1, argv + argc}) : 0;
+} catch (const std::exception& error) {
+  std::cerr << std::string{"test_rank: "} + error.what() + '\n';
+  return 1;
+}

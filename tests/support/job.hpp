@@ -1,0 +1,73 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <ostream>
+#include <thread>
+
+#include "support/hosts.hpp"
+#include "support/side.hpp"
+#include "tools/run/pmi_server.hpp"
+
+namespace test {
+
+enum class Layout : std::uint8_t {
+  shared_memory,
+  /// Messages in shared memory, with no segment for collectives.
+  messages,
+  tcp,
+  /// With an even number of ranks each host has a half, and otherwise they alternate.
+  two_hosts,
+};
+
+std::ostream& operator<<(std::ostream& out, Layout layout);
+
+/// Each also skips a test whose hosts cannot be made.
+#define EACH_LAYOUT(layout)                                                              \
+  const Layout layout =                                                                  \
+      GENERATE(Layout::shared_memory, Layout::messages, Layout::tcp, Layout::two_hosts); \
+  CAPTURE(layout);                                                                       \
+  if ((layout) == Layout::two_hosts) REQUIRE_HOSTS()
+
+/// One process of a test's job.
+struct Rank : Side {
+  Rank(Layout its_layout, const Line& line, int given);
+
+  /// Which host a rank of the job is on.
+  [[nodiscard]] int host_of(int other) const;
+
+  Layout layout;
+  const Line& parent;
+  int argument;
+  halyard::Communicator world;
+  int rank;
+  int size;
+};
+
+using RankMain = void (*)(Rank&);
+
+/// Child processes that have joined a job. Nothing ends the others when one of them fails.
+class Job {
+ public:
+  Job(Layout layout, int ranks, RankMain main, int argument = 0);
+
+  Process& operator[](int rank) { return processes_[static_cast<std::size_t>(rank)]; }
+
+  /// Waits for the end of all ranks but `except`.
+  bool succeeded(int except = -1);
+  void hear_all();
+  void tell_all(int except = -1);
+
+ private:
+  std::optional<Host> first_host_;
+  std::optional<Host> second_host_;
+  halyard::run::PmiServer server_;
+  std::jthread serving_;
+  std::deque<Process> processes_;
+};
+
+/// Throws unless the error is `code`, with all the `words` in its message.
+void expect_error(const error_code& error, const error_code& code,
+                  std::initializer_list<std::string> words = {});
+
+}  // namespace test
