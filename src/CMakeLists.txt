@@ -19,6 +19,7 @@ add_library(halyard_protocol OBJECT
   core/log.cpp
   core/settings.cpp
   core/text.cpp
+  memory/copy.cpp
   protocol/channel.cpp
   protocol/frame.cpp
   protocol/greeting.cpp
@@ -98,6 +99,7 @@ add_library(halyard SHARED
   collective/window.cpp
   collective/window_lock.cpp)
 add_library(halyard::halyard ALIAS halyard)
+target_precompile_headers(halyard PRIVATE messaging/engine.hpp)
 # Sources stay compatible, but the headers share layouts with the library, and those may change.
 set_target_properties(halyard PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -26,7 +26,7 @@ set(test_environment UCX_MEM_MMAP_HOOK_MODE=none)
 function(halyard_add_tests target library)
   add_executable(${target} ${ARGN})
   target_link_libraries(${target} PRIVATE halyard_test_runner ${library})
-  if(library STREQUAL halyard_test_processes)
+  if(library STREQUAL halyard_test_processes AND NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
     target_precompile_headers(${target} REUSE_FROM ${library})
   endif()
   set(properties TIMEOUT 180 SKIP_REGULAR_EXPRESSION "SKIPPED because" ENVIRONMENT ${test_environment})
@@ -48,6 +48,7 @@ halyard_add_tests(protocol_tests halyard_protocol
   collective/reducer_test.cpp
   collective/schedule_test.cpp
   core/settings_test.cpp
+  memory/copy_test.cpp
   memory/pieces_test.cpp
   protocol/channel_test.cpp
   protocol/mailbox_test.cpp
@@ -55,6 +56,7 @@ halyard_add_tests(protocol_tests halyard_protocol
   protocol/property_test.cpp
   protocol/wire_test.cpp
   support/plain_main.cpp)
+target_precompile_headers(protocol_tests PRIVATE support/catch.hpp protocol/rig.hpp)
 
 halyard_add_tests(messaging_tests halyard_test_processes
   messaging/bad_input_test.cpp

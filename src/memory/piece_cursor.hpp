@@ -1,28 +1,14 @@
 #pragma once
 
 #include <cstddef>
-#include <cstring>
 #include <halyard/memory/view.hpp>
 #include <span>
+
+#include "memory/copy.hpp"
 
 namespace halyard {
 
 using Bytes = std::span<const std::byte>;
-
-/// Like memcpy, but an empty range may be null. Returns the end of what it wrote.
-inline std::byte* copy_bytes(void* to, const void* from, std::size_t size) {
-  auto* target = static_cast<std::byte*>(to);
-  const auto* source = static_cast<const std::byte*>(from);
-  constexpr std::size_t word = 8;
-  if (size >= word && size <= 2 * word) {
-    // Two overlapping words cost less than the call.
-    std::memcpy(target, source, word);
-    std::memcpy(target + size - word, source + size - word, word);
-  } else if (size != 0) {
-    std::memcpy(target, source, size);
-  }
-  return target + size;
-}
 
 /// A position in a list of pieces, taken as one run of bytes.
 /// The caller never moves it past the list's total size.

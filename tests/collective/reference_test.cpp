@@ -225,12 +225,12 @@ class Round {
 std::set<std::size_t> boundary_counts(std::size_t ranks) {
   const std::size_t others = std::max<std::size_t>(1, ranks - 1);
   std::set<std::size_t> counts{0, 1};
-  for (const std::size_t bytes :
-       {80UL, 80 / others, 1024UL, 8192UL, 8192 / others, 16384UL, 32768 / ranks, 16384 * ranks}) {
+  for (const std::size_t bytes : {80UL, 80 / others, 1024UL, 4096UL, 8192UL, 8192 / others, 16384UL,
+                                  32768 / ranks, 16384 * ranks}) {
     counts.insert({bytes / 8 - 1, bytes / 8, bytes / 8 + 1});
   }
   // Round the shared ring, past one advance, and by rendezvous on TCP.
-  if (!kSanitized || ranks <= 2) counts.insert(33'001);
+  if (!kSanitized || ranks <= 2) counts.insert(70'001);
   return counts;
 }
 
@@ -244,6 +244,10 @@ void check_all_collectives(Rank& self) {
   }
 }
 
+void check_outputs_that_bypass_the_caches(Rank& self) {
+  for (int way = 0; way < 2; ++way) Round{self.world, (1 << 20) + 1, way}.check_all();
+}
+
 void check_on_every_size(Layout layout) {
   for (const int ranks : {1, 2, 3, 4, 5, 8}) {
     CAPTURE(ranks);
@@ -253,6 +257,7 @@ void check_on_every_size(Layout layout) {
 
 TEST_CASE("Every collective matches the reference in shared memory") {
   check_on_every_size(Layout::shared_memory);
+  CHECK(Job{Layout::shared_memory, 2, check_outputs_that_bypass_the_caches}.succeeded());
 }
 
 TEST_CASE("Every collective matches the reference by messages in shared memory") {

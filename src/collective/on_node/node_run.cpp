@@ -3,14 +3,18 @@
 #include <cstring>
 #include <utility>
 
-#include "memory/piece_cursor.hpp"
-
 namespace halyard::collective {
 namespace {
 
 // A part is cut into a few pieces even if it fits one step, so that its two copies overlap.
 constexpr std::size_t kFewestPieces = 4;
 constexpr std::size_t kSmallestPiece = std::size_t{8} << 10U;
+
+constexpr std::size_t kLongestHead = 4096;
+constexpr std::size_t kLine = 64;
+
+// Such an output would leave the caches unread, after pushing all else out.
+constexpr std::size_t kLargerThanCaches = std::size_t{8} << 20U;
 
 }  // namespace
 
@@ -21,6 +25,7 @@ void NodeRun::start(const Call& call, const Seal& seal) {
   ranks_seen_ = 0;
   choose_roles();
   choose_pieces();
+  find_own_part();
 }
 
 void NodeRun::choose_roles() {
@@ -53,34 +58,45 @@ void NodeRun::choose_roles() {
 
 void NodeRun::choose_pieces() {
   const Call& call = *call_;
-  const std::size_t lanes = personal_ ? static_cast<std::size_t>(call.size) - 1 : 1;
+  lanes_ = personal_ ? static_cast<std::size_t>(call.size) - 1 : 1;
+  const std::size_t output_size = std::max(call.bytes, call.outputs.total());
+  spares_caches_ = output_size >= kLargerThanCaches;
+  head_ = 0;
+  if (call.uneven) return choose_head();
+
   std::size_t length = call.bytes;
   if (call.pattern == Pattern::allgather) length = call.outputs.of(0).size;
   if (call.pattern == Pattern::reduce_scatter) length = call.inputs.of(0).size;
-
-  if (!call.uneven && length * lanes <= kSmallestPiece) {
-    piece_ = length;
-    lane_size_ = round_up(length, alignof(std::max_align_t));
-    steps_ = 1;
-  } else {
-    const std::size_t wanted =
-        call.uneven ? SIZE_MAX : std::max(kSmallestPiece, length / kFewestPieces);
-    lane_size_ = std::min(wanted, ring_.capacity() / lanes) / 64 * 64;
-    piece_ = lane_size_ - (call.uneven ? kSizeField : 0);
-    piece_ -= piece_ % call.reducer.element_size();
-    // An uneven call learns its length in the first step.
-    steps_ = call.uneven ? 1 : steps_for(length);
+  if (length * lanes_ > kSmallestPiece) {
+    steps_ = divide(length);
+    return;
   }
-  step_size_ = lanes * lane_size_;
+  piece_ = length;
+  lane_size_ = round_up(length, alignof(std::max_align_t));
+  steps_ = 1;
+}
 
-  longest_ = call.uneven ? call.bytes : 0;
-  for (int rank = 0; call.uneven && personal_ && publishes_ && rank < call.size; ++rank) {
+void NodeRun::choose_head() {
+  const Call& call = *call_;
+  lane_size_ = std::min(kLongestHead + kLine, ring_.capacity() / lanes_) / kLine * kLine;
+  piece_ = whole_elements(lane_size_ - kLine);
+  steps_ = 1;
+  longest_ = call.bytes;
+  for (int rank = 0; personal_ && publishes_ && rank < call.size; ++rank) {
     longest_ = std::max<std::uint64_t>(longest_, going_to(rank).size);
   }
 }
 
-std::uint64_t NodeRun::steps_for(std::uint64_t length) const {
-  return length <= piece_ ? 1 : ((length - 1) / piece_) + 1;
+// Returns the number of steps.
+std::uint64_t NodeRun::divide(std::uint64_t length) {
+  const std::size_t wanted = std::max<std::uint64_t>(kSmallestPiece, length / kFewestPieces);
+  lane_size_ = std::min(round_up(wanted, kLine), ring_.capacity() / lanes_) / kLine * kLine;
+  piece_ = whole_elements(lane_size_);
+  return (length + piece_ - 1) / piece_;
+}
+
+std::size_t NodeRun::whole_elements(std::size_t bytes) const {
+  return bytes - (bytes % call_->reducer.element_size());
 }
 
 Extent NodeRun::going_to(int rank) const {
@@ -95,7 +111,8 @@ Extent NodeRun::coming_from(int rank) const {
 }
 
 Extent NodeRun::piece_of(Extent part, std::uint64_t step) const {
-  const std::size_t done = std::min<std::uint64_t>(part.size, step * piece_);
+  const std::size_t done =
+      std::min<std::uint64_t>(part.size, head_ + ((step - (head_ != 0 ? 1 : 0)) * piece_));
   return {part.offset + done, std::min(piece_, part.size - done)};
 }
 
@@ -103,7 +120,7 @@ Extent NodeRun::piece_of(Extent part, std::uint64_t step) const {
 const std::byte* NodeRun::lane_from(int rank) const {
   const int lane = personal_ ? call_->rank - (call_->rank > rank ? 1 : 0) : 0;
   return ring_.payload_of(rank) + (static_cast<std::size_t>(lane) * lane_size_) +
-         (call_->uneven ? kSizeField : 0);
+         (is_head(read_) ? kSizeField : 0);
 }
 
 Advance NodeRun::advance(std::size_t& bytes) {
@@ -111,21 +128,26 @@ Advance NodeRun::advance(std::size_t& bytes) {
     const bool wrote = written_ < steps_ && try_write();
     const Advance read = read_ < written_ ? try_read() : Advance::waiting;
     if (read == Advance::discord) return read;
-    if (!wrote && read == Advance::waiting) return result;
-    bytes += step_size_;
-    if (read_ == steps_) return Advance::done;
+    if (!wrote && read == Advance::waiting) {
+      // No other rank waits for this, so it fills the gaps.
+      if (own_.size == 0) return result;
+      copy_some_of_own_part();
+    }
+    bytes += lanes_ * lane_size_;
+    if (read_ == steps_ && own_.size == 0) return Advance::done;
     if (bytes >= kBytesPerAdvance) return Advance::moved;
   }
 }
 
 bool NodeRun::try_write() {
-  const bool publishes = publishes_ || (call_->uneven && written_ == 0);
-  awaited_ = ring_.blocker(step_size_, publishes);
+  const bool publishes = publishes_ || is_head(written_);
+  awaited_ = ring_.blocker(lanes_ * lane_size_, publishes);
   if (awaited_ != kNobody) return false;
-  std::byte* payload = ring_.open(step_size_);
+  std::byte* payload = ring_.open(lanes_ * lane_size_);
   if (publishes_) publish(payload);
   if (publishes) ring_.publish(*seal_, longest_);
-  if (!call_->reduces()) copy_own_piece();
+  if (own_.size != 0 && publishes_ && !personal_)
+    copy_some_of_own_part();  // It has just been read.
   ++written_;
   return true;
 }
@@ -133,12 +155,12 @@ bool NodeRun::try_write() {
 void NodeRun::publish(std::byte* payload) {
   const auto fill_lane = [&](Extent part) {
     std::byte* lane = std::exchange(payload, payload + lane_size_);
-    if (call_->uneven) {
+    if (is_head(written_)) {
       const std::uint64_t size = part.size;
       std::memcpy(std::exchange(lane, lane + kSizeField), &size, sizeof size);
     }
     const Extent piece = piece_of(part, written_);
-    copy_bytes(lane, call_->input + piece.offset, piece.size);
+    hand_over_.copy(lane, call_->input + piece.offset, piece.size);
   };
   if (!personal_) return fill_lane({0, call_->bytes});
   for (int rank = 0; rank < call_->size; ++rank) {
@@ -146,17 +168,28 @@ void NodeRun::publish(std::byte* payload) {
   }
 }
 
-// Piece by piece, because it has often just been read.
-void NodeRun::copy_own_piece() const {
+void NodeRun::deliver(std::byte* to, const std::byte* from, std::size_t size) const {
+  if (spares_caches_) return copy_past_caches(to, from, size);
+  copy_bytes(to, from, size);
+}
+
+void NodeRun::find_own_part() {
   const int rank = call_->rank;
-  if (rank < first_source_ || rank >= end_of_sources_) return;
-  const Extent from = piece_of(going_to(rank), written_);
-  std::byte* to = call_->output + piece_of(coming_from(rank), written_).offset;
-  if (to != call_->input + from.offset) copy_bytes(to, call_->input + from.offset, from.size);
+  own_ = {};
+  if (call_->reduces() || rank < first_source_ || rank >= end_of_sources_) return;
+  const Extent from = going_to(rank);
+  own_ = {call_->output + coming_from(rank).offset, call_->input + from.offset, from.size};
+  if (own_.to == own_.from) own_.size = 0;
+}
+
+void NodeRun::copy_some_of_own_part() {
+  const std::size_t size = std::min(own_.size, piece_);
+  deliver(own_.to, own_.from, size);
+  own_ = {own_.to + size, own_.from + size, own_.size - size};
 }
 
 Advance NodeRun::try_read() {
-  const bool hears_all = call_->uneven && read_ == 0;
+  const bool hears_all = is_head(read_);
   const int end = hears_all ? call_->size : end_of_sources_;
   for (ranks_seen_ = std::max(ranks_seen_, hears_all ? 0 : first_source_); ranks_seen_ < end;
        ++ranks_seen_) {
@@ -168,13 +201,16 @@ Advance NodeRun::try_read() {
     }
     if (!agrees_with(ranks_seen_, *cell)) return Advance::discord;
   }
-  if (hears_all) steps_ = steps_for(longest_);
   if (call_->reduces()) {
     reduce_pieces();
   } else {
     copy_pieces();
   }
   ring_.finish();
+  if (hears_all && longest_ > piece_) {
+    head_ = piece_;
+    steps_ += divide(longest_ - head_);
+  }
   ranks_seen_ = 0;
   ++read_;
   return Advance::moved;
@@ -185,7 +221,7 @@ bool NodeRun::agrees_with(int rank, const Ring::Cell& cell) {
     discord_ = {.rank = rank, .seal = cell.seal};
     return false;
   }
-  if (!call_->uneven) return true;
+  if (!is_head(read_)) return true;
   longest_ = std::max(longest_, cell.longest);
   if (!reads(rank)) return true;
   std::uint64_t sent = 0;
@@ -203,7 +239,7 @@ void NodeRun::copy_pieces() const {
   for (int rank = first_source_; rank < end_of_sources_; ++rank) {
     if (rank == call_->rank) continue;
     const Extent piece = piece_of(coming_from(rank), read_);
-    copy_bytes(call_->output + piece.offset, lane_from(rank), piece.size);
+    deliver(call_->output + piece.offset, lane_from(rank), piece.size);
   }
   if (call_->pattern == Pattern::permute && call_->source == kNobody) {
     const Extent piece = piece_of(coming_from(0), read_);
@@ -228,7 +264,7 @@ void NodeRun::reduce_pieces() {
     std::byte* to = spares_own && rank < own_rank ? partial_.data() : result;
     call_->reducer(to, std::exchange(so_far, to), operand(rank), piece.size);
   }
-  if (so_far != result) copy_bytes(result, so_far, piece.size);
+  if (so_far != result) deliver(result, so_far, piece.size);
 }
 
 }  // namespace halyard::collective

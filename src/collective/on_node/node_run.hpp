@@ -7,6 +7,7 @@
 #include "collective/call.hpp"
 #include "collective/on_node/ring.hpp"
 #include "collective/run.hpp"
+#include "memory/copy.hpp"
 
 namespace halyard::collective {
 
@@ -30,12 +31,17 @@ class NodeRun {
   [[nodiscard]] const Discord& discord() const { return discord_; }
 
  private:
-  /// In an uneven call a lane starts with the size of its whole part, for the reader to check.
+  /// In the first step of an uneven call, its head, all ranks learn the longest part's length. Each
+  /// lane then starts with the size of its whole part, for the reader to check.
   static constexpr std::size_t kSizeField = 16;
+
+  [[nodiscard]] bool is_head(std::uint64_t step) const { return call_->uneven && step == 0; }
 
   void choose_roles();
   void choose_pieces();
-  [[nodiscard]] std::uint64_t steps_for(std::uint64_t length) const;
+  void choose_head();
+  std::uint64_t divide(std::uint64_t length);
+  [[nodiscard]] std::size_t whole_elements(std::size_t bytes) const;
   [[nodiscard]] Extent going_to(int rank) const;
   [[nodiscard]] Extent coming_from(int rank) const;
   [[nodiscard]] Extent piece_of(Extent part, std::uint64_t step) const;
@@ -46,7 +52,9 @@ class NodeRun {
 
   bool try_write();
   void publish(std::byte* payload);
-  void copy_own_piece() const;
+  void deliver(std::byte* to, const std::byte* from, std::size_t size) const;
+  void find_own_part();
+  void copy_some_of_own_part();
   Advance try_read();
   bool agrees_with(int rank, const Ring::Cell& cell);
   void copy_pieces() const;
@@ -63,16 +71,26 @@ class NodeRun {
   int end_of_sources_ = 0;
   std::size_t piece_ = 0;
   std::size_t lane_size_ = 0;
-  std::size_t step_size_ = 0;
+  std::size_t lanes_ = 1;
+  /// What the head has moved of each part, once it is over.
+  std::size_t head_ = 0;
+  bool spares_caches_ = false;
   std::uint64_t longest_ = 0;
 
   std::uint64_t steps_ = 0;
   std::uint64_t written_ = 0;
   std::uint64_t read_ = 0;
+  /// What this rank has yet to copy from its input to its output.
+  struct {
+    std::byte* to;
+    const std::byte* from;
+    std::size_t size;
+  } own_{};
   int ranks_seen_ = 0;  // In the step that is being read.
   int awaited_ = kNobody;
   Discord discord_;
   std::vector<std::byte> partial_;
+  HandOver hand_over_;
 };
 
 }  // namespace halyard::collective

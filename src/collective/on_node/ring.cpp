@@ -11,7 +11,7 @@ constexpr std::size_t kPageSize = 4096;
 
 // A step of an alltoall has a piece for every rank, and those must not get tiny.
 std::size_t capacity_for(int ranks) {
-  return std::max<std::size_t>(32, std::bit_ceil(static_cast<std::size_t>(ranks))) << 10U;
+  return std::max<std::size_t>(64, std::bit_ceil(static_cast<std::size_t>(ranks))) << 10U;
 }
 
 }  // namespace

@@ -1,0 +1,73 @@
+#include "memory/copy.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#ifdef __x86_64__
+#include <emmintrin.h>
+#define HALYARD_PREFETCHES_TO_WRITE [[gnu::target("prfchw")]]
+#else
+#define HALYARD_PREFETCHES_TO_WRITE
+#endif
+
+namespace halyard {
+namespace {
+
+constexpr std::size_t kLine = 64;
+
+constexpr unsigned kCopiesPerTrial = 256;
+// The first copies into new memory would time its page faults.
+constexpr unsigned kTrialStart = 64;
+constexpr unsigned kTrialLength = 4;
+
+// The reader pays for main memory too, which the writer's time does not show.
+constexpr double kLeastGain = 2;
+
+}  // namespace
+
+HALYARD_PREFETCHES_TO_WRITE void copy_by_vectors(std::byte* to, const std::byte* from,
+                                                 std::size_t size) {
+  constexpr std::size_t ahead = 1024;
+  std::size_t done = 0;
+  for (; size - done >= kLine; done += kLine) {
+    // Not past the end, where another core may still be reading.
+    if (size - done > ahead) __builtin_prefetch(to + done + ahead, 1);
+    std::memcpy(to + done, from + done, kLine);
+  }
+  if (done != size) std::memcpy(to + done, from + done, size - done);
+}
+
+void copy_past_caches(std::byte* to, const std::byte* from, std::size_t size) {
+  std::size_t done = 0;
+#ifdef __x86_64__
+  done = std::min(size, -reinterpret_cast<std::uintptr_t>(to) % kLine);
+  copy_bytes(to, from, done);
+  for (; size - done >= kLine; done += kLine) {
+    const auto* source = reinterpret_cast<const __m128i*>(from + done);
+    auto* target = reinterpret_cast<__m128i*>(to + done);
+    for (std::size_t i = 0; i < kLine / sizeof(__m128i); ++i) {
+      _mm_stream_si128(target + i, _mm_loadu_si128(source + i));
+    }
+  }
+  _mm_sfence();
+#endif
+  copy_bytes(to + done, from + done, size - done);
+}
+
+void HandOver::copy_large(std::byte* to, const std::byte* from, std::size_t size) {
+  const auto copy_one_way = [&](bool past) {
+    (past ? copy_past_caches : copy_by_vectors)(to, from, size);
+  };
+  const unsigned attempt = (copies_++ - kTrialStart) % kCopiesPerTrial;
+  if (attempt >= kTrialLength) return copy_one_way(past_caches_);
+
+  const auto start = std::chrono::steady_clock::now();
+  copy_one_way(attempt % 2 == 1);
+  const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
+  const double cost = time.count() / static_cast<double>(size);
+  double& best = costs_.at(attempt % 2);
+  best = attempt < 2 ? cost : std::min(best, cost);
+  if (attempt + 1 == kTrialLength) past_caches_ = costs_[0] > kLeastGain * costs_[1];
+}
+
+}  // namespace halyard

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+// Copies of ranges that do not overlap. An empty range may be null.
+namespace halyard {
+
+void copy_by_vectors(std::byte* to, const std::byte* from, std::size_t size);
+
+/// Writes straight to main memory. What this thread stores afterwards is seen after it.
+void copy_past_caches(std::byte* to, const std::byte* from, std::size_t size);
+
+/// Returns the end of what it wrote.
+inline std::byte* copy_bytes(void* to, const void* from, std::size_t size) {
+  auto* target = static_cast<std::byte*>(to);
+  const auto* source = static_cast<const std::byte*>(from);
+  const auto lead = reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
+  constexpr std::size_t word = 8;
+  if (size >= word && size <= 2 * word) {
+    // Two overlapping words cost less than the call.
+    std::memcpy(target, source, word);
+    std::memcpy(target + size - word, source + size - word, word);
+  } else if (size > 2048 && (lead - 1) % 4096 < 31) [[unlikely]] {
+    // glibc would use `rep movsb`, which on AMD's Zen 3 is 25 times slower if the target lies just
+    // past the source's place in its page. A large block from malloc lies 16 bytes into one.
+    copy_by_vectors(target, source, size);
+  } else if (size != 0) {
+    std::memcpy(target, source, size);
+  }
+  return target + size;
+}
+
+/// Copies into memory that another core has read before and will read again. Between cores that
+/// share no cache, the way through main memory is twice as fast; between others it is half as fast.
+/// A virtual machine hides which it is, and changes it, so this keeps timing both.
+class HandOver {
+ public:
+  void copy(std::byte* to, const std::byte* from, std::size_t size) {
+    if (size < kSmallestWithAChoice) {
+      copy_bytes(to, from, size);
+    } else {
+      copy_large(to, from, size);
+    }
+  }
+
+ private:
+  static constexpr std::size_t kSmallestWithAChoice = 4096;
+
+  void copy_large(std::byte* to, const std::byte* from, std::size_t size);
+
+  unsigned copies_ = 0;
+  bool past_caches_ = false;
+  /// The best nanoseconds per byte of this trial, through the caches and past them.
+  std::array<double, 2> costs_{};
+};
+
+}  // namespace halyard

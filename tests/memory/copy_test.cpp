@@ -1,0 +1,44 @@
+#include "memory/copy.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "support/catch.hpp"
+
+namespace test {
+namespace {
+
+// The two ranges lie at these places in their pages, and the bytes around the target must stay.
+template <class Copy>
+bool copies_exactly(Copy copy, std::size_t size, std::size_t to_offset, std::size_t from_offset) {
+  constexpr std::size_t half = 5 * 4096UL;
+  std::vector<std::byte> memory(2 * half);
+  for (std::size_t i = 0; i < half; ++i) memory[i] = static_cast<std::byte>(1 + (i % 251));
+  std::vector<std::byte> expected = memory;
+  std::copy_n(&memory[from_offset], size, &expected[half + to_offset]);
+  copy(&memory[half + to_offset], &memory[from_offset], size);
+  return memory == expected;
+}
+
+TEST_CASE("Each way to copy is exact at any size and alignment") {
+  for (const std::size_t size : {0, 1, 8, 13, 16, 17, 63, 64, 65, 1025, 2048, 2049, 4096, 12'345}) {
+    for (const std::size_t to : {0, 1, 16, 31, 32, 63, 64}) {
+      for (const std::size_t from : {0, 5, 16}) {
+        CAPTURE(size, to, from);
+        CHECK(copies_exactly(halyard::copy_bytes, size, to, from));
+        CHECK(copies_exactly(halyard::copy_by_vectors, size, to, from));
+        CHECK(copies_exactly(halyard::copy_past_caches, size, to, from));
+      }
+    }
+  }
+}
+
+TEST_CASE("A hand-over copies exactly while it tries its two ways") {
+  halyard::HandOver hand_over;
+  const auto copy = [&](auto... arguments) { hand_over.copy(arguments...); };
+  for (std::size_t i = 0; i < 600; ++i)
+    REQUIRE(copies_exactly(copy, 4000 + (7 * i), i % 64, i % 5));
+}
+
+}  // namespace
+}  // namespace test
