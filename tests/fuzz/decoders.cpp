@@ -127,6 +127,17 @@ class Victim {
       stalled_ = !stalled_;
     } else if (what == 14) {
       end_landings();
+    } else if (what == 15) {
+      act_on_mailbox(argument);
+    }
+  }
+
+  void act_on_mailbox(std::uint8_t argument) {
+    const auto choice = [](unsigned bits) { return bits % 4 < 2 ? bits % 4 : protocol::Mailbox::kAny; };
+    if (argument < 128) {
+      matcher_.start(tagged_.emplace_back(mailbox_, choice(argument), choice(argument / 4U)));
+    } else if (const std::size_t i = argument % 8; i < tagged_.size() && tagged_[i].pending()) {
+      protocol::Matcher::cancel(tagged_[i], halyard::aborted());
     }
   }
 
@@ -147,6 +158,11 @@ class Victim {
       require(receive.finishes == 1);
       if (holds_envelope(receive)) protocol::Receiver::release(*receive.envelope);
     }
+    for (TaggedReceive& receive : tagged_) {
+      if (receive.pending()) protocol::Matcher::cancel(receive, halyard::aborted());
+      require(receive.finishes == 1);
+    }
+    mailbox_.close();
     for (const Send& send : sends_) {
       require(send.finishes == 1);
       if (send.reply != nullptr) protocol::Receiver::release(*send.reply);
@@ -157,10 +173,12 @@ class Victim {
 
   std::deque<Send> sends_;
   std::deque<Receive> receives_;
+  std::deque<TaggedReceive> tagged_;
   std::deque<Wait> waits_;
   std::vector<protocol::Envelope*> landings_;
   bool stalled_ = false;
   protocol::Matcher matcher_;
+  protocol::Mailbox mailbox_{matcher_};
   End end_{matcher_, true, 1};
 };
 

@@ -76,6 +76,8 @@ case $2 in
   examples)
     [[ $(halyard-run -n 3 shared_window | grep total) == 'The total on this host is 60' ]]
     [[ $(shared_window | grep total) == 'The total on this host is 10' ]]
-    halyard-run -n 3 training
+    training >alone
+    halyard-run -n 3 training | diff - alone
+    awk '{ loss[NR] = $NF } END { exit !(loss[NR] < loss[1] / 1000) }' alone
     ;;
 esac

@@ -12,31 +12,6 @@ namespace {
 
 constexpr std::uint32_t kAny = protocol::Mailbox::kAny;
 
-struct TaggedReceive final : Recorded<protocol::TaggedReceive> {
-  TaggedReceive(protocol::Mailbox& where, std::uint32_t from, std::uint32_t tag)
-      : Recorded{Goal::data, {}} {
-    pieces = data;
-    mailbox = &where;
-    wanted_source = from;
-    id = tag;
-    info = &received;
-  }
-
-  [[nodiscard]] bool fits(const Send& send) const {
-    return (wanted_source == kAny || wanted_source == send.label.source) &&
-           (id == kAny || id == send.id);
-  }
-
-  [[nodiscard]] bool got(const Send& send) const {
-    return succeeded() && found_source == send.label.source && received.id() == send.id &&
-           received.size() == send.data.size() &&
-           std::equal(send.data.begin(), send.data.end(), data.begin());
-  }
-
-  Data data = Data(600);
-  halyard::MessageInfo received;
-};
-
 void tag(Send& send, std::uint32_t mailbox, std::uint32_t source) {
   send.role = protocol::kTagged;
   send.label = {mailbox, source};

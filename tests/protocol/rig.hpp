@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "protocol/channel.hpp"
+#include "protocol/mailbox.hpp"
 #include "support/pattern.hpp"
 
 // Channels joined by queues in memory, which move only when a test says so.
@@ -192,6 +193,31 @@ struct Receive final : Recorded<protocol::ReceiveOperation> {
   }
 
   Data data;
+  halyard::MessageInfo received;
+};
+
+struct TaggedReceive final : Recorded<protocol::TaggedReceive> {
+  TaggedReceive(protocol::Mailbox& where, std::uint32_t from, std::uint32_t tag)
+      : Recorded{Goal::data, {}} {
+    pieces = data;
+    mailbox = &where;
+    wanted_source = from;
+    id = tag;
+    info = &received;
+  }
+
+  [[nodiscard]] bool fits(const Send& send) const {
+    return (wanted_source == protocol::Mailbox::kAny || wanted_source == send.label.source) &&
+           (id == protocol::Mailbox::kAny || id == send.id);
+  }
+
+  [[nodiscard]] bool got(const Send& send) const {
+    return succeeded() && found_source == send.label.source && received.id() == send.id &&
+           received.size() == send.data.size() &&
+           std::equal(send.data.begin(), send.data.end(), data.begin());
+  }
+
+  Data data = Data(600);
   halyard::MessageInfo received;
 };
 
