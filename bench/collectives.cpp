@@ -48,11 +48,12 @@ std::vector<std::size_t> sizes_for(const std::string& name, const Plan& plan) {
 
 }  // namespace
 
-bool time_collectives(const Plan& plan) {
+void time_collectives(const Plan& plan) {
   Membership on_node{true};
   const int rank = on_node.world.rank();
   const int ranks = on_node.world.size();
-  if (ranks == 1) return false;
+  if (ranks == 1)
+    throw std::runtime_error{"collective needs two ranks or more: give -n, or use a launcher"};
   Membership by_messages{false};
   std::optional<Report> report;
   if (rank == 0) {
@@ -77,7 +78,6 @@ bool time_collectives(const Plan& plan) {
     report->finish();
   }
   by_messages.world.barrier();
-  return true;
 }
 
 }  // namespace bench

@@ -43,8 +43,7 @@ int start(int argc, char** argv) {
       ->capture_default_str()
       ->check(CLI::Range(1, 10'000));
   app.add_flag("--tcp", plan.tcp, "Send messages by TCP on loopback instead of shared memory");
-  app.add_option("-n,--ranks", ranks,
-                 "Start this many for collectives; otherwise a launcher's, or 2")
+  app.add_option("-n,--ranks", ranks, "Ranks to start for collective, unless a launcher does")
       ->check(CLI::Range(2, 1024));
   app.add_option("--only", plan.collectives, "These collectives, such as barrier,allreduce")
       ->delimiter(',')
@@ -63,8 +62,8 @@ int start(int argc, char** argv) {
     if (plan.tcp)
       throw std::runtime_error{
           "collective compares two ways through shared memory, and takes no --tcp"};
-    if ((ranks != 0 && !launched) || !time_collectives(plan))
-      become_a_job(std::max(ranks, 2), arguments);
+    if (ranks != 0 && !launched) become_a_job(ranks, arguments);
+    time_collectives(plan);
     return 0;
   }
   if (ranks != 0 || !plan.collectives.empty())

@@ -24,7 +24,7 @@ struct Plan {
 void lead_messages(const Plan& plan, std::vector<std::string> arguments);
 void follow_messages(const Plan& plan, int leader_socket);
 
-/// As one rank of a job. False, with nothing done, if there are no others.
-bool time_collectives(const Plan& plan);
+/// As one rank of a job.
+void time_collectives(const Plan& plan);
 
 }  // namespace bench

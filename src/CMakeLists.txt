@@ -19,6 +19,7 @@ add_library(halyard_protocol OBJECT
   core/log.cpp
   core/settings.cpp
   core/text.cpp
+  memory/available.cpp
   memory/copy.cpp
   protocol/channel.cpp
   protocol/frame.cpp

@@ -48,6 +48,7 @@ halyard_add_tests(protocol_tests halyard_protocol
   collective/reducer_test.cpp
   collective/schedule_test.cpp
   core/settings_test.cpp
+  memory/available_test.cpp
   memory/copy_test.cpp
   memory/pieces_test.cpp
   protocol/channel_test.cpp
@@ -77,6 +78,7 @@ halyard_add_tests(messaging_tests halyard_test_processes
 halyard_add_tests(collective_tests halyard_test_processes
   collective/communicator_test.cpp
   collective/failure_test.cpp
+  collective/leave_test.cpp
   collective/reference_test.cpp
   collective/window_test.cpp
   support/process_main.cpp)

@@ -26,16 +26,19 @@ bool is_set(const char* variable) { return !environment(variable).empty(); }
 
 // Each of them would go on as rank 0 of 1, and compute a wrong result.
 void refuse_unreachable_launcher() {
-  const auto refuse_if_many = [](const char* variable, const char* advice) {
-    if (const std::string value = environment(variable); !value.empty() && value != "1") {
+  const auto refuse_unless = [](const char* variable, const char* alone, const char* advice) {
+    if (const std::string value = environment(variable); !value.empty() && value != alone) {
       give_up(
           concat(variable, '=', value, " says that this process is one of a job, but ", advice));
     }
   };
-  refuse_if_many("PMI_SIZE", "PMI_FD is not set");
-  refuse_if_many("PMI_PORT", "Halyard speaks PMI only through PMI_FD");
-  refuse_if_many("OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE is not set");
-  refuse_if_many("SLURM_STEP_NUM_TASKS", "srun was not given --mpi=pmix or --mpi=pmi2");
+  refuse_unless("PMI_PORT", "", "Halyard speaks PMI only through PMI_FD");
+  refuse_unless("PMI_SIZE", "1", "PMI_FD is not set");
+  refuse_unless("PMI_RANK", "0", "PMI_FD is not set");
+  refuse_unless("OMPI_COMM_WORLD_SIZE", "1", "PMIX_NAMESPACE is not set");
+  refuse_unless("PMIX_RANK", "0", "PMIX_NAMESPACE is not set");
+  refuse_unless("SLURM_STEP_NUM_TASKS", "1", "srun was not given --mpi=pmix or --mpi=pmi2");
+  if (is_set("MASTER_ADDR")) refuse_unless("RANK", "0", "WORLD_SIZE is not set");
 }
 
 std::unique_ptr<Launcher> find_launcher(Deadline deadline) {

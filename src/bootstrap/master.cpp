@@ -25,6 +25,7 @@ using messaging::SocketAddress;
 constexpr int kHighestPort = 65535;
 constexpr std::size_t kMostStrangers = 64;
 constexpr std::string_view kWelcome = "halyard welcomes";
+constexpr char kTrouble = '!';
 
 struct Line {
   Line(Socket connected, const std::string& peer)
@@ -49,7 +50,7 @@ class Master final : public Launcher {
       place_.host = "127.0.0.1";
     }
     if (rank_ == 0) {
-      await_others(deadline);
+      sharing_trouble([&] { await_others(deadline); });
     } else {
       call_master(deadline);
     }
@@ -63,21 +64,39 @@ class Master final : public Launcher {
     if (rank_ != 0) {
       LineStream& master = lines_.at(0).stream;
       master.write(to_hex(own), deadline);
-      while (std::ssize(all) < size_) all.push_back(from_hex(master.read(deadline)));
+      while (std::ssize(all) < size_) {
+        const std::string line = master.read(deadline);
+        if (line.starts_with(kTrouble)) give_up("rank 0 says: " + line.substr(1));
+        all.push_back(from_hex(line));
+      }
       return all;
     }
     all.push_back(own);
     std::string table = to_hex(own);
-    for (auto& [rank, line] : lines_) {
-      const std::string text = line.stream.read(deadline);
-      all.push_back(from_hex(text));
-      table += '\n' + text;
-    }
-    for (auto& [rank, line] : lines_) line.stream.write(table, deadline);
+    sharing_trouble([&] {
+      for (auto& [rank, line] : lines_) {
+        const std::string text = line.stream.read(deadline);
+        all.push_back(from_hex(text));
+        table += '\n' + text;
+      }
+      for (auto& [rank, line] : lines_) line.stream.write(table, deadline);
+    });
     return all;
   }
 
  private:
+  // The others would otherwise see only that rank 0 has gone.
+  template <class Action>
+  void sharing_trouble(Action action) try {
+    action();
+  } catch (const system_error& error) {
+    const std::string text = kTrouble + explained(error).message() + '\n';
+    for (const auto& [rank, line] : lines_) {
+      [[maybe_unused]] const error_code unheard = line.socket.write(ConstView{text}.as_span());
+    }
+    throw;
+  }
+
   [[nodiscard]] std::string where() const { return concat(place_.host, " port ", place_.port); }
 
   // All of a rank's first line but its number. It keeps out the ranks of another job or attempt.

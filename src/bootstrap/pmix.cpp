@@ -14,6 +14,7 @@
 #include "bootstrap/launcher.hpp"
 #include "bootstrap/stream.hpp"
 #include "core/asio_errors.hpp"
+#include "core/process.hpp"
 #include "core/text.hpp"
 
 namespace halyard::bootstrap {
@@ -49,18 +50,21 @@ constexpr int kTimeoutStatus = -24;
 constexpr const char* kLibraryName = "libpmix.so.2";
 
 // The one that the launcher itself uses is sure to match it, and may be on no search path.
-std::string parents_library() {
-  std::ifstream mappings{concat("/proc/", ::getppid(), "/maps")};
-  for (std::string line; std::getline(mappings, line);) {
-    if (line.find(concat('/', kLibraryName)) != std::string::npos)
-      return line.substr(line.find('/'));
+std::string launchers_library() {
+  // Scripts may stand between the launcher and this process.
+  for (pid_t process = ::getppid(); process > 0; process = parent_of(process)) {
+    std::ifstream mappings{concat("/proc/", process, "/maps")};
+    for (std::string line; std::getline(mappings, line);) {
+      if (line.find(concat('/', kLibraryName)) != std::string::npos)
+        return line.substr(line.find('/'));
+    }
   }
   return {};
 }
 
 void* load_library() {
   std::vector<std::string> places{environment("HALYARD_PMIX_LIBRARY")};
-  if (places.front().empty()) places = {parents_library(), kLibraryName};
+  if (places.front().empty()) places = {launchers_library(), kLibraryName};
   std::string reasons;
   for (const std::string& place : places) {
     if (place.empty()) continue;

@@ -1,6 +1,6 @@
 #include "collective/arguments.hpp"
 
-#include <functional>
+#include <algorithm>
 #include <vector>
 
 #include "core/text.hpp"
@@ -25,6 +25,25 @@ void require_sound(const Elements& elements, const char* name) {
   }
 }
 
+// Bytes and structures may well be parts of something else.
+template <class Elements>
+bool holds_numbers(const Elements& elements) {
+  const ElementType type = elements.element_type();
+  return !elements.view().empty() && type.size > 1 && type.scalar != Scalar::other;
+}
+
+void require_disjoint(std::span<const Parts::Part> parts) {
+  const auto collide = [](const Parts::Part& first, const Parts::Part& next) {
+    return first.offset + first.count > next.offset;
+  };
+  if (std::ranges::adjacent_find(parts, collide) == parts.end()) return;
+  std::vector<Parts::Part> sorted{parts.begin(), parts.end()};
+  std::erase_if(sorted, [](const Parts::Part& part) { return part.count == 0; });
+  std::ranges::sort(sorted, {}, &Parts::Part::offset);
+  if (std::ranges::adjacent_find(sorted, collide) != sorted.end())
+    refuse("two parts of the output overlap");
+}
+
 /// Reads the request of one collective.
 class Reader {
  public:
@@ -45,7 +64,12 @@ class Reader {
     signature_.what = request_.what;
     signature_.root = static_cast<std::uint32_t>(request_.root);
     read_buffers();
-    if (call_.reduces()) read_reduction();
+    if (call_.reduces()) {
+      read_reduction();
+    } else if (holds_numbers(request_.input) && holds_numbers(request_.output)) {
+      require_one_type();
+    }
+    if (call_.uneven && call_.outputs.total() != 0) require_disjoint(request_.output_parts.list());
     signature_.bytes = call_.uneven ? 0 : call_.bytes;
     return signature_;
   }
@@ -173,11 +197,8 @@ class Reader {
   }
 
   void require_apart_unless(bool in_place) const {
-    constexpr std::less<const std::byte*> before;
-    const bool overlap = !input_.empty() && !output_.empty() &&
-                         before(call_.input, call_.output + output_.size()) &&
-                         before(call_.output, call_.input + input_.size());
-    if (overlap && !in_place) refuse("the input overlaps the output without being in place");
+    if (!in_place && overlap(input_, output_))
+      refuse("the input overlaps the output without being in place");
   }
 
   void read_routes() {
@@ -190,22 +211,25 @@ class Reader {
       if ((taken & role) != 0) refuse("rank ", rank, " is ", name, " twice");
       taken |= role;
     };
-    for (const Route& route : request_.routes) {
+    for (const Route& route : request_.routes.list()) {
       take(route.source, kSource, "a source");
       take(route.target, kTarget, "a target");
       if (route.source == call_.rank) call_.target = route.target;
       if (route.target == call_.rank) call_.source = route.source;
-      // A sum, because the order of the routes means nothing.
-      signature_.root += mix(1, std::bit_cast<std::uint64_t>(route));
+      // A sum, because the order of the routes means nothing. The seed's own term would be zero.
+      signature_.root += mix(UINT32_MAX, std::bit_cast<std::uint64_t>(route));
     }
+  }
+
+  void require_one_type() const {
+    if (request_.input.element_type() == request_.output.element_type()) return;
+    refuse("the input has ", name_of(request_.input.element_type()), ", but the output has ",
+           name_of(request_.output.element_type()));
   }
 
   void read_reduction() {
     const ElementType type = request_.input.element_type();
-    if (uses_output_ && !output_.empty() && request_.output.element_type() != type) {
-      refuse("the input has ", name_of(type), ", but the output has ",
-             name_of(request_.output.element_type()));
-    }
+    if (uses_output_ && !output_.empty()) require_one_type();
     call_.reducer = Reducer{request_.reduction, type};
     if (!call_.reducer) {
       refuse(Reducer::name_of(call_.reducer.code()), " is given ", name_of(type),

@@ -95,6 +95,7 @@ class Joiner final : public messaging::Resource, private messaging::Service {
       job_ = std::make_shared<Job>(engine_, all, std::move(notices_));
       engine_.adopt(job_);
       std::vector<Roster::Member> members;
+      members.reserve(static_cast<std::size_t>(job_->size()));
       for (int rank = 0; rank < job_->size(); ++rank)
         members.push_back({rank, job_->card(rank).world});
       world_ = Group::create(job_, {*job_, std::move(members)}, std::move(mailboxes_),

@@ -51,9 +51,11 @@ template <Operator op, class T>
   if constexpr (op == bit_or) return static_cast<T>(widen(left) | widen(right));
   if constexpr (op == bit_xor) return static_cast<T>(widen(left) ^ widen(right));
   if constexpr (op == minloc || op == maxloc) {
-    const bool tie = widen(left.value) == widen(right.value);
-    return (tie ? right.index < left.index : right_wins<op>(left.value, right.value)) ? right
-                                                                                      : left;
+    const bool right_is_better = right_wins<op>(left.value, right.value);
+    // Of two NaNs, each wins over the other.
+    const bool tie = right_is_better == right_wins<op>(right.value, left.value);
+    const bool takes_right = tie ? right.index < left.index : right_is_better;
+    return takes_right ? right : left;
   }
 }
 
@@ -122,6 +124,11 @@ detail::Kernel for_bool(Operator op, bool located) {
   return op == Operator::sum ? nullptr : for_scalar<std::uint8_t>(op, located);
 }
 
+detail::Kernel for_byte(Operator op, bool located) {
+  using enum Operator;
+  return located ? nullptr : among<std::uint8_t, bit_and, bit_or, bit_xor>(op);
+}
+
 struct ScalarInfo {
   const char* name;
   std::uint32_t size;
@@ -134,8 +141,9 @@ constexpr ScalarInfo info(const char* name) {
   return {name, sizeof(T), sizeof(Located<T>), for_scalar<T>};
 }
 
-// In the order of `Scalar`, from `boolean` on.
-constexpr std::array kScalars{ScalarInfo{"bool", 1, sizeof(Located<bool>), for_bool},
+// In the order of `Scalar`, from `byte` on.
+constexpr std::array kScalars{ScalarInfo{"bytes", 1, 0, for_byte},
+                              ScalarInfo{"bool", 1, sizeof(Located<bool>), for_bool},
                               info<std::int8_t>("int8"),
                               info<std::int16_t>("int16"),
                               info<std::int32_t>("int32"),

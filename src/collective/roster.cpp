@@ -47,6 +47,10 @@ std::string Roster::name(int rank) const {
 
 Failure failure_by_death(const Roster& roster, const Job::Death& death) {
   const int rank = roster.rank_of(death.rank);
+  if (rank == roster.rank()) {
+    return {explained(Error::peer_lost, "the other ranks have given up on " + roster.name(rank)),
+            rank};
+  }
   const std::string name =
       rank == kNobody ? concat("rank ", death.rank, " of the job") : roster.name(rank);
   return {explained(Error::peer_lost, concat(name, " died or cannot be reached",

@@ -35,8 +35,8 @@ Sequencer::Sequencer(Job& job, const Roster& roster, protocol::Mailbox& mailbox,
       inquiry_{job, roster, *this},
       settling_{[this] { fail(likely_failure_); }} {
   if (ring.data() == nullptr) return;
-  node_run_.emplace(ring_.emplace(std::move(ring), roster.place_in_cluster(),
-                                  static_cast<int>(roster.cluster().size())));
+  node_run_ = std::make_unique<NodeRun>(ring_.emplace(std::move(ring), roster.place_in_cluster(),
+                                                      static_cast<int>(roster.cluster().size())));
 }
 
 const Failure& Sequencer::failure() {
@@ -50,9 +50,11 @@ const Failure& Sequencer::failure() {
 }
 
 void Sequencer::add(PendingCollective& operation) {
-  if (const error_code error = failure().error) [[unlikely]]
-    return operation.complete(error);
   const bool is_first = queue_.empty();
+  if (const error_code error = failure().error) [[unlikely]] {
+    if (is_first) return operation.complete(error);
+    operation.came_too_late_ = true;  // It must not overtake those whose payload still moves.
+  }
   queue_.push_back(operation);
   if (is_first) drive();
 }
@@ -146,7 +148,8 @@ void Sequencer::on_waiting() {
     return fail(ring_->verdict().failure());
   if (!job_.has_any_left()) [[likely]]
     return;
-  if (const int rank = awaited(); rank != kNobody && job_.has_left(roster_[rank].job_rank)) {
+  const int rank = stages_.front().on_node ? awaited() : message_run_.awaited_in_vain();
+  if (rank != kNobody && job_.has_left(roster_[rank].job_rank)) {
     fail_soon(failure_by_leave(roster_, rank));
   }
 }
@@ -234,8 +237,12 @@ void Sequencer::fail(const Failure& failure) {
     board_->wake_all();
   }
   if (failure_.error != Error::peer_lost) inquiry_.spread(failure_);
-  if (failure_.error == Error::peer_closed && failure_.rank >= 0 &&
-      failure_.rank < roster_.size()) {
+  if (failure_.error == timed_out()) job_.note_timeout();
+  const bool is_its_doing = failure_.error == Error::peer_closed ||
+                            failure_.error == Error::collective_cancelled ||
+                            failure_.error == Error::out_of_memory;
+  if (is_its_doing && failure_.rank >= 0 && failure_.rank < roster_.size() &&
+      failure_.rank != roster_.rank()) {
     bootstrap::blame(roster_[failure_.rank].job_rank);
   }
   log(LogLevel::warn, "a communicator has failed: ", failure_.error.message());
@@ -261,7 +268,10 @@ void Sequencer::wind_down() {
   if (!message_run_.abandon()) return;
   mailbox_.close();
   stage_runs_ = false;
-  while (!queue_.empty()) queue_.front().complete(own_reason_ ? own_reason_ : failure_.error);
+  while (!queue_.empty()) {
+    PendingCollective& operation = queue_.front();
+    operation.complete(own_reason_ && !operation.came_too_late_ ? own_reason_ : failure_.error);
+  }
   if (on_idle_) std::exchange(on_idle_, nullptr)();
 }
 

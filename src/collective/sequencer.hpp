@@ -36,6 +36,7 @@ class PendingCollective : public messaging::Pending, public ListHook<> {
   Signature signature_;
   Sequencer& sequencer_;
   Timeout timeout_;
+  bool came_too_late_ = false;
 };
 
 /// Runs a communicator's collectives, one after the other. The first failure ends all of them, on
@@ -93,7 +94,7 @@ class Sequencer final : private messaging::Service, private messaging::Polled {
   protocol::Mailbox& mailbox_;
   std::shared_ptr<Board> board_;
   std::optional<Ring> ring_;
-  std::optional<NodeRun> node_run_;
+  std::unique_ptr<NodeRun> node_run_;
   MessageRun message_run_;
   Inquiry inquiry_;
 

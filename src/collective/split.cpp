@@ -52,11 +52,12 @@ class Split final : public Sharing {
 
   void on_shared(SharedSegment segment, const error_code& trouble) override {
     if (!roster_) return complete({});
+    Roster roster = std::move(*roster_);
     if (trouble) {
       log(LogLevel::warn, "a new communicator does without shared memory: ", trouble.message());
-      roster_->dissolve_clusters();
+      roster.dissolve_clusters();
     }
-    result<Communicator>() = Group::create(group().shared_job(), std::move(*roster_),
+    result<Communicator>() = Group::create(group().shared_job(), std::move(roster),
                                            std::move(mailboxes_), std::move(segment));
     complete({});
   }

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "collective/arguments.hpp"
 #include "collective/group.hpp"
@@ -46,6 +47,13 @@ bool try_send(Group& group, int rank, const protocol::MessageOutline& message) {
   return try_send(group.job().mesh(), group.roster()[rank].job_rank, message);
 }
 
+std::vector<std::byte> copy_of(ConstView data) try {
+  return {data.as_span().begin(), data.as_span().end()};
+} catch (const std::bad_alloc&) {
+  throw system_error{Error::out_of_memory,
+                     concat("no room for a copy of the ", data.size(), " bytes to send")};
+}
+
 /// A send, a receive, or both. It ends when they have, with the first error.
 class Exchange final : public messaging::Transfer, public Dependent {
  public:
@@ -59,6 +67,9 @@ class Exchange final : public messaging::Transfer, public Dependent {
     group_.watch(source);
     engine().matcher().start(receive_.emplace(*this, goal, data, source, tag));
   }
+
+  /// Owns what is sent from it.
+  void keep(std::vector<std::byte> copy) { copy_ = std::move(copy); }
 
   void send(int rank, const protocol::MessageOutline& message) {
     ++unfinished_;
@@ -153,6 +164,7 @@ class Exchange final : public messaging::Transfer, public Dependent {
   int unfinished_ = 1;  // One is for the start.
   error_code error_;
   Withdrawal withdrawal_{*this};
+  std::vector<std::byte> copy_;
   std::optional<Receive> receive_;
   std::optional<Send> send_;
 };
@@ -215,8 +227,13 @@ void begin(detail::SendReceiveRequest& request, detail::Completion& completion) 
   if (const error_code obstacle = group.obstacle(request.destination)) {
     return conclude(request.target->engine, completion, obstacle);
   }
+  const bool sent = try_send(group, request.destination, message);
+  std::vector<std::byte> copy;
+  if (!sent && overlap(request.input, request.output))
+    request.input = copy = copy_of(request.input);
   auto* exchange = new Exchange{group, completion, request.options.timeout};
-  if (!try_send(group, request.destination, message)) exchange->send(request.destination, message);
+  exchange->keep(std::move(copy));
+  if (!sent) exchange->send(request.destination, message);
   exchange->receive(Goal::data, request.output, request.source, request.receive_tag);
   exchange->run();
 }

@@ -96,7 +96,7 @@ class LockWait final : public messaging::Pending, public Dependent, private mess
 
   bool succeed() {
     ++window_->board->locks_held;
-    WindowLock& lock = result<WindowLock>();
+    auto& lock = result<WindowLock>();
     lock.window_ = std::move(window_);
     lock.ranks_ = ranks_;
     lock.mode_ = mode_;

@@ -38,4 +38,11 @@ Measure measure(std::span<const View> pieces) {
   return {.size = size};
 }
 
+inline bool overlap(ConstView one, ConstView other) {
+  const auto first = reinterpret_cast<std::uintptr_t>(one.data());
+  const auto second = reinterpret_cast<std::uintptr_t>(other.data());
+  return !one.empty() && !other.empty() && first < second + other.size() &&
+         second < first + one.size();
+}
+
 }  // namespace halyard

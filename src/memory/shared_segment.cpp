@@ -7,28 +7,16 @@
 
 #include <algorithm>
 #include <fstream>
-#include <limits>
 #include <string>
 
 #include "core/text.hpp"
+#include "memory/available.hpp"
 
 namespace halyard {
 namespace {
 
 // Below this, looking the limits up would take longer than making the segment.
 constexpr std::size_t kAlwaysFits = std::size_t{16} << 20U;
-
-std::uint64_t available_memory() {
-  std::uint64_t kibibytes = 0;
-  std::ifstream lines{"/proc/meminfo"};
-  for (std::string name, unit; lines >> name; std::getline(lines, unit)) {
-    std::uint64_t value = 0;
-    if ((name == "MemAvailable:" || name == "SwapFree:") && lines >> value) kibibytes += value;
-  }
-  std::uint64_t container_limit = 0;
-  const bool limited = !(std::ifstream{"/sys/fs/cgroup/memory.max"} >> container_limit).fail();
-  return limited ? std::min(kibibytes * 1024, container_limit) : kibibytes * 1024;
-}
 
 // Past the limit on file sizes the kernel would send a signal, and past memory kill some process.
 void require_room(std::size_t size) {

@@ -38,7 +38,7 @@ class SharedSegment {
 
   template <class T>
   [[nodiscard]] T* at(std::size_t offset) const {
-    return static_cast<T*>(static_cast<void*>(data() + offset));
+    return reinterpret_cast<T*>(data() + offset);
   }
 
  private:

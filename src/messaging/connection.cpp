@@ -72,7 +72,8 @@ void Connection::start(Socket lifeline, OnOpen on_open) {
 void Connection::send_note(std::uint32_t note) {
   std::array<std::byte, kNoteSize> bytes{kNote};
   protocol::WireWriter{&bytes[1]}.put(note);
-  static_cast<void>(lifeline_.write(bytes));  // If that fails, nobody is there to hear it.
+  // If that fails, nobody is there to hear it.
+  [[maybe_unused]] const error_code error = lifeline_.write(bytes);
 }
 
 void Connection::catch_up(int most_polls) {
@@ -159,7 +160,9 @@ void Connection::await_last_frames() {
   if (!more_may_come)
     return fail(Error::peer_lost, "its socket reports: " + lifeline_error_.message());
   frames_at_last_look_ = channel_.receiver().payload_frames();
-  engine_.loop().poller().start_timer(timer_, kLastFramesWait);
+  // A rank that has said goodbye is not dead, and its frames come as slowly as its link is.
+  engine_.loop().poller().start_timer(
+      timer_, last_note_ == kGoodbye ? engine_.settings().peer_timeout : kLastFramesWait);
 }
 
 void Connection::on_timer() {
@@ -237,7 +240,8 @@ void Connection::try_release() {
   engine_.retire(*this);
 }
 
-bool Connection::wants_to_linger() const {
+bool Connection::wants_to_linger(bool for_long) const {
+  if (for_long && !patient_) return false;
   // A frame is in the peer's memory once shared memory has taken it. TCP may still hold it.
   return phase_ == Phase::running && !channel_.all_acknowledged() && !channel_.peer_has_closed() &&
          (!channel_.all_handed_over() || transport() != Transport::shared_memory);

@@ -45,6 +45,8 @@ class Connection final : public Resource,
   void start(Socket lifeline, OnOpen on_open);
 
   // Within a job, a rank's last words go by the lifeline, which no other rank's death can block.
+  /// Any other note is the number of a dead rank.
+  static constexpr std::uint32_t kGoodbye = UINT32_MAX;
   void send_note(std::uint32_t note);
   /// The function may be called in the middle of any of the connection's own work. It gets a note
   /// that came before it at once.
@@ -100,6 +102,8 @@ class Connection final : public Resource,
   [[nodiscard]] const std::shared_ptr<Port>& port() const { return port_; }
 
   void leave();
+  /// The worker's end then waits for the peer to acknowledge all, for up to `peer_timeout`.
+  void be_patient() { patient_ = true; }
   void abort();
   void fail(const error_code& error, const std::string& cause);
   void end_stall() {
@@ -113,7 +117,7 @@ class Connection final : public Resource,
   [[nodiscard]] std::string describe() const;
 
   void shut_down() override { leave(); }
-  [[nodiscard]] bool wants_to_linger() const override;
+  [[nodiscard]] bool wants_to_linger(bool for_long) const override;
   void destroy() override;
 
  private:
@@ -149,6 +153,7 @@ class Connection final : public Resource,
   protocol::Channel channel_;
   Phase phase_ = Phase::running;
   bool in_job_;
+  bool patient_ = false;
   bool farewell_sent_ = false;
   bool farewell_received_ = false;
   OnOpen on_open_;

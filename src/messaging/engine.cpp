@@ -171,13 +171,13 @@ void Engine::end_resources(Clock::duration linger) {
   for_each_resource([](Resource& resource) { resource.say_goodbye(); });
   for_each_resource([](Resource& resource) { resource.shut_down(); });
 
-  bool out_of_time = linger == 0s;
+  bool out_of_time = false;
   CallbackTimer limit{[&] { out_of_time = true; }};
   loop_.poller().start_timer(limit, linger);
   poll_until(
       [&] {
-        return out_of_time || std::ranges::none_of(resources_, [](const auto& entry) {
-                 return entry.second->wants_to_linger();
+        return linger == 0s || std::ranges::none_of(resources_, [&](const auto& entry) {
+                 return entry.second->wants_to_linger(out_of_time);
                });
       },
       false);

@@ -36,7 +36,7 @@ class Resource {
   virtual void shut_down() = 0;
 
   /// After `shut_down`: whether something that was sent would be lost by stopping now.
-  [[nodiscard]] virtual bool wants_to_linger() const { return false; }
+  [[nodiscard]] virtual bool wants_to_linger(bool /*for_long*/) const { return false; }
 
   /// After `shut_down`: let go of everything now.
   virtual void destroy() {}

@@ -45,6 +45,18 @@ Cancellation Channel::cancel(SendOperation& send, const error_code& reason) {
   return sender_.cancel(send, reason);
 }
 
+Cancellation Channel::abandon(SendOperation& send, const error_code& reason) {
+  outbox_.request_pump();
+  return sender_.abandon(send, reason);
+}
+
+Cancellation Channel::abandon(ReceiveOperation& receive, const error_code& reason) {
+  if (receive.envelope != nullptr && receive.envelope->landings == 0 && !sender_.may_lend()) {
+    std::exchange(receive.envelope, nullptr)->target = nullptr;
+  }
+  return Matcher::cancel(receive, reason);
+}
+
 void Channel::start_flush(WaitOperation& flush) {
   if (ended()) return flush.finish(delivery_);
   flush.mark = sender_.next_serial();

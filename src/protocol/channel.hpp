@@ -39,6 +39,12 @@ class Channel {
   void start_send(SendOperation& send);
   void start_reply(Envelope& call, SendOperation& send);
   Cancellation cancel(SendOperation& send, const error_code& reason);
+
+  // For a message that nobody needs any more. They also end a transfer that is under way, and
+  // drop the rest, unless the link may be moving it straight between the users' memory.
+  Cancellation abandon(SendOperation& send, const error_code& reason);
+  Cancellation abandon(ReceiveOperation& receive, const error_code& reason);
+
   void start_flush(WaitOperation& flush);
   void start_close(WaitOperation& close);
   void start_wait_for_end(WaitOperation& wait);

@@ -43,8 +43,9 @@ void Matcher::post(ReceiveOperation& receive, Place place) {
 }
 
 std::uint32_t Matcher::add(Mailbox& mailbox) {
-  while (++last_mailbox_ == 0 || !mailboxes_.emplace(last_mailbox_, &mailbox).second) {
-  }
+  do {
+    ++last_mailbox_;
+  } while (last_mailbox_ == 0 || !mailboxes_.emplace(last_mailbox_, &mailbox).second);
   return last_mailbox_;
 }
 

@@ -193,7 +193,7 @@ Envelope* Receiver::accept_chunk(std::uint64_t serial, std::uint64_t offset, std
 bool Receiver::on_chunk(std::uint64_t serial, std::uint64_t offset, Bytes payload) {
   Envelope* envelope = accept_chunk(serial, offset, payload.size());
   if (envelope == nullptr) return false;
-  envelope->cursor.write(payload);
+  if (envelope->target != nullptr) envelope->cursor.write(payload);
   count_payload_frame(payload.size());
   finish_if_whole(*envelope);
   return true;
@@ -202,7 +202,7 @@ bool Receiver::on_chunk(std::uint64_t serial, std::uint64_t offset, Bytes payloa
 Envelope* Receiver::begin_landing(std::uint64_t serial, std::uint64_t offset, std::uint64_t size,
                                   std::vector<MutableView>& places) {
   Envelope* envelope = accept_chunk(serial, offset, size);
-  if (envelope == nullptr) return nullptr;
+  if (envelope == nullptr || envelope->target == nullptr) return nullptr;
   envelope->cursor.advance(size, [&](MutableView part) { places.push_back(part); });
   count_payload_frame(size);
   ++envelope->landings;
@@ -237,7 +237,7 @@ bool Receiver::on_withdraw(std::uint64_t serial) {
   const auto found = announced_.find(serial);
   if (found == announced_.end()) return true;  // It crossed our reject.
   Envelope& envelope = *found->second;
-  if (envelope.arrived != 0 || envelope.landings != 0) return false;
+  if (envelope.landings != 0) return false;
   lose(envelope, Payload::withdrawn);
   return true;
 }

@@ -286,6 +286,13 @@ Cancellation Sender::cancel(SendOperation& send, const error_code& reason) {
   return Cancellation::done;
 }
 
+Cancellation Sender::abandon(SendOperation& send, const error_code& reason) {
+  if (send.stage != Stage::streaming || may_lend()) return cancel(send, reason);
+  outbox_.post(FrameKind::withdraw, send.serial);
+  conclude(send, reason);
+  return Cancellation::done;
+}
+
 // Finishes the operation as soon as the link no longer reads its memory.
 void Sender::conclude(SendOperation& send, error_code verdict) {
   if (is_waiting(send)) dequeue(send);

@@ -68,6 +68,9 @@ class Sender {
   /// Queues the operation for `pump`. False if it was refused, and has finished.
   bool start(SendOperation& send);
   Cancellation cancel(SendOperation& send, const error_code& reason);
+  /// Unless the link lends, this also withdraws a payload that is half sent.
+  Cancellation abandon(SendOperation& send, const error_code& reason);
+  [[nodiscard]] bool may_lend() const { return sizes_.least_lent != SIZE_MAX; }
 
   /// Sends what can be sent, up to a bound that keeps the caller's loop turning.
   void pump();

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <halyard/collective/reduction.hpp>
+#include <utility>
 
 // Operands that show any that is missing, doubled or out of order.
 namespace test {
@@ -29,7 +30,7 @@ inline halyard::Reduction reduction_for(bool ordered) {
 /// The scalar reference: element `index` reduced over the ranks below `end`.
 constexpr std::uint64_t reduced(bool ordered, int end, std::uint64_t index) {
   std::uint64_t result = scramble(0, index);
-  for (std::uint64_t rank = 1; rank < static_cast<std::uint64_t>(end); ++rank) {
+  for (std::uint64_t rank = 1; std::cmp_less(rank, end); ++rank) {
     result = ordered ? compose(result, scramble(rank, index)) : result + scramble(rank, index);
   }
   return result;

@@ -78,7 +78,8 @@ constexpr std::size_t kBig = 300'000;
 void send_in_order_to_rank_0(Rank& self) {
   Communicator twin = self.world.dup();
   const auto message = [](int rank, int number) {
-    return pattern(number % 3 == 1 ? kBig : 16, static_cast<std::size_t>((10 * rank) + number));
+    return pattern(number % 3 == 1 ? kBig : 16,
+                   (10 * static_cast<std::size_t>(rank)) + static_cast<std::size_t>(number));
   };
   // Also from rank 0 to itself.
   std::deque<Data> sent;
@@ -125,6 +126,12 @@ void shift_and_call(Rank& self) {
         self.world.sendrecv(pattern(kBig, static_cast<std::size_t>(self.rank)),
                             (self.rank + distance) % self.size, 3, data, source, 3);
     EXPECT(status.source == source && data == pattern(kBig, static_cast<std::size_t>(source)));
+  }
+  const int left = (self.rank + self.size - 1) % self.size;
+  for (const std::size_t size : {std::size_t{100}, kBig}) {
+    data = pattern(size, static_cast<std::size_t>(self.rank));
+    self.world.sendrecv(data, (self.rank + 1) % self.size, 4, data, left, 4);
+    EXPECT(data == pattern(size, static_cast<std::size_t>(left)));
   }
   for (int rank = 0; rank < self.size; ++rank) {
     halyard::Endpoint peer = self.world.connect(rank);
@@ -180,6 +187,9 @@ void reduce_other_types(Rank& self) {
   halyard::Located<double> nearest{std::abs(self.rank - 2.4), self.rank};
   self.world.allreduce(nearest, halyard::minloc);
   EXPECT(nearest.index == 2);
+  nearest = {NAN, self.rank};
+  self.world.allreduce(nearest, halyard::maxloc);
+  EXPECT(nearest.index == 0);
 
   std::vector halves(5000, halyard::Float16{0.25F});
   self.world.allreduce(halves, halyard::sum);
@@ -239,6 +249,12 @@ void give_bad_arguments(Rank& self) {
     refused("20 bytes instead of 16");
     world.allreduce(four, floats, halyard::sum, error);
     refused("the input has int32, but the output has float32");
+    world.allgather(std::span{four}.first(2), floats, error);
+    refused("the input has int32, but the output has float32");
+    world.allreduce(halyard::MutableView{floats}, halyard::sum, error);
+    refused("sum is given bytes");
+    world.allgatherv(four, five, {{2, 4}, {3, 0}}, error);
+    refused("two parts of the output overlap");
     world.allreduce(floats, halyard::bit_or, error);
     refused("bit_or is given float32");
     world.allreduce(floats, halyard::Reduction::of<int>(std::plus{}), error);

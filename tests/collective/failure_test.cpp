@@ -3,6 +3,7 @@
 #include <array>
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/cancellation_signal.hpp>
+#include <boost/asio/post.hpp>
 
 #include "support/catch.hpp"
 #include "support/job.hpp"
@@ -71,25 +72,27 @@ TEST_CASE("A death ends a receive and what had arrived can still be received") {
   CHECK(job.succeeded(1));
 }
 
-void go_on_without_rank_2(Rank& self) {
-  Communicator rest = self.world.split(self.rank == 2 ? halyard::no_color : 0, 0);
-  int number = self.rank;
-  if (self.rank == 2) return self.world.send(number, 0, 0);
-  if (self.rank == 0) EXPECT(self.world.receive(number, any_source, 0).source == 2);
-  error_code error;
-  self.world.receive(number, 2, 0, error);
-  expect_error(error, Error::peer_closed, {"rank 2 has left"});
-  self.world.barrier(error);
-  expect_error(error, Error::peer_closed, {"rank 2 has left"});
-  rest.barrier();
-  if (self.rank != 0) return;
-  self.world.receive(number, any_source, 0, error);
-  expect_error(error, Error::peer_closed, {"all other ranks have left"});
+void start_more_after_a_failure(Rank& self) {
+  if (self.rank == 1) return static_cast<void>(self.run_until_told(self.parent));
+  std::vector<error_code> errors;
+  const auto note = [&](error_code error) { errors.push_back(error); };
+  asio::cancellation_signal signal;
+  self.world.async_barrier(asio::bind_cancellation_slot(signal.slot(), note));
+  self.run_for(10ms);
+  asio::post(self.io, [&] {
+    signal.emit(asio::cancellation_type::terminal);
+    self.world.async_barrier(note);
+  });
+  self.run();
+  EXPECT(errors ==
+         std::vector<error_code>{asio::error::operation_aborted, Error::collective_cancelled});
 }
 
-TEST_CASE("A rank that leaves fails only what needs it") {
-  EACH_LAYOUT(layout);
-  CHECK(Job{layout, 3, go_on_without_rank_2}.succeeded());
+TEST_CASE("A collective that starts after a failure does not overtake earlier ones") {
+  Job job{GENERATE(Layout::shared_memory, Layout::messages), 2, start_more_after_a_failure};
+  CHECK(job[0].succeeded());
+  job[1].tell();
+  CHECK(job[1].succeeded());
 }
 
 /// Rank 1 calls with `odd` set. The error must have both texts.
@@ -147,9 +150,15 @@ constexpr std::array kMismatches{
              },
              "dup", "broadcast"},
     Mismatch{[](auto& group, bool odd, auto& error) {
+               int number = 0;
+               odd ? group.permute(number, number, {{0, 1}, {1, 0}}, error)
+                   : group.permute(number, number, {{0, 1}}, error);
+             },
+             "permute of 4 bytes", "by routes"},
+    Mismatch{[](auto& group, bool odd, auto& error) {
                const Data input(odd ? 3 : 2);
                Data output(6);
-               group.gatherv(input, output, std::array{2, 2, 2}, 0, error);
+               group.gatherv(input, output, {2, 2, 2}, 0, error);
              },
              "rank 0 expected 2", "rank 1 sent 3 bytes"},
 };
@@ -297,15 +306,20 @@ TEST_CASE("The end of a worker aborts each kind of a job's operations once") {
 }
 
 void time_out_on_a_stopped_rank(Rank& self) {
+  Communicator group = self.world.dup();
   Data data(8 << 20);
-  self.world.barrier();
+  group.barrier();
   self.parent.tell();
+  const halyard::Timeout timeout = self.rank == 0 ? halyard::Timeout{2s} : halyard::Timeout{};
   error_code error;
-  while (!error) self.world.broadcast(data, self.argument, {.timeout = 2s}, error);
+  while (!error) group.broadcast(data, self.argument, {.timeout = timeout}, error);
   expect_error(error, asio::error::timed_out, {"waiting for rank 1"});
+  data = Data{};
+  self.parent.tell();
+  self.world.barrier();
 }
 
-TEST_CASE("A timeout ends a collective whose other rank has stopped in mid transfer") {
+TEST_CASE("A timeout on a rank that has stopped in mid transfer ends only that communicator") {
   const Layout layout = GENERATE(Layout::shared_memory, Layout::messages, Layout::tcp);
   CAPTURE(layout);
   Job sending{layout, 2, time_out_on_a_stopped_rank, 0};
@@ -315,8 +329,11 @@ TEST_CASE("A timeout ends a collective whose other rank has stopped in mid trans
     std::this_thread::sleep_for(30ms);
     (*job)[1].stop();
   }
-  CHECK(sending.succeeded(1));
-  CHECK(receiving.succeeded(1));
+  for (Job* job : {&sending, &receiving}) {
+    (*job)[0].hear();
+    (*job)[1].resume();
+    CHECK(job->succeeded());
+  }
 }
 
 }  // namespace

@@ -99,7 +99,7 @@ class Round {
 
   void expect_equal(std::span<const std::uint64_t> got, const Numbers& expected,
                     const std::string& what) const {
-    if (std::equal(got.begin(), got.end(), expected.begin(), expected.end())) return;
+    if (std::ranges::equal(got, expected)) return;
     throw std::logic_error{what + (uneven_ ? "v" : "") + " is wrong for " + std::to_string(count_) +
                            " elements, root " + std::to_string(root_) +
                            (in_place_ ? ", in place" : "") + (ordered_ ? ", ordered" : "")};
@@ -227,7 +227,7 @@ std::set<std::size_t> boundary_counts(std::size_t ranks) {
   std::set<std::size_t> counts{0, 1};
   for (const std::size_t bytes : {80UL, 80 / others, 1024UL, 4096UL, 8192UL, 8192 / others, 16384UL,
                                   32768 / ranks, 16384 * ranks}) {
-    counts.insert({bytes / 8 - 1, bytes / 8, bytes / 8 + 1});
+    counts.insert({(bytes / 8) - 1, bytes / 8, (bytes / 8) + 1});
   }
   // Round the shared ring, past one advance, and by rendezvous on TCP.
   if (!kSanitized || ranks <= 2) counts.insert(70'001);

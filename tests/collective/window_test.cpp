@@ -91,7 +91,7 @@ void lock_a_stopped_rank(Rank& self) {
   EXPECT(!window.lock_all(LockMode::exclusive, {.timeout = 20ms}, error));
   expect_error(error, asio::error::timed_out, {"on rank 0, which is shared"});
   lock = window.lock(1, LockMode::exclusive);
-  window.lock(1, LockMode::shared, {.timeout = 20ms}, error);
+  EXPECT(!window.lock(1, LockMode::shared, {.timeout = 20ms}, error));
   expect_error(error, asio::error::timed_out, {"which rank 0 holds"});
 
   Outcome waiting;
@@ -126,7 +126,7 @@ void wait_for_a_holder(Rank& self) {
     self.parent.hear();
   }
   error_code error;
-  window.lock(0, self.rank == 0 ? LockMode::shared : LockMode::exclusive, error);
+  EXPECT(!window.lock(0, self.rank == 0 ? LockMode::shared : LockMode::exclusive, error));
   expect_error(error, Error::peer_lost, {"rank 2"});
 }
 

@@ -133,7 +133,9 @@ class Victim {
   }
 
   void act_on_mailbox(std::uint8_t argument) {
-    const auto choice = [](unsigned bits) { return bits % 4 < 2 ? bits % 4 : protocol::Mailbox::kAny; };
+    const auto choice = [](unsigned bits) {
+      return bits % 4 < 2 ? bits % 4 : protocol::Mailbox::kAny;
+    };
     if (argument < 128) {
       matcher_.start(tagged_.emplace_back(mailbox_, choice(argument), choice(argument / 4U)));
     } else if (const std::size_t i = argument % 8; i < tagged_.size() && tagged_[i].pending()) {

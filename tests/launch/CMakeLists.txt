@@ -16,6 +16,7 @@ set(run bash "${CMAKE_CURRENT_SOURCE_DIR}/run_test.sh" "$<TARGET_FILE_DIR:test_r
 halyard_add_script_test("halyard-run passes on input and arguments and whole lines" ${run} streams)
 halyard_add_script_test("halyard-run binds the ranks when they fit" ${run} binding)
 halyard_add_script_test("halyard-run names the first real failure" ${run} failures)
+halyard_add_script_test("halyard-run passes signals on and gives time to obey" ${run} signals)
 halyard_add_script_test("halyard-run leaves no process however it ends" ${run} leftovers)
 if(NOT HALYARD_SANITIZE)
   halyard_add_script_test("Each of 64 ranks needs less than 25 MiB" ${run} crowd)

@@ -25,6 +25,8 @@ check_launcher() {
   done
   UCX_TLS=tcp,self "$@" -n 3 test_rank >out
   has_all_ranks 3 out
+  "$@" -n 2 sh -c 'test_rank && true' >out
+  has_all_ranks 2 out
   if "$@" -n 3 test_rank crash 1; then return 1; fi
   # Each rank joins twice.
   "$@" -n 2 halyard-bench collective --only allreduce --sizes 8 --turns 1 | grep '^2 ranks'
@@ -44,12 +46,18 @@ case $2 in
     fails_with 'PMI_PORT' env PMI_PORT=127.0.0.1:1 test_rank
     fails_with 'PMIX_NAMESPACE' env PMIX_NAMESPACE=gone PMIX_RANK=1 HALYARD_PMIX_LIBRARY=/no/such.so test_rank
     fails_with 'OMPI_COMM_WORLD_SIZE=4' env OMPI_COMM_WORLD_SIZE=4 test_rank
+    fails_with 'WORLD_SIZE is not set' env RANK=1 MASTER_ADDR=127.0.0.1 test_rank
+    fails_with 'PMIX_RANK=1' env PMIX_RANK=1 test_rank
     fails_with '--mpi=pmix' env SLURM_STEP_NUM_TASKS=2 test_rank
     fails_with 'MASTER_PORT is not set' env WORLD_SIZE=2 RANK=1 test_rank
     export WORLD_SIZE=3 MASTER_ADDR=127.0.0.1 HALYARD_MASTER_PORT
     HALYARD_MASTER_PORT=$(unused_port)
     fails_with "reach rank 0 at 127.0.0.1 port $HALYARD_MASTER_PORT" env RANK=1 test_rank
     fails_with 'for rank 1 and 1 more' env RANK=0 test_rank
+    HALYARD_JOIN_TIMEOUT=100s RANK=2 test_rank 2>bystander &
+    HALYARD_JOIN_TIMEOUT=5s fails_with 'for rank 1' env RANK=0 test_rank
+    exits_with 1 wait $!
+    grep 'rank 0 says: .* for rank 1' bystander
     ;;
   torchrun)
     export WORLD_SIZE=3 MASTER_ADDR=localhost MASTER_PORT TORCHELASTIC_RUN_ID=ours

@@ -36,6 +36,9 @@ case $2 in
   failures)
     exits_with 7 halyard-run -n 4 test_rank exit 2
     grep -F 'halyard-run: rank 2 exited with status 7' errors
+    exits_with 7 halyard-run -n 4 test_rank give_up 2
+    grep -F 'halyard-run: rank 2 exited with status 7' errors
+    fails_with 'cannot write the output' sh -c 'halyard-run -n 2 echo lost >/dev/full'
     exits_with 137 halyard-run -n 4 test_rank crash 3
     grep -F 'halyard-run: rank 3 was ended by signal 9' errors
     exits_with 5 halyard-run -n 3 sh -c '[ $PMI_RANK != 1 ] || exit 5; exec test_rank'
@@ -50,6 +53,23 @@ case $2 in
     fails_with 'no program' halyard-run -n 2
     fails_with '--np' halyard-run -n 2 --np true
     fails_with '--ranks' halyard-run -n 0 true
+    ;;
+  signals)
+    echo 'trap "echo USR1 >>heard" USR1; trap "sleep 0.2; echo TERM >>heard; exit" TERM
+      echo $$ >>processes; while :; do sleep 0.05; done' >program
+    halyard-run -n 2 sh program &
+    eventually has_lines 2 processes
+    kill -s USR1 $!
+    eventually has_lines 2 heard
+    kill $!
+    exits_with 143 wait $!
+    [[ $(xargs <heard) == 'USR1 USR1 TERM TERM' ]]
+    rm processes heard
+    halyard-run -n 2 sh -c 'sh program; echo never' &
+    eventually has_lines 2 processes
+    kill $!
+    exits_with 143 wait $!
+    [[ $(xargs <heard) == 'TERM TERM' ]]
     ;;
   leftovers)
     family='setsid sleep 1000 & echo $! >>processes; echo $$ >>processes'

@@ -1,6 +1,6 @@
 // One rank for the tests of launchers: it joins, checks an allreduce, and prints what it is.
 //
-//   test_rank [exit RANK | crash RANK | hold | memory]
+//   test_rank [exit RANK | give_up RANK | crash RANK | hold | memory]
 
 #include <boost/asio/io_context.hpp>
 #include <csignal>
@@ -23,7 +23,12 @@ long proportional_kibibytes() {
 int act(halyard::Communicator& world, const std::vector<std::string>& words) {
   const bool chosen = words.size() == 2 && std::stoi(words[1]) == world.rank();
   if (chosen && words[0] == "crash") return std::raise(SIGKILL);
-  if (chosen && words[0] == "exit") {
+  if (chosen && words[0] == "give_up") {
+    world.async_allreduce(halyard::MutableElements{}, halyard::bit_or, [](halyard::error_code) {});
+  } else if (words[0] == "give_up") {
+    std::this_thread::sleep_for(std::chrono::milliseconds{100});
+  }
+  if (chosen) {
     // The others fail, and end, while this rank is still on its way out.
     world = {};
     std::this_thread::sleep_for(std::chrono::milliseconds{500});

@@ -54,7 +54,7 @@ case $2 in
     fails_with 'cannot write' halyard-bench latency --json no/such/folder.json
     halyard-bench collective -n 3 --sizes 8,300K --turns 1 --json rows.json | grep 'Geometric mean'
     [[ $(grep -c '"ranks": 3' rows.json) == 33 ]]
-    halyard-bench collective --only barrier --turns 1 | grep '^2 ranks'
+    fails_with 'give -n' halyard-bench collective
     fails_with 'by itself' halyard-bench latency collective
     ;;
 esac

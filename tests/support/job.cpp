@@ -22,6 +22,7 @@ int host_in(Layout layout, int rank, int size) {
 }
 
 void rank_main(const Line& parent, const Arguments& arguments) {
+  // NOLINTNEXTLINE(misc-const-correctness): the check does not see through the function pointer
   Rank rank{static_cast<Layout>(std::stoi(arguments[0])), parent, std::stoi(arguments[2])};
   try {
     reinterpret_cast<RankMain>(find_function(arguments[1]))(rank);
@@ -32,9 +33,9 @@ void rank_main(const Line& parent, const Arguments& arguments) {
 
 void serve(halyard::run::PmiServer& server, std::size_t ranks, const std::stop_token& stop) {
   while (!stop.stop_requested()) {
-    std::vector<pollfd> events;
+    std::vector<pollfd> events(ranks);
     for (std::size_t rank = 0; rank < ranks; ++rank)
-      events.push_back({server.descriptor(rank), POLLIN, 0});
+      events[rank] = {server.descriptor(rank), POLLIN, 0};
     ::poll(events.data(), events.size(), 10);
     for (std::size_t rank = 0; rank < ranks; ++rank) {
       if (events[rank].revents == 0) continue;
@@ -64,8 +65,9 @@ int Rank::host_of(int other) const { return host_in(layout, other, size); }
 
 Job::Job(Layout layout, int ranks, RankMain main, int argument) : server_{ranks} {
   if (layout == Layout::two_hosts) {
-    Host& first = first_host_.emplace();
-    first.link("wire", "10.1.0.1/24", second_host_.emplace(&first), "10.1.0.2/24");
+    first_host_ = std::make_unique<Host>();
+    second_host_ = std::make_unique<Host>(first_host_.get());
+    first_host_->link("wire", "10.1.0.1/24", *second_host_, "10.1.0.2/24");
   }
   for (int rank = 0; rank < ranks; ++rank) {
     const halyard::Descriptor socket = server_.connect(static_cast<std::size_t>(rank));

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <deque>
-#include <optional>
+#include <memory>
 #include <ostream>
 #include <thread>
 
@@ -53,14 +53,17 @@ class Job {
 
   Process& operator[](int rank) { return processes_[static_cast<std::size_t>(rank)]; }
 
+  /// Of the layout with two.
+  [[nodiscard]] const Host& first_host() const { return *first_host_; }
+
   /// Waits for the end of all ranks but `except`.
   bool succeeded(int except = -1);
   void hear_all();
   void tell_all(int except = -1);
 
  private:
-  std::optional<Host> first_host_;
-  std::optional<Host> second_host_;
+  std::unique_ptr<Host> first_host_;
+  std::unique_ptr<Host> second_host_;
   halyard::run::PmiServer server_;
   std::jthread serving_;
   std::deque<Process> processes_;

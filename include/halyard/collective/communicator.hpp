@@ -3,7 +3,6 @@
 #include <halyard/collective/detail/requests.hpp>
 #include <halyard/messaging/worker.hpp>
 #include <memory>
-#include <span>
 #include <utility>
 
 namespace halyard {
@@ -72,7 +71,8 @@ class HALYARD_API Communicator {
   HALYARD_OPERATION(async_probe, Status, probe, (int source, int tag),
                     detail::TaggedReceiveRequest{target(), {}, source, tag, true, options})
 
-  /// A send and a receive at once, so that a ring of them cannot deadlock.
+  /// A send and a receive at once, so that a ring of them cannot deadlock. The buffers may overlap.
+  /// If either half fails, the other is cancelled.
   HALYARD_OPERATION(async_sendrecv, Status, sendrecv,
                     (ConstElements input, int destination, int send_tag, MutableElements output,
                      int source, int receive_tag),
@@ -128,12 +128,12 @@ class HALYARD_API Communicator {
   /// Each route's target gets its source's input; a rank that is no target gets zeros. All ranks
   /// give the same routes, in which none is a source or a target twice.
   HALYARD_OPERATION(async_permute, void, permute,
-                    (ConstElements input, MutableElements output, std::span<const Route> routes),
+                    (ConstElements input, MutableElements output, Routes routes),
                     Request{.target = target(),
                             .what = Collective::permute,
                             .input = input,
                             .output = output,
-                            .routes = {routes.begin(), routes.end()},
+                            .routes = std::move(routes),
                             .options = options})
 
   // Collectives that reduce, element by element.

@@ -24,6 +24,8 @@ struct Located {
 enum class Scalar : std::uint8_t {
   /// Any other type, which only a user's function can reduce.
   other,
+  /// `std::byte`, or memory of no known type. It has no arithmetic.
+  byte,
   boolean,
   int8,
   int16,
@@ -43,7 +45,7 @@ enum class Scalar : std::uint8_t {
 
 struct ElementType {
   std::uint32_t size = 1;
-  Scalar scalar = Scalar::uint8;
+  Scalar scalar = Scalar::byte;
   /// The element is a `Located` scalar.
   bool located = false;
 
@@ -55,7 +57,8 @@ namespace detail {
 template <class T>
 consteval Scalar scalar_of() {
   if constexpr (std::same_as<T, bool>) return Scalar::boolean;
-  if constexpr ((std::integral<T> && sizeof(T) <= 8) || std::same_as<T, std::byte>) {
+  if constexpr (std::same_as<T, std::byte>) return Scalar::byte;
+  if constexpr (std::integral<T> && sizeof(T) <= 8) {
     const auto narrowest = static_cast<int>(std::is_signed_v<T> ? Scalar::int8 : Scalar::uint8);
     return static_cast<Scalar>(narrowest + std::countr_zero(sizeof(T)));
   }

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstddef>
 #include <halyard/core/error.hpp>
+#include <initializer_list>
 #include <ranges>
 #include <span>
 #include <vector>
@@ -17,6 +18,8 @@ concept IntegerRange =
 
 /// Each rank's part of a buffer, in elements. A range of counts converts to it.
 class Parts {
+  using Braces = std::initializer_list<std::size_t>;
+
  public:
   struct Part {
     std::size_t offset = 0;
@@ -35,9 +38,12 @@ class Parts {
     }
   }
 
+  template <std::integral Count>
+  Parts(std::initializer_list<Count> counts) : Parts(std::span{counts.begin(), counts.end()}) {}
+
   /// Throws `bad_argument` unless there are as many offsets as counts.
-  template <detail::IntegerRange Counts, detail::IntegerRange Offsets>
-  Parts(const Counts& counts, const Offsets& offsets) : Parts{counts} {
+  template <detail::IntegerRange Counts = Braces, detail::IntegerRange Offsets = Braces>
+  Parts(const Counts& counts, const Offsets& offsets) : Parts(counts) {
     if (std::ranges::distance(offsets) != std::ranges::ssize(parts_)) {
       throw system_error{Error::bad_argument, "Parts needs an offset for each count"};
     }
@@ -55,6 +61,21 @@ class Parts {
 struct Route {
   int source = 0;
   int target = 0;
+};
+
+/// A range of routes converts to it.
+class Routes {
+ public:
+  Routes() = default;
+  Routes(std::initializer_list<Route> routes) : routes_{routes} {}
+  template <std::ranges::input_range Range>
+    requires std::same_as<std::ranges::range_value_t<Range>, Route>
+  Routes(const Range& routes) : routes_(std::ranges::begin(routes), std::ranges::end(routes)) {}
+
+  [[nodiscard]] std::span<const Route> list() const { return routes_; }
+
+ private:
+  std::vector<Route> routes_;
 };
 
 }  // namespace halyard

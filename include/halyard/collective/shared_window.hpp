@@ -14,7 +14,7 @@ class LockWait;
 }
 
 /// Holds a window's lock until it goes. Any thread may unlock it.
-class HALYARD_API WindowLock {
+class HALYARD_API [[nodiscard]] WindowLock {
  public:
   /// Holds nothing.
   WindowLock() = default;
@@ -94,7 +94,7 @@ class SharedWindow : public detail::Window {
   /// A collective of `node`, whose ranks must all be on one host. Each gives the count of its own
   /// part, which starts as zeros. Completes with `(error_code, SharedWindow)`.
   template <detail::CompletionToken Token = asio::deferred_t>
-  static auto async_allocate(Communicator& node, std::size_t count, const Options& options,
+  static auto async_allocate(const Communicator& node, std::size_t count, const Options& options,
                              Token&& token = {}) {
     const asio::deferred_t untyped;
     return detail::launch<const asio::deferred_t&>(
@@ -103,17 +103,18 @@ class SharedWindow : public detail::Window {
     }))(std::forward<Token>(token));
   }
   template <detail::CompletionToken Token = asio::deferred_t>
-  static auto async_allocate(Communicator& node, std::size_t count, Token&& token = {}) {
+  static auto async_allocate(const Communicator& node, std::size_t count, Token&& token = {}) {
     return async_allocate(node, count, Options{}, std::forward<Token>(token));
   }
-  static SharedWindow allocate(Communicator& node, std::size_t count, const Options& options = {}) {
+  static SharedWindow allocate(const Communicator& node, std::size_t count,
+                               const Options& options = {}) {
     return SharedWindow{detail::run(request(node, count, options), nullptr)};
   }
-  static SharedWindow allocate(Communicator& node, std::size_t count, const Options& options,
+  static SharedWindow allocate(const Communicator& node, std::size_t count, const Options& options,
                                error_code& error) {
     return SharedWindow{detail::run(request(node, count, options), &error)};
   }
-  static SharedWindow allocate(Communicator& node, std::size_t count, error_code& error) {
+  static SharedWindow allocate(const Communicator& node, std::size_t count, error_code& error) {
     return allocate(node, count, {}, error);
   }
 
@@ -136,7 +137,7 @@ class SharedWindow : public detail::Window {
  private:
   explicit SharedWindow(Window&& window) : Window{std::move(window)} {}
 
-  static detail::AllocateRequest request(Communicator& node, std::size_t count,
+  static detail::AllocateRequest request(const Communicator& node, std::size_t count,
                                          const Options& options) {
     return {node.target(), count, sizeof(T), options};
   }

@@ -23,7 +23,8 @@ struct Status {
 struct Failure {
   /// None while they work. Its message tells the whole story.
   error_code error{};
-  /// The rank that died, left, was late, gave up or differed. -1 if it is not in this communicator.
+  /// The rank that died, left, was late or gave up, or either of two that differ. -1 if it is not
+  /// in this communicator.
   int rank = -1;
 };
 

@@ -1,4 +1,4 @@
 #pragma once
 
 // The library is built with hidden visibility; this marks what it exports.
-#define HALYARD_API __attribute__((visibility("default")))
+#define HALYARD_API [[gnu::visibility("default")]]

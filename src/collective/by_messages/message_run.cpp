@@ -143,11 +143,21 @@ int MessageRun::awaited() const {
   return first;
 }
 
+int MessageRun::awaited_in_vain() const {
+  int gone = kNobody;
+  for_each_unfinished(*this, [&](const Transfer& transfer) {
+    const int rank = stage_->member(transfer.peer);
+    if (job_.has_left(roster_[rank].job_rank)) gone = rank;
+  });
+  return gone;
+}
+
 bool MessageRun::abandon() {
   if (!std::exchange(abandoned_, true)) {
     advancing_ = true;
-    for_each_unfinished(*this,
-                        [](auto& transfer) { transfer.stalling = transfer.withdraw(aborted()); });
+    for_each_unfinished(*this, [](auto& transfer) {
+      transfer.stalling = transfer.withdraw(aborted(), Rest::is_dropped);
+    });
     advancing_ = false;
     end_stalled_connections();
   }
@@ -155,7 +165,7 @@ bool MessageRun::abandon() {
   return unfinished_ == 0;
 }
 
-// As for any cancelled transfer: it runs on, unless it stands still for the whole grace.
+// What could not be dropped runs on, unless it stands still for the whole grace.
 void MessageRun::end_stalled_connections() {
   for_each_unfinished(*this, [](Transfer& transfer) {
     const Counters counters = transfer.stalling->channel().counters();

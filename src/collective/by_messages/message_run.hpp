@@ -28,9 +28,11 @@ class MessageRun {
 
   /// After `waiting`.
   [[nodiscard]] int awaited() const;
-  [[nodiscard]] const Discord& discord() const { return *discord_; }
+  /// The communicator's rank of any that is awaited and has left the job, or `kNobody`.
+  [[nodiscard]] int awaited_in_vain() const;
+  [[nodiscard]] Discord discord() const { return discord_.value_or(Discord{}); }
 
-  /// Ends the transfers, but those whose payload is moving. True once none is left.
+  /// Ends the transfers, but those that UCX is moving by itself. True once none is left.
   bool abandon();
 
  private:

@@ -37,9 +37,7 @@ Dial::Dial(messaging::Engine& engine, Card card, int own_rank, OnDone on_done)
       own_rank_{own_rank},
       on_done_{std::move(on_done)},
       next_{[this] { on_timer(); }},
-      limit_{[this] { finish(error_ ? error_ : timed_out(), {}, {}); }} {
-  engine.loop().poller().start_timer(limit_, engine.settings().connect_timeout);
-}
+      limit_{[this] { finish(error_ ? error_ : timed_out(), {}, {}); }} {}
 
 Dial::Attempt::Attempt(Dial& dial, const SocketAddress& its_address)
     : address{its_address},
@@ -49,6 +47,8 @@ Dial::Attempt::Attempt(Dial& dial, const SocketAddress& its_address)
 }
 
 void Dial::try_next() {
+  // For each address anew, because the worker may not have been polled since the last one.
+  engine_.loop().poller().start_timer(limit_, engine_.settings().connect_timeout);
   if (card_.addresses.empty()) return note_failure({ENETUNREACH, boost::system::system_category()});
   try {
     attempts_.push_back(std::make_unique<Attempt>(*this, card_.addresses[started_++]));

@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include <exception>
 #include <utility>
 
 #include "core/log.hpp"
@@ -126,7 +127,7 @@ void Job::shut_down() {
   neighbours_.clear();
   board_ = nullptr;
   notices_.close();
-  mesh_.close();
+  mesh_.close(!death_ && !has_timed_out_ && std::uncaught_exceptions() == 0);
   engine_.retire(*this);
 }
 

@@ -63,6 +63,9 @@ class Job final : public messaging::Resource, private Mesh::Owner {
   /// The same, or what another rank of this host has announced since the last news.
   [[nodiscard]] std::optional<Death> latest_death() const;
 
+  /// A rank may be stuck, so the end of this one must not wait long for it.
+  void note_timeout() { has_timed_out_ = true; }
+
   void say_goodbye() override;
   void shut_down() override;
 
@@ -85,6 +88,7 @@ class Job final : public messaging::Resource, private Mesh::Owner {
   std::shared_ptr<Board> board_;
   bool has_clusters_ = false;
   bool said_goodbye_ = false;
+  bool has_timed_out_ = false;
   bool has_any_left_ = false;
   std::vector<std::uint8_t> left_;
   std::optional<Death> death_;

@@ -6,14 +6,8 @@
 #include "messaging/handles.hpp"
 
 namespace halyard::collective {
-namespace {
 
 using messaging::Handshake;
-
-// Any other note is the number of a dead rank.
-constexpr std::uint32_t kGoodbye = UINT32_MAX;
-
-}  // namespace
 
 /// As an operation, it waits for the end of its connection.
 struct Mesh::Peer final : protocol::WaitOperation {
@@ -168,7 +162,7 @@ void Mesh::on_open(Peer& peer, Connection& connection) {
   peer.connection = open_[static_cast<std::size_t>(peer.rank)] = &connection;
   peer.handle = detail::Access::endpoint_for(connection);
   connection.hear_notes([this, &peer](std::uint32_t note) {
-    if (note == kGoodbye) peer.said_goodbye = true;
+    if (note == Connection::kGoodbye) peer.said_goodbye = true;
     if (note >= cards_.size() || reported_death_) return;
     reported_death_ = static_cast<int>(note);
     engine_.loop().request(*this);
@@ -221,10 +215,15 @@ void Mesh::stop_connecting() {
   });
 }
 
+void Mesh::tell_all(std::uint32_t note) {
+  for_each_peer([&](const Peer& other) {
+    if (other.state == Peer::State::open) other.connection->send_note(note);
+    for (const auto& handshake : other.handshakes) handshake->send_note(note);
+  });
+}
+
 void Mesh::spread_death(int rank) {
-  for (Connection* connection : open_) {
-    if (connection != nullptr) connection->send_note(static_cast<std::uint32_t>(rank));
-  }
+  tell_all(static_cast<std::uint32_t>(rank));
   stop_connecting();
   for_each_peer([&](const Peer& other) {
     if (other.state != Peer::State::open) return;
@@ -233,21 +232,18 @@ void Mesh::spread_death(int rank) {
   });
 }
 
-void Mesh::say_goodbye() {
-  for (Connection* connection : open_) {
-    if (connection != nullptr) connection->send_note(kGoodbye);
-  }
-}
+void Mesh::say_goodbye() { tell_all(Connection::kGoodbye); }
 
-void Mesh::close() {
+void Mesh::close(bool patiently) {
   closed_ = true;
   leave_list<Service>(*this);
   stop_connecting();
   std::ranges::fill(open_, nullptr);
-  for_each_peer([](Peer& other) {
+  for_each_peer([&](Peer& other) {
     other.state = Peer::State::ended;
     if (other.connection == nullptr) return;
     other.connection->hear_notes(nullptr);
+    if (patiently) other.connection->be_patient();
     std::exchange(other.connection, nullptr)->leave();  // The user may hold a handle too.
     other.handle = {};
   });

@@ -66,7 +66,7 @@ class Mesh final : private messaging::Service {
   /// the dead rank may have blocked their queue.
   void spread_death(int rank);
   void say_goodbye();
-  void close();
+  void close(bool patiently);
 
  private:
   struct Peer;
@@ -74,6 +74,7 @@ class Mesh final : private messaging::Service {
   Peer& peer(int rank);
   template <class Visitor>
   void for_each_peer(Visitor visit);
+  void tell_all(std::uint32_t note);
   void connect_to_self(Peer& self);
   void on_dialled(Peer& peer, const error_code& error, Socket socket, const SocketAddress& address);
   void shake_hands(Peer& peer, Socket socket, const SocketAddress& address);

@@ -7,21 +7,26 @@
 // inside UCX's callbacks.
 namespace halyard::collective {
 
+/// What becomes of a payload that is already moving.
+enum class Rest : std::uint8_t { runs_on, is_dropped };
+
 class Outgoing : public protocol::SendOperation, private Mesh::Waiter {
  public:
   /// Finishes with `peer_closed` if the rank cannot be reached.
   void start(Mesh& mesh, int rank) { mesh.connect(rank, *this); }
 
   /// The connection that must be waited for, or null if the send has finished.
-  Connection* withdraw(const error_code& reason) {
+  Connection* withdraw(const error_code& reason, Rest rest = Rest::runs_on) {
     Connection* const connection = connection_;
     if (connection == nullptr) {
       leave_list<Waiter>(*this);
       finish(reason);
       return nullptr;
     }
-    const bool done = connection->use().cancel(*this, reason) == protocol::Cancellation::done;
-    return done ? nullptr : connection;
+    protocol::Channel& channel = connection->use();
+    const auto result =
+        rest == Rest::is_dropped ? channel.abandon(*this, reason) : channel.cancel(*this, reason);
+    return result == protocol::Cancellation::done ? nullptr : connection;
   }
 
  protected:
@@ -54,9 +59,12 @@ inline bool try_send(Mesh& mesh, int rank, const protocol::MessageOutline& messa
 class Incoming : public protocol::TaggedReceive {
  public:
   /// The connection that must be waited for, or null if the receive has finished.
-  Connection* withdraw(const error_code& reason) {
+  Connection* withdraw(const error_code& reason, Rest rest = Rest::runs_on) {
     if (protocol::Matcher::cancel(*this, reason) == protocol::Cancellation::done) return nullptr;
-    return static_cast<Connection*>(envelope->receiver.owner());
+    auto* connection = static_cast<Connection*>(envelope->receiver.owner());
+    const bool done = rest == Rest::is_dropped &&
+                      connection->use().abandon(*this, reason) == protocol::Cancellation::done;
+    return done ? nullptr : connection;
   }
 
   /// Its message is on the way, and the connection will finish it.

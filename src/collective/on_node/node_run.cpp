@@ -135,6 +135,7 @@ Advance NodeRun::advance(std::size_t& bytes) {
     }
     bytes += lanes_ * lane_size_;
     if (read_ == steps_ && own_.size == 0) return Advance::done;
+    awaited_ = kNobody;
     if (bytes >= kBytesPerAdvance) return Advance::moved;
   }
 }

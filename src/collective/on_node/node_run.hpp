@@ -26,7 +26,7 @@ class NodeRun {
   /// Adds what it copied to `bytes`.
   Advance advance(std::size_t& bytes);
 
-  /// After `waiting`.
+  /// `kNobody` unless the last advance ended for want of that rank.
   [[nodiscard]] int awaited() const { return awaited_; }
   [[nodiscard]] const Discord& discord() const { return discord_; }
 

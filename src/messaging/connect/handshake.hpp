@@ -39,6 +39,11 @@ class Handshake final : public Resource, public std::enable_shared_from_this<Han
 
   void shut_down() override;
 
+  /// The peer may already take the connection for open.
+  void send_note(std::uint32_t note) {
+    if (connection_ != nullptr) connection_->send_note(note);
+  }
+
   [[nodiscard]] const SocketAddress& peer() const { return peer_; }
   [[nodiscard]] Clock::time_point started() const { return started_; }
   /// What it is waiting for, as the reason of a timeout.

@@ -79,7 +79,7 @@ bool share_loopback(const std::string& ours, const std::string& theirs) {
 std::vector<std::string> outward_addresses() {
   std::vector<std::string> addresses;
   const Interfaces interfaces = list_interfaces();
-  for (const int family : {AF_INET, AF_INET6}) {
+  for (const sa_family_t family : {sa_family_t{AF_INET}, sa_family_t{AF_INET6}}) {
     for (const ifaddrs* entry = interfaces.get(); entry != nullptr; entry = entry->ifa_next) {
       const bool usable = (entry->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING;
       if (!usable || entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != family) continue;

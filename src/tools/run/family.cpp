@@ -7,20 +7,27 @@
 
 #include <array>
 #include <filesystem>
-#include <fstream>
 #include <iostream>
-#include <sstream>
+#include <map>
 #include <string>
 #include <system_error>
+#include <utility>
 #include <vector>
+
+#include "core/process.hpp"
 
 namespace halyard::run {
 namespace {
 
-// SIGUSR1 tells the child of its parent's death, because the user may have the others ignored.
-constexpr std::array kEndingSignals{SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1};
+constexpr std::array kEndingSignals{SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+constexpr std::array kUsersOwnSignals{SIGUSR1, SIGUSR2};
+
+// A signal of its own, because the user may have the others ignored.
+int parents_death() { return SIGRTMIN; }
 
 volatile std::sig_atomic_t last_ending_signal = 0;
+volatile std::sig_atomic_t came_from_keyboard = 0;
+volatile std::sig_atomic_t signal_for_ranks = 0;
 
 struct UsersSignals {
   sigset_t mask{};
@@ -29,42 +36,55 @@ struct UsersSignals {
 
 UsersSignals users;
 
-void handle(int signal, void (*handler)(int)) {
+void handle(int signal, void (*handler)(int, siginfo_t*, void*)) {
   struct sigaction action{};
-  action.sa_handler = handler;  // Without SA_RESTART, so that it ends a blocked write.
+  action.sa_sigaction = handler;
+  action.sa_flags = SA_SIGINFO;  // Without SA_RESTART, so that it ends a blocked write.
   struct sigaction before{};
   ::sigaction(signal, &action, &before);
   if (before.sa_handler != SIG_IGN) return;
   ::sigaddset(&users.ignored, signal);
-  if (signal != SIGUSR1 && signal != SIGCHLD) ::sigaction(signal, &before, nullptr);
+  if (signal != parents_death() && signal != SIGCHLD) ::sigaction(signal, &before, nullptr);
+}
+
+void note_ending(int signal, siginfo_t* origin, void* /*context*/) {
+  last_ending_signal = signal == parents_death() ? SIGKILL : signal;
+  came_from_keyboard =
+      origin->si_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT) ? 1 : 0;
 }
 
 void take_over_signals() {
   sigset_t ours{};
   ::sigemptyset(&ours);
-  ::sigaddset(&ours, SIGCHLD);
+  for (const int signal : {SIGCHLD, parents_death()}) ::sigaddset(&ours, signal);
   for (const int signal : kEndingSignals) ::sigaddset(&ours, signal);
+  for (const int signal : kUsersOwnSignals) ::sigaddset(&ours, signal);
   ::pthread_sigmask(SIG_BLOCK, &ours, &users.mask);
-  for (const int signal : kEndingSignals) {
-    handle(signal, [](int caught) { last_ending_signal = caught; });
+  handle(parents_death(), note_ending);
+  for (const int signal : kEndingSignals) handle(signal, note_ending);
+  for (const int signal : kUsersOwnSignals) {
+    handle(signal, [](int caught, siginfo_t*, void*) { signal_for_ranks = caught; });
   }
-  handle(SIGCHLD, [](int /*caught*/) {});
-  handle(SIGPIPE, SIG_IGN);
+  for (const int signal : {SIGCHLD, SIGPIPE}) handle(signal, [](int, siginfo_t*, void*) {});
 }
 
-pid_t parent_of(const std::filesystem::path& process) {
-  std::string line;
-  std::getline(std::ifstream{process / "stat"}, line, '\0');
-  char state = 0;
-  pid_t parent = 0;
-  std::istringstream{line.substr(line.rfind(')') + 1)} >> state >> parent;
-  return parent;
+/// From each process to its children.
+std::multimap<pid_t, pid_t> family_tree() {
+  std::multimap<pid_t, pid_t> tree;
+  std::error_code gone;
+  for (const auto& entry : std::filesystem::directory_iterator{"/proc", gone}) {
+    const auto process =
+        static_cast<pid_t>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
+    if (process > 0) tree.emplace(parent_of(process), process);
+  }
+  return tree;
 }
 
 [[noreturn]] void be_the_child(pid_t parent, const std::function<int()>& work) {
   int status = 1;
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-  ::prctl(PR_SET_PDEATHSIG, SIGUSR1);
+  ::prctl(PR_SET_PDEATHSIG, parents_death());
+  ::prctl(PR_SET_NAME, "halyard-job");  // Killing by name must spare one of the two.
   try {
     if (::getppid() == parent) status = work();
   } catch (const std::exception& error) {
@@ -87,7 +107,10 @@ int run_in_guarded_child(const std::function<int()>& work) {
   int status = 0;
   for (int passed_on = 0; ::waitpid(child, &status, WNOHANG) == 0;) {
     ::ppoll(nullptr, 0, nullptr, &open_signal_mask());
-    if (ending_signal() != passed_on) ::kill(child, passed_on = ending_signal());
+    if (const int signal = take_signal_for_ranks()) ::kill(child, signal);
+    if (std::exchange(passed_on, ending_signal()) != ending_signal() &&
+        !ending_signal_reached_all())
+      ::kill(child, ending_signal());
   }
   kill_all_descendants();
   return shell_status(status);
@@ -95,29 +118,44 @@ int run_in_guarded_child(const std::function<int()>& work) {
 
 int ending_signal() { return last_ending_signal; }
 
+bool ending_signal_reached_all() { return came_from_keyboard != 0; }
+
+int take_signal_for_ranks() {
+  const int signal = signal_for_ranks;
+  signal_for_ranks = 0;
+  return signal;
+}
+
 const sigset_t& open_signal_mask() {
   static const sigset_t none{};
   return none;
 }
 
 void restore_users_signals() {
-  for (int signal = 1; signal < SIGRTMIN; ++signal) {
+  for (int signal = 1; signal <= parents_death(); ++signal) {
     static_cast<void>(
         std::signal(signal, ::sigismember(&users.ignored, signal) == 1 ? SIG_IGN : SIG_DFL));
   }
   ::pthread_sigmask(SIG_SETMASK, &users.mask, nullptr);
 }
 
+void signal_descendants(int signal) {
+  const auto tree = family_tree();
+  std::vector<pid_t> family{::getpid()};
+  // The bound is for ids that were reused while the tree was read, and so form a circle.
+  for (std::size_t i = 0; i < family.size() && i <= tree.size(); ++i) {
+    const auto [first, last] = tree.equal_range(family[i]);
+    for (auto child = first; child != last; ++child)
+      ::kill(family.emplace_back(child->second), signal);
+  }
+}
+
 // Only children are killed, whose ids cannot be reused yet. Theirs then become this process's.
 void kill_all_descendants() {
   while (::waitpid(-1, nullptr, WNOHANG) >= 0) {
-    std::error_code gone;
     std::vector<pid_t> killed;
-    for (const auto& entry : std::filesystem::directory_iterator{"/proc", gone}) {
-      const auto process =
-          static_cast<pid_t>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
-      if (process <= 0 || parent_of(entry.path()) != ::getpid()) continue;
-      if (::kill(process, SIGKILL) == 0) killed.push_back(process);
+    for (const auto& [parent, process] : family_tree()) {
+      if (parent == ::getpid() && ::kill(process, SIGKILL) == 0) killed.push_back(process);
     }
     if (killed.empty()) return;  // What is left has become another user's.
     for (const pid_t process : killed) ::waitpid(process, nullptr, 0);

@@ -11,8 +11,13 @@ namespace halyard::run {
 /// death, through `ending_signal`. Returns the child's exit status.
 int run_in_guarded_child(const std::function<int()>& work);
 
-/// The signal that asked this process to end, or zero.
+/// The signal that asked this process to end, or zero. SIGKILL if the parent has died.
 int ending_signal();
+/// It came from the terminal, which sends it to the ranks too.
+bool ending_signal_reached_all();
+
+/// SIGUSR1 or SIGUSR2 if one has come since the last call, or zero.
+int take_signal_for_ranks();
 
 /// Those signals and SIGCHLD come only while a process waits with this mask.
 const sigset_t& open_signal_mask();
@@ -20,6 +25,7 @@ const sigset_t& open_signal_mask();
 /// Gives a process that is about to exec the signal settings that halyard-run was started with.
 void restore_users_signals();
 
+void signal_descendants(int signal);
 void kill_all_descendants();
 
 /// As a shell reports the result of `waitpid`.

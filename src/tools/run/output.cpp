@@ -37,6 +37,7 @@ void Sink::put(std::string_view text) {
         ::write(descriptor_, text.data(), std::min<std::size_t>(text.size(), PIPE_BUF));
     if (written >= 0) text.remove_prefix(static_cast<std::size_t>(written));
     broken_ = written < 0 && errno != EAGAIN && errno != EINTR;
+    if (broken_ && errno != EPIPE) trouble_ = errno;
   }
 }
 

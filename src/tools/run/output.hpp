@@ -17,6 +17,8 @@ class Sink {
 
   /// Nobody reads it any more.
   [[nodiscard]] bool broken() const { return broken_; }
+  /// The error number of a write that failed for any other reason, or zero.
+  [[nodiscard]] int trouble() const { return trouble_; }
 
  private:
   void put(std::string_view text);
@@ -24,6 +26,7 @@ class Sink {
   int descriptor_;
   const void* in_mid_line_ = nullptr;
   bool broken_ = false;
+  int trouble_ = 0;
 };
 
 /// Passes a rank's pipe on to a sink, in whole lines.

@@ -27,7 +27,8 @@ bool has_devices_that_pin_memory() {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   restore_users_signals();
   if (birth.processors != nullptr) ::sched_setaffinity(0, sizeof(cpu_set_t), birth.processors);
-  if (birth.rank != 0) ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  const int nothing = birth.rank == 0 ? -1 : ::open("/dev/null", O_RDONLY | O_CLOEXEC);
+  if (nothing >= 0) ::dup2(nothing, STDIN_FILENO);
   ::dup2(birth.output.number(), STDOUT_FILENO);
   ::dup2(birth.errors.number(), STDERR_FILENO);
   ::fcntl(birth.pmi.number(), F_SETFD, 0);

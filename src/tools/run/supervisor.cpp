@@ -8,6 +8,7 @@
 #include <cstring>
 #include <deque>
 #include <optional>
+#include <system_error>
 
 #include "core/text.hpp"
 #include "tools/run/family.hpp"
@@ -36,6 +37,12 @@ struct Rank {
   [[nodiscard]] bool failed() const { return ending.value_or(0) != 0; }
 };
 
+std::string describe_ending(int ending) {
+  if (!WIFSIGNALED(ending)) return concat("exited with status ", WEXITSTATUS(ending));
+  const char* name = ::strsignal(WTERMSIG(ending));  // NOLINT(concurrency-mt-unsafe): one thread
+  return concat("was ended by signal ", WTERMSIG(ending), " (", name, ')');
+}
+
 class Supervisor {
  public:
   explicit Supervisor(const Plan& plan) : plan_{plan}, pmi_{plan.ranks} {}
@@ -47,7 +54,7 @@ class Supervisor {
       say(error.what());
       return error.status;
     }
-    while (running_ != 0) {
+    while (running_ != 0 || (phase_ == Phase::signalled && has_children_)) {
       wait_and_serve();
       reap();
       decide();
@@ -56,6 +63,10 @@ class Supervisor {
     for (Rank& rank : ranks_) {
       rank.output.finish();
       rank.errors.finish();
+    }
+    if (const int error = output_.trouble(); error != 0) {
+      say("cannot write the output: " + std::generic_category().message(error));
+      status_ = status_.value_or(1);
     }
     return status_.value_or(0);
   }
@@ -108,7 +119,8 @@ class Supervisor {
 
   void reap() {
     int ending = 0;
-    for (pid_t process = 0; (process = ::waitpid(-1, &ending, WNOHANG)) > 0;) {
+    pid_t process = 0;
+    while ((process = ::waitpid(-1, &ending, WNOHANG)) > 0) {
       const auto found = std::ranges::find(ranks_, process, &Rank::process);
       if (found == ranks_.end() || found->ending) continue;  // An orphan of some rank.
       found->ending = ending;
@@ -120,16 +132,18 @@ class Supervisor {
         enter(Phase::finding_culprit, kTimeForTheCulpritToEnd);
       }
     }
+    has_children_ = process == 0;
   }
 
   void decide() {
+    if (const int signal = take_signal_for_ranks()) signal_ranks(signal);
     if (phase_ == Phase::signalled && Clock::now() >= deadline_) {
       signal_ranks(SIGKILL);
       phase_ = Phase::killed;
     }
     if (phase_ >= Phase::signalled) return;
     if (const int signal = ending_signal()) {
-      end_job(128 + signal, signal == SIGUSR1 ? SIGKILL : signal);
+      end_job(128 + signal, ending_signal_reached_all() ? 0 : signal);
     } else if (const auto& abort = pmi_.abort()) {
       say(concat("rank ", abort->rank, " aborted the job with status ", abort->status));
       end_job(abort->status, SIGTERM);
@@ -154,12 +168,7 @@ class Supervisor {
     ranks_[rank].output.pass_on();
     ranks_[rank].errors.pass_on();
     const int ending = ranks_[rank].ending.value_or(0);
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): halyard-run has one thread
-    const std::string how = WIFSIGNALED(ending)
-                                ? concat("was ended by signal ", WTERMSIG(ending), " (",
-                                         ::strsignal(WTERMSIG(ending)), ')')
-                                : concat("exited with status ", WEXITSTATUS(ending));
-    say(concat("rank ", rank, ' ', how,
+    say(concat("rank ", rank, ' ', describe_ending(ending),
                running_ == 0 || plan_.keeps_going ? "" : "; ending the others"));
     status_ = shell_status(ending);
     if (!plan_.keeps_going) return end_job(*status_, SIGTERM);
@@ -168,7 +177,8 @@ class Supervisor {
 
   void end_job(int status, int signal) {
     status_ = status_.value_or(status);
-    signal_ranks(signal);
+    // A rank may be a script, and the program that it runs needs the time to end well.
+    if (signal != 0) signal_descendants(signal);
     enter(Phase::signalled, kTimeToObeyASignal);
   }
 
@@ -199,6 +209,7 @@ class Supervisor {
   std::size_t first_failed_ = 0;
   std::optional<int> status_;
   bool wrote_ = false;
+  bool has_children_ = false;
 };
 
 }  // namespace

@@ -7,7 +7,6 @@
 #include <halyard/collective/reduction.hpp>
 #include <halyard/collective/status.hpp>
 #include <halyard/messaging/worker.hpp>
-#include <vector>
 
 namespace halyard {
 
@@ -58,7 +57,7 @@ struct HALYARD_API CollectiveRequest {
   int root = 0;
   Parts input_parts{};
   Parts output_parts{};
-  std::vector<Route> routes{};
+  Routes routes{};
   Options options{};
 };
 
@@ -92,20 +91,20 @@ struct HALYARD_API RankEndpointRequest {
 
 struct HALYARD_API TaggedSendRequest {
   using Result = void;
-  Object* target;
+  Object* target = nullptr;
   ConstView data;
-  int rank;
-  int tag;
+  int rank = 0;
+  int tag = 0;
   Options options;
 };
 
 struct HALYARD_API TaggedReceiveRequest {
   using Result = Status;
-  Object* target;
+  Object* target = nullptr;
   MutableView data;
-  int rank;
-  int tag;
-  bool only_probes;
+  int rank = 0;
+  int tag = 0;
+  bool only_probes = false;
   Options options;
 };
 
@@ -113,13 +112,13 @@ struct HALYARD_API SendReceiveRequest {
   using Result = Status;
   static constexpr bool kHasEffects = true;
 
-  Object* target;
+  Object* target = nullptr;
   ConstView input;
-  int destination;
-  int send_tag;
+  int destination = 0;
+  int send_tag = 0;
   MutableView output;
-  int source;
-  int receive_tag;
+  int source = 0;
+  int receive_tag = 0;
   Options options;
 };
 

@@ -1,0 +1,119 @@
+// Ranks that leave in good order.
+
+#include <array>
+
+#include "support/catch.hpp"
+#include "support/job.hpp"
+
+namespace test {
+namespace {
+
+using halyard::any_source;
+using halyard::Communicator;
+
+void go_on_without_rank_2(Rank& self) {
+  Communicator rest = self.world.split(self.rank == 2 ? halyard::no_color : 0, 0);
+  int number = self.rank;
+  if (self.rank == 2) return self.world.send(number, 0, 0);
+  if (self.rank == 0) EXPECT(self.world.receive(number, any_source, 0).source == 2);
+  error_code error;
+  self.world.receive(number, 2, 0, error);
+  expect_error(error, Error::peer_closed, {"rank 2 has left"});
+  self.world.barrier(error);
+  expect_error(error, Error::peer_closed, {"rank 2 has left"});
+  rest.barrier();
+  if (self.rank != 0) return;
+  self.world.receive(number, any_source, 0, error);
+  expect_error(error, Error::peer_closed, {"all other ranks have left"});
+}
+
+TEST_CASE("A rank that leaves fails only what needs it") {
+  EACH_LAYOUT(layout);
+  CHECK(Job{layout, 3, go_on_without_rank_2}.succeeded());
+}
+
+void leave_right_after_the_own_part(Rank& self) {
+  const Data expected = pattern(300'000, 1);
+  Data data = self.rank == 0 ? expected : Data(expected.size());
+  // Where the root need not wait for this rank, it is gone before the call starts.
+  if (self.rank == 1) self.run_for(200ms);
+  self.world.broadcast(data, 0);
+  EXPECT(data == expected);
+}
+
+TEST_CASE("A collective succeeds although a rank has left after doing its part") {
+  EACH_LAYOUT(layout);
+  CHECK(Job{layout, 2, leave_right_after_the_own_part}.succeeded());
+}
+
+void gather_from_a_late_rank_and_one_that_left(Rank& self) {
+  self.world.barrier();
+  if (self.rank == 2) return;
+  std::array<int, 3> all{};
+  error_code error;
+  if (self.rank == 1) std::this_thread::sleep_for(300ms);
+  self.world.gather(self.rank, all, 0, error);
+  if (self.rank == 1) return static_cast<void>(self.run_until_told(self.parent));
+  expect_error(error, Error::peer_closed, {"rank 2 has left"});
+}
+
+TEST_CASE("A rank that has left is noticed behind one that is late") {
+  EACH_LAYOUT(layout);
+  Job job{layout, 3, gather_from_a_late_rank_and_one_that_left};
+  CHECK(job[0].succeeded());
+  job[1].tell();
+  CHECK(job.succeeded(0));
+}
+
+void leave_while_being_dialled(Rank& self) {
+  const int last = self.size - 1;
+  for (int round = 0; round < 100; ++round) {
+    Communicator job = halyard::join(self.worker);
+    job.barrier();
+    int never = 0;
+    Outcome waiting;
+    if (self.rank == last) job.async_receive(never, any_source, 0, waiting.handler());
+    for (int i = 0; i <= round % 6; ++i) job.barrier();
+    if (self.rank != last) continue;
+    self.run();
+    expect_error(waiting.error, Error::peer_closed, {"all other ranks have left"});
+  }
+  self.world.barrier();
+}
+
+TEST_CASE("A rank that leaves in the middle of a handshake is not taken for dead") {
+  REQUIRE_HOSTS();
+  CHECK(Job{Layout::two_hosts, 6, leave_while_being_dialled}.succeeded());
+}
+
+void send_and_leave(Rank& self) {
+  self.world.barrier();
+  self.parent.tell();
+  self.parent.hear();
+  Data data(200'000);
+  for (std::size_t i = 0; i < 12; ++i) {
+    if (self.rank == 0) {
+      self.world.send(pattern(data.size(), i), 1, 0);
+    } else {
+      self.world.receive(data, 0, 0);
+      EXPECT(data == pattern(data.size(), i));
+    }
+  }
+}
+
+TEST_CASE("What a rank sent before it left arrives over a slow link") {
+  REQUIRE_HOSTS();
+  Job job{Layout::two_hosts, 2, send_and_leave};
+  job.hear_all();
+  try {
+    job.first_host().run("tc qdisc add dev wire root tbf rate 8mbit burst 32k latency 200ms");
+  } catch (const std::runtime_error& error) {
+    WARN("SKIPPED because the link cannot be slowed: " << error.what());
+    return;
+  }
+  job.tell_all();
+  CHECK(job.succeeded());
+}
+
+}  // namespace
+}  // namespace test
