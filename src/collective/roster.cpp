@@ -31,7 +31,7 @@ Roster::Roster(const Job& job, std::vector<Member> members)
 void Roster::dissolve_clusters() {
   std::iota(clusters_.begin(), clusters_.end(), 0);
   leaders_ = clusters_;
-  cluster_ = {rank_};
+  cluster_.assign(1, rank_);
   place_in_cluster_ = 0;
 }
 
