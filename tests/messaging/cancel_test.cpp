@@ -137,6 +137,8 @@ constexpr int kNumbers = kSanitized ? 20'000 : 100'000;
 
 void send_numbers_unevenly(Child& child) {
   for (int i = 0; i < kNumbers; ++i) {
+    // A slow receiver would otherwise never have to wait.
+    if (i == kNumbers / 2) child.parent.hear();
     if (i % 100 == 0) std::this_thread::sleep_for(std::chrono::microseconds{i % 700});
     child.peer.send_data(1, halyard::view_of(i),
                          {.protocol = i % 50 == 1 ? Protocol::rendezvous : Protocol::automatic});
@@ -144,18 +146,19 @@ void send_numbers_unevenly(Child& child) {
   child.peer.close();
 }
 
-Task receive_with_tiny_timeouts(halyard::Endpoint peer, int& timeouts) {
+Task receive_with_tiny_timeouts(halyard::Endpoint peer, const Line& sender, int& timeouts) {
   for (int expected = 0, number = -1; expected < kNumbers;) {
     const halyard::Options options{.timeout = std::chrono::nanoseconds{expected % 5000}};
     const auto [error, info] = co_await peer.async_receive_data(
         1, halyard::view_of(number), options, asio::as_tuple(asio::use_awaitable));
     EXPECT(!error || error == asio::error::timed_out);
     EXPECT(number == (error ? expected - 1 : expected));
+    if (error && timeouts == 0) sender.tell();
     ++(error ? timeouts : expected);
   }
 }
 
-Task receive_against_a_timer(halyard::Endpoint peer, int& timeouts) {
+Task receive_against_a_timer(halyard::Endpoint peer, const Line& sender, int& timeouts) {
   asio::steady_timer timer{peer.get_executor()};
   for (int expected = 0, number = -1; expected < kNumbers;) {
     timer.expires_after(std::chrono::nanoseconds{expected % 5000});
@@ -165,6 +168,7 @@ Task receive_against_a_timer(halyard::Endpoint peer, int& timeouts) {
             .async_wait(asio::experimental::wait_for_one{}, asio::use_awaitable);
     EXPECT(!error || error == asio::error::operation_aborted);
     EXPECT(number == (error ? expected - 1 : expected));
+    if (error && timeouts == 0) sender.tell();
     ++(error ? timeouts : expected);
   }
 }
@@ -174,7 +178,7 @@ TEST_CASE("Receives that keep being cut short get each of 100000 messages once a
   const auto receive_all = GENERATE(receive_with_tiny_timeouts, receive_against_a_timer);
   Pair pair{BOTH_FABRICS, send_numbers_unevenly};
   int timeouts = 0;
-  pair.run(receive_all(pair.peer, timeouts));
+  pair.run(receive_all(pair.peer, pair.child, timeouts));
   CHECK(timeouts > 0);
   CHECK(thrown_by([&] { pair.peer.receive(1); }).code == asio::error::eof);
   CHECK(pair.child.succeeded());

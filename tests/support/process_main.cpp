@@ -1,6 +1,12 @@
 #include "support/catch.hpp"
 #include "support/process.hpp"
 
+#ifdef __SANITIZE_ADDRESS__
+// UCX 1.22 forgets an endpoint's table of segments if the peer has gone before it could attach the
+// first. An endpoint that Halyard leaked would still be reported itself.
+extern "C" const char* __lsan_default_suppressions() { return "leak:kh_resize_uct_mm_remote_seg"; }
+#endif
+
 int main(int argc, char** argv) {
   if (const auto status = test::run_if_child(argc, argv)) return *status;
   return test::run_catch(argc, argv);
