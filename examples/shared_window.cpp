@@ -10,7 +10,7 @@ int main() try {
   boost::asio::io_context io;
   halyard::Worker worker{halyard::Runtime{}, io.get_executor()};
   halyard::Communicator world = halyard::join(worker);
-  halyard::Communicator node = world.split_shared();
+  const halyard::Communicator node = world.split_shared();
 
   // Write the own part, and after a fence read the neighbour's.
   auto window = halyard::SharedWindow<double>::allocate(node, 10);
