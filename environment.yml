@@ -5,6 +5,11 @@ channels:
 dependencies:
   - ucx=1.22
   - cuda-version=13
+  - cuda-cudart # UCX's hooks for device memory load it.
+  - cuda-cudart-dev_linux-64 # Only headers, for nvcc and the tests.
+  - cuda-nvcc-dev_linux-64
+  - cuda-nvcc-tools
+  - dlpack=1
   - libboost-headers=1.91
   - spdlog=1.17
   - catch2=3
@@ -18,3 +23,4 @@ dependencies:
   - clang-22 # For the fuzzer, and the headers that clang-tidy needs.
   - compiler-rt22
   - shellcheck
+  - patchelf

@@ -5,7 +5,6 @@
 #include <halyard/core/transport.hpp>
 #include <map>
 #include <memory>
-#include <span>
 #include <string>
 
 #include "peer.hpp"
@@ -24,7 +23,7 @@ class Contender {
   virtual ~Contender() = default;
 
   /// Meets the peer, which runs the same block, and returns the time from then to the end.
-  virtual Clock::duration run(const Block& block, std::span<std::byte> messages) = 0;
+  virtual Clock::duration run(const Block& block, halyard::MutableView messages) = 0;
 
   [[nodiscard]] virtual std::string describe() const = 0;
 };

@@ -27,7 +27,7 @@ class HalyardContender final : public Contender {
     if (leads_) {
       auto listener = worker_.listen("127.0.0.1:0");
       peer.send(listener.address());
-      endpoint_ = listener.accept({.timeout = 10s});
+      endpoint_ = listener.accept({.timeout = 60s});
     } else {
       endpoint_ = worker_.connect(peer.receive());
     }
@@ -36,19 +36,21 @@ class HalyardContender final : public Contender {
     }
   }
 
-  Clock::duration run(const Block& block, std::span<std::byte> messages) override {
+  Clock::duration run(const Block& block, halyard::MutableView messages) override {
     ::run(io_, timed(block, messages));
     return elapsed_;
   }
 
   [[nodiscard]] std::string describe() const override {
-    return "Halyard over " + std::string{to_string(endpoint_.transport())};
+    const bool direct = endpoint_.device_path() == halyard::DevicePath::direct;
+    return "Halyard over " + std::string{to_string(endpoint_.transport())} +
+           (direct ? " and CUDA IPC" : "");
   }
 
  private:
   using Task = asio::awaitable<void>;
 
-  Task timed(Block block, std::span<std::byte> messages) {
+  Task timed(Block block, halyard::MutableView messages) {
     co_await endpoint_.async_send_data(kSignal, {});
     co_await endpoint_.async_receive_data(kSignal, {});
     const auto start = Clock::now();
@@ -56,9 +58,9 @@ class HalyardContender final : public Contender {
     elapsed_ = Clock::now() - start;
   }
 
-  Task part_in(const Block& block, std::span<std::byte> messages) {
+  Task part_in(const Block& block, halyard::MutableView messages) {
     if (block.test == Test::latency) {
-      return leads_ ? ping(block.steps, messages) : pong(block.steps, messages);
+      return leads_ ? ping(block.steps, messages) : pong(block, messages);
     }
     if (block.test == Test::rate_awaited) {
       return leads_ ? send_each(block.steps, messages) : receive_each(block.steps, messages);
@@ -66,22 +68,22 @@ class HalyardContender final : public Contender {
     return leads_ ? send_windows(block, messages) : receive_windows(block, messages);
   }
 
-  Task ping(std::size_t steps, std::span<std::byte> message) {
+  Task ping(std::size_t steps, halyard::MutableView message) {
     for (std::size_t step = 0; step < steps; ++step) {
       co_await endpoint_.async_send_data(kData, message);
       co_await endpoint_.async_receive_data(kData, message);
     }
   }
 
-  Task pong(std::size_t steps, std::span<std::byte> message) {
-    for (std::size_t step = 0; step < steps; ++step) {
+  Task pong(Block block, halyard::MutableView message) {
+    for (std::size_t step = 0; step < block.steps; ++step) {
       co_await endpoint_.async_receive_data(kData, message);
-      set_counter(message, counter_of(message) + 1);
+      if (block.counts()) set_counter(message, counter_of(message) + 1);
       co_await endpoint_.async_send_data(kData, message);
     }
   }
 
-  Task send_each(std::size_t steps, std::span<std::byte> message) {
+  Task send_each(std::size_t steps, halyard::MutableView message) {
     for (std::size_t step = 1; step <= steps; ++step) {
       set_counter(message, step);
       co_await endpoint_.async_send_data(kData, message);
@@ -89,7 +91,7 @@ class HalyardContender final : public Contender {
     co_await endpoint_.async_receive_data(kSignal, {});
   }
 
-  Task receive_each(std::size_t steps, std::span<std::byte> message) {
+  Task receive_each(std::size_t steps, halyard::MutableView message) {
     for (std::size_t step = 1; step <= steps; ++step) {
       co_await endpoint_.async_receive_data(kData, message);
       if (counter_of(message) != step) throw std::runtime_error{"a message came out of order"};
@@ -97,24 +99,24 @@ class HalyardContender final : public Contender {
     co_await endpoint_.async_send_data(kSignal, {});
   }
 
-  Task send_windows(Block block, std::span<std::byte> messages) {
+  Task send_windows(Block block, halyard::MutableView messages) {
     for (std::size_t step = 1; step <= block.steps; ++step) {
-      set_counter(messages, step);
+      if (block.counts()) set_counter(messages, step);
       for (std::size_t at = 0; at < messages.size(); at += block.bytes) {
-        endpoint_.async_send_data(kData, messages.subspan(at, block.bytes), throw_if);
+        endpoint_.async_send_data(kData, messages.subview(at, block.bytes), throw_if);
       }
       co_await endpoint_.async_receive_data(kSignal, {});
     }
   }
 
-  Task receive_windows(Block block, std::span<std::byte> messages) {
+  Task receive_windows(Block block, halyard::MutableView messages) {
     for (std::size_t step = 0; step < block.steps; ++step) {
       for (std::size_t at = 0; at + block.bytes < messages.size(); at += block.bytes) {
-        endpoint_.async_receive_data(kData, messages.subspan(at, block.bytes),
+        endpoint_.async_receive_data(kData, messages.subview(at, block.bytes),
                                      [](const auto& error, const auto&) { throw_if(error); });
       }
       // Payloads are pulled in order, so the last is the last to land.
-      co_await endpoint_.async_receive_data(kData, messages.last(block.bytes));
+      co_await endpoint_.async_receive_data(kData, messages.subview(messages.size() - block.bytes));
       co_await endpoint_.async_send_data(kSignal, {});
     }
   }

@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <filesystem>
+#include <functional>
 #include <halyard/messaging/runtime.hpp>
 #include <iostream>
 
@@ -24,16 +26,42 @@ namespace {
   throw std::system_error{errno, std::generic_category(), words.front()};
 }
 
+/// The pairs that are named, or else all that this host has.
+std::vector<Kinds> choose_pairs(const std::vector<std::string>& names) {
+  std::vector<Kinds> all;
+  for (const halyard::MemoryKind leader : halyard::memory_kinds) {
+    for (const halyard::MemoryKind follower : halyard::memory_kinds) all.push_back({leader, follower});
+  }
+  const bool has_device = halyard::Device::count() != 0;
+  if (names.empty() && !has_device) std::erase_if(all, std::mem_fn(&Kinds::need_device));
+  if (names.empty()) return all;
+
+  std::vector<Kinds> chosen;
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find(all, name, &Kinds::name);
+    if (found == all.end()) {
+      throw std::runtime_error{"--memory takes host, pinned, shared, device, managed, or a pair "
+                               "such as host-device, but not '" + name + "'"};
+    }
+    if (found->need_device() && !has_device) {
+      throw std::runtime_error{name + " needs a GPU, but " + halyard::Device::obstacle().message()};
+    }
+    chosen.push_back(*found);
+  }
+  return chosen;
+}
+
 int start(int argc, char** argv) {
   CLI::App app{"Times messages beside raw UCX, or collectives beside those over messages."};
   Plan plan;
   std::vector<std::string> tests;
+  std::vector<std::string> memory;
   int ranks = 0;
   int leader_socket = -1;
   bool launched = false;
-  app.add_option("test", tests, "collective, or one or more of the others")
+  app.add_option("test", tests, "collective, memory, or one or more of the others")
       ->required()
-      ->check(CLI::IsMember({"latency", "bandwidth", "rate", "collective"}));
+      ->check(CLI::IsMember({"latency", "bandwidth", "rate", "memory", "collective"}));
   app.add_option("--json", plan.json_file, "Also write the rows to FILE")->type_name("FILE");
   app.add_option("--sizes", plan.sizes, "Sizes, such as 8,64K,1M")
       ->delimiter(',')
@@ -48,9 +76,17 @@ int start(int argc, char** argv) {
   app.add_option("--only", plan.collectives, "These collectives, such as barrier,allreduce")
       ->delimiter(',')
       ->check(CLI::IsMember(CollectiveWorkload::names()));
+  app.add_option("--memory", memory, "These pairs of kinds for memory, such as shared,host-device")
+      ->delimiter(',');
   app.add_option("--follow", leader_socket)->group("");
   app.add_flag("--launched", launched)->group("");
   CLI11_PARSE(app, argc, argv);
+  const bool compares_memory = tests == std::vector<std::string>{"memory"};
+  if (!compares_memory && !memory.empty()) throw std::runtime_error{"--memory is for memory alone"};
+  if (compares_memory) {
+    plan.memory = choose_pairs(memory);
+    tests = {"latency", "bandwidth"};
+  }
 
   if (leader_socket >= 0) {
     follow_messages(plan, leader_socket);
@@ -69,10 +105,14 @@ int start(int argc, char** argv) {
   if (ranks != 0 || !plan.collectives.empty())
     throw std::runtime_error{"-n and --only are for collective alone"};
   for (const std::string& test : tests) {
-    if (test == "collective") throw std::runtime_error{"collective runs by itself"};
+    if (test == "collective" || test == "memory") throw std::runtime_error{test + " runs by itself"};
     if (test == "latency") plan.tests.push_back(Test::latency);
     if (test == "bandwidth") plan.tests.push_back(Test::bandwidth);
     if (test == "rate") plan.tests.insert(plan.tests.end(), {Test::rate, Test::rate_awaited});
+  }
+  if (compares_memory && halyard::Device::count() == 0) {
+    std::cout << "Pinned, device and managed memory are left out, because "
+              << halyard::Device::obstacle().message() << ".\n";
   }
   lead_messages(plan, arguments);
   return 0;

@@ -11,6 +11,8 @@ namespace bench {
 /// What the command line asks for.
 struct Plan {
   std::vector<Test> tests;
+  /// The pairs of the memory test, which then takes the place of the others.
+  std::vector<Kinds> memory;
   /// Of the collective test. Empty for all.
   std::vector<std::string> collectives;
   /// Empty for each test's own.

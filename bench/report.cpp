@@ -25,12 +25,12 @@ Row::Rival rival(const Times& times, std::size_t contender, std::size_t messages
 
 bool counts_messages(const Row& row) { return row.test.starts_with("rate"); }
 
-void print_heading(std::ostream& out, const Row& row) {
-  std::vector columns{"bytes", "us", counts_messages(row) ? "million/s" : "MB/s", "baseline us",
+void print_heading(std::ostream& out, const Row& row, const std::string& title, const std::string& third) {
+  std::vector<std::string> columns{"bytes", "us", counts_messages(row) ? "million/s" : "MB/s", "baseline us",
                       "ratio"};
-  if (row.tuned) columns.insert(columns.end(), {"tuned us", "ratio"});
-  out << '\n' << row.test << '\n';
-  for (const char* column : columns) out << std::setw(kWidth) << column;
+  if (row.third) columns.insert(columns.end(), {third + " us", "ratio"});
+  out << '\n' << title << '\n';
+  for (const std::string& column : columns) out << std::setw(kWidth) << column;
   out << '\n';
 }
 
@@ -43,9 +43,9 @@ void print_row(std::ostream& out, const Row& row) {
   cell((counts_messages(row) ? 1 : static_cast<double>(row.bytes)) / row.us, 1);
   cell(row.baseline.us, 3);
   cell(row.baseline.ratio, 2);
-  if (row.tuned) {
-    cell(row.tuned->us, 3);
-    cell(row.tuned->ratio, 2);
+  if (row.third) {
+    cell(row.third->us, 3);
+    cell(row.third->ratio, 2);
   }
   out << '\n' << std::flush;
 }
@@ -57,7 +57,7 @@ Row::Row(std::string_view name, std::size_t size, const Times& times, std::size_
       bytes{size},
       us{rival(times, 0, messages).us},
       baseline{rival(times, 1, messages)} {
-  if (times.size() > 2) tuned = rival(times, 2, messages);
+  if (times.size() > 2) third = rival(times, 2, messages);
 }
 
 Report::Report(const Plan& plan, std::ostream& out) : plan_{plan}, out_{out} {
@@ -68,7 +68,9 @@ Report::Report(const Plan& plan, std::ostream& out) : plan_{plan}, out_{out} {
 }
 
 void Report::add(const Row& row) {
-  if (rows_.empty() || rows_.back().test != row.test) print_heading(out_, row);
+  if (rows_.empty() || rows_.back().test != row.test || rows_.back().memory != row.memory) {
+print_heading(out_, row, plan_.memory.empty() ? row.test : row.test + ", " + row.memory, name_of_third());
+}
   print_row(out_, rows_.emplace_back(row));
 }
 
@@ -89,13 +91,13 @@ void Report::finish() const {
     list.push_back({{"test", row.test},
                     {"bytes", row.bytes},
                     {"ranks", row.ranks},
-                    {"memory", "host"},
+                    {"memory", row.memory},
                     {"transport", plan_.tcp ? "tcp" : "shared_memory"},
                     {"us", row.us},
                     {"baseline_us", row.baseline.us},
                     {"ratio", row.baseline.ratio}});
-    if (row.tuned)
-      list.back().update({{"tuned_us", row.tuned->us}, {"tuned_ratio", row.tuned->ratio}});
+    if (row.third)
+      list.back().update({{name_of_third() + "_us", row.third->us}, {name_of_third() + "_ratio", row.third->ratio}});
   }
   std::ofstream json{plan_.json_file};
   if (!(json << list.dump(2) << '\n' << std::flush))

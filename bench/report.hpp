@@ -20,15 +20,17 @@ struct Row {
     double ratio = 0;
   };
 
-  /// `times` has Halyard, the baseline, and perhaps the tuned twin. A step is `messages` of them.
+  /// `times` has Halyard, the baseline, and perhaps a third. A step is `messages` of them.
   Row(std::string_view name, std::size_t size, const Times& times, std::size_t messages = 1);
 
   std::string test;
   std::size_t bytes;
+  std::string memory = "host";
   int ranks = 2;
   double us;
   Rival baseline;
-  std::optional<Rival> tuned;
+  /// UCX with Halyard's settings, or in the memory test a plain copy.
+  std::optional<Rival> third;
 };
 
 /// Prints rows as they come, and writes all to the plan's JSON file at the end.
@@ -43,6 +45,8 @@ class Report {
   void finish() const;
 
  private:
+  [[nodiscard]] std::string name_of_third() const { return plan_.memory.empty() ? "tuned" : "copy"; }
+
   const Plan& plan_;
   std::ostream& out_;
   std::vector<Row> rows_;

@@ -2,7 +2,7 @@
 
 #include <ucp/api/ucp.h>
 
-#include <halyard/memory/view.hpp>
+#include <halyard/memory/buffer.hpp>
 #include <stdexcept>
 
 #include "contender.hpp"
@@ -30,7 +30,7 @@ class UcxContender final : public Contender {
     connect(setup.like_halyard);
   }
 
-  Clock::duration run(const Block& block, std::span<std::byte> messages) override {
+  Clock::duration run(const Block& block, halyard::MutableView messages) override {
     messages_ = messages;
     next_ = arrived_ = 0;
     signal();
@@ -102,10 +102,14 @@ class UcxContender final : public Contender {
   static ucs_status_t on_data(void* state, const void* /*header*/, std::size_t /*header_size*/,
                               void* data, std::size_t size, const ucp_am_recv_param_t* message) {
     auto& self = *static_cast<UcxContender*>(state);
-    std::byte* place = &self.messages_[self.next_];
+    const halyard::MutableView place = self.messages_.subview(self.next_, size);
     self.next_ = self.next_ + size == self.messages_.size() ? 0 : self.next_ + size;
     if ((message->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0) {
-      std::memcpy(place, data, size);
+      if (place.kind() == halyard::MemoryKind::device) {
+        halyard::copy(place, {data, size});
+      } else {
+        std::memcpy(place.data(), data, size);
+      }
       ++self.arrived_;
       return UCS_OK;
     }
@@ -117,7 +121,7 @@ class UcxContender final : public Contender {
       ++*static_cast<std::size_t*>(arrived);
       ucp_request_free(handle);
     };
-    ucp_am_recv_data_nbx(self.worker_.get(), data, place, size, &request);
+    ucp_am_recv_data_nbx(self.worker_.get(), data, place.data(), size, &request);
     return UCS_OK;
   }
 
@@ -129,7 +133,7 @@ class UcxContender final : public Contender {
     }
   }
 
-  void* start_send(unsigned id, std::span<const std::byte> message) {
+  void* start_send(unsigned id, halyard::ConstView message) {
     static constexpr ucp_request_param_t defaults{};
     return ucp_am_send_nbx(endpoint_, id, nullptr, 0, message.data(), message.size(), &defaults);
   }
@@ -157,7 +161,7 @@ class UcxContender final : public Contender {
     for (std::size_t step = 1; step <= block.steps; ++step) {
       if (!leads) {
         await_messages(step);
-        set_counter(messages_, counter_of(messages_) + 1);
+        if (block.counts()) set_counter(messages_, counter_of(messages_) + 1);
       }
       finish_send(start_send(kData, messages_));
       if (leads) await_messages(step);
@@ -167,9 +171,9 @@ class UcxContender final : public Contender {
   void stream(const Block& block) {
     std::vector<void*> requests(block.window());
     for (std::size_t step = 1; step <= block.steps; ++step) {
-      set_counter(messages_, step);
+      if (block.counts()) set_counter(messages_, step);
       for (std::size_t i = 0; i < requests.size(); ++i) {
-        requests[i] = start_send(kData, messages_.subspan(i * block.bytes, block.bytes));
+        requests[i] = start_send(kData, messages_.subview(i * block.bytes, block.bytes));
       }
       for (void* request : requests) finish_send(request);
       if (block.test != Test::rate_awaited || step == block.steps) await_signal();
@@ -188,7 +192,7 @@ class UcxContender final : public Contender {
   std::unique_ptr<ucp_context, void (*)(ucp_context_h)> context_{nullptr, ucp_cleanup};
   std::unique_ptr<ucp_worker, void (*)(ucp_worker_h)> worker_{nullptr, ucp_worker_destroy};
   ucp_ep_h endpoint_ = nullptr;
-  std::span<std::byte> messages_;
+  halyard::MutableView messages_;
   std::size_t next_ = 0;
   std::size_t arrived_ = 0;
   std::size_t signals_ = 0;

@@ -1,14 +1,14 @@
 #include "workload.hpp"
 
 #include <algorithm>
-#include <memory>
 #include <stdexcept>
 #include <string>
 
 namespace bench {
 namespace {
 
-constexpr std::size_t kPage = 4096;
+// Enough to start on a page.
+constexpr std::size_t kLeastStorage = std::size_t{1} << 20U;
 
 // A prime period, so that no misplaced page or segment goes unseen.
 std::byte pattern_at(std::size_t index) { return static_cast<std::byte>(index % 251); }
@@ -29,6 +29,11 @@ std::string_view name_of(Test test) {
   return "rate_awaited";
 }
 
+std::string Kinds::name() const {
+  const std::string first{to_string(leader)};
+  return leader == follower ? first : first + '-' + std::string{to_string(follower)};
+}
+
 std::size_t Block::window() const {
   return test == Test::bandwidth || test == Test::rate
              ? std::clamp<std::size_t>((16 << 20) / bytes, 1, 64)
@@ -37,24 +42,27 @@ std::size_t Block::window() const {
 
 std::size_t Block::messages() const { return steps * (test == Test::latency ? 2 : window()); }
 
-std::span<std::byte> Arena::prepare(const Block& block, Role role) {
+halyard::MutableView Arena::prepare(const Block& block, Role role) {
   const std::size_t size = block.window() * block.bytes;
-  storage_.resize(std::max(storage_.size(), size + kPage));
-  void* start = storage_.data();
-  std::size_t room = storage_.size();
-  messages_ = {static_cast<std::byte*>(std::align(kPage, size, start, room)), size};
-  if (role == Role::follower) {
-    std::ranges::fill(messages_, std::byte{0xff});
-  } else {
-    for (std::size_t i = 0; i < size; ++i) messages_[i] = pattern_at(i);
-    set_counter(messages_, 0);
+  const Kinds kinds = block.kinds.value_or(Kinds{});
+  const halyard::MemoryKind kind = role == Role::leader ? kinds.leader : kinds.follower;
+  if (storage_.size() < size || storage_.kind() != kind) {
+    storage_ = {};
+    storage_ = {kind, std::max(size, kLeastStorage)};
   }
+  messages_ = storage_.subview(0, size);
+  while (pattern_.size() < size) pattern_.push_back(pattern_at(pattern_.size()));
+  on_host_.assign(size, std::byte{0xff});
+  halyard::copy(messages_, halyard::ConstView{role == Role::leader ? pattern_ : on_host_}.subview(0, size));
+  if (role == Role::leader && block.counts()) set_counter(messages_, 0);
   return messages_;
 }
 
-void Arena::check(const Block& block) const {
-  bool right = counter_of(messages_) == block.steps;
-  for (std::size_t i = kSmallest; i < messages_.size(); ++i) right &= messages_[i] == pattern_at(i);
+void Arena::check(const Block& block) {
+  halyard::copy(on_host_, messages_);
+  const std::ptrdiff_t start = block.counts() ? kSmallest : 0;
+  const bool right = (!block.counts() || counter_of(on_host_) == block.steps) &&
+                     std::equal(on_host_.begin() + start, on_host_.end(), pattern_.begin() + start);
   if (!right) {
     throw std::runtime_error{"wrong bytes after " + std::string{name_of(block.test)} + " of " +
                              std::to_string(block.bytes) + " bytes"};

@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <span>
+#include <halyard/memory/buffer.hpp>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -26,22 +28,35 @@ enum class Role : std::uint8_t { leader, follower };
 /// Messages start with a counter, which shows that none was skipped.
 inline constexpr std::size_t kSmallest = sizeof(std::uint64_t);
 
-inline std::uint64_t counter_of(std::span<const std::byte> message) {
+inline std::uint64_t counter_of(halyard::ConstView message) {
   std::uint64_t counter = 0;
   std::memcpy(&counter, message.data(), sizeof counter);
   return counter;
 }
 
-inline void set_counter(std::span<std::byte> message, std::uint64_t counter) {
+inline void set_counter(halyard::MutableView message, std::uint64_t counter) {
   std::memcpy(message.data(), &counter, sizeof counter);
 }
+
+/// Where each process keeps its messages.
+struct Kinds {
+  /// Such as "host", or "host-device" for a mixed pair.
+  [[nodiscard]] std::string name() const;
+  [[nodiscard]] bool need_device() const { return needs_device(leader) || needs_device(follower); }
+
+  halyard::MemoryKind leader{};
+  halyard::MemoryKind follower{};
+};
 
 /// Some milliseconds of one test at one size.
 struct Block {
   Test test = Test::latency;
   std::size_t bytes = 0;
   std::size_t steps = 0;
+  /// For the memory test. Its messages have no counter, which the CPU could not set on a device.
+  std::optional<Kinds> kinds{};
 
+  [[nodiscard]] bool counts() const { return !kinds; }
   /// Messages in flight at once.
   [[nodiscard]] std::size_t window() const;
   /// What the block's time is divided by.
@@ -52,14 +67,16 @@ struct Block {
 class Arena {
  public:
   /// Fills the leader's messages with a pattern, and spoils the follower's.
-  std::span<std::byte> prepare(const Block& block, Role role);
+  halyard::MutableView prepare(const Block& block, Role role);
 
   /// Throws if any byte is not what the block should have left.
-  void check(const Block& block) const;
+  void check(const Block& block);
 
  private:
-  std::vector<std::byte> storage_;
-  std::span<std::byte> messages_;
+  halyard::Buffer storage_;
+  halyard::MutableView messages_;
+  std::vector<std::byte> pattern_;
+  std::vector<std::byte> on_host_;
 };
 
 }  // namespace bench

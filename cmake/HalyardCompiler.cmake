@@ -27,3 +27,8 @@ if(NOT HALYARD_SANITIZE)
   include(CheckIPOSupported)
   check_ipo_supported(RESULT halyard_link_time_optimisation LANGUAGES CXX)
 endif()
+
+# Most of a small file's time goes into the headers of Asio and the standard library.
+function(halyard_compile_together)
+  set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ${HALYARD_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 12)
+endfunction()

@@ -12,30 +12,46 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64
   add_compile_options($<$<CONFIG:Release>:-mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign>)
 endif()
 
-# The layers with no I/O. Their tests link them alone, which proves that they need no UCX.
+# What needs no UCX. Its tests link it alone, which proves that.
 add_library(halyard_protocol OBJECT
   core/block.cpp
   core/error.cpp
+  core/local_rank.cpp
   core/log.cpp
   core/settings.cpp
   core/text.cpp
   memory/available.cpp
+  memory/box.cpp
+  memory/buffer.cpp
   memory/copy.cpp
+  memory/cuda/allocation.cpp
+  memory/cuda/driver.cpp
+  memory/cuda/stream.cpp
+  memory/device.cpp
+  memory/device_map.cpp
+  memory/kind.cpp
+  memory/pool.cpp
+  memory/queue.cpp
+  memory/shared_arena.cpp
+  memory/shared_segment.cpp
+  memory/staging.cpp
   protocol/channel.cpp
   protocol/frame.cpp
   protocol/greeting.cpp
+  protocol/intake.cpp
   protocol/link.cpp
   protocol/mailbox.cpp
   protocol/matcher.cpp
   protocol/message_info.cpp
   protocol/outbox.cpp
   protocol/receiver.cpp
+  protocol/route.cpp
   protocol/sender.cpp
   collective/by_messages/schedule.cpp
   collective/reducer.cpp)
 target_include_directories(halyard_protocol PUBLIC
   . "${PROJECT_SOURCE_DIR}/include" "${PROJECT_BINARY_DIR}/include")
-target_link_libraries(halyard_protocol PUBLIC halyard::boost Threads::Threads)
+target_link_libraries(halyard_protocol PUBLIC halyard::boost Threads::Threads ${CMAKE_DL_LIBS})
 # Compiled in, so that the library asks nothing of the program's own spdlog, fmt or libstdc++.
 target_include_directories(halyard_protocol SYSTEM PRIVATE
   $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
@@ -43,10 +59,10 @@ target_compile_definitions(halyard_protocol PRIVATE FMT_HEADER_ONLY
   $<FILTER:$<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_COMPILE_DEFINITIONS>,INCLUDE,^SPDLOG>)
 
 add_library(halyard SHARED
-  memory/shared_segment.cpp
   ucx/context.cpp
   ucx/guest.cpp
   ucx/link.cpp
+  ucx/registrations.cpp
   ucx/tuning.cpp
   ucx/worker.cpp
   messaging/asio_driver.cpp
@@ -55,6 +71,7 @@ add_library(halyard SHARED
   messaging/connect/dialer.cpp
   messaging/connect/handshake.cpp
   messaging/connection.cpp
+  messaging/device_wait.cpp
   messaging/engine.cpp
   messaging/handles.cpp
   messaging/loop/gate.cpp
@@ -87,6 +104,7 @@ add_library(halyard SHARED
   collective/job/muster.cpp
   collective/job/notices.cpp
   collective/join.cpp
+  collective/on_device/device_buffers.cpp
   collective/on_node/node_run.cpp
   collective/on_node/ring.cpp
   collective/requests.cpp
@@ -100,7 +118,8 @@ add_library(halyard SHARED
   collective/window.cpp
   collective/window_lock.cpp)
 add_library(halyard::halyard ALIAS halyard)
-target_precompile_headers(halyard PRIVATE messaging/engine.hpp)
+halyard_embed_kernels(halyard collective/on_device/reduce.cu halyard_reduce_image)
+halyard_compile_together(halyard_protocol halyard)
 # Sources stay compatible, but the headers share layouts with the library, and those may change.
 set_target_properties(halyard PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
@@ -110,7 +129,7 @@ target_include_directories(halyard PUBLIC
   "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 target_link_libraries(halyard
   PUBLIC halyard::boost Threads::Threads
-  PRIVATE $<BUILD_INTERFACE:halyard_protocol> UCX::UCX ${CMAKE_DL_LIBS})
+  PRIVATE $<BUILD_INTERFACE:halyard_protocol> UCX::UCX)
 if(halyard_ucx_run_path)
   # conda's linker looks for a library's own dependencies only where this points.
   target_link_options(halyard INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath-link,${halyard_ucx_run_path}>")
@@ -134,4 +153,5 @@ if(HALYARD_BUILD_TOOLS)
   target_include_directories(halyard-run PRIVATE . ../include)
   target_compile_definitions(halyard-run PRIVATE HALYARD_VERSION="${PROJECT_VERSION}")
   target_link_libraries(halyard-run PRIVATE halyard::boost CLI11::CLI11)
+  halyard_compile_together(halyard-run)
 endif()

@@ -29,7 +29,8 @@ function(halyard_add_tests target library)
   if(library STREQUAL halyard_test_processes AND NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
     target_precompile_headers(${target} REUSE_FROM ${library})
   endif()
-  set(properties TIMEOUT 180 SKIP_REGULAR_EXPRESSION "SKIPPED because" ENVIRONMENT ${test_environment})
+  set(properties TIMEOUT 180 SKIP_REGULAR_EXPRESSION "SKIPPED because" ENVIRONMENT ${test_environment}
+    ${test_properties})
   catch_discover_tests(${target} TEST_SPEC "~[busy]" PROPERTIES ${properties})
   # Two processes that spin for each other take ten times as long without a core each.
   if(target MATCHES "^(messaging|allocation)_tests$")
@@ -49,9 +50,13 @@ halyard_add_tests(protocol_tests halyard_protocol
   collective/schedule_test.cpp
   core/settings_test.cpp
   memory/available_test.cpp
+  memory/buffer_test.cpp
   memory/copy_test.cpp
   memory/pieces_test.cpp
+  memory/pool_test.cpp
+  memory/section_test.cpp
   protocol/channel_test.cpp
+  protocol/loan_test.cpp
   protocol/mailbox_test.cpp
   protocol/model.cpp
   protocol/property_test.cpp
@@ -72,6 +77,7 @@ halyard_add_tests(messaging_tests halyard_test_processes
   messaging/guest_test.cpp
   messaging/hosts_test.cpp
   messaging/listener_test.cpp
+  messaging/shared_buffer_test.cpp
   messaging/token_test.cpp
   support/process_main.cpp)
 
@@ -114,5 +120,6 @@ function(halyard_add_script_test name)
   endif()
 endfunction()
 
+add_subdirectory(device)
 add_subdirectory(launch)
 add_subdirectory(package)

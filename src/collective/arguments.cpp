@@ -19,6 +19,8 @@ template <class... Words>
 template <class Elements>
 void require_sound(const Elements& elements, const char* name) {
   if (!is_valid(elements.view())) refuse("the ", name, " has a size but no address");
+  if (check_piece(elements.view()) != kNoError) [[unlikely]]
+    require_usable(elements.view(), concat("the ", name).c_str());
   const std::uint32_t size = elements.element_type().size;
   if (size == 0 || elements.view().size() % size != 0) {
     refuse("the ", name, " is not a whole number of elements");
@@ -59,8 +61,8 @@ class Reader {
     require_sound(request_.output, "output");
     require_rank(request_.root, call_.size, "the root");
     call_.root = request_.root;
-    call_.input = input_.as_span().data();
-    call_.output = output_.as_span().data();
+    call_.input = static_cast<const std::byte*>(input_.data());
+    call_.output = static_cast<std::byte*>(output_.data());
     signature_.what = request_.what;
     signature_.root = static_cast<std::uint32_t>(request_.root);
     read_buffers();

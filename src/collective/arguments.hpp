@@ -8,7 +8,7 @@
 namespace halyard::collective {
 
 /// Checks a request, and fills a `call` that has only its rank and size. The call points into the
-/// request. Throws `bad_argument`.
+/// request. Throws `bad_argument`, or what `require_usable` does.
 Signature read_arguments(const detail::CollectiveRequest& request, Call& call);
 
 /// Throws `bad_argument` unless `rank` is one of `size`. `role` is its name in the error.

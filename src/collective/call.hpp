@@ -10,6 +10,8 @@
 
 namespace halyard::collective {
 
+class DeviceBuffers;
+
 /// Bytes of a buffer.
 struct Extent {
   std::size_t offset = 0;
@@ -91,6 +93,8 @@ struct Call {
   Layout inputs{};
   Layout outputs{};
   Reducer reducer{};
+  /// If a buffer is on a device, all copies and reductions go through this.
+  DeviceBuffers* device = nullptr;
 
   [[nodiscard]] bool reduces() const { return pattern >= Pattern::reduce; }
   [[nodiscard]] bool is_root() const { return rank == root; }

@@ -1,63 +1,13 @@
 #include "collective/reducer.hpp"
 
 #include <array>
-#include <cmath>
 #include <type_traits>
 
+#include "collective/combine.hpp"
 #include "core/text.hpp"
 
 namespace halyard::collective {
 namespace {
-
-template <class T>
-constexpr bool kIsHalf = std::same_as<T, Float16> || std::same_as<T, BFloat16>;
-
-template <class T>
-constexpr bool kIsReal = kIsHalf<T> || std::is_arithmetic_v<T>;
-
-// Narrow integers would be promoted to int, whose overflow is undefined.
-template <class T>
-auto widen(T value) {
-  if constexpr (kIsHalf<T>) {
-    return static_cast<float>(value);
-  } else if constexpr (std::unsigned_integral<T> && sizeof(T) < sizeof(unsigned)) {
-    return unsigned{value};
-  } else {
-    return value;
-  }
-}
-
-template <Operator op, class T>
-bool right_wins(T left, T right) {
-  constexpr bool least = op == Operator::min || op == Operator::minloc;
-  const bool better = least ? widen(right) < widen(left) : widen(left) < widen(right);
-  if constexpr (std::integral<T>) {
-    return better;
-  } else {
-    return better || std::isnan(widen(right));
-  }
-}
-
-template <Operator op, class T>
-[[gnu::always_inline]] inline T combine(T left, T right) {
-  using enum Operator;
-  if constexpr (op == sum) return static_cast<T>(widen(left) + widen(right));
-  if constexpr (op == product) return static_cast<T>(widen(left) * widen(right));
-  if constexpr (op == min || op == max) return right_wins<op>(left, right) ? right : left;
-  if constexpr (op == logical_and) return static_cast<T>(left != 0 && right != 0);
-  if constexpr (op == logical_or) return static_cast<T>(left != 0 || right != 0);
-  if constexpr (op == logical_xor) return static_cast<T>((left != 0) != (right != 0));
-  if constexpr (op == bit_and) return static_cast<T>(widen(left) & widen(right));
-  if constexpr (op == bit_or) return static_cast<T>(widen(left) | widen(right));
-  if constexpr (op == bit_xor) return static_cast<T>(widen(left) ^ widen(right));
-  if constexpr (op == minloc || op == maxloc) {
-    const bool right_is_better = right_wins<op>(left.value, right.value);
-    // Of two NaNs, each wins over the other.
-    const bool tie = right_is_better == right_wins<op>(right.value, left.value);
-    const bool takes_right = tie ? right.index < left.index : right_is_better;
-    return takes_right ? right : left;
-  }
-}
 
 template <Operator op, class T>
 [[gnu::always_inline]] inline void combine_all(void* out, const void* left, const void* right,
@@ -166,7 +116,7 @@ const ScalarInfo* info_of(Scalar scalar) {
 
 }  // namespace
 
-Reducer::Reducer(const Reduction& reduction, ElementType type) : element_size_{type.size} {
+Reducer::Reducer(const Reduction& reduction, ElementType type) : type_{type} {
   if (reduction.kernel_ != nullptr) {
     code_ = reduction.commutative_ ? kCommutativeFunction : kOrderedFunction;
     function_ = reduction.function_.get();

@@ -18,11 +18,13 @@ class Reducer {
 
   /// `out` may be either operand. Throws what a user's function throws.
   void operator()(void* out, const void* left, const void* right, std::size_t bytes) const {
-    kernel_(function_, out, left, right, bytes / element_size_);
+    kernel_(function_, out, left, right, bytes / type_.size);
   }
 
   [[nodiscard]] bool commutative() const { return code_ != kOrderedFunction; }
-  [[nodiscard]] std::size_t element_size() const { return element_size_; }
+  [[nodiscard]] std::size_t element_size() const { return type_.size; }
+  [[nodiscard]] ElementType element_type() const { return type_; }
+  [[nodiscard]] bool is_built_in() const { return code_ < kCommutativeFunction; }
 
   /// Tells reductions apart between ranks, as far as that is possible.
   [[nodiscard]] std::uint8_t code() const { return code_; }
@@ -34,7 +36,7 @@ class Reducer {
 
   detail::Kernel kernel_ = nullptr;
   const void* function_ = nullptr;
-  std::uint32_t element_size_ = 1;
+  ElementType type_;
   std::uint8_t code_ = 0;
 };
 

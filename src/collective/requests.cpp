@@ -6,8 +6,10 @@
 
 #include "collective/arguments.hpp"
 #include "collective/group.hpp"
+#include "collective/on_device/device_buffers.hpp"
 #include "collective/operations.hpp"
 #include "core/text.hpp"
+#include "memory/measure.hpp"
 
 namespace halyard {
 namespace collective {
@@ -29,7 +31,14 @@ class OneCall final : public PendingCollective {
       : PendingCollective{sequencer, completion, request.options.timeout, its_call, its_signature},
         reduction_{std::move(request.reduction)},
         input_parts_{std::move(request.input_parts)},
-        output_parts_{std::move(request.output_parts)} {}
+        output_parts_{std::move(request.output_parts)} {
+    const ConstView input = request.input.view();
+    const ConstView output = request.output.view();
+    if (!is_on_device(input) && !is_on_device(output)) [[likely]]
+      return;
+    device_ = std::make_unique<DeviceBuffers>(input, output);
+    call().device = device_.get();
+  }
 
   bool on_call_done() override {
     complete({});
@@ -40,6 +49,7 @@ class OneCall final : public PendingCollective {
   Reduction reduction_;
   Parts input_parts_;
   Parts output_parts_;
+  std::unique_ptr<DeviceBuffers> device_;
 };
 
 const Roster& roster_behind(const std::shared_ptr<detail::Object>& state) {

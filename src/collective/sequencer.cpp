@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "collective/on_device/device_buffers.hpp"
 #include "core/asio_errors.hpp"
 #include "core/log.hpp"
 
@@ -86,7 +87,7 @@ bool Sequencer::drive() {
   return moved;
 }
 
-// A user's reduction may throw anything, and scratch memory may run out.
+// A user's reduction may throw anything, scratch memory may run out, and a device may fail.
 Advance Sequencer::advance(std::size_t& bytes) {
   const auto give_up_for = [&](const error_code& code, const char* what) {
     fail({explained(code, concat(roster_.name(roster_.rank()), " gave up ",
@@ -103,6 +104,11 @@ Advance Sequencer::advance(std::size_t& bytes) {
     return result;
   } catch (const std::bad_alloc&) {
     return give_up_for(Error::out_of_memory, "it has run out of memory");
+  } catch (const system_error& error) {
+    const bool is_ours =
+        error.code() == Error::device_failure || error.code() == Error::out_of_memory;
+    return is_ours ? give_up_for(error.code(), detail_of(error).c_str())
+                   : give_up_for(Error::collective_cancelled, error.what());
   } catch (const std::exception& error) {
     return give_up_for(Error::collective_cancelled, error.what());
   } catch (...) {
@@ -113,7 +119,7 @@ Advance Sequencer::advance(std::size_t& bytes) {
 void Sequencer::start_stage() {
   if (stages_.empty()) {
     history_.add(queue_.front().signature_);
-    stages_ = planner_.plan(queue_.front().call_, roster_);
+    stages_ = planner_.plan(queue_.front().call_, roster_, job_.all_have_devices());
   }
   const Stage& stage = stages_.front();
   if (stage.on_node) {
@@ -128,8 +134,9 @@ void Sequencer::finish_stage() {
   stage_runs_ = false;
   leave_list<Polled>(*this);
   stages_ = stages_.subspan(1);
-  if (!stages_.empty()) return;
   PendingCollective& operation = queue_.front();
+  if (stages_.empty()) stages_ = planner_.plan_rest(operation.call_, roster_);
+  if (!stages_.empty()) return;
   queue_.pop_front();
   if (operation.on_call_done()) queue_.push_front(operation);
 }
@@ -143,6 +150,8 @@ int Sequencer::awaited() const {
 
 void Sequencer::on_waiting() {
   if (stages_.front().on_node) job_.engine().loop().keep_polling(*this);
+  const DeviceBuffers* device = stages_.front().call->device;
+  if (device != nullptr && device->was_busy()) job_.engine().loop().request(*this);
   inquiry_.watch(queue_.front().timeout_);
   if (ring_ && ring_->has_verdict()) [[unlikely]]
     return fail(ring_->verdict().failure());
@@ -240,7 +249,7 @@ void Sequencer::fail(const Failure& failure) {
   if (failure_.error == timed_out()) job_.note_timeout();
   const bool is_its_doing = failure_.error == Error::peer_closed ||
                             failure_.error == Error::collective_cancelled ||
-                            failure_.error == Error::out_of_memory;
+failure_.error == Error::out_of_memory || failure_.error == Error::device_failure;
   if (is_its_doing && failure_.rank >= 0 && failure_.rank < roster_.size() &&
       failure_.rank != roster_.rank()) {
     bootstrap::blame(roster_[failure_.rank].job_rank);

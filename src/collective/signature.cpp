@@ -30,10 +30,10 @@ std::optional<std::uint64_t> History::first_difference(const History& other) con
 
 const char* name_of(Collective what) {
   constexpr std::array names{
-      "barrier",        "broadcast",       "reduce",    "allreduce",  "gather",   "gatherv",
-      "scatter",        "scatterv",        "allgather", "allgatherv", "alltoall", "alltoallv",
-      "reduce_scatter", "reduce_scatterv", "scan",      "exscan",     "permute",  "dup",
-      "split",          "split_shared",    "allocate",  "fence"};
+      "barrier",        "broadcast",       "reduce",    "allreduce",  "gather",         "gatherv",
+      "scatter",        "scatterv",        "allgather", "allgatherv", "alltoall",       "alltoallv",
+      "reduce_scatter", "reduce_scatterv", "scan",      "exscan",     "permute",        "dup",
+      "split",          "split_shared",    "allocate",  "fence",      "split_by_device"};
   const auto index = static_cast<std::size_t>(what);
   return index < names.size() ? names[index] : "an unknown collective";
 }

@@ -1,6 +1,7 @@
 // New communicators from old ones.
 
 #include <algorithm>
+#include <boost/crc.hpp>
 #include <utility>
 
 #include "collective/operations.hpp"
@@ -14,7 +15,7 @@ namespace {
 class Split final : public Sharing {
  public:
   Split(Group& parent, const detail::SplitRequest& request, detail::Completion& completion,
-        int own_color, std::unique_ptr<Mailboxes> mailboxes)
+        std::int64_t own_color, std::unique_ptr<Mailboxes> mailboxes)
       : Sharing{parent,
                 completion,
                 request.options.timeout,
@@ -62,10 +63,22 @@ class Split final : public Sharing {
     complete({});
   }
 
-  int color_;
+  std::int64_t color_;
   std::unique_ptr<Mailboxes> mailboxes_;
   std::optional<Roster> roster_;
 };
+
+std::int64_t color_of(const detail::SplitRequest& request, const Job& job) {
+  if (request.what == detail::Collective::split_shared) return job.card(job.rank()).node;
+  if (!request.device) {
+    return request.what == detail::Collective::split_by_device ? no_color : request.color;
+  }
+  // The same in every build, which std::hash is not.
+  const std::string uuid = request.device->uuid();
+  boost::crc_optimal<63, 0x42f0'e1eb'a9ea'3693> digest;
+  digest.process_bytes(uuid.data(), uuid.size());
+  return static_cast<std::int64_t>(digest.checksum());
+}
 
 }  // namespace
 
@@ -75,9 +88,9 @@ void begin(detail::SplitRequest& request, detail::Completion& completion) {
   if (request.color < no_color) {
     throw system_error{Error::bad_argument, concat("the color ", request.color, " is negative")};
   }
-  const bool by_node = request.what == detail::Collective::split_shared;
+  const std::int64_t color = color_of(request, job);
   parent.collectives().add(*new Split{parent, request, completion,
-                                      by_node ? job.card(job.rank()).node : request.color,
+                                      color,
                                       std::make_unique<Mailboxes>(job.engine().matcher())});
 }
 

@@ -1,5 +1,6 @@
 #include "collective/stages.hpp"
 
+#include "collective/on_device/device_buffers.hpp"
 #include "collective/on_node/node_run.hpp"
 
 namespace halyard::collective {
@@ -7,6 +8,11 @@ namespace {
 
 // Up to this many bytes in all, each rank reduces everything itself, and saves a round.
 constexpr std::size_t kMostReducedByEach = std::size_t{32} << 10U;
+
+// From this size on, data that is on devices at all ranks goes by messages, and so by CUDA IPC.
+constexpr std::size_t kLeastBetweenDevices = std::size_t{64} << 10U;
+constexpr std::byte kSomeIsOnAHost{1};
+constexpr std::byte kSomeIsLarge{2};
 
 bool has_a_way_through_leaders(const Call& call) {
   if (call.pattern == Pattern::barrier || call.pattern == Pattern::broadcast) return true;
@@ -17,14 +23,16 @@ bool has_a_way_through_leaders(const Call& call) {
 
 }  // namespace
 
-std::span<const Stage> Stages::plan(const Call& call, const Roster& roster) {
+std::span<const Stage> Stages::plan(const Call& call, const Roster& roster, bool may_have_devices) {
   const auto ranks = static_cast<std::size_t>(call.size);
   const std::size_t clusters = roster.leaders().size();
   const bool shares_memory =
       clusters < ranks && call.reducer.element_size() <= NodeRun::kLargestElement;
   const bool on_node = shares_memory && clusters == 1;
   count_ = 0;
-  if (on_node && call.pattern == Pattern::allreduce && ranks > 2 &&
+  if (on_node && may_have_devices && (call.uneven || call.bytes >= kLeastBetweenDevices)) {
+    vote(call);
+  } else if (on_node && call.pattern == Pattern::allreduce && ranks > 2 &&
       call.bytes > kMostReducedByEach / ranks) {
     allreduce_in_shares(call);
   } else if (shares_memory && !on_node && has_a_way_through_leaders(call)) {
@@ -33,6 +41,29 @@ std::span<const Stage> Stages::plan(const Call& call, const Roster& roster) {
     stages_[count_++] = {&call, on_node};
   }
   return std::span{stages_}.first(count_);
+}
+
+void Stages::vote(const Call& call) {
+  const std::size_t total = std::max({call.bytes, call.inputs.total(), call.outputs.total()});
+  ballot_ = total >= kLeastBetweenDevices ? kSomeIsLarge : std::byte{};
+  if (total != 0 && (call.device == nullptr || !call.device->has_no_host_memory())) {
+    ballot_ |= kSomeIsOnAHost;
+  }
+  votes_ = true;
+  add({.pattern = Pattern::allreduce,
+       .rank = call.rank,
+       .size = call.size,
+       .input = &ballot_,
+       .output = &ballot_,
+       .bytes = 1,
+       .reducer = {bit_or, element_type_of<std::byte>}},
+      true);
+}
+
+std::span<const Stage> Stages::plan_by_vote(const Call& call, const Roster& roster) {
+  if (ballot_ != kSomeIsLarge) return plan(call, roster, false);
+  stages_.front() = {&call, false};
+  return std::span{stages_}.first(1);
 }
 
 void Stages::add(const Call& call, bool on_node, std::span<const int> members) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "collective/call.hpp"
@@ -24,13 +25,22 @@ struct Stage {
 };
 
 /// Divides a collective between shared memory and messages. All ranks must divide it alike, so
-/// that depends only on what is in its signature.
+/// that depends only on what is in its signature, or on a vote.
 class Stages {
  public:
   /// The call must last as long as the result is in use.
-  std::span<const Stage> plan(const Call& call, const Roster& roster);
+  std::span<const Stage> plan(const Call& call, const Roster& roster, bool may_have_devices);
+
+  /// When the last stages are over: any that were left to be decided.
+  std::span<const Stage> plan_rest(const Call& call, const Roster& roster) {
+    if (!std::exchange(votes_, false)) [[likely]]
+      return {};
+    return plan_by_vote(call, roster);
+  }
 
  private:
+  std::span<const Stage> plan_by_vote(const Call& call, const Roster& roster);
+  void vote(const Call& call);
   void add(const Call& call, bool on_node, std::span<const int> members = {});
   void allreduce_in_shares(const Call& call);
   void through_leaders(const Call& call, const Roster& roster);
@@ -38,6 +48,8 @@ class Stages {
   std::array<Stage, 3> stages_{};
   std::array<Call, 3> calls_{};
   std::size_t count_ = 0;
+  bool votes_ = false;
+  std::byte ballot_{};
   std::vector<int> leaders_;
   std::vector<std::byte> partial_;
 };

@@ -1,8 +1,8 @@
 // A communicator's operations between two ranks.
 
+#include <halyard/memory/buffer.hpp>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "collective/arguments.hpp"
 #include "collective/group.hpp"
@@ -23,6 +23,7 @@ void require_tag(int tag) {
 void require_valid(ConstView data) {
   if (!is_valid(data))
     throw system_error{Error::bad_argument, "the data has a size but no address"};
+  if (!is_plain(data)) require_usable(data, "the data");
 }
 
 /// `data` must outlive the result.
@@ -47,11 +48,11 @@ bool try_send(Group& group, int rank, const protocol::MessageOutline& message) {
   return try_send(group.job().mesh(), group.roster()[rank].job_rank, message);
 }
 
-std::vector<std::byte> copy_of(ConstView data) try {
-  return {data.as_span().begin(), data.as_span().end()};
-} catch (const std::bad_alloc&) {
-  throw system_error{Error::out_of_memory,
-                     concat("no room for a copy of the ", data.size(), " bytes to send")};
+Buffer copy_of(ConstView data) {
+  Buffer twin = is_on_device(data) ? Buffer{MemoryKind::device, data.size(), Device::of(data)}
+                                   : Buffer{MemoryKind::host, data.size()};
+  copy(twin, data);
+  return twin;
 }
 
 /// A send, a receive, or both. It ends when they have, with the first error.
@@ -69,7 +70,7 @@ class Exchange final : public messaging::Transfer, public Dependent {
   }
 
   /// Owns what is sent from it.
-  void keep(std::vector<std::byte> copy) { copy_ = std::move(copy); }
+  void keep(Buffer copy) { copy_ = std::move(copy); }
 
   void send(int rank, const protocol::MessageOutline& message) {
     ++unfinished_;
@@ -164,7 +165,7 @@ class Exchange final : public messaging::Transfer, public Dependent {
   int unfinished_ = 1;  // One is for the start.
   error_code error_;
   Withdrawal withdrawal_{*this};
-  std::vector<std::byte> copy_;
+  Buffer copy_;
   std::optional<Receive> receive_;
   std::optional<Send> send_;
 };
@@ -222,15 +223,15 @@ void begin(detail::TaggedReceiveRequest& request, detail::Completion& completion
 
 void begin(detail::SendReceiveRequest& request, detail::Completion& completion) {
   Group& group = group_of(*request.target);
-  const auto message = outline(group, request.input, request.destination, request.send_tag);
+  auto message = outline(group, request.input, request.destination, request.send_tag);
   check_receive(group, request.output, request.source, request.receive_tag);
   if (const error_code obstacle = group.obstacle(request.destination)) {
     return conclude(request.target->engine, completion, obstacle);
   }
   const bool sent = try_send(group, request.destination, message);
-  std::vector<std::byte> copy;
-  if (!sent && overlap(request.input, request.output))
-    request.input = copy = copy_of(request.input);
+  Buffer copy = !sent && overlap(request.input, request.output) ? copy_of(request.input) : Buffer{};
+  const ConstView copied = copy;
+  if (!copy.empty()) message.pieces = {&copied, 1};
   auto* exchange = new Exchange{group, completion, request.options.timeout};
   exchange->keep(std::move(copy));
   if (!sent) exchange->send(request.destination, message);

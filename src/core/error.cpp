@@ -20,7 +20,7 @@ const char* describe(Error error) {
     case Error::too_many_pieces:
       return "the list has over 65536 pieces; merge some or send several messages";
     case Error::invalid_piece:
-      return "a piece or header has a size but no address, or an impossible size";
+      return "a piece or header has a size but no address, or reaches past the end of its memory";
     case Error::eager_too_large:
       return "the message is too large for forced eager; use automatic or rendezvous";
     case Error::too_many_pending:
@@ -73,6 +73,18 @@ const char* describe(Error error) {
       return "two ranks called different collectives, or with arguments that do not agree";
     case Error::collective_cancelled:
       return "another rank gave up the collective";
+    case Error::no_driver:
+      return "there is no usable CUDA driver; halyard-info says why";
+    case Error::no_device:
+      return "the CUDA driver shows no such device; see CUDA_VISIBLE_DEVICES and HALYARD_DEVICE";
+    case Error::wrong_memory_kind:
+      return "the memory is not of the kind that was stated, or that is needed here";
+    case Error::device_failure:
+      return "the CUDA driver reports a failure";
+    case Error::not_present:
+      return "the host memory is not mapped to the device";
+    case Error::partly_present:
+      return "the host memory overlaps a mapping without lying within it";
   }
   return "unknown Halyard error";
 }

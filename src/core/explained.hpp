@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halyard/core/error.hpp>
+#include <new>
 #include <string>
 
 namespace halyard {
@@ -11,6 +12,19 @@ error_code explained(const error_code& code, const std::string& text);
 
 /// The exception's code, with all of its text.
 error_code explained(const system_error& error);
+
+/// Runs `action`, and returns what it throws as a code.
+template <class Action>
+error_code attempt(Action action) {
+  try {
+    action();
+    return {};
+  } catch (const system_error& error) {
+    return explained(error);
+  } catch (const std::bad_alloc&) {
+    return Error::out_of_memory;
+  }
+}
 
 /// What an exception adds to its code's own message.
 std::string detail_of(const system_error& error);

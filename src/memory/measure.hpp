@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <halyard/core/error.hpp>
@@ -19,23 +20,60 @@ bool is_valid(const View& piece) {
   return piece.size() < kImpossibleSize && (piece.data() != nullptr || piece.empty());
 }
 
+/// The CPU could copy managed memory too, but that would move its pages to the host.
+template <class View>
+bool is_on_device(const View& piece) {
+  return piece.kind() >= MemoryKind::device && !piece.empty();
+}
+
+/// Kinds from this one on are checked with the driver: all of them, once the process uses a device.
+extern constinit std::atomic<MemoryKind> least_checked_kind;
+
+/// Whether the memory is what the view says, as far as that decides how it can be reached.
+Error check_kind(ConstView piece);
+
+/// Valid, and known without a look-up to be for the CPU.
+template <class View>
+bool is_plain(const View& piece) {
+  return is_valid(piece) && piece.kind() < least_checked_kind.load(std::memory_order_relaxed);
+}
+
+template <class View>
+Error check_piece(const View& piece) {
+  if (piece.empty() || is_plain(piece)) [[likely]]
+    return kNoError;
+  return is_valid(piece) ? check_kind(piece) : Error::invalid_piece;
+}
+
+template <class View>
+bool is_for_the_cpu(const View& piece) {
+  return !is_on_device(piece) && check_piece(piece) == kNoError;
+}
+
+/// Throws what `check_piece` finds, with the reason. `name` is that of the argument.
+void require_usable(ConstView memory, const char* name);
+
 struct Measure {
   std::uint64_t size = 0;
   Error error = kNoError;
+  /// Some of it must be copied by the driver.
+  bool on_device = false;
 };
 
 /// Checks a user's list and adds up its bytes.
 template <class View>
 Measure measure(std::span<const View> pieces) {
-  if (pieces.size() == 1 && is_valid(pieces.front())) [[likely]]
+  if (pieces.size() == 1 && is_plain(pieces.front())) [[likely]]
     return {.size = pieces.front().size()};
   if (pieces.size() > limits::max_pieces) return {.error = Error::too_many_pieces};
-  std::uint64_t size = 0;
+  Measure all;
   for (const View& piece : pieces) {
-    size += piece.size();
-    if (!is_valid(piece) || size >= kImpossibleSize) return {.error = Error::invalid_piece};
+    all.size += piece.size();
+    if (all.size >= kImpossibleSize) return {.error = Error::invalid_piece};
+    if (const Error error = check_piece(piece); error != kNoError) return {.error = error};
+    all.on_device |= is_on_device(piece);
   }
-  return {.size = size};
+  return all;
 }
 
 inline bool overlap(ConstView one, ConstView other) {

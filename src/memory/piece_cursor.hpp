@@ -11,7 +11,8 @@ namespace halyard {
 using Bytes = std::span<const std::byte>;
 
 /// A position in a list of pieces, taken as one run of bytes.
-/// The caller never moves it past the list's total size.
+/// The caller never moves it past the list's total size, and reads and writes only what the CPU
+/// can.
 template <class View>
 class PieceCursor {
  public:
@@ -23,6 +24,8 @@ class PieceCursor {
     for (; offset_ == piece_->size(); offset_ = 0) ++piece_;
     return piece_->subview(offset_);
   }
+
+  [[nodiscard]] bool is_within_piece() const { return offset_ != 0 && offset_ != piece_->size(); }
 
   /// Moves on by `size` bytes, showing `visit` each contiguous part.
   template <class Visitor>

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <fstream>
 #include <string>
+#include <utility>
 
 #include "core/text.hpp"
 #include "memory/available.hpp"
@@ -35,20 +36,28 @@ bool host_never_overcommits() {
   return strict;
 }
 
-std::uint64_t inode_of(const Descriptor& file) {
+struct stat status_of(const Descriptor& file) {
   struct stat status{};
   ::fstat(file.number(), &status);
-  return status.st_ino;
+  return status;
+}
+
+// A file that is or becomes shorter than its mapping would end in SIGBUS.
+bool is_behind(const SharedSegment::Handle& handle, const Descriptor& file) {
+  const struct stat status = status_of(file);
+  const int seals = ::fcntl(file.number(), F_GET_SEALS);
+  return status.st_ino == handle.inode && std::cmp_equal(status.st_size, handle.size) &&
+         seals >= 0 && (seals & F_SEAL_SHRINK) != 0;
 }
 
 }  // namespace
 
 void SharedSegment::Unmap::operator()(std::byte* memory) const { ::munmap(memory, size); }
 
-SharedSegment::SharedSegment(Descriptor file, const Handle& handle)
+SharedSegment::SharedSegment(Descriptor file, const Handle& handle, Access access)
     : file_{std::move(file)}, handle_{handle} {
-  void* memory =
-      ::mmap(nullptr, handle.size, PROT_READ | PROT_WRITE, MAP_SHARED, file_.number(), 0);
+  const int protection = PROT_READ | (access == Access::read_write ? PROT_WRITE : 0);
+  void* memory = ::mmap(nullptr, handle.size, protection, MAP_SHARED, file_.number(), 0);
   if (memory == MAP_FAILED) {
     throw system_error{last_system_error(), concat("mapping ", handle.size, " shared bytes")};
   }
@@ -57,7 +66,7 @@ SharedSegment::SharedSegment(Descriptor file, const Handle& handle)
 
 SharedSegment SharedSegment::create(std::size_t size) {
   require_room(size);
-  Descriptor file{::memfd_create("halyard", MFD_CLOEXEC), "memfd_create"};
+  Descriptor file{::memfd_create("halyard", MFD_CLOEXEC | MFD_ALLOW_SEALING), "memfd_create"};
   // Pages are left to their first user, and so to its NUMA node, unless that could end in SIGBUS.
   const auto length = static_cast<off_t>(size);
   if ((host_never_overcommits() ? ::fallocate(file.number(), 0, 0, length)
@@ -68,25 +77,27 @@ SharedSegment SharedSegment::create(std::size_t size) {
                               "them with ",
                               available_memory(), " available")};
   }
+  ::fcntl(file.number(), F_ADD_SEALS, F_SEAL_SHRINK);
   const Handle handle{.version = Handle::kVersion,
                       .process = ::getpid(),
                       .descriptor = file.number(),
-                      .inode = inode_of(file),
+                      .inode = status_of(file).st_ino,
                       .size = size};
-  return {std::move(file), handle};
+  return {std::move(file), handle, Access::read_write};
 }
 
-SharedSegment SharedSegment::open(const Handle& handle) {
+SharedSegment SharedSegment::open(const Handle& handle, Access access) {
   if (handle.version != Handle::kVersion) {
     throw system_error{Error::version_mismatch, "opening a shared segment"};
   }
   const std::string path = concat("/proc/", handle.process, "/fd/", handle.descriptor);
-  Descriptor file{::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK),
+  const int mode = access == Access::read_write ? O_RDWR : O_RDONLY;
+  Descriptor file{::open(path.c_str(), mode | O_CLOEXEC | O_NOCTTY | O_NONBLOCK),
                   ("opening the shared segment " + path).c_str()};
-  if (inode_of(file) != handle.inode) {
+  if (!is_behind(handle, file)) {
     throw system_error{Error::peer_lost, path + " is no longer the shared segment"};
   }
-  SharedSegment segment{std::move(file), handle};
+  SharedSegment segment{std::move(file), handle, access};
   segment.withdraw_offer();
   return segment;
 }

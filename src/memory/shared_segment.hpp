@@ -25,9 +25,11 @@ class SharedSegment {
 
   SharedSegment() = default;
 
+  enum class Access : std::uint8_t { read_write, read_only };
+
   // Both throw `out_of_memory` or a system error.
   static SharedSegment create(std::size_t size);
-  static SharedSegment open(const Handle& handle);
+  static SharedSegment open(const Handle& handle, Access access = Access::read_write);
 
   [[nodiscard]] const Handle& handle() const { return handle_; }
   /// Frees the maker's descriptor. The mappings stay.
@@ -47,7 +49,7 @@ class SharedSegment {
     std::size_t size;
   };
 
-  SharedSegment(Descriptor file, const Handle& handle);
+  SharedSegment(Descriptor file, const Handle& handle, Access access);
 
   std::unique_ptr<std::byte, Unmap> memory_;
   Descriptor file_;

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <halyard/memory/device.hpp>
 #include <utility>
 
 #include "core/asio_errors.hpp"
@@ -220,8 +221,9 @@ void Connection::tear_down() {
   link_.close();
   timer_.stop_timer();
   if (!link_.draining()) {
+    const bool may_hurry = has_own_port() && !link_.lands_on_device();
     engine_.loop().poller().start_timer(
-        timer_, has_own_port() ? kOwnPortCloseWait : engine_.settings().cancel_grace);
+        timer_, may_hurry ? kOwnPortCloseWait : engine_.settings().cancel_grace);
   }
   request_service();
 }
@@ -262,6 +264,11 @@ std::string Connection::describe() const {
   std::string text =
       concat(peer_address_, " over ", to_string(transport()), " (", link_.lanes(), ')');
   if (!obstacle_.empty()) text += "; no shared memory because " + obstacle_;
+  if (Device::count() != 0) {
+    text += device_path() == DevicePath::direct
+                ? "; device memory goes directly"
+                : "; device memory is staged through the host because " + link_.device_obstacle();
+  }
   if (!failure_.empty()) text += "; broken because " + failure_;
   return text;
 }

@@ -113,6 +113,9 @@ class Connection final : public Resource,
   [[nodiscard]] EndpointId id() const { return id_; }
   [[nodiscard]] const std::string& peer_address() const { return peer_address_; }
   [[nodiscard]] Transport transport() const { return link_.transport(); }
+  [[nodiscard]] DevicePath device_path() const {
+    return link_.device_obstacle().empty() ? DevicePath::direct : DevicePath::staged;
+  }
   [[nodiscard]] const std::string& failure() const { return failure_; }
   [[nodiscard]] std::string describe() const;
 

@@ -19,6 +19,7 @@
 namespace halyard::messaging {
 
 class Connection;
+class DeviceWaits;
 class Pending;
 
 /// Something with descriptors or operations of its own, which the engine keeps until it retires.
@@ -158,6 +159,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   boost::unordered_flat_map<std::uint64_t, Pending*>& cancellable() { return cancellable_; }
   /// Connections that the user has not let go of.
   std::unordered_map<EndpointId, Connection*>& connections() { return connections_; }
+  /// Null until the first such wait.
+  DeviceWaits*& device_waits() { return device_waits_; }
 
  private:
   void serve() override;
@@ -191,6 +194,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   std::atomic<std::uint64_t> last_ticket_ = 0;
   boost::unordered_flat_map<std::uint64_t, Pending*> cancellable_;
   std::unordered_map<EndpointId, Connection*> connections_;
+  DeviceWaits* device_waits_ = nullptr;
   std::unordered_map<Resource*, std::shared_ptr<Resource>> resources_;
   std::vector<std::shared_ptr<void>> retired_;
 };

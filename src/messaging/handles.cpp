@@ -113,6 +113,7 @@ std::string Endpoint::describe() const {
 EndpointId Endpoint::id() const { return connection_behind(state_).id(); }
 std::string Endpoint::peer_address() const { return connection_behind(state_).peer_address(); }
 Transport Endpoint::transport() const { return connection_behind(state_).transport(); }
+DevicePath Endpoint::device_path() const { return connection_behind(state_).device_path(); }
 
 Endpoint::executor_type Endpoint::get_executor() const {
   return messaging::state_of<detail::Object>(state_).executor;

@@ -13,5 +13,6 @@ void begin(detail::ReceiveDataRequest& request, detail::Completion& completion);
 void begin(detail::ReceiveRequest& request, detail::Completion& completion);
 void begin(detail::FetchRequest& request, detail::Completion& completion);
 void begin(detail::WaitRequest& request, detail::Completion& completion);
+void begin(detail::DeviceWaitRequest& request, detail::Completion& completion);
 
 }  // namespace halyard::messaging

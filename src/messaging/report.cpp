@@ -6,13 +6,16 @@
 #include <algorithm>
 #include <array>
 #include <halyard/core/version.hpp>
+#include <halyard/memory/device.hpp>
 #include <halyard/messaging/runtime.hpp>
 #include <iomanip>
 #include <set>
 #include <sstream>
 #include <utility>
 
+#include "core/explained.hpp"
 #include "core/text.hpp"
+#include "messaging/runtime_state.hpp"
 #include "protocol/wire.hpp"
 #include "ucx/context.hpp"
 
@@ -82,6 +85,22 @@ std::string why_no_rdma(const Settings& settings) {
   return concat("UCX cannot use ", devices.substr(1), "; check its state and rdma-core");
 }
 
+std::vector<std::string_view> usable_kinds() {
+  std::vector<std::string_view> names;
+  for (const MemoryKind kind : memory_kinds) {
+    if (!needs_device(kind) || Device::count() != 0) names.push_back(to_string(kind));
+  }
+  return names;
+}
+
+std::vector<std::string> device_lines() {
+  std::vector<std::string> lines;
+  const error_code trouble = attempt([] { static_cast<void>(Device{}); });
+  if (trouble) lines.push_back("none, because " + trouble.message());
+  for (int id = 0; id < Device::count(); ++id) lines.push_back(Device{id}.describe());
+  return lines;
+}
+
 bool has_one_cpu() {
   cpu_set_t cpus{};
   return ::sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) == 1;
@@ -102,7 +121,8 @@ std::string Runtime::describe() const {
   out << "This host\n";
   row("UCX's transports", joined(survey.transports));
   row("UCX's memory types", joined(survey.memory_types));
-  row("Halyard's memory kinds", "host");
+  row("Halyard's memory kinds", joined(usable_kinds()));
+  for (const std::string& line : device_lines()) row("GPU", line);
   out << "Settings\n";
   row("HALYARD_CREDIT_BYTES", as_size(settings().credit_bytes));
   row("HALYARD_EAGER_THRESHOLD", eager_thresholds(settings()));
@@ -132,6 +152,11 @@ std::vector<std::string> Runtime::slow_paths() const {
         return ucx::classify({lane}) == Transport::rdma;
       })) {
     reasons.push_back("Peers on other hosts get TCP, because " + why_no_rdma(settings()) + '.');
+  }
+  if (Device::count() != 0 && ucx::shared_memory_obstacle(settings()).empty()) {
+    if (const std::string obstacle = state_->context_for({})->device_obstacle(); !obstacle.empty()) {
+      reasons.push_back("Device memory is staged through the host, because " + obstacle + '.');
+    }
   }
   if (!settings().shared_memory_collectives) {
     reasons.emplace_back(

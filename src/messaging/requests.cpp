@@ -70,6 +70,7 @@ static std::string describe(const ConnectRequest& request) {
   return concat("connect to '", request.address, "'");
 }
 static std::string describe(const AcceptRequest& /*request*/) { return "accept"; }
+static std::string describe(const DeviceWaitRequest& /*request*/) { return "wait for a device"; }
 // NOLINTEND(misc-use-anonymous-namespace)
 
 [[gnu::flatten]] bool try_send(const SendRequest& request) {
@@ -97,6 +98,7 @@ HALYARD_INSTANTIATE(FetchRequest);
 HALYARD_INSTANTIATE(WaitRequest);
 HALYARD_INSTANTIATE(ConnectRequest);
 HALYARD_INSTANTIATE(AcceptRequest);
+HALYARD_INSTANTIATE(DeviceWaitRequest);
 
 Canceller::Canceller(Object& target, Completion& completion)
     : engine_{target.engine.weak_from_this()}, ticket_{target.engine.new_ticket()} {

@@ -1,3 +1,4 @@
+#include <halyard/memory/device.hpp>
 #include <halyard/messaging/runtime.hpp>
 #include <utility>
 
@@ -34,7 +35,7 @@ const Settings& Runtime::settings() const { return state_->settings(); }
 std::map<std::string, std::string> Runtime::ucx_settings(Transport transport) const {
   const ucx::Path loopback{.interface = "lo", .loopback = true};
   return ucx::settings_for(transport == Transport::shared_memory ? ucx::Path{} : loopback,
-                           settings());
+settings(), Device::count() != 0);
 }
 
 }  // namespace halyard

@@ -5,11 +5,20 @@
 #include "core/asio_errors.hpp"
 
 namespace halyard::protocol {
+namespace {
+
+Receiver::Chunk read_chunk_head(const Prefix& prefix, WireReader& in) {
+  return {.serial = in.take<std::uint64_t>(),
+          .offset = in.take<std::uint64_t>(),
+          .confirmed = (prefix.flags & kUnconfirmed) == 0};
+}
+
+}  // namespace
 
 Channel::Channel(Link& link, Matcher& matcher, const Config& config)
     : outbox_{link, config.peer_token},
       sender_{outbox_, config.sizes, config.peer_credit, config.max_pending},
-      receiver_{outbox_, matcher, config.id, config.owner, config.our_credit, config.max_pending},
+      receiver_{outbox_, matcher, config.id, config.owner, config.our_credit, config.max_pending, config.sizes},
       opens_first_{config.opens_first},
       takes_tagged_{config.takes_tagged} {}
 
@@ -19,6 +28,9 @@ Counters Channel::counters() const {
   both.rendezvous_sent = sender_.counters().rendezvous_sent;
   both.bytes_sent = sender_.counters().bytes_sent;
   both.credit_shortages = sender_.counters().credit_shortages;
+  both.bytes_direct += sender_.counters().bytes_direct;
+  both.bytes_staged += sender_.counters().bytes_staged;
+  both.bytes_mapped += sender_.counters().bytes_mapped;
   return both;
 }
 
@@ -51,9 +63,7 @@ Cancellation Channel::abandon(SendOperation& send, const error_code& reason) {
 }
 
 Cancellation Channel::abandon(ReceiveOperation& receive, const error_code& reason) {
-  if (receive.envelope != nullptr && receive.envelope->landings == 0 && !sender_.may_lend()) {
-    std::exchange(receive.envelope, nullptr)->target = nullptr;
-  }
+  Receiver::drop_rest(receive, sender_.may_lend());
   return Matcher::cancel(receive, reason);
 }
 
@@ -217,29 +227,38 @@ bool Channel::on_message(const Prefix& prefix, WireReader body, std::size_t fram
 }
 
 bool Channel::on_other_frame(const Prefix& prefix, WireReader body, Bytes separate_payload) {
-  if (prefix.kind == FrameKind::batch) {
-    return peer_opened_ && separate_payload.empty() && receiver_.on_batch(body);
+  if (prefix.kind == FrameKind::chunk) {
+    const Receiver::Chunk chunk = read_chunk_head(prefix, body);
+    body.take_bytes(kChunkPadding);
+    if (separate_payload.empty()) return body.ok() && receiver_.on_chunk(chunk, body.rest());
+    return body.read_exactly() && receiver_.on_chunk(chunk, separate_payload);
   }
+  if (!separate_payload.empty()) return false;
+  if (prefix.kind == FrameKind::batch) return peer_opened_ && receiver_.on_batch(body);
+  if (prefix.kind == FrameKind::loan) {
+    const Receiver::Chunk chunk = read_chunk_head(prefix, body);
+    const Loan loan = read_loan(body);
+    return body.read_exactly() && receiver_.on_loan(chunk, loan);
+  }
+  outbox_.request_pump();
   const auto value = body.take<std::uint64_t>();
-  if (prefix.kind != FrameKind::chunk) {
-    outbox_.request_pump();
-    return body.read_exactly() && separate_payload.empty() && on_control(prefix.kind, value);
+  if (prefix.kind != FrameKind::pull_into) {
+    return body.read_exactly() && on_control(prefix.kind, value);
   }
-  const auto offset = body.take<std::uint64_t>();
-  body.take_bytes(kChunkPadding);
-  if (separate_payload.empty()) return body.ok() && receiver_.on_chunk(value, offset, body.rest());
-  return body.read_exactly() && receiver_.on_chunk(value, offset, separate_payload);
+  std::vector<Target> targets;
+  if (!body.ok() || !read_targets(body, targets)) return false;
+  sender_.on_pull(value, &targets);
+  return true;
 }
 
 Envelope* Channel::begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places) {
   if (deaf_) return nullptr;
   WireReader in{head};
-  const bool is_chunk = Prefix::read(in).kind == FrameKind::chunk;
-  const auto serial = in.take<std::uint64_t>();
-  const auto offset = in.take<std::uint64_t>();
+  const Prefix prefix = Prefix::read(in);
+  const Receiver::Chunk chunk = read_chunk_head(prefix, in);
   in.take_bytes(kChunkPadding);
-  Envelope* envelope = is_chunk && in.read_exactly()
-                           ? receiver_.begin_landing(serial, offset, size, places)
+  Envelope* envelope = prefix.kind == FrameKind::chunk && in.read_exactly()
+                           ? receiver_.begin_landing(chunk, size, places)
                            : nullptr;
   if (envelope == nullptr) note_violation();
   return envelope;
@@ -254,6 +273,10 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
       return true;
     case FrameKind::pull:
       sender_.on_pull(value);
+      return true;
+    case FrameKind::taken:
+    case FrameKind::declined:
+      sender_.on_loan_ended(value, kind == FrameKind::taken);
       return true;
     case FrameKind::reject:
       sender_.on_reject(value);
@@ -285,6 +308,8 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
     case FrameKind::message:
     case FrameKind::chunk:
     case FrameKind::batch:
+    case FrameKind::pull_into:
+    case FrameKind::loan:
       break;
   }
   return false;

@@ -6,6 +6,42 @@
 
 namespace halyard::protocol {
 
+bool read_targets(WireReader in, std::vector<Target>& targets) {
+  for (std::uint64_t end = 0; !in.rest().empty(); end = targets.back().offset + targets.back().size) {
+    const Target target{.offset = in.take<std::uint64_t>(), .size = in.take<std::uint64_t>()};
+    if (!in.ok() || targets.size() == kMostTargets || target.offset < end ||
+        target.offset >= kImpossibleSize || target.size >= kImpossibleSize) {
+      return false;
+    }
+    targets.push_back(target);
+  }
+  return true;
+}
+
+void write_loan(WireWriter& out, const Loan& loan) {
+  out.put(loan.size);
+  out.put(loan.offset);
+  out.put(loan.generation);
+  out.put(loan.arena.version);
+  out.put(static_cast<std::uint32_t>(loan.arena.process));
+  out.put(static_cast<std::uint32_t>(loan.arena.descriptor));
+  out.put(loan.arena.inode);
+  out.put(loan.arena.size);
+}
+
+Loan read_loan(WireReader& in) {
+  Loan loan;
+  loan.size = in.take<std::uint64_t>();
+  loan.offset = in.take<std::uint64_t>();
+  loan.generation = in.take<std::uint64_t>();
+  loan.arena = {.version = in.take<std::uint64_t>(),
+                .process = static_cast<std::int32_t>(in.take<std::uint32_t>()),
+                .descriptor = static_cast<std::int32_t>(in.take<std::uint32_t>()),
+                .inode = in.take<std::uint64_t>(),
+                .size = in.take<std::uint64_t>()};
+  return loan;
+}
+
 bool MessageFrame::read(const Prefix& prefix, WireReader in) {
   id = prefix.id;
   flags = prefix.flags;

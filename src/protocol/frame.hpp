@@ -5,7 +5,9 @@
 #include <halyard/core/limits.hpp>
 #include <halyard/protocol/message_info.hpp>
 #include <span>
+#include <vector>
 
+#include "memory/shared_arena.hpp"
 #include "protocol/wire.hpp"
 
 // The frames of a connection, one per UCX active message. docs/wire-format.md has the tables.
@@ -27,6 +29,11 @@ enum class FrameKind : std::uint8_t {
   ack,
   close,
   closing,
+  taken,
+  declined,
+  // The others.
+  pull_into,
+  loan,
 };
 
 enum MessageFlags : std::uint8_t {
@@ -37,6 +44,25 @@ enum MessageFlags : std::uint8_t {
   kTagged = 1U << 4U,
   kKnownFlags = kAnnounced | kCall | kReply | kPieceTable | kTagged,
 };
+
+/// A chunk's flag: it is only valid if another follows, because its sender may have given up and
+/// reused the memory before the link read it.
+inline constexpr std::uint8_t kUnconfirmed = 1;
+
+/// Bytes of a payload that will land in one piece of a device's memory, which the link can reach.
+struct Target {
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+};
+
+inline constexpr std::size_t kMostTargets = 4096;
+
+/// Reads all the rest. False unless they are in order and apart.
+bool read_targets(WireReader in, std::vector<Target>& targets);
+
+inline constexpr std::size_t kLoanSize = 56;
+void write_loan(WireWriter& out, const Loan& loan);
+Loan read_loan(WireReader& in);
 
 /// Where a tagged message goes, and what its sender is called there. Its id is its tag.
 struct Label {

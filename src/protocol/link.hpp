@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <halyard/memory/view.hpp>
 #include <vector>
 
@@ -51,6 +52,12 @@ class Link {
     std::size_t largest_batched;
     std::size_t batch_messages;
     std::size_t batch_bytes;
+    /// Such bounds for what the link moves into a device, and for what a receiver copies out of a
+    /// shared arena.
+    std::size_t least_direct = SIZE_MAX;
+    std::size_t most_direct = 0;
+    std::size_t least_mapped = SIZE_MAX;
+    std::size_t most_mapped = 0;
   };
 
   /// Sends the frame now, or does nothing and returns false.
@@ -60,6 +67,9 @@ class Link {
 
   /// Sends a chunk straight from the user's memory, which cannot be taken back.
   virtual bool lend(Bytes head, ConstView payload) = 0;
+
+  /// Whether it can lend this device memory, and land a chunk in it.
+  virtual bool can_reach(ConstView on_device) = 0;
 
   /// Asks for a call of `Channel::pump`, outside the transport's callbacks.
   virtual void request_pump() = 0;

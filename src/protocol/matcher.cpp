@@ -7,10 +7,11 @@
 namespace halyard::protocol {
 
 void Matcher::start(ReceiveOperation& receive) {
-  const auto [capacity, error] = measure(receive.pieces.views());
+  const auto [capacity, error, on_device] = measure(receive.pieces.views());
   if (error != kNoError) [[unlikely]]
     return receive.finish(error);
   receive.capacity = capacity;
+  receive.on_device = on_device;
   post(receive, Place::last);
 }
 

@@ -4,6 +4,7 @@
 #include <halyard/core/error.hpp>
 #include <halyard/memory/pieces.hpp>
 #include <halyard/protocol/message_info.hpp>
+#include <memory>
 #include <optional>
 
 #include "core/intrusive_list.hpp"
@@ -14,6 +15,14 @@ namespace halyard::protocol {
 
 class Receiver;
 struct Envelope;
+class Route;
+class Intake;
+
+/// Keeps what few operations need out of this header.
+struct Delete {
+  void operator()(Route* route) const;
+  void operator()(Intake* intake) const;
+};
 
 /// What the layer above derives from and starts. It is finished exactly once.
 struct Operation : ListHook<> {
@@ -48,6 +57,7 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   // The sender's own state.
   Stage stage = Stage::queued;
   bool is_batch = false;
+  bool on_device = false;
   bool decided = false;  // `verdict` is the result once the payload is free.
   error_code verdict;
   std::uint64_t serial = 0;
@@ -55,6 +65,7 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   std::uint64_t size = 0;
   std::uint64_t streamed = 0;
   PieceCursor<ConstView> cursor;
+  std::unique_ptr<Route, Delete> route;
 
  protected:
   ~SendOperation() = default;
@@ -93,6 +104,8 @@ struct ReceiveOperation : Operation {
 
   // The receiver's own state.
   std::uint64_t capacity = 0;
+  bool on_device = false;
+  std::unique_ptr<Intake, Delete> intake;  // While a payload is pulled into a device.
   std::optional<error_code> cancelled;
 
  protected:

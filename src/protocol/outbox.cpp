@@ -1,13 +1,21 @@
 #include "protocol/outbox.hpp"
 
-#include <algorithm>
-
 namespace halyard::protocol {
 
 void Outbox::post(FrameKind kind, std::uint64_t value) {
   if (shut_) return;
   controls_.push_back({.kind = kind, .value = value});
   link_.request_pump();
+}
+
+void Outbox::post_pull_into(std::uint64_t serial, std::span<const Target> targets) {
+  if (shut_) return;
+  post(FrameKind::pull_into, serial);
+  WireWriter out{(controls_.back().rest = detail::Block{targets.size_bytes()}).data()};
+  for (const Target& target : targets) {
+    out.put(target.offset);
+    out.put(target.size);
+  }
 }
 
 void Outbox::shut() {
@@ -18,12 +26,15 @@ void Outbox::shut() {
 
 void Outbox::send_queued_controls() {
   while (!busy() && next_control_ < controls_.size()) {
-    const Control control = controls_[next_control_++];
-    WireWriter out{frame_.reset(kControlFrameSize, {}, 0)};
+    const Control control = std::move(controls_[next_control_++]);
+    WireWriter out{frame_.reset(kControlFrameSize + control.rest.size(), {}, 0)};
     Prefix{.token = token_, .kind = control.kind}.write(out);
     out.put(control.value);
+    out.put_bytes({control.rest.data(), control.rest.size()});
     // `open` takes the long way, which makes UCX finish its own handshake while the peer is there.
-    if (control.kind == FrameKind::open || !link_.try_send(frame_.head())) send_frame();
+    const bool may_go_at_once =
+        control.kind != FrameKind::open && frame_.size() <= Link::kSmallFrameSize;
+    if (!may_go_at_once || !link_.try_send(frame_.head())) send_frame();
   }
   if (next_control_ == controls_.size()) {
     controls_.clear();
@@ -31,11 +42,11 @@ void Outbox::send_queued_controls() {
   }
 }
 
-void Outbox::send_message(const MessageOutline& message) {
+void Outbox::send_message(const MessageOutline& message, std::span<const ConstView> payload) {
   const std::size_t head_size = message.head_size();
   const std::size_t payload_size = (message.flags & kAnnounced) != 0 ? 0 : message.size;
-  if (try_send(link_, message, head_size + payload_size)) return;
-  WireWriter out{frame_.reset(head_size, PieceCursor{message.pieces}, payload_size)};
+  if (try_send(link_, message, payload, head_size + payload_size)) return;
+  WireWriter out{frame_.reset(head_size, PieceCursor{payload}, payload_size)};
   message.write_head(out, token_);
   send_frame();
 }
@@ -47,24 +58,36 @@ void Outbox::send_batch(std::span<const ConstView, 1> records) {
   send_frame();
 }
 
-std::size_t Outbox::send_chunk(std::uint64_t serial, std::uint64_t offset, std::uint64_t left,
-                               PieceCursor<ConstView>& cursor, const Link::Sizes& sizes) {
-  const ConstView run = left == 0 ? ConstView{} : cursor.peek().subview(0, sizes.most_lent);
-  const bool lent = run.size() >= sizes.least_lent;
-  const std::size_t size = lent ? run.size() : std::min<std::uint64_t>(left, sizes.copied_chunk);
-
-  WireWriter out{frame_.reset(kChunkHeadSize, cursor, lent ? 0 : size)};
-  Prefix{.token = token_, .kind = FrameKind::chunk}.write(out);
+void Outbox::start_chunk(std::uint64_t serial, std::uint64_t offset, std::uint8_t flags,
+                         PieceCursor<ConstView> payload, std::size_t size) {
+  WireWriter out{frame_.reset(kChunkHeadSize, payload, size)};
+  Prefix{.token = token_, .kind = FrameKind::chunk, .flags = flags}.write(out);
   out.put(serial);
   out.put(offset);
   out.put_bytes(std::array<std::byte, kChunkPadding>{});
-  cursor.skip(size);
-  if (!lent) {
-    send_frame();
-  } else if (!link_.lend(frame_.head(), run)) {
-    state_ = State::lending;
-  }
-  return size;
+}
+
+void Outbox::send_chunk(std::uint64_t serial, std::uint64_t offset, PieceCursor<ConstView> from,
+                        std::size_t size) {
+  start_chunk(serial, offset, 0, from, size);
+  send_frame();
+}
+
+void Outbox::lend_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run,
+                        std::uint8_t flags) {
+  start_chunk(serial, offset, flags, {}, 0);
+  if (!link_.lend(frame_.head(), run)) state_ = State::lending;
+}
+
+void Outbox::send_loan(std::uint64_t serial, std::uint64_t offset, const Loan& loan) {
+  constexpr std::size_t size = kControlFrameSize + 8 + kLoanSize;
+  static_assert(size <= Link::kSmallFrameSize);
+  WireWriter out{frame_.reset(size, {}, 0)};
+  Prefix{.token = token_, .kind = FrameKind::loan}.write(out);
+  out.put(serial);
+  out.put(offset);
+  write_loan(out, loan);
+  if (!link_.try_send(frame_.head())) send_frame();
 }
 
 void Outbox::send_frame() {

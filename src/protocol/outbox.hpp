@@ -20,10 +20,13 @@ class Outbox {
   [[nodiscard]] bool empty() const { return !busy() && controls_.empty(); }
 
   void request_pump() { link_.request_pump(); }
+  bool can_reach(ConstView on_device) { return link_.can_reach(on_device); }
   void on_link_ready() { state_ = State::ready; }
 
   /// Queues a control frame. Safe inside the transport's callbacks.
   void post(FrameKind kind, std::uint64_t value = 0);
+
+  void post_pull_into(std::uint64_t serial, std::span<const Target> targets);
 
   /// The link is gone: drops queued and later control frames.
   void shut();
@@ -35,23 +38,26 @@ class Outbox {
 
   /// Sends a whole message now if it is small and the link has room; otherwise does nothing.
   template <class RealLink>
-  bool try_send(RealLink& link, const MessageOutline& message, std::size_t frame_size) {
+  bool try_send(RealLink& link, const MessageOutline& message, std::span<const ConstView> payload, std::size_t frame_size) {
     if (frame_size > Link::kSmallFrameSize) return false;
     SmallFrame frame;  // NOLINT(cppcoreguidelines-pro-type-member-init): written before it is read
     WireWriter out{frame.data()};
     message.write_head(out, token_);
     if ((message.flags & kAnnounced) == 0) {
-      for (const ConstView& piece : message.pieces) out.put_bytes(piece);
+      for (const ConstView& piece : payload) out.put_bytes(piece);
     }
     return link.try_send({frame.data(), frame_size});
   }
 
-  void send_message(const MessageOutline& message);
+  /// An eager payload is read from `payload`, which has the bytes of the message's pieces.
+  void send_message(const MessageOutline& message, std::span<const ConstView> payload);
   void send_batch(std::span<const ConstView, 1> records);
 
-  /// Sends the next chunk of a payload, moves `cursor` past it and returns its size.
-  std::size_t send_chunk(std::uint64_t serial, std::uint64_t offset, std::uint64_t left,
-                         PieceCursor<ConstView>& cursor, const Link::Sizes& sizes);
+  // The part of a pulled payload from `offset` on.
+  void send_chunk(std::uint64_t serial, std::uint64_t offset, PieceCursor<ConstView> from,
+                  std::size_t size);
+  void lend_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run, std::uint8_t flags = 0);
+  void send_loan(std::uint64_t serial, std::uint64_t offset, const Loan& loan);
 
   /// Makes the frame in the link independent of the user's memory. False if that is lent.
   bool release_payload();
@@ -63,9 +69,12 @@ class Outbox {
   struct Control {
     FrameKind kind;
     std::uint64_t value;
+    detail::Block rest{};
   };
 
   void send_queued_controls();
+  void start_chunk(std::uint64_t serial, std::uint64_t offset, std::uint8_t flags,
+                   PieceCursor<ConstView> payload, std::size_t size);
   void send_frame();
 
   Link& link_;

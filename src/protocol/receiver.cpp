@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "memory/measure.hpp"
+#include "protocol/intake.hpp"
 #include "protocol/mailbox.hpp"
 
 namespace halyard::protocol {
@@ -15,6 +16,10 @@ namespace {
 
 bool takes_directly(const ReceiveOperation* receive, std::uint64_t size) {
   return receive != nullptr && receive->goal == Goal::data && size <= receive->capacity;
+}
+
+Intake* intake_of(const Envelope& envelope) {
+  return envelope.target == nullptr ? nullptr : envelope.target->intake.get();
 }
 
 }  // namespace
@@ -35,10 +40,16 @@ ReceiveOperation* Receiver::direct_receive(const MessageFrame& frame) {
 }
 
 void Receiver::finish_direct(ReceiveOperation& receive, Bytes payload, std::uint64_t credit) {
-  scatter(payload, receive.pieces.views());
   leave_list<>(receive);
-  receive.finish({});
+  receive.finish(write_whole(receive, payload));
   owe(credit);
+}
+
+error_code Receiver::write_whole(ReceiveOperation& receive, Bytes payload) {
+  if (receive.on_device) [[unlikely]]
+    return Intake::write_whole(receive.pieces.views(), payload, counters_);
+  scatter(payload, receive.pieces.views());
+  return {};
 }
 
 bool Receiver::try_take_plain(MessageId id, Bytes payload) {
@@ -150,60 +161,105 @@ void Receiver::fetch(Envelope& envelope, ReceiveOperation& receive) {
   if (envelope.payload != Payload::stored && envelope.payload != Payload::announced) {
     return receive.finish(error_of(envelope.payload));
   }
-  const auto [capacity, error] = measure(receive.pieces.views());
+  const auto [capacity, error, on_device] = measure(receive.pieces.views());
   if (error != kNoError) return receive.finish(error);
   if (capacity < envelope.size) return receive.finish(Error::buffer_too_small);
+  receive.on_device = on_device;
   deliver(envelope, receive);
 }
 
 void Receiver::deliver(Envelope& envelope, ReceiveOperation& receive) {
-  if (envelope.payload == Payload::stored) {
-    scatter(envelope.stored(), receive.pieces.views());
-    return finish_receive(envelope, receive);
-  }
+  if (envelope.payload != Payload::stored) return pull(envelope, receive);
+  finish_receive(envelope, receive, write_whole(receive, envelope.stored()));
+}
+
+[[gnu::noinline]] void Receiver::pull(Envelope& envelope, ReceiveOperation& receive) {
   envelope.payload = Payload::pulled;
   envelope.target = &receive;
   envelope.cursor = PieceCursor{receive.pieces.views()};
   receive.envelope = &envelope;
-  outbox_.post(FrameKind::pull, envelope.serial);
+  if (!receive.on_device) return outbox_.post(FrameKind::pull, envelope.serial);
+  receive.intake.reset(new Intake{envelope.size});
+  outbox_.post_pull_into(envelope.serial,
+                         receive.intake->offer_targets(receive.pieces.views(), outbox_, sizes_));
 }
 
-void Receiver::finish_receive(Envelope& envelope, ReceiveOperation& receive) {
+void Receiver::drop_rest(ReceiveOperation& receive, bool link_lends) {
+  const bool lent = receive.intake == nullptr ? link_lends : receive.intake->has_targets();
+  if (receive.envelope == nullptr || receive.envelope->landings != 0 || lent) return;
+  receive.intake.reset();
+  std::exchange(receive.envelope, nullptr)->target = nullptr;
+}
+
+void Receiver::finish_receive(Envelope& envelope, ReceiveOperation& receive,
+                              const error_code& error) {
   envelope.payload = Payload::fetched;
   envelope.target = nullptr;
   receive.envelope = nullptr;
   if (receive.goal == Goal::data) *receive.info = std::move(envelope.info);
-  receive.finish({});
+  receive.finish(error);
   give_back(std::exchange(envelope.credit, 0));
   if (!envelope.held) discard(envelope);
 }
 
-Envelope* Receiver::accept_chunk(std::uint64_t serial, std::uint64_t offset, std::uint64_t size) {
-  const auto found = announced_.find(serial);
+Envelope* Receiver::expecting(const Chunk& chunk, std::uint64_t size) {
+  const auto found = announced_.find(chunk.serial);
   if (found == announced_.end()) return nullptr;
   Envelope& envelope = *found->second;
-  if (envelope.payload != Payload::pulled || offset != envelope.arrived ||
-      size > envelope.size - offset) {
-    return nullptr;
-  }
-  envelope.arrived += size;
-  return &envelope;
+  const bool is_next = envelope.payload == Payload::pulled && chunk.offset == envelope.arrived &&
+                       size <= envelope.size - chunk.offset;
+  return is_next ? &envelope : nullptr;
 }
 
-bool Receiver::on_chunk(std::uint64_t serial, std::uint64_t offset, Bytes payload) {
-  Envelope* envelope = accept_chunk(serial, offset, payload.size());
+void Receiver::accept(Envelope& envelope, const Chunk& chunk, std::uint64_t size) {
+  envelope.arrived += size;
+  if (Intake* intake = intake_of(envelope)) intake->confirmed = chunk.confirmed;
+}
+
+void Receiver::write(const Envelope& envelope, PieceCursor<MutableView>& to, Bytes payload) {
+  if (Intake* intake = intake_of(envelope)) return intake->write(to, payload);
+  if (envelope.target != nullptr) to.write(payload);
+}
+
+bool Receiver::on_chunk(const Chunk& chunk, Bytes payload) {
+  Envelope* envelope = expecting(chunk, payload.size());
   if (envelope == nullptr) return false;
-  if (envelope->target != nullptr) envelope->cursor.write(payload);
+  write(*envelope, envelope->cursor, payload);
+  accept(*envelope, chunk, payload.size());
   count_payload_frame(payload.size());
   finish_if_whole(*envelope);
   return true;
 }
 
-Envelope* Receiver::begin_landing(std::uint64_t serial, std::uint64_t offset, std::uint64_t size,
+// Its answer is its acknowledgement, so a loan does not count as a frame with payload.
+bool Receiver::on_loan(const Chunk& chunk, const Loan& loan) {
+  Envelope* envelope = expecting(chunk, loan.size);
+  if (envelope == nullptr || loan.size == 0 || loan.size > sizes_.most_mapped) return false;
+  PieceCursor<MutableView> to = envelope->cursor;
+  const bool taken = arenas_.read(loan, [&](Bytes lent) { write(*envelope, to, lent); });
+  outbox_.post(taken ? FrameKind::taken : FrameKind::declined, chunk.serial);
+  if (!taken) {
+    if (Intake* intake = intake_of(*envelope)) intake->settle();  // These bytes will come again.
+    return true;
+  }
+  envelope->cursor = to;
+  accept(*envelope, chunk, loan.size);
+  counters_.bytes_received += loan.size;
+  counters_.bytes_mapped += loan.size;
+  finish_if_whole(*envelope);
+  return true;
+}
+
+Envelope* Receiver::begin_landing(const Chunk& chunk, std::uint64_t size,
                                   std::vector<MutableView>& places) {
-  Envelope* envelope = accept_chunk(serial, offset, size);
+  Envelope* envelope = expecting(chunk, size);
   if (envelope == nullptr || envelope->target == nullptr) return nullptr;
+  if (const Intake* intake = intake_of(*envelope)) {
+    if (!intake->has_target(chunk.offset, size)) return nullptr;
+    counters_.bytes_direct += size;
+  }
   envelope->cursor.advance(size, [&](MutableView part) { places.push_back(part); });
+  accept(*envelope, chunk, size);
   count_payload_frame(size);
   ++envelope->landings;
   ++landings_;
@@ -223,10 +279,14 @@ void Receiver::end_landing(Envelope& envelope) {
 
 void Receiver::finish_if_whole(Envelope& envelope) {
   if (envelope.arrived < envelope.size || envelope.landings != 0) return;
+  Intake* const intake = intake_of(envelope);
+  if (intake != nullptr && !intake->confirmed) return;
   forget_announcement(envelope);
   ++counters_.rendezvous_received;
   if (envelope.target != nullptr) {
-    finish_receive(envelope, *envelope.target);
+    const error_code error = intake == nullptr ? error_code{} : intake->finish(counters_);
+    envelope.target->intake.reset();
+    finish_receive(envelope, *envelope.target, error);
   } else {
     discard(envelope);
   }
@@ -251,6 +311,7 @@ void Receiver::lose(Envelope& envelope, Payload how) {
   if (receive == nullptr) return;
 
   receive->envelope = nullptr;
+  receive->intake.reset();
   const bool depends_on_peer = receive->source != nullptr || receive->is_tagged;
   if (receive->goal == Goal::fetch || (how == Payload::cut_off && depends_on_peer)) {
     receive->finish(error_of(how));
@@ -323,6 +384,7 @@ void Receiver::stop(const error_code& pending, const error_code& later) {
 void Receiver::cut_off_pulls(const error_code& error) {
   if (cut_off_reason_) return;
   cut_off_reason_ = error;
+  arenas_.clear();
   for (Envelope* envelope : announced_in(Payload::pulled)) {
     if (envelope->landings == 0) lose(*envelope, Payload::cut_off);
   }

@@ -17,13 +17,14 @@ class Receiver {
  public:
   /// `owner` lets the layer above find its way from an envelope back to its connection.
   Receiver(Outbox& outbox, Matcher& matcher, EndpointId id, void* owner, std::uint64_t credit,
-           std::size_t max_announced)
+           std::size_t max_announced, const Link::Sizes& sizes)
       : outbox_{outbox},
         matcher_{matcher},
         id_{id},
         owner_{owner},
         window_{credit},
-        max_announced_{max_announced} {}
+        max_announced_{max_announced},
+        sizes_{sizes} {}
 
   /// The fast path, for a plain message that breaks no rule. Otherwise it does nothing.
   bool try_take_plain(MessageId id, Bytes payload);
@@ -35,10 +36,18 @@ class Receiver {
   Envelope* on_reply(const MessageFrame& frame);
   void on_unwanted_reply(const MessageFrame& frame);
 
-  bool on_chunk(std::uint64_t serial, std::uint64_t offset, Bytes payload);
+  /// The head of a chunk.
+  struct Chunk {
+    std::uint64_t serial = 0;
+    std::uint64_t offset = 0;
+    bool confirmed = true;
+  };
+
+  bool on_chunk(const Chunk& chunk, Bytes payload);
+  bool on_loan(const Chunk& chunk, const Loan& loan);
 
   /// For a chunk that the transport writes itself: says where to. `end_landing` must follow.
-  Envelope* begin_landing(std::uint64_t serial, std::uint64_t offset, std::uint64_t size,
+  Envelope* begin_landing(const Chunk& chunk, std::uint64_t size,
                           std::vector<MutableView>& places);
   /// After a failed landing, the channel must have failed first.
   void end_landing(Envelope& envelope);
@@ -49,6 +58,9 @@ class Receiver {
   /// Moves a matched message's payload into a receive that is large enough.
   void deliver(Envelope& envelope, ReceiveOperation& receive);
   void fetch(Envelope& envelope, ReceiveOperation& receive);
+
+  /// Parts a receive from the payload that it pulls, unless the link may be writing that.
+  static void drop_rest(ReceiveOperation& receive, bool link_lends);
 
   /// The holder is done with the envelope. Tells the sender if it goes unfetched or unanswered.
   static void release(Envelope& envelope);
@@ -114,9 +126,13 @@ class Receiver {
   void forget_announcement(const Envelope& envelope);
   void reject(const Envelope& envelope);
   Envelope* open_envelope(const MessageFrame& frame, std::uint64_t credit);
-  Envelope* accept_chunk(std::uint64_t serial, std::uint64_t offset, std::uint64_t size);
+  Envelope* expecting(const Chunk& chunk, std::uint64_t size);
+  static void accept(Envelope& envelope, const Chunk& chunk, std::uint64_t size);
+  static void write(const Envelope& envelope, PieceCursor<MutableView>& to, Bytes payload);
+  error_code write_whole(ReceiveOperation& receive, Bytes payload);
+  void pull(Envelope& envelope, ReceiveOperation& receive);
   void finish_if_whole(Envelope& envelope);
-  void finish_receive(Envelope& envelope, ReceiveOperation& receive);
+  void finish_receive(Envelope& envelope, ReceiveOperation& receive, const error_code& error);
   void lose(Envelope& envelope, Payload how);
   [[nodiscard]] error_code error_of(Payload payload) const;
   [[nodiscard]] std::vector<Envelope*> announced_in(Payload payload) const;
@@ -138,6 +154,8 @@ class Receiver {
   bool dropped_payload_ = false;  // Nothing after a dropped message may be acknowledged.
   error_code stop_reason_;
   error_code cut_off_reason_;
+  Link::Sizes sizes_;
+  BorrowedArenas arenas_;
   PeerQueues queues_;
   boost::unordered_flat_map<std::uint64_t, Envelope*> announced_;  // Or pulled.
 };

@@ -1,10 +1,13 @@
 #include "protocol/sender.hpp"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
+#include "core/explained.hpp"
 #include "protocol/envelope.hpp"
 #include "protocol/receiver.hpp"
+#include "protocol/route.hpp"
 
 namespace halyard::protocol {
 namespace {
@@ -61,11 +64,13 @@ void Sender::enqueue(SendOperation& send) {
 }
 
 Error Sender::check(SendOperation& send) const {
-  const auto [size, error] = measure(send.pieces.views());
+  const auto [size, error, on_device] = measure(send.pieces.views());
   if (error != kNoError) return error;
   send.size = size;
+  send.on_device = on_device;
   if (send.header.size() > limits::max_header_size) return Error::header_too_large;
-  if (!is_valid(send.header)) return Error::invalid_piece;
+  if (!send.header.empty() && !cpu_can_access(send.header.kind())) return Error::wrong_memory_kind;
+  if (const Error wrong = check_piece(send.header); wrong != kNoError) return wrong;
   if (send.protocol == Protocol::eager &&
       (size > limits::max_eager_size || eager_cost(send) > window_)) {
     return Error::eager_too_large;
@@ -142,30 +147,44 @@ void Sender::dequeue(SendOperation& send) {
   blocked_may_fit_ = true;
 }
 
+// Before the frame starts, which nothing may then interrupt. False if the send has failed.
+[[gnu::noinline]] bool Sender::stage_eager_payload(SendOperation& send) {
+  const auto pieces = send.pieces.views();
+  const error_code error = attempt([&] {
+    downloaded_ =
+        download_.emplace(std::vector(pieces.begin(), pieces.end()), send.size).take(send.size);
+  });
+  if (error) withdraw(send, error);
+  if (!error) counters_.bytes_staged += send.size;
+  return !error;
+}
+
 std::size_t Sender::send_message(SendOperation& send) {
-  dequeue(send);
   if (send.is_batch) return send_batch(static_cast<BatchOperation&>(send));
   MessageOutline message = outline_of(send);
   const std::uint64_t cost = eager_cost(send);
   const bool eager = wants_eager(send.protocol, send.size) && cost <= credit_;
+  if (eager && send.on_device && !stage_eager_payload(send)) return 0;
+  dequeue(send);
   if (!eager || send.role == kCall) by_serial_.emplace(send.serial, &send);
 
   if (!eager) {
     if (wants_eager(send.protocol, send.size)) ++counters_.credit_shortages;
     send.stage = Stage::announced;
     message.flags |= kAnnounced;
-    outbox_.send_message(message);
+    outbox_.send_message(message, {});
     return message.head_size();
   }
   credit_ -= cost;
   count_eager(send.size);
   send.stage = Stage::last_frame;
-  outbox_.send_message(message);
+  outbox_.send_message(message, send.on_device ? std::span{&downloaded_, 1} : message.pieces);
   on_frame_handed_over(send);
   return message.size;
 }
 
 std::size_t Sender::send_batch(BatchOperation& batch) {
+  dequeue(batch);
   const std::size_t size = batch.size;
   payload_frames_ += batch.messages;
   counters_.eager_sent += batch.messages;
@@ -177,19 +196,44 @@ std::size_t Sender::send_batch(BatchOperation& batch) {
   return size;
 }
 
-std::size_t Sender::send_chunk(SendOperation& send) {
-  const std::size_t size = outbox_.send_chunk(send.serial, send.streamed, send.size - send.streamed,
-                                              send.cursor, sizes_);
-  send.streamed += size;
-  counters_.bytes_sent += size;
-  ++payload_frames_;
-  if (send.streamed == send.size) {
-    ++counters_.rendezvous_sent;
+[[gnu::noinline]] std::size_t Sender::send_chunk(SendOperation& send) {
+  std::size_t size = 0;
+  if (send.route == nullptr) [[likely]] {
+    size = send_plain_chunk(send);
+  } else if (const error_code error = attempt([&] { size = send.route->send_next(send.serial); })) {
+    withdraw(send, error);
+    return 0;
+  } else if (send.route->has_loan_out()) {
     leave_list<>(send);
-    send.stage = Stage::last_frame;
+    return 0;
   }
+  ++payload_frames_;
+  count_streamed(send, size);
   on_frame_handed_over(send);
   return size;
+}
+
+std::size_t Sender::send_plain_chunk(SendOperation& send) {
+  const std::uint64_t left = send.size - send.streamed;
+  const ConstView run = left == 0 ? ConstView{} : send.cursor.peek().subview(0, sizes_.most_lent);
+  const bool lent = run.size() >= sizes_.least_lent;
+  const std::size_t size = lent ? run.size() : std::min<std::uint64_t>(left, sizes_.copied_chunk);
+  if (lent) {
+    outbox_.lend_chunk(send.serial, send.streamed, run);
+  } else {
+    outbox_.send_chunk(send.serial, send.streamed, send.cursor, size);
+  }
+  send.cursor.skip(size);
+  return size;
+}
+
+void Sender::count_streamed(SendOperation& send, std::size_t size) {
+  send.streamed += size;
+  counters_.bytes_sent += size;
+  if (send.route == nullptr ? send.streamed != send.size : !send.route->is_finished()) return;
+  ++counters_.rendezvous_sent;
+  leave_list<>(send);
+  send.stage = Stage::last_frame;
 }
 
 void Sender::on_frame_handed_over(SendOperation& send) {
@@ -206,6 +250,7 @@ void Sender::on_link_ready() {
 
 void Sender::on_payload_sent(SendOperation& send) {
   send.stage = Stage::sent;
+  send.route.reset();
   leave_list<StartOrder>(send);
   if (send.decided || send.role != kCall) conclude(send, send.verdict);
 }
@@ -215,13 +260,25 @@ SendOperation* Sender::find(std::uint64_t serial) {
   return found == by_serial_.end() ? nullptr : found->second;
 }
 
-// In this and the next two, an unknown serial is a send that was cancelled meanwhile.
-void Sender::on_pull(std::uint64_t serial) {
+// In this and the next three, an unknown serial is a send that was cancelled meanwhile.
+void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets) {
   SendOperation* send = find(serial);
   if (send == nullptr || send->stage != Stage::announced) return;
   send->stage = Stage::streaming;
-  send->cursor = PieceCursor{send->pieces.views()};
+  const auto pieces = send->pieces.views();
+  send->cursor = PieceCursor{pieces};
+  if (targets != nullptr || send->on_device || Route::is_needed(pieces, sizes_)) [[unlikely]] {
+    send->route.reset(new Route{pieces, targets, outbox_, sizes_, counters_});
+  }
   streaming_.push_back(*send);
+}
+
+void Sender::on_loan_ended(std::uint64_t serial, bool taken) {
+  SendOperation* send = find(serial);
+  if (send == nullptr || send->route == nullptr || !send->route->has_loan_out()) return;
+  streaming_.push_front(*send);
+  count_streamed(*send, send->route->end_loan(taken));
+  if (send->stage == Stage::last_frame) on_payload_sent(*send);
 }
 
 void Sender::on_reject(std::uint64_t serial) {
@@ -277,20 +334,26 @@ Cancellation Sender::cancel(SendOperation& send, const error_code& reason) {
   if (send.stage == Stage::streaming || (under_way && !outbox_.release_payload())) {
     return Cancellation::too_late;
   }
-  if (send.stage == Stage::announced) outbox_.post(FrameKind::withdraw, send.serial);
-  if (send.role == kReply && is_waiting(send)) {
-    outbox_.post(FrameKind::no_reply, send.answered_call);
-  }
   // A last frame will arrive, now from our own copy, so the send has succeeded.
-  conclude(send, under_way ? send.verdict : reason);
+  withdraw(send, under_way ? send.verdict : reason);
   return Cancellation::done;
 }
 
 Cancellation Sender::abandon(SendOperation& send, const error_code& reason) {
-  if (send.stage != Stage::streaming || may_lend()) return cancel(send, reason);
-  outbox_.post(FrameKind::withdraw, send.serial);
-  conclude(send, reason);
+  const bool lends = send.route == nullptr ? may_lend() : send.route->lends();
+  if (send.stage != Stage::streaming || lends) return cancel(send, reason);
+  withdraw(send, reason);
   return Cancellation::done;
+}
+
+// Concludes the send, and tells the peer not to wait for what it has yet to get of it.
+void Sender::withdraw(SendOperation& send, const error_code& reason) {
+  if (send.stage == Stage::announced || send.stage == Stage::streaming) {
+    outbox_.post(FrameKind::withdraw, send.serial);
+  } else if (send.role == kReply && is_waiting(send)) {
+    outbox_.post(FrameKind::no_reply, send.answered_call);
+  }
+  conclude(send, reason);
 }
 
 // Finishes the operation as soon as the link no longer reads its memory.
@@ -308,6 +371,9 @@ void Sender::conclude(SendOperation& send, error_code verdict) {
     }
     in_link_ = nullptr;
   }
+  send.route.reset();
+  if (download_ && in_link_ == nullptr) [[unlikely]]
+    download_.reset();
   if (send.reply != nullptr && verdict) Receiver::release(*std::exchange(send.reply, nullptr));
   pending_ -= weight_of(send);
   send.finish(verdict);

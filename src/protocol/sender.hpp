@@ -3,10 +3,13 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <halyard/core/counters.hpp>
+#include <optional>
 #include <span>
 #include <unordered_map>
+#include <vector>
 
 #include "memory/measure.hpp"
+#include "memory/staging.hpp"
 #include "protocol/operation.hpp"
 #include "protocol/outbox.hpp"
 
@@ -26,13 +29,15 @@ class Sender {
   /// `link` is the outbox's, by its real type, which spares a virtual call.
   template <class RealLink>
   bool try_send(RealLink& link, MessageOutline message, Protocol protocol) {
-    const auto [size, error] = measure(message.pieces);
-    if (error != kNoError || !is_valid(message.header) || !wants_eager(protocol, size))
+    const auto [size, error, on_device] = measure(message.pieces);
+    if (error != kNoError || on_device || !is_for_the_cpu(message.header) ||
+        !wants_eager(protocol, size)) {
       return false;
+    }
     if (waiting_ != 0 || stopped_ || !outbox_.empty()) return false;
     message.size = size;
     const std::size_t frame_size = message.head_size() + size;
-    if (credit_cost(frame_size) > credit_ || !outbox_.try_send(link, message, frame_size))
+    if (credit_cost(frame_size) > credit_ || !outbox_.try_send(link, message, message.pieces, frame_size))
       return false;
     credit_ -= credit_cost(frame_size);
     count_eager(size);
@@ -41,7 +46,7 @@ class Sender {
 
   /// Whether a plain message can go in a batch: it is small, has credit and overtakes nothing.
   [[nodiscard]] bool can_batch(const ConstView& piece, Protocol protocol) const {
-    return piece.size() <= sizes_.largest_batched && is_valid(piece) &&
+    return piece.size() <= sizes_.largest_batched && is_for_the_cpu(piece) &&
            wants_eager(protocol, piece.size()) && plain_credit_cost(piece.size()) <= credit_ &&
            waiting_ == waiting_batches_ && !stopped_;
   }
@@ -76,7 +81,9 @@ class Sender {
   void pump();
   void on_link_ready();
 
-  void on_pull(std::uint64_t serial);
+  /// With `targets` if the receiver has device memory.
+  void on_pull(std::uint64_t serial, const std::vector<Target>* targets = nullptr);
+  void on_loan_ended(std::uint64_t serial, bool taken);
   void on_reject(std::uint64_t serial);
   /// Also for a reply that `find_call` had no use for.
   void on_no_reply(std::uint64_t serial);
@@ -135,7 +142,11 @@ class Sender {
   void dequeue(SendOperation& send);
   std::size_t send_message(SendOperation& send);
   std::size_t send_batch(BatchOperation& batch);
+  bool stage_eager_payload(SendOperation& send);
   std::size_t send_chunk(SendOperation& send);
+  std::size_t send_plain_chunk(SendOperation& send);
+  void count_streamed(SendOperation& send, std::size_t size);
+  void withdraw(SendOperation& send, const error_code& reason);
   void on_frame_handed_over(SendOperation& send);
   void on_payload_sent(SendOperation& send);
   SendOperation* find(std::uint64_t serial);
@@ -169,6 +180,9 @@ class Sender {
   boost::unordered_flat_map<std::uint64_t, SendOperation*> by_serial_;
   /// The one whose memory the link is reading.
   SendOperation* in_link_ = nullptr;
+  /// The last eager payload from a device, until the link has read it.
+  std::optional<Download> download_;
+  ConstView downloaded_;
 };
 
 }  // namespace halyard::protocol

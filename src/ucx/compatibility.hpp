@@ -16,6 +16,9 @@ namespace halyard::ucx {
 /// Whether UCX's TCP leaves bridge interfaces out unless told otherwise.
 inline constexpr bool kSkipsBridges = UCP_API_VERSION >= UCP_VERSION(1, 16);
 
+/// Whether UCX works with device memory on a thread that has no current CUDA context.
+inline constexpr bool kFindsDeviceContexts = UCP_API_VERSION >= UCP_VERSION(1, 19);
+
 /// Older releases take a transport's settings only without the transport's prefix.
 inline std::string configuration_key(const std::string& name) {
   constexpr bool takes_prefix = UCP_API_VERSION >= UCP_VERSION(1, 17);

@@ -1,12 +1,15 @@
 #include "ucx/context.hpp"
 
+#include <dlfcn.h>
 #include <ucp/api/ucp.h>
 
 #include <halyard/core/error.hpp>
 #include <memory>
+#include <optional>
 #include <sstream>
 
 #include "core/text.hpp"
+#include "memory/cuda/driver.hpp"
 #include "ucx/compatibility.hpp"
 #include "ucx/guest.hpp"
 
@@ -33,24 +36,57 @@ ucp_context_h start(const SettingMap& settings, const std::string& where) {
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED;
   parameters.features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP;
   parameters.mt_workers_shared = 1;
+  // UCX prefers the network devices near the current GPU. Opening one for it would cost a program
+  // that uses none a second and much of that GPU's memory.
+  std::optional<cuda::Scope> scope;
+  if (const int device = cuda::device_in_use(); device >= 0) scope.emplace(device);
   ucp_context_h context = nullptr;
   check(ucp_init(&parameters, configuration.get(), &context), "starting UCX on " + where);
   return context;
+}
+
+std::uint64_t memory_types_of(ucp_context_h context) {
+  ucp_context_attr_t attributes{};
+  attributes.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES;
+  return ucp_context_query(context, &attributes) == UCS_OK ? attributes.memory_types : 0;
+}
+
+bool has_cuda_hooks() {
+  void* module = ::dlopen("libucm_cuda.so.0", RTLD_LAZY | RTLD_NOLOAD);
+  return module != nullptr && ::dlclose(module) == 0;
+}
+
+std::string find_device_obstacle(ucp_context_h context, const Path& path, const Settings& settings) {
+  if (cuda::device_count() == 0) return "this process has no device";
+  if (((memory_types_of(context) >> UCS_MEMORY_TYPE_CUDA) & 1U) == 0) {
+    const std::string tls = user_setting(settings, "TLS");
+    return tls.empty() ? "this UCX has no CUDA support"
+                       : concat("UCX has no CUDA transport with UCX_TLS=", tls);
+  }
+  if (!kFindsDeviceContexts) return "UCX is older than 1.19";
+  // Without them, UCX's own cache would keep registrations of memory that has been freed.
+  if (!path.is_shared_memory() && !has_cuda_hooks()) return "UCX could not load libucm_cuda";
+  return {};
 }
 
 }  // namespace
 
 Context::Context(const Path& path, const Settings& settings)
     : path_{path},
-      handle_{start(settings_for(path, settings),
-                    path.is_shared_memory() ? "shared memory" : path.interface)} {}
+      handle_{start(settings_for(path, settings, cuda::device_count() != 0),
+                    path.is_shared_memory() ? "shared memory" : path.interface)},
+      device_obstacle_{find_device_obstacle(handle_, path, settings)},
+      registrations_{std::make_unique<Registrations>(handle_)} {}
 
-Context::~Context() { ucp_cleanup(handle_); }
+Context::~Context() {
+  registrations_.reset();
+  ucp_cleanup(handle_);
+}
 
 void prepare(const Settings& settings) {
   make_ucx_a_good_guest();
   check_user_settings(settings);
-  configure(settings_for(Path{}, settings));
+  configure(settings_for(Path{}, settings, false));
 }
 
 std::string version() { return ucp_get_version_string(); }
@@ -68,11 +104,8 @@ Survey survey(const Settings& settings) {
     }
   }
 
-  ucp_context_attr_t attributes{};
-  attributes.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES;
-  check(ucp_context_query(context.get(), &attributes), "asking UCX for its memory types");
   for (unsigned type = 0; type < UCS_MEMORY_TYPE_LAST; ++type) {
-    if (((attributes.memory_types >> type) & 1U) != 0) {
+    if (((memory_types_of(context.get()) >> type) & 1U) != 0) {
       found.memory_types.emplace_back(ucs_memory_type_names[type]);
     }
   }

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <halyard/core/settings.hpp>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "ucx/registrations.hpp"
 #include "ucx/tuning.hpp"
 
 struct ucp_context;
@@ -22,9 +24,15 @@ class Context {
   [[nodiscard]] ucp_context* handle() const { return handle_; }
   [[nodiscard]] const Path& path() const { return path_; }
 
+  /// Why it cannot move device memory, or empty if it can.
+  [[nodiscard]] const std::string& device_obstacle() const { return device_obstacle_; }
+  [[nodiscard]] Registrations& registrations() const { return *registrations_; }
+
  private:
   Path path_;
   ucp_context* handle_ = nullptr;
+  std::string device_obstacle_;
+  std::unique_ptr<Registrations> registrations_;
 };
 
 /// Readies UCX for use, and throws `bad_setting` now for what would fail each connection later.

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "memory/measure.hpp"
 #include "ucx/compatibility.hpp"
 #include "ucx/guest.hpp"
 
@@ -44,6 +45,17 @@ ucp_datatype_t frame_datatype() {
   return datatype;
 }
 
+std::string find_device_obstacle(const Context& context, Transport transport,
+                                 const std::set<std::string>& lanes) {
+  if (transport == Transport::tcp) return "TCP cannot reach it";
+  if (!context.device_obstacle().empty() || transport == Transport::rdma) {
+    return context.device_obstacle();
+  }
+  const bool has_ipc = std::ranges::any_of(
+      lanes, [](const std::string& lane) { return lane.starts_with("cuda_ipc/"); });
+  return has_ipc ? "" : "UCX has no CUDA IPC to this peer";
+}
+
 }  // namespace
 
 constinit const ucp_request_param_t Link::kAtOnce = host_request(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL);
@@ -68,6 +80,7 @@ Link::Link(Worker& worker, Owner& owner, const std::string& peer_address, const 
   for (const std::string& lane : lanes) lanes_ += (lanes_.empty() ? "" : ", ") + lane;
   transport_ = classify(all_lanes);
   sizes_ = sizes_for(transport_, settings);
+  device_obstacle_ = find_device_obstacle(*worker.context_, transport_, lanes);
   if (transport_ == Transport::tcp) {
     sending_ = tcp_never_copies(worker.path(), settings) ? Sending::from_our_copy
                                                          : Sending::copied_and_chased;
@@ -97,8 +110,34 @@ bool Link::send(OutgoingFrame& frame) {
   return start_send({}, nullptr, 0, eager) && sent;
 }
 
+bool Link::can_reach(ConstView on_device) {
+  return device_obstacle_.empty() && worker_ != nullptr &&
+         worker_->context_->registrations().find(on_device,
+                                                 transport_ == Transport::shared_memory) != nullptr;
+}
+
+// UCX ignores the type that a request gives for device memory, but trusts a registration.
+Registrations::Handle Link::describe_memory(ConstView memory, ucp_request_param_t& request) {
+  if (!is_on_device(memory)) return nullptr;
+  auto handle = worker_->context_->registrations().find(memory, false);
+  if (handle == nullptr) note_failure(UCS_ERR_INVALID_ADDR);
+  request.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+  request.memory_type = UCS_MEMORY_TYPE_CUDA;
+  request.memh = handle.get();
+  return handle;
+}
+
 bool Link::lend(Bytes head, ConstView payload) {
-  return start_send(head, payload.data(), payload.size(), host_request(0));
+  auto request = host_request(UCP_OP_ATTR_FIELD_FLAGS);
+  lent_ = describe_memory(payload, request);
+  if (is_on_device(payload) && lent_ == nullptr) return false;
+  if (lent_ != nullptr) request.flags = UCP_AM_SEND_FLAG_RNDV;
+  return start_send(head, payload.data(), payload.size(), request);
+}
+
+bool Link::lands_on_device() const {
+  return std::ranges::any_of(landings_,
+                             [](const Landing& landing) { return landing.registration != nullptr; });
 }
 
 bool Link::start_send(Bytes header, const void* data, std::size_t count,
@@ -144,6 +183,10 @@ bool Link::start_send(Bytes header, const void* data, std::size_t count,
   request.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
   const bool contiguous = places.size() == 1;
   request.datatype = contiguous ? ucp_dt_make_contig(1) : ucp_datatype_t{UCP_DATATYPE_IOV};
+  if (contiguous) {
+    landing.registration = describe_memory(places.front(), request);
+    if (is_on_device(places.front()) && landing.registration == nullptr) return UCS_ERR_REJECTED;
+  }
   ++requests_;  // First, because the callback may run inside the call.
   ucs_status_ptr_t result = ucp_am_recv_data_nbx(
       worker_->handle_, descriptor, contiguous ? places.front().data() : landing.places.data(),
@@ -208,6 +251,7 @@ void Link::await_while_closing(ucs_status_ptr_t (*call)(ucp_ep_h, const ucp_requ
 bool Link::try_release() {
   if (draining() && (requests_ == 0 || status_ != UCS_OK)) close_by_force();
   if (requests_ != 0) return false;
+  lent_ = nullptr;
   std::exchange(worker_, nullptr)->detach(token_);
   channel_->on_link_ready();
   for (const Landing& landing : std::exchange(landings_, {})) {

@@ -44,6 +44,7 @@ class Link final : public protocol::Link {
   }
   bool send(protocol::OutgoingFrame& frame) override;
   bool lend(Bytes head, ConstView payload) override;
+  bool can_reach(ConstView on_device) override;
   void request_pump() override { owner_.request_service(); }
 
   /// Closes the endpoint. The channel must have ended, with its outbox shut.
@@ -62,6 +63,10 @@ class Link final : public protocol::Link {
   [[nodiscard]] Transport transport() const { return transport_; }
   [[nodiscard]] const std::string& lanes() const { return lanes_; }
   [[nodiscard]] const Sizes& sizes() const { return sizes_; }
+  /// Why device memory is staged, or empty if it is not.
+  [[nodiscard]] const std::string& device_obstacle() const { return device_obstacle_; }
+  /// A device is copying into the user's memory, which only time can end.
+  [[nodiscard]] bool lands_on_device() const;
 
  private:
   friend Worker;
@@ -73,6 +78,7 @@ class Link final : public protocol::Link {
     Link* link = nullptr;
     protocol::Envelope* envelope = nullptr;
     std::vector<ucp_dt_iov_t> places{};
+    Registrations::Handle registration{};
   };
 
   static const ucp_request_param_t kAtOnce;
@@ -84,6 +90,8 @@ class Link final : public protocol::Link {
                            ucp_ep_h endpoint, std::uint32_t flags);
   void on_worker_destroyed();
   void note_failure(ucs_status_t status);
+  /// Null for host memory, and after a failure.
+  Registrations::Handle describe_memory(ConstView memory, ucp_request_param_t& request);
   bool start_send(Bytes header, const void* data, std::size_t count, ucp_request_param_t request);
 
   ucp_ep_h endpoint_ = nullptr;
@@ -99,6 +107,8 @@ class Link final : public protocol::Link {
   Transport transport_ = Transport::unknown;
   std::string lanes_;
   Sizes sizes_{};
+  std::string device_obstacle_;
+  Registrations::Handle lent_;
   SendBuffer our_copy_;
 };
 

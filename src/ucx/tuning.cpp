@@ -24,7 +24,7 @@ constexpr std::size_t kRdmaSegment = 8 * kKiB;
 constexpr std::size_t kTcpSegment = 256 * kKiB;
 constexpr const char* kTcpSegmentWithHead = "257k";
 
-SettingMap shared_memory_defaults(const Settings& settings) {
+SettingMap shared_memory_defaults(const Settings& settings, bool has_devices) {
   // System V alone makes the cheapest worker, and its segments never outlive their processes.
   // Without MM_ERROR_HANDLING, asking for peer errors makes UCX drop shared memory silently.
   SettingMap defaults{{"TLS", "sysv"}, {"MM_ERROR_HANDLING", "y"}};
@@ -33,6 +33,13 @@ SettingMap shared_memory_defaults(const Settings& settings) {
                    {"MM_FIFO_SIZE", "32"},
                    {"MM_FIFO_RELEASE_FACTOR", "0.125"},
                    {"MM_RX_BUFS_GROW", "40"}});
+  if (has_devices && kFindsDeviceContexts) {
+    defaults["TLS"] = "sysv,cuda_copy,cuda_ipc";
+    // The receiver copies, also without NVLink. A sender that does could write after a forced close.
+    defaults.insert({{"RNDV_SCHEME", "get_zcopy"}, {"CUDA_IPC_ENABLE_GET_ZCOPY", "on"}});
+    // Ours needs no hooks in the driver to notice memory that was freed.
+    defaults["RCACHE_ENABLE"] = "n";
+  }
   if (!user_setting(settings, "TLS").empty()) defaults["NET_DEVICES"] = "lo";
   return defaults;
 }
@@ -101,9 +108,9 @@ bool tcp_never_copies(const Path& path, const Settings& settings) {
          user_setting(settings, "ZCOPY_THRESH").empty();
 }
 
-SettingMap settings_for(const Path& path, const Settings& settings) {
+SettingMap settings_for(const Path& path, const Settings& settings, bool has_devices) {
   SettingMap wanted = settings.ucx;
-  wanted.merge(path.is_shared_memory() ? shared_memory_defaults(settings)
+  wanted.merge(path.is_shared_memory() ? shared_memory_defaults(settings, has_devices)
                                        : network_defaults(path, settings));
   wanted.emplace("MAX_EAGER_RAILS", "1");
   // The lifeline reports death sooner, and an idle worker should never wake.
@@ -174,7 +181,12 @@ protocol::Link::Sizes sizes_for(Transport transport, const Settings& settings) {
           .largest_batched = tcp ? 2 * kKiB : 256,
           // A batch saves system calls on TCP. In shared memory the receiver should start early.
           .batch_messages = tcp ? kKiB : 20,
-          .batch_bytes = tcp ? 16 * kKiB : 2 * kKiB};
+          .batch_bytes = tcp ? 16 * kKiB : 2 * kKiB,
+          .least_direct = tcp ? never : 16 * kKiB,
+          .most_direct = 256 * kKiB * kKiB,
+          .least_mapped = transport == Transport::shared_memory ? 16 * kKiB : never,
+          // Each is one stretch of the receiver's loop, and one round trip.
+          .most_mapped = transport == Transport::shared_memory ? 1024 * kKiB : 0};
 }
 
 }  // namespace halyard::ucx

@@ -34,7 +34,7 @@ std::string user_setting(const Settings& settings, const std::string& name);
 bool tcp_never_copies(const Path& path, const Settings& settings);
 
 /// What to apply on top of the environment, spelled as this UCX release wants it.
-SettingMap settings_for(const Path& path, const Settings& settings);
+SettingMap settings_for(const Path& path, const Settings& settings, bool has_devices);
 
 /// The same for a context that only lists the devices that a connection could use.
 SettingMap settings_for_survey(const Settings& settings);

@@ -96,6 +96,10 @@ case $2 in
   examples)
     [[ $(halyard-run -n 3 shared_window | grep total) == 'The total on this host is 60' ]]
     [[ $(shared_window | grep total) == 'The total on this host is 10' ]]
+    for size in 2 41; do
+      heat --memory host --size $size >alone
+      halyard-run -n 3 heat --memory host --size $size | diff - alone
+    done
     training >alone
     halyard-run -n 3 training | diff - alone
     awk '{ loss[NR] = $NF } END { exit !(loss[NR] < loss[1] / 1000) }' alone

@@ -23,6 +23,9 @@ case $2 in
     wait "$server"
     fails_with 'Connection refused' ping_pong --connect "$address"
     fails_with "'nonsense'" ping_pong --listen nonsense
+    ping_pong --memory shared >table
+    grep -E '^ *16777216 ' table
+    fails_with 'CUDA driver' env CUDA_VISIBLE_DEVICES= ping_pong --memory device
     ;;
   key_value)
     [[ $(key_value | tail -n 1) == 'The server holds 12 values' ]]
@@ -56,5 +59,14 @@ case $2 in
     [[ $(grep -c '"ranks": 3' rows.json) == 33 ]]
     fails_with 'give -n' halyard-bench collective
     fails_with 'by itself' halyard-bench latency collective
+    export CUDA_VISIBLE_DEVICES=
+    halyard-bench memory --sizes 300K --turns 1 --json rows.json >table
+    grep 'left out, because .*CUDA driver' table
+    for pair in host host-shared shared-host shared; do
+      [[ $(grep -c "\"memory\": \"$pair\"" rows.json) == 2 ]]
+    done
+    [[ $(grep -c '"copy_ratio":' rows.json) == 8 ]]
+    fails_with 'needs a GPU' halyard-bench memory --memory host-device
+    fails_with "not 'disk'" halyard-bench memory --memory disk
     ;;
 esac

@@ -38,6 +38,7 @@ class FakeLink final : public protocol::Link {
     return take_waiting_frame();
   }
 
+  bool can_reach(ConstView /*on_device*/) override { return false; }
   void request_pump() override { wants_pump = true; }
 
   /// True if a frame was waiting and now has a place.
@@ -79,7 +80,9 @@ inline constexpr protocol::Link::Sizes kSizes{.eager_threshold = 200,
                                               .most_lent = 400,
                                               .largest_batched = 32,
                                               .batch_messages = 4,
-                                              .batch_bytes = 128};
+                                              .batch_bytes = 128,
+.least_mapped = 150,
+.most_mapped = 250};
 
 struct End {
   End(protocol::Matcher& its_matcher, bool opens_first, std::uint64_t id, bool in_job = true)

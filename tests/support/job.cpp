@@ -63,7 +63,7 @@ Rank::Rank(Layout its_layout, const Line& line, int given)
 
 int Rank::host_of(int other) const { return host_in(layout, other, size); }
 
-Job::Job(Layout layout, int ranks, RankMain main, int argument) : server_{ranks} {
+Job::Job(Layout layout, int ranks, RankMain main, int argument, const Arguments& variables) : server_{ranks} {
   if (layout == Layout::two_hosts) {
     first_host_ = std::make_unique<Host>();
     second_host_ = std::make_unique<Host>(first_host_.get());
@@ -77,6 +77,7 @@ Job::Job(Layout layout, int ranks, RankMain main, int argument) : server_{ranks}
     launcher.insert(launcher.end(),
                     {"env", "PMI_FD=" + std::to_string(socket.number()),
                      "PMI_RANK=" + std::to_string(rank), "PMI_SIZE=" + std::to_string(ranks)});
+    if (!variables.empty()) launcher.push_back(variables.at(static_cast<std::size_t>(rank)));
     processes_.emplace_back(
         rank_main,
         Arguments{std::to_string(static_cast<int>(layout)),

@@ -49,7 +49,8 @@ using RankMain = void (*)(Rank&);
 /// Child processes that have joined a job. Nothing ends the others when one of them fails.
 class Job {
  public:
-  Job(Layout layout, int ranks, RankMain main, int argument = 0);
+  /// `variables` has one "NAME=value" for each rank, or none.
+  Job(Layout layout, int ranks, RankMain main, int argument = 0, const Arguments& variables = {});
 
   Process& operator[](int rank) { return processes_[static_cast<std::size_t>(rank)]; }
 

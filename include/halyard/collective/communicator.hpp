@@ -51,6 +51,13 @@ class HALYARD_API Communicator {
   HALYARD_OPERATION(async_split_shared, Communicator, split_shared, (),
                     detail::SplitRequest{target(), Collective::split_shared, 0, 0, options})
 
+  /// The ranks that give the same GPU as this one, whatever its id is for them. With none, the
+  /// result is an empty handle.
+  HALYARD_OPERATION(async_split_by_device, Communicator, split_by_device,
+                    (std::optional<Device> device),
+                    detail::SplitRequest{target(), Collective::split_by_device, 0, 0, options,
+                                         device})
+
   /// The job's own connection to a rank, for active messages. Closing it cuts that rank off.
   HALYARD_OPERATION(async_connect, Endpoint, connect, (int rank),
                     detail::RankEndpointRequest{target(), rank, options})

@@ -84,7 +84,7 @@ template <detail::PlainData T>
 inline constexpr ElementType element_type_of = detail::element_type<std::remove_cv_t<T>>;
 
 /// A view that knows the type of its elements. It owns nothing. Contiguous ranges of plain data
-/// convert to it, and so do single variables; views and Asio's buffers count as bytes.
+/// convert to it, and so do single variables; views and buffers count as bytes; see `elements_of`.
 template <class Void>
 class BasicElements {
   using View = BasicView<Void>;
@@ -100,8 +100,9 @@ class BasicElements {
         type_{element_type_of<std::ranges::range_value_t<Range>>} {}
 
   template <detail::UntypedBuffer Buffer>
-    requires std::convertible_to<const Buffer&, View>
-  constexpr BasicElements(const Buffer& buffer) : view_{buffer} {}
+    requires std::convertible_to<Buffer, View>
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): it takes no BasicElements
+  constexpr BasicElements(Buffer&& buffer) : view_{std::forward<Buffer>(buffer)} {}
 
   // A temporary would be gone before an asynchronous operation has read it.
   template <class T>
@@ -128,5 +129,12 @@ class BasicElements {
 
 using ConstElements = BasicElements<const void>;
 using MutableElements = BasicElements<void>;
+
+/// A view or a `Buffer` of any kind, taken as an array of `T`.
+template <detail::PlainData T, std::convertible_to<ConstView> Memory>
+constexpr auto elements_of(Memory&& memory) {
+  using Void = std::conditional_t<std::convertible_to<Memory, MutableView>, void, const void>;
+  return BasicElements<Void>{std::forward<Memory>(memory), element_type_of<T>};
+}
 
 }  // namespace halyard

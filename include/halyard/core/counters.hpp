@@ -15,6 +15,15 @@ struct Counters {
   std::uint64_t rendezvous_received = 0;
   std::uint64_t bytes_received = 0;
 
+  // Of the bytes sent and received, those that did not go as ordinary host memory does.
+
+  /// From or into a device, by UCX's CUDA transports.
+  std::uint64_t bytes_direct = 0;
+  /// From or into a device, through pinned host memory.
+  std::uint64_t bytes_staged = 0;
+  /// Copied once, by the receiver, out of the sender's `shared` buffer.
+  std::uint64_t bytes_mapped = 0;
+
   /// Sends that waited, or went by rendezvous, because the peer's credit was used up.
   std::uint64_t credit_shortages = 0;
 

@@ -43,6 +43,12 @@ enum class Error {
   launcher_failure,
   collective_mismatch,
   collective_cancelled,
+  no_driver,
+  no_device,
+  wrong_memory_kind,
+  device_failure,
+  not_present,
+  partly_present,
 };
 
 HALYARD_API const boost::system::error_category& error_category() noexcept;

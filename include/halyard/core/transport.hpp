@@ -21,4 +21,12 @@ constexpr std::string_view to_string(Transport transport) {
   return "unknown";
 }
 
+/// How large pieces go from a device on one side of a connection to a device on the other.
+enum class DevicePath : std::uint8_t {
+  /// Through pinned host memory, in a pipeline.
+  staged,
+  /// By UCX's CUDA transports: CUDA IPC on one host, GPUDirect RDMA between hosts.
+  direct,
+};
+
 }  // namespace halyard

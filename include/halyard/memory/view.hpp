@@ -3,6 +3,8 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <halyard/core/export.hpp>
+#include <halyard/memory/kind.hpp>
 #include <memory>
 #include <ranges>
 #include <span>
@@ -11,9 +13,9 @@
 
 namespace halyard {
 
-enum class MemoryKind : std::uint8_t { host };
-
 namespace detail {
+
+[[noreturn]] HALYARD_API void throw_not_for_the_cpu();
 
 /// Anything with an untyped address and a size: Halyard's views and Asio's buffers.
 template <class T>
@@ -39,7 +41,8 @@ concept PlainRange = std::ranges::contiguous_range<T> && std::ranges::sized_rang
 }  // namespace detail
 
 /// An address, a size in bytes and a memory kind. It owns nothing.
-/// Contiguous ranges of plain data and Asio's buffers convert to it.
+/// Contiguous ranges of plain data and Asio's buffers convert to it as host memory, and a `Buffer`
+/// with its kind.
 template <class Void>
 class BasicView {
   template <class T>
@@ -64,9 +67,9 @@ class BasicView {
                   std::ranges::size(range) * sizeof(std::ranges::range_value_t<Range>)} {}
 
   template <detail::UntypedBuffer Buffer>
-    requires std::convertible_to<decltype(std::declval<const Buffer&>().data()), Void*>
-  constexpr BasicView(const Buffer& buffer)
-      : BasicView{buffer.data(), buffer.size(), kind_of(buffer)} {}
+    requires(!std::same_as<std::remove_cvref_t<Buffer>, BasicView> &&
+             std::convertible_to<decltype(std::declval<Buffer>().data()), Void*>)
+  constexpr BasicView(Buffer&& buffer) : BasicView{buffer.data(), buffer.size(), kind_of(buffer)} {}
 
   [[nodiscard]] constexpr Void* data() const { return data_; }
   [[nodiscard]] constexpr std::size_t size() const { return size_and_kind_ & impossible_size; }
@@ -79,18 +82,18 @@ class BasicView {
   [[nodiscard]] BasicView subview(std::size_t offset, std::size_t length = SIZE_MAX) const {
     offset = offset < size() ? offset : size();
     const std::size_t rest = size() - offset;
-    return {as_span().data() + offset, length < rest ? length : rest, kind()};
+    return {static_cast<Like<std::byte>*>(data_) + offset, length < rest ? length : rest, kind()};
   }
 
   /// The whole elements that fit. The address must be aligned for `T`.
+  /// Throws `wrong_memory_kind` for device memory, as `as_string` does.
   template <class T = std::byte>
   [[nodiscard]] std::span<Like<T>> as_span() const {
+    if (!cpu_can_access(kind())) detail::throw_not_for_the_cpu();
     return {static_cast<Like<T>*>(data_), size() / sizeof(T)};
   }
 
-  [[nodiscard]] std::string_view as_string() const {
-    return {static_cast<const char*>(data_), size()};
-  }
+  [[nodiscard]] std::string_view as_string() const { return {as_span<char>().data(), size()}; }
 
  private:
   template <class Buffer>

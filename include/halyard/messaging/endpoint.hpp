@@ -153,10 +153,12 @@ class HALYARD_API Endpoint {
   [[nodiscard]] EndpointId id() const;
   [[nodiscard]] std::string peer_address() const;
   [[nodiscard]] Transport transport() const;
+  [[nodiscard]] DevicePath device_path() const;
   [[nodiscard]] Counters counters() const;
 
   /// One line for people: the peer, UCX's transports and devices, why shared memory is not used
-  /// if it is not, and what broke the connection if it is broken.
+  /// if it is not, how device memory goes if there is a device, and what broke the connection if it
+  /// is broken.
   [[nodiscard]] std::string describe() const;
 
   [[nodiscard]] executor_type get_executor() const;

@@ -12,7 +12,7 @@ namespace halyard {
 /// For sends, calls and replies.
 struct SendOptions {
   /// Reaches the receiver ahead of the payload. Like the pieces, it must stay valid and unchanged
-  /// until the operation completes.
+  /// until the operation completes. It cannot be device memory.
   ConstView header{};
   Protocol protocol = Protocol::automatic;
   Timeout timeout{};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <halyard/messaging/detail/after.hpp>
 #include <halyard/messaging/detail/launch.hpp>
 #include <halyard/messaging/endpoint.hpp>
 #include <halyard/messaging/listener.hpp>
@@ -84,6 +85,39 @@ class HALYARD_API Worker {
   Message receive(MessageId id, const Options& options = {});
   Message receive(MessageId id, const Options& options, error_code& error);
   Message receive(MessageId id, error_code& error);
+
+  /// Completes with `(error_code)` when an `Event` has happened, or a `Queue` has done the work
+  /// that it has when the wait starts. Cancelling it ends only the wait.
+  template <detail::DeviceWork Work, detail::CompletionToken Token = asio::deferred_t>
+  auto async_wait(Work work, const Options& options, Token&& token = {}) {
+    return detail::launch<Token>(detail::DeviceWaitRequest{state_.get(), std::move(work), options},
+                                 token);
+  }
+  template <detail::DeviceWork Work, detail::CompletionToken Token = asio::deferred_t>
+  auto async_wait(Work work, Token&& token = {}) {
+    return async_wait(std::move(work), Options{}, std::forward<Token>(token));
+  }
+  template <detail::DeviceWork Work>
+  void wait(Work work, const Options& options = {}) {
+    detail::run(detail::DeviceWaitRequest{state_.get(), std::move(work), options}, nullptr);
+  }
+  template <detail::DeviceWork Work>
+  void wait(Work work, const Options& options, error_code& error) {
+    detail::run(detail::DeviceWaitRequest{state_.get(), std::move(work), options}, &error);
+  }
+  template <detail::DeviceWork Work>
+  void wait(Work work, error_code& error) {
+    wait(std::move(work), {}, error);
+  }
+
+  /// Waits as `async_wait` does, then starts a deferred operation, and completes as that does. Its
+  /// timeout and its place among other sends or collectives count from then. If the wait fails, it
+  /// never starts.
+  template <detail::DeviceWork Work, class Operation, class Token = asio::deferred_t>
+  auto async_after(Work work, Operation operation, Token&& token = {}) {
+    return detail::after<Token>(async_wait(std::move(work)), std::move(operation), token,
+                                get_executor());
+  }
 
   /// Runs `handler` on the worker's executor for each message with this id that no receive takes,
   /// also for those already here. It replaces the id's earlier handler, and counts as pending

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "collective/on_device/device_buffers.hpp"
 #include "core/asio_errors.hpp"
 
 namespace halyard::collective {
@@ -49,12 +50,24 @@ void MessageRun::start(const Stage& stage, const Seal& seal) {
   seal_ = &seal;
   next_step_ = 0;
   schedule_.plan(*stage.call);
-  if (scratch_size_ >= schedule_.scratch_bytes) return;
+  DeviceBuffers* const device = stage.call->device;
+  scratch_in_use_ = device != nullptr ? device->scratch(schedule_.scratch_bytes)
+                                      : host_scratch(schedule_.scratch_bytes);
+}
+
+std::byte* MessageRun::host_scratch(std::size_t size) {
+  if (scratch_size_ >= size) return scratch_.get();
   scratch_size_ = 0;
   scratch_.reset();
   // NOLINTNEXTLINE(modernize-avoid-c-arrays)
-  scratch_ = std::make_unique_for_overwrite<std::byte[]>(schedule_.scratch_bytes);
-  scratch_size_ = schedule_.scratch_bytes;
+  scratch_ = std::make_unique_for_overwrite<std::byte[]>(size);
+  scratch_size_ = size;
+  return scratch_.get();
+}
+
+MemoryKind MessageRun::kind_at(const std::byte* address) const {
+  const DeviceBuffers* device = stage_->call->device;
+  return device == nullptr ? MemoryKind::host : device->kind_at(address);
 }
 
 const std::byte* MessageRun::source(Place place) const {
@@ -62,7 +75,7 @@ const std::byte* MessageRun::source(Place place) const {
 }
 
 std::byte* MessageRun::target(Place place) const {
-  return (place.in == Place::In::output ? stage_->call->output : scratch_.get()) + place.offset;
+  return (place.in == Place::In::output ? stage_->call->output : scratch_in_use_) + place.offset;
 }
 
 Advance MessageRun::advance(std::size_t& bytes) {
@@ -73,7 +86,9 @@ Advance MessageRun::advance(std::size_t& bytes) {
 }
 
 Advance MessageRun::take_steps(std::size_t& bytes) {
+  DeviceBuffers* const device = stage_->call->device;
   for (Advance result = Advance::waiting; !discord_; result = Advance::moved) {
+    if (device != nullptr && !device->is_idle()) return result;
     if (next_step_ == schedule_.steps.size()) return Advance::done;
     const Step& step = schedule_.steps[next_step_];
     if (step.kind == Step::Kind::send) {
@@ -99,7 +114,7 @@ Advance MessageRun::take_steps(std::size_t& bytes) {
 
 void MessageRun::send(const Step& step) {
   const Roster::Member& member = roster_[stage_->member(step.peer)];
-  const ConstView data{source(step.from), step.bytes};
+  const ConstView data{source(step.from), step.bytes, kind_at(source(step.from))};
   const protocol::MessageOutline message{
       .flags = protocol::kTagged,
       .pieces = {&data, 1},
@@ -114,20 +129,24 @@ void MessageRun::receive(const Step& step) {
   job_.watch(roster_[stage_->member(step.peer)].job_rank);
   ++unfinished_;
   job_.engine().matcher().start(
-      receives_.add(*this, step.peer, MutableView{target(step.to), step.bytes}));
+      receives_.add(*this, step.peer, MutableView{target(step.to), step.bytes, kind_at(target(step.to))}));
 }
 
 std::size_t MessageRun::work_on(const Step& step) {
-  const Reducer& reducer = stage_->call->reducer;
-  const std::size_t unit = reducer.element_size();
+  const Call& call = *stage_->call;
+  const std::size_t unit = call.reducer.element_size();
+  const bool takes_no_cpu = call.device != nullptr && call.device->works_alone(call);
+  const std::size_t most = takes_no_cpu ? step.bytes : kBytesPerAdvance;
   const std::size_t size = std::min(step.bytes - done_of_step_,
-                                    std::max<std::size_t>(1, kBytesPerAdvance / unit) * unit);
+                                    std::max<std::size_t>(1, most / unit) * unit);
   std::byte* to = target(step.to + done_of_step_);
   if (step.kind == Step::Kind::zero) {
-    std::fill_n(to, size, std::byte{});
+    zero(call, to, size);
   } else if (const std::byte* from = source(step.from + done_of_step_);
              step.kind == Step::Kind::reduce) {
-    reducer(to, from, source(step.right + done_of_step_), size);
+    reduce(call, to, from, source(step.right + done_of_step_), size);
+  } else if (call.device != nullptr) {
+    call.device->copy(to, from, size);
   } else if (to != from) {
     copy_bytes(to, from, size);
   }

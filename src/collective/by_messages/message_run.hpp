@@ -75,8 +75,10 @@ class MessageRun {
 
   template <class Self, class Visitor>
   static void for_each_unfinished(Self& self, Visitor visit);
+  std::byte* host_scratch(std::size_t size);
   [[nodiscard]] const std::byte* source(Place place) const;
   [[nodiscard]] std::byte* target(Place place) const;
+  [[nodiscard]] MemoryKind kind_at(const std::byte* address) const;
   Advance take_steps(std::size_t& bytes);
   void send(const Step& step);
   void receive(const Step& step);
@@ -93,6 +95,8 @@ class MessageRun {
   // Left uninitialised, so that only the pages in use take memory.
   std::unique_ptr<std::byte[]> scratch_;  // NOLINT(modernize-avoid-c-arrays)
   std::size_t scratch_size_ = 0;
+  /// That, or memory on the call's device.
+  std::byte* scratch_in_use_ = nullptr;
 
   std::size_t next_step_ = 0;
   std::size_t done_of_step_ = 0;

@@ -5,6 +5,7 @@
 #include <exception>
 #include <utility>
 
+#include "core/local_rank.hpp"
 #include "core/log.hpp"
 
 namespace halyard::collective {
@@ -15,6 +16,7 @@ Job::Job(messaging::Engine& engine, Muster& muster, std::unique_ptr<protocol::Ma
       cards_{std::move(muster.cards)},
       neighbours_{std::move(muster.neighbours)},
       board_{std::move(muster.board)},
+      all_have_devices_{muster.all_have_devices},
       left_(cards_.size()),
       mesh_{engine, *this, rank_, cards_, std::move(muster.listener)},
       notices_{
@@ -22,6 +24,7 @@ Job::Job(messaging::Engine& engine, Muster& muster, std::unique_ptr<protocol::Ma
             on_notice(rank, notice);
           }} {
   for (int rank = 0; rank < size(); ++rank) has_clusters_ |= card(rank).cluster != rank;
+  note_joined_as(card(rank_).seat, static_cast<int>(neighbours_.size()));
   if (muster.crowded) engine.loop().yield_when_idle();
 
   messaging::Poller& poller = engine.loop().poller();

@@ -35,6 +35,8 @@ class Job final : public messaging::Resource, private Mesh::Owner {
   [[nodiscard]] const Card& card(int rank) const { return cards_[static_cast<std::size_t>(rank)]; }
   /// Whether any two ranks run collectives through shared memory.
   [[nodiscard]] bool has_clusters() const { return has_clusters_; }
+  /// Whether every rank can see a device, and so might have its data there.
+  [[nodiscard]] bool all_have_devices() const { return all_have_devices_; }
   /// Null once this process has left.
   [[nodiscard]] const std::shared_ptr<Board>& board() const { return board_; }
   Mesh& mesh() { return mesh_; }
@@ -86,6 +88,7 @@ class Job final : public messaging::Resource, private Mesh::Owner {
   std::vector<Card> cards_;
   std::vector<Muster::Neighbour> neighbours_;
   std::shared_ptr<Board> board_;
+  bool all_have_devices_;
   bool has_clusters_ = false;
   bool said_goodbye_ = false;
   bool has_timed_out_ = false;

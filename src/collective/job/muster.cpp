@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <halyard/memory/device.hpp>
 #include <map>
 
 #include "collective/on_node/ring.hpp"
@@ -22,6 +23,7 @@ namespace {
 struct Whereabouts {
   std::uint32_t wire_version = protocol::kWireVersion;
   std::uint32_t shares_memory = 0;
+  std::uint32_t has_device = Device::count() != 0 ? 1 : 0;
   cpu_set_t cpus{};
 };
 
@@ -87,6 +89,8 @@ class Roll {
         exchange<Whereabouts>(launcher_, deadline_, [&] { return whereabouts(shares_memory); });
     find_nodes();
     find_crowding();
+    muster_.all_have_devices =
+        std::ranges::all_of(places_, [](const auto& place) { return place.fixed.has_device != 0; });
     contacts_ = exchange<Contact>(launcher_, deadline_, [&] { return contact(own); });
     // No rank may go on, and perhaps exit, before the others have opened what it offers.
     exchange<char>(launcher_, deadline_, [&] {

@@ -47,6 +47,7 @@ struct Muster {
   std::vector<Neighbour> neighbours;
   /// More ranks than processors share this kernel.
   bool crowded = false;
+  bool all_have_devices = false;
   messaging::Socket listener;
   std::shared_ptr<Board> board;
   /// For the world's collectives. Null unless this rank's cluster has others.

@@ -3,6 +3,8 @@
 #include <cstring>
 #include <utility>
 
+#include "collective/on_device/device_buffers.hpp"
+
 namespace halyard::collective {
 namespace {
 
@@ -125,6 +127,11 @@ const std::byte* NodeRun::lane_from(int rank) const {
 
 Advance NodeRun::advance(std::size_t& bytes) {
   for (Advance result = Advance::waiting;; result = Advance::moved) {
+    if (call_->device != nullptr) [[unlikely]] {
+      awaited_ = kNobody;
+      if (!call_->device->is_idle()) return result;
+      if (read_ == steps_ && own_.size == 0) return Advance::done;
+    }
     const bool wrote = written_ < steps_ && try_write();
     const Advance read = read_ < written_ ? try_read() : Advance::waiting;
     if (read == Advance::discord) return read;
@@ -134,7 +141,7 @@ Advance NodeRun::advance(std::size_t& bytes) {
       copy_some_of_own_part();
     }
     bytes += lanes_ * lane_size_;
-    if (read_ == steps_ && own_.size == 0) return Advance::done;
+    if (read_ == steps_ && own_.size == 0 && call_->device == nullptr) return Advance::done;
     awaited_ = kNobody;
     if (bytes >= kBytesPerAdvance) return Advance::moved;
   }
@@ -161,6 +168,7 @@ void NodeRun::publish(std::byte* payload) {
       std::memcpy(std::exchange(lane, lane + kSizeField), &size, sizeof size);
     }
     const Extent piece = piece_of(part, written_);
+    if (call_->device != nullptr) return deliver(lane, call_->input + piece.offset, piece.size);
     hand_over_.copy(lane, call_->input + piece.offset, piece.size);
   };
   if (!personal_) return fill_lane({0, call_->bytes});
@@ -170,6 +178,7 @@ void NodeRun::publish(std::byte* payload) {
 }
 
 void NodeRun::deliver(std::byte* to, const std::byte* from, std::size_t size) const {
+  if (call_->device != nullptr) return call_->device->copy(to, from, size);
   if (spares_caches_) return copy_past_caches(to, from, size);
   copy_bytes(to, from, size);
 }
@@ -244,7 +253,7 @@ void NodeRun::copy_pieces() const {
   }
   if (call_->pattern == Pattern::permute && call_->source == kNobody) {
     const Extent piece = piece_of(coming_from(0), read_);
-    std::fill_n(call_->output + piece.offset, piece.size, std::byte{});
+    zero(*call_, call_->output + piece.offset, piece.size);
   }
 }
 
@@ -263,7 +272,7 @@ void NodeRun::reduce_pieces() {
   const std::byte* so_far = operand(0);
   for (int rank = 1; rank < end_of_sources_; ++rank) {
     std::byte* to = spares_own && rank < own_rank ? partial_.data() : result;
-    call_->reducer(to, std::exchange(so_far, to), operand(rank), piece.size);
+    reduce(*call_, to, std::exchange(so_far, to), operand(rank), piece.size);
   }
   if (so_far != result) deliver(result, so_far, piece.size);
 }

@@ -35,6 +35,8 @@ bool has_devices_that_pin_memory() {
   ::setenv("PMI_FD", std::to_string(birth.pmi.number()).c_str(), 1);
   ::setenv("PMI_RANK", std::to_string(birth.rank).c_str(), 1);
   ::setenv("PMI_SIZE", std::to_string(birth.ranks).c_str(), 1);
+  ::setenv("HALYARD_LOCAL_RANK", std::to_string(birth.rank).c_str(), 1);
+  ::setenv("HALYARD_LOCAL_SIZE", std::to_string(birth.ranks).c_str(), 1);
 
   std::vector<std::string> words = birth.command;
   std::vector<char*> pointers;

@@ -7,6 +7,7 @@
 #include <halyard/collective/reduction.hpp>
 #include <halyard/collective/status.hpp>
 #include <halyard/messaging/worker.hpp>
+#include <optional>
 
 namespace halyard {
 
@@ -43,6 +44,7 @@ enum class Collective : std::uint8_t {
   split_shared,
   allocate,
   fence,
+  split_by_device,
 };
 
 struct HALYARD_API CollectiveRequest {
@@ -70,6 +72,7 @@ struct HALYARD_API SplitRequest {
   int color = 0;
   int key = 0;
   Options options;
+  std::optional<Device> device{};
 };
 
 struct HALYARD_API JoinRequest {

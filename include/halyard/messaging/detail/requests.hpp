@@ -4,11 +4,13 @@
 #include <cstdint>
 #include <halyard/core/export.hpp>
 #include <halyard/memory/pieces.hpp>
+#include <halyard/memory/queue.hpp>
 #include <halyard/messaging/detail/completion.hpp>
 #include <halyard/messaging/options.hpp>
 #include <memory>
 #include <string>
 #include <utility>
+#include <variant>
 
 // The seam between the templates that adapt completion tokens and the compiled library: each
 // operation is a request, which the library starts with a completion to fill.
@@ -130,6 +132,13 @@ struct HALYARD_API ConnectRequest {
 struct HALYARD_API AcceptRequest {
   using Result = Endpoint;
   Object* target = nullptr;
+  Options options;
+};
+
+struct HALYARD_API DeviceWaitRequest {
+  using Result = void;
+  Object* target = nullptr;
+  std::variant<Event, Queue> awaited;
   Options options;
 };
 

@@ -1,0 +1,96 @@
+// Where each kind of buffer comes from.
+
+#include <cstdlib>
+#include <halyard/memory/buffer.hpp>
+#include <map>
+#include <mutex>
+
+#include "core/text.hpp"
+#include "memory/cuda/driver.hpp"
+#include "memory/measure.hpp"
+#include "memory/pool.hpp"
+#include "memory/shared_arena.hpp"
+
+namespace halyard {
+namespace {
+
+constexpr std::size_t kMiB = std::size_t{1} << 20U;
+
+// A shared slab takes a descriptor, but no memory until it is written.
+constexpr Pool::Sizes kSharedSizes{.slab = 64 * kMiB, .most_unused = 256 * kMiB};
+constexpr Pool::Sizes kDriverSizes{.slab = 8 * kMiB, .most_unused = 256 * kMiB};
+
+// Device memory comes from the one call whose memory CUDA IPC can export.
+Pool::Memory allocate_by_driver(MemoryKind kind, int device, std::size_t size) {
+  const cuda::Functions& driver = cuda::driver();
+  const cuda::Scope scope{device};
+  void* start = nullptr;
+  cuda::Result result{};
+  if (kind == MemoryKind::pinned) {
+    result = driver.allocate_pinned(&start, size, cuda::kPortableAndMapped);
+  } else if (kind == MemoryKind::managed) {
+    result = driver.allocate_managed(&start, size, cuda::kAttachGlobal);
+  } else {
+    result = driver.allocate(&start, size);
+  }
+  cuda::check(result,
+              concat("allocating ", size, " bytes of ", to_string(kind), " memory on device ", device));
+  const auto free = kind == MemoryKind::pinned ? driver.free_pinned : driver.free;
+  return {static_cast<std::byte*>(start),
+          [device, free](void* memory) { cuda::release(device, free, memory); }};
+}
+
+struct Pools {
+  std::mutex mutex;
+  std::map<std::pair<MemoryKind, int>, Pool> all;
+};
+
+Pools& pools() {
+  static Pools& only = *new Pools;  // Buffers with static lifetimes come later.
+  return only;
+}
+
+Pool& pool_of(MemoryKind kind, int device) {
+  const std::scoped_lock lock{pools().mutex};
+  if (kind == MemoryKind::shared) {
+    return pools().all.try_emplace({kind, 0}, SharedArena::allocate, kSharedSizes).first->second;
+  }
+  const auto source = [=](std::size_t size) { return allocate_by_driver(kind, device, size); };
+  return pools().all.try_emplace({kind, device}, source, kDriverSizes).first->second;
+}
+
+// On a page if it is large, where copies are fastest.
+std::shared_ptr<void> allocate_on_host(std::size_t size) {
+  void* start = nullptr;
+  if (::posix_memalign(&start, size >= kMiB / 16 ? 4096 : Pool::kAlignment, size) != 0) {
+    throw system_error{Error::out_of_memory, concat("allocating ", size, " bytes of host memory")};
+  }
+  return {start, std::free};
+}
+
+Buffer allocate(MemoryKind kind, std::size_t size, int device) {
+  if (kind > MemoryKind::managed) throw system_error{Error::bad_argument, "no such kind of memory"};
+  if (size >= kImpossibleSize) {
+    throw system_error{Error::out_of_memory, concat("no address space holds ", size, " bytes")};
+  }
+  if (size == 0) return {MutableView{nullptr, 0, kind}, nullptr};
+  std::shared_ptr<void> memory =
+      kind == MemoryKind::host ? allocate_on_host(size) : pool_of(kind, device).take(size);
+  const MutableView view{memory.get(), size, kind};
+  return {view, std::move(memory)};
+}
+
+}  // namespace
+
+Buffer::Buffer(MemoryKind kind, std::size_t size)
+    : Buffer{allocate(kind, size, needs_device(kind) ? Device{}.id() : 0)} {}
+
+Buffer::Buffer(MemoryKind kind, std::size_t size, Device device)
+    : Buffer{allocate(kind, size, device.id())} {}
+
+void trim_pools() {
+  const std::scoped_lock lock{pools().mutex};
+  for (auto& [key, pool] : pools().all) pool.trim();
+}
+
+}  // namespace halyard

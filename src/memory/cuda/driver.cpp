@@ -1,0 +1,133 @@
+#include "memory/cuda/driver.hpp"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "core/explained.hpp"
+#include "core/text.hpp"
+#include "memory/measure.hpp"
+
+namespace halyard::cuda {
+namespace {
+
+struct Library {
+  Functions functions;
+  error_code obstacle;
+  /// One for each device.
+  std::vector<std::atomic<Context>> contexts;
+};
+
+std::string words_for(const Functions& functions, Result result) {
+  const char* name = nullptr;
+  const char* text = nullptr;
+  functions.error_name(result, &name);
+  functions.error_text(result, &text);
+  if (name == nullptr || text == nullptr) return concat("error ", static_cast<unsigned>(result));
+  return concat(text, " (", name, ')');
+}
+
+Functions load_functions() {
+  void* library = ::dlopen("libcuda.so.1", RTLD_NOW);
+  if (library == nullptr) {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the text for each thread
+    throw system_error{Error::no_driver, concat("there is no CUDA driver (", ::dlerror(), ')')};
+  }
+  const auto find = [&]<class Function>(Function& function, const char* symbol) {
+    function = reinterpret_cast<Function>(::dlsym(library, symbol));
+    if (function != nullptr) return;
+    throw system_error{Error::no_driver, concat("the CUDA driver is too old to have ", symbol)};
+  };
+  Functions functions;
+#define HALYARD_FIND(name, symbol, ...) find(functions.name, #symbol);
+  HALYARD_CUDA_FUNCTIONS(HALYARD_FIND)
+#undef HALYARD_FIND
+  return functions;
+}
+
+int count_devices(const Functions& functions) {
+  int count = 0;
+  Result result = functions.init(0);
+  if (result == Result::success) result = functions.device_count(&count);
+  if (result != Result::success && result != Result::no_device) {
+    throw system_error{Error::no_driver,
+                       "the CUDA driver does not start: " + words_for(functions, result)};
+  }
+  if (count > 0) return count;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): Halyard never changes the environment
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  throw system_error{Error::no_device,
+                     concat("the CUDA driver shows no device",
+                            visible == nullptr ? ""
+                                               : concat(" with CUDA_VISIBLE_DEVICES='", visible, "'"))};
+}
+
+// Never destroyed, because buffers with static lifetimes come later.
+Library& library() {
+  static Library& only = *[] {
+    auto* loaded = new Library;
+    loaded->obstacle = attempt([&] {
+      loaded->functions = load_functions();
+      loaded->contexts = std::vector<std::atomic<Context>>(
+          static_cast<std::size_t>(count_devices(loaded->functions)));
+    });
+    return loaded;
+  }();
+  return only;
+}
+
+}  // namespace
+
+const Functions& driver() {
+  if (library().contexts.empty()) [[unlikely]]
+    throw system_error{library().obstacle};
+  return library().functions;
+}
+
+int device_count() { return static_cast<int>(library().contexts.size()); }
+
+error_code obstacle() { return library().obstacle; }
+
+void fail(Result result, std::string_view action) {
+  throw system_error{result == Result::out_of_memory ? Error::out_of_memory : Error::device_failure,
+                     concat(action, ": ", words_for(driver(), result))};
+}
+
+int handle_of(int device) {
+  int handle = 0;
+  check(driver().device_get(&handle, device), "finding a device");
+  return handle;
+}
+
+Context primary_context(int device) {
+  std::atomic<Context>& known = library().contexts.at(static_cast<std::size_t>(device));
+  Context context = known.load();
+  if (context != nullptr) [[likely]]
+    return context;
+  check(driver().primary_retain(&context, handle_of(device)), concat("opening device ", device));
+  least_checked_kind = MemoryKind::host;
+  return known = context;
+}
+
+int device_in_use() {
+  for (int device = 0; device < device_count(); ++device) {
+    unsigned flags = 0;
+    int active = 0;
+    driver().primary_state(handle_of(device), &flags, &active);
+    if (active != 0) return device;
+  }
+  return -1;
+}
+
+Scope::Scope(int device) {
+  check(driver().context_push(primary_context(device)), "entering a device's context");
+}
+
+Scope::~Scope() {
+  Context ours = nullptr;
+  library().functions.context_pop(&ours);
+}
+
+}  // namespace halyard::cuda

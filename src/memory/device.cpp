@@ -1,0 +1,95 @@
+#include <array>
+#include <atomic>
+#include <halyard/memory/device.hpp>
+#include <iomanip>
+
+#include "core/local_rank.hpp"
+#include "core/log.hpp"
+#include "memory/cuda/allocation.hpp"
+#include "memory/cuda/driver.hpp"
+
+namespace halyard {
+namespace {
+
+struct Choice {
+  int id = 0;
+  std::string reason;
+};
+
+int require_device(int id, const char* prefix) {
+  cuda::driver();
+  if (id >= 0 && id < Device::count()) return id;
+  throw system_error{Error::no_device, concat(prefix, id, " is asked for, but the visible devices ",
+                                              "are 0 to ", Device::count() - 1)};
+}
+
+Choice choose() {
+  if (const std::optional<int> id = index_from_environment("HALYARD_DEVICE")) {
+    return {require_device(*id, "HALYARD_DEVICE="), "by HALYARD_DEVICE"};
+  }
+  cuda::driver();
+  const std::optional<LocalRank> local = local_rank();
+  if (!local) return {0, "as the first"};
+  Choice choice{local->rank % Device::count(),
+                concat("by node-local rank ", local->rank, " (", local->source, ')')};
+  if (local->rank >= Device::count() || local->rank + Device::count() < local->size) {
+    choice.reason += "; shared with other ranks of this host, if they see the same devices";
+    log(LogLevel::warn, "device ", choice.id, " of ", Device::count(), " is chosen ", choice.reason);
+  }
+  return choice;
+}
+
+constinit std::atomic<const Choice*> made_choice{nullptr};
+
+const Choice& own_choice() {
+  static const Choice& only = *(made_choice = new Choice{choose()});
+  return only;
+}
+
+}  // namespace
+
+Device::Device() : id_{own_choice().id} {}
+
+Device::Device(int id) : id_{require_device(id, "device ")} {}
+
+Device Device::of(ConstView memory) {
+  const cuda::Allocation allocation = cuda::allocation_at(memory.data());
+  if (allocation.kind >= MemoryKind::device) return Device{allocation.device};
+  throw system_error{Error::wrong_memory_kind, concat(memory.data(), " is on no device")};
+}
+
+int Device::count() { return cuda::device_count(); }
+
+error_code Device::obstacle() { return cuda::obstacle(); }
+
+std::string Device::name() const {
+  std::array<char, 256> text{};
+  cuda::check(cuda::driver().device_name(text.data(), text.size() - 1, cuda::handle_of(id_)),
+              "asking for a device's name");
+  return text.data();
+}
+
+std::string Device::uuid() const {
+  cuda::Uuid bytes{};
+  cuda::check(cuda::driver().device_uuid(&bytes, cuda::handle_of(id_)),
+              "asking for a device's UUID");
+  std::string text = "GPU";
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    const bool starts_group = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
+    text += concat(starts_group ? "-" : "", std::hex, std::setw(2), std::setfill('0'),
+                   unsigned{bytes[i]});
+  }
+  return text;
+}
+
+std::string Device::describe() const {
+  const Choice* choice = made_choice;
+  return concat("device ", id_, " of ", count(), " (", name(), ", ", uuid(), ')',
+                choice != nullptr && choice->id == id_ ? ", chosen " + choice->reason : "");
+}
+
+void Device::make_current() const {
+  cuda::check(cuda::driver().context_set(cuda::primary_context(id_)), "making a device current");
+}
+
+}  // namespace halyard

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <utility>
+
+namespace halyard {
+
+/// Hands out memory that is slow to get, or of which a process can have few blocks. Small requests
+/// share slabs, and unused blocks are kept for a while. It never touches the memory. Thread-safe.
+class Pool {
+ public:
+  using Memory = std::shared_ptr<std::byte>;
+  /// Throws `out_of_memory`.
+  using Source = std::function<Memory(std::size_t)>;
+
+  static constexpr std::size_t kAlignment = 256;
+
+  struct Sizes {
+    std::size_t slab;
+    std::size_t most_unused;
+  };
+
+  Pool(Source source, Sizes sizes) : source_{std::move(source)}, sizes_{sizes} {}
+
+  /// `size` is not zero. The pool must outlive the result.
+  Memory take(std::size_t size);
+
+  /// Frees the blocks of which nothing is in use.
+  void trim();
+
+ private:
+  struct Block {
+    Memory memory;
+    std::size_t size = 0;
+  };
+
+  Memory take_part(std::size_t size);
+  void give_back_part(std::byte* start, std::size_t size);
+  void add_gap(std::byte* start, std::size_t size);
+  std::size_t remove_gap(std::byte* start);
+  Block take_block(std::size_t least, std::size_t wanted);
+  void keep_unused(Block block);
+
+  Source source_;
+  Sizes sizes_;
+  std::mutex mutex_;
+  std::deque<Block> unused_;  // The oldest first.
+  std::size_t unused_bytes_ = 0;
+  std::map<std::byte*, Block, std::greater<>> slabs_;
+  // The free parts of slabs, in two orders.
+  std::map<std::byte*, std::size_t> gaps_;
+  std::set<std::pair<std::size_t, std::byte*>> gaps_by_size_;
+};
+
+}  // namespace halyard

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <halyard/memory/view.hpp>
+#include <map>
+#include <memory>
+#include <mutex>
+
+struct ucp_context;
+struct ucp_mem;
+
+namespace halyard::ucx {
+
+/// A context's registrations of device memory, each of a whole allocation. The driver's id for that
+/// shows when an address has been freed and given out again. Thread-safe.
+class Registrations {
+ public:
+  /// It must not outlive the context.
+  using Handle = std::shared_ptr<ucp_mem>;
+
+  explicit Registrations(ucp_context* context) : context_{context} {}
+
+  /// Null if UCX cannot move the memory itself.
+  Handle find(ConstView on_device, bool for_ipc);
+
+ private:
+  struct Entry {
+    std::uint64_t allocation = 0;
+    std::uint64_t last_use = 0;
+    Handle handle;
+  };
+
+  void make_room();
+
+  ucp_context* context_;
+  std::mutex mutex_;
+  std::map<const void*, Entry> by_start_;
+  std::uint64_t uses_ = 0;
+};
+
+}  // namespace halyard::ucx

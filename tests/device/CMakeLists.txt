@@ -1,0 +1,48 @@
+# The CUDA path through real UCX, over a stand-in driver. `./dev gpu-bundle` takes it to a real one.
+
+if(NOT HALYARD_NVCC)
+  return()
+endif()
+file(REAL_PATH "${HALYARD_NVCC}" nvcc)
+cmake_path(GET nvcc PARENT_PATH nvcc_folder)
+find_path(HALYARD_CUDA_HEADERS cuda.h HINTS "${nvcc_folder}/.."
+  PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include targets/sbsa-linux/include REQUIRED)
+
+# In a folder of its own, where only these tests look. It is never installed.
+set(stand_in_folder "${CMAKE_CURRENT_BINARY_DIR}/stand_in")
+add_library(stand_in_driver SHARED
+  ../stand_in/copies.cpp
+  ../stand_in/devices.cpp
+  ../stand_in/kernels.cpp
+  ../stand_in/memory.cpp
+  ../stand_in/streams.cpp
+  ../stand_in/unsupported.cpp)
+set_target_properties(stand_in_driver PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 POSITION_INDEPENDENT_CODE ON LIBRARY_OUTPUT_DIRECTORY "${stand_in_folder}")
+target_include_directories(stand_in_driver PRIVATE .. ../../src ../../include ../../examples)
+target_include_directories(stand_in_driver SYSTEM PRIVATE "${HALYARD_CUDA_HEADERS}")
+target_link_options(stand_in_driver PRIVATE LINKER:-z,nodelete)
+add_custom_command(TARGET stand_in_driver POST_BUILD
+  COMMAND "${CMAKE_COMMAND}" -E create_symlink libcuda.so.1 "${stand_in_folder}/libnvidia-ml.so.1")
+
+set(stand_in ENVIRONMENT_MODIFICATION "LD_LIBRARY_PATH=path_list_prepend:${stand_in_folder}")
+set(test_properties ${stand_in})
+halyard_add_tests(device_tests halyard_test_processes
+  abi_test.cpp
+  choice_test.cpp
+  collective_test.cpp
+  gpu.cpp
+  map_test.cpp
+  memory_test.cpp
+  message_test.cpp
+  ../support/process_main.cpp)
+target_include_directories(device_tests SYSTEM PRIVATE "${HALYARD_CUDA_HEADERS}")
+target_link_libraries(device_tests PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(device_tests stand_in_driver)
+
+if(HALYARD_BUILD_EXAMPLES AND HALYARD_BUILD_TOOLS)
+  set(name "The examples get the same results on a device")
+  halyard_add_script_test("${name}"
+    bash "${CMAKE_CURRENT_SOURCE_DIR}/examples_test.sh" "$<TARGET_FILE_DIR:device_tests>")
+  set_tests_properties("${name}" PROPERTIES ${stand_in})
+endif()

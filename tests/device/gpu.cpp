@@ -1,0 +1,56 @@
+#include "device/gpu.hpp"
+
+#include <dlfcn.h>
+
+#include <atomic>
+
+namespace test {
+
+void* driver_symbol(const char* name) {
+  void* library = ::dlopen("libcuda.so.1", RTLD_NOW);
+  void* symbol = library == nullptr ? nullptr : ::dlsym(library, name);
+  if (symbol == nullptr) throw std::runtime_error{std::string{"no driver has "} + name};
+  return symbol;
+}
+
+long stand_in_count(const char* what) {
+  return reinterpret_cast<long (*)(const char*)>(driver_symbol("stand_in_count"))(what);
+}
+
+void make_device_fault() { reinterpret_cast<void (*)()>(driver_symbol("stand_in_fault"))(); }
+
+Buffer buffer_of(MemoryKind kind, ConstView bytes) {
+  Buffer buffer{kind, bytes.size()};
+  halyard::copy(buffer, bytes);
+  return buffer;
+}
+
+Data bytes_of(ConstView memory) {
+  Data data(memory.size());
+  halyard::copy(data, memory);
+  return data;
+}
+
+Buffer own_device_memory(std::size_t size) {
+  Device{}.make_current();
+  CUdeviceptr address = 0;
+  DRIVER(cuMemAlloc_v2, &address, size);
+  void* start = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+  return {halyard::wrap(start, size), {start, [=](void*) { DRIVER(cuMemFree_v2, address); }}};
+}
+
+Brake::Brake(const Queue& queue)
+    : queue_{queue}, word_{buffer_of(MemoryKind::pinned, Data(sizeof(cuuint32_t)))} {
+  queue.device().make_current();
+  DRIVER(cuStreamWaitValue32_v2, queue.native_handle(), reinterpret_cast<CUdeviceptr>(word_.data()),
+         1, CU_STREAM_WAIT_VALUE_GEQ);
+}
+
+Brake::~Brake() {
+  release();
+  thrown_by([&] { queue_.synchronize(); });
+}
+
+void Brake::release() { std::atomic_ref{word_.as_span<cuuint32_t>()[0]} = 1; }
+
+}  // namespace test

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cuda.h>
+
+#include "support/catch.hpp"
+#include "support/job.hpp"
+
+// These tests fail without a device, real or not. Those tagged [stand-in] need the one that is not,
+// and those tagged [hosts] network namespaces.
+namespace test {
+
+using halyard::Buffer;
+using halyard::ConstView;
+using halyard::Device;
+using halyard::MemoryKind;
+using halyard::MutableView;
+using halyard::Queue;
+
+void* driver_symbol(const char* name);
+
+/// Calls the driver as a program would by itself. `function` is its full name.
+#define DRIVER(function, ...) \
+  EXPECT(reinterpret_cast<decltype(&(function))>(::test::driver_symbol(#function))(__VA_ARGS__) == CUDA_SUCCESS)
+
+/// How often the stand-in has done something.
+long stand_in_count(const char* what);
+/// As after a kernel's wild access, all of the process's work fails from now on.
+void make_device_fault();
+
+Buffer buffer_of(MemoryKind kind, ConstView bytes);
+Data bytes_of(ConstView memory);
+
+/// The program's own, from outside Halyard's pools.
+Buffer own_device_memory(std::size_t size);
+
+/// Holds up a queue's later work, as a long kernel would.
+class Brake {
+ public:
+  explicit Brake(const Queue& queue);
+  Brake(const Brake&) = delete;
+  Brake& operator=(const Brake&) = delete;
+  ~Brake();
+
+  void release();
+
+ private:
+  Queue queue_;
+  Buffer word_;
+};
+
+}  // namespace test

@@ -1,0 +1,55 @@
+#!/usr/bin/env bash
+# usage: run [RESULTS_DIR]
+# Tests and times Halyard's CUDA path. Every step runs, and any failure or skipped test fails it.
+set -uo pipefail
+bundle=$(cd "$(dirname "$0")" && pwd)
+results=${1:-$bundle/results}
+mkdir -p "$results" || exit
+export PATH=$bundle/bin:$PATH UCX_MODULE_DIR=$bundle/lib/ucx UCX_NET_DEVICES=lo
+budget=450
+failed=()
+
+# step NAME SECONDS COMMAND...: within what is left of the budget, with its output in NAME.txt
+step() {
+  local name=$1 limit=$(($2 < budget - SECONDS ? $2 : budget - SECONDS))
+  echo "=== $name (at $SECONDS s)"
+  ((limit > 0)) && timeout -k 3 "$limit" "${@:3}" >"$results/$name.txt" 2>&1 </dev/null && return
+  failed+=("$name")
+  tail -n 60 "$results/$name.txt"
+  return 1
+}
+
+step info 60 halyard-info
+grep -E '^  GPU +device' "$results/info.txt" || {
+  grep -E '^  GPU' "$results/info.txt"
+  echo "FAILED: there is no GPU"
+  exit 1
+}
+stand_in=$(grep -c 'Stand-in' "$results/info.txt")
+
+# UCX's hooks for host memory only slow the start of each of the tests' many processes.
+step tests 240 env UCX_MEM_MMAP_HOOK_MODE=none device_tests '~[stand-in]~[hosts]' --durations yes &&
+  tail -n 2 "$results/tests.txt"
+grep -i 'skipped' "$results/tests.txt" && failed+=(skips)
+step examples 90 bash "$bundle/tests/device/examples_test.sh" "$bundle/bin"
+
+if ((stand_in)); then
+  step memory 120 halyard-bench memory --sizes 64K --turns 1 --memory device,host-device,managed-pinned
+  echo "This is a rehearsal, so no time is kept."
+  rm "$results"/{tests,memory}.txt
+else
+  step ping_pong 30 ping_pong --memory device
+  step memory 150 halyard-bench memory --turns 7 --json "$results/memory.json" \
+    --memory device,host-device,device-host,pinned-device,device-pinned,managed,pinned,shared,host
+  for bytes in 1048576 16777216; do
+    step ucx_perftest 20 ucx_perftest -l -t ucp_am_lat -m cuda -s $bytes -n 1000 -w 100 &&
+      tail -n 1 "$results/ucx_perftest.txt"
+  done
+  cat "$results/memory.txt"
+fi
+
+((${#failed[@]} == 0)) || {
+  echo "FAILED: ${failed[*]}"
+  exit 1
+}
+echo "Passed in $SECONDS s. The output is in $results."

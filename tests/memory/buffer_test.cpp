@@ -1,0 +1,111 @@
+// The kinds that need no device.
+
+#include <deque>
+#include <filesystem>
+#include <halyard/dlpack.hpp>
+#include <halyard/memory/pieces.hpp>
+
+#include "support/catch.hpp"
+#include "support/pattern.hpp"
+
+namespace test {
+namespace {
+
+using halyard::Buffer;
+using halyard::ConstView;
+using halyard::Error;
+using halyard::MemoryKind;
+using halyard::MutableView;
+
+static_assert(std::convertible_to<Buffer&, halyard::MutablePieces>);
+static_assert(std::convertible_to<Buffer&, halyard::MutableElements>);
+static_assert(std::convertible_to<const Buffer&, halyard::ConstPieces>);
+static_assert(!std::convertible_to<const Buffer&, MutableView>);
+static_assert(!std::convertible_to<Buffer, MutableView>);
+
+TEST_CASE("Host and shared buffers keep their bytes and know their kind") {
+  const MemoryKind kind = GENERATE(MemoryKind::host, MemoryKind::shared);
+  const std::size_t size = GENERATE(0U, 1U, 5000U, 17U << 20U);
+  const Data data = pattern(size);
+  Buffer first{kind, size};
+  halyard::copy(first, data);
+  const Buffer buffer = std::move(first);
+  CHECK(ConstView{buffer}.subview(1).kind() == kind);
+  CHECK(reinterpret_cast<std::uintptr_t>(buffer.data()) % 256 == 0);
+  CHECK(std::ranges::equal(buffer.as_span<std::uint8_t>(), data));
+  if (size != 0) CHECK(halyard::wrap(buffer.data(), size).kind() == kind);
+}
+
+TEST_CASE("Many small shared buffers take few descriptors") {
+  const auto descriptors = [] {
+    return std::ranges::distance(std::filesystem::directory_iterator{"/proc/self/fd"});
+  };
+  halyard::trim_pools();
+  const auto before = descriptors();
+  std::deque<Buffer> buffers;
+  for (int i = 0; i < 5000; ++i) buffers.emplace_back(MemoryKind::shared, 40'000);
+  CHECK(descriptors() - before <= 4);
+  buffers.clear();
+  halyard::trim_pools();
+  CHECK(descriptors() == before);
+}
+
+TEST_CASE("Wrong sizes and kinds of memory are named errors") {
+  Data data(100);
+  for (const MemoryKind kind : {MemoryKind::host, MemoryKind::shared}) {
+    CHECK(thrown_by([&] { return Buffer{kind, SIZE_MAX}; }).code == Error::out_of_memory);
+  }
+  CHECK(thrown_by([] { return Buffer{MemoryKind::shared, 1ULL << 50U}; }).code == Error::out_of_memory);
+  const MutableView false_device{data.data(), data.size(), MemoryKind::device};
+  CHECK(thrown_by([&] { return false_device.as_span(); }).code == Error::wrong_memory_kind);
+  CHECK(thrown_by([&] { return false_device.as_string(); }).code == Error::wrong_memory_kind);
+  CHECK(thrown_by([&] { halyard::wrap(data.data(), 100, MemoryKind::shared); }).code ==
+        Error::wrong_memory_kind);
+  const MutableView all = data;
+  CHECK(thrown_by([&] { halyard::copy(all.subview(0, 9), all.subview(50, 10)); }).code ==
+        Error::bad_argument);
+  CHECK(thrown_by([&] { halyard::copy(all.subview(5), all.subview(0, 10)); }).code ==
+        Error::bad_argument);
+}
+
+TEST_CASE("A buffer goes out through DLPack and comes back without a copy") {
+  Buffer buffer{MemoryKind::shared, 24 * sizeof(float)};
+  const void* const address = buffer.data();
+  const auto type = halyard::element_type_of<float>;
+  // NOLINTBEGIN(bugprone-use-after-move): a refusal leaves the buffer as it was
+  CHECK(thrown_by([&] { halyard::to_dlpack(std::move(buffer), type, {5, 5}); }).code ==
+        Error::bad_argument);
+  DLManagedTensor* tensor = halyard::to_dlpack(std::move(buffer), type, {2, 3, 4});
+  // NOLINTEND(bugprone-use-after-move)
+  const DLTensor& plain = tensor->dl_tensor;
+  CHECK(plain.device.device_type == kDLCPU);
+  CHECK((plain.dtype.code == kDLFloat && plain.dtype.bits == 32 && plain.ndim == 3));
+  CHECK(std::vector(plain.strides, plain.strides + 3) == std::vector<std::int64_t>{12, 4, 1});
+  CHECK(halyard::elements_of(plain).element_type() == type);
+  const Buffer back = halyard::from_dlpack(tensor);
+  CHECK((back.data() == address && back.size() == 96));
+}
+
+TEST_CASE("A tensor is deleted once and only if it was taken") {
+  std::array<std::int16_t, 8> numbers{};
+  std::array<std::int64_t, 2> shape{2, 3};
+  std::array<std::int64_t, 2> strides{1, 2};
+  int deletions = 0;
+  DLManagedTensor tensor{
+      {numbers.data(), {kDLCPU, 0}, 2, {kDLInt, 16, 1}, shape.data(), strides.data(), 4},
+      &deletions,
+      [](DLManagedTensor* self) { ++*static_cast<int*>(self->manager_ctx); }};
+  CHECK(contains(thrown_by([&] { halyard::from_dlpack(&tensor); }).what, "not compact"));
+  tensor.dl_tensor.strides = nullptr;
+  tensor.dl_tensor.device.device_type = kDLOpenCL;
+  CHECK(thrown_by([&] { halyard::from_dlpack(&tensor); }).code == Error::wrong_memory_kind);
+  tensor.dl_tensor.device.device_type = kDLCPU;
+  {
+    const Buffer buffer = halyard::from_dlpack(&tensor);
+    CHECK((buffer.data() == &numbers[2] && buffer.size() == 12 && deletions == 0));
+  }
+  CHECK(deletions == 1);
+}
+
+}  // namespace
+}  // namespace test

@@ -1,0 +1,187 @@
+// Streams and events, whose work is put off for as long as a real device might.
+
+#include <chrono>
+#include <deque>
+#include <map>
+#include <memory>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "stand_in/state.hpp"
+
+namespace stand_in {
+namespace {
+
+struct Stream {
+  int device = 0;
+  std::deque<std::function<bool()>> work;
+  std::uint64_t started = 0;
+  std::uint64_t done = 0;
+  bool asked = false;
+};
+
+/// The end of a stream's work at some time.
+struct Point {
+  std::shared_ptr<Stream> stream;
+  std::uint64_t count = 0;
+};
+
+struct Event {
+  Point point;
+  bool asked = false;
+};
+
+// A stream that was destroyed stays until its work is done. Null is the default stream.
+struct Streams {
+  std::map<CUstream, std::shared_ptr<Stream>> by_handle{{nullptr, std::make_shared<Stream>()}};
+  std::vector<std::shared_ptr<Stream>> destroyed;
+};
+
+Streams& streams() {
+  static Streams& only = *new Streams;
+  return only;
+}
+
+Point end_of(CUstream handle) {
+  const std::shared_ptr<Stream>& stream = streams().by_handle.at(handle);
+  return {stream, stream->started};
+}
+
+bool run_to(const Point& point) {
+  if (point.stream == nullptr) return true;
+  Stream& stream = *point.stream;
+  for (; stream.done < point.count; ++stream.done) {
+    if (obstacle() != CUDA_ERROR_ILLEGAL_ADDRESS && !stream.work.front()()) return false;
+    stream.work.pop_front();
+  }
+  return true;
+}
+
+CUresult outcome() { return obstacle() == CUDA_ERROR_ILLEGAL_ADDRESS ? obstacle() : CUDA_SUCCESS; }
+
+CUresult query(const Point& point, bool& asked) {
+  if (point.stream == nullptr || point.stream->done >= point.count) return outcome();
+  if (!std::exchange(asked, true) || !run_to(point)) return CUDA_ERROR_NOT_READY;
+  return outcome();
+}
+
+CUresult wait_for(const Point& point, Lock& lock) {
+  while (!run_to(point)) {
+    lock.unlock();
+    std::this_thread::sleep_for(std::chrono::microseconds{200});
+    lock.lock();
+  }
+  return outcome();
+}
+
+Event& event_of(CUevent handle) { return *reinterpret_cast<Event*>(handle); }
+
+}  // namespace
+
+int device_of(CUstream stream) {
+  return stream == nullptr ? current_device() : streams().by_handle.at(stream)->device;
+}
+
+CUresult enqueue(CUstream handle, std::function<bool()> work) {
+  if (obstacle() != CUDA_SUCCESS) return obstacle();
+  Stream& stream = *streams().by_handle.at(handle);
+  stream.work.push_back(std::move(work));
+  ++stream.started;
+  stream.asked = false;
+  return CUDA_SUCCESS;
+}
+
+void run_all_streams() {
+  for (const auto& [handle, stream] : streams().by_handle) run_to({stream, stream->started});
+  std::erase_if(streams().destroyed,
+                [](const auto& stream) { return run_to({stream, stream->started}); });
+}
+
+}  // namespace stand_in
+
+using namespace stand_in;
+
+CUresult cuStreamCreate(CUstream* handle, unsigned /*flags*/) {
+  const Lock lock{mutex()};
+  if (obstacle() != CUDA_SUCCESS) return obstacle();
+  const auto stream = std::make_shared<Stream>();
+  stream->device = current_device();
+  *handle = reinterpret_cast<CUstream>(stream.get());
+  streams().by_handle[*handle] = stream;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream handle) {
+  const Lock lock{mutex()};
+  const auto entry = streams().by_handle.extract(handle);
+  if (entry.empty()) return CUDA_ERROR_INVALID_HANDLE;
+  std::erase_if(streams().destroyed, [](const auto& stream) { return stream->work.empty(); });
+  streams().destroyed.push_back(entry.mapped());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamQuery(CUstream handle) {
+  const Lock lock{mutex()};
+  const Point end = end_of(handle);
+  return query(end, end.stream->asked);
+}
+
+CUresult cuStreamSynchronize(CUstream handle) {
+  Lock lock{mutex()};
+  return wait_for(end_of(handle), lock);
+}
+
+CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned /*flags*/) {
+  const Lock lock{mutex()};
+  return enqueue(handle, [point = event_of(event).point] { return run_to(point); });
+}
+
+CUresult cuStreamWaitValue32(CUstream handle, CUdeviceptr address, cuuint32_t value,
+                             unsigned /*flags*/) {
+  const Lock lock{mutex()};
+  const auto* word = reinterpret_cast<const cuuint32_t*>(reach(address, sizeof value));
+  return enqueue(handle, [=] { return __atomic_load_n(word, __ATOMIC_ACQUIRE) >= value; });
+}
+
+// Only a callback makes work run with nobody waiting.
+CUresult cuStreamAddCallback(CUstream handle, CUstreamCallback callback, void* argument,
+                             unsigned /*flags*/) {
+  const Lock lock{mutex()};
+  if (obstacle() == CUDA_ERROR_ILLEGAL_ADDRESS) return obstacle();
+  std::thread{[=, end = end_of(handle)] {
+    std::this_thread::sleep_for(std::chrono::microseconds{200});
+    Lock own{mutex()};
+    callback(handle, wait_for(end, own), argument);
+    count("callbacks");
+  }}.detach();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent* handle, unsigned /*flags*/) {
+  const Lock lock{mutex()};
+  if (obstacle() == CUDA_SUCCESS) *handle = reinterpret_cast<CUevent>(new Event);
+  return obstacle();
+}
+
+CUresult cuEventDestroy(CUevent handle) {
+  const Lock lock{mutex()};
+  delete &event_of(handle);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent handle, CUstream stream) {
+  const Lock lock{mutex()};
+  event_of(handle) = {end_of(stream)};
+  return outcome();
+}
+
+CUresult cuEventQuery(CUevent handle) {
+  const Lock lock{mutex()};
+  return query(event_of(handle).point, event_of(handle).asked);
+}
+
+CUresult cuEventSynchronize(CUevent handle) {
+  Lock lock{mutex()};
+  return wait_for(Point{event_of(handle).point}, lock);
+}
