@@ -30,7 +30,8 @@ namespace {
 std::vector<Kinds> choose_pairs(const std::vector<std::string>& names) {
   std::vector<Kinds> all;
   for (const halyard::MemoryKind leader : halyard::memory_kinds) {
-    for (const halyard::MemoryKind follower : halyard::memory_kinds) all.push_back({leader, follower});
+    for (const halyard::MemoryKind follower : halyard::memory_kinds)
+      all.push_back({leader, follower});
   }
   const bool has_device = halyard::Device::count() != 0;
   if (names.empty() && !has_device) std::erase_if(all, std::mem_fn(&Kinds::need_device));
@@ -40,8 +41,10 @@ std::vector<Kinds> choose_pairs(const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     const auto found = std::ranges::find(all, name, &Kinds::name);
     if (found == all.end()) {
-      throw std::runtime_error{"--memory takes host, pinned, shared, device, managed, or a pair "
-                               "such as host-device, but not '" + name + "'"};
+      throw std::runtime_error{
+          "--memory takes host, pinned, shared, device, managed, or a pair "
+          "such as host-device, but not '" +
+          name + "'"};
     }
     if (found->need_device() && !has_device) {
       throw std::runtime_error{name + " needs a GPU, but " + halyard::Device::obstacle().message()};
@@ -105,7 +108,8 @@ int start(int argc, char** argv) {
   if (ranks != 0 || !plan.collectives.empty())
     throw std::runtime_error{"-n and --only are for collective alone"};
   for (const std::string& test : tests) {
-    if (test == "collective" || test == "memory") throw std::runtime_error{test + " runs by itself"};
+    if (test == "collective" || test == "memory")
+      throw std::runtime_error{test + " runs by itself"};
     if (test == "latency") plan.tests.push_back(Test::latency);
     if (test == "bandwidth") plan.tests.push_back(Test::bandwidth);
     if (test == "rate") plan.tests.insert(plan.tests.end(), {Test::rate, Test::rate_awaited});

@@ -1,4 +1,5 @@
-// Messages between two processes: Halyard beside raw UCX, and beside its tuned twin or a plain copy.
+// Messages between two processes: Halyard beside raw UCX, and beside its tuned twin or a plain
+// copy.
 
 #include <algorithm>
 #include <array>
@@ -61,7 +62,8 @@ class Field {
           block.steps = steps;
           if (!block.kinds) return lead(contender, block);
           if (contender == kThird) return copy_here(block);
-          return lead(contender, contender == kRaw ? as_without_halyard(block, *block.kinds) : block);
+          return lead(contender,
+                      contender == kRaw ? as_without_halyard(block, *block.kinds) : block);
         });
     block.steps = 1;
     Row row{name_of(block.test), block.bytes, times, block.messages()};

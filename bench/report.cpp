@@ -25,9 +25,10 @@ Row::Rival rival(const Times& times, std::size_t contender, std::size_t messages
 
 bool counts_messages(const Row& row) { return row.test.starts_with("rate"); }
 
-void print_heading(std::ostream& out, const Row& row, const std::string& title, const std::string& third) {
-  std::vector<std::string> columns{"bytes", "us", counts_messages(row) ? "million/s" : "MB/s", "baseline us",
-                      "ratio"};
+void print_heading(std::ostream& out, const Row& row, const std::string& title,
+                   const std::string& third) {
+  std::vector<std::string> columns{"bytes", "us", counts_messages(row) ? "million/s" : "MB/s",
+                                   "baseline us", "ratio"};
   if (row.third) columns.insert(columns.end(), {third + " us", "ratio"});
   out << '\n' << title << '\n';
   for (const std::string& column : columns) out << std::setw(kWidth) << column;
@@ -69,8 +70,9 @@ Report::Report(const Plan& plan, std::ostream& out) : plan_{plan}, out_{out} {
 
 void Report::add(const Row& row) {
   if (rows_.empty() || rows_.back().test != row.test || rows_.back().memory != row.memory) {
-print_heading(out_, row, plan_.memory.empty() ? row.test : row.test + ", " + row.memory, name_of_third());
-}
+    print_heading(out_, row, plan_.memory.empty() ? row.test : row.test + ", " + row.memory,
+                  name_of_third());
+  }
   print_row(out_, rows_.emplace_back(row));
 }
 
@@ -97,7 +99,8 @@ void Report::finish() const {
                     {"baseline_us", row.baseline.us},
                     {"ratio", row.baseline.ratio}});
     if (row.third)
-      list.back().update({{name_of_third() + "_us", row.third->us}, {name_of_third() + "_ratio", row.third->ratio}});
+      list.back().update({{name_of_third() + "_us", row.third->us},
+                          {name_of_third() + "_ratio", row.third->ratio}});
   }
   std::ofstream json{plan_.json_file};
   if (!(json << list.dump(2) << '\n' << std::flush))

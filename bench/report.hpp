@@ -45,7 +45,9 @@ class Report {
   void finish() const;
 
  private:
-  [[nodiscard]] std::string name_of_third() const { return plan_.memory.empty() ? "tuned" : "copy"; }
+  [[nodiscard]] std::string name_of_third() const {
+    return plan_.memory.empty() ? "tuned" : "copy";
+  }
 
   const Plan& plan_;
   std::ostream& out_;

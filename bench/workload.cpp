@@ -53,7 +53,8 @@ halyard::MutableView Arena::prepare(const Block& block, Role role) {
   messages_ = storage_.subview(0, size);
   while (pattern_.size() < size) pattern_.push_back(pattern_at(pattern_.size()));
   on_host_.assign(size, std::byte{0xff});
-  halyard::copy(messages_, halyard::ConstView{role == Role::leader ? pattern_ : on_host_}.subview(0, size));
+  halyard::copy(messages_,
+                halyard::ConstView{role == Role::leader ? pattern_ : on_host_}.subview(0, size));
   if (role == Role::leader && block.counts()) set_counter(messages_, 0);
   return messages_;
 }

@@ -71,9 +71,8 @@ class Band {
 
   /// Sums of integers, which do not depend on the order.
   std::array<std::uint64_t, 2> sum_bits_and_microdegrees() {
-    const halyard::Axis own_rows{.extent = first_.size() / cells(1),
-                                 .first = 1,
-                                 .count = static_cast<std::size_t>(rows_)};
+    const halyard::Axis own_rows{
+        .extent = first_.size() / cells(1), .first = 1, .count = static_cast<std::size_t>(rows_)};
     const halyard::Axis inner_columns{.extent = cells(1), .first = 1, .count = cells(1) - 2};
     if (gpu_) gpu_->map.update_host({first_, {own_rows, inner_columns}});
     std::array<std::uint64_t, 2> sums{};

@@ -38,7 +38,8 @@ asio::awaitable<void> return_balls(halyard::Endpoint peer, halyard::MemoryKind k
 }
 
 /// The time of one way, in microseconds.
-asio::awaitable<double> time_rallies(halyard::Endpoint peer, halyard::MemoryKind kind, std::size_t size) {
+asio::awaitable<double> time_rallies(halyard::Endpoint peer, halyard::MemoryKind kind,
+                                     std::size_t size) {
   std::vector<std::uint8_t> expected(size);
   std::iota(expected.begin(), expected.end(), std::uint8_t{1});
   halyard::Buffer ball{kind, size};
@@ -102,8 +103,8 @@ int play(int argc, char** argv) {
   asio::io_context io;
   halyard::Worker worker{halyard::Runtime{}, io.get_executor()};
   if (!connect.empty()) {
-    run(io,
-        only_return ? return_balls(worker.connect(connect), kind) : serve_balls(worker.connect(connect), kind));
+    run(io, only_return ? return_balls(worker.connect(connect), kind)
+                        : serve_balls(worker.connect(connect), kind));
   } else if (!listen.empty()) {
     auto listener = worker.listen(listen);
     std::cout << "Listening at " << listener.address() << '\n' << std::flush;

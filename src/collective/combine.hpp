@@ -5,7 +5,8 @@
 #include <halyard/collective/reduction.hpp>
 #include <type_traits>
 
-// What each operator does to two elements. nvcc compiles it too, so that the CPU and a device agree.
+// What each operator does to two elements. nvcc compiles it too, so that the CPU and a device
+// agree.
 namespace halyard::collective {
 
 template <class T>

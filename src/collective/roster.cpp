@@ -47,15 +47,15 @@ std::string Roster::name(int rank) const {
 
 Failure failure_by_death(const Roster& roster, const Job::Death& death) {
   const int rank = roster.rank_of(death.rank);
+  const std::string cause = death.cause.empty() ? "" : ": " + death.cause;
   if (rank == roster.rank()) {
-    return {explained(Error::peer_lost, "the other ranks have given up on " + roster.name(rank)),
+    return {explained(Error::peer_lost,
+                      concat("the other ranks have given up on ", roster.name(rank), cause)),
             rank};
   }
   const std::string name =
       rank == kNobody ? concat("rank ", death.rank, " of the job") : roster.name(rank);
-  return {explained(Error::peer_lost, concat(name, " died or cannot be reached",
-                                             death.cause.empty() ? "" : ": ", death.cause)),
-          rank};
+  return {explained(Error::peer_lost, concat(name, " died or cannot be reached", cause)), rank};
 }
 
 Failure failure_by_leave(const Roster& roster, int rank) {

@@ -14,6 +14,10 @@ using namespace std::chrono_literals;
 // A rank often leaves because of a failure elsewhere, whose news is then on its way.
 constexpr auto kTimeForBetterNews = 50ms;
 
+bool is_of_own_memory(const error_code& error) {
+  return error == Error::device_failure || error == Error::out_of_memory;
+}
+
 }  // namespace
 
 PendingCollective::PendingCollective(Sequencer& sequencer, detail::Completion& completion,
@@ -89,31 +93,32 @@ bool Sequencer::drive() {
 
 // A user's reduction may throw anything, scratch memory may run out, and a device may fail.
 Advance Sequencer::advance(std::size_t& bytes) {
-  const auto give_up_for = [&](const error_code& code, const char* what) {
-    fail({explained(code, concat(roster_.name(roster_.rank()), " gave up ",
-                                 name_of(history_.last().signature.what), ": ", what)),
-          roster_.rank()});
-    return Advance::discord;
-  };
   try {
     if (!stage_runs_) start_stage();
     const bool on_node = stages_.front().on_node;
     const Advance result = on_node ? node_run_->advance(bytes) : message_run_.advance(bytes);
-    if (result == Advance::discord)
-      on_discord(on_node ? node_run_->discord() : message_run_.discord());
+    if (result != Advance::discord) return result;
+    const Discord discord = on_node ? node_run_->discord() : message_run_.discord();
+    if (is_of_own_memory(discord.error)) return give_up_for(discord.error, discord.error.message());
+    on_discord(discord);
     return result;
   } catch (const std::bad_alloc&) {
     return give_up_for(Error::out_of_memory, "it has run out of memory");
   } catch (const system_error& error) {
-    const bool is_ours =
-        error.code() == Error::device_failure || error.code() == Error::out_of_memory;
-    return is_ours ? give_up_for(error.code(), detail_of(error).c_str())
-                   : give_up_for(Error::collective_cancelled, error.what());
+    return is_of_own_memory(error.code()) ? give_up_for(error.code(), detail_of(error))
+                                          : give_up_for(Error::collective_cancelled, error.what());
   } catch (const std::exception& error) {
     return give_up_for(Error::collective_cancelled, error.what());
   } catch (...) {
     return give_up_for(Error::collective_cancelled, "its reduction threw");
   }
+}
+
+Advance Sequencer::give_up_for(const error_code& code, const std::string& cause) {
+  fail({explained(code, concat(roster_.name(roster_.rank()), " gave up ",
+                               name_of(history_.last().signature.what), ": ", cause)),
+        roster_.rank()});
+  return Advance::discord;
 }
 
 void Sequencer::start_stage() {
@@ -249,7 +254,7 @@ void Sequencer::fail(const Failure& failure) {
   if (failure_.error == timed_out()) job_.note_timeout();
   const bool is_its_doing = failure_.error == Error::peer_closed ||
                             failure_.error == Error::collective_cancelled ||
-failure_.error == Error::out_of_memory || failure_.error == Error::device_failure;
+                            is_of_own_memory(failure_.error);
   if (is_its_doing && failure_.rank >= 0 && failure_.rank < roster_.size() &&
       failure_.rank != roster_.rank()) {
     bootstrap::blame(roster_[failure_.rank].job_rank);

@@ -79,6 +79,7 @@ class Sequencer final : private messaging::Service, private messaging::Polled {
 
   bool drive();
   Advance advance(std::size_t& bytes);
+  Advance give_up_for(const error_code& code, const std::string& cause);
   void start_stage();
   void finish_stage();
   void on_waiting();

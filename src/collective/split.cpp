@@ -89,8 +89,7 @@ void begin(detail::SplitRequest& request, detail::Completion& completion) {
     throw system_error{Error::bad_argument, concat("the color ", request.color, " is negative")};
   }
   const std::int64_t color = color_of(request, job);
-  parent.collectives().add(*new Split{parent, request, completion,
-                                      color,
+  parent.collectives().add(*new Split{parent, request, completion, color,
                                       std::make_unique<Mailboxes>(job.engine().matcher())});
 }
 

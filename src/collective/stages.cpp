@@ -33,7 +33,7 @@ std::span<const Stage> Stages::plan(const Call& call, const Roster& roster, bool
   if (on_node && may_have_devices && (call.uneven || call.bytes >= kLeastBetweenDevices)) {
     vote(call);
   } else if (on_node && call.pattern == Pattern::allreduce && ranks > 2 &&
-      call.bytes > kMostReducedByEach / ranks) {
+             call.bytes > kMostReducedByEach / ranks) {
     allreduce_in_shares(call);
   } else if (shares_memory && !on_node && has_a_way_through_leaders(call)) {
     through_leaders(call, roster);

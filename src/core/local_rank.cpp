@@ -38,7 +38,8 @@ std::optional<int> index_from_environment(const char* variable) {
   int number = 0;
   const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error == std::errc{} && *rest == '\0' && number >= 0) return number;
-  throw system_error{Error::bad_setting, concat(variable, "='", text, "' is not a number from 0 on")};
+  throw system_error{Error::bad_setting,
+                     concat(variable, "='", text, "' is not a number from 0 on")};
 }
 
 std::optional<LocalRank> local_rank() {

@@ -91,7 +91,8 @@ void Box::for_each_offset(std::size_t from, Visitor visit) const {
   const auto visit_level = [&](const auto& self, std::size_t levels, std::size_t offset) -> void {
     if (levels <= from) return visit(offset);
     const Section::Level& level = section_.levels_[levels - 1];
-    for (std::size_t i = 0; i < level.count; ++i) self(self, levels - 1, offset + (i * level.pitch));
+    for (std::size_t i = 0; i < level.count; ++i)
+      self(self, levels - 1, offset + (i * level.pitch));
   };
   visit_level(visit_level, section_.levels_.size(), 0);
 }

@@ -33,8 +33,8 @@ Pool::Memory allocate_by_driver(MemoryKind kind, int device, std::size_t size) {
   } else {
     result = driver.allocate(&start, size);
   }
-  cuda::check(result,
-              concat("allocating ", size, " bytes of ", to_string(kind), " memory on device ", device));
+  cuda::check(result, concat("allocating ", size, " bytes of ", to_string(kind),
+                             " memory on device ", device));
   const auto free = kind == MemoryKind::pinned ? driver.free_pinned : driver.free;
   return {static_cast<std::byte*>(start),
           [device, free](void* memory) { cuda::release(device, free, memory); }};

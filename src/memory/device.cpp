@@ -34,7 +34,8 @@ Choice choose() {
                 concat("by node-local rank ", local->rank, " (", local->source, ')')};
   if (local->rank >= Device::count() || local->rank + Device::count() < local->size) {
     choice.reason += "; shared with other ranks of this host, if they see the same devices";
-    log(LogLevel::warn, "device ", choice.id, " of ", Device::count(), " is chosen ", choice.reason);
+    log(LogLevel::warn, "device ", choice.id, " of ", Device::count(), " is chosen ",
+        choice.reason);
   }
   return choice;
 }

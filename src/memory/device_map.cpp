@@ -95,15 +95,15 @@ class DeviceMap::Table {
   }
 
  private:
-struct Mapping {
-  MutableView twin_of(const Section& part) {
-    return memory.subview(address_of(part) - address_of(section), part.cover().size());
-  }
+  struct Mapping {
+    MutableView twin_of(const Section& part) {
+      return memory.subview(address_of(part) - address_of(section), part.cover().size());
+    }
 
-  Section section;
-  Buffer memory;
-  std::size_t references = 1;
-};
+    Section section;
+    Buffer memory;
+    std::size_t references = 1;
+  };
 
   using Mappings = std::multimap<std::uintptr_t, Mapping>;
 
@@ -118,7 +118,8 @@ struct Mapping {
   Mappings::iterator find(const Section& section) {
     const std::uintptr_t start = address_of(section);
     const auto end = mappings_.lower_bound(start + section.cover().size());
-    for (auto next = mappings_.lower_bound(start - std::min(start, longest_)); next != end; ++next) {
+    for (auto next = mappings_.lower_bound(start - std::min(start, longest_)); next != end;
+         ++next) {
       const std::size_t shared = Box{section}.shared_with(Box{next->second.section});
       if (shared == 0) continue;
       if (shared == Box{section}.size()) return next;

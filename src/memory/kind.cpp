@@ -46,14 +46,15 @@ void require_usable(ConstView memory, const char* name) {
   const Error error = check_piece(memory);
   if (error == kNoError) [[likely]]
     return;
-  if (error == Error::no_driver || error == Error::no_device) throw system_error{Device::obstacle()};
+  if (error == Error::no_driver || error == Error::no_device)
+    throw system_error{Device::obstacle()};
   const std::string what = concat(name, ", ", memory.size(), " bytes at ", memory.data(), ", ");
   if (error == Error::wrong_memory_kind) {
     throw system_error{error, concat(what, "is given as ", to_string(memory.kind()),
                                      " memory, but is ", to_string(detect_kind(memory.data())))};
   }
-  throw system_error{Error::bad_argument, what + (memory.data() == nullptr
-                                                      ? "has a size but no address"
+  throw system_error{Error::bad_argument,
+                     what + (memory.data() == nullptr ? "has a size but no address"
                                                       : "reaches past the end of its memory")};
 }
 
@@ -66,7 +67,8 @@ void detail::require_kind(ConstView memory) {
   require_usable(memory, "the memory");
   if (memory.empty() || is_on_device(memory)) return;
   const MemoryKind found = detect_kind(memory.data());
-  if (found == memory.kind() || (memory.kind() == MemoryKind::host && cpu_can_access(found))) return;
+  if (found == memory.kind() || (memory.kind() == MemoryKind::host && cpu_can_access(found)))
+    return;
   throw system_error{Error::wrong_memory_kind,
                      concat(memory.data(), " is given as ", to_string(memory.kind()),
                             " memory, but is ", to_string(found))};

@@ -67,7 +67,8 @@ void Event::synchronize() const {
 }
 
 Kernel::Kernel(const void* image, const std::string& name, Device device) {
-  if (image == nullptr) throw system_error{Error::bad_argument, "the image of " + name + " is null"};
+  if (image == nullptr)
+    throw system_error{Error::bad_argument, "the image of " + name + " is null"};
   const cuda::Functions& driver = cuda::driver();
   const cuda::Scope scope{device.id()};
   cuda::Module loaded = nullptr;

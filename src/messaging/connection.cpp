@@ -31,6 +31,9 @@ constexpr Clock::duration kLastFramesWait = 20ms;
 // and that need not wait if no other peer uses the worker.
 constexpr Clock::duration kOwnPortCloseWait = 5ms;
 
+// How often a device that is copying a payload is asked whether it has failed.
+constexpr Clock::duration kDeviceLookInterval = 250ms;
+
 EndpointId new_endpoint_id() {
   static std::atomic<std::uint64_t> last{0};
   return EndpointId{++last};
@@ -56,6 +59,7 @@ Connection::Connection(Engine& engine, Terms terms)
       in_job_{terms.in_job},
       lifeline_watch_{engine.loop().poller(), [this] { on_lifeline(); }},
       timer_{[this] { on_timer(); }},
+      device_timer_{[this] { watch_device(); }},
       peer_address_{std::move(terms.peer_address)},
       obstacle_{std::move(terms.obstacle)} {
   link_.attach(channel_, terms.our_token);
@@ -95,13 +99,27 @@ void Connection::serve() {
   }
   if (link_.failure() != nullptr) [[unlikely]] {
     if (!lifeline_error_) read_lifeline();  // It may have confirmed our close before it went.
+    if (fail_if_device_has()) return;
     return fail(Error::peer_lost, concat("UCX reports: ", link_.failure()));
   }
+  if (link_.lands_on_device() && !device_timer_.timer_runs()) [[unlikely]]
+    engine_.loop().poller().start_timer(device_timer_, kDeviceLookInterval);
   use().pump();
   if (on_open_ && channel_.established()) [[unlikely]]
     report_open({});
   if (channel_.peer_has_closed()) [[unlikely]]
     say_farewell();
+}
+
+bool Connection::fail_if_device_has() {
+  const error_code fault = link_.device_fault();
+  if (fault) fail(fault, "a device failed while UCX was using it: " + fault.message());
+  return fault.failed();
+}
+
+void Connection::watch_device() {
+  if (phase_ == Phase::running && link_.lands_on_device() && !fail_if_device_has())
+    request_service();
 }
 
 // A forced close may drop what is in flight, so each side waits until the other has its close.
@@ -220,6 +238,7 @@ void Connection::tear_down() {
   lifeline_ = Socket{};
   link_.close();
   timer_.stop_timer();
+  device_timer_.stop_timer();
   if (!link_.draining()) {
     const bool may_hurry = has_own_port() && !link_.lands_on_device();
     engine_.loop().poller().start_timer(

@@ -143,6 +143,8 @@ class Connection final : public Resource,
   void on_lifeline();
   void await_last_frames();
   void on_timer();
+  bool fail_if_device_has();
+  void watch_device();
   void tear_down();
   void try_release();
   void report_open(const error_code& error);
@@ -169,6 +171,7 @@ class Connection final : public Resource,
   std::function<void(std::uint32_t)> on_note_;
   std::uint64_t frames_at_last_look_ = 0;
   CallbackTimer timer_;
+  CallbackTimer device_timer_;
   std::string peer_address_;
   std::string obstacle_;
   std::string failure_;

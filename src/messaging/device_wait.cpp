@@ -111,8 +111,9 @@ void begin(detail::DeviceWaitRequest& request, detail::Completion& completion) {
   Engine& engine = request.target->engine;
   const error_code error = engine.is_shut_down() ? Error::worker_closed : attempt([&] {
     const Queue* queue = std::get_if<Queue>(&request.awaited);
-    DeviceWaits::of(engine).add(queue != nullptr ? queue->record() : std::get<Event>(request.awaited),
-                                completion, request.options.timeout);
+    DeviceWaits::of(engine).add(
+        queue != nullptr ? queue->record() : std::get<Event>(request.awaited), completion,
+        request.options.timeout);
   });
   if (!error) return;
   completion.error = error;

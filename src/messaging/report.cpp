@@ -154,7 +154,8 @@ std::vector<std::string> Runtime::slow_paths() const {
     reasons.push_back("Peers on other hosts get TCP, because " + why_no_rdma(settings()) + '.');
   }
   if (Device::count() != 0 && ucx::shared_memory_obstacle(settings()).empty()) {
-    if (const std::string obstacle = state_->context_for({})->device_obstacle(); !obstacle.empty()) {
+    if (const std::string obstacle = state_->context_for({})->device_obstacle();
+        !obstacle.empty()) {
       reasons.push_back("Device memory is staged through the host, because " + obstacle + '.');
     }
   }

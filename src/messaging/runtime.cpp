@@ -1,4 +1,3 @@
-#include <halyard/memory/device.hpp>
 #include <halyard/messaging/runtime.hpp>
 #include <utility>
 
@@ -35,7 +34,7 @@ const Settings& Runtime::settings() const { return state_->settings(); }
 std::map<std::string, std::string> Runtime::ucx_settings(Transport transport) const {
   const ucx::Path loopback{.interface = "lo", .loopback = true};
   return ucx::settings_for(transport == Transport::shared_memory ? ucx::Path{} : loopback,
-settings(), Device::count() != 0);
+                           settings(), ucx::has_cuda());
 }
 
 }  // namespace halyard

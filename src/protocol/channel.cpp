@@ -18,7 +18,9 @@ Receiver::Chunk read_chunk_head(const Prefix& prefix, WireReader& in) {
 Channel::Channel(Link& link, Matcher& matcher, const Config& config)
     : outbox_{link, config.peer_token},
       sender_{outbox_, config.sizes, config.peer_credit, config.max_pending},
-      receiver_{outbox_, matcher, config.id, config.owner, config.our_credit, config.max_pending, config.sizes},
+      receiver_{outbox_,      matcher,           config.id,
+                config.owner, config.our_credit, config.max_pending,
+                config.sizes},
       opens_first_{config.opens_first},
       takes_tagged_{config.takes_tagged} {}
 

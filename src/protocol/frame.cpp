@@ -7,7 +7,8 @@
 namespace halyard::protocol {
 
 bool read_targets(WireReader in, std::vector<Target>& targets) {
-  for (std::uint64_t end = 0; !in.rest().empty(); end = targets.back().offset + targets.back().size) {
+  for (std::uint64_t end = 0; !in.rest().empty();
+       end = targets.back().offset + targets.back().size) {
     const Target target{.offset = in.take<std::uint64_t>(), .size = in.take<std::uint64_t>()};
     if (!in.ok() || targets.size() == kMostTargets || target.offset < end ||
         target.offset >= kImpossibleSize || target.size >= kImpossibleSize) {

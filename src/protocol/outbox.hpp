@@ -38,7 +38,8 @@ class Outbox {
 
   /// Sends a whole message now if it is small and the link has room; otherwise does nothing.
   template <class RealLink>
-  bool try_send(RealLink& link, const MessageOutline& message, std::span<const ConstView> payload, std::size_t frame_size) {
+  bool try_send(RealLink& link, const MessageOutline& message, std::span<const ConstView> payload,
+                std::size_t frame_size) {
     if (frame_size > Link::kSmallFrameSize) return false;
     SmallFrame frame;  // NOLINT(cppcoreguidelines-pro-type-member-init): written before it is read
     WireWriter out{frame.data()};
@@ -56,7 +57,8 @@ class Outbox {
   // The part of a pulled payload from `offset` on.
   void send_chunk(std::uint64_t serial, std::uint64_t offset, PieceCursor<ConstView> from,
                   std::size_t size);
-  void lend_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run, std::uint8_t flags = 0);
+  void lend_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run,
+                  std::uint8_t flags = 0);
   void send_loan(std::uint64_t serial, std::uint64_t offset, const Loan& loan);
 
   /// Makes the frame in the link independent of the user's memory. False if that is lent.

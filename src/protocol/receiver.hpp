@@ -47,8 +47,7 @@ class Receiver {
   bool on_loan(const Chunk& chunk, const Loan& loan);
 
   /// For a chunk that the transport writes itself: says where to. `end_landing` must follow.
-  Envelope* begin_landing(const Chunk& chunk, std::uint64_t size,
-                          std::vector<MutableView>& places);
+  Envelope* begin_landing(const Chunk& chunk, std::uint64_t size, std::vector<MutableView>& places);
   /// After a failed landing, the channel must have failed first.
   void end_landing(Envelope& envelope);
 

@@ -32,8 +32,8 @@ Route::~Route() {
 
 // Where a piece meets a target, the link moves it if it can.
 void Route::plan(ConstView piece, std::span<const Target>& targets, bool into_host) {
-  const bool lendable = is_on_device(piece) ? piece.kind() == MemoryKind::device
-                                            : sizes_.least_lent != SIZE_MAX;
+  const bool lendable =
+      is_on_device(piece) ? piece.kind() == MemoryKind::device : sizes_.least_lent != SIZE_MAX;
   while (lendable && !piece.empty() && !targets.empty() &&
          targets.front().offset < offset_ + piece.size()) {
     const Target& target = targets.front();

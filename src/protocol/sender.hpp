@@ -37,7 +37,8 @@ class Sender {
     if (waiting_ != 0 || stopped_ || !outbox_.empty()) return false;
     message.size = size;
     const std::size_t frame_size = message.head_size() + size;
-    if (credit_cost(frame_size) > credit_ || !outbox_.try_send(link, message, message.pieces, frame_size))
+    if (credit_cost(frame_size) > credit_ ||
+        !outbox_.try_send(link, message, message.pieces, frame_size))
       return false;
     credit_ -= credit_cost(frame_size);
     count_eager(size);

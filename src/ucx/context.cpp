@@ -56,14 +56,15 @@ bool has_cuda_hooks() {
   return module != nullptr && ::dlclose(module) == 0;
 }
 
-std::string find_device_obstacle(ucp_context_h context, const Path& path, const Settings& settings) {
+std::string find_device_obstacle(ucp_context_h context, const Path& path,
+                                 const Settings& settings) {
   if (cuda::device_count() == 0) return "this process has no device";
+  if (!kFindsDeviceContexts) return "this UCX is older than 1.19";
   if (((memory_types_of(context) >> UCS_MEMORY_TYPE_CUDA) & 1U) == 0) {
     const std::string tls = user_setting(settings, "TLS");
     return tls.empty() ? "this UCX has no CUDA support"
                        : concat("UCX has no CUDA transport with UCX_TLS=", tls);
   }
-  if (!kFindsDeviceContexts) return "UCX is older than 1.19";
   // Without them, UCX's own cache would keep registrations of memory that has been freed.
   if (!path.is_shared_memory() && !has_cuda_hooks()) return "UCX could not load libucm_cuda";
   return {};
@@ -73,7 +74,7 @@ std::string find_device_obstacle(ucp_context_h context, const Path& path, const 
 
 Context::Context(const Path& path, const Settings& settings)
     : path_{path},
-      handle_{start(settings_for(path, settings, cuda::device_count() != 0),
+      handle_{start(settings_for(path, settings, has_cuda()),
                     path.is_shared_memory() ? "shared memory" : path.interface)},
       device_obstacle_{find_device_obstacle(handle_, path, settings)},
       registrations_{std::make_unique<Registrations>(handle_)} {}
@@ -87,6 +88,11 @@ void prepare(const Settings& settings) {
   make_ucx_a_good_guest();
   check_user_settings(settings);
   configure(settings_for(Path{}, settings, false));
+}
+
+bool has_cuda() {
+  return kFindsDeviceContexts && cuda::device_count() != 0 &&
+         ucp_config_modify(configure({}).get(), kIpcReadSetting, "on") == UCS_OK;
 }
 
 std::string version() { return ucp_get_version_string(); }

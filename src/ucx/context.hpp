@@ -38,6 +38,9 @@ class Context {
 /// Readies UCX for use, and throws `bad_setting` now for what would fail each connection later.
 void prepare(const Settings& settings);
 
+/// Whether this process has a device, and a UCX that can work with it.
+bool has_cuda();
+
 std::string version();
 
 /// What UCX finds on this host under the user's settings alone.

@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "memory/cuda/allocation.hpp"
+#include "memory/cuda/stream.hpp"
 #include "memory/measure.hpp"
 #include "ucx/compatibility.hpp"
 #include "ucx/guest.hpp"
@@ -110,8 +112,10 @@ bool Link::send(OutgoingFrame& frame) {
   return start_send({}, nullptr, 0, eager) && sent;
 }
 
+// A device that has failed is left to staging, where that ends only the operation.
 bool Link::can_reach(ConstView on_device) {
   return device_obstacle_.empty() && worker_ != nullptr &&
+         !cuda::fault_of(cuda::allocation_at(on_device.data()).device) &&
          worker_->context_->registrations().find(on_device,
                                                  transport_ == Transport::shared_memory) != nullptr;
 }
@@ -119,6 +123,7 @@ bool Link::can_reach(ConstView on_device) {
 // UCX ignores the type that a request gives for device memory, but trusts a registration.
 Registrations::Handle Link::describe_memory(ConstView memory, ucp_request_param_t& request) {
   if (!is_on_device(memory)) return nullptr;
+  last_device_ = cuda::allocation_at(memory.data()).device;
   auto handle = worker_->context_->registrations().find(memory, false);
   if (handle == nullptr) note_failure(UCS_ERR_INVALID_ADDR);
   request.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
@@ -135,9 +140,13 @@ bool Link::lend(Bytes head, ConstView payload) {
   return start_send(head, payload.data(), payload.size(), request);
 }
 
-bool Link::lands_on_device() const {
-  return std::ranges::any_of(landings_,
-                             [](const Landing& landing) { return landing.registration != nullptr; });
+error_code Link::device_fault() const {
+  return last_device_ < 0 ? error_code{} : cuda::fault_of(last_device_);
+}
+
+bool Link::has_device_landing() const {
+  return std::ranges::any_of(
+      landings_, [](const Landing& landing) { return landing.registration != nullptr; });
 }
 
 bool Link::start_send(Bytes header, const void* data, std::size_t count,
@@ -186,6 +195,7 @@ bool Link::start_send(Bytes header, const void* data, std::size_t count,
   if (contiguous) {
     landing.registration = describe_memory(places.front(), request);
     if (is_on_device(places.front()) && landing.registration == nullptr) return UCS_ERR_REJECTED;
+    if (landing.registration != nullptr) owner_.request_service();
   }
   ++requests_;  // First, because the callback may run inside the call.
   ucs_status_ptr_t result = ucp_am_recv_data_nbx(

@@ -66,7 +66,9 @@ class Link final : public protocol::Link {
   /// Why device memory is staged, or empty if it is not.
   [[nodiscard]] const std::string& device_obstacle() const { return device_obstacle_; }
   /// A device is copying into the user's memory, which only time can end.
-  [[nodiscard]] bool lands_on_device() const;
+  [[nodiscard]] bool lands_on_device() const { return !landings_.empty() && has_device_landing(); }
+  /// Of the device whose memory UCX was given last. UCX takes it for the peer's, or waits for ever.
+  [[nodiscard]] error_code device_fault() const;
 
  private:
   friend Worker;
@@ -85,6 +87,7 @@ class Link final : public protocol::Link {
 
   ucs_status_t on_rendezvous(Bytes head, void* descriptor, std::size_t size);
   void on_landed(Landing& landing, ucs_status_t status);
+  [[nodiscard]] bool has_device_landing() const;
   void close_by_force();
   void await_while_closing(ucs_status_ptr_t (*call)(ucp_ep_h, const ucp_request_param_t*),
                            ucp_ep_h endpoint, std::uint32_t flags);
@@ -109,6 +112,7 @@ class Link final : public protocol::Link {
   Sizes sizes_{};
   std::string device_obstacle_;
   Registrations::Handle lent_;
+  int last_device_ = -1;
   SendBuffer our_copy_;
 };
 

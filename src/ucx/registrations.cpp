@@ -55,9 +55,8 @@ void Registrations::make_room() {
     return cuda::allocation_at(entry.first).id != entry.second.allocation;
   });
   if (by_start_.size() < kMostKept) return;
-  by_start_.erase(std::ranges::min_element(by_start_, {}, [](const auto& entry) {
-    return entry.second.last_use;
-  }));
+  by_start_.erase(std::ranges::min_element(
+      by_start_, {}, [](const auto& entry) { return entry.second.last_use; }));
 }
 
 }  // namespace halyard::ucx

@@ -24,7 +24,7 @@ constexpr std::size_t kRdmaSegment = 8 * kKiB;
 constexpr std::size_t kTcpSegment = 256 * kKiB;
 constexpr const char* kTcpSegmentWithHead = "257k";
 
-SettingMap shared_memory_defaults(const Settings& settings, bool has_devices) {
+SettingMap shared_memory_defaults(const Settings& settings, bool with_cuda) {
   // System V alone makes the cheapest worker, and its segments never outlive their processes.
   // Without MM_ERROR_HANDLING, asking for peer errors makes UCX drop shared memory silently.
   SettingMap defaults{{"TLS", "sysv"}, {"MM_ERROR_HANDLING", "y"}};
@@ -33,10 +33,11 @@ SettingMap shared_memory_defaults(const Settings& settings, bool has_devices) {
                    {"MM_FIFO_SIZE", "32"},
                    {"MM_FIFO_RELEASE_FACTOR", "0.125"},
                    {"MM_RX_BUFS_GROW", "40"}});
-  if (has_devices && kFindsDeviceContexts) {
+  if (with_cuda) {
     defaults["TLS"] = "sysv,cuda_copy,cuda_ipc";
-    // The receiver copies, also without NVLink. A sender that does could write after a forced close.
-    defaults.insert({{"RNDV_SCHEME", "get_zcopy"}, {"CUDA_IPC_ENABLE_GET_ZCOPY", "on"}});
+    // The receiver copies, also without NVLink. A sender that does could write after a forced
+    // close.
+    defaults.insert({{"RNDV_SCHEME", "get_zcopy"}, {kIpcReadSetting, "on"}});
     // Ours needs no hooks in the driver to notice memory that was freed.
     defaults["RCACHE_ENABLE"] = "n";
   }
@@ -108,9 +109,9 @@ bool tcp_never_copies(const Path& path, const Settings& settings) {
          user_setting(settings, "ZCOPY_THRESH").empty();
 }
 
-SettingMap settings_for(const Path& path, const Settings& settings, bool has_devices) {
+SettingMap settings_for(const Path& path, const Settings& settings, bool with_cuda) {
   SettingMap wanted = settings.ucx;
-  wanted.merge(path.is_shared_memory() ? shared_memory_defaults(settings, has_devices)
+  wanted.merge(path.is_shared_memory() ? shared_memory_defaults(settings, with_cuda)
                                        : network_defaults(path, settings));
   wanted.emplace("MAX_EAGER_RAILS", "1");
   // The lifeline reports death sooner, and an idle worker should never wake.

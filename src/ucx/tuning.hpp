@@ -33,8 +33,11 @@ std::string user_setting(const Settings& settings, const std::string& name);
 /// when the kernel has all of it; a copied one may leave its end in UCX, until the next poll.
 bool tcp_never_copies(const Path& path, const Settings& settings);
 
+/// One that UCX knows only if it has loaded its CUDA module.
+inline constexpr const char* kIpcReadSetting = "CUDA_IPC_ENABLE_GET_ZCOPY";
+
 /// What to apply on top of the environment, spelled as this UCX release wants it.
-SettingMap settings_for(const Path& path, const Settings& settings, bool has_devices);
+SettingMap settings_for(const Path& path, const Settings& settings, bool with_cuda);
 
 /// The same for a context that only lists the devices that a connection could use.
 SettingMap settings_for_survey(const Settings& settings);

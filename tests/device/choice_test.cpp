@@ -20,8 +20,9 @@ std::string choice_with(Arguments variables) {
 TEST_CASE("A device is chosen by its variable or else by the node-local rank", "[stand-in]") {
   const ScopedVariable three{"STAND_IN_DEVICES", "3"};
   CHECK(choice_with({}).starts_with("device 0 of 3"));
-  for (const char* variable : {"LOCAL_RANK=4", "HALYARD_LOCAL_RANK=4", "OMPI_COMM_WORLD_LOCAL_RANK=4",
-                               "MPI_LOCALRANKID=4", "SLURM_LOCALID=4"}) {
+  for (const char* variable :
+       {"LOCAL_RANK=4", "HALYARD_LOCAL_RANK=4", "OMPI_COMM_WORLD_LOCAL_RANK=4", "MPI_LOCALRANKID=4",
+        "SLURM_LOCALID=4"}) {
     CHECK(choice_with({variable}).starts_with("device 1 of 3"));
   }
   CHECK(choice_with({"HALYARD_DEVICE=2", "LOCAL_RANK=1"}).starts_with("device 2 of 3"));
@@ -39,22 +40,27 @@ TEST_CASE("A device that is not there is a named error") {
 
 // E1
 TEST_CASE("Ranks with two and one and no visible devices each get their due", "[stand-in]") {
-  Job job{Layout::shared_memory, 3, [](Rank& me) {
-            std::optional<Device> device;
-            const Thrown thrown = thrown_by([&] { device.emplace(); });
-            const halyard::Communicator sharing = me.world.split_by_device(device);
-            if (device) {
-              EXPECT(me.rank < 2 && device->id() == 0 && device->uuid().starts_with("GPU-a1a1a1a1-"));
-              EXPECT(sharing.size() == 2);
-              EXPECT(contains(device->describe(), "shared with other ranks"));
-            } else {
-              EXPECT(me.rank == 2 && thrown.code == Error::no_device && !sharing);
-            }
-            Buffer numbers = buffer_of(device ? MemoryKind::device : MemoryKind::host,
-                                       std::vector<int>(50'000, me.rank));
-            me.world.allreduce(halyard::elements_of<int>(numbers), halyard::sum);
-            EXPECT(bytes_of(numbers) == bytes_of(std::vector<int>(50'000, 3)));
-          }, 0, {"CUDA_VISIBLE_DEVICES=1,0", "CUDA_VISIBLE_DEVICES=1", "CUDA_VISIBLE_DEVICES="}};
+  Job job{
+      Layout::shared_memory,
+      3,
+      [](Rank& me) {
+        std::optional<Device> device;
+        const Thrown thrown = thrown_by([&] { device.emplace(); });
+        const halyard::Communicator sharing = me.world.split_by_device(device);
+        if (device) {
+          EXPECT(me.rank < 2 && device->id() == 0 && device->uuid().starts_with("GPU-a1a1a1a1-"));
+          EXPECT(sharing.size() == 2);
+          EXPECT(contains(device->describe(), "shared with other ranks"));
+        } else {
+          EXPECT(me.rank == 2 && thrown.code == Error::no_device && !sharing);
+        }
+        Buffer numbers = buffer_of(device ? MemoryKind::device : MemoryKind::host,
+                                   std::vector<int>(50'000, me.rank));
+        me.world.allreduce(halyard::elements_of<int>(numbers), halyard::sum);
+        EXPECT(bytes_of(numbers) == bytes_of(std::vector<int>(50'000, 3)));
+      },
+      0,
+      {"CUDA_VISIBLE_DEVICES=1,0", "CUDA_VISIBLE_DEVICES=1", "CUDA_VISIBLE_DEVICES="}};
   CHECK(job.succeeded());
 }
 

@@ -21,7 +21,8 @@ struct Case {
   Collective run;
 };
 
-std::vector<Case> all_cases(halyard::Communicator& world, std::size_t count, int root, bool ordered) {
+std::vector<Case> all_cases(halyard::Communicator& world, std::size_t count, int root,
+                            bool ordered) {
   const auto ranks = static_cast<std::size_t>(world.size());
   const halyard::Reduction by = reduction_for(ordered);
   const std::vector<std::size_t> counts(ranks, count);
@@ -29,42 +30,49 @@ std::vector<Case> all_cases(halyard::Communicator& world, std::size_t count, int
   for (std::size_t rank = ranks; rank-- > 0;) backwards.push_back(rank * count);
   const halyard::Parts parts{counts, backwards};
   // NOLINTBEGIN(bugprone-macro-parentheses)
-#define CASE(name, inputs, outputs, ...) \
-  Case{#name, inputs, outputs, [=]([[maybe_unused]] ConstElements in, MutableElements out) mutable { world.name(__VA_ARGS__); }}
+#define CASE(name, inputs, outputs, ...)                                                          \
+  Case {                                                                                          \
+    #name, inputs, outputs, [=]([[maybe_unused]] ConstElements in, MutableElements out) mutable { \
+      world.name(__VA_ARGS__);                                                                    \
+    }                                                                                             \
+  }
   // NOLINTEND(bugprone-macro-parentheses)
-  return {CASE(broadcast, 0, 1, out, root),
-          CASE(gather, 1, ranks, in, out, root),
-          CASE(gatherv, 1, ranks, in, out, parts, root),
-          CASE(scatter, ranks, 1, in, out, root),
-          CASE(scatterv, ranks, 1, in, parts, out, root),
-          CASE(allgather, 1, ranks, in, out),
-          CASE(allgatherv, 1, ranks, in, out, parts),
-          CASE(alltoall, ranks, ranks, in, out),
-          CASE(alltoall, 0, ranks, out, out),
-          CASE(alltoallv, ranks, ranks, in, counts, out, parts),
-          CASE(permute, 1, 1, in, out, {{0, world.size() - 1}}),
-          CASE(reduce, 1, 1, in, out, by, root),
-          CASE(allreduce, 1, 1, in, out, by),
-          CASE(allreduce, 0, 1, out, by),
-          CASE(reduce_scatter, ranks, 1, in, out, by),
-          CASE(reduce_scatterv, ranks, 1, in, counts, out, by),
-          CASE(scan, 1, 1, in, out, by),
-          CASE(scan, 0, 1, out, out, by),
-          CASE(exscan, 1, 1, in, out, by),
-          CASE(sendrecv, 1, 1, in, (world.rank() + 1) % world.size(), 0, out, halyard::any_source, 0)};
+  return {
+      CASE(broadcast, 0, 1, out, root),
+      CASE(gather, 1, ranks, in, out, root),
+      CASE(gatherv, 1, ranks, in, out, parts, root),
+      CASE(scatter, ranks, 1, in, out, root),
+      CASE(scatterv, ranks, 1, in, parts, out, root),
+      CASE(allgather, 1, ranks, in, out),
+      CASE(allgatherv, 1, ranks, in, out, parts),
+      CASE(alltoall, ranks, ranks, in, out),
+      CASE(alltoall, 0, ranks, out, out),
+      CASE(alltoallv, ranks, ranks, in, counts, out, parts),
+      CASE(permute, 1, 1, in, out, {{0, world.size() - 1}}),
+      CASE(reduce, 1, 1, in, out, by, root),
+      CASE(allreduce, 1, 1, in, out, by),
+      CASE(allreduce, 0, 1, out, by),
+      CASE(reduce_scatter, ranks, 1, in, out, by),
+      CASE(reduce_scatterv, ranks, 1, in, counts, out, by),
+      CASE(scan, 1, 1, in, out, by),
+      CASE(scan, 0, 1, out, out, by),
+      CASE(exscan, 1, 1, in, out, by),
+      CASE(sendrecv, 1, 1, in, (world.rank() + 1) % world.size(), 0, out, halyard::any_source, 0)};
 }
 
 void check_all_cases(Rank& me, std::size_t count, int round) {
   // First all on devices, and then each rank differently.
   const auto kind = [&](int turn) {
-    return round < 2 ? MemoryKind::device : halyard::memory_kinds.at((round + (turn * (me.rank + 1))) % 5);
+    return round < 2 ? MemoryKind::device
+                     : halyard::memory_kinds.at((round + (turn * (me.rank + 1))) % 5);
   };
   for (const Case& one : all_cases(me.world, count, round % me.size, round % 2 == 1)) {
     const Data input = pattern(one.input * count * 8, me.rank);
     Data expected = pattern(one.output * count * 8, 10 + me.rank);
     const Buffer from = buffer_of(kind(1), input);
     Buffer to = buffer_of(kind(2), expected);
-    one.run(halyard::elements_of<std::uint64_t>(input), halyard::elements_of<std::uint64_t>(expected));
+    one.run(halyard::elements_of<std::uint64_t>(input),
+            halyard::elements_of<std::uint64_t>(expected));
     one.run(halyard::elements_of<std::uint64_t>(from), halyard::elements_of<std::uint64_t>(to));
     if (bytes_of(to) == expected && bytes_of(from) == input) continue;
     throw std::logic_error{one.name + " of "s + std::to_string(count) + " is wrong in round " +
@@ -83,9 +91,9 @@ void check_all_kinds(Rank& me) {
 
 TEST_CASE("Every collective takes every kind on either side") {
   using Setting = std::pair<Layout, int>;
-  const auto [layout, ranks] =
-      GENERATE(Setting{Layout::shared_memory, 1}, Setting{Layout::shared_memory, 2},
-               Setting{Layout::shared_memory, 3}, Setting{Layout::messages, 3}, Setting{Layout::tcp, 2});
+  const auto [layout, ranks] = GENERATE(
+      Setting{Layout::shared_memory, 1}, Setting{Layout::shared_memory, 2},
+      Setting{Layout::shared_memory, 3}, Setting{Layout::messages, 3}, Setting{Layout::tcp, 2});
   CAPTURE(layout, ranks);
   CHECK(Job{layout, ranks, check_all_kinds}.succeeded());
 }
@@ -101,7 +109,8 @@ T sample(std::size_t index, int rank) {
   if constexpr (requires(T value) { value.index; }) {
     return {sample<decltype(T::value)>(index / 2, rank * static_cast<int>(index % 2)), small};
   } else if constexpr (requires(T value) { value.imag(); }) {
-    return {sample<typename T::value_type>(index, rank), sample<typename T::value_type>(index + 5, rank)};
+    return {sample<typename T::value_type>(index, rank),
+            sample<typename T::value_type>(index + 5, rank)};
   } else if constexpr (std::integral<T>) {
     return static_cast<T>(small * 0x0123'4567'89abLL);
   } else {
@@ -139,16 +148,18 @@ int check_real_types(Rank& me) {
 }
 
 int check_all_types(Rank& me) {
-  int defined =
-      check_real_types<bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t, std::uint8_t,
-                       std::uint16_t, std::uint32_t, std::uint64_t, halyard::Float16,
-                       halyard::BFloat16, float, double>(me);
+  int defined = check_real_types<bool, std::int8_t, std::int16_t, std::int32_t, std::int64_t,
+                                 std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t,
+                                 halyard::Float16, halyard::BFloat16, float, double>(me);
   defined += check_operators<std::complex<float>>(me);
   return defined + check_operators<std::complex<double>>(me);
 }
 
 TEST_CASE("Every operator on every type gives a device the results of the CPU") {
-  CHECK(Job{Layout::shared_memory, 2, [](Rank& me) { EXPECT(check_all_types(me) == 135); }}.succeeded());
+  CHECK(Job{
+      Layout::shared_memory, 2, [](Rank& me) {
+        EXPECT(check_all_types(me) == 135);
+      }}.succeeded());
 }
 
 TEST_CASE("Built-in reductions run as kernels unless the memory is not aligned", "[stand-in]") {
@@ -175,7 +186,8 @@ TEST_CASE("A large collective goes directly when all ranks have it on a device")
   Job job{Layout::shared_memory, 3, [](Rank& me) {
             const halyard::Endpoint next = me.world.connect((me.rank + 1) % 3);
             for (const bool one_on_the_host : {true, false}) {
-              const MemoryKind kind = one_on_the_host && me.rank == 1 ? MemoryKind::host : MemoryKind::device;
+              const MemoryKind kind =
+                  one_on_the_host && me.rank == 1 ? MemoryKind::host : MemoryKind::device;
               Buffer numbers = buffer_of(kind, std::vector<float>(300'000, 1.5F));
               me.world.allreduce(halyard::elements_of<float>(numbers), halyard::sum);
               EXPECT(bytes_of(numbers) == bytes_of(std::vector<float>(300'000, 4.5F)));
@@ -220,6 +232,19 @@ TEST_CASE("A device that fails in a collective is named on every rank", "[stand-
     job.hear_all();
     job.tell_all();
   }
+  CHECK(job.succeeded());
+}
+
+TEST_CASE("A rank whose device fails while UCX copies into it is the one that is lost",
+          "[stand-in]") {
+  Job job{Layout::shared_memory, 3, [](Rank& me) {
+            Buffer numbers{MemoryKind::device, 3'000'000};
+            if (me.rank == 1) make_device_fault("records");
+            error_code error;
+            me.world.allreduce(halyard::elements_of<int>(numbers), halyard::sum, error);
+            EXPECT(error == Error::peer_lost || error == Error::device_failure);
+            EXPECT(me.world.failure().rank == 1);
+          }};
   CHECK(job.succeeded());
 }
 

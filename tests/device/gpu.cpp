@@ -17,7 +17,9 @@ long stand_in_count(const char* what) {
   return reinterpret_cast<long (*)(const char*)>(driver_symbol("stand_in_count"))(what);
 }
 
-void make_device_fault() { reinterpret_cast<void (*)()>(driver_symbol("stand_in_fault"))(); }
+void make_device_fault(const char* after) {
+  reinterpret_cast<void (*)(const char*)>(driver_symbol("stand_in_fault"))(after);
+}
 
 Buffer buffer_of(MemoryKind kind, ConstView bytes) {
   Buffer buffer{kind, bytes.size()};

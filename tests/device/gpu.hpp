@@ -19,13 +19,15 @@ using halyard::Queue;
 void* driver_symbol(const char* name);
 
 /// Calls the driver as a program would by itself. `function` is its full name.
-#define DRIVER(function, ...) \
-  EXPECT(reinterpret_cast<decltype(&(function))>(::test::driver_symbol(#function))(__VA_ARGS__) == CUDA_SUCCESS)
+#define DRIVER(function, ...)                                                                      \
+  EXPECT(reinterpret_cast<decltype(&(function))>(::test::driver_symbol(#function))(__VA_ARGS__) == \
+         CUDA_SUCCESS)
 
 /// How often the stand-in has done something.
 long stand_in_count(const char* what);
-/// As after a kernel's wild access, all of the process's work fails from now on.
-void make_device_fault();
+/// As after a kernel's wild access, all of the process's work fails from now on, or from when the
+/// stand-in next counts `after`.
+void make_device_fault(const char* after = nullptr);
 
 Buffer buffer_of(MemoryKind kind, ConstView bytes);
 Data bytes_of(ConstView memory);

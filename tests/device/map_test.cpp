@@ -47,9 +47,10 @@ TEST_CASE("A mapping is copied when it is made and freed with its last reference
 TEST_CASE("An update moves the elements of its box and no others") {
   const bool queued = GENERATE(false, true);
   const DeviceMap::OnQueue queue = queued ? DeviceMap::OnQueue{Queue{}} : std::nullopt;
-  const std::vector<Axis> axes = GENERATE(
-      std::vector<Axis>{{5, 1, 3}, {6, 1, 2, 3}, {7, 2, 4}}, std::vector<Axis>{{5}, {6}, {7, 3, 1}},
-      std::vector<Axis>{{5, 0, 3, 2}, {6, 2, 2}, {7, 1, 3, 2}}, std::vector<Axis>{{5, 4}, {6}, {7}});
+  const std::vector<Axis> axes = GENERATE(std::vector<Axis>{{5, 1, 3}, {6, 1, 2, 3}, {7, 2, 4}},
+                                          std::vector<Axis>{{5}, {6}, {7, 3, 1}},
+                                          std::vector<Axis>{{5, 0, 3, 2}, {6, 2, 2}, {7, 1, 3, 2}},
+                                          std::vector<Axis>{{5, 4}, {6}, {7}});
   const auto is_inside = [&](std::size_t index) {
     bool inside = true;
     for (auto axis = axes.rbegin(); axis != axes.rend(); index /= axis++->extent) {

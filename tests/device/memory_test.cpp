@@ -44,8 +44,10 @@ TEST_CASE("Memory that is not what it is said to be is refused before it is touc
   both.peer.send_data(1, pattern(8));
   for (const auto& lie : lies) {
     const MutableView view = lie.first;
-    const error_code for_pieces = lie.second == Error::bad_argument ? Error::invalid_piece : lie.second;
-    CHECK(thrown_by([&] { halyard::wrap(view.data(), view.size(), view.kind()); }).code == lie.second);
+    const error_code for_pieces =
+        lie.second == Error::bad_argument ? Error::invalid_piece : lie.second;
+    CHECK(thrown_by([&] { halyard::wrap(view.data(), view.size(), view.kind()); }).code ==
+          lie.second);
     CHECK(thrown_by([&] { halyard::copy(view, pattern(8)); }).code == lie.second);
     CHECK(thrown_by([&] { queue.copy(view, pattern(8)); }).code == lie.second);
     CHECK(thrown_by([&] { world.broadcast(view, 0); }).code == lie.second);
@@ -71,15 +73,15 @@ TEST_CASE("A device with no memory left says so and works on") {
 
 TEST_CASE("Buffers come from pools and leave the thread's context alone", "[stand-in]") {
   Process alone{[](const Line& /*parent*/, const Arguments& /*arguments*/) {
-  for (int round = 0; round < 50; ++round) {
-    const std::array all{Buffer{MemoryKind::device, 100}, Buffer{MemoryKind::device, 5000},
-                         Buffer{MemoryKind::device, 30 << 20}, Buffer{MemoryKind::pinned, 100}};
-  }
-  EXPECT(stand_in_count("allocations") == 3);
-  EXPECT(Device::of(Buffer{MemoryKind::device, 1, Device{1}}) == Device{1});
-  CUcontext current = nullptr;
-  DRIVER(cuCtxGetCurrent, &current);
-  EXPECT(current == nullptr);
+    for (int round = 0; round < 50; ++round) {
+      const std::array all{Buffer{MemoryKind::device, 100}, Buffer{MemoryKind::device, 5000},
+                           Buffer{MemoryKind::device, 30 << 20}, Buffer{MemoryKind::pinned, 100}};
+    }
+    EXPECT(stand_in_count("allocations") == 3);
+    EXPECT(Device::of(Buffer{MemoryKind::device, 1, Device{1}}) == Device{1});
+    CUcontext current = nullptr;
+    DRIVER(cuCtxGetCurrent, &current);
+    EXPECT(current == nullptr);
   }};
   CHECK(alone.succeeded());
 }
@@ -149,7 +151,9 @@ TEST_CASE("A wait for a device times out and is cancelled like any other") {
   Outcome orphaned;
   both->worker.async_wait(queue.record(), orphaned.handler());
   both->run_for(5ms);
-  { const halyard::Worker last = std::move(both->worker); }
+  {
+    const halyard::Worker last = std::move(both->worker);
+  }
   both->run();
   CHECK(orphaned.is(asio::error::operation_aborted));
   both.reset();
@@ -159,18 +163,18 @@ TEST_CASE("A wait for a device times out and is cancelled like any other") {
 
 TEST_CASE("A worker sleeps while a device works and wakes when that fails", "[stand-in]") {
   Process alone{[](const Line& /*parent*/, const Arguments& /*arguments*/) {
-  Side side{{}};
-  const Queue queue;
-  const Brake brake{queue};
-  Outcome wait;
-  side.worker.async_wait(queue, wait.handler());
-  side.run_for(20ms);
-  side.io.restart();
-  EXPECT(side.io.run_for(100ms) < 5);
-  make_device_fault();
-  side.run();
-  EXPECT(wait.is(Error::device_failure));
-  EXPECT(contains(wait.error.message(), "CUDA_ERROR_ILLEGAL_ADDRESS"));
+    Side side{{}};
+    const Queue queue;
+    const Brake brake{queue};
+    Outcome wait;
+    side.worker.async_wait(queue, wait.handler());
+    side.run_for(20ms);
+    side.io.restart();
+    EXPECT(side.io.run_for(100ms) < 5);
+    make_device_fault();
+    side.run();
+    EXPECT(wait.is(Error::device_failure));
+    EXPECT(contains(wait.error.message(), "CUDA_ERROR_ILLEGAL_ADDRESS"));
   }};
   CHECK(alone.succeeded());
 }

@@ -58,7 +58,8 @@ std::vector<Buffer> cut_up(const Data& data, std::size_t seed) {
   std::vector<Buffer> pieces;
   const unsigned most_bits = seed % 3 == 0 ? 13 : 20;
   for (ConstView rest = data; !rest.empty(); rest = rest.subview(pieces.back().size())) {
-    const MemoryKind kind = random() % 2 == 0 ? MemoryKind::device : halyard::memory_kinds.at(random() % 5);
+    const MemoryKind kind =
+        random() % 2 == 0 ? MemoryKind::device : halyard::memory_kinds.at(random() % 5);
     pieces.push_back(buffer_of(kind, rest.subview(0, random() % (1U << (random() % most_bits)))));
   }
   return pieces;
@@ -111,7 +112,8 @@ TEST_CASE("Device memory goes directly on one host and the endpoint says which w
   pair.peer.receive_data(1, buffer);
   CHECK(bytes_of(buffer) == pattern(kLarge));
   CHECK(pair.peer.device_path() == (direct ? DevicePath::direct : DevicePath::staged));
-  CHECK(contains(pair.peer.describe(), direct ? "cuda_ipc" : "staged through the host because TCP"));
+  CHECK(
+      contains(pair.peer.describe(), direct ? "cuda_ipc" : "staged through the host because TCP"));
   CHECK(pair.peer.counters().bytes_direct == (direct ? kLarge : 0));
   CHECK(pair.peer.counters().bytes_staged == (direct ? 0 : kLarge));
   pair.peer.wait_closed();
@@ -235,7 +237,9 @@ TEST_CASE("A peer that is killed while device memory moves is an error") {
   asio::co_spawn(pair.io, flood(pair.peer, sends), [&](const std::exception_ptr& error) {
     end.handler()(thrown_by([&] { std::rethrow_exception(error); }).code);
   });
-  const auto moved = [&] { return pair.peer.counters().bytes_sent + pair.peer.counters().bytes_received; };
+  const auto moved = [&] {
+    return pair.peer.counters().bytes_sent + pair.peer.counters().bytes_received;
+  };
   while (end.calls == 0 && moved() < 3 * kLarge) pair.run_for(1ms);
   pair.child.kill();
   pair.run();
@@ -243,24 +247,47 @@ TEST_CASE("A peer that is killed while device memory moves is an error") {
 }
 
 TEST_CASE("A device that fails ends its own operations and not the connection", "[stand-in]") {
-  Pair pair{Fabric::tcp, [](Child& child) {
-              Buffer buffer{MemoryKind::device, kLarge};
-              make_device_fault();
-              for (const ConstView data : {ConstView{buffer.subview(0, 8)}, ConstView{buffer}}) {
-                EXPECT(thrown_by([&] { child.peer.send_data(1, data); }).code == Error::device_failure);
-                EXPECT(thrown_by([&] { child.peer.receive_data(2, buffer); }).code == Error::device_failure);
-              }
-              child.peer.send_data(1, "host"sv);
-              child.peer.close();
-            }};
-  Data data(kLarge);
+  Pair pair{
+      BOTH_FABRICS, [](Child& child) {
+        Buffer buffer{MemoryKind::device, kLarge};
+        make_device_fault();
+        for (const ConstView data : {ConstView{buffer.subview(0, 8)}, ConstView{buffer}}) {
+          EXPECT(thrown_by([&] { child.peer.send_data(1, data); }).code == Error::device_failure);
+          EXPECT(thrown_by([&] { child.peer.receive_data(2, buffer); }).code ==
+                 Error::device_failure);
+        }
+        child.peer.send_data(1, "host"sv);
+        child.peer.close();
+      }};
+  Buffer data{MemoryKind::device, kLarge};
   std::size_t received = 0;
-  pair.peer.async_receive_data(1, data, [&](const error_code&, const auto& info) { received = info.size(); });
+  pair.peer.async_receive_data(
+      1, data, [&](const error_code&, const auto& info) { received = info.size(); });
   pair.peer.send_data(2, pattern(8));
-  pair.peer.send_data(2, pattern(kLarge));
+  pair.peer.send_data(2, buffer_of(MemoryKind::device, pattern(kLarge)));
   pair.run();
-  CHECK(ConstView{data}.subview(0, received).as_string() == "host");
+  CHECK(bytes_of(data.subview(0, received)) == bytes_of("host"sv));
   pair.peer.wait_closed();
+  CHECK(pair.child.succeeded());
+}
+
+TEST_CASE("A device that fails while UCX copies into it ends the connection", "[stand-in]") {
+  const int copy_has_started = GENERATE(0, 1);
+  CAPTURE(copy_has_started);
+  Pair pair{Fabric::shared_memory,
+            [](Child& child) {
+              Buffer buffer{MemoryKind::device, kLarge};
+              make_device_fault(child.argument == 0 ? "imports" : "records");
+              EXPECT(thrown_by([&] { child.peer.receive_data(1, buffer); }).code ==
+                     Error::device_failure);
+              EXPECT(contains(child.peer.describe(), "CUDA_ERROR_ILLEGAL_ADDRESS"));
+            },
+            copy_has_started};
+  const Buffer buffer{MemoryKind::device, kLarge};
+  error_code error;
+  pair.peer.send_data(1, buffer, {}, error);
+  if (!error) pair.peer.flush({}, error);
+  CHECK(error == Error::peer_lost);
   CHECK(pair.child.succeeded());
 }
 

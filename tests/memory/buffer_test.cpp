@@ -55,7 +55,8 @@ TEST_CASE("Wrong sizes and kinds of memory are named errors") {
   for (const MemoryKind kind : {MemoryKind::host, MemoryKind::shared}) {
     CHECK(thrown_by([&] { return Buffer{kind, SIZE_MAX}; }).code == Error::out_of_memory);
   }
-  CHECK(thrown_by([] { return Buffer{MemoryKind::shared, 1ULL << 50U}; }).code == Error::out_of_memory);
+  CHECK(thrown_by([] { return Buffer{MemoryKind::shared, 1ULL << 50U}; }).code ==
+        Error::out_of_memory);
   const MutableView false_device{data.data(), data.size(), MemoryKind::device};
   CHECK(thrown_by([&] { return false_device.as_span(); }).code == Error::wrong_memory_kind);
   CHECK(thrown_by([&] { return false_device.as_string(); }).code == Error::wrong_memory_kind);

@@ -49,9 +49,9 @@ TEST_CASE("A pool never hands out a byte twice or across two blocks") {
     Pool::Memory memory = pool.take(size);
     std::byte* const start = memory.get();
     const auto [entry, is_new] = held.try_emplace(start, size, std::move(memory));
-    const bool apart =
-        (entry == held.begin() || std::prev(entry)->first + std::prev(entry)->second.first <= start) &&
-        (std::next(entry) == held.end() || start + size <= std::next(entry)->first);
+    const bool apart = (entry == held.begin() ||
+                        std::prev(entry)->first + std::prev(entry)->second.first <= start) &&
+                       (std::next(entry) == held.end() || start + size <= std::next(entry)->first);
     if (is_new && apart && start + size <= source.ends.lower_bound(start)->second &&
         reinterpret_cast<std::uintptr_t>(start) % Pool::kAlignment == 0) {
       continue;

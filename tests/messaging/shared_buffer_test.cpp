@@ -24,8 +24,9 @@ TEST_CASE("A shared buffer is copied once on one host and like any other elsewhe
               const Data data = pattern(kLarge);
               const Buffer buffer = shared_copy_of(data);
               child.peer.send_data(1, buffer);
-              child.peer.send_data(1, {buffer.subview(0, 5), halyard::ConstView{data}.subview(5, 70'000),
-                                       buffer.subview(70'005, 1'000'000), buffer.subview(1'070'005)});
+              child.peer.send_data(
+                  1, {buffer.subview(0, 5), halyard::ConstView{data}.subview(5, 70'000),
+                      buffer.subview(70'005, 1'000'000), buffer.subview(1'070'005)});
               halyard::Message reply = child.peer.call(2, buffer);
               Data back(kLarge);
               reply.fetch(back);
@@ -73,7 +74,8 @@ TEST_CASE("A stopped receiver gets no bytes that were written after a shared sen
 int mapped_segments() {
   std::ifstream maps{"/proc/self/maps"};
   int count = 0;
-  for (std::string line; std::getline(maps, line);) count += contains(line, "memfd:halyard") ? 1 : 0;
+  for (std::string line; std::getline(maps, line);)
+    count += contains(line, "memfd:halyard") ? 1 : 0;
   return count;
 }
 

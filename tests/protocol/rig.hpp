@@ -81,8 +81,8 @@ inline constexpr protocol::Link::Sizes kSizes{.eager_threshold = 200,
                                               .largest_batched = 32,
                                               .batch_messages = 4,
                                               .batch_bytes = 128,
-.least_mapped = 150,
-.most_mapped = 250};
+                                              .least_mapped = 150,
+                                              .most_mapped = 250};
 
 struct End {
   End(protocol::Matcher& its_matcher, bool opens_first, std::uint64_t id, bool in_job = true)

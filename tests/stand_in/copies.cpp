@@ -1,4 +1,5 @@
-// Copies. Pageable memory is read before the call returns, and written after waiting for the stream.
+// Copies. Pageable memory is read before the call returns, and written after waiting for the
+// stream.
 
 #include <cstring>
 #include <memory>
@@ -16,7 +17,9 @@ struct Rows {
 
 CUresult copy_rows(Rows to, Rows from, std::size_t width, std::size_t height, CUstream stream) {
   if (width == 0 || height == 0) return CUDA_SUCCESS;
-  const auto find = [=](Rows rows) { return reach(rows.start, ((height - 1) * rows.pitch) + width); };
+  const auto find = [=](Rows rows) {
+    return reach(rows.start, ((height - 1) * rows.pitch) + width);
+  };
   Lock lock{mutex()};
   if (find(to) == nullptr || find(from) == nullptr || width > to.pitch || width > from.pitch) {
     return CUDA_ERROR_INVALID_VALUE;

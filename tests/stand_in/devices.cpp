@@ -26,6 +26,7 @@ struct State {
   std::vector<int> visible;  // The number of the GPU behind each ordinal.
   std::array<CUctx_st, kMostDevices> contexts;
   std::map<std::string, long> counts;
+  std::string faults_after;
   bool started = false;
   bool faulted = false;
 };
@@ -85,7 +86,11 @@ std::recursive_mutex& mutex() { return state().mutex; }
 int current_device() { return depth == 0 ? -1 : context_stack.at(depth - 1)->device; }
 CUcontext context_of(int device) { return &state().contexts.at(device); }
 void note_fault() { state().faulted = true; }
-void count(const char* what) { ++state().counts[what]; }
+
+void count(const char* what) {
+  ++state().counts[what];
+  if (state().faults_after == what) note_fault();
+}
 
 CUresult obstacle() {
   if (state().faulted) return CUDA_ERROR_ILLEGAL_ADDRESS;
@@ -101,9 +106,10 @@ extern "C" long stand_in_count(const char* what) {
   return state().counts[what];
 }
 
-extern "C" void stand_in_fault() {
+extern "C" void stand_in_fault(const char* after) {
   const Lock lock{mutex()};
-  note_fault();
+  if (after == nullptr) return note_fault();
+  state().faults_after = after;
 }
 
 CUresult cuInit(unsigned /*flags*/) {
@@ -132,11 +138,13 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 }
 
 CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
-  return on_device(device, [&](int, CUctx_st&) { std::strncpy(name, "Stand-in, not a GPU", size); });
+  return on_device(device,
+                   [&](int, CUctx_st&) { std::strncpy(name, "Stand-in, not a GPU", size); });
 }
 
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
-  return on_device(device, [&](int gpu, CUctx_st&) { std::memset(uuid, 0xa0 + gpu, sizeof *uuid); });
+  return on_device(device,
+                   [&](int gpu, CUctx_st&) { std::memset(uuid, 0xa0 + gpu, sizeof *uuid); });
 }
 
 CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice device) {

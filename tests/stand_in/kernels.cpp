@@ -75,8 +75,9 @@ Launch bind(void (*kernel)(Parameters...), Triple blocks, Triple threads, void**
     }
     gridDim = blocks;
     blockDim = threads;
-    for_each_index(blockIdx, blocks,
-                   [&] { for_each_index(threadIdx, threads, [&] { std::apply(kernel, values); }); });
+    for_each_index(blockIdx, blocks, [&] {
+      for_each_index(threadIdx, threads, [&] { std::apply(kernel, values); });
+    });
     count("kernels");
     return true;
   };

@@ -57,7 +57,8 @@ CUresult map(Kind kind, int file, std::size_t size, CUdeviceptr* address) {
   *address = reinterpret_cast<CUdeviceptr>(
       kind == Kind::device ? ::mmap(nullptr, size, PROT_NONE, MAP_SHARED, file, 0) : bytes);
   heap().by_start[*address] = {
-      kind, current_device(), *address, size, static_cast<std::byte*>(bytes), file, ++heap().last_id};
+      kind, current_device(), *address, size, static_cast<std::byte*>(bytes),
+      file, ++heap().last_id};
   heap().used += size;
   return CUDA_SUCCESS;
 }

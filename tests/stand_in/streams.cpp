@@ -173,7 +173,9 @@ CUresult cuEventDestroy(CUevent handle) {
 CUresult cuEventRecord(CUevent handle, CUstream stream) {
   const Lock lock{mutex()};
   event_of(handle) = {end_of(stream)};
-  return outcome();
+  const CUresult result = outcome();
+  count("records");
+  return result;
 }
 
 CUresult cuEventQuery(CUevent handle) {

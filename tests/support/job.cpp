@@ -63,7 +63,8 @@ Rank::Rank(Layout its_layout, const Line& line, int given)
 
 int Rank::host_of(int other) const { return host_in(layout, other, size); }
 
-Job::Job(Layout layout, int ranks, RankMain main, int argument, const Arguments& variables) : server_{ranks} {
+Job::Job(Layout layout, int ranks, RankMain main, int argument, const Arguments& variables)
+    : server_{ranks} {
   if (layout == Layout::two_hosts) {
     first_host_ = std::make_unique<Host>();
     second_host_ = std::make_unique<Host>(first_host_.get());

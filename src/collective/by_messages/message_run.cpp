@@ -128,8 +128,8 @@ void MessageRun::send(const Step& step) {
 void MessageRun::receive(const Step& step) {
   job_.watch(roster_[stage_->member(step.peer)].job_rank);
   ++unfinished_;
-  job_.engine().matcher().start(
-      receives_.add(*this, step.peer, MutableView{target(step.to), step.bytes, kind_at(target(step.to))}));
+  job_.engine().matcher().start(receives_.add(
+      *this, step.peer, MutableView{target(step.to), step.bytes, kind_at(target(step.to))}));
 }
 
 std::size_t MessageRun::work_on(const Step& step) {
@@ -137,8 +137,8 @@ std::size_t MessageRun::work_on(const Step& step) {
   const std::size_t unit = call.reducer.element_size();
   const bool takes_no_cpu = call.device != nullptr && call.device->works_alone(call);
   const std::size_t most = takes_no_cpu ? step.bytes : kBytesPerAdvance;
-  const std::size_t size = std::min(step.bytes - done_of_step_,
-                                    std::max<std::size_t>(1, most / unit) * unit);
+  const std::size_t size =
+      std::min(step.bytes - done_of_step_, std::max<std::size_t>(1, most / unit) * unit);
   std::byte* to = target(step.to + done_of_step_);
   if (step.kind == Step::Kind::zero) {
     zero(call, to, size);

@@ -61,6 +61,7 @@ std::optional<Job::Death> Job::latest_death() const {
 
 void Job::on_ended(int rank, Mesh::Ending ending, const std::string& cause) {
   if (board_ == nullptr) return;
+  if (ending == Mesh::Ending::own_fault) return note_death({rank_, cause});
   // A neighbour that leaves says so on the board before it closes anything.
   const bool died = is_neighbour(rank)
                         ? ending != Mesh::Ending::left && !board_->has_left(card(rank).seat)

@@ -17,6 +17,7 @@ struct Mesh::Peer final : protocol::WaitOperation {
 
   void finish(const error_code& error) override {
     if (mesh.closed_) return;
+    if (error == Error::device_failure) return mesh.end(*this, Ending::own_fault, error.message());
     const bool left = !error || said_goodbye;
     mesh.end(*this, left ? Ending::left : Ending::died, error ? error.message() : "");
   }

@@ -20,6 +20,8 @@ class Mesh final : private messaging::Service {
     died,
     /// It was gone before a connection stood, and so had no way to say which.
     unknown,
+    /// By this rank's own device, which has taken the connection with it.
+    own_fault,
   };
 
   /// Called from the loop.

@@ -141,7 +141,8 @@ void DeviceBuffers::reduce(const Reducer& reducer, std::byte* to, const std::byt
     if (!kernel_can_reach(right)) right = bring(right, both + half, size);
   }
   const std::size_t count = size / reducer.element_size();
-  const auto blocks = static_cast<unsigned>(std::min(kMostBlocks, (count + kThreads - 1) / kThreads));
+  const auto blocks =
+      static_cast<unsigned>(std::min(kMostBlocks, (count + kThreads - 1) / kThreads));
   stream().queue().launch(*kernel, {.blocks = {blocks}, .threads = {kThreads}}, to, left, right,
                           count, reducer.element_type().scalar, Operator{reducer.code()});
 }

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <halyard/memory/queue.hpp>
 
-// The part of CUDA's driver interface that Halyard calls, so that it builds without CUDA. An address
-// on a device is a pointer here. tests/device/abi_test.cpp holds this against cuda.h.
+// The part of CUDA's driver interface that Halyard calls, so that it builds without CUDA. An
+// address on a device is a pointer here. tests/device/abi_test.cpp holds this against cuda.h.
 namespace halyard::cuda {
 
 enum class Result : unsigned {
@@ -57,43 +57,43 @@ using Uuid = std::array<unsigned char, 16>;
 using Callback = void (*)(Stream, Result, void*);
 
 /// Each is `X(our name, the symbol, parameters...)`.
-#define HALYARD_CUDA_FUNCTIONS(X)                                                              \
-  X(init, cuInit, unsigned)                                                                    \
-  X(error_name, cuGetErrorName, Result, const char**)                                          \
-  X(error_text, cuGetErrorString, Result, const char**)                                        \
-  X(device_count, cuDeviceGetCount, int*)                                                      \
-  X(device_get, cuDeviceGet, int*, int)                                                        \
-  X(device_name, cuDeviceGetName, char*, int, int)                                             \
-  X(device_uuid, cuDeviceGetUuid_v2, Uuid*, int)                                               \
-  X(primary_state, cuDevicePrimaryCtxGetState, int, unsigned*, int*)                           \
-  X(primary_retain, cuDevicePrimaryCtxRetain, Context*, int)                                   \
-  X(context_push, cuCtxPushCurrent_v2, Context)                                                \
-  X(context_pop, cuCtxPopCurrent_v2, Context*)                                                 \
-  X(context_set, cuCtxSetCurrent, Context)                                                     \
-  X(allocate, cuMemAlloc_v2, void**, std::size_t)                                              \
-  X(allocate_managed, cuMemAllocManaged, void**, std::size_t, unsigned)                        \
-  X(allocate_pinned, cuMemHostAlloc, void**, std::size_t, unsigned)                            \
-  X(free, cuMemFree_v2, void*)                                                                 \
-  X(free_pinned, cuMemFreeHost, void*)                                                         \
-  X(attributes, cuPointerGetAttributes, unsigned, const Attribute*, void**, const void*)       \
-  X(copy, cuMemcpyAsync, void*, const void*, std::size_t, Stream)                              \
-  X(copy_2d, cuMemcpy2DAsync_v2, const Copy2d*, Stream)                                        \
-  X(fill, cuMemsetD8Async, void*, unsigned char, std::size_t, Stream)                          \
-  X(stream_create, cuStreamCreate, Stream*, unsigned)                                          \
-  X(stream_destroy, cuStreamDestroy_v2, Stream)                                                \
-  X(stream_query, cuStreamQuery, Stream)                                                       \
-  X(stream_synchronize, cuStreamSynchronize, Stream)                                           \
-  X(stream_wait, cuStreamWaitEvent, Stream, CUevent_st*, unsigned)                             \
-  X(stream_callback, cuStreamAddCallback, Stream, Callback, void*, unsigned)                   \
-  X(event_create, cuEventCreate, CUevent_st**, unsigned)                                       \
-  X(event_destroy, cuEventDestroy_v2, CUevent_st*)                                             \
-  X(event_record, cuEventRecord, CUevent_st*, Stream)                                          \
-  X(event_query, cuEventQuery, CUevent_st*)                                                    \
-  X(event_synchronize, cuEventSynchronize, CUevent_st*)                                        \
-  X(module_load, cuModuleLoadData, Module*, const void*)                                       \
-  X(module_unload, cuModuleUnload, Module)                                                     \
-  X(module_function, cuModuleGetFunction, CUfunc_st**, Module, const char*)                    \
-  X(launch, cuLaunchKernel, CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned,      \
+#define HALYARD_CUDA_FUNCTIONS(X)                                                         \
+  X(init, cuInit, unsigned)                                                               \
+  X(error_name, cuGetErrorName, Result, const char**)                                     \
+  X(error_text, cuGetErrorString, Result, const char**)                                   \
+  X(device_count, cuDeviceGetCount, int*)                                                 \
+  X(device_get, cuDeviceGet, int*, int)                                                   \
+  X(device_name, cuDeviceGetName, char*, int, int)                                        \
+  X(device_uuid, cuDeviceGetUuid_v2, Uuid*, int)                                          \
+  X(primary_state, cuDevicePrimaryCtxGetState, int, unsigned*, int*)                      \
+  X(primary_retain, cuDevicePrimaryCtxRetain, Context*, int)                              \
+  X(context_push, cuCtxPushCurrent_v2, Context)                                           \
+  X(context_pop, cuCtxPopCurrent_v2, Context*)                                            \
+  X(context_set, cuCtxSetCurrent, Context)                                                \
+  X(allocate, cuMemAlloc_v2, void**, std::size_t)                                         \
+  X(allocate_managed, cuMemAllocManaged, void**, std::size_t, unsigned)                   \
+  X(allocate_pinned, cuMemHostAlloc, void**, std::size_t, unsigned)                       \
+  X(free, cuMemFree_v2, void*)                                                            \
+  X(free_pinned, cuMemFreeHost, void*)                                                    \
+  X(attributes, cuPointerGetAttributes, unsigned, const Attribute*, void**, const void*)  \
+  X(copy, cuMemcpyAsync, void*, const void*, std::size_t, Stream)                         \
+  X(copy_2d, cuMemcpy2DAsync_v2, const Copy2d*, Stream)                                   \
+  X(fill, cuMemsetD8Async, void*, unsigned char, std::size_t, Stream)                     \
+  X(stream_create, cuStreamCreate, Stream*, unsigned)                                     \
+  X(stream_destroy, cuStreamDestroy_v2, Stream)                                           \
+  X(stream_query, cuStreamQuery, Stream)                                                  \
+  X(stream_synchronize, cuStreamSynchronize, Stream)                                      \
+  X(stream_wait, cuStreamWaitEvent, Stream, CUevent_st*, unsigned)                        \
+  X(stream_callback, cuStreamAddCallback, Stream, Callback, void*, unsigned)              \
+  X(event_create, cuEventCreate, CUevent_st**, unsigned)                                  \
+  X(event_destroy, cuEventDestroy_v2, CUevent_st*)                                        \
+  X(event_record, cuEventRecord, CUevent_st*, Stream)                                     \
+  X(event_query, cuEventQuery, CUevent_st*)                                               \
+  X(event_synchronize, cuEventSynchronize, CUevent_st*)                                   \
+  X(module_load, cuModuleLoadData, Module*, const void*)                                  \
+  X(module_unload, cuModuleUnload, Module)                                                \
+  X(module_function, cuModuleGetFunction, CUfunc_st**, Module, const char*)               \
+  X(launch, cuLaunchKernel, CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned, \
     unsigned, unsigned, Stream, void**, void**)
 
 struct Functions {

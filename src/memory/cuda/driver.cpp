@@ -58,10 +58,10 @@ int count_devices(const Functions& functions) {
   if (count > 0) return count;
   // NOLINTNEXTLINE(concurrency-mt-unsafe): Halyard never changes the environment
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  throw system_error{Error::no_device,
-                     concat("the CUDA driver shows no device",
-                            visible == nullptr ? ""
-                                               : concat(" with CUDA_VISIBLE_DEVICES='", visible, "'"))};
+  throw system_error{
+      Error::no_device,
+      concat("the CUDA driver shows no device",
+             visible == nullptr ? "" : concat(" with CUDA_VISIBLE_DEVICES='", visible, "'"))};
 }
 
 // Never destroyed, because buffers with static lifetimes come later.

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <tuple>
 #include <utility>
 
 #include "core/explained.hpp"
@@ -62,6 +63,14 @@ void OwnStream::wait() {
   if (!busy_) return;
   queue_.synchronize();
   busy_ = false;
+}
+
+error_code fault_of(int device) {
+  return attempt([&] {
+    OwnStream stream{device};
+    std::ignore = stream.queue();
+    stream.is_idle();
+  });
 }
 
 }  // namespace halyard::cuda

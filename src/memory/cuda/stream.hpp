@@ -34,4 +34,8 @@ class OwnStream {
   bool busy_ = false;
 };
 
+/// After a kernel's fault, all of a process's work on that device fails for good. This is that
+/// error.
+error_code fault_of(int device);
+
 }  // namespace halyard::cuda
