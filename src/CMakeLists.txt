@@ -35,6 +35,7 @@ add_library(halyard_protocol OBJECT
   memory/shared_arena.cpp
   memory/shared_segment.cpp
   memory/staging.cpp
+  protocol/borrower.cpp
   protocol/channel.cpp
   protocol/frame.cpp
   protocol/greeting.cpp

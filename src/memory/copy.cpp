@@ -23,6 +23,13 @@ constexpr unsigned kTrialLength = 4;
 // The reader pays for main memory too, which the writer's time does not show.
 constexpr double kLeastGain = 2;
 
+// The way past the caches looks slow while the other core's cache has the source, as it does until
+// both take that way. So its best time is only slowly forgotten.
+constexpr double kForgetting = 1.05;
+
+// So that trials come as often in large copies.
+constexpr std::size_t kLargestStep = std::size_t{64} << 10U;
+
 }  // namespace
 
 HALYARD_PREFETCHES_TO_WRITE void copy_by_vectors(std::byte* to, const std::byte* from,
@@ -55,6 +62,12 @@ void copy_past_caches(std::byte* to, const std::byte* from, std::size_t size) {
 }
 
 void HandOver::copy_large(std::byte* to, const std::byte* from, std::size_t size) {
+  for (std::size_t done = 0; done < size; done += kLargestStep) {
+    copy_step(to + done, from + done, std::min(kLargestStep, size - done));
+  }
+}
+
+void HandOver::copy_step(std::byte* to, const std::byte* from, std::size_t size) {
   const auto copy_one_way = [&](bool past) {
     (past ? copy_past_caches : copy_by_vectors)(to, from, size);
   };
@@ -66,7 +79,8 @@ void HandOver::copy_large(std::byte* to, const std::byte* from, std::size_t size
   const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
   const double cost = time.count() / static_cast<double>(size);
   double& best = costs_.at(attempt % 2);
-  best = attempt < 2 ? cost : std::min(best, cost);
+  if (attempt < 2) best = attempt == 0 ? cost : best * kForgetting;
+  best = std::min(best, cost);
   if (attempt + 1 == kTrialLength) past_caches_ = costs_[0] > kLeastGain * costs_[1];
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -50,11 +51,12 @@ class HandOver {
   static constexpr std::size_t kSmallestWithAChoice = 4096;
 
   void copy_large(std::byte* to, const std::byte* from, std::size_t size);
+  void copy_step(std::byte* to, const std::byte* from, std::size_t size);
 
   unsigned copies_ = 0;
   bool past_caches_ = false;
-  /// The best nanoseconds per byte of this trial, through the caches and past them.
-  std::array<double, 2> costs_{};
+  /// The best nanoseconds per byte, through the caches and past them.
+  std::array<double, 2> costs_{HUGE_VAL, HUGE_VAL};
 };
 
 }  // namespace halyard

@@ -3,17 +3,19 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <map>
-#include <mutex>
 
 #include "core/explained.hpp"
 #include "core/log.hpp"
+#include "memory/measure.hpp"
 
 namespace halyard {
 namespace {
 
 constexpr std::size_t kTrailer = 4096;
 constexpr std::uint64_t kFreed = UINT64_MAX;
+constexpr std::uint64_t kNever = kFreed - 1;
 constexpr std::size_t kMostBorrowed = 1024;
 
 std::atomic<std::uint64_t>& generation_of(const SharedSegment& segment) {
@@ -61,14 +63,29 @@ SharedArena::~SharedArena() {
   // those with its parent.
   if (segment_.handle().process == ::getpid()) {
     generation_of(segment_) = kFreed;
-    ::madvise(segment_.data(), size_, MADV_REMOVE);
+    segment_.free_pages(size_);
   }
   const std::scoped_lock lock{arenas().mutex};
   arenas().by_start.erase(segment_.data());
 }
 
 Loan SharedArena::lend(std::size_t offset, std::size_t size) const {
-  return {segment_.handle(), offset, size, generation_of(segment_).load()};
+  const std::scoped_lock lock{mutex_};
+  const bool is_void = std::ranges::any_of(replaced_, [&](const ConstView& pages) {
+    return overlap(pages, {segment_.data() + offset, size});
+  });
+  return {segment_.handle(), offset, size, is_void ? kNever : generation_of(segment_).load()};
+}
+
+void SharedArena::replace_pages(std::size_t offset, std::size_t size) {
+  revoke_loans();
+  const std::scoped_lock lock{mutex_};
+  replaced_.emplace_back(segment_.data() + offset, size);
+  if (::mmap(segment_.data() + offset, size, PROT_READ | PROT_WRITE,
+             MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED) {
+    log(LogLevel::error, "a lost peer may still write to a shared buffer: ",
+        last_system_error().message());
+  }
 }
 
 void SharedArena::revoke_loans() const { ++generation_of(segment_); }
@@ -87,7 +104,7 @@ const SharedSegment* BorrowedArenas::map(const Loan& loan) {
   if (by_inode_.size() >= kMostBorrowed) clear();
   const SharedSegment* segment = nullptr;
   if (const error_code error = attempt([&] {
-        SharedSegment opened = SharedSegment::open(loan.arena, SharedSegment::Access::read_only);
+        SharedSegment opened = SharedSegment::open(loan.arena, access_);
         segment = &(by_inode_[loan.arena.inode] = std::move(opened));
       })) {
     log(LogLevel::info, "a peer's shared buffer is copied twice: ", error.message());

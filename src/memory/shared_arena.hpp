@@ -4,15 +4,17 @@
 #include <cstdint>
 #include <halyard/memory/view.hpp>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <unordered_map>
+#include <vector>
 
 #include "memory/shared_segment.hpp"
 
-// The memory behind `shared` buffers, as its owner and as its readers see it.
+// The memory behind `shared` buffers, as its owner and as its peers see it.
 namespace halyard {
 
-/// Lets a peer read some bytes of an arena.
+/// Lets a peer read or write some bytes of an arena.
 struct Loan {
   SharedSegment::Handle arena{};
   std::uint64_t offset = 0;
@@ -22,7 +24,7 @@ struct Loan {
 };
 
 /// A segment whose last page has a generation. A mapping cannot be taken back from a peer that
-/// stands still, so the peer checks the generation after it has read.
+/// stands still, so a reader checks the generation afterwards, and a writer is left the old pages.
 class SharedArena {
  public:
   struct Place {
@@ -41,25 +43,34 @@ class SharedArena {
   SharedArena& operator=(const SharedArena&) = delete;
   ~SharedArena();
 
+  /// A loan that includes a replaced page is void from the start.
   [[nodiscard]] Loan lend(std::size_t offset, std::size_t size) const;
 
   /// Voids all loans so far, so that their memory may be written again.
   void revoke_loans() const;
 
+  /// Takes whole pages back from a peer that may yet write to them. The owner gets new ones, of
+  /// zeros, which no peer can map for as long as the arena lasts.
+  void replace_pages(std::size_t offset, std::size_t size);
+
  private:
   SharedSegment segment_;
   std::size_t size_;
+  mutable std::mutex mutex_;
+  std::vector<ConstView> replaced_;
 };
 
-/// One peer's arenas, mapped for reading when they are first needed.
+/// One peer's arenas, mapped when they are first needed.
 class BorrowedArenas {
  public:
-  /// Shows `read` the bytes. False if they cannot be mapped, or if what it read may be wrong.
-  template <class Read>
-  bool read(const Loan& loan, Read read) {
+  explicit BorrowedArenas(SharedSegment::Access access) : access_{access} {}
+
+  /// Shows `work` the bytes. False if they cannot be mapped, or if the loan did not hold throughout.
+  template <class Work>
+  bool use(const Loan& loan, Work work) {
     const SharedSegment* segment = map(loan);
     if (segment == nullptr || !holds(loan, *segment)) return false;
-    read(std::span<const std::byte>{segment->data() + loan.offset, loan.size});
+    work(std::span<std::byte>{segment->data() + loan.offset, loan.size});
     return holds(loan, *segment);
   }
 
@@ -69,6 +80,7 @@ class BorrowedArenas {
   const SharedSegment* map(const Loan& loan);
   static bool holds(const Loan& loan, const SharedSegment& segment);
 
+  SharedSegment::Access access_;
   std::unordered_map<std::uint64_t, SharedSegment> by_inode_;
 };
 

@@ -86,6 +86,11 @@ SharedSegment SharedSegment::create(std::size_t size) {
   return {std::move(file), handle, Access::read_write};
 }
 
+void SharedSegment::free_pages(std::size_t size) const {
+  ::fallocate(file_.number(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+              static_cast<off_t>(size));
+}
+
 SharedSegment SharedSegment::open(const Handle& handle, Access access) {
   if (handle.version != Handle::kVersion) {
     throw system_error{Error::version_mismatch, "opening a shared segment"};

@@ -35,6 +35,9 @@ class SharedSegment {
   /// Frees the maker's descriptor. The mappings stay.
   void withdraw_offer() { file_ = Descriptor{}; }
 
+  /// Makes the first bytes zeros that take no memory, in all mappings. It must still be on offer.
+  void free_pages(std::size_t size) const;
+
   /// Aligned to a page. Null for a default-constructed segment.
   [[nodiscard]] std::byte* data() const { return memory_.get(); }
 

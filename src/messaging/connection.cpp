@@ -240,6 +240,7 @@ void Connection::tear_down() {
   timer_.stop_timer();
   device_timer_.stop_timer();
   if (!link_.draining()) {
+    grace_end_ = Clock::now() + engine_.settings().cancel_grace;
     const bool may_hurry = has_own_port() && !link_.lands_on_device();
     engine_.loop().poller().start_timer(
         timer_, may_hurry ? kOwnPortCloseWait : engine_.settings().cancel_grace);
@@ -270,8 +271,9 @@ bool Connection::wants_to_linger(bool for_long) const {
 
 void Connection::destroy() {
   tear_down();
-  constexpr int patience = 1000;
-  for (int i = 0; i < patience && phase_ == Phase::releasing; ++i) {
+  int patience = 1000;
+  while (phase_ == Phase::releasing &&
+         (patience-- > 0 || (link_.copies_by_ipc() && Clock::now() < grace_end_))) {
     port_->progress();
     try_release();
   }

@@ -170,6 +170,7 @@ class Connection final : public Resource,
   std::optional<std::uint32_t> last_note_;
   std::function<void(std::uint32_t)> on_note_;
   std::uint64_t frames_at_last_look_ = 0;
+  Clock::time_point grace_end_;
   CallbackTimer timer_;
   CallbackTimer device_timer_;
   std::string peer_address_;

@@ -3,6 +3,8 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+#include <atomic>
+
 #include "core/asio_errors.hpp"
 #include "core/explained.hpp"
 #include "memory/cuda/driver.hpp"
@@ -10,22 +12,32 @@
 #include "messaging/pending.hpp"
 
 namespace halyard::messaging {
+
+using Bell = std::shared_ptr<const Descriptor>;
+
+/// What a wait shares with the driver's thread.
+struct Alarm {
+  Bell bell;
+  std::atomic<bool> has_rung = false;
+};
+
 namespace {
 
 // Each takes a microsecond or so, and a callback tens of them.
 constexpr int kPollsBeforeCallback = 256;
 
-using Bell = std::shared_ptr<const Descriptor>;
-
 // On a stream of its own, so that it holds up nothing. Unlike a host function, a callback also runs
 // when the device has failed.
-void ring_after(const Event& event, const Bell& bell) {
+void ring_after(const Event& event, const std::shared_ptr<Alarm>& alarm) {
+  using Share = std::shared_ptr<Alarm>;
   const Queue queue{event.device()};
   queue.wait_for(event);
   const cuda::Scope scope{event.device().id()};
-  auto state = std::make_unique<Bell>(bell);
+  auto state = std::make_unique<Share>(alarm);
   const cuda::Callback ring = [](cuda::Stream /*stream*/, cuda::Result /*result*/, void* own) {
-    (*std::unique_ptr<Bell>{static_cast<Bell*>(own)})->signal();
+    const std::unique_ptr<Share> share{static_cast<Share*>(own)};
+    (*share)->has_rung = true;
+    (*share)->bell->signal();
   };
   cuda::check(cuda::driver().stream_callback(queue.native_handle(), ring, state.get(), 0),
               "asking a device for a wake-up");
@@ -43,28 +55,34 @@ class PendingEvent final : public Pending, public Polled, public ListHook<Pendin
   void cancel(const error_code& reason) override { complete(reason); }
 
   bool poll() override {
+    const bool has_rung = alarm_ != nullptr && alarm_->has_rung;
     bool happened = false;
     if (!error_) error_ = attempt([&] { happened = event_.has_happened(); });
-    if (happened || error_) {
+    // The program may have recorded its own event again since.
+    if (happened || error_ || has_rung) {
       complete(error_);
       return true;
     }
     if (++polls_ == kPollsBeforeCallback) ask_for_wake_up();
-    if (will_ring_) leave_list<Polled>(*this);
+    if (alarm_ != nullptr) leave_list<Polled>(*this);
     return false;
   }
 
   void ask_for_wake_up() override {
-    if (will_ring_ || error_) return;
-    error_ = attempt([&] { ring_after(event_, bell_); });
-    will_ring_ = !error_;
+    if (alarm_ != nullptr || error_) return;
+    error_ = attempt([&] {
+      const auto alarm = std::make_shared<Alarm>();
+      alarm->bell = bell_;
+      ring_after(event_, alarm);
+      alarm_ = alarm;
+    });
   }
 
  private:
   Event event_;
   const Bell& bell_;
   int polls_ = 0;
-  bool will_ring_ = false;
+  std::shared_ptr<Alarm> alarm_;
   error_code error_;
 };
 

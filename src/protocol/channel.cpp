@@ -94,6 +94,7 @@ void Channel::start_wait_for_end(WaitOperation& wait) {
 
 void Channel::pump() {
   sender_.pump();
+  receiver_.read_loans();
   if (!established_ || ack_wanted_ || peer_closed_ || state_ == State::closing ||
       !flushes_behind_sends_.empty()) [[unlikely]] {
     advance();
@@ -237,10 +238,12 @@ bool Channel::on_other_frame(const Prefix& prefix, WireReader body, Bytes separa
   }
   if (!separate_payload.empty()) return false;
   if (prefix.kind == FrameKind::batch) return peer_opened_ && receiver_.on_batch(body);
-  if (prefix.kind == FrameKind::loan) {
+  if (prefix.kind == FrameKind::loan || prefix.kind == FrameKind::help) {
     const Receiver::Chunk chunk = read_chunk_head(prefix, body);
     const Loan loan = read_loan(body);
-    return body.read_exactly() && receiver_.on_loan(chunk, loan);
+    if (!body.read_exactly()) return false;
+    return prefix.kind == FrameKind::loan ? receiver_.on_loan(chunk, loan)
+                                          : sender_.on_help(chunk.serial, chunk.offset, loan);
   }
   outbox_.request_pump();
   const auto value = body.take<std::uint64_t>();
@@ -280,6 +283,9 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
     case FrameKind::declined:
       sender_.on_loan_ended(value, kind == FrameKind::taken);
       return true;
+    case FrameKind::helped:
+    case FrameKind::not_helped:
+      return receiver_.on_helped(value, kind == FrameKind::helped);
     case FrameKind::reject:
       sender_.on_reject(value);
       return true;
@@ -312,6 +318,7 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
     case FrameKind::batch:
     case FrameKind::pull_into:
     case FrameKind::loan:
+    case FrameKind::help:
       break;
   }
   return false;

@@ -64,6 +64,7 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, List
   std::uint32_t weight = 0;  // While it is announced or pulled.
 
   // While the payload is pulled.
+  bool is_split = false;       // A loan, of which the sender is writing a share.
   std::uint32_t landings = 0;  // Chunks that the transport is still writing.
   ReceiveOperation* target = nullptr;
   std::uint64_t arrived = 0;

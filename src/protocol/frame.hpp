@@ -34,6 +34,10 @@ enum class FrameKind : std::uint8_t {
   // The others.
   pull_into,
   loan,
+  help,
+  // Control frames again.
+  helped,
+  not_helped,
 };
 
 enum MessageFlags : std::uint8_t {

@@ -58,6 +58,8 @@ class Link {
     std::size_t most_direct = 0;
     std::size_t least_mapped = SIZE_MAX;
     std::size_t most_mapped = 0;
+    /// From this size on, a receiver asks the sender to help with such a copy.
+    std::size_t least_split = SIZE_MAX;
   };
 
   /// Sends the frame now, or does nothing and returns false.

@@ -18,6 +18,14 @@ void Outbox::post_pull_into(std::uint64_t serial, std::span<const Target> target
   }
 }
 
+void Outbox::post_help(std::uint64_t serial, std::uint64_t offset, const Loan& pages) {
+  if (shut_) return;
+  post(FrameKind::help, serial);
+  WireWriter out{(controls_.back().rest = detail::Block{8 + kLoanSize}).data()};
+  out.put(offset);
+  write_loan(out, pages);
+}
+
 void Outbox::shut() {
   shut_ = true;
   controls_.clear();

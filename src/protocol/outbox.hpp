@@ -27,6 +27,8 @@ class Outbox {
   void post(FrameKind kind, std::uint64_t value = 0);
 
   void post_pull_into(std::uint64_t serial, std::span<const Target> targets);
+  /// Asks for the payload from `offset` on to be written to `pages`.
+  void post_help(std::uint64_t serial, std::uint64_t offset, const Loan& pages);
 
   /// The link is gone: drops queued and later control frames.
   void shut();

@@ -186,7 +186,7 @@ void Receiver::deliver(Envelope& envelope, ReceiveOperation& receive) {
 
 void Receiver::drop_rest(ReceiveOperation& receive, bool link_lends) {
   const bool lent = receive.intake == nullptr ? link_lends : receive.intake->has_targets();
-  if (receive.envelope == nullptr || receive.envelope->landings != 0 || lent) return;
+  if (receive.envelope == nullptr || receive.envelope->landings != 0 || receive.envelope->is_split || lent) return;
   receive.intake.reset();
   std::exchange(receive.envelope, nullptr)->target = nullptr;
 }
@@ -206,7 +206,7 @@ Envelope* Receiver::expecting(const Chunk& chunk, std::uint64_t size) {
   const auto found = announced_.find(chunk.serial);
   if (found == announced_.end()) return nullptr;
   Envelope& envelope = *found->second;
-  const bool is_next = envelope.payload == Payload::pulled && chunk.offset == envelope.arrived &&
+  const bool is_next = envelope.payload == Payload::pulled && !envelope.is_split && chunk.offset == envelope.arrived &&
                        size <= envelope.size - chunk.offset;
   return is_next ? &envelope : nullptr;
 }
@@ -216,38 +216,57 @@ void Receiver::accept(Envelope& envelope, const Chunk& chunk, std::uint64_t size
   if (Intake* intake = intake_of(envelope)) intake->confirmed = chunk.confirmed;
 }
 
-void Receiver::write(const Envelope& envelope, PieceCursor<MutableView>& to, Bytes payload) {
-  if (Intake* intake = intake_of(envelope)) return intake->write(to, payload);
-  if (envelope.target != nullptr) to.write(payload);
-}
-
 bool Receiver::on_chunk(const Chunk& chunk, Bytes payload) {
   Envelope* envelope = expecting(chunk, payload.size());
   if (envelope == nullptr) return false;
-  write(*envelope, envelope->cursor, payload);
+  if (Intake* intake = intake_of(*envelope)) {
+    intake->write(envelope->cursor, payload);
+  } else if (envelope->target != nullptr) {
+    envelope->cursor.write(payload);
+  }
   accept(*envelope, chunk, payload.size());
   count_payload_frame(payload.size());
   finish_if_whole(*envelope);
   return true;
 }
 
-// Its answer is its acknowledgement, so a loan does not count as a frame with payload.
 bool Receiver::on_loan(const Chunk& chunk, const Loan& loan) {
   Envelope* envelope = expecting(chunk, loan.size);
   if (envelope == nullptr || loan.size == 0 || loan.size > sizes_.most_mapped) return false;
-  PieceCursor<MutableView> to = envelope->cursor;
-  const bool taken = arenas_.read(loan, [&](Bytes lent) { write(*envelope, to, lent); });
-  outbox_.post(taken ? FrameKind::taken : FrameKind::declined, chunk.serial);
-  if (!taken) {
-    if (Intake* intake = intake_of(*envelope)) intake->settle();  // These bytes will come again.
-    return true;
-  }
-  envelope->cursor = to;
-  accept(*envelope, chunk, loan.size);
-  counters_.bytes_received += loan.size;
-  counters_.bytes_mapped += loan.size;
-  finish_if_whole(*envelope);
+  if (try_split(*envelope, loan)) return true;
+  Intake* const intake = intake_of(*envelope);
+  const bool taken = envelope->target == nullptr || borrower_.read(loan, [&](Bytes lent) {
+    PieceCursor<MutableView> to = envelope->cursor;
+    return intake != nullptr ? intake->write(to, lent) : borrower_.write(to, lent);
+  });
+  if (!taken && intake != nullptr) intake->settle();  // These bytes will come again.
+  end_loan(*envelope, taken ? loan.size : 0);
   return true;
+}
+
+bool Receiver::try_split(Envelope& envelope, const Loan& loan) {
+  if (loan.size < sizes_.least_split || envelope.target == nullptr || envelope.landings != 0) return false;
+  const auto share = borrower_.split(envelope.serial, loan, envelope.cursor.peek());
+  if (share) outbox_.post_help(envelope.serial, envelope.arrived + share->start, share->pages);
+  return envelope.is_split = share.has_value();
+}
+
+bool Receiver::on_helped(std::uint64_t serial, bool helped) {
+  const auto found = announced_.find(serial);
+  if (found == announced_.end() || !std::exchange(found->second->is_split, false)) return false;
+  end_loan(*found->second, borrower_.join(serial, helped));
+  return true;
+}
+
+// Its answer is its acknowledgement, so a loan does not count as a frame with payload.
+void Receiver::end_loan(Envelope& envelope, std::size_t taken) {
+  outbox_.post(taken != 0 ? FrameKind::taken : FrameKind::declined, envelope.serial);
+  if (taken == 0) return;
+  if (envelope.target != nullptr) envelope.cursor.skip(taken);
+  accept(envelope, {}, taken);
+  counters_.bytes_received += taken;
+  counters_.bytes_mapped += taken;
+  finish_if_whole(envelope);
 }
 
 Envelope* Receiver::begin_landing(const Chunk& chunk, std::uint64_t size,
@@ -306,6 +325,7 @@ bool Receiver::on_withdraw(std::uint64_t serial) {
 void Receiver::lose(Envelope& envelope, Payload how) {
   forget_announcement(envelope);
   envelope.payload = how;
+  if (std::exchange(envelope.is_split, false)) borrower_.drop(envelope.serial, how == Payload::cut_off);
   ReceiveOperation* receive = std::exchange(envelope.target, nullptr);
   if (!envelope.held) discard(envelope);
   if (receive == nullptr) return;
@@ -384,7 +404,7 @@ void Receiver::stop(const error_code& pending, const error_code& later) {
 void Receiver::cut_off_pulls(const error_code& error) {
   if (cut_off_reason_) return;
   cut_off_reason_ = error;
-  arenas_.clear();
+  borrower_.unmap();
   for (Envelope* envelope : announced_in(Payload::pulled)) {
     if (envelope->landings == 0) lose(*envelope, Payload::cut_off);
   }

@@ -5,6 +5,7 @@
 #include <halyard/core/counters.hpp>
 #include <vector>
 
+#include "protocol/borrower.hpp"
 #include "protocol/envelope.hpp"
 #include "protocol/matcher.hpp"
 #include "protocol/outbox.hpp"
@@ -45,6 +46,9 @@ class Receiver {
 
   bool on_chunk(const Chunk& chunk, Bytes payload);
   bool on_loan(const Chunk& chunk, const Loan& loan);
+  bool on_helped(std::uint64_t serial, bool helped);
+  /// Does the copies that were put off until the sender had been asked to help.
+  void read_loans() { borrower_.read_own_parts(); }
 
   /// For a chunk that the transport writes itself: says where to. `end_landing` must follow.
   Envelope* begin_landing(const Chunk& chunk, std::uint64_t size, std::vector<MutableView>& places);
@@ -58,7 +62,7 @@ class Receiver {
   void deliver(Envelope& envelope, ReceiveOperation& receive);
   void fetch(Envelope& envelope, ReceiveOperation& receive);
 
-  /// Parts a receive from the payload that it pulls, unless the link may be writing that.
+  /// Parts a receive from the payload that it pulls, unless the link or the sender may be writing that.
   static void drop_rest(ReceiveOperation& receive, bool link_lends);
 
   /// The holder is done with the envelope. Tells the sender if it goes unfetched or unanswered.
@@ -127,7 +131,8 @@ class Receiver {
   Envelope* open_envelope(const MessageFrame& frame, std::uint64_t credit);
   Envelope* expecting(const Chunk& chunk, std::uint64_t size);
   static void accept(Envelope& envelope, const Chunk& chunk, std::uint64_t size);
-  static void write(const Envelope& envelope, PieceCursor<MutableView>& to, Bytes payload);
+  bool try_split(Envelope& envelope, const Loan& loan);
+  void end_loan(Envelope& envelope, std::size_t taken);
   error_code write_whole(ReceiveOperation& receive, Bytes payload);
   void pull(Envelope& envelope, ReceiveOperation& receive);
   void finish_if_whole(Envelope& envelope);
@@ -154,7 +159,7 @@ class Receiver {
   error_code stop_reason_;
   error_code cut_off_reason_;
   Link::Sizes sizes_;
-  BorrowedArenas arenas_;
+  Borrower borrower_;
   PeerQueues queues_;
   boost::unordered_flat_map<std::uint64_t, Envelope*> announced_;  // Or pulled.
 };

@@ -121,6 +121,11 @@ void Route::lend_to_receiver(std::uint64_t serial, std::size_t size) {
   loan_ = {std::move(place->arena), size};
 }
 
+ConstView Route::part_of_loan(std::uint64_t offset, std::uint64_t size) {
+  if (!loan_ || offset < offset_) return {};
+  return cursor_.peek().subview(0, loan_->size).subview(offset - offset_, size);
+}
+
 std::size_t Route::end_loan(bool taken) {
   const std::size_t size = std::exchange(loan_, std::nullopt).value_or(LoanOut{}).size;
   if (!taken) {

@@ -40,6 +40,8 @@ class Route {
   std::size_t send_next(std::uint64_t serial);
 
   [[nodiscard]] bool has_loan_out() const { return loan_.has_value(); }
+  /// Cut short where the loan ends. `offset` is within the payload.
+  ConstView part_of_loan(std::uint64_t offset, std::uint64_t size);
   /// Returns how many bytes the receiver has taken. What it declines goes in chunks instead.
   std::size_t end_loan(bool taken);
 

@@ -260,7 +260,7 @@ SendOperation* Sender::find(std::uint64_t serial) {
   return found == by_serial_.end() ? nullptr : found->second;
 }
 
-// In this and the next three, an unknown serial is a send that was cancelled meanwhile.
+// In this and the next four, an unknown serial is a send that was cancelled meanwhile.
 void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets) {
   SendOperation* send = find(serial);
   if (send == nullptr || send->stage != Stage::announced) return;
@@ -279,6 +279,17 @@ void Sender::on_loan_ended(std::uint64_t serial, bool taken) {
   streaming_.push_front(*send);
   count_streamed(*send, send->route->end_loan(taken));
   if (send->stage == Stage::last_frame) on_payload_sent(*send);
+}
+
+bool Sender::on_help(std::uint64_t serial, std::uint64_t offset, const Loan& pages) {
+  SendOperation* send = find(serial);
+  if (send == nullptr || send->route == nullptr || !send->route->has_loan_out()) return true;
+  const Bytes share = send->route->part_of_loan(offset, pages.size).as_span();
+  if (share.size() != pages.size) return false;
+  const bool helped = receivers_arenas_.use(
+      pages, [&](std::span<std::byte> to) { hand_over_.copy(to.data(), share.data(), share.size()); });
+  outbox_.post(helped ? FrameKind::helped : FrameKind::not_helped, serial);
+  return true;
 }
 
 void Sender::on_reject(std::uint64_t serial) {
@@ -404,6 +415,7 @@ void Sender::fail_waiting(const error_code& error) {
 void Sender::fail(const error_code& error) {
   while (!unsent_.empty()) conclude(unsent_.front(), error);
   abandon_replies(error);
+  receivers_arenas_.clear();
 }
 
 }  // namespace halyard::protocol

@@ -85,6 +85,8 @@ class Sender {
   /// With `targets` if the receiver has device memory.
   void on_pull(std::uint64_t serial, const std::vector<Target>* targets = nullptr);
   void on_loan_ended(std::uint64_t serial, bool taken);
+  /// Writes a share of a loan to the receiver's pages. False if it is not within the loan.
+  bool on_help(std::uint64_t serial, std::uint64_t offset, const Loan& pages);
   void on_reject(std::uint64_t serial);
   /// Also for a reply that `find_call` had no use for.
   void on_no_reply(std::uint64_t serial);
@@ -184,6 +186,8 @@ class Sender {
   /// The last eager payload from a device, until the link has read it.
   std::optional<Download> download_;
   ConstView downloaded_;
+  BorrowedArenas receivers_arenas_{SharedSegment::Access::read_write};
+  HandOver hand_over_;
 };
 
 }  // namespace halyard::protocol

@@ -209,6 +209,7 @@ bool Link::start_send(Bytes header, const void* data, std::size_t count,
 }
 
 void Link::on_landed(Landing& landing, ucs_status_t status) {
+  landing.registration = nullptr;
   if (status != UCS_OK) return note_failure(status);
   channel_->receiver().end_landing(*landing.envelope);
   landings_.remove_if([&](const Landing& other) { return &other == &landing; });
@@ -228,7 +229,7 @@ void Link::on_worker_destroyed() {
 // UCX keeps a closed TCP endpoint's socket until the peer closes too. If that socket was still full
 // at the close, UCX then uses the endpoint after freeing it. So it is first left to drain.
 void Link::close() {
-  if (endpoint_ == nullptr) return;
+  if (endpoint_ == nullptr || copies_by_ipc()) return;
   if (transport_ != Transport::tcp || status_ != UCS_OK || !channel_->established()) {
     return close_by_force();
   }
@@ -259,7 +260,9 @@ void Link::await_while_closing(ucs_status_ptr_t (*call)(ucp_ep_h, const ucp_requ
 }
 
 bool Link::try_release() {
-  if (draining() && (requests_ == 0 || status_ != UCS_OK)) close_by_force();
+  if (copies_by_ipc()) return false;
+  const bool drained = transport_ != Transport::tcp || requests_ == 0 || status_ != UCS_OK;
+  if (endpoint_ != nullptr && drained) close_by_force();
   if (requests_ != 0) return false;
   lent_ = nullptr;
   std::exchange(worker_, nullptr)->detach(token_);

@@ -51,7 +51,7 @@ class Link final : public protocol::Link {
   void close();
 
   /// After `close`: it waits for the peer to read or to die. It holds none of the user's memory.
-  [[nodiscard]] bool draining() const { return endpoint_ != nullptr; }
+  [[nodiscard]] bool draining() const { return endpoint_ != nullptr && transport_ == Transport::tcp; }
 
   /// After `close`: true once UCX has given everything back, and then the link has left its worker.
   bool try_release();
@@ -65,7 +65,11 @@ class Link final : public protocol::Link {
   [[nodiscard]] const Sizes& sizes() const { return sizes_; }
   /// Why device memory is staged, or empty if it is not.
   [[nodiscard]] const std::string& device_obstacle() const { return device_obstacle_; }
-  /// A device is copying into the user's memory, which only time can end.
+  /// Such a copy cannot be ended. A close waits for it, because UCX would unmap its source, and
+  /// would abort the process if the device had failed.
+  [[nodiscard]] bool copies_by_ipc() const {
+    return lands_on_device() && endpoint_ != nullptr && transport_ == Transport::shared_memory;
+  }
   [[nodiscard]] bool lands_on_device() const { return !landings_.empty() && has_device_landing(); }
   /// Of the device whose memory UCX was given last. UCX takes it for the peer's, or waits for ever.
   [[nodiscard]] error_code device_fault() const;

@@ -187,7 +187,8 @@ protocol::Link::Sizes sizes_for(Transport transport, const Settings& settings) {
           .most_direct = 256 * kKiB * kKiB,
           .least_mapped = transport == Transport::shared_memory ? 16 * kKiB : never,
           // Each is one stretch of the receiver's loop, and one round trip.
-          .most_mapped = transport == Transport::shared_memory ? 1024 * kKiB : 0};
+          .most_mapped = transport == Transport::shared_memory ? 1024 * kKiB : 0,
+.least_split = 64 * kKiB};
 }
 
 }  // namespace halyard::ucx

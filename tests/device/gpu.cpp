@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <condition_variable>
 
 namespace test {
 
@@ -46,6 +47,12 @@ Brake::Brake(const Queue& queue)
   queue.device().make_current();
   DRIVER(cuStreamWaitValue32_v2, queue.native_handle(), reinterpret_cast<CUdeviceptr>(word_.data()),
          1, CU_STREAM_WAIT_VALUE_GEQ);
+  watchdog_ = std::jthread{[this](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock{mutex};
+    std::condition_variable_any{}.wait_for(lock, stop, 30s, [] { return false; });
+    release();
+  }};
 }
 
 Brake::~Brake() {

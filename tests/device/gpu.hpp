@@ -35,7 +35,8 @@ Data bytes_of(ConstView memory);
 /// The program's own, from outside Halyard's pools.
 Buffer own_device_memory(std::size_t size);
 
-/// Holds up a queue's later work, as a long kernel would.
+/// Holds up a queue's later work, as a long kernel would. It lets go by itself after half a minute,
+/// so that a driver which waits for it fails one test and does not hang the rest.
 class Brake {
  public:
   explicit Brake(const Queue& queue);
@@ -48,6 +49,7 @@ class Brake {
  private:
   Queue queue_;
   Buffer word_;
+  std::jthread watchdog_;
 };
 
 }  // namespace test

@@ -29,8 +29,7 @@ take() {
 for program in device_tests halyard-bench halyard-info halyard-run heat ping_pong; do
   take "$build/bin/$program" "$bundle/bin/$program"
 done
-take "$dependencies/bin/ucx_perftest" "$bundle/bin/ucx_perftest"
-for module in libucm_cuda libuct_cma libuct_cuda libucx_perftest_cuda; do
+for module in libucm_cuda libuct_cma libuct_cuda; do
   take "$dependencies/lib/ucx/$module.so.0" "$bundle/lib/ucx/$module.so.0"
 done
 cp "$here/examples_test.sh" "$bundle/tests/device/"

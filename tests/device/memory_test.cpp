@@ -161,6 +161,24 @@ TEST_CASE("A wait for a device times out and is cancelled like any other") {
   queue.synchronize();
 }
 
+TEST_CASE("A wait for the program's event ends though that is recorded again") {
+  Side side{{}};
+  const Queue queue;
+  CUevent event = nullptr;
+  Brake first{queue};
+  DRIVER(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+  DRIVER(cuEventRecord, event, queue.native_handle());
+  Outcome wait;
+  side.worker.async_wait(halyard::Event::wrap(event), wait.handler());
+  side.run_for(20ms);
+  const Brake second{queue};
+  DRIVER(cuEventRecord, event, queue.native_handle());
+  first.release();
+  side.run();
+  CHECK(wait.is({}));
+  DRIVER(cuEventDestroy_v2, event);
+}
+
 TEST_CASE("A worker sleeps while a device works and wakes when that fails", "[stand-in]") {
   Process alone{[](const Line& /*parent*/, const Arguments& /*arguments*/) {
     Side side{{}};

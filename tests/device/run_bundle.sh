@@ -41,10 +41,6 @@ else
   step ping_pong 30 ping_pong --memory device
   step memory 150 halyard-bench memory --turns 7 --json "$results/memory.json" \
     --memory device,host-device,device-host,pinned-device,device-pinned,managed,pinned,shared,host
-  for bytes in 1048576 16777216; do
-    step ucx_perftest 20 ucx_perftest -l -t ucp_am_lat -m cuda -s $bytes -n 1000 -w 100 &&
-      tail -n 1 "$results/ucx_perftest.txt"
-  done
   cat "$results/memory.txt"
 fi
 

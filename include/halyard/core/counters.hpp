@@ -21,7 +21,7 @@ struct Counters {
   std::uint64_t bytes_direct = 0;
   /// From or into a device, through pinned host memory.
   std::uint64_t bytes_staged = 0;
-  /// Copied once, by the receiver, out of the sender's `shared` buffer.
+  /// Copied only once, out of the sender's `shared` buffer.
   std::uint64_t bytes_mapped = 0;
 
   /// Sends that waited, or went by rendezvous, because the peer's credit was used up.

@@ -51,7 +51,7 @@ void MessageRun::start(const Stage& stage, const Seal& seal) {
   next_step_ = 0;
   schedule_.plan(*stage.call);
   DeviceBuffers* const device = stage.call->device;
-  scratch_in_use_ = device != nullptr ? device->scratch(schedule_.scratch_bytes)
+  scratch_in_use_ = device != nullptr ? device->scratch(device_scratch_, schedule_.scratch_bytes)
                                       : host_scratch(schedule_.scratch_bytes);
 }
 

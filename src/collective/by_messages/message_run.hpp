@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <halyard/memory/buffer.hpp>
 #include <memory>
 #include <optional>
 
@@ -95,7 +96,8 @@ class MessageRun {
   // Left uninitialised, so that only the pages in use take memory.
   std::unique_ptr<std::byte[]> scratch_;  // NOLINT(modernize-avoid-c-arrays)
   std::size_t scratch_size_ = 0;
-  /// That, or memory on the call's device.
+  Buffer device_scratch_;
+  /// One of the two.
   std::byte* scratch_in_use_ = nullptr;
 
   std::size_t next_step_ = 0;

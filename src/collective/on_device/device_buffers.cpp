@@ -42,7 +42,7 @@ bool is_aligned(const void* address, std::size_t element_size) {
 }  // namespace
 
 MemoryKind DeviceBuffers::kind_at(const void* address) const {
-  for (const ConstView memory : {output_, input_, ConstView{scratch_}}) {
+  for (const ConstView memory : {output_, input_, scratch_}) {
     if (is_on_device(memory) && overlap(memory, {address, 1})) return memory.kind();
   }
   return MemoryKind::host;
@@ -78,9 +78,13 @@ bool DeviceBuffers::works_alone(const Call& call) {
          (!call.reduces() || (kernel_for(call.reducer) != nullptr && !input_is_elsewhere_));
 }
 
-std::byte* DeviceBuffers::scratch(std::size_t size) {
-  if (scratch_.size() < size) scratch_ = Buffer{MemoryKind::device, size, device()};
-  return static_cast<std::byte*>(scratch_.data());
+std::byte* DeviceBuffers::scratch(Buffer& kept, std::size_t size) {
+  if (size != 0 && (kept.size() < size || Device::of(kept) != device())) {
+    kept = {};
+    kept = Buffer{MemoryKind::device, size, device()};
+  }
+  scratch_ = kept.subview(0, size);
+  return static_cast<std::byte*>(kept.data());
 }
 
 bool DeviceBuffers::is_idle() {

@@ -24,8 +24,9 @@ class DeviceBuffers {
   /// Whether no step of the call takes the CPU's time, however large it is.
   bool works_alone(const Call& call);
 
-  /// On the device. It replaces the last one.
-  std::byte* scratch(std::size_t size);
+  /// On the device, in `kept`, which it replaces if that does not do. Freeing device memory waits
+  /// for the program's kernels, so the caller keeps it from call to call.
+  std::byte* scratch(Buffer& kept, std::size_t size);
 
   void copy(std::byte* to, const std::byte* from, std::size_t size);
   void zero(std::byte* to, std::size_t size);
@@ -55,7 +56,7 @@ class DeviceBuffers {
   ConstView output_;
   std::optional<Device> device_;
   bool input_is_elsewhere_ = false;
-  Buffer scratch_;
+  ConstView scratch_;
   Buffer pinned_;
   std::size_t pinned_in_use_ = 0;
   std::optional<cuda::OwnStream> stream_;  // Last, so that its work ends before the buffers go.
