@@ -83,8 +83,8 @@ void SharedArena::replace_pages(std::size_t offset, std::size_t size) {
   replaced_.emplace_back(segment_.data() + offset, size);
   if (::mmap(segment_.data() + offset, size, PROT_READ | PROT_WRITE,
              MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED) {
-    log(LogLevel::error, "a lost peer may still write to a shared buffer: ",
-        last_system_error().message());
+    log(LogLevel::error,
+        "a lost peer may still write to a shared buffer: ", last_system_error().message());
   }
 }
 

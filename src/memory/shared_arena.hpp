@@ -65,7 +65,8 @@ class BorrowedArenas {
  public:
   explicit BorrowedArenas(SharedSegment::Access access) : access_{access} {}
 
-  /// Shows `work` the bytes. False if they cannot be mapped, or if the loan did not hold throughout.
+  /// Shows `work` the bytes. False if they cannot be mapped, or if the loan did not hold
+  /// throughout.
   template <class Work>
   bool use(const Loan& loan, Work work) {
     const SharedSegment* segment = map(loan);

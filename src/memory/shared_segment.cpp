@@ -42,12 +42,15 @@ struct stat status_of(const Descriptor& file) {
   return status;
 }
 
+bool is_behind(const SharedSegment::Handle& handle, const struct stat& status) {
+  return S_ISREG(status.st_mode) && status.st_ino == handle.inode &&
+         std::cmp_equal(status.st_size, handle.size);
+}
+
 // A file that is or becomes shorter than its mapping would end in SIGBUS.
 bool is_behind(const SharedSegment::Handle& handle, const Descriptor& file) {
-  const struct stat status = status_of(file);
   const int seals = ::fcntl(file.number(), F_GET_SEALS);
-  return status.st_ino == handle.inode && std::cmp_equal(status.st_size, handle.size) &&
-         seals >= 0 && (seals & F_SEAL_SHRINK) != 0;
+  return is_behind(handle, status_of(file)) && seals >= 0 && (seals & F_SEAL_SHRINK) != 0;
 }
 
 }  // namespace
@@ -96,12 +99,16 @@ SharedSegment SharedSegment::open(const Handle& handle, Access access) {
     throw system_error{Error::version_mismatch, "opening a shared segment"};
   }
   const std::string path = concat("/proc/", handle.process, "/fd/", handle.descriptor);
+  const auto refuse = [&] {
+    throw system_error{Error::peer_lost, path + " is no longer the shared segment"};
+  };
+  // The descriptor may by now be a device or a pipe, which even opening would disturb.
+  if (struct stat status{}; ::stat(path.c_str(), &status) == 0 && !is_behind(handle, status))
+    refuse();
   const int mode = access == Access::read_write ? O_RDWR : O_RDONLY;
   Descriptor file{::open(path.c_str(), mode | O_CLOEXEC | O_NOCTTY | O_NONBLOCK),
                   ("opening the shared segment " + path).c_str()};
-  if (!is_behind(handle, file)) {
-    throw system_error{Error::peer_lost, path + " is no longer the shared segment"};
-  }
+  if (!is_behind(handle, file)) refuse();
   SharedSegment segment{std::move(file), handle, access};
   segment.withdraw_offer();
   return segment;

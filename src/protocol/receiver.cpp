@@ -186,7 +186,9 @@ void Receiver::deliver(Envelope& envelope, ReceiveOperation& receive) {
 
 void Receiver::drop_rest(ReceiveOperation& receive, bool link_lends) {
   const bool lent = receive.intake == nullptr ? link_lends : receive.intake->has_targets();
-  if (receive.envelope == nullptr || receive.envelope->landings != 0 || receive.envelope->is_split || lent) return;
+  if (receive.envelope == nullptr || receive.envelope->landings != 0 ||
+      receive.envelope->is_split || lent)
+    return;
   receive.intake.reset();
   std::exchange(receive.envelope, nullptr)->target = nullptr;
 }
@@ -206,8 +208,8 @@ Envelope* Receiver::expecting(const Chunk& chunk, std::uint64_t size) {
   const auto found = announced_.find(chunk.serial);
   if (found == announced_.end()) return nullptr;
   Envelope& envelope = *found->second;
-  const bool is_next = envelope.payload == Payload::pulled && !envelope.is_split && chunk.offset == envelope.arrived &&
-                       size <= envelope.size - chunk.offset;
+  const bool is_next = envelope.payload == Payload::pulled && !envelope.is_split &&
+                       chunk.offset == envelope.arrived && size <= envelope.size - chunk.offset;
   return is_next ? &envelope : nullptr;
 }
 
@@ -245,7 +247,8 @@ bool Receiver::on_loan(const Chunk& chunk, const Loan& loan) {
 }
 
 bool Receiver::try_split(Envelope& envelope, const Loan& loan) {
-  if (loan.size < sizes_.least_split || envelope.target == nullptr || envelope.landings != 0) return false;
+  if (loan.size < sizes_.least_split || envelope.target == nullptr || envelope.landings != 0)
+    return false;
   const auto share = borrower_.split(envelope.serial, loan, envelope.cursor.peek());
   if (share) outbox_.post_help(envelope.serial, envelope.arrived + share->start, share->pages);
   return envelope.is_split = share.has_value();
@@ -325,7 +328,8 @@ bool Receiver::on_withdraw(std::uint64_t serial) {
 void Receiver::lose(Envelope& envelope, Payload how) {
   forget_announcement(envelope);
   envelope.payload = how;
-  if (std::exchange(envelope.is_split, false)) borrower_.drop(envelope.serial, how == Payload::cut_off);
+  if (std::exchange(envelope.is_split, false))
+    borrower_.drop(envelope.serial, how == Payload::cut_off);
   ReceiveOperation* receive = std::exchange(envelope.target, nullptr);
   if (!envelope.held) discard(envelope);
   if (receive == nullptr) return;

@@ -62,7 +62,8 @@ class Receiver {
   void deliver(Envelope& envelope, ReceiveOperation& receive);
   void fetch(Envelope& envelope, ReceiveOperation& receive);
 
-  /// Parts a receive from the payload that it pulls, unless the link or the sender may be writing that.
+  /// Parts a receive from the payload that it pulls, unless the link or the sender may be writing
+  /// that.
   static void drop_rest(ReceiveOperation& receive, bool link_lends);
 
   /// The holder is done with the envelope. Tells the sender if it goes unfetched or unanswered.

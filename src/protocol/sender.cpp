@@ -286,8 +286,9 @@ bool Sender::on_help(std::uint64_t serial, std::uint64_t offset, const Loan& pag
   if (send == nullptr || send->route == nullptr || !send->route->has_loan_out()) return true;
   const Bytes share = send->route->part_of_loan(offset, pages.size).as_span();
   if (share.size() != pages.size) return false;
-  const bool helped = receivers_arenas_.use(
-      pages, [&](std::span<std::byte> to) { hand_over_.copy(to.data(), share.data(), share.size()); });
+  const bool helped = receivers_arenas_.use(pages, [&](std::span<std::byte> to) {
+    hand_over_.copy(to.data(), share.data(), share.size());
+  });
   outbox_.post(helped ? FrameKind::helped : FrameKind::not_helped, serial);
   return true;
 }

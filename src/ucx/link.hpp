@@ -51,7 +51,9 @@ class Link final : public protocol::Link {
   void close();
 
   /// After `close`: it waits for the peer to read or to die. It holds none of the user's memory.
-  [[nodiscard]] bool draining() const { return endpoint_ != nullptr && transport_ == Transport::tcp; }
+  [[nodiscard]] bool draining() const {
+    return endpoint_ != nullptr && transport_ == Transport::tcp;
+  }
 
   /// After `close`: true once UCX has given everything back, and then the link has left its worker.
   bool try_release();

@@ -188,7 +188,7 @@ protocol::Link::Sizes sizes_for(Transport transport, const Settings& settings) {
           .least_mapped = transport == Transport::shared_memory ? 16 * kKiB : never,
           // Each is one stretch of the receiver's loop, and one round trip.
           .most_mapped = transport == Transport::shared_memory ? 1024 * kKiB : 0,
-.least_split = 64 * kKiB};
+          .least_split = 64 * kKiB};
 }
 
 }  // namespace halyard::ucx

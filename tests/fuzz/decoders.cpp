@@ -98,7 +98,7 @@ class Victim {
     if (what < 3) {
       Send& send = sends_.emplace_back(id, Data(argument * 8UL), static_cast<Protocol>(what));
       send.role = argument % 4 < 2 ? protocol::kCall : 0;
-      channel().start_send(send);
+      channel().start_send(argument % 8 < 4 ? send : send.shared());
     } else if (what < 5) {
       receives_.emplace_back(id, argument, what == 3 ? Goal::data : Goal::envelope).start_at(end_);
     } else if (what == 5) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <halyard/memory/buffer.hpp>
 #include <optional>
 #include <vector>
 
@@ -85,7 +86,8 @@ inline constexpr protocol::Link::Sizes kSizes{.eager_threshold = 200,
                                               .most_mapped = 250};
 
 struct End {
-  End(protocol::Matcher& its_matcher, bool opens_first, std::uint64_t id, bool in_job = true)
+  End(protocol::Matcher& its_matcher, bool opens_first, std::uint64_t id, bool in_job = true,
+      const protocol::Link::Sizes& sizes = kSizes)
       : matcher{its_matcher},
         channel{link,
                 matcher,
@@ -94,7 +96,7 @@ struct End {
                  .peer_token = 0x1122334455667788,
                  .our_credit = kCredit,
                  .peer_credit = kCredit,
-                 .sizes = kSizes,
+                 .sizes = sizes,
                  .max_pending = kMaxPending,
                  .takes_tagged = in_job}} {
     channel.open();
@@ -134,7 +136,10 @@ struct End {
 };
 
 struct Rig {
-  Rig() { settle(); }
+  explicit Rig(const protocol::Link::Sizes& sizes = kSizes)
+      : a{matcher_a, true, 1, true, sizes}, b{matcher_b, false, 2, true, sizes} {
+    settle();
+  }
 
   void settle() {
     while (a.pump() || b.pump() || a.deliver_to(b) || b.deliver_to(a)) {
@@ -143,8 +148,8 @@ struct Rig {
 
   protocol::Matcher matcher_a;
   protocol::Matcher matcher_b;
-  End a{matcher_a, true, 1};
-  End b{matcher_b, false, 2};
+  End a;
+  End b;
 };
 
 /// An operation that remembers how it ended.
@@ -174,7 +179,16 @@ struct Send final : Recorded<protocol::SendOperation> {
     protocol = how;
   }
 
+  /// Sends from a shared copy of the data.
+  Send& shared() {
+    buffer = {halyard::MemoryKind::shared, data.size()};
+    halyard::copy(buffer, data);
+    pieces = buffer;
+    return *this;
+  }
+
   Data data;
+  halyard::Buffer buffer;
 };
 
 struct Receive final : Recorded<protocol::ReceiveOperation> {

@@ -13,6 +13,7 @@ namespace soak {
 namespace {
 
 using namespace test;
+using halyard::Buffer;
 
 constexpr halyard::MessageId kMessage = 1;
 constexpr halyard::MessageId kCall = 2;
@@ -31,9 +32,9 @@ std::span<const std::uint8_t> content(std::size_t size, std::uint64_t salt) {
   return std::span{source}.subspan(salt % kSalts, size);
 }
 
-Data copy_of(std::span<const std::uint8_t> bytes) { return {bytes.begin(), bytes.end()}; }
+void spoil(Buffer& data) { std::ranges::fill(data.as_span<std::uint8_t>(), kSpoilt); }
 
-bool holds(const Data& data, std::span<const std::uint8_t> expected) {
+bool holds(const Buffer& data, std::span<const std::uint8_t> expected) {
   return expected.empty() || std::memcmp(data.data(), expected.data(), expected.size()) == 0;
 }
 
@@ -67,6 +68,16 @@ std::size_t Session::random_size() {
   return random_() % bound;
 }
 
+Buffer Session::buffer_of_random_kind(std::size_t size) {
+  return {random_() % 2 == 0 ? halyard::MemoryKind::host : halyard::MemoryKind::shared, size};
+}
+
+Buffer Session::copy_of(halyard::ConstView bytes) {
+  Buffer buffer = buffer_of_random_kind(bytes.size());
+  halyard::copy(buffer, bytes);
+  return buffer;
+}
+
 halyard::Timeout Session::random_timeout() {
   if (random_() % 3 != 0) return {};
   return std::chrono::microseconds{random_() % (random_() % 2 == 0 ? 50 : 5000)};
@@ -90,7 +101,7 @@ Task Session::send_messages() {
   asio::steady_timer timer{peer_.get_executor()};
   for (Label label{};;) {
     label.salt = random_();
-    Data data = copy_of(content(random_size(), label.salt));
+    Buffer data = copy_of(content(random_size(), label.salt));
     const halyard::ConstView whole{data};
     const std::size_t cut = random_() % (data.size() + 1);
     halyard::SendOptions options = random_options();
@@ -108,19 +119,20 @@ Task Session::send_messages() {
     } else {
       error = std::get<0>(co_await std::move(send)(kResults));
     }
-    std::ranges::fill(data, kSpoilt);
+    spoil(data);
     if (!was_cut_short(error)) ++label.number;
   }
 }
 
 Task Session::receive_messages() {
-  Data room(kLargest);
+  Buffer room = buffer_of_random_kind(kLargest);
+  std::uint8_t& first = room.as_span<std::uint8_t>().front();
   for (;;) {
-    room.front() = kSpoilt;
+    first = kSpoilt;
     const halyard::Options options{.timeout = random_timeout()};
     const auto [error, info] = co_await peer_.async_receive_data(kMessage, room, options, kResults);
     if (was_cut_short(error)) {
-      EXPECT(error != asio::error::timed_out || room.front() == kSpoilt);
+      EXPECT(error != asio::error::timed_out || first == kSpoilt);
       continue;
     }
     EXPECT(label_of(info).number == received_);
@@ -134,10 +146,10 @@ Task Session::receive_messages() {
 Task Session::make_calls() {
   for (;;) {
     const auto request = content(random_size(), random_());
-    Data data = copy_of(request);
+    Buffer data = copy_of(request);
     const halyard::SendOptions options = random_options();
     auto [error, reply] = co_await peer_.async_call(kCall, data, options, kResults);
-    std::ranges::fill(data, kSpoilt);
+    spoil(data);
     if (was_cut_short(error)) continue;
     const halyard::Options patience{.timeout = random_timeout()};
     if (was_cut_short(std::get<0>(co_await reply.async_fetch(data, patience, kResults)))) continue;
@@ -151,11 +163,11 @@ Task Session::make_calls() {
 Task Session::answer_calls() {
   for (;;) {
     halyard::Message call = co_await peer_.async_receive(kCall);
-    Data data(call.size());
+    Buffer data = buffer_of_random_kind(call.size());
     if (was_cut_short(std::get<0>(co_await call.async_fetch(data, kResults)))) continue;
     const halyard::SendOptions options = random_options();
     was_cut_short(std::get<0>(co_await call.async_reply(data, options, kResults)));
-    std::ranges::fill(data, kSpoilt);
+    spoil(data);
   }
 }
 

@@ -42,6 +42,8 @@ class Session : public std::enable_shared_from_this<Session> {
   void spawn(test::Task task);
 
   std::size_t random_size();
+  halyard::Buffer buffer_of_random_kind(std::size_t size);
+  halyard::Buffer copy_of(halyard::ConstView bytes);
   halyard::Timeout random_timeout();
   halyard::SendOptions random_options();
   /// Throws `error` unless it only says that one operation was cut short.
