@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #ifdef __x86_64__
 #include <emmintrin.h>
@@ -18,17 +19,14 @@ constexpr std::size_t kLine = 64;
 constexpr unsigned kCopiesPerTrial = 256;
 // The first copies into new memory would time its page faults.
 constexpr unsigned kTrialStart = 64;
-constexpr unsigned kTrialLength = 4;
+constexpr unsigned kTrialLength = 16;
+constexpr unsigned kOtherWayCopies = 2;
 
 // The reader pays for main memory too, which the writer's time does not show.
 constexpr double kLeastGain = 2;
 
-// The way past the caches looks slow while the other core's cache has the source, as it does until
-// both take that way. So its best time is only slowly forgotten.
-constexpr double kForgetting = 1.05;
-
 // So that trials come as often in large copies.
-constexpr std::size_t kLargestStep = std::size_t{64} << 10U;
+constexpr std::size_t kStep = std::size_t{64} << 10U;
 
 }  // namespace
 
@@ -62,9 +60,10 @@ void copy_past_caches(std::byte* to, const std::byte* from, std::size_t size) {
 }
 
 void HandOver::copy_large(std::byte* to, const std::byte* from, std::size_t size) {
-  for (std::size_t done = 0; done < size; done += kLargestStep) {
-    copy_step(to + done, from + done, std::min(kLargestStep, size - done));
-  }
+  // A short last step would time only the clock.
+  for (; size >= 2 * kStep; size -= kStep)
+    copy_step(std::exchange(to, to + kStep), std::exchange(from, from + kStep), kStep);
+  copy_step(to, from, size);
 }
 
 void HandOver::copy_step(std::byte* to, const std::byte* from, std::size_t size) {
@@ -74,14 +73,22 @@ void HandOver::copy_step(std::byte* to, const std::byte* from, std::size_t size)
   const unsigned attempt = (copies_++ - kTrialStart) % kCopiesPerTrial;
   if (attempt >= kTrialLength) return copy_one_way(past_caches_);
 
+  if (attempt == 0) trial_ = {};
+  // First the way in use, and then the other.
+  const bool past = past_caches_ == (attempt < kTrialLength - kOtherWayCopies);
   const auto start = std::chrono::steady_clock::now();
-  copy_one_way(attempt % 2 == 1);
+  copy_one_way(past);
   const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
   const double cost = time.count() / static_cast<double>(size);
-  double& best = costs_.at(attempt % 2);
-  if (attempt < 2) best = attempt == 0 ? cost : best * kForgetting;
-  best = std::min(best, cost);
-  if (attempt + 1 == kTrialLength) past_caches_ = costs_[0] > kLeastGain * costs_[1];
+  if (past) {
+    trial_.past += cost / (past_caches_ ? kTrialLength - kOtherWayCopies : kOtherWayCopies);
+  } else {
+    trial_.cached = std::min(trial_.cached, cost);
+  }
+  if (attempt + 1 != kTrialLength) return;
+  // The way past the caches looks slow until both cores take it, so what it cost then counts too.
+  if (past_caches_) settled_cost_ = trial_.past;
+  past_caches_ = trial_.cached > kLeastGain * std::min(trial_.past, settled_cost_);
 }
 
 }  // namespace halyard

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -48,6 +47,12 @@ class HandOver {
   }
 
  private:
+  /// Nanoseconds per byte.
+  struct Trial {
+    double cached = HUGE_VAL;  // The best.
+    double past = 0;           // The mean, because the first stores only fill buffers.
+  };
+
   static constexpr std::size_t kSmallestWithAChoice = 4096;
 
   void copy_large(std::byte* to, const std::byte* from, std::size_t size);
@@ -55,8 +60,9 @@ class HandOver {
 
   unsigned copies_ = 0;
   bool past_caches_ = false;
-  /// The best nanoseconds per byte, through the caches and past them.
-  std::array<double, 2> costs_{HUGE_VAL, HUGE_VAL};
+  Trial trial_;
+  /// Of the way past the caches, when it was last in use.
+  double settled_cost_ = HUGE_VAL;
 };
 
 }  // namespace halyard

@@ -33,6 +33,7 @@ constinit std::atomic<MemoryKind> least_checked_kind{MemoryKind::device};
   }
   if (Device::count() == 0) return static_cast<Error>(Device::obstacle().value());
   const cuda::Allocation allocation = cuda::allocation_at(piece.data());
+  if (allocation.is_unknown) return Error::device_failure;
   if (allocation.kind != piece.kind() &&
       (allocation.kind != MemoryKind::managed || piece.kind() != MemoryKind::device)) {
     return Error::wrong_memory_kind;
@@ -49,6 +50,7 @@ void require_usable(ConstView memory, const char* name) {
   if (error == Error::no_driver || error == Error::no_device)
     throw system_error{Device::obstacle()};
   const std::string what = concat(name, ", ", memory.size(), " bytes at ", memory.data(), ", ");
+  if (error == Error::device_failure) throw system_error{error, what + "cannot be looked up"};
   if (error == Error::wrong_memory_kind) {
     throw system_error{error, concat(what, "is given as ", to_string(memory.kind()),
                                      " memory, but is ", to_string(detect_kind(memory.data())))};

@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <halyard/memory/device.hpp>
@@ -30,6 +31,10 @@ constexpr Clock::duration kLastFramesWait = 20ms;
 // UCX sometimes never gives back a rendezvous receive whose sender died. Ending its worker does,
 // and that need not wait if no other peer uses the worker.
 constexpr Clock::duration kOwnPortCloseWait = 5ms;
+
+// Far longer than a device takes for the largest chunk. It must end, because UCX reports the copy
+// only when it has also told a peer that may be dead.
+constexpr Clock::duration kLeastDeviceGrace = 1s;
 
 // How often a device that is copying a payload is asked whether it has failed.
 constexpr Clock::duration kDeviceLookInterval = 250ms;
@@ -240,10 +245,14 @@ void Connection::tear_down() {
   timer_.stop_timer();
   device_timer_.stop_timer();
   if (!link_.draining()) {
-    grace_end_ = Clock::now() + engine_.settings().cancel_grace;
-    const bool may_hurry = has_own_port() && !link_.lands_on_device();
-    engine_.loop().poller().start_timer(
-        timer_, may_hurry ? kOwnPortCloseWait : engine_.settings().cancel_grace);
+    Clock::duration grace = engine_.settings().cancel_grace;
+    if (link_.lands_on_device()) {
+      grace = std::max(grace, kLeastDeviceGrace);
+    } else if (has_own_port()) {
+      grace = kOwnPortCloseWait;
+    }
+    grace_end_ = Clock::now() + grace;
+    engine_.loop().poller().start_timer(timer_, grace);
   }
   request_service();
 }
@@ -271,9 +280,8 @@ bool Connection::wants_to_linger(bool for_long) const {
 
 void Connection::destroy() {
   tear_down();
-  int patience = 1000;
-  while (phase_ == Phase::releasing &&
-         (patience-- > 0 || (link_.copies_by_ipc() && Clock::now() < grace_end_))) {
+  for (int patience = 1000; phase_ == Phase::releasing && patience > 0;) {
+    if (!link_.copies_by_ipc() || Clock::now() >= grace_end_) --patience;
     port_->progress();
     try_release();
   }

@@ -159,6 +159,7 @@ bool Link::start_send(Bytes header, const void* data, std::size_t count,
     --link.requests_;
     // After a failure the channel waits for `try_release`, lest it take the frame for sent.
     if (status != UCS_OK) return link.note_failure(status);
+    if (link.landings_.empty()) link.last_device_ = -1;
     if (--link.sends_ == 0) link.channel_->on_link_ready();
   };
   ucs_status_ptr_t result = ucp_am_send_nbx(endpoint_, kActiveMessageId, header.data(),
@@ -213,6 +214,7 @@ void Link::on_landed(Landing& landing, ucs_status_t status) {
   if (status != UCS_OK) return note_failure(status);
   channel_->receiver().end_landing(*landing.envelope);
   landings_.remove_if([&](const Landing& other) { return &other == &landing; });
+  if (landings_.empty()) last_device_ = -1;
 }
 
 void Link::note_failure(ucs_status_t status) {

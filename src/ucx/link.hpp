@@ -73,7 +73,7 @@ class Link final : public protocol::Link {
     return lands_on_device() && endpoint_ != nullptr && transport_ == Transport::shared_memory;
   }
   [[nodiscard]] bool lands_on_device() const { return !landings_.empty() && has_device_landing(); }
-  /// Of the device whose memory UCX was given last. UCX takes it for the peer's, or waits for ever.
+  /// Of the device whose memory UCX is moving. UCX takes it for the peer's, or waits for ever.
   [[nodiscard]] error_code device_fault() const;
 
  private:

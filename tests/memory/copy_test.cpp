@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "support/catch.hpp"
+#include "support/pattern.hpp"
 
 namespace test {
 namespace {
@@ -38,6 +39,17 @@ TEST_CASE("A hand-over copies exactly while it tries its two ways") {
   const auto copy = [&](auto... arguments) { hand_over.copy(arguments...); };
   for (std::size_t i = 0; i < 600; ++i)
     REQUIRE(copies_exactly(copy, 4000 + (7 * i), i % 64, i % 5));
+}
+
+TEST_CASE("A hand-over copies exactly in steps") {
+  halyard::HandOver hand_over;
+  for (const std::size_t size : {131'071U, 131'072U, 131'073U, 1'000'003U}) {
+    const Data from = pattern(size, size);
+    Data to(size + 1);
+    hand_over.copy(reinterpret_cast<std::byte*>(to.data()),
+                   reinterpret_cast<const std::byte*>(from.data()), size);
+    CHECK((std::equal(from.begin(), from.end(), to.begin()) && to.back() == 0));
+  }
 }
 
 }  // namespace

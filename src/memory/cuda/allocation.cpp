@@ -20,7 +20,7 @@ Allocation allocation_at(const void* address) {
       &found.size, &found.id};
   if (driver().attributes(wanted.size(), wanted.data(), answers.data(), address) !=
       Result::success) {
-    return {};
+    return {.is_unknown = true};
   }
   if (type == MemoryType::host) found.kind = MemoryKind::pinned;
   if (type == MemoryType::device) found.kind = MemoryKind::device;

@@ -18,6 +18,8 @@ struct Allocation {
   std::uint64_t id = 0;
   /// Other processes of the host can map it.
   bool can_be_exported = false;
+  /// The driver has failed, and so cannot tell.
+  bool is_unknown = false;
 };
 
 /// Host memory if there is no device.

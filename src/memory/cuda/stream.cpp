@@ -66,11 +66,12 @@ void OwnStream::wait() {
 }
 
 error_code fault_of(int device) {
-  return attempt([&] {
+  const error_code error = attempt([&] {
     OwnStream stream{device};
     std::ignore = stream.queue();
     stream.is_idle();
   });
+  return error == Error::device_failure ? error : error_code{};
 }
 
 }  // namespace halyard::cuda
