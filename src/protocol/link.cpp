@@ -1,6 +1,7 @@
 #include "protocol/link.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace halyard::protocol {
 
@@ -28,7 +29,11 @@ void OutgoingFrame::copy_out(std::size_t offset, std::span<std::byte> to) {
     position_ = payload_;
     position_.skip(offset);
   }
-  position_.read(to.data(), to.size());
+  std::byte* next = to.data();
+  position_.advance(to.size(), [&](ConstView part) {
+    hand_over_.copy(std::exchange(next, next + part.size()),
+                    static_cast<const std::byte*>(part.data()), part.size());
+  });
   position_offset_ = offset + to.size();
 }
 

@@ -30,6 +30,7 @@ class OutgoingFrame {
   PieceCursor<ConstView> payload_;
   PieceCursor<ConstView> position_;  // Kept between parts, so that many pieces cost linear time.
   std::size_t position_offset_ = 0;
+  HandOver hand_over_;
 };
 
 /// Carries a channel's frames reliably and in order.
