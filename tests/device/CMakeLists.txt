@@ -26,6 +26,22 @@ add_custom_command(TARGET stand_in_driver POST_BUILD
   COMMAND "${CMAKE_COMMAND}" -E create_symlink libcuda.so.1 "${stand_in_folder}/libnvidia-ml.so.1")
 
 set(stand_in ENVIRONMENT_MODIFICATION "LD_LIBRARY_PATH=path_list_prepend:${stand_in_folder}")
+function(halyard_add_device_script name script)
+  halyard_add_script_test("${name}" bash "${CMAKE_CURRENT_SOURCE_DIR}/${script}" ${ARGN})
+  set_tests_properties("${name}" PROPERTIES ${stand_in} ENVIRONMENT ${test_environment})
+endfunction()
+
+if(HALYARD_BUILD_EXAMPLES AND HALYARD_BUILD_TOOLS)
+  halyard_add_device_script("The examples get the same results on a device"
+    examples_test.sh "$<TARGET_FILE_DIR:halyard-run>")
+endif()
+
+# With any other UCX, such as Debian's, the examples show that all is staged.
+cmake_path(GET UCX_UCP_LIBRARY PARENT_PATH ucx_folder)
+if(UCX_VERSION VERSION_LESS 1.19 OR NOT EXISTS "${ucx_folder}/ucx/libuct_cuda.so.0")
+  return()
+endif()
+
 set(test_properties ${stand_in})
 halyard_add_tests(device_tests halyard_test_processes
   abi_test.cpp
@@ -40,9 +56,11 @@ target_include_directories(device_tests SYSTEM PRIVATE "${HALYARD_CUDA_HEADERS}"
 target_link_libraries(device_tests PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(device_tests stand_in_driver)
 
-if(HALYARD_BUILD_EXAMPLES AND HALYARD_BUILD_TOOLS)
-  set(name "The examples get the same results on a device")
-  halyard_add_script_test("${name}"
-    bash "${CMAKE_CURRENT_SOURCE_DIR}/examples_test.sh" "$<TARGET_FILE_DIR:device_tests>")
-  set_tests_properties("${name}" PROPERTIES ${stand_in})
+find_program(HALYARD_PATCHELF patchelf)
+if(HALYARD_PATCHELF AND EXISTS "${ucx_folder}/../conda-meta" AND CMAKE_BUILD_TYPE STREQUAL Release
+    AND NOT HALYARD_SANITIZE AND HALYARD_BUILD_BENCH AND HALYARD_BUILD_EXAMPLES AND HALYARD_BUILD_TOOLS)
+  set(name "The GPU bundle runs from a moved folder")
+  halyard_add_device_script("${name}"
+    bundle_test.sh "${PROJECT_BINARY_DIR}" "${ucx_folder}/.." "${stand_in_folder}")
+  set_tests_properties("${name}" PROPERTIES PROCESSORS 2)
 endif()
