@@ -32,6 +32,7 @@ add_library(halyard_protocol OBJECT
   memory/kind.cpp
   memory/pool.cpp
   memory/queue.cpp
+  memory/retired.cpp
   memory/shared_arena.cpp
   memory/shared_segment.cpp
   memory/staging.cpp

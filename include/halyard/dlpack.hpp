@@ -95,9 +95,12 @@ inline MutableElements elements_of(const DLTensor& tensor) {
   const auto* const known = std::ranges::find_if(detail::kDlpackTypes, [&](const auto& type) {
     return type.code == tensor.dtype.code && type.bits == bits && tensor.dtype.lanes == 1;
   });
-  std::byte* data =
-      bytes == 0 ? nullptr : static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
-  return {wrap(data, bytes, detail::kind_of(tensor.device)),
+  void* data = bytes == 0 ? nullptr : static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+  MemoryKind kind = detail::kind_of(tensor.device);
+  // DLPack has no word for it.
+  if (kind == MemoryKind::host && detect_kind(data) == MemoryKind::shared)
+    kind = MemoryKind::shared;
+  return {wrap(data, bytes, kind),
           {.size = bits / 8,
            .scalar = known == detail::kDlpackTypes.end() ? Scalar::other : known->scalar}};
 }
@@ -118,15 +121,14 @@ Buffer from_dlpack(Managed* tensor) {
                    }}};
 }
 
-/// Gives a buffer away, to be freed by the tensor's deleter. With no shape it has one dimension.
+/// Gives a buffer away, to be freed by the tensor's deleter.
 /// `Managed` may also be `DLManagedTensorVersioned`. If this throws, the buffer is unchanged.
 template <class Managed = DLManagedTensor>
-Managed* to_dlpack(Buffer&& buffer, ElementType type, std::vector<std::int64_t> shape = {}) {
+Managed* to_dlpack(Buffer&& buffer, ElementType type, std::vector<std::int64_t> shape) {
   const auto* const known =
       std::ranges::find(detail::kDlpackTypes, type.scalar, &detail::DlpackType::scalar);
   detail::require_of_tensor(known != detail::kDlpackTypes.end() && type.size * 8 == known->bits,
                             "DLPack has no such type of element");
-  if (shape.empty()) shape.push_back(static_cast<std::int64_t>(buffer.size() / type.size));
   detail::require_of_tensor(detail::bytes_of(shape, type.size) == buffer.size(),
                             "the shape does not make up the buffer");
 
@@ -138,7 +140,7 @@ Managed* to_dlpack(Buffer&& buffer, ElementType type, std::vector<std::int64_t> 
   };
   auto all = std::make_unique<Export>();
   all->strides.assign(shape.size(), 1);
-  for (std::size_t axis = shape.size() - 1; axis > 0; --axis) {
+  for (std::size_t axis = shape.size(); axis-- > 1;) {
     all->strides[axis - 1] = all->strides[axis] * shape[axis];
   }
   all->shape = std::move(shape);
@@ -154,6 +156,13 @@ Managed* to_dlpack(Buffer&& buffer, ElementType type, std::vector<std::int64_t> 
   all->managed.deleter = [](Managed* self) { delete static_cast<Export*>(self->manager_ctx); };
   all->buffer = std::move(buffer);
   return &all.release()->managed;
+}
+
+/// The same as a tensor of one dimension.
+template <class Managed = DLManagedTensor>
+Managed* to_dlpack(Buffer&& buffer, ElementType type) {
+  const auto count = static_cast<std::int64_t>(buffer.size() / std::max<std::size_t>(type.size, 1));
+  return to_dlpack<Managed>(std::move(buffer), type, {count});
 }
 
 }  // namespace halyard

@@ -9,6 +9,7 @@
 #include "memory/cuda/driver.hpp"
 #include "memory/measure.hpp"
 #include "memory/pool.hpp"
+#include "memory/retired.hpp"
 #include "memory/shared_arena.hpp"
 
 namespace halyard {
@@ -74,6 +75,7 @@ Buffer allocate(MemoryKind kind, std::size_t size, int device) {
     throw system_error{Error::out_of_memory, concat("no address space holds ", size, " bytes")};
   }
   if (size == 0) return {MutableView{nullptr, 0, kind}, nullptr};
+  if (kind == MemoryKind::device) free_retired();
   std::shared_ptr<void> memory =
       kind == MemoryKind::host ? allocate_on_host(size) : pool_of(kind, device).take(size);
   const MutableView view{memory.get(), size, kind};
@@ -89,6 +91,7 @@ Buffer::Buffer(MemoryKind kind, std::size_t size, Device device)
     : Buffer{allocate(kind, size, device.id())} {}
 
 void trim_pools() {
+  free_retired();
   const std::scoped_lock lock{pools().mutex};
   for (auto& [key, pool] : pools().all) pool.trim();
 }

@@ -5,10 +5,10 @@
 #include <map>
 #include <mutex>
 
-#include "core/explained.hpp"
 #include "core/text.hpp"
 #include "memory/box.hpp"
 #include "memory/cuda/stream.hpp"
+#include "memory/retired.hpp"
 
 namespace halyard {
 namespace {
@@ -36,7 +36,7 @@ class DeviceMap::Table {
   Table(const Table&) = delete;
   Table& operator=(const Table&) = delete;
   ~Table() {
-    for (const Leaving& last : leaving_) attempt([&] { last.unused_after.synchronize(); });
+    for (auto& [start, mapping] : mappings_) mapping.free();
   }
 
   [[nodiscard]] Device device() const { return device_; }
@@ -46,14 +46,15 @@ class DeviceMap::Table {
     const std::scoped_lock lock{mutex_};
     const auto found = entry == Entry::refuse ? require(section) : find(section);
     if (found != mappings_.end()) {
+      found->second.note_use(queue);
       ++found->second.references;
       return found->second.twin_of(section);
     }
-    free_what_has_left();
-    Buffer memory{MemoryKind::device, section.cover().size(), device_};
-    const MutableView twin = memory;
+    Mapping mapping{section, {MemoryKind::device, section.cover().size(), device_}};
+    const MutableView twin = mapping.memory;
     if (entry == Entry::copy) copy(section, Direction::to_device, twin, queue);
-    mappings_.emplace(address_of(section), Mapping{section, std::move(memory)});
+    mapping.note_use(queue);
+    mappings_.emplace(address_of(section), std::move(mapping));
     longest_ = std::max(longest_, twin.size());
     return twin;
   }
@@ -76,21 +77,24 @@ class DeviceMap::Table {
   void update(const Section& section, Direction direction, const OnQueue& queue) {
     if (section.cover().empty()) return;
     const std::scoped_lock lock{mutex_};
-    copy(section, direction, require(section)->second.twin_of(section), queue);
+    Mapping& mapping = require(section)->second;
+    copy(section, direction, mapping.twin_of(section), queue);
+    mapping.note_use(queue);
   }
 
   void leave(const Section& section, Exit exit, const OnQueue& queue) {
     const std::scoped_lock lock{mutex_};
-    free_what_has_left();
     const auto found = find(section);
     if (found == mappings_.end()) return;
     Mapping& mapping = found->second;
     if (exit != Exit::erase && mapping.references > 1) {
+      mapping.note_use(queue);
       --mapping.references;
       return;
     }
     if (exit == Exit::copy) copy(section, Direction::to_host, mapping.twin_of(section), queue);
-    if (queue) leaving_.push_back({queue->record(), std::move(mapping.memory)});
+    mapping.note_use(queue);
+    mapping.free();
     mappings_.erase(found);
   }
 
@@ -100,17 +104,22 @@ class DeviceMap::Table {
       return memory.subview(address_of(part) - address_of(section), part.cover().size());
     }
 
+    void note_use(const OnQueue& queue) {
+      if (!queue) return;
+      while (!uses.empty() && uses.front().has_happened()) uses.pop_front();
+      uses.push_back(queue->record());
+    }
+
+    void free() { retire(std::move(memory), {uses.begin(), uses.end()}); }
+
     Section section;
     Buffer memory;
     std::size_t references = 1;
+    /// The ends of the queued work that may touch it.
+    std::list<Event> uses{};
   };
 
   using Mappings = std::multimap<std::uintptr_t, Mapping>;
-
-  struct Leaving {
-    Event unused_after;
-    Buffer memory;
-  };
 
   static constexpr MutableView kNothing{nullptr, 0, MemoryKind::device};
 
@@ -145,15 +154,10 @@ class DeviceMap::Table {
     stream.wait();
   }
 
-  void free_what_has_left() {
-    leaving_.remove_if([](const Leaving& one) { return one.unused_after.has_happened(); });
-  }
-
   Device device_;
   std::mutex mutex_;
   Mappings mappings_;
   std::size_t longest_ = 0;  // Of all covers so far.
-  std::list<Leaving> leaving_;
 };
 
 DeviceMap::DeviceMap(Device device) : table_{std::make_unique<Table>(device)} {}

@@ -69,6 +69,15 @@ void detail::require_kind(ConstView memory) {
   require_usable(memory, "the memory");
   if (memory.empty() || is_on_device(memory)) return;
   const MemoryKind found = detect_kind(memory.data());
+  const void* last = static_cast<const std::byte*>(memory.data()) + memory.size() - 1;
+  const bool ends_sooner = found == MemoryKind::shared
+                               ? !SharedArena::place_of(memory)
+                               : found != MemoryKind::host && detect_kind(last) != found;
+  if (ends_sooner) {
+    throw system_error{Error::bad_argument,
+                       concat(memory.size(), " bytes at ", memory.data(),
+                              " reach past the end of their ", to_string(found), " memory")};
+  }
   if (found == memory.kind() || (memory.kind() == MemoryKind::host && cpu_can_access(found)))
     return;
   throw system_error{Error::wrong_memory_kind,

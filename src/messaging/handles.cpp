@@ -46,6 +46,10 @@ namespace detail {
 
 void throw_empty_handle() { throw system_error{Error::empty_handle}; }
 
+std::weak_ptr<Object> watch(Object& target) {
+  return static_cast<messaging::Handle&>(target).weak_from_this();
+}
+
 Endpoint Access::endpoint_for(messaging::Connection& connection) {
   return handle_from<Endpoint>(messaging::shared_state(connection));
 }

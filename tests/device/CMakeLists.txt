@@ -53,6 +53,7 @@ halyard_add_tests(device_tests halyard_test_processes
   message_test.cpp
   ../support/process_main.cpp)
 target_include_directories(device_tests SYSTEM PRIVATE "${HALYARD_CUDA_HEADERS}")
+target_compile_definitions(device_tests PRIVATE UCX_LEAKS="${CMAKE_CURRENT_SOURCE_DIR}/ucx_leaks.txt")
 target_link_libraries(device_tests PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(device_tests stand_in_driver)
 

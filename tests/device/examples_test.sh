@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # usage: examples_test.sh BIN_DIR
 # It prints no time, because the driver may be the stand-in.
+LSAN_OPTIONS="fast_unwind_on_malloc=0:malloc_context_size=6:suppressions='$(dirname "$0")/ucx_leaks.txt'"
+export LSAN_OPTIONS
 # shellcheck source=tests/support/script.sh
 source "$(dirname "$0")/../support/script.sh"
 

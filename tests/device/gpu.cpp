@@ -5,6 +5,12 @@
 #include <atomic>
 #include <condition_variable>
 
+#ifdef __SANITIZE_ADDRESS__
+extern "C" const char* __lsan_default_options() {
+  return "fast_unwind_on_malloc=0:malloc_context_size=6:suppressions='" UCX_LEAKS "'";
+}
+#endif
+
 namespace test {
 
 void* driver_symbol(const char* name) {

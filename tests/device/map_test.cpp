@@ -116,5 +116,30 @@ TEST_CASE("Memory that is released on a queue is not reused before the queue get
   CHECK(bytes_of(array) == pattern(5000));
 }
 
+TEST_CASE("A mapping outlasts the work of every queue that it was given") {
+  const int ending = GENERATE(0, 1, 2);
+  CAPTURE(ending);
+  const Buffer array = buffer_of(MemoryKind::pinned, pattern(5000));
+  const Queue slow;
+  const Queue quick;
+  Brake brake{slow};
+  std::optional<DeviceMap> map{std::in_place};
+  const MutableView twin = ending == 0 ? map->allocate(array) : map->map_to(array, slow);
+  if (ending == 0) {
+    map->present(array);
+    map->release(array, slow);
+    map->release(array, quick);
+    quick.synchronize();
+  }
+  if (ending == 1) map->release(array);
+  map.reset();
+  const Buffer meanwhile{MemoryKind::device, 5000};
+  CHECK(meanwhile.data() != twin.data());
+  brake.release();
+  slow.synchronize();
+  const Buffer afterwards{MemoryKind::device, 5000};
+  CHECK(afterwards.data() == twin.data());
+}
+
 }  // namespace
 }  // namespace test

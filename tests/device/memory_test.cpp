@@ -161,6 +161,22 @@ TEST_CASE("A wait for a device times out and is cancelled like any other") {
   queue.synchronize();
 }
 
+TEST_CASE("An operation whose object goes while it waits for a queue is aborted") {
+  Loopback both;
+  halyard::Communicator world = halyard::join(both.worker);
+  const Queue queue;
+  Brake brake{queue};
+  Outcome send;
+  Outcome barrier;
+  both.worker.async_after(queue, both.peer.async_send_data(1, {}), send.handler());
+  both.worker.async_after(queue, world.async_barrier(), barrier.handler());
+  both.peer = {};
+  world = {};
+  brake.release();
+  both.run();
+  CHECK((send.is(asio::error::operation_aborted) && barrier.is(asio::error::operation_aborted)));
+}
+
 TEST_CASE("A wait for the program's event ends though that is recorded again") {
   Side side{{}};
   const Queue queue;

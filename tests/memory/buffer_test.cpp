@@ -60,8 +60,9 @@ TEST_CASE("Wrong sizes and kinds of memory are named errors") {
   const MutableView false_device{data.data(), data.size(), MemoryKind::device};
   CHECK(thrown_by([&] { return false_device.as_span(); }).code == Error::wrong_memory_kind);
   CHECK(thrown_by([&] { return false_device.as_string(); }).code == Error::wrong_memory_kind);
-  CHECK(thrown_by([&] { halyard::wrap(data.data(), 100, MemoryKind::shared); }).code ==
-        Error::wrong_memory_kind);
+  CHECK(thrown_by([&] {
+          halyard::wrap(static_cast<void*>(data.data()), 100, MemoryKind::shared);
+        }).code == Error::wrong_memory_kind);
   const MutableView all = data;
   CHECK(thrown_by([&] { halyard::copy(all.subview(0, 9), all.subview(50, 10)); }).code ==
         Error::bad_argument);
@@ -106,6 +107,22 @@ TEST_CASE("A tensor is deleted once and only if it was taken") {
     CHECK((buffer.data() == &numbers[2] && buffer.size() == 12 && deletions == 0));
   }
   CHECK(deletions == 1);
+}
+
+TEST_CASE("A stated kind must reach to the end of the view") {
+  const halyard::Buffer buffer{MemoryKind::shared, 4096};
+  CHECK(thrown_by([&] { halyard::wrap(buffer.data(), 1U << 30U, MemoryKind::shared); }).code ==
+        Error::bad_argument);
+}
+
+TEST_CASE("A tensor may have no dimension and keeps its kind through DLPack") {
+  static_assert(!std::convertible_to<DLTensor&, halyard::MutableElements>);
+  static_assert(!std::convertible_to<DLManagedTensor&, halyard::ConstElements>);
+  DLManagedTensor* tensor =
+      halyard::to_dlpack({MemoryKind::shared, 8}, halyard::element_type_of<double>, {});
+  CHECK(tensor->dl_tensor.ndim == 0);
+  const halyard::Buffer back = halyard::from_dlpack(tensor);
+  CHECK((back.size() == 8 && back.kind() == MemoryKind::shared));
 }
 
 }  // namespace

@@ -72,18 +72,20 @@ namespace detail {
 HALYARD_API void require_kind(ConstView memory);
 }
 
-/// A view of the program's own memory, such as a tensor's, with its kind detected.
-template <class T>
-auto wrap(T* data, std::size_t bytes) {
-  using View = std::conditional_t<std::is_const_v<T>, ConstView, MutableView>;
-  return View{data, bytes, detect_kind(data)};
+/// A view of the program's own memory, such as a tensor's, with its kind detected. The address is
+/// untyped, lest the bytes be taken for a count of elements.
+template <class Void>
+  requires std::is_void_v<Void>
+BasicView<Void> wrap(Void* data, std::size_t bytes) {
+  return {data, bytes, detect_kind(data)};
 }
 
-/// The same with the kind stated. Throws `wrong_memory_kind` if it is another. Pinned, shared and
-/// managed memory may also be called `host`.
-template <class T>
-auto wrap(T* data, std::size_t bytes, MemoryKind kind) {
-  const decltype(wrap(data, bytes)) view{data, bytes, kind};
+/// The same with the kind stated. Throws `wrong_memory_kind` if it is another, and `bad_argument`
+/// if it is known to end sooner. Pinned, shared and managed memory may also be called `host`.
+template <class Void>
+  requires std::is_void_v<Void>
+BasicView<Void> wrap(Void* data, std::size_t bytes, MemoryKind kind) {
+  const BasicView<Void> view{data, bytes, kind};
   detail::require_kind(view);
   return view;
 }

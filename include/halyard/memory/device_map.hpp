@@ -15,8 +15,8 @@ namespace halyard {
 /// refused with `partly_present`. A view that is returned is the device's twin of the section's
 /// `cover()`: it starts at the section's first element, and has the host array's strides.
 ///
-/// With a queue, copies run in its order, and memory is freed after the work that it has so far.
-/// Without one, a call returns when it is done, and waits for no queue.
+/// With a queue, copies run in its order, and the memory is not freed before the work that it has
+/// so far is done. Without one, a call returns when it is done, and waits for no queue.
 class HALYARD_API DeviceMap {
  public:
   using OnQueue = std::optional<Queue>;

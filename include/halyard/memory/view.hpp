@@ -24,10 +24,18 @@ concept UntypedBuffer = requires(const std::remove_cvref_t<T>& buffer) {
   { buffer.size() } -> std::convertible_to<std::size_t>;
 };
 
+/// DLPack's description of a tensor, which is easily passed in the tensor's place.
+template <class T>
+concept TensorDescription = requires { &T::dl_tensor; } || requires {
+  &T::dtype;
+  &T::strides;
+  &T::byte_offset;
+};
+
 /// A value whose bytes mean the same in another process, as far as its type shows.
 template <class T>
 concept PlainData = std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> && !UntypedBuffer<T> &&
-                    !std::ranges::borrowed_range<T>;
+                    !std::ranges::borrowed_range<T> && !TensorDescription<T>;
 
 /// A literal would bring its terminating zero along unseen. Write "text"sv.
 template <class T>

@@ -111,8 +111,9 @@ class HALYARD_API Worker {
   }
 
   /// Waits as `async_wait` does, then starts a deferred operation, and completes as that does. Its
-  /// timeout and its place among other sends or collectives count from then. If the wait fails, it
-  /// never starts.
+  /// timeout and its place among other sends or collectives count from then. It never starts if the
+  /// wait fails, or if its endpoint or communicator has gone. A `Message`, and the objects of an
+  /// operation that is composed of others, must be kept until then.
   template <detail::DeviceWork Work, class Operation, class Token = asio::deferred_t>
   auto async_after(Work work, Operation operation, Token&& token = {}) {
     return detail::after<Token>(async_wait(std::move(work)), std::move(operation), token,

@@ -6,6 +6,9 @@
 #include <concepts>
 #include <halyard/core/error.hpp>
 #include <halyard/memory/queue.hpp>
+#include <halyard/messaging/detail/launch.hpp>
+#include <memory>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -14,6 +17,23 @@ namespace halyard::detail {
 
 template <class T>
 concept DeviceWork = std::same_as<T, Event> || std::same_as<T, Queue>;
+
+/// Only for one of Halyard's own operations.
+using TargetWatch = std::optional<std::weak_ptr<Object>>;
+
+template <class Operation>
+TargetWatch watch_target(const Operation& /*operation*/) {
+  return std::nullopt;
+}
+
+template <class Signature, class Request>
+TargetWatch watch_target(
+    const asio::deferred_async_operation<Signature, Initiation<Request>, Request>& operation) {
+  Object* target = nullptr;
+  auto copy = operation;
+  std::move(copy)(AskForTarget{&target});
+  return watch(*target);
+}
 
 template <class Wait, class Operation, class Signature>
 struct After;
@@ -35,7 +55,9 @@ struct After<Wait, Operation, void(error_code, Results...)> {
       }
       return;
     }
-    if (!error && self.cancelled() != boost::asio::cancellation_type::none) {
+    const std::shared_ptr<Object> alive = target ? target->lock() : nullptr;
+    const bool is_gone = target && alive == nullptr;
+    if (!error && (is_gone || self.cancelled() != boost::asio::cancellation_type::none)) {
       error = boost::asio::error::operation_aborted;
     }
     if (error) return self.complete(error, Results{}...);
@@ -44,6 +66,7 @@ struct After<Wait, Operation, void(error_code, Results...)> {
   }
 
   Wait wait;
+  TargetWatch target;
   Operation operation;
   bool waited = false;
 };
@@ -53,7 +76,9 @@ auto after(Wait wait, Operation operation, std::type_identity_t<Token>& token,
            const boost::asio::any_io_executor& executor) {
   using Signature = boost::asio::completion_signature_of_t<Operation>;
   return boost::asio::async_compose<Token, Signature>(
-      After<Wait, Operation, Signature>{std::move(wait), std::move(operation)}, token, executor);
+      After<Wait, Operation, Signature>{std::move(wait), watch_target(operation),
+                                        std::move(operation)},
+      token, executor);
 }
 
 }  // namespace halyard::detail

@@ -78,6 +78,14 @@ class CancellationHandler {
   asio::cancellation_type honoured_;
 };
 
+/// A token that starts nothing, but learns which object a deferred operation is for.
+struct AskForTarget {
+  template <class... Results>
+  void operator()(Results&&... /*results*/) const {}
+
+  Object** target;
+};
+
 template <class Request>
 class Initiation {
   using Result = typename Request::Result;
@@ -89,7 +97,12 @@ class Initiation {
 
   [[nodiscard]] executor_type get_executor() const noexcept { return target_->executor; }
 
+  void operator()(AskForTarget question, const Request& /*request*/) const {
+    *question.target = target_;
+  }
+
   template <class Handler>
+    requires(!std::same_as<std::decay_t<Handler>, AskForTarget>)
   void operator()(Handler&& handler, Request&& request) const {
     // The message leaves first, so that the bookkeeping overlaps with its flight.
     const bool sent = send_at_once(request);
@@ -104,6 +117,7 @@ class Initiation {
   }
 
   template <class Handler>
+    requires(!std::same_as<std::decay_t<Handler>, AskForTarget>)
   void operator()(Handler&& handler, const Request& request) const {
     (*this)(std::forward<Handler>(handler), Request{request});
   }

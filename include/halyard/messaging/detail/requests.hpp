@@ -156,6 +156,9 @@ HALYARD_API bool try_send(const SendRequest& request);
 /// Queues the handler of an operation that `try_send` finished.
 HALYARD_API void complete(Object& target, Completion& completion);
 
+/// Expires with the object's last handle.
+HALYARD_API std::weak_ptr<Object> watch(Object& target);
+
 [[noreturn]] HALYARD_API void throw_empty_handle();
 
 /// Cancels one operation, from any thread and at any time.
