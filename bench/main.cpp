@@ -1,5 +1,6 @@
 // halyard-bench: the command line.
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -10,7 +11,9 @@
 #include <iostream>
 
 #include "collective_workload.hpp"
+#include "peer.hpp"
 #include "plan.hpp"
+#include "report.hpp"
 
 namespace bench {
 namespace {
@@ -54,17 +57,95 @@ std::vector<Kinds> choose_pairs(const std::vector<std::string>& names) {
   return chosen;
 }
 
+std::vector<Test> choose_tests(const std::vector<std::string>& names) {
+  std::vector<Test> tests;
+  for (const std::string& name : names) {
+    if (name == "latency") {
+      tests.push_back(Test::latency);
+    } else if (name == "bandwidth") {
+      tests.push_back(Test::bandwidth);
+    } else if (name == "rate") {
+      tests.insert(tests.end(), {Test::rate, Test::rate_awaited});
+    } else {
+      throw std::runtime_error{name + " runs by itself"};
+    }
+  }
+  return tests;
+}
+
+/// Which process of the transfer test this is. With neither address, it starts its own target.
+struct Meeting {
+  std::string listen;
+  std::string connect;
+};
+
+void add_transfer_options(CLI::App& group, Plan& plan, Meeting& meeting) {
+  group.add_option("--threads", plan.threads, "Threads that write at once")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 64));
+  const std::map<std::string, halyard::TransferPath> paths{
+      {"mapped", halyard::TransferPath::mapped},
+      {"direct", halyard::TransferPath::direct},
+      {"messages", halyard::TransferPath::messages}};
+  group
+      .add_option_function<std::string>(
+          "--path", [&plan, paths](const std::string& name) { plan.path = paths.at(name); },
+          "Only this path")
+      ->check(CLI::IsMember(paths));
+  group.add_option("--unit", plan.unit, "Of the rates")
+      ->capture_default_str()
+      ->check(CLI::IsMember({"GB/s", "GiB/s", "Gb/s"}));
+  auto* listen = group.add_option("--listen", meeting.listen, "Be the target, at HOST:PORT");
+  group.add_option("--connect", meeting.connect, "Write to the target at HOST:PORT")
+      ->excludes(listen);
+}
+
+void run_transfers(Plan& plan, std::vector<std::string> memory, const Meeting& meeting,
+                   int leader_socket, const std::vector<std::string>& arguments) {
+  if (leader_socket >= 0) {
+    const Peer leader{leader_socket};
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    return be_transfer_target(plan, "127.0.0.1:0",
+                              [&](const std::string& address) { leader.send(address); });
+  }
+  if (!meeting.listen.empty()) {
+    return be_transfer_target(plan, meeting.listen, [](const std::string& address) {
+      std::cout << "Listening at " << address << '\n' << std::flush;
+    });
+  }
+  if (memory.empty() || memory == std::vector<std::string>{"all"}) {
+    memory = {"host", "shared", "device"};
+    if (const halyard::error_code obstacle = halyard::Device::obstacle()) {
+      memory.pop_back();
+      std::cout << "Device memory is left out, because " << obstacle.message() << ".\n";
+    }
+  }
+  for (const std::string& name : memory) {
+    if (name != "host" && name != "shared" && name != "device") {
+      throw std::runtime_error{"transfer's --memory takes host, shared, device or all, but not '" +
+                               name + "'"};
+    }
+  }
+  plan.memory = choose_pairs(memory);
+  try_json_file(plan);
+  if (!meeting.connect.empty()) return time_transfers(plan, meeting.connect);
+  const Peer target{arguments};
+  time_transfers(plan, target.receive());
+}
+
 int start(int argc, char** argv) {
-  CLI::App app{"Times messages beside raw UCX, or collectives beside those over messages."};
+  CLI::App app{
+      "Times messages and one-sided writes beside raw UCX, or collectives beside those over "
+      "messages."};
   Plan plan;
   std::vector<std::string> tests;
   std::vector<std::string> memory;
   int ranks = 0;
   int leader_socket = -1;
   bool launched = false;
-  app.add_option("test", tests, "collective, memory, or one or more of the others")
+  app.add_option("test", tests, "collective, memory, transfer, or one or more of the others")
       ->required()
-      ->check(CLI::IsMember({"latency", "bandwidth", "rate", "memory", "collective"}));
+      ->check(CLI::IsMember({"latency", "bandwidth", "rate", "memory", "transfer", "collective"}));
   app.add_option("--json", plan.json_file, "Also write the rows to FILE")->type_name("FILE");
   app.add_option("--sizes", plan.sizes, "Sizes, such as 8,64K,1M")
       ->delimiter(',')
@@ -79,13 +160,31 @@ int start(int argc, char** argv) {
   app.add_option("--only", plan.collectives, "These collectives, such as barrier,allreduce")
       ->delimiter(',')
       ->check(CLI::IsMember(CollectiveWorkload::names()));
-  app.add_option("--memory", memory, "These pairs of kinds for memory, such as shared,host-device")
+  app.add_option(
+         "--memory", memory,
+         "For memory, pairs such as shared,host-device; for transfer, host, shared, device or all")
       ->delimiter(',');
+  Meeting meeting;
+  CLI::App& transfer = *app.add_option_group("For transfer");
+  add_transfer_options(transfer, plan, meeting);
   app.add_option("--follow", leader_socket)->group("");
   app.add_flag("--launched", launched)->group("");
   CLI11_PARSE(app, argc, argv);
+  const std::vector<std::string> arguments{argv + 1, argv + argc};
+  if (tests != std::vector<std::string>{"collective"} &&
+      (ranks != 0 || !plan.collectives.empty())) {
+    throw std::runtime_error{"-n and --only are for collective alone"};
+  }
+  if (tests == std::vector<std::string>{"transfer"}) {
+    run_transfers(plan, memory, meeting, leader_socket, arguments);
+    return 0;
+  }
+  if (transfer.count_all() != 0)
+    throw std::runtime_error{
+        "--threads, --path, --unit, --listen and --connect are for transfer alone"};
   const bool compares_memory = tests == std::vector<std::string>{"memory"};
-  if (!compares_memory && !memory.empty()) throw std::runtime_error{"--memory is for memory alone"};
+  if (!compares_memory && !memory.empty())
+    throw std::runtime_error{"--memory is for memory or transfer alone"};
   if (compares_memory) {
     plan.memory = choose_pairs(memory);
     tests = {"latency", "bandwidth"};
@@ -96,7 +195,6 @@ int start(int argc, char** argv) {
     return 0;
   }
   static_cast<void>(halyard::Runtime{});  // A bad setting is reported once, not by each process.
-  const std::vector<std::string> arguments{argv + 1, argv + argc};
   if (tests == std::vector<std::string>{"collective"}) {
     if (plan.tcp)
       throw std::runtime_error{
@@ -105,15 +203,7 @@ int start(int argc, char** argv) {
     time_collectives(plan);
     return 0;
   }
-  if (ranks != 0 || !plan.collectives.empty())
-    throw std::runtime_error{"-n and --only are for collective alone"};
-  for (const std::string& test : tests) {
-    if (test == "collective" || test == "memory")
-      throw std::runtime_error{test + " runs by itself"};
-    if (test == "latency") plan.tests.push_back(Test::latency);
-    if (test == "bandwidth") plan.tests.push_back(Test::bandwidth);
-    if (test == "rate") plan.tests.insert(plan.tests.end(), {Test::rate, Test::rate_awaited});
-  }
+  plan.tests = choose_tests(tests);
   if (compares_memory && halyard::Device::count() == 0) {
     std::cout << "Pinned, device and managed memory are left out, because "
               << halyard::Device::obstacle().message() << ".\n";

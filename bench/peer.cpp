@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <stdexcept>
 #include <utility>
@@ -54,15 +55,19 @@ void Peer::check_alive() const {
 }
 
 void Peer::bind_to_cpu() const {
+  if (!try_bind_to_cpu(role() == Role::leader ? 0 : 1))
+    throw std::runtime_error{"raw UCX spins, so this needs two CPUs"};
+}
+
+bool try_bind_to_cpu(std::size_t index) {
   cpu_set_t allowed{};
   ::sched_getaffinity(0, sizeof allowed, &allowed);
-  if (CPU_COUNT(&allowed) < 2) throw std::runtime_error{"raw UCX spins, so this needs two CPUs"};
-  int to_skip = role() == Role::leader ? 0 : 1;
+  if (std::cmp_less_equal(CPU_COUNT(&allowed), std::max<std::size_t>(index, 1))) return false;
   std::size_t cpu = 0;
-  while (!CPU_ISSET(cpu, &allowed) || to_skip-- > 0) ++cpu;
+  while (!CPU_ISSET(cpu, &allowed) || index-- > 0) ++cpu;
   cpu_set_t chosen{};
   CPU_SET(cpu, &chosen);
-  ::sched_setaffinity(0, sizeof chosen, &chosen);
+  return ::sched_setaffinity(0, sizeof chosen, &chosen) == 0;
 }
 
 }  // namespace bench

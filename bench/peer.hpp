@@ -37,4 +37,8 @@ class Peer {
   std::optional<ChildProcess> follower_;
 };
 
+/// Binds this thread to one of the CPUs that it may use, if that has the index and is not the only
+/// one.
+bool try_bind_to_cpu(std::size_t index);
+
 }  // namespace bench

@@ -1,6 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <halyard/core/settings.hpp>
+#include <halyard/transfer/types.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,7 +15,8 @@ namespace bench {
 /// What the command line asks for.
 struct Plan {
   std::vector<Test> tests;
-  /// The pairs of the memory test, which then takes the place of the others.
+  /// The pairs of the memory test, which then takes the place of the others, or the transfer test's
+  /// kinds.
   std::vector<Kinds> memory;
   /// Of the collective test. Empty for all.
   std::vector<std::string> collectives;
@@ -20,11 +25,22 @@ struct Plan {
   std::size_t turns = 21;
   bool tcp = false;
   std::string json_file;
+  // Of the transfer test.
+  std::size_t threads = 2;
+  std::optional<halyard::TransferPath> path;
+  std::string unit = "GB/s";
 };
 
 /// Halyard beside raw UCX. Starts the other process, with `arguments`.
 void lead_messages(const Plan& plan, std::vector<std::string> arguments);
 void follow_messages(const Plan& plan, int leader_socket);
+
+// The two processes of the transfer test. `announce` gets the address at which the target listens.
+void time_transfers(const Plan& plan, const std::string& address);
+void be_transfer_target(const Plan& plan, const std::string& address,
+                        const std::function<void(const std::string&)>& announce);
+halyard::Settings transfer_settings(const Plan& plan);
+bool is_loopback(std::string_view address);
 
 /// As one rank of a job.
 void time_collectives(const Plan& plan);

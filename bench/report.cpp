@@ -6,6 +6,7 @@
 #include <functional>
 #include <iomanip>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 namespace bench {
 namespace {
@@ -31,24 +32,16 @@ void print_heading(std::ostream& out, const Row& row, const std::string& title,
                                    "baseline us", "ratio"};
   if (row.third) columns.insert(columns.end(), {third + " us", "ratio"});
   out << '\n' << title << '\n';
-  for (const std::string& column : columns) out << std::setw(kWidth) << column;
-  out << '\n';
+  print_cells(columns, out);
 }
 
 void print_row(std::ostream& out, const Row& row) {
-  const auto cell = [&](double value, int digits) {
-    out << std::setw(kWidth) << std::fixed << std::setprecision(digits) << value;
-  };
-  out << std::setw(kWidth) << row.bytes;
-  cell(row.us, 3);
-  cell((counts_messages(row) ? 1 : static_cast<double>(row.bytes)) / row.us, 1);
-  cell(row.baseline.us, 3);
-  cell(row.baseline.ratio, 2);
-  if (row.third) {
-    cell(row.third->us, 3);
-    cell(row.third->ratio, 2);
-  }
-  out << '\n' << std::flush;
+  std::vector<std::string> cells{
+      std::to_string(row.bytes), fixed(row.us, 3),
+      fixed((counts_messages(row) ? 1 : static_cast<double>(row.bytes)) / row.us, 1),
+      fixed(row.baseline.us, 3), fixed(row.baseline.ratio, 2)};
+  if (row.third) cells.insert(cells.end(), {fixed(row.third->us, 3), fixed(row.third->ratio, 2)});
+  print_cells(cells, out);
 }
 
 }  // namespace
@@ -61,11 +54,32 @@ Row::Row(std::string_view name, std::size_t size, const Times& times, std::size_
   if (times.size() > 2) third = rival(times, 2, messages);
 }
 
-Report::Report(const Plan& plan, std::ostream& out) : plan_{plan}, out_{out} {
-  // Appending tests the path now, and spares an earlier result should this run fail.
+std::string fixed(double value, int digits) {
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(digits) << value;
+  return text.str();
+}
+
+void print_cells(const std::vector<std::string>& cells, std::ostream& out) {
+  for (const std::string& cell : cells) out << ' ' << std::setw(kWidth - 1) << cell;
+  out << '\n' << std::flush;
+}
+
+// Appending spares an earlier result should this run fail.
+void try_json_file(const Plan& plan) {
   if (!plan.json_file.empty() && !std::ofstream{plan.json_file, std::ios::app}) {
     throw std::runtime_error{"cannot write " + plan.json_file};
   }
+}
+
+void write_json(const Plan& plan, const std::string& text) {
+  if (!plan.json_file.empty() && !(std::ofstream{plan.json_file} << text << '\n' << std::flush)) {
+    throw std::runtime_error{"cannot write " + plan.json_file};
+  }
+}
+
+Report::Report(const Plan& plan, std::ostream& out) : plan_{plan}, out_{out} {
+  try_json_file(plan);
 }
 
 void Report::add(const Row& row) {
@@ -87,7 +101,6 @@ void Report::summarise() const {
 }
 
 void Report::finish() const {
-  if (plan_.json_file.empty()) return;
   auto list = nlohmann::ordered_json::array();
   for (const Row& row : rows_) {
     list.push_back({{"test", row.test},
@@ -102,9 +115,7 @@ void Report::finish() const {
       list.back().update({{name_of_third() + "_us", row.third->us},
                           {name_of_third() + "_ratio", row.third->ratio}});
   }
-  std::ofstream json{plan_.json_file};
-  if (!(json << list.dump(2) << '\n' << std::flush))
-    throw std::runtime_error{"cannot write " + plan_.json_file};
+  write_json(plan_, list.dump(2));
 }
 
 }  // namespace bench

@@ -33,6 +33,14 @@ struct Row {
   std::optional<Rival> third;
 };
 
+std::string fixed(double value, int digits);
+/// One line of a table.
+void print_cells(const std::vector<std::string>& cells, std::ostream& out);
+
+// Both do nothing unless the plan has a JSON file, and throw if that cannot be written.
+void try_json_file(const Plan& plan);
+void write_json(const Plan& plan, const std::string& text);
+
 /// Prints rows as they come, and writes all to the plan's JSON file at the end.
 class Report {
  public:

@@ -3,9 +3,9 @@
 #include <ucp/api/ucp.h>
 
 #include <halyard/memory/buffer.hpp>
-#include <stdexcept>
 
 #include "contender.hpp"
+#include "raw_ucx.hpp"
 
 namespace bench {
 namespace {
@@ -13,21 +13,21 @@ namespace {
 constexpr unsigned kData = 0;
 constexpr unsigned kSignal = 1;
 
-void check(ucs_status_t status) {
-  if (status != UCS_OK) throw std::runtime_error{std::string{"UCX: "} + ucs_status_string(status)};
-}
-
 class UcxContender final : public Contender {
  public:
-  UcxContender(Peer& peer, const UcxSetup& setup) : peer_{peer} {
-    create_worker(setup);
+  UcxContender(Peer& peer, const UcxSetup& setup)
+      : peer_{peer},
+        context_{make_context(setup.settings,
+                              UCP_FEATURE_AM | (setup.like_halyard ? UCP_FEATURE_WAKEUP : 0))},
+        worker_{make_worker(context_.get())} {
     set_handler(kData, on_data);
     set_handler(kSignal, [](void* self, const void*, std::size_t, void*, std::size_t,
                             const ucp_am_recv_param_t*) {
       ++static_cast<UcxContender*>(self)->signals_;
       return UCS_OK;
     });
-    connect(setup.like_halyard);
+    peer.send(address_of(worker_.get()));
+    endpoint_ = make_endpoint(worker_.get(), peer.receive(), setup.like_halyard);
   }
 
   Clock::duration run(const Block& block, halyard::MutableView messages) override {
@@ -52,26 +52,6 @@ class UcxContender final : public Contender {
   }
 
  private:
-  void create_worker(const UcxSetup& setup) {
-    ucp_config_t* configuration = nullptr;
-    check(ucp_config_read(nullptr, nullptr, &configuration));
-    const std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)> owner{configuration,
-                                                                       ucp_config_release};
-    for (const auto& [name, value] : setup.settings) {
-      check(ucp_config_modify(configuration, name.c_str(), value.c_str()));
-    }
-    ucp_params_t parameters{};
-    parameters.field_mask = UCP_PARAM_FIELD_FEATURES;
-    parameters.features = UCP_FEATURE_AM | (setup.like_halyard ? UCP_FEATURE_WAKEUP : 0);
-    ucp_context_h context = nullptr;
-    check(ucp_init(&parameters, configuration, &context));
-    context_.reset(context);
-    const ucp_worker_params_t defaults{};
-    ucp_worker_h worker = nullptr;
-    check(ucp_worker_create(context, &defaults, &worker));
-    worker_.reset(worker);
-  }
-
   void set_handler(unsigned id, ucp_am_recv_callback_t callback) {
     const ucp_am_handler_param_t handler{
         .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
@@ -81,22 +61,6 @@ class UcxContender final : public Contender {
         .cb = callback,
         .arg = this};
     check(ucp_worker_set_am_recv_handler(worker_.get(), &handler));
-  }
-
-  void connect(bool peer_errors) {
-    ucp_address_t* ours = nullptr;
-    std::size_t size = 0;
-    check(ucp_worker_get_address(worker_.get(), &ours, &size));
-    peer_.send(halyard::ConstView{ours, size}.as_string());
-    ucp_worker_release_address(worker_.get(), ours);
-
-    const std::string theirs = peer_.receive();
-    ucp_ep_params_t parameters{};
-    parameters.field_mask =
-        UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE;
-    parameters.address = static_cast<const ucp_address_t*>(halyard::ConstView{theirs}.data());
-    parameters.err_mode = peer_errors ? UCP_ERR_HANDLING_MODE_PEER : UCP_ERR_HANDLING_MODE_NONE;
-    check(ucp_ep_create(worker_.get(), &parameters, &endpoint_));
   }
 
   static ucs_status_t on_data(void* state, const void* /*header*/, std::size_t /*header_size*/,
@@ -189,8 +153,8 @@ class UcxContender final : public Contender {
   }
 
   Peer& peer_;
-  std::unique_ptr<ucp_context, void (*)(ucp_context_h)> context_{nullptr, ucp_cleanup};
-  std::unique_ptr<ucp_worker, void (*)(ucp_worker_h)> worker_{nullptr, ucp_worker_destroy};
+  UcxContext context_;
+  UcxWorker worker_;
   ucp_ep_h endpoint_ = nullptr;
   halyard::MutableView messages_;
   std::size_t next_ = 0;

@@ -31,7 +31,7 @@ install(DIRECTORY include/ "${PROJECT_BINARY_DIR}/include/" TYPE INCLUDE FILES_M
 install(FILES LICENSE TYPE DOC)
 
 add_custom_target(halyard-programs DEPENDS halyard)
-foreach(program halyard-bench halyard-info halyard-run ping_pong heat key_value shared_window training)
+foreach(program halyard-bench halyard-info halyard-run ping_pong heat key_value kv_handoff shared_window training)
   if(TARGET ${program})
     halyard_set_run_path(${program} "${CMAKE_INSTALL_BINDIR}")
     install(TARGETS ${program})

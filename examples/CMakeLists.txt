@@ -1,4 +1,4 @@
-foreach(example ping_pong heat key_value shared_window training)
+foreach(example ping_pong heat key_value kv_handoff shared_window training)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE halyard::halyard CLI11::CLI11)
 endforeach()

@@ -6,7 +6,8 @@
 extern "C" __global__ void heat_step(double* next, const double* now, int rows, int columns) {
   const int column = 1 + static_cast<int>((blockIdx.x * blockDim.x) + threadIdx.x);
   if (column >= columns - 1) return;
-  for (std::size_t row = blockIdx.y; row < static_cast<std::size_t>(rows); row += gridDim.y) {
+  const auto end = static_cast<std::size_t>(rows);
+  for (std::size_t row = blockIdx.y; row < end; row += gridDim.y) {
     const std::size_t cell = (row * columns) + column;
     next[cell] = next_temperature(now + cell, columns);
   }

@@ -49,6 +49,9 @@ add_library(halyard_protocol OBJECT
   protocol/receiver.cpp
   protocol/route.cpp
   protocol/sender.cpp
+  transfer/access.cpp
+  transfer/batch.cpp
+  transfer/mapping.cpp
   collective/by_messages/schedule.cpp
   collective/reducer.cpp)
 target_include_directories(halyard_protocol PUBLIC
@@ -85,11 +88,18 @@ add_library(halyard SHARED
   messaging/operations.cpp
   messaging/pending.cpp
   messaging/port_pool.cpp
+  messaging/progress_thread.cpp
   messaging/report.cpp
   messaging/requests.cpp
   messaging/runtime.cpp
   messaging/subscription.cpp
   messaging/worker.cpp
+  transfer/errand.cpp
+  transfer/operations.cpp
+  transfer/region.cpp
+  transfer/registration.cpp
+  transfer/remote.cpp
+  transfer/server.cpp
   bootstrap/launcher.cpp
   bootstrap/master.cpp
   bootstrap/pmi.cpp
@@ -119,6 +129,9 @@ add_library(halyard SHARED
   collective/tagged.cpp
   collective/window.cpp
   collective/window_lock.cpp)
+# Beside another layer's requests, these would have theirs instantiated in the wrong file.
+set_source_files_properties(transfer/operations.cpp transfer/region.cpp transfer/remote.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(halyard::halyard ALIAS halyard)
 halyard_embed_kernels(halyard collective/on_device/reduce.cu halyard_reduce_image)
 halyard_compile_together(halyard_protocol halyard)

@@ -31,7 +31,7 @@ function(halyard_add_tests target library)
   endif()
   set(properties TIMEOUT 180 SKIP_REGULAR_EXPRESSION "SKIPPED because" ENVIRONMENT ${test_environment}
     ${test_properties})
-  catch_discover_tests(${target} TEST_SPEC "~[busy]" PROPERTIES ${properties})
+  catch_discover_tests(${target} TEST_SPEC "~[busy]" ${test_prefix} PROPERTIES ${properties})
   # Two processes that spin for each other take ten times as long without a core each.
   if(target MATCHES "^(messaging|allocation)_tests$")
     catch_discover_tests(${target} TEST_SPEC "[busy]" PROPERTIES ${properties} PROCESSORS 2)
@@ -40,6 +40,11 @@ endfunction()
 
 halyard_add_tests(thread_tests halyard_test_processes
   messaging/threads_test.cpp
+  support/process_main.cpp)
+halyard_add_tests(transfer_tests halyard_test_processes
+  transfer/owner.cpp
+  transfer/region_test.cpp
+  transfer/scenario_test.cpp
   support/process_main.cpp)
 if(HALYARD_SANITIZE STREQUAL thread)
   return()
@@ -61,6 +66,7 @@ halyard_add_tests(protocol_tests halyard_protocol
   protocol/model.cpp
   protocol/property_test.cpp
   protocol/wire_test.cpp
+  transfer/access_test.cpp
   support/plain_main.cpp)
 target_precompile_headers(protocol_tests PRIVATE support/catch.hpp protocol/rig.hpp)
 

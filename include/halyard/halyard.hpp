@@ -12,5 +12,8 @@
 #include <halyard/messaging/endpoint.hpp>
 #include <halyard/messaging/listener.hpp>
 #include <halyard/messaging/message.hpp>
+#include <halyard/messaging/progress_thread.hpp>
 #include <halyard/messaging/runtime.hpp>
 #include <halyard/messaging/worker.hpp>
+#include <halyard/transfer/region.hpp>
+#include <halyard/transfer/remote_region.hpp>

@@ -2,14 +2,12 @@
 
 #include <sys/eventfd.h>
 
-#include <csignal>
 #include <future>
 #include <memory>
-#include <system_error>
-#include <thread>
 #include <utility>
 
 #include "core/descriptor.hpp"
+#include "core/thread.hpp"
 
 namespace halyard {
 
@@ -23,18 +21,10 @@ class Background {
       : finished_{std::make_shared<Descriptor>(::eventfd(0, EFD_CLOEXEC), "eventfd")} {
     std::packaged_task<Result()> task{std::move(function)};
     result_ = task.get_future();
-    try {
-      std::thread{[finished = finished_, task = std::move(task)]() mutable {
-        sigset_t all{};  // The program's signals are for its own threads.
-        ::sigfillset(&all);
-        ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
-        task();
-        finished->signal();
-      }}.detach();
-    } catch (const std::system_error& error) {
-      throw system_error{error.code().value(), boost::system::system_category(),
-                         "starting a thread"};
-    }
+    start_thread([finished = finished_, task = std::move(task)]() mutable {
+      task();
+      finished->signal();
+    }).detach();
   }
 
   /// Readable once `result` will not block.

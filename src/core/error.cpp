@@ -85,6 +85,17 @@ const char* describe(Error error) {
       return "the host memory is not mapped to the device";
     case Error::partly_present:
       return "the host memory overlaps a mapping without lying within it";
+    case Error::no_such_region:
+      return "the peer has no such region: it was deregistered, or is another worker's or an "
+             "earlier process's";
+    case Error::out_of_bounds:
+      return "the access reaches past the end of the region";
+    case Error::read_only:
+      return "the region is read-only";
+    case Error::name_taken:
+      return "the worker already has a region of this name";
+    case Error::path_unavailable:
+      return "the region cannot be reached by the path that was asked for";
   }
   return "unknown Halyard error";
 }

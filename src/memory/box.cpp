@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <ranges>
 
 #include "core/text.hpp"
 #include "memory/cuda/driver.hpp"
@@ -77,11 +78,11 @@ std::size_t Box::bytes_below(std::uintptr_t address) const {
   std::size_t offset = address - start_of(section_);
   std::size_t inside = size();
   std::size_t below = 0;
-  for (auto level = section_.levels_.rbegin(); level != section_.levels_.rend(); ++level) {
-    const std::size_t passed = std::min(offset / level->pitch, level->count - 1);
-    inside /= level->count;
+  for (const auto& level : std::views::reverse(section_.levels_)) {
+    const std::size_t passed = std::min(offset / level.pitch, level.count - 1);
+    inside /= level.count;
     below += passed * inside;
-    offset -= passed * level->pitch;
+    offset -= passed * level.pitch;
   }
   return below + std::min(offset, section_.run_);
 }

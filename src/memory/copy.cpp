@@ -24,6 +24,8 @@ constexpr unsigned kOtherWayCopies = 2;
 
 // The reader pays for main memory too, which the writer's time does not show.
 constexpr double kLeastGain = 2;
+// In nanoseconds per byte. Through a cache that the cores share, a copy costs less than this.
+constexpr double kLeastCostBetweenFarCores = 0.15;
 
 // So that trials come as often in large copies.
 constexpr std::size_t kStep = std::size_t{64} << 10U;
@@ -88,7 +90,8 @@ void HandOver::copy_step(std::byte* to, const std::byte* from, std::size_t size)
   if (attempt + 1 != kTrialLength) return;
   // The way past the caches looks slow until both cores take it, so what it cost then counts too.
   if (past_caches_) settled_cost_ = trial_.past;
-  past_caches_ = trial_.cached > kLeastGain * std::min(trial_.past, settled_cost_);
+  past_caches_ = trial_.cached > std::max(kLeastCostBetweenFarCores,
+                                          kLeastGain * std::min(trial_.past, settled_cost_));
 }
 
 }  // namespace halyard

@@ -21,9 +21,9 @@ Retired& retired() {
 }
 
 bool is_over(const Event& event) {
-  bool happened = true;  // A device that has failed does no more work.
-  attempt([&] { happened = event.has_happened(); });
-  return happened;
+  bool happened = false;
+  // A device that has failed does no more work.
+  return attempt([&] { happened = event.has_happened(); }).failed() || happened;
 }
 
 }  // namespace

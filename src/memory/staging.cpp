@@ -111,8 +111,9 @@ void Upload::start_copy(Slots& slots) {
 
 void Upload::finish() {
   if (!slots_) return;
-  start_copy(*slots_);
-  for (std::uint64_t turn = 0; turn < Slots::kCount; ++turn) slots_->wait(turn);
+  Slots& slots = *slots_;
+  start_copy(slots);
+  for (std::uint64_t turn = 0; turn < Slots::kCount; ++turn) slots.wait(turn);
 }
 
 }  // namespace halyard

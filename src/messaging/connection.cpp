@@ -206,7 +206,8 @@ void Connection::leave() {
   on_open_ = nullptr;
   const bool was_running = phase_ == Phase::running && !channel_.ended();
   using Discard = protocol::Receiver::Discard;
-  channel_.leave(engine_.is_shut_down() ? Discard::all : Discard::unwanted);
+  const Discard while_running = keeps_messages_ ? Discard::none : Discard::unwanted;
+  channel_.leave(engine_.is_shut_down() ? Discard::all : while_running);
   if (!was_running) return;
   if (!channel_.established() || channel_.sender().memory_is_lent() ||
       channel_.receiver().landing()) {

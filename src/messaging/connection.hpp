@@ -104,6 +104,8 @@ class Connection final : public Resource,
   void leave();
   /// The worker's end then waits for the peer to acknowledge all, for up to `peer_timeout`.
   void be_patient() { patient_ = true; }
+  /// Messages that have not been received then outlast the last handle.
+  void keep_messages() { keeps_messages_ = true; }
   void abort();
   void fail(const error_code& error, const std::string& cause);
   void end_stall() {
@@ -116,6 +118,7 @@ class Connection final : public Resource,
   [[nodiscard]] DevicePath device_path() const {
     return link_.device_obstacle().empty() ? DevicePath::direct : DevicePath::staged;
   }
+  [[nodiscard]] const std::string& device_obstacle() const { return link_.device_obstacle(); }
   [[nodiscard]] const std::string& failure() const { return failure_; }
   [[nodiscard]] std::string describe() const;
 
@@ -159,6 +162,7 @@ class Connection final : public Resource,
   Phase phase_ = Phase::running;
   bool in_job_;
   bool patient_ = false;
+  bool keeps_messages_ = false;
   bool farewell_sent_ = false;
   bool farewell_received_ = false;
   OnOpen on_open_;

@@ -16,6 +16,7 @@ namespace halyard::messaging {
 using Bell = std::shared_ptr<const Descriptor>;
 
 /// What a wait shares with the driver's thread.
+// NOLINTNEXTLINE(misc-use-internal-linkage): a class that the engine names has it as a member
 struct Alarm {
   Bell bell;
   std::atomic<bool> has_rung = false;
@@ -46,6 +47,7 @@ void ring_after(const Event& event, const std::shared_ptr<Alarm>& alarm) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): as `Alarm`
 class PendingEvent final : public Pending, public Polled, public ListHook<PendingEvent> {
  public:
   PendingEvent(Engine& engine, detail::Completion& completion, Timeout timeout, const Event& event,

@@ -105,11 +105,13 @@ void Engine::rest(Condition finished, bool lets_others_in) {
     return;
   }
   blocking_ = false;
-  if (sleeps || has_ready()) driver_->schedule();
+  // With no work, only a turn tells the executor that it may stop.
+  const bool turn_is_due = has_ready() || (turn_refused_ && work_ == 0);
+  if (sleeps || turn_is_due) driver_->schedule();
   if (sleeps) {
     note_asleep();
     gate_.sleep_outside(loop_.poller().descriptor());
-  } else if (gate_.has_waiters() || (has_ready() && std::exchange(turn_refused_, false))) {
+  } else if (gate_.has_waiters() || (turn_is_due && std::exchange(turn_refused_, false))) {
     gate_.sleep_outside(std::nullopt);
   }
   blocking_ = true;

@@ -70,7 +70,10 @@ struct detail::Access {
     return handle;
   }
 
-  static Object* state_of(const Worker& worker) { return worker.state_.get(); }
+  template <class Public>
+  static Object* state_of(const Public& handle) {
+    return handle.state_.get();
+  }
 
   /// Makes an empty `message` the holder of a held envelope.
   static void hold(Message& message, protocol::Envelope& envelope);

@@ -11,6 +11,7 @@
 // The file that instantiates these for a request defines two functions beside it:
 //   void begin_request(Request&, Completion&, std::string* explanation), inside the gate, and
 //   std::string describe(const Request&): what a failed blocking call was doing.
+// A third is optional: bool run_outside_gate(Request&, Completion&), true if that was all.
 namespace halyard::detail {
 
 template <class Request>
@@ -31,12 +32,24 @@ void start(Request& request, CompletionOf<typename Request::Result>& completion)
 }
 
 template <class Request>
+bool is_done_outside_gate([[maybe_unused]] Request& request,
+                          [[maybe_unused]] CompletionOf<typename Request::Result>& completion) {
+  if constexpr (requires { run_outside_gate(request, completion); }) {
+    return run_outside_gate(request, completion);
+  }
+  return false;
+}
+
+template <class Request>
 typename Request::Result run(Request request, error_code* error) {
   using Result = typename Request::Result;
   CompletionOf<Result> completion{};
   if (request.target == nullptr) {
     if (error == nullptr) throw_empty_handle();
     completion.error = Error::empty_handle;
+  } else if (is_done_outside_gate(request, completion)) {
+    if (completion.error && error == nullptr)
+      throw system_error{completion.error, describe(request)};
   } else {
     messaging::Engine& engine = request.target->engine;
     const messaging::Engine::Visit visit{engine};

@@ -19,15 +19,27 @@ bool read_targets(WireReader in, std::vector<Target>& targets) {
   return true;
 }
 
+void write_segment_handle(WireWriter& out, const SharedSegment::Handle& handle) {
+  out.put(handle.version);
+  out.put(static_cast<std::uint32_t>(handle.process));
+  out.put(static_cast<std::uint32_t>(handle.descriptor));
+  out.put(handle.inode);
+  out.put(handle.size);
+}
+
+SharedSegment::Handle read_segment_handle(WireReader& in) {
+  return {.version = in.take<std::uint64_t>(),
+          .process = static_cast<std::int32_t>(in.take<std::uint32_t>()),
+          .descriptor = static_cast<std::int32_t>(in.take<std::uint32_t>()),
+          .inode = in.take<std::uint64_t>(),
+          .size = in.take<std::uint64_t>()};
+}
+
 void write_loan(WireWriter& out, const Loan& loan) {
   out.put(loan.size);
   out.put(loan.offset);
   out.put(loan.generation);
-  out.put(loan.arena.version);
-  out.put(static_cast<std::uint32_t>(loan.arena.process));
-  out.put(static_cast<std::uint32_t>(loan.arena.descriptor));
-  out.put(loan.arena.inode);
-  out.put(loan.arena.size);
+  write_segment_handle(out, loan.arena);
 }
 
 Loan read_loan(WireReader& in) {
@@ -35,11 +47,7 @@ Loan read_loan(WireReader& in) {
   loan.size = in.take<std::uint64_t>();
   loan.offset = in.take<std::uint64_t>();
   loan.generation = in.take<std::uint64_t>();
-  loan.arena = {.version = in.take<std::uint64_t>(),
-                .process = static_cast<std::int32_t>(in.take<std::uint32_t>()),
-                .descriptor = static_cast<std::int32_t>(in.take<std::uint32_t>()),
-                .inode = in.take<std::uint64_t>(),
-                .size = in.take<std::uint64_t>()};
+  loan.arena = read_segment_handle(in);
   return loan;
 }
 
@@ -48,6 +56,7 @@ bool MessageFrame::read(const Prefix& prefix, WireReader in) {
   flags = prefix.flags;
   const unsigned roles = flags & (unsigned{kCall} | kReply | kTagged);
   if ((flags & ~unsigned{kKnownFlags}) != 0 || std::popcount(roles) > 1) return false;
+  if (has(kAccess) && !has(kCall)) return false;
   if (has(kAnnounced) || has(kCall)) serial = in.take<std::uint64_t>();
   if (has(kReply)) call = in.take<std::uint64_t>();
   if (has(kAnnounced)) size = in.take<std::uint64_t>();

@@ -46,7 +46,9 @@ enum MessageFlags : std::uint8_t {
   kReply = 1U << 2U,
   kPieceTable = 1U << 3U,
   kTagged = 1U << 4U,
-  kKnownFlags = kAnnounced | kCall | kReply | kPieceTable | kTagged,
+  /// A call that the peer's Halyard answers by itself.
+  kAccess = 1U << 5U,
+  kKnownFlags = kAnnounced | kCall | kReply | kPieceTable | kTagged | kAccess,
 };
 
 /// A chunk's flag: it is only valid if another follows, because its sender may have given up and
@@ -64,7 +66,11 @@ inline constexpr std::size_t kMostTargets = 4096;
 /// Reads all the rest. False unless they are in order and apart.
 bool read_targets(WireReader in, std::vector<Target>& targets);
 
-inline constexpr std::size_t kLoanSize = 56;
+inline constexpr std::size_t kSegmentHandleSize = 32;
+void write_segment_handle(WireWriter& out, const SharedSegment::Handle& handle);
+SharedSegment::Handle read_segment_handle(WireReader& in);
+
+inline constexpr std::size_t kLoanSize = 24 + kSegmentHandleSize;
 void write_loan(WireWriter& out, const Loan& loan);
 Loan read_loan(WireReader& in);
 

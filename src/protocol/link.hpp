@@ -43,16 +43,16 @@ class Link {
   static constexpr std::size_t kSmallFrameSize = 92;
 
   struct Sizes {
-    std::size_t eager_threshold;
+    std::size_t eager_threshold = 0;
     /// The payload of a chunk that goes by `send`.
-    std::size_t copied_chunk;
+    std::size_t copied_chunk = 0;
     /// A contiguous run of at least `least_lent` bytes goes by `lend`, `most_lent` at a time.
-    std::size_t least_lent;
-    std::size_t most_lent;
+    std::size_t least_lent = 0;
+    std::size_t most_lent = 0;
     /// The largest message that joins a batch, and the most messages and bytes in one.
-    std::size_t largest_batched;
-    std::size_t batch_messages;
-    std::size_t batch_bytes;
+    std::size_t largest_batched = 0;
+    std::size_t batch_messages = 0;
+    std::size_t batch_bytes = 0;
     /// Such bounds for what the link moves into a device, and for what a receiver copies out of a
     /// shared arena.
     std::size_t least_direct = SIZE_MAX;

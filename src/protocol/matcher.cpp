@@ -55,6 +55,12 @@ void Matcher::offer(Envelope& envelope, std::uint32_t mailbox) {
   Receiver::release(envelope);
 }
 
+void Matcher::offer_access(Envelope& envelope) {
+  if (access_server_ == nullptr) return Receiver::release(envelope);
+  envelope.held = true;
+  access_server_->on_access(envelope);
+}
+
 void Matcher::offer(Envelope& envelope) {
   PeerQueues& peer = envelope.receiver.queues();
   while (ReceiveOperation* receive = next_receive(peer, envelope.id)) {

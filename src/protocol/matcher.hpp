@@ -20,6 +20,16 @@ class Subscriber {
   ~Subscriber() = default;
 };
 
+/// Answers a worker's accesses.
+class AccessServer {
+ public:
+  /// It must release the envelope, but not call into the protocol now.
+  virtual void on_access(Envelope& envelope) = 0;
+
+ protected:
+  ~AccessServer() = default;
+};
+
 /// The receives and messages of one id that wait for each other. One of the lists is always empty.
 template <class Scope>
 struct Queues {
@@ -62,6 +72,10 @@ class Matcher {
 
   /// The same for a tagged message, which is dropped if its mailbox is gone.
   void offer(Envelope& envelope, std::uint32_t mailbox);
+
+  /// With no server, the call is dropped unanswered.
+  void offer_access(Envelope& envelope);
+  AccessServer*& access_server() { return access_server_; }
 
   /// Null if it is gone.
   Mailbox* find_mailbox(std::uint32_t id) {
@@ -122,6 +136,7 @@ class Matcher {
   IdTable<Queues<ByWorker>> any_peer_;
   boost::unordered_flat_map<std::uint32_t, Mailbox*> mailboxes_;
   std::uint32_t last_mailbox_ = 0;
+  AccessServer* access_server_ = nullptr;
 };
 
 /// Empties a list, finishing each operation.

@@ -48,7 +48,10 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   ConstView header;
   MessageId id = 0;
   Protocol protocol = Protocol::automatic;
-  std::uint8_t role = 0;  // kCall, kReply, kTagged or none.
+  std::uint8_t role = 0;   // kCall, kReply, kTagged or none.
+  bool is_access = false;  // Of a call; see `kAccess`.
+  /// The link must not move the payload by itself.
+  bool copies_only = false;
   Label label;
 
   /// A call that succeeded: its reply, which the owner must release.

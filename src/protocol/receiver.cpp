@@ -106,6 +106,8 @@ bool Receiver::on_message(const MessageFrame& frame, std::size_t frame_size) {
   if (envelope == nullptr) return false;
   if (frame.has(kTagged)) {
     matcher_.offer(*envelope, frame.label.mailbox);
+  } else if (frame.has(kAccess)) {
+    matcher_.offer_access(*envelope);
   } else {
     matcher_.offer(*envelope);
   }
@@ -415,6 +417,7 @@ void Receiver::cut_off_pulls(const error_code& error) {
 }
 
 void Receiver::discard_stored(Discard which) {
+  if (which == Discard::none) return;
   queues_.for_each([&](auto& queues) {
     if (queues.messages.empty()) return;
     if (which == Discard::unwanted && matcher_.is_wanted(queues.messages.front().id)) return;

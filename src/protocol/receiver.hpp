@@ -75,7 +75,7 @@ class Receiver {
   /// After `stop`: no more chunks will come either.
   void cut_off_pulls(const error_code& error);
   /// `unwanted` spares what a handler or a receive from any peer is going to take.
-  enum class Discard : std::uint8_t { all, unwanted };
+  enum class Discard : std::uint8_t { all, unwanted, none };
   void discard_stored(Discard which);
 
   [[nodiscard]] bool stopped() const { return stopped_; }

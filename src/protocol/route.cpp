@@ -140,7 +140,8 @@ std::size_t Route::end_loan(bool taken) {
 void Route::advance(std::size_t size) {
   cursor_.skip(size);
   offset_ += size;
-  if ((legs_[next_leg_].size -= size) == 0) ++next_leg_;
+  legs_[next_leg_].size -= size;
+  if (legs_[next_leg_].size == 0) ++next_leg_;
 }
 
 }  // namespace halyard::protocol

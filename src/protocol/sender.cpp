@@ -18,7 +18,7 @@ constexpr std::size_t kFrameWeight = 1024;
 
 MessageOutline outline_of(const SendOperation& send) {
   return {.id = send.id,
-          .flags = send.role,
+          .flags = static_cast<std::uint8_t>(send.role | (send.is_access ? kAccess : 0)),
           .serial = send.serial,
           .call = send.answered_call,
           .size = send.size,
@@ -107,7 +107,7 @@ SendOperation* Sender::next_message() {
   while (!queued_.empty()) {
     SendOperation& send = queued_.front();
     const bool is_behind = !blocked_.empty() && send.role != kReply && send.role != kTagged &&
-                           blocked_.contains(send.id);
+                           !send.is_access && blocked_.contains(send.id);
     if (!is_behind && !must_wait_for_credit(send)) return &send;
     block(send);
   }
@@ -267,6 +267,8 @@ void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets) {
   send->stage = Stage::streaming;
   const auto pieces = send->pieces.views();
   send->cursor = PieceCursor{pieces};
+  const std::vector<Target> none;
+  if (send->copies_only) targets = &none;
   if (targets != nullptr || send->on_device || Route::is_needed(pieces, sizes_)) [[unlikely]] {
     send->route.reset(new Route{pieces, targets, outbox_, sizes_, counters_});
   }

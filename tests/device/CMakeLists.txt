@@ -43,6 +43,7 @@ if(UCX_VERSION VERSION_LESS 1.19 OR NOT EXISTS "${ucx_folder}/ucx/libuct_cuda.so
 endif()
 
 set(test_properties ${stand_in})
+set(test_prefix TEST_PREFIX "GPU: ")
 halyard_add_tests(device_tests halyard_test_processes
   abi_test.cpp
   choice_test.cpp
@@ -51,6 +52,9 @@ halyard_add_tests(device_tests halyard_test_processes
   map_test.cpp
   memory_test.cpp
   message_test.cpp
+  transfer_test.cpp
+  ../transfer/owner.cpp
+  ../transfer/scenario_test.cpp
   ../support/process_main.cpp)
 target_include_directories(device_tests SYSTEM PRIVATE "${HALYARD_CUDA_HEADERS}")
 target_compile_definitions(device_tests PRIVATE UCX_LEAKS="${CMAKE_CURRENT_SOURCE_DIR}/ucx_leaks.txt")

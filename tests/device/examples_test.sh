@@ -1,8 +1,7 @@
 #!/usr/bin/env bash
 # usage: examples_test.sh BIN_DIR
 # It prints no time, because the driver may be the stand-in.
-LSAN_OPTIONS="fast_unwind_on_malloc=0:malloc_context_size=6:suppressions='$(dirname "$0")/ucx_leaks.txt'"
-export LSAN_OPTIONS
+export LSAN_OPTIONS=fast_unwind_on_malloc=0:malloc_context_size=6:suppressions=${0%/*}/ucx_leaks.txt
 # shellcheck source=tests/support/script.sh
 source "$(dirname "$0")/../support/script.sh"
 
@@ -22,6 +21,7 @@ for kind in pinned device managed; do
   ping_pong --memory $kind >table
   grep -qE '^ *16777216 ' table
 done
+kv_handoff --memory device | grep -Fx '192 of 192 pages are right'
 halyard-info >report
 grep -E "Halyard's memory kinds +host pinned shared device managed" report
 grep -F 'device memory goes' report || grep -F 'device memory is staged' report

@@ -26,7 +26,7 @@ take() {
   patchelf --force-rpath --set-rpath "\$ORIGIN/$(realpath --relative-to="$(dirname "$2")" "$bundle/lib")" "$2"
 }
 
-for program in device_tests halyard-bench halyard-info halyard-run heat ping_pong; do
+for program in device_tests halyard-bench halyard-info halyard-run heat kv_handoff ping_pong; do
   take "$build/bin/$program" "$bundle/bin/$program"
 done
 for module in libucm_cuda libuct_cma libuct_cuda; do

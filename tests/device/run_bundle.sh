@@ -35,13 +35,15 @@ step examples 90 bash "$bundle/tests/device/examples_test.sh" "$bundle/bin"
 
 if ((stand_in)); then
   step memory 120 halyard-bench memory --sizes 64K --turns 1 --memory device,host-device,managed-pinned
+  step transfer 120 halyard-bench transfer --sizes 64K --turns 1 --memory device
   echo "This is a rehearsal, so no time is kept."
-  rm "$results"/{tests,memory}.txt
+  rm "$results"/{tests,memory,transfer}.txt
 else
   step ping_pong 30 ping_pong --memory device
   step memory 150 halyard-bench memory --turns 7 --json "$results/memory.json" \
     --memory device,host-device,device-host,pinned-device,device-pinned,managed,pinned,shared,host
-  cat "$results/memory.txt"
+  step transfer 90 halyard-bench transfer --turns 5 --sizes 32K,1M,16M --memory device --json "$results/transfer.json"
+  cat "$results"/{memory,transfer}.txt
 fi
 
 ((${#failed[@]} == 0)) || {

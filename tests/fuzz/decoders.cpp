@@ -1,4 +1,5 @@
-// A libFuzzer target for all that a peer can send: greetings, and frames to a channel in use.
+// A libFuzzer target for all that a peer can send: greetings, accesses, and frames to a channel in
+// use.
 
 #include <cstdlib>
 #include <deque>
@@ -6,6 +7,7 @@
 #include "core/asio_errors.hpp"
 #include "protocol/greeting.hpp"
 #include "protocol/rig.hpp"
+#include "transfer/access.hpp"
 
 namespace test {
 namespace {
@@ -195,6 +197,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     test::read_greeting(in.rest());
   } else if (target == 1) {
     test::make_and_read_greeting(in);
+  } else if (target == 2) {
+    if (const auto access = halyard::transfer::Access::decode(in.rest()))
+      test::require(std::ranges::equal(access->encode(), in.rest()));
+    std::ignore = halyard::transfer::Answer::decode(in.rest());
   } else {
     test::Victim{}.play(in);
   }

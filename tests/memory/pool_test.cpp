@@ -46,9 +46,9 @@ TEST_CASE("A pool never hands out a byte twice or across two blocks") {
       continue;
     }
     const std::size_t size = 1 + (random() % (std::size_t{1} << (random() % 18)));
-    Pool::Memory memory = pool.take(size);
+    const Pool::Memory memory = pool.take(size);
     std::byte* const start = memory.get();
-    const auto [entry, is_new] = held.try_emplace(start, size, std::move(memory));
+    const auto [entry, is_new] = held.try_emplace(start, size, memory);
     const bool apart = (entry == held.begin() ||
                         std::prev(entry)->first + std::prev(entry)->second.first <= start) &&
                        (std::next(entry) == held.end() || start + size <= std::next(entry)->first);

@@ -6,7 +6,7 @@ source "$(dirname "$0")/../support/script.sh"
 # Starts a program with --listen, and sets `server` and `address`.
 start_server() {
   mkfifo announcement
-  "$1" --listen 127.0.0.1:0 >announcement &
+  "$@" --listen 127.0.0.1:0 >announcement &
   server=$!
   read -r _ _ address <announcement
 }
@@ -33,6 +33,27 @@ case $2 in
     key_value --connect "$address" colour 'deep blue'
     [[ $(key_value --connect "$address" colour) == 'deep blue' ]]
     fails_with "no key 'shape'" key_value --connect "$address" shape
+    ;;
+  kv_handoff)
+    kv_handoff >output
+    grep -F "by the path 'mapped'" output
+    grep -Fx '192 of 192 pages are right' output
+    UCX_TLS=tcp,self kv_handoff --memory host | grep -Fx '192 of 192 pages are right'
+    ;;
+  bench_transfer)
+    export CUDA_VISIBLE_DEVICES=
+    quick=(--sizes 40K --turns 1 --json rows.json)
+    halyard-bench transfer "${quick[@]}" --unit Gb/s >table
+    grep 'Device memory is left out, because .*CUDA driver' table
+    [[ $(grep -c '"path": "mapped"' rows.json) == 2 && $(grep -c '"path": "messages"' rows.json) == 2 ]]
+    [[ $(grep -c '"unit": "Gb/s"' rows.json) == 4 && $(grep -c '"threads": 2' rows.json) == 4 ]]
+    start_server halyard-bench transfer --tcp
+    halyard-bench transfer --connect "$address" --threads 1 --memory shared --path messages "${quick[@]}"
+    wait "$server"
+    [[ $(grep -c '"transport": "tcp"' rows.json) == 2 ]]
+    fails_with 'not mapped: only an allocated' halyard-bench transfer --memory host --path mapped
+    fails_with "not 'pinned'" halyard-bench transfer --memory pinned
+    fails_with 'for transfer alone' halyard-bench latency --threads 3
     ;;
   info)
     HALYARD_CREDIT_BYTES=131072 halyard-info >report

@@ -49,6 +49,11 @@ enum class Error {
   device_failure,
   not_present,
   partly_present,
+  no_such_region,
+  out_of_bounds,
+  read_only,
+  name_taken,
+  path_unavailable,
 };
 
 HALYARD_API const boost::system::error_category& error_category() noexcept;

@@ -35,6 +35,11 @@ struct ListenOptions {
   /// Gets each client's IP address, such as "10.0.0.7" or "::1", and says whether to serve it.
   /// It runs inside the worker, also during blocking calls, and must not call Halyard.
   std::function<bool(std::string_view)> admit{};
+
+  /// The worker keeps each client until that closes, and there is nothing to accept. Clients can
+  /// use its regions, and their messages stay until a receive from any peer or a handler takes
+  /// them.
+  bool keeps_clients = false;
 };
 
 }  // namespace halyard

@@ -89,25 +89,24 @@ class HALYARD_API Worker {
   /// Completes with `(error_code)` when an `Event` has happened, or a `Queue` has done the work
   /// that it has when the wait starts. Cancelling it ends only the wait.
   template <detail::DeviceWork Work, detail::CompletionToken Token = asio::deferred_t>
-  auto async_wait(Work work, const Options& options, Token&& token = {}) {
-    return detail::launch<Token>(detail::DeviceWaitRequest{state_.get(), std::move(work), options},
-                                 token);
+  auto async_wait(const Work& work, const Options& options, Token&& token = {}) {
+    return detail::launch<Token>(detail::DeviceWaitRequest{state_.get(), work, options}, token);
   }
   template <detail::DeviceWork Work, detail::CompletionToken Token = asio::deferred_t>
-  auto async_wait(Work work, Token&& token = {}) {
-    return async_wait(std::move(work), Options{}, std::forward<Token>(token));
+  auto async_wait(const Work& work, Token&& token = {}) {
+    return async_wait(work, Options{}, std::forward<Token>(token));
   }
   template <detail::DeviceWork Work>
-  void wait(Work work, const Options& options = {}) {
-    detail::run(detail::DeviceWaitRequest{state_.get(), std::move(work), options}, nullptr);
+  void wait(const Work& work, const Options& options = {}) {
+    detail::run(detail::DeviceWaitRequest{state_.get(), work, options}, nullptr);
   }
   template <detail::DeviceWork Work>
-  void wait(Work work, const Options& options, error_code& error) {
-    detail::run(detail::DeviceWaitRequest{state_.get(), std::move(work), options}, &error);
+  void wait(const Work& work, const Options& options, error_code& error) {
+    detail::run(detail::DeviceWaitRequest{state_.get(), work, options}, &error);
   }
   template <detail::DeviceWork Work>
-  void wait(Work work, error_code& error) {
-    wait(std::move(work), {}, error);
+  void wait(const Work& work, error_code& error) {
+    wait(work, {}, error);
   }
 
   /// Waits as `async_wait` does, then starts a deferred operation, and completes as that does. Its
@@ -115,9 +114,8 @@ class HALYARD_API Worker {
   /// wait fails, or if its endpoint or communicator has gone. A `Message`, and the objects of an
   /// operation that is composed of others, must be kept until then.
   template <detail::DeviceWork Work, class Operation, class Token = asio::deferred_t>
-  auto async_after(Work work, Operation operation, Token&& token = {}) {
-    return detail::after<Token>(async_wait(std::move(work)), std::move(operation), token,
-                                get_executor());
+  auto async_after(const Work& work, Operation operation, Token&& token = {}) {
+    return detail::after<Token>(async_wait(work), std::move(operation), token, get_executor());
   }
 
   /// Runs `handler` on the worker's executor for each message with this id that no receive takes,

@@ -39,7 +39,7 @@ class MessageRun {
  private:
   struct Transfer {
     MessageRun& run;
-    int peer;
+    int peer = 0;
     bool finished = false;
     /// Once abandoned: the connection that it must wait for, and how far that had got.
     Connection* stalling = nullptr;

@@ -130,7 +130,7 @@ Advance NodeRun::advance(std::size_t& bytes) {
     if (call_->device != nullptr) [[unlikely]] {
       awaited_ = kNobody;
       if (!call_->device->is_idle()) return result;
-      if (read_ == steps_ && own_.size == 0) return Advance::done;
+      if (has_done_all()) return Advance::done;
     }
     const bool wrote = written_ < steps_ && try_write();
     const Advance read = read_ < written_ ? try_read() : Advance::waiting;
@@ -141,7 +141,7 @@ Advance NodeRun::advance(std::size_t& bytes) {
       copy_some_of_own_part();
     }
     bytes += lanes_ * lane_size_;
-    if (read_ == steps_ && own_.size == 0 && call_->device == nullptr) return Advance::done;
+    if (has_done_all() && call_->device == nullptr) return Advance::done;
     awaited_ = kNobody;
     if (bytes >= kBytesPerAdvance) return Advance::moved;
   }

@@ -50,6 +50,7 @@ class NodeRun {
     return rank >= first_source_ && rank < end_of_sources_ && rank != call_->rank;
   }
 
+  [[nodiscard]] bool has_done_all() const { return read_ == steps_ && own_.size == 0; }
   bool try_write();
   void publish(std::byte* payload);
   void deliver(std::byte* to, const std::byte* from, std::size_t size) const;

@@ -50,7 +50,7 @@ class Scope {
 /// For destructors: calls `function(handle)` in the device's context, which must have been made.
 /// Failure is no matter, and normal once the process is ending.
 template <class Handle>
-void release(int device, Result (*function)(Handle), Handle handle) noexcept {
+void release(int device, Result (*function)(Handle), Handle handle) {
   if (driver().context_push(primary_context(device)) != Result::success) return;
   function(handle);
   Context ours = nullptr;

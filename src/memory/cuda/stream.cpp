@@ -35,7 +35,7 @@ OwnStream::OwnStream(int device) : queue_{take_spare(device)} {}
 
 OwnStream::~OwnStream() {
   // A stream that has failed is not kept.
-  attempt([&] {
+  [[maybe_unused]] const error_code error = attempt([&] {
     wait();
     const std::scoped_lock lock{spares().mutex};
     spares().by_device[queue_.device().id()].push_back(queue_);

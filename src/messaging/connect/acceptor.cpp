@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "core/asio_errors.hpp"
+#include "core/explained.hpp"
 #include "core/log.hpp"
+#include "messaging/connection.hpp"
 #include "messaging/handles.hpp"
 #include "messaging/pending.hpp"
 
@@ -25,6 +27,28 @@ std::vector<SocketAddress> local_addresses(const HostAndPort& address) {
   addresses.insert(addresses.end(), ipv4.begin(), ipv4.end());
   return addresses;
 }
+
+/// Holds a client's endpoint in the user's place, until its connection ends.
+class KeptClient final : public Resource, protocol::WaitOperation {
+ public:
+  explicit KeptClient(Connection& connection)
+      : engine_{connection.engine()}, endpoint_{detail::Access::endpoint_for(connection)} {}
+
+  static void keep(Connection& connection) {
+    const auto client = std::make_shared<KeptClient>(connection);
+    connection.engine().adopt(client);
+    connection.keep_messages();
+    connection.channel().start_wait_for_end(*client);
+  }
+
+  void shut_down() override {}
+
+ private:
+  void finish(const error_code& /*error*/) override { engine_.retire(*this); }
+
+  Engine& engine_;
+  Endpoint endpoint_;
+};
 
 }  // namespace
 
@@ -89,6 +113,10 @@ Acceptor::Acceptor(Engine& engine, Socket socket, ListenOptions options)
 void Acceptor::accept(detail::Completion& completion, Timeout timeout) {
   auto* pending = new PendingAccept{engine_, completion, timeout};
   if (!socket_.is_open()) return pending->cancel(Error::listener_closed);
+  if (options_.keeps_clients) {
+    return pending->cancel(
+        explained(Error::bad_argument, "a listener that keeps its clients has none to accept"));
+  }
   if (backlog_.empty()) return accepts_.push_back(*pending);
   pending->succeed(std::move(backlog_.front()));
   backlog_.pop_front();
@@ -174,6 +202,7 @@ void Acceptor::on_handshake(Handshake& handshake, const Handshake::Outcome& outc
       port && !port->worker().path().is_shared_memory()) {
     network_ports_[port->worker().path()] = port;
   }
+  if (options_.keeps_clients) return KeptClient::keep(*outcome.connection);
   Endpoint endpoint = detail::Access::endpoint_for(*outcome.connection);
   if (accepts_.empty()) return backlog_.push_back(std::move(endpoint));
   PendingAccept::first_of(accepts_).succeed(std::move(endpoint));

@@ -6,6 +6,7 @@
 #include <halyard/collective/parts.hpp>
 #include <halyard/collective/reduction.hpp>
 #include <halyard/collective/status.hpp>
+#include <halyard/messaging/detail/operation.hpp>
 #include <halyard/messaging/worker.hpp>
 #include <optional>
 
@@ -146,30 +147,3 @@ struct HALYARD_API LockRequest {
 
 }  // namespace detail
 }  // namespace halyard
-
-#define HALYARD_LIST(...) __VA_ARGS__ __VA_OPT__(, )
-
-/// Defines the five forms of an operation, as `Endpoint` spells them out. `request` may use the
-/// parameters and `options`.
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names, a type and a list
-#define HALYARD_OPERATION(async_name, Result, name, parameters, ...)                    \
-  template <detail::CompletionToken Token = asio::deferred_t>                           \
-  auto async_name(HALYARD_LIST parameters const Options& options, Token&& token = {}) { \
-    return detail::launch<Token>(__VA_ARGS__, token);                                   \
-  }                                                                                     \
-  template <detail::CompletionToken Token = asio::deferred_t>                           \
-  auto async_name(HALYARD_LIST parameters Token&& token = {}) {                         \
-    const Options options{};                                                            \
-    return detail::launch<Token>(__VA_ARGS__, token);                                   \
-  }                                                                                     \
-  Result name(HALYARD_LIST parameters const Options& options = {}) {                    \
-    return detail::run(__VA_ARGS__, nullptr);                                           \
-  }                                                                                     \
-  Result name(HALYARD_LIST parameters const Options& options, error_code& error) {      \
-    return detail::run(__VA_ARGS__, &error);                                            \
-  }                                                                                     \
-  Result name(HALYARD_LIST parameters error_code& error) {                              \
-    const Options options{};                                                            \
-    return detail::run(__VA_ARGS__, &error);                                            \
-  }
-// NOLINTEND(bugprone-macro-parentheses)

@@ -19,10 +19,12 @@
 // Adapts Asio's completion tokens to the library's requests.
 namespace halyard::detail {
 
+template <class T>
+inline constexpr bool kIsOptions = std::same_as<T, Options> || std::same_as<T, SendOptions>;
+
 /// Keeps an options argument from being taken for the token that may stand in its place.
 template <class T>
-concept CompletionToken =
-    !std::same_as<std::decay_t<T>, Options> && !std::same_as<std::decay_t<T>, SendOptions>;
+concept CompletionToken = !kIsOptions<std::decay_t<T>>;
 
 /// A handler that runs on the worker's executor, and so straight from the progress loop.
 template <class Handler, class Result>

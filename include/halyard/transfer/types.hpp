@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <halyard/core/timeout.hpp>
+#include <halyard/memory/view.hpp>
+#include <halyard/protocol/message_info.hpp>
+#include <optional>
+#include <string_view>
+
+namespace halyard {
+
+/// Names a region to any peer of its worker. It is plain data with a version: send it, gather it or
+/// store it as it is.
+struct RegionHandle {
+  std::array<std::byte, 32> bytes{};
+
+  bool operator==(const RegionHandle&) const = default;
+};
+
+/// Local memory, and its place in a region.
+struct WriteBlock {
+  std::uint64_t offset = 0;
+  ConstView data{};
+};
+
+struct ReadBlock {
+  std::uint64_t offset = 0;
+  MutableView data{};
+};
+
+enum class TransferPath : std::uint8_t {
+  /// The initiator copies by itself, through a mapping. The owner need not poll.
+  mapped,
+  /// The owner checks each access, and UCX moves large blocks by CUDA IPC or RDMA.
+  direct,
+  /// The owner checks each access, and copies the blocks from or into messages.
+  messages,
+};
+
+constexpr std::string_view to_string(TransferPath path) {
+  if (path == TransferPath::mapped) return "mapped";
+  return path == TransferPath::direct ? "direct" : "messages";
+}
+
+/// An ordinary message to the region's owner, which is sent when all blocks have landed.
+struct TransferNotification {
+  MessageId id = 0;
+  /// It must stay valid and unchanged until the operation completes.
+  ConstView data{};
+};
+
+struct TransferOptions {
+  std::optional<TransferNotification> notify{};
+  Timeout timeout{};
+};
+
+struct OpenRegionOptions {
+  /// By default the fastest that there is.
+  std::optional<TransferPath> path{};
+  Timeout timeout{};
+};
+
+struct RegionOptions {
+  /// Peers on this host map only a `shared` region.
+  MemoryKind kind = MemoryKind::shared;
+  bool read_only = false;
+};
+
+}  // namespace halyard

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <halyard/core/error.hpp>
+#include <halyard/transfer/types.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "memory/piece_cursor.hpp"
+#include "memory/shared_segment.hpp"
+
+// What an initiator asks of a region's owner, and its answer: the headers of a call and its reply.
+namespace halyard::transfer {
+
+inline constexpr std::size_t kLongestName = 1024;
+/// As many as fit a header.
+inline constexpr std::size_t kMostExtents = 500;
+
+struct Extent {
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+
+  [[nodiscard]] bool lies_within(std::uint64_t total) const {
+    return offset <= total && size <= total - offset;
+  }
+  bool operator==(const Extent&) const = default;
+};
+
+/// An operation on one word.
+struct Atomic {
+  std::uint64_t offset = 0;
+  std::uint64_t operand = 0;
+  /// With none, the operand is added.
+  std::optional<std::uint64_t> expected{};
+
+  /// Why it cannot be done on such memory, or zero.
+  [[nodiscard]] Error check(std::uint64_t size, MemoryKind kind, std::uintptr_t address) const;
+  /// Returns the earlier value.
+  std::uint64_t apply(void* memory) const;
+
+  bool operator==(const Atomic&) const = default;
+};
+
+struct Access {
+  enum class What : std::uint8_t { open = 1, open_by_name, write, read, add, compare_swap };
+
+  What what{};
+  /// Of a read: the link must not move the reply by itself.
+  bool copies_only = false;
+  std::uint64_t region = 0;
+  std::string name{};
+  std::vector<Extent> extents{};
+  Atomic atomic{};
+
+  [[nodiscard]] std::vector<std::byte> encode() const;
+  static std::optional<Access> decode(Bytes header);
+
+  bool operator==(const Access&) const = default;
+};
+
+struct Description {
+  std::uint64_t id = 0;
+  std::uint64_t size = 0;
+  MemoryKind kind{};
+  bool read_only = false;
+  /// Its size is zero unless the region can be mapped.
+  SharedSegment::Handle segment{};
+};
+
+struct Answer {
+  /// Zero for success.
+  Error error{};
+  /// Of an atomic.
+  std::uint64_t value = 0;
+  /// Of an open that succeeded.
+  std::optional<Description> region{};
+
+  [[nodiscard]] std::vector<std::byte> encode() const;
+  static std::optional<Answer> decode(Bytes header);
+};
+
+RegionHandle handle_for(std::uint64_t id);
+/// Throws `bad_argument` or `version_mismatch`.
+std::uint64_t id_in(const RegionHandle& handle);
+
+}  // namespace halyard::transfer

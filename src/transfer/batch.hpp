@@ -1,0 +1,40 @@
+#pragma once
+
+#include <halyard/transfer/types.hpp>
+#include <utility>
+#include <vector>
+
+namespace halyard::transfer {
+
+/// The blocks of one transfer. All are checked before any is taken, so that a bad one changes
+/// nothing.
+class Batch {
+ public:
+  explicit Batch(std::vector<WriteBlock> blocks) : blocks_{std::move(blocks)} {}
+
+  /// Checks a bounded number, merges those that follow each other on both sides, and drops empty
+  /// ones. True once all are done. Throws `out_of_bounds`, or what is wrong with local memory.
+  bool check_some(std::uint64_t region_size);
+
+  /// After the check: whether all has been taken.
+  [[nodiscard]] bool is_spent() const { return taken_ == kept_; }
+
+  /// The next block, or its first bytes.
+  WriteBlock take(std::size_t most);
+
+ private:
+  void keep(const WriteBlock& block);
+
+  std::vector<WriteBlock> blocks_;
+  std::size_t checked_ = 0;
+  std::size_t kept_ = 0;
+  std::size_t taken_ = 0;
+};
+
+/// The memory of a block that is read, which was writable when the program gave it.
+inline MutableView target_of(const WriteBlock& block) {
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast)
+  return {const_cast<void*>(block.data.data()), block.data.size(), block.data.kind()};
+}
+
+}  // namespace halyard::transfer

@@ -1,0 +1,121 @@
+// The owner's handle.
+
+#include <halyard/transfer/region.hpp>
+#include <utility>
+
+#include "core/text.hpp"
+#include "memory/measure.hpp"
+#include "messaging/requests.hpp"
+#include "transfer/server.hpp"
+
+namespace halyard {
+namespace transfer {
+
+namespace {
+
+using messaging::Engine;
+
+struct RegionState final : messaging::Handle {
+  RegionState(Engine& owner, std::shared_ptr<Registration> added)
+      : Handle{owner}, registration{std::move(added)} {}
+
+  std::shared_ptr<Registration> registration;
+};
+
+enum class Owner : std::uint8_t { program, region };
+
+void let_go(const RegionState& state, Owner owner) {
+  Engine& engine = state.engine;
+  if (owner == Owner::region) {
+    return engine.run_in_any_order(
+        [&engine, region = state.registration] { Server::remove(engine, *region); });
+  }
+  const Engine::Visit visit{engine};
+  Server::remove(engine, *state.registration);
+  if (!state.registration->is_in_use()) return;
+  detail::Completion end;
+  state.registration->await_end(end, {});
+  engine.wait_for(end, visit);
+}
+
+Region make_region(Worker& worker, Buffer memory, Owner owner, bool read_only,
+                   std::shared_ptr<MappedMemory> mapped = nullptr) {
+  const detail::Object* target = detail::Access::state_of(worker);
+  if (target == nullptr) detail::throw_empty_handle();
+  require_usable(memory, "the region");
+  Engine& engine = target->engine;
+  const auto region =
+      std::make_shared<Registration>(engine, std::move(memory), std::move(mapped), read_only);
+  const Engine::Visit visit{engine};
+  Server::of(engine).add(region);
+  const auto state = std::make_shared<RegionState>(engine, region);
+  // A count of its own, because a request that waits for the gate keeps the state.
+  return detail::Access::handle_from<Region>(
+      {state.get(), [state, owner](RegionState* /*last*/) { let_go(*state, owner); }});
+}
+
+}  // namespace
+}  // namespace transfer
+
+using messaging::state_of;
+using transfer::RegionState;
+
+Region Region::register_writable(Worker& worker, MutableView memory) {
+  return transfer::make_region(worker, {memory, nullptr}, transfer::Owner::program, false);
+}
+
+Region Region::register_read_only(Worker& worker, ConstView memory) {
+  return transfer::make_region(worker, {transfer::target_of({.data = memory}), nullptr},
+                               transfer::Owner::program, true);
+}
+
+Region Region::allocate(Worker& worker, std::size_t size, const RegionOptions& options) {
+  if (options.kind != MemoryKind::shared || size >= kImpossibleSize) {
+    return transfer::make_region(worker, {options.kind, size}, transfer::Owner::region,
+                                 options.read_only);
+  }
+  const auto mapped = std::make_shared<transfer::MappedMemory>(size);
+  return transfer::make_region(worker, {mapped->view(), mapped}, transfer::Owner::region,
+                               options.read_only, mapped);
+}
+
+MutableView Region::view() const { return state_of<RegionState>(state_).registration->memory(); }
+
+RegionHandle Region::handle() const {
+  return transfer::handle_for(state_of<RegionState>(state_).registration->description().id);
+}
+
+void Region::publish(std::string_view name) {
+  const auto& state = state_of<RegionState>(state_);
+  if (name.empty() || name.size() > transfer::kLongestName) {
+    throw system_error{Error::bad_argument,
+                       concat("a region's name has 1 to ", transfer::kLongestName, " bytes")};
+  }
+  const messaging::Engine::Visit visit{state.engine};
+  transfer::Server& server = transfer::Server::of(state.engine);
+  if (state.registration->is_revoked())
+    throw system_error{Error::no_such_region, "publishing a region that was deregistered"};
+  server.publish(state.registration, std::string{name});
+}
+
+Region::executor_type Region::get_executor() const {
+  return state_of<RegionState>(state_).executor;
+}
+
+namespace detail {
+
+// NOLINTBEGIN(misc-use-anonymous-namespace): argument-dependent look-up does not enter one
+static void begin_request(DeregisterRequest& request, Completion& completion,
+                          std::string* /*explanation*/) {
+  const auto& state = static_cast<RegionState&>(*request.target);
+  transfer::Server::remove(state.engine, *state.registration);
+  state.registration->await_end(completion, request.options.timeout);
+}
+
+static std::string describe(const DeregisterRequest& /*request*/) { return "deregister"; }
+// NOLINTEND(misc-use-anonymous-namespace)
+
+HALYARD_INSTANTIATE(DeregisterRequest);
+
+}  // namespace detail
+}  // namespace halyard

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include "messaging/engine.hpp"
+#include "transfer/registration.hpp"
+
+namespace halyard::transfer {
+
+/// A worker's regions, and the accesses to them that come as messages.
+class Server final : public messaging::Resource, private protocol::AccessServer {
+ public:
+  /// Made on first use. Throws `worker_closed`.
+  static Server& of(messaging::Engine& engine);
+
+  explicit Server(messaging::Engine& engine) : engine_{engine} {}
+
+  void add(const std::shared_ptr<Registration>& region);
+  /// Throws `name_taken`.
+  void publish(const std::shared_ptr<Registration>& region, const std::string& name);
+  /// Revokes the region, unless that has been done.
+  static void remove(messaging::Engine& engine, Registration& region);
+
+  /// Null if there is none.
+  [[nodiscard]] std::shared_ptr<Registration> find(const Access& access) const;
+
+  void shut_down() override;
+
+ private:
+  void on_access(protocol::Envelope& envelope) override;
+  void remove(Registration& region);
+
+  messaging::Engine& engine_;
+  std::unordered_map<std::uint64_t, std::shared_ptr<Registration>> by_id_;
+  std::map<std::string, std::shared_ptr<Registration>> by_name_;
+};
+
+}  // namespace halyard::transfer

@@ -1,0 +1,56 @@
+#include "transfer/access.hpp"
+
+#include "support/catch.hpp"
+#include "support/pattern.hpp"
+#include "transfer/batch.hpp"
+
+namespace test {
+namespace {
+
+using halyard::transfer::Access;
+using halyard::transfer::Answer;
+
+TEST_CASE("An access is read as it was written and refused if it is cut short") {
+  for (const Access& access :
+       {Access{.what = Access::What::open, .region = 7},
+        Access{
+            .what = Access::What::read, .copies_only = true, .extents = {{1, 2}, {UINT64_MAX, 4}}},
+        Access{.what = Access::What::add, .atomic = {8, 9}},
+        Access{.what = Access::What::compare_swap, .atomic = {8, 9, 10}}}) {
+    std::vector<std::byte> header = access.encode();
+    CHECK(Access::decode(header) == access);
+    header.pop_back();
+    CHECK(!Access::decode(header));
+  }
+}
+
+TEST_CASE("An answer carries only the errors that an owner may give") {
+  const auto carried = [](halyard::Error error) {
+    return Answer::decode(Answer{.error = error}.encode()).value_or(Answer{}).error;
+  };
+  CHECK(carried(halyard::Error::read_only) == halyard::Error::read_only);
+  CHECK(carried(halyard::Error::peer_lost) == halyard::Error::protocol_violation);
+}
+
+TEST_CASE("A handle has the bytes of version 1") {
+  const halyard::RegionHandle handle = halyard::transfer::handle_for(0x3837363534333231);
+  CHECK(halyard::view_of(handle).as_string() ==
+        std::string{"HYRG\1\0\0\0", 8} + "12345678" + std::string(16, '\0'));
+}
+
+TEST_CASE("Blocks are merged only where they follow each other on both sides") {
+  const Data data(100);
+  const halyard::ConstView all = data;
+  halyard::transfer::Batch batch{{{0, all.subview(0, 10)},
+                                  {99, {}},
+                                  {10, all.subview(10, 20)},
+                                  {30, all.subview(31, 5)},
+                                  {36, all.subview(36, 4)}}};
+  REQUIRE(batch.check_some(100));
+  std::vector<std::size_t> sizes;
+  while (!batch.is_spent()) sizes.push_back(batch.take(25).data.size());
+  CHECK(sizes == std::vector<std::size_t>{25, 5, 5, 4});
+}
+
+}  // namespace
+}  // namespace test
