@@ -30,6 +30,16 @@ constexpr double kLeastCostBetweenFarCores = 0.15;
 // So that trials come as often in large copies.
 constexpr std::size_t kStep = std::size_t{64} << 10U;
 
+// Into lines that another core holds, a loop that prefetches beats glibc's `rep movsb` on AMD's
+// Zen 3. On Zen 5 it takes half as long again. AVX-512 tells the generations apart.
+void copy_through_caches(std::byte* to, const std::byte* from, std::size_t size) {
+#ifdef __x86_64__
+  if (__builtin_cpu_is("amd") && !__builtin_cpu_supports("avx512f"))
+    return copy_by_vectors(to, from, size);
+#endif
+  copy_bytes(to, from, size);
+}
+
 }  // namespace
 
 HALYARD_PREFETCHES_TO_WRITE void copy_by_vectors(std::byte* to, const std::byte* from,
@@ -70,7 +80,7 @@ void HandOver::copy_large(std::byte* to, const std::byte* from, std::size_t size
 
 void HandOver::copy_step(std::byte* to, const std::byte* from, std::size_t size) {
   const auto copy_one_way = [&](bool past) {
-    (past ? copy_past_caches : copy_by_vectors)(to, from, size);
+    (past ? copy_past_caches : copy_through_caches)(to, from, size);
   };
   const unsigned attempt = (copies_++ - kTrialStart) % kCopiesPerTrial;
   if (attempt >= kTrialLength) return copy_one_way(past_caches_);
