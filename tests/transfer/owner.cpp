@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <sstream>
+#include <tuple>
 
 namespace test {
 namespace {
@@ -34,9 +35,15 @@ void own_regions(Child& child) {
   halyard::copy(constant.view(), pattern(1000));
   constant.publish("constant");
   const halyard::ProgressThread progress{child.worker};
+  // A sanitizer does not see the order that the parent gives the two threads. This call shows it.
+  const auto meet_progress_thread = [&] {
+    if (kSanitized) std::ignore = child.peer.counters();
+  };
   for (std::string answer = "ready";;) {
+    meet_progress_thread();
     child.parent.tell(answer);
     std::istringstream words{child.parent.hear()};
+    meet_progress_thread();
     std::string order;
     words >> order;
     if (order == "quit") return child.parent.tell();
