@@ -27,7 +27,8 @@ endfunction()
 
 halyard_set_run_path(halyard "${CMAKE_INSTALL_LIBDIR}")
 install(TARGETS halyard EXPORT halyardTargets)
-install(DIRECTORY include/ "${PROJECT_BINARY_DIR}/include/" TYPE INCLUDE FILES_MATCHING PATTERN *.hpp)
+install(DIRECTORY include/ "${PROJECT_BINARY_DIR}/include/" TYPE INCLUDE
+  FILES_MATCHING PATTERN *.hpp PATTERN *.h)
 install(FILES LICENSE TYPE DOC)
 
 add_custom_target(halyard-programs DEPENDS halyard)
@@ -38,6 +39,23 @@ foreach(program halyard-bench halyard-info halyard-run ping_pong heat key_value 
     add_dependencies(halyard-programs ${program})
   endif()
 endforeach()
+
+function(halyard_install_mpi_wrapper name compiler_variable compiler)
+  halyard_path_between("${CMAKE_INSTALL_BINDIR}" "${CMAKE_INSTALL_INCLUDEDIR}/halyard/mpi" to_headers)
+  halyard_path_between("${CMAKE_INSTALL_BINDIR}" "${CMAKE_INSTALL_LIBDIR}" to_libraries)
+  configure_file(src/mpi/mpicc.sh.in ${name} @ONLY)
+  install(PROGRAMS "${PROJECT_BINARY_DIR}/${name}" TYPE BIN)
+endfunction()
+
+if(HALYARD_BUILD_MPI)
+  halyard_set_run_path(halyard_mpi "${CMAKE_INSTALL_LIBDIR}")
+  halyard_set_run_path(halyard_mpitrampoline "${CMAKE_INSTALL_LIBDIR}")
+  install(TARGETS halyard_mpi EXPORT halyardTargets)
+  install(TARGETS halyard_mpitrampoline DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+  add_dependencies(halyard-programs halyard_mpitrampoline)
+  halyard_install_mpi_wrapper(halyard-mpicc HALYARD_CC cc)
+  halyard_install_mpi_wrapper(halyard-mpicxx HALYARD_CXX c++)
+endif()
 
 # Where Boost is, as the CMake package and pkg-config each spell it.
 set(boost_for_cmake "${BoostHeaders_INCLUDE_DIR}")

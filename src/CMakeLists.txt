@@ -106,7 +106,9 @@ add_library(halyard SHARED
   bootstrap/pmix.cpp
   bootstrap/stream.cpp
   collective/arguments.cpp
+  collective/bare.cpp
   collective/by_messages/message_run.cpp
+  collective/exchange.cpp
   collective/group.cpp
   collective/inquiry.cpp
   collective/job/board.cpp
@@ -151,6 +153,10 @@ if(halyard_ucx_run_path)
 endif()
 # Fork and log handlers point into the library for the rest of the process's life.
 target_link_options(halyard PRIVATE LINKER:-z,nodelete)
+
+if(HALYARD_BUILD_MPI)
+  add_subdirectory(mpi)
+endif()
 
 if(HALYARD_BUILD_TOOLS)
   add_executable(halyard-info tools/info.cpp)

@@ -37,6 +37,9 @@ void with_launcher(Deadline deadline, const std::function<void(Launcher&)>& use)
 /// Tells halyard-run that if this rank fails, that one failed first. Never blocks.
 void blame(int rank);
 
+/// Asks a launcher that speaks PMI to end all ranks, and itself with `status`. Never blocks.
+void ask_for_abort(int status);
+
 // The kinds of launcher.
 
 std::unique_ptr<Launcher> connect_by_pmi(Deadline deadline);

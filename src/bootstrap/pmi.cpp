@@ -22,7 +22,12 @@ using namespace std::chrono_literals;
 // Ends the last piece of a value that was too long for one key.
 constexpr char kEndMark = '.';
 
+std::atomic<int> launcher_socket = -1;
 std::atomic<int> halyard_run_socket = -1;
+
+void tell(int socket, const std::string& line) {
+  if (socket >= 0) ::send(socket, line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
 
 int socket_from_environment() {
   const int socket = number_from("PMI_FD", 0, INT_MAX);
@@ -49,6 +54,7 @@ class Pmi final : public Launcher {
     // Less the terminating zero, and so that a whole line fits Slurm's buffer.
     longest_value_ = std::clamp(std::strtoul(longest.c_str(), nullptr, 10), 64UL, 768UL) - 1;
     job_ = pmi_field(ask("cmd=get_my_kvsname", "my_kvsname", deadline), "kvsname");
+    launcher_socket = socket_;
     if (job_.starts_with(kHalyardRunJob)) halyard_run_socket = socket_;
   }
 
@@ -119,11 +125,10 @@ std::unique_ptr<Launcher> connect_by_pmi(Deadline deadline) {
   return std::make_unique<Pmi>(deadline);
 }
 
-void blame(int rank) {
-  const int socket = halyard_run_socket;
-  if (socket < 0) return;
-  const std::string line = concat("cmd=blame rank=", rank, '\n');
-  ::send(socket, line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+void blame(int rank) { tell(halyard_run_socket, concat("cmd=blame rank=", rank, '\n')); }
+
+void ask_for_abort(int status) {
+  tell(launcher_socket, concat("cmd=abort exitcode=", status, '\n'));
 }
 
 }  // namespace halyard::bootstrap

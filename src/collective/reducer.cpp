@@ -130,6 +130,16 @@ Reducer::Reducer(const Reduction& reduction, ElementType type) : type_{type} {
   }
 }
 
+Reduction Reducer::reduction_by(detail::Kernel kernel, std::shared_ptr<const void> function,
+                                ElementType type, Commutative commutative) {
+  Reduction reduction{Operator{}};
+  reduction.commutative_ = commutative == Commutative::yes;
+  reduction.type_ = type;
+  reduction.kernel_ = kernel;
+  reduction.function_ = std::move(function);
+  return reduction;
+}
+
 std::string Reducer::name_of(std::uint8_t code) {
   constexpr std::array names{"sum",         "product",    "min",         "max",
                              "logical_and", "logical_or", "logical_xor", "bit_and",

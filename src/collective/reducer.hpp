@@ -13,6 +13,10 @@ class Reducer {
   Reducer() = default;
   Reducer(const Reduction& reduction, ElementType type);
 
+  /// A user's function that takes many elements at a time.
+  static Reduction reduction_by(detail::Kernel kernel, std::shared_ptr<const void> function,
+                                ElementType type, Commutative commutative);
+
   /// False if the reduction is not defined for the type.
   explicit operator bool() const { return kernel_ != nullptr; }
 

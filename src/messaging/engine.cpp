@@ -142,6 +142,17 @@ void Engine::wait_for(const detail::Completion& completion, const Visit& visit) 
   loop_.run_services();
 }
 
+void Engine::wait_until(const std::function<bool()>& holds, const Visit& visit) {
+  poll_until(std::cref(holds), visit.may_let_others_in());
+  loop_.run_services();
+}
+
+void Engine::poll_once() {
+  loop_.note_work();
+  if (loop_.clock_is_due() && loop_.check_clock()) loop_.begin_slice();
+  loop_.step_politely();
+}
+
 void Engine::adopt(std::shared_ptr<Resource> resource) {
   Resource* key = resource.get();
   resources_.emplace(key, std::move(resource));

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
+#include <functional>
 #include <halyard/messaging/detail/completion.hpp>
 #include <memory>
 #include <unordered_map>
@@ -111,6 +112,9 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
 
   /// Polls and sleeps until the completion is done, running no handler.
   void wait_for(const detail::Completion& completion, const Visit& visit);
+  void wait_until(const std::function<bool()>& holds, const Visit& visit);
+  /// Takes in what has arrived, without waiting.
+  void poll_once();
   [[nodiscard]] bool blocking() const { return blocking_; }
 
   /// Ends everything. Messages that are on their way get a moment to arrive.

@@ -77,6 +77,10 @@ struct detail::Access {
 
   /// Makes an empty `message` the holder of a held envelope.
   static void hold(Message& message, protocol::Envelope& envelope);
+
+  static FetchRequest fetch_of(const Message& message, MutablePieces pieces) {
+    return {message.target(), message.envelope_, std::move(pieces), {}};
+  }
 };
 
 }  // namespace halyard

@@ -82,7 +82,8 @@ bool Matcher::match(ReceiveOperation& receive, Envelope& envelope) {
     return true;
   }
   const bool peeks = receive.goal == ReceiveOperation::Goal::peek;
-  if (peeks || envelope.size > receive.capacity) [[unlikely]] {
+  if (peeks || (envelope.size > receive.capacity && !receive.make_room(envelope.size)))
+      [[unlikely]] {
     *receive.info = envelope.info;
     receive.finish(peeks ? error_code{} : Error::buffer_too_small);
     return false;

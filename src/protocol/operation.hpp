@@ -97,6 +97,9 @@ struct ReceiveOperation : Operation {
 
   ReceiveOperation(Goal wanted, MutablePieces&& list) : pieces{std::move(list)}, goal{wanted} {}
 
+  /// A message is larger than `capacity`. True if the pieces have been made to fit it.
+  virtual bool make_room(std::uint64_t /*size*/) { return false; }
+
   MutablePieces pieces;
   MessageId id = 0;
   Goal goal;

@@ -36,6 +36,12 @@ if(HALYARD_BUILD_EXAMPLES AND HALYARD_BUILD_TOOLS)
     examples_test.sh "$<TARGET_FILE_DIR:halyard-run>")
 endif()
 
+if(TARGET mpi_harness)
+  add_executable(mpi_device_tests ../mpi/device_test.cpp)
+  target_link_libraries(mpi_device_tests PRIVATE mpi_harness halyard::halyard)
+  halyard_add_device_script("MPI: Device pointers are buffers" mpi_test.sh "$<TARGET_FILE_DIR:halyard-run>")
+endif()
+
 # With any other UCX, such as Debian's, the examples show that all is staged.
 cmake_path(GET UCX_UCP_LIBRARY PARENT_PATH ucx_folder)
 if(UCX_VERSION VERSION_LESS 1.19 OR NOT EXISTS "${ucx_folder}/ucx/libuct_cuda.so.0")
@@ -63,7 +69,7 @@ add_dependencies(device_tests stand_in_driver)
 
 find_program(HALYARD_PATCHELF patchelf)
 if(HALYARD_PATCHELF AND EXISTS "${ucx_folder}/../conda-meta" AND CMAKE_BUILD_TYPE STREQUAL Release
-    AND NOT HALYARD_SANITIZE AND HALYARD_BUILD_BENCH AND HALYARD_BUILD_EXAMPLES AND HALYARD_BUILD_TOOLS)
+    AND NOT HALYARD_SANITIZE AND HALYARD_BUILD_BENCH AND HALYARD_BUILD_EXAMPLES AND TARGET mpi_harness)
   set(name "The GPU bundle runs from a moved folder")
   halyard_add_device_script("${name}"
     bundle_test.sh "${PROJECT_BINARY_DIR}" "${ucx_folder}/.." "${stand_in_folder}")

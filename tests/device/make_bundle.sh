@@ -26,13 +26,13 @@ take() {
   patchelf --force-rpath --set-rpath "\$ORIGIN/$(realpath --relative-to="$(dirname "$2")" "$bundle/lib")" "$2"
 }
 
-for program in device_tests halyard-bench halyard-info halyard-run heat kv_handoff ping_pong; do
+for program in device_tests mpi_device_tests halyard-bench halyard-info halyard-run heat kv_handoff ping_pong; do
   take "$build/bin/$program" "$bundle/bin/$program"
 done
 for module in libucm_cuda libuct_cma libuct_cuda; do
   take "$dependencies/lib/ucx/$module.so.0" "$bundle/lib/ucx/$module.so.0"
 done
-cp "$here/examples_test.sh" "$bundle/tests/device/"
+cp "$here"/{examples,mpi}_test.sh "$bundle/tests/device/"
 cp "$here/../support/script.sh" "$bundle/tests/support/"
 cp "$here/run_bundle.sh" "$bundle/run"
 

@@ -31,6 +31,7 @@ stand_in=$(grep -c 'Stand-in' "$results/info.txt")
 step tests 240 env UCX_MEM_MMAP_HOOK_MODE=none device_tests '~[stand-in]~[hosts]' --durations yes &&
   tail -n 2 "$results/tests.txt"
 grep -i 'skipped' "$results/tests.txt" && failed+=(skips)
+step mpi 30 bash "$bundle/tests/device/mpi_test.sh" "$bundle/bin"
 step examples 90 bash "$bundle/tests/device/examples_test.sh" "$bundle/bin"
 
 if ((stand_in)); then

@@ -10,13 +10,6 @@ listening_at() {
     cut -d : -f 1 | sort -u
 }
 
-# Below the ports that the kernel hands out.
-unused_port() {
-  local port
-  while port=$((20000 + RANDOM % 10000)) && grep -q ":$(printf %04X $port) " /proc/net/tcp*; do :; done
-  echo $port
-}
-
 # check_launcher COMMAND...: it must take -n
 check_launcher() {
   for ranks in 1 2 5; do

@@ -101,6 +101,12 @@ class Loop {
     run_services();
   }
 
+  /// One step, for a caller that spins by itself.
+  void step_politely() {
+    skipped_slow_polls_ += kTicksPerEvent;
+    yields_ ? step_or_yield() : step();
+  }
+
   /// Steps until something happens or the clock is due.
   void step_while_idle() {
     if (yields_) return step_or_yield();

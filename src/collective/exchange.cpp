@@ -1,0 +1,110 @@
+#include "collective/exchange.hpp"
+
+#include "collective/arguments.hpp"
+#include "core/asio_errors.hpp"
+#include "core/explained.hpp"
+#include "core/text.hpp"
+#include "memory/measure.hpp"
+
+namespace halyard::collective {
+namespace {
+
+void require_tag(int tag) {
+  if (tag < 0) throw system_error{Error::bad_argument, concat("the tag ", tag, " is negative")};
+}
+
+void require_valid(ConstView data) {
+  if (!is_valid(data))
+    throw system_error{Error::bad_argument, "the data has a size but no address"};
+  if (!is_plain(data)) require_usable(data, "the data");
+}
+
+}  // namespace
+
+protocol::MessageOutline outline(const Group& group, const ConstView& data, int rank, int tag) {
+  const Roster& roster = group.roster();
+  require_rank(rank, roster.size(), "the destination");
+  require_tag(tag);
+  require_valid(data);
+  return {.id = static_cast<MessageId>(tag),
+          .flags = protocol::kTagged,
+          .pieces = {&data, 1},
+          .label = {roster[rank].mailboxes.tagged, static_cast<std::uint32_t>(roster.rank())}};
+}
+
+void check_receive(const Group& group, MutableView data, int source, int tag) {
+  if (source != any_source) require_rank(source, group.roster().size(), "the source");
+  if (tag != any_tag) require_tag(tag);
+  require_valid(data);
+}
+
+void Exchange::Receive::finish(const error_code& error) {
+  finished = true;
+  const auto rank = static_cast<int>(found_source);
+  if (goal == Goal::envelope && !error && owner.bare_) [[unlikely]] {
+    found = envelope->info;
+    detail::Access::hold(*owner.bare_->claimed, *envelope);
+  }
+  if (!error || error == Error::buffer_too_small) {
+    owner.result<Status>() = {rank, static_cast<int>(found.id()), found.size()};
+  }
+  owner.on_finished(error, rank);
+}
+
+[[gnu::noinline]] bool Exchange::Receive::make_room(std::uint64_t size) {
+  const MutableView data = pieces.views().front();
+  if (!owner.bare_ || attempt([&] { owner.copy_ = {MemoryKind::host, size - data.size()}; }))
+    return false;
+  pieces = MutablePieces{data, owner.copy_};
+  capacity = size;
+  return true;
+}
+
+void Exchange::Withdrawal::serve() { owner.cancel(aborted()); }
+
+int Exchange::needed_rank() const {
+  if (!receive_ || receive_->finished || receive_->is_matched()) return kNoRank;
+  const auto source = static_cast<int>(receive_->wanted_source);
+  if (source != any_source || !bare_) return source;
+  Job& job = group_.job();
+  return bare_->other_threads_may_send || job.mesh().is_in_touch(job.rank()) ? kNoRank : source;
+}
+
+void Exchange::check_hope() {
+  const error_code obstacle =
+      group_.obstacle(!bare_ || bare_->is_awaited ? needed_rank() : kNoRank);
+  if (!obstacle) return;
+  obstacle_ = obstacle;
+  cancel(obstacle);
+}
+
+void Exchange::note_awaited() {
+  if (bare_ && !std::exchange(bare_->is_awaited, true)) check_hope();
+}
+
+void Exchange::cancel_if_unmatched() {
+  constexpr auto announced = protocol::SendOperation::Stage::announced;
+  if ((!receive_ || !receive_->is_matched()) && (!send_ || send_->stage <= announced))
+    cancel(aborted());
+}
+
+void Exchange::on_finished(const error_code& error, int rank) {
+  if (error && !error_) {
+    error_ = obstacle_ ? obstacle_ : group_.explain(error, rank);
+    engine().loop().request(withdrawal_);
+  }
+  release();
+}
+
+Connection* Exchange::try_cancel(const error_code& reason) {
+  ++unfinished_;
+  Connection* stalling = nullptr;
+  if (receive_ && !receive_->finished) stalling = receive_->withdraw(reason);
+  if (send_ && !send_->finished) {
+    if (Connection* connection = send_->withdraw(reason)) stalling = connection;
+  }
+  release();
+  return stalling;
+}
+
+}  // namespace halyard::collective

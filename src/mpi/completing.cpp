@@ -1,0 +1,196 @@
+// Waiting for requests, and testing them.
+
+#include <boost/container/small_vector.hpp>
+
+#include "mpi/entry.hpp"
+#include "mpi/request.hpp"
+#include "mpi/status.hpp"
+
+namespace halyard::mpi {
+namespace {
+
+using collective::Until;
+
+/// The requests of one call.
+class Requests {
+ public:
+  /// Those that are reported will be completed, unless `handles` is constant.
+  Requests(int count, MPI_Request* handles, Until until)
+      : Requests{count, static_cast<const MPI_Request*>(handles), until} {
+    completed_ = handles;
+  }
+
+  Requests(int count, const MPI_Request* handles, Until until) {
+    boost::container::small_vector<collective::Started*, kUsual> operations;
+    detail::Object* target = nullptr;
+    for (MPI_Request handle : array_of(handles, count, MPI_ERR_COUNT)) {
+      Request* request = handle == MPI_REQUEST_NULL ? nullptr : requests[handle].get();
+      if (active_.emplace_back(request != nullptr && request->is_active ? request : nullptr)) {
+        operations.push_back(&request->started);
+        target = request->comm->target;
+      }
+    }
+    has_active_ = target != nullptr;
+    if (has_active_) collective::advance(*target, {operations.data(), operations.size()}, until);
+    if (has_freed_receives.load(std::memory_order_relaxed)) sweep_freed_requests();
+  }
+
+  /// False if there are active ones, and none is done.
+  bool report_any(int* index, MPI_Status* status) {
+    at(index) = MPI_UNDEFINED;
+    if (!has_active_) report_inactive(status);
+    for (std::size_t i = 0; i < active_.size(); ++i) {
+      if (!is_done(i)) continue;
+      *index = static_cast<int>(i);
+      if (std::optional<Fault> fault = report(i, status)) throw std::move(*fault);
+      return true;
+    }
+    return !has_active_;
+  }
+
+  [[nodiscard]] bool are_all_done() const {
+    return std::ranges::all_of(active_, [](const Request* request) {
+      return request == nullptr || request->started.is_done;
+    });
+  }
+
+  void report_all(MPI_Status* statuses) {
+    for (std::size_t i = 0; i < active_.size(); ++i) {
+      if (active_[i] == nullptr) report_inactive(statuses == nullptr ? nullptr : statuses + i);
+      report_among(i, statuses, i);
+    }
+    if (first_fault_) throw std::move(*first_fault_);
+  }
+
+  void report_some(int* count, int* indices, MPI_Status* statuses) {
+    at(count) = has_active_ ? 0 : MPI_UNDEFINED;
+    for (std::size_t i = 0; i < active_.size(); ++i) {
+      if (!is_done(i)) continue;
+      (&at(indices))[*count] = static_cast<int>(i);
+      report_among(i, statuses, static_cast<std::size_t>((*count)++));
+    }
+    if (first_fault_) throw std::move(*first_fault_);
+  }
+
+ private:
+  static constexpr std::size_t kUsual = 64;
+
+  [[nodiscard]] bool is_done(std::size_t i) const {
+    return active_[i] != nullptr && active_[i]->started.is_done;
+  }
+
+  static void report_inactive(MPI_Status* status) {
+    describe(status);
+    if (status != MPI_STATUS_IGNORE) status->MPI_ERROR = MPI_SUCCESS;
+  }
+
+  std::optional<Fault> report(std::size_t i, MPI_Status* status) {
+    if (active_[i] == nullptr) return std::nullopt;
+    // By its handle, in case that stands twice in the array.
+    Request& request = completed_ == nullptr ? *active_[i] : *requests[completed_[i]];
+    std::optional<Fault> fault = request.settle(status);
+    if (completed_ == nullptr) return fault;
+    request.is_active = false;
+    if (!request.is_persistent) requests.take(completed_[i]);
+    return fault;
+  }
+
+  // The statuses get their error fields only if some request has failed.
+  void report_among(std::size_t i, MPI_Status* statuses, std::size_t place) {
+    const std::optional<Fault> fault = report(i, statuses == nullptr ? nullptr : statuses + place);
+    if (fault && !first_fault_) {
+      first_fault_.emplace(*fault).is_in_status = true;
+      for (std::size_t earlier = 0; statuses != nullptr && earlier < place; ++earlier)
+        statuses[earlier].MPI_ERROR = MPI_SUCCESS;
+    }
+    if (first_fault_ && statuses != nullptr)
+      statuses[place].MPI_ERROR = fault ? fault->error_class : MPI_SUCCESS;
+  }
+
+  /// Null in the place of one that is not.
+  boost::container::small_vector<Request*, kUsual> active_;
+  bool has_active_ = false;
+  MPI_Request* completed_ = nullptr;
+  std::optional<Fault> first_fault_;
+};
+
+void Waitany(int count, MPI_Request* handles, int* index, MPI_Status* status) {
+  Requests{count, handles, count == 1 ? Until::all_are_done : Until::any_is_done}.report_any(
+      index, status);
+}
+
+void Waitall(int count, MPI_Request* handles, MPI_Status* statuses) {
+  Requests{count, handles, Until::all_are_done}.report_all(statuses);
+}
+
+void Waitsome(int count, MPI_Request* handles, int* done, int* indices, MPI_Status* statuses) {
+  Requests{count, handles, Until::any_is_done}.report_some(done, indices, statuses);
+}
+
+void Wait(MPI_Request* handle, MPI_Status* status) {
+  int index = 0;
+  Waitany(1, handle, &index, status);
+}
+
+void Testany(int count, auto* handles, int* index, int* flag, MPI_Status* status) {
+  Requests tested{count, handles, Until::now};
+  at(flag) = 1;  // Also for a request that has failed.
+  put_flag(flag, tested.report_any(index, status));
+}
+
+void Testall(int count, auto* handles, int* flag, MPI_Status* statuses) {
+  Requests tested{count, handles, Until::now};
+  put_flag(flag, tested.are_all_done());
+  if (*flag != 0) tested.report_all(statuses);
+}
+
+void Testsome(int count, auto* handles, int* done, int* indices, MPI_Status* statuses) {
+  Requests{count, handles, Until::now}.report_some(done, indices, statuses);
+}
+
+void Test(auto* handle, int* flag, MPI_Status* status) {
+  int index = 0;
+  Testany(1, handle, &index, flag, status);
+}
+
+void Request_get_status(MPI_Request handle, int* flag, MPI_Status* status) {
+  Test(&std::as_const(handle), flag, status);
+}
+
+void Request_get_status_any(auto... arguments) { Testany(arguments...); }
+void Request_get_status_all(auto... arguments) { Testall(arguments...); }
+void Request_get_status_some(auto... arguments) { Testsome(arguments...); }
+
+[[noreturn]] void refuse(const Request& request, const char* reason) {
+  Fault fault{MPI_ERR_REQUEST, reason};
+  fault.culprit = request.comm->as_culprit();
+  throw std::move(fault);
+}
+
+void Start(MPI_Request* handle) {
+  Request& request = *requests[at(handle)];
+  if (!request.is_persistent) refuse(request, "the request is not persistent");
+  if (request.is_active) refuse(request, "the request is still active");
+  request.start();
+}
+
+void Startall(int count, MPI_Request* handles) {
+  for (MPI_Request& handle : array_of(handles, count, MPI_ERR_COUNT)) Start(&handle);
+}
+
+void Cancel(MPI_Request* handle) {
+  Request& request = *requests[at(handle)];
+  if (request.is_active) request.cancel();
+}
+
+void Request_free(MPI_Request* handle) {
+  std::unique_ptr<Request> request = requests.take(at(handle));
+  if (!request->is_active) return;
+  if (!request->started.is_done) return keep_until_done(std::move(request));
+  request->settle(MPI_STATUS_IGNORE);
+}
+
+}  // namespace
+}  // namespace halyard::mpi
+
+HALYARD_MPI_EXPORT(HALYARD_MPI_REQUESTS)

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "mpi/attributes.hpp"
+#include "mpi/table.hpp"
+
+namespace halyard::mpi {
+
+struct Datatype;
+struct Arithmetic;
+using SharedType = std::shared_ptr<const Datatype>;
+
+/// `count` blocks that lie `stride` bytes apart, each of `length` elements of `type`.
+struct Blocks {
+  MPI_Aint offset = 0;
+  MPI_Count length = 1;
+  SharedType type;
+  MPI_Count count = 1;
+  MPI_Aint stride = 0;
+};
+
+struct Bounds {
+  MPI_Aint low = 0;
+  MPI_Aint high = 0;
+
+  [[nodiscard]] MPI_Aint extent() const { return high - low; }
+};
+
+/// The call that made a datatype.
+struct Recipe {
+  int combiner = MPI_COMBINER_NAMED;
+  std::vector<int> integers{};
+  std::vector<MPI_Aint> addresses{};
+  std::vector<MPI_Count> large_counts{};
+  std::vector<SharedType> types{};
+};
+
+/// Where the bytes of one element lie. It is a tree, no larger than the arguments that made it.
+struct Layout {
+  static Layout basic(MPI_Count size, MPI_Aint alignment);
+
+  void append(Blocks more);
+  /// As a compiler pads a structure.
+  void pad();
+  void resize(MPI_Aint low, MPI_Aint extent);
+
+  [[nodiscard]] MPI_Aint extent() const { return bounds.extent(); }
+  [[nodiscard]] bool is_contiguous(MPI_Count count) const {
+    return is_one_run && (count <= 1 || size == extent());
+  }
+
+  /// Null if the bytes end inside a basic element.
+  [[nodiscard]] std::optional<MPI_Count> basic_elements_in(MPI_Count bytes) const;
+  [[nodiscard]] MPI_Count bytes_of(MPI_Count basic_count) const;
+
+  /// Calls `visit(address, size)` in the order of packing, for as long as that returns true.
+  template <class Visit>
+  bool for_each_run(MPI_Aint address, MPI_Count count, Visit& visit) const;
+
+  /// None for a basic type.
+  std::vector<Blocks> blocks;
+  MPI_Count size = 0;
+  MPI_Count basic_elements = 0;
+  Bounds bounds;
+  Bounds true_bounds;
+  MPI_Aint alignment = 1;
+  /// Its bounds stem from MPI_Type_create_resized, and so override those of others.
+  bool is_resized = false;
+  bool is_one_run = true;
+};
+
+struct Datatype : Layout, Attachments, std::enable_shared_from_this<Datatype> {
+  Datatype(Layout layout, Recipe its_recipe)
+      : Layout{std::move(layout)}, recipe{std::move(its_recipe)} {}
+
+  Recipe recipe;
+  bool is_committed = false;
+  // Only of a predefined type.
+  MPI_Datatype predefined = MPI_DATATYPE_NULL;
+  const Arithmetic* arithmetic = nullptr;
+};
+
+extern constinit Table<MPI_Datatype, std::shared_ptr<Datatype>> datatypes;
+
+template <class Visit>
+bool Layout::for_each_run(MPI_Aint address, MPI_Count count, Visit& visit) const {
+  if (size == 0 || count == 0) return true;
+  if (is_contiguous(count)) return visit(address + true_bounds.low, count * size);
+  for (; count != 0; --count, address += extent()) {
+    if (is_one_run) {
+      if (!visit(address + true_bounds.low, size)) return false;
+      continue;
+    }
+    for (const Blocks& some : blocks) {
+      for (MPI_Count i = 0; i < some.count; ++i) {
+        if (!some.type->for_each_run(address + some.offset + (i * some.stride), some.length, visit))
+          return false;
+      }
+    }
+  }
+  return true;
+}
+
+}  // namespace halyard::mpi

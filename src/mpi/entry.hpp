@@ -1,0 +1,72 @@
+#pragma once
+
+#include <halyard/core/export.hpp>
+#include <type_traits>
+
+#include "mpi/fault.hpp"
+#include "mpi/signature.hpp"
+
+// From the C functions to their bodies. A body has the function's name without `MPI_`, serves its
+// large-count form too, and throws its errors. It returns nothing if the function returns a code.
+namespace halyard::mpi {
+
+template <class... Arguments>
+Culprit culprit_among([[maybe_unused]] Arguments... arguments) {
+  Culprit culprit;
+  [[maybe_unused]] const auto note = [&]<class Argument>([[maybe_unused]] Argument argument) {
+    if constexpr (std::is_same_v<Argument, MPI_Win>) culprit.window = argument;
+    if constexpr (std::is_same_v<Argument, MPI_Comm>) {
+      if (culprit.comm == nullptr) culprit.comm = argument;
+    }
+  };
+  (note(arguments), ...);
+  return culprit;
+}
+
+template <class Body>
+struct Entry {
+  template <class... Arguments>
+  [[gnu::always_inline]] auto operator()(Arguments... arguments) const {
+    if constexpr (!std::is_void_v<decltype(body(arguments...))>) {
+      return body(arguments...);
+    } else {
+      std::exception_ptr thrown;
+      try {
+        body(arguments...);
+        return int{MPI_SUCCESS};
+      } catch (const std::exception&) {
+        thrown = std::current_exception();
+      }
+      // Outside the catch, because a handler need not return.
+      return raise(function, thrown, culprit_among(arguments...));
+    }
+  }
+
+  const char* function;
+  Body body;
+};
+
+template <class Body>
+Entry(const char*, Body) -> Entry<Body>;
+
+}  // namespace halyard::mpi
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names
+/// A profiling library may replace the weak name.
+#define HALYARD_MPI_DEFINE(Result, name, types, ...)                                 \
+  extern "C" HALYARD_API Result PMPI_##name(HALYARD_MPI_PARAMETERS(Result, types)) { \
+    return __VA_ARGS__;                                                              \
+  }                                                                                  \
+  extern "C" HALYARD_API __attribute__((weak, alias("PMPI_" #name))) Result MPI_##name types;
+
+#define HALYARD_MPI_ENTER(Result, name, body, types)                                \
+  HALYARD_MPI_DEFINE(Result, name, types,                                           \
+                     halyard::mpi::Entry{"MPI_" #name, [](auto... arguments) {      \
+                                           return halyard::mpi::body(arguments...); \
+                                         }}(HALYARD_MPI_ARGUMENTS(types)))
+#define HALYARD_MPI_ENTER_PLAIN(Result, name, types) HALYARD_MPI_ENTER(Result, name, name, types)
+#define HALYARD_MPI_ENTER_LARGE(name, types) HALYARD_MPI_ENTER(int, name##_c, name, types)
+
+/// Exports one part of the table of functions.
+#define HALYARD_MPI_EXPORT(part) part(HALYARD_MPI_ENTER_PLAIN, HALYARD_MPI_ENTER_LARGE)
+// NOLINTEND(bugprone-macro-parentheses)

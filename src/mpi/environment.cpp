@@ -1,0 +1,116 @@
+#include <unistd.h>
+
+#include <array>
+#include <boost/asio/io_context.hpp>
+#include <chrono>
+#include <halyard/memory/device.hpp>
+#include <halyard/messaging/runtime.hpp>
+#include <thread>
+
+#include "mpi/arguments.hpp"
+#include "mpi/entry.hpp"
+#include "mpi/info.hpp"
+#include "mpi/request.hpp"
+#include "mpi/window.hpp"
+#include "mpi/world.hpp"
+
+namespace halyard::mpi {
+
+constinit World world;
+
+namespace {
+
+struct Running {
+  /// It never runs: the program's calls poll the worker.
+  asio::io_context io;
+  std::optional<Worker> worker{std::in_place, Runtime{}, io.get_executor()};
+};
+
+constinit Running* running = nullptr;
+constinit pthread_t main_thread{};
+
+// Any thread may call at any time, whatever the level.
+void Init_thread(int* /*argc*/, char*** /*argv*/, int required, int* provided) {
+  if (world.phase != Phase::before) fail(MPI_ERR_OTHER, "MPI has been initialised before");
+  const std::array levels{MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED};
+  const auto* level = std::ranges::lower_bound(levels, required);
+  at(provided) = world.thread_level = level == levels.end() ? MPI_THREAD_MULTIPLE : *level;
+  auto started = std::make_unique<Running>();
+  Communicator everyone = join(started->worker.value());
+  world.rank = everyone.rank();
+  world.size = everyone.size();
+  world.has_devices = Device::count() != 0;
+  open_communicators(std::move(everyone));
+  main_thread = ::pthread_self();
+  running = started.release();
+  world.phase = Phase::running;
+}
+
+void Init(int* argc, char*** argv) {
+  int provided = 0;
+  Init_thread(argc, argv, MPI_THREAD_SINGLE, &provided);
+}
+
+// No barrier, in which this rank would wait for good for one that waits for its message.
+void Finalize() {
+  delete_attributes(MPI_COMM_SELF);
+  delete_attributes(MPI_COMM_WORLD);
+  finish_last_sends();
+  windows.clear();
+  const std::unique_ptr<Running> ending{std::exchange(running, nullptr)};
+  ending->worker.reset();
+  drop_requests();
+  drop_messages();
+  close_communicators();
+  world.phase = Phase::over;
+}
+
+void Initialized(int* flag) { put_flag(flag, world.phase != Phase::before); }
+void Finalized(int* flag) { put_flag(flag, world.phase == Phase::over); }
+
+void Abort(MPI_Comm /*comm*/, int status) { abort_job(status, concat("MPI_Abort with ", status)); }
+
+void Query_thread(int* level) { at(level) = world.thread_level; }
+void Is_thread_main(int* flag) { put_flag(flag, ::pthread_self() == main_thread); }
+
+void Get_version(int* version, int* subversion) {
+  at(version) = MPI_VERSION;
+  at(subversion) = MPI_SUBVERSION;
+}
+
+void Abi_get_version(int* version, int* subversion) {
+  at(version) = MPI_ABI_VERSION;
+  at(subversion) = MPI_ABI_SUBVERSION;
+}
+
+void Abi_get_info(MPI_Info* info) {
+  at(info) = make_info({{"mpi_aint_size", std::to_string(sizeof(MPI_Aint))},
+                        {"mpi_count_size", std::to_string(sizeof(MPI_Count))},
+                        {"mpi_offset_size", std::to_string(sizeof(MPI_Offset))}});
+}
+
+void Get_library_version(char* text, int* length) {
+  at(length) = put_text(text, "Halyard " HALYARD_RELEASE, MPI_MAX_LIBRARY_VERSION_STRING);
+}
+
+void Get_processor_name(char* name, int* length) {
+  std::array<char, MPI_MAX_PROCESSOR_NAME> host{};
+  ::gethostname(host.data(), host.size() - 1);
+  at(length) = put_text(name, host.data(), host.size());
+}
+
+using Seconds = std::chrono::duration<double>;
+
+double Wtime() { return Seconds{std::chrono::steady_clock::now().time_since_epoch()}.count(); }
+double Wtick() { return Seconds{std::chrono::steady_clock::duration{1}}.count(); }
+
+}  // namespace
+}  // namespace halyard::mpi
+
+HALYARD_MPI_EXPORT(HALYARD_MPI_ENVIRONMENT)
+
+// It is meant for a profiling library, and the standard has it do nothing otherwise.
+// NOLINTBEGIN(modernize-avoid-variadic-functions): the standard's signature
+extern "C" HALYARD_API int PMPI_Pcontrol(int /*level*/, ...) { return MPI_SUCCESS; }
+extern "C" HALYARD_API __attribute__((weak, alias("PMPI_Pcontrol"))) int MPI_Pcontrol(int, ...);
+// NOLINTEND(modernize-avoid-variadic-functions)

@@ -1,0 +1,158 @@
+#include "mpi/error_codes.hpp"
+
+#include <array>
+#include <mutex>
+#include <vector>
+
+#include "mpi/arguments.hpp"
+
+namespace halyard::mpi {
+namespace {
+
+constexpr std::array kClasses{
+    "MPI_SUCCESS: no error",
+    "MPI_ERR_BUFFER: invalid buffer",
+    "MPI_ERR_COUNT: invalid count",
+    "MPI_ERR_TYPE: invalid datatype",
+    "MPI_ERR_TAG: invalid tag",
+    "MPI_ERR_COMM: invalid communicator",
+    "MPI_ERR_RANK: invalid rank",
+    "MPI_ERR_REQUEST: invalid request",
+    "MPI_ERR_ROOT: invalid root",
+    "MPI_ERR_GROUP: invalid group",
+    "MPI_ERR_OP: invalid operation",
+    "MPI_ERR_TOPOLOGY: invalid topology",
+    "MPI_ERR_DIMS: invalid dimensions",
+    "MPI_ERR_ARG: invalid argument",
+    "MPI_ERR_UNKNOWN: unknown error",
+    "MPI_ERR_TRUNCATE: message truncated",
+    "MPI_ERR_OTHER: other error",
+    "MPI_ERR_INTERN: internal error",
+    "MPI_ERR_PENDING: request still pending",
+    "MPI_ERR_IN_STATUS: the error is in a status",
+    "MPI_ERR_ACCESS: permission denied",
+    "MPI_ERR_AMODE: invalid file mode",
+    "MPI_ERR_ASSERT: invalid assertion",
+    "MPI_ERR_BAD_FILE: invalid file name",
+    "MPI_ERR_BASE: invalid base address",
+    "MPI_ERR_CONVERSION: a conversion failed",
+    "MPI_ERR_DISP: invalid displacement",
+    "MPI_ERR_DUP_DATAREP: data representation defined twice",
+    "MPI_ERR_FILE_EXISTS: the file exists",
+    "MPI_ERR_FILE_IN_USE: the file is in use",
+    "MPI_ERR_FILE: invalid file",
+    "MPI_ERR_INFO_KEY: invalid info key",
+    "MPI_ERR_INFO_NOKEY: no such info key",
+    "MPI_ERR_INFO_VALUE: invalid info value",
+    "MPI_ERR_INFO: invalid info object",
+    "MPI_ERR_IO: input or output failed",
+    "MPI_ERR_KEYVAL: invalid attribute key",
+    "MPI_ERR_LOCKTYPE: invalid type of lock",
+    "MPI_ERR_NAME: no such service name",
+    "MPI_ERR_NO_MEM: out of memory",
+    "MPI_ERR_NOT_SAME: the ranks differ in a collective",
+    "MPI_ERR_NO_SPACE: out of space",
+    "MPI_ERR_NO_SUCH_FILE: no such file",
+    "MPI_ERR_PORT: invalid port name",
+    "MPI_ERR_QUOTA: quota exceeded",
+    "MPI_ERR_READ_ONLY: read-only file",
+    "MPI_ERR_RMA_ATTACH: memory cannot be attached",
+    "MPI_ERR_RMA_CONFLICT: conflicting accesses to a window",
+    "MPI_ERR_RMA_RANGE: outside the window",
+    "MPI_ERR_RMA_SHARED: memory cannot be shared",
+    "MPI_ERR_RMA_SYNC: wrong synchronisation of a window",
+    "MPI_ERR_SERVICE: invalid service name",
+    "MPI_ERR_SIZE: invalid size",
+    "MPI_ERR_SPAWN: processes cannot be started",
+    "MPI_ERR_UNSUPPORTED_DATAREP: unsupported data representation",
+    "MPI_ERR_UNSUPPORTED_OPERATION: unsupported operation",
+    "MPI_ERR_WIN: invalid window",
+    "MPI_ERR_RMA_FLAVOR: wrong flavour of window",
+    "MPI_ERR_PROC_ABORTED: a process has died",
+    "MPI_ERR_VALUE_TOO_LARGE: value too large",
+    "MPI_ERR_SESSION: invalid session",
+    "MPI_ERR_ERRHANDLER: invalid error handler",
+    "MPI_ERR_ABI: wrong use of the ABI",
+};
+static_assert(kClasses.size() == MPI_ERR_ABI + 1);
+
+// No string, because MPI may be called after a thread's destructors have run.
+struct Cause {
+  int code = MPI_SUCCESS;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+};
+thread_local Cause last_cause;
+
+struct AddedCode {
+  int error_class;
+  std::string text{};
+};
+
+struct AddedCodes {
+  AddedCode& operator[](int code) {
+    if (code <= MPI_ERR_LASTCODE || code > last) fail(MPI_ERR_ARG, code, " is not an error code");
+    return codes[static_cast<std::size_t>(code - MPI_ERR_LASTCODE - 1)];
+  }
+
+  std::mutex mutex;
+  int last = MPI_ERR_LASTCODE;
+  std::vector<AddedCode> codes;
+};
+
+AddedCodes& added() {
+  static AddedCodes& only = *new AddedCodes;
+  return only;
+}
+
+bool is_predefined(int code) { return code >= 0 && code < std::ssize(kClasses); }
+
+int class_for(const error_code& error) {
+  if (error == Error::peer_lost) return MPI_ERR_PROC_ABORTED;
+  if (error == Error::collective_mismatch) return MPI_ERR_NOT_SAME;
+  if (error == Error::out_of_memory || error == Error::too_many_pending) return MPI_ERR_NO_MEM;
+  if (error == Error::buffer_too_small) return MPI_ERR_TRUNCATE;
+  if (error == Error::wrong_memory_kind || error == Error::invalid_piece) return MPI_ERR_BUFFER;
+  return error == Error::bad_argument ? MPI_ERR_ARG : MPI_ERR_OTHER;
+}
+
+}  // namespace
+
+Fault::Fault(const error_code& error) : Fault{class_for(error), error.message()} {}
+
+int class_of(int code) {
+  if (is_predefined(code) || code == MPI_ERR_LASTCODE) return code;
+  const std::scoped_lock lock{added().mutex};
+  return added()[code].error_class;
+}
+
+std::string text_of(int code) {
+  if (!is_predefined(code)) {
+    const std::scoped_lock lock{added().mutex};
+    return added()[code].text;
+  }
+  const char* text = kClasses.at(static_cast<std::size_t>(code));
+  if (code == MPI_SUCCESS || code != last_cause.code) return text;
+  return concat(text, " (", last_cause.text.data(), ')');
+}
+
+void remember_cause(int code, const std::string& cause) {
+  last_cause.code = code;
+  put_text(last_cause.text.data(), cause, last_cause.text.size());
+}
+
+int add_code(const int* error_class) {
+  if (error_class != nullptr && class_of(*error_class) != *error_class)
+    fail(MPI_ERR_ARG, *error_class, " is not an error class");
+  const std::scoped_lock lock{added().mutex};
+  added().codes.push_back({error_class == nullptr ? added().last + 1 : *error_class});
+  return ++added().last;
+}
+
+void set_text(int code, const char* text) {
+  const std::scoped_lock lock{added().mutex};
+  added()[code].text = &at(text);
+}
+
+int* last_used_code() { return &added().last; }
+
+}  // namespace halyard::mpi

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+// A code that Halyard returns is its own class, so that a program may compare it directly.
+namespace halyard::mpi {
+
+/// Throws for a number that is no code.
+int class_of(int code);
+
+/// With the cause, if this thread's last error had that code.
+std::string text_of(int code);
+void remember_cause(int code, const std::string& cause);
+
+/// With no class, it makes a new one.
+int add_code(const int* error_class);
+void set_text(int code, const char* text);
+
+}  // namespace halyard::mpi

@@ -1,0 +1,169 @@
+// Error handlers, and the way to them.
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <variant>
+
+#include "mpi/arguments.hpp"
+#include "mpi/entry.hpp"
+#include "mpi/error_codes.hpp"
+#include "mpi/window.hpp"
+#include "mpi/world.hpp"
+
+namespace halyard::mpi {
+namespace {
+
+using Handler = std::variant<MPI_Comm_errhandler_function*, MPI_Win_errhandler_function*>;
+
+// One for each function, for good. So no reference to one needs counting.
+constinit Table<MPI_Errhandler, std::unique_ptr<Handler>> handlers;
+
+constinit std::atomic<bool> self_has_own_handler = false;
+
+bool is_built_in(MPI_Errhandler handler) {
+  return handler == MPI_ERRORS_ARE_FATAL || handler == MPI_ERRORS_ABORT ||
+         handler == MPI_ERRORS_RETURN;
+}
+
+// An error with no object belongs to MPI_COMM_SELF. Programs from before MPI 4 expect it on
+// MPI_COMM_WORLD, and set no handler for the other.
+Culprit with_handler(const Culprit& culprit) {
+  if (culprit.handler != nullptr) return culprit;
+  if (const auto* window = windows.find(culprit.window))
+    return {.window = culprit.window, .handler = (*window)->errhandler};
+  for (MPI_Comm handle : {culprit.comm, self_has_own_handler ? MPI_COMM_SELF : MPI_COMM_WORLD}) {
+    if (const auto* comm = communicators.find(handle)) return (*comm)->as_culprit();
+  }
+  return {.handler = MPI_ERRORS_ARE_FATAL};
+}
+
+void call_handler(const Culprit& blamed, int code) {
+  Culprit culprit = with_handler(blamed);
+  if (culprit.handler == MPI_ERRORS_RETURN) return;
+  if (is_built_in(culprit.handler)) abort_job(class_of(code), text_of(code));
+  const Handler& handler = *handlers[culprit.handler];
+  if (culprit.window != nullptr) return std::get<1>(handler)(&culprit.window, &code);
+  std::get<0>(handler)(&culprit.comm, &code);
+}
+
+Fault fault_in(const std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Fault& fault) {
+    return fault;
+  } catch (const system_error& error) {
+    return {Fault{error.code()}.error_class, error.what()};
+  } catch (const std::bad_alloc&) {
+    return {MPI_ERR_NO_MEM, "an allocation failed"};
+  } catch (const std::exception& error) {
+    return {MPI_ERR_OTHER, error.what()};
+  }
+}
+
+void Error_class(int code, int* error_class) { at(error_class) = class_of(code); }
+
+void Error_string(int code, char* text, int* length) {
+  at(length) = put_text(text, text_of(code), MPI_MAX_ERROR_STRING);
+}
+
+void Add_error_class(int* error_class) { at(error_class) = add_code(nullptr); }
+void Add_error_code(int error_class, int* code) { at(code) = add_code(&error_class); }
+void Add_error_string(int code, const char* text) { set_text(code, text); }
+
+void Errhandler_free(MPI_Errhandler* handler) {
+  if (!is_built_in(at(handler))) std::ignore = handlers[*handler];
+  *handler = MPI_ERRHANDLER_NULL;
+}
+
+template <class Function>
+void create_handler(Function* function, MPI_Errhandler* made) {
+  static std::mutex mutex;
+  static auto& known = *new std::map<Function*, MPI_Errhandler>;
+  if (function == nullptr) fail(MPI_ERR_ARG, "the function is null");
+  const std::scoped_lock lock{mutex};
+  MPI_Errhandler& handle = known[function];
+  if (handle == nullptr) handle = handlers.add(std::make_unique<Handler>(function));
+  at(made) = handle;
+}
+
+template <class Function>
+MPI_Errhandler checked_handler(MPI_Errhandler handler) {
+  if (!is_built_in(handler) && !std::holds_alternative<Function*>(*handlers[handler]))
+    fail(MPI_ERR_ERRHANDLER, "the error handler is for another kind of object");
+  return handler;
+}
+
+void Comm_create_errhandler(auto... arguments) { create_handler(arguments...); }
+void Win_create_errhandler(auto... arguments) { create_handler(arguments...); }
+
+void Comm_set_errhandler(MPI_Comm comm, MPI_Errhandler handler) {
+  comm_of(comm).errhandler = checked_handler<MPI_Comm_errhandler_function>(handler);
+  if (comm == MPI_COMM_SELF) self_has_own_handler = true;
+}
+
+void Win_set_errhandler(MPI_Win window, MPI_Errhandler handler) {
+  windows[window]->errhandler = checked_handler<MPI_Win_errhandler_function>(handler);
+}
+
+void Comm_get_errhandler(MPI_Comm comm, MPI_Errhandler* handler) {
+  at(handler) = comm_of(comm).errhandler;
+}
+
+void Win_get_errhandler(MPI_Win window, MPI_Errhandler* handler) {
+  at(handler) = windows[window]->errhandler;
+}
+
+void Comm_call_errhandler(MPI_Comm comm, int code) {
+  remember_cause(code, "MPI_Comm_call_errhandler");
+  call_handler(comm_of(comm).as_culprit(), code);
+}
+
+void Win_call_errhandler(MPI_Win window, int code) {
+  remember_cause(code, "MPI_Win_call_errhandler");
+  call_handler({.window = window, .handler = windows[window]->errhandler}, code);
+}
+
+}  // namespace
+
+int raise(const char* function, const std::exception_ptr& thrown, const Culprit& culprit) {
+  const Fault fault = fault_in(thrown);
+  const std::string cause = concat(function, ": ", fault.what());
+  remember_cause(fault.error_class, cause);
+  call_handler(fault.culprit.value_or(culprit), fault.error_class);
+  return fault.is_in_status ? MPI_ERR_IN_STATUS : fault.error_class;
+}
+
+int raise_unsupported(const char* function, const Culprit& culprit) {
+  remember_cause(MPI_ERR_UNSUPPORTED_OPERATION, concat("Halyard does not have ", function));
+  // The tools interface knows no error handlers.
+  if (!std::string_view{function}.starts_with("MPI_T_"))
+    call_handler(culprit, MPI_ERR_UNSUPPORTED_OPERATION);
+  return MPI_ERR_UNSUPPORTED_OPERATION;
+}
+
+void refuse_handle(const HandleKind& kind, std::uintptr_t handle) {
+  if (world.phase != Phase::running && kind.error_class == MPI_ERR_COMM) {
+    fail(MPI_ERR_OTHER, world.phase == Phase::before ? "MPI_Init has not been called"
+                                                     : "MPI_Finalize has been called");
+  }
+  if (handle == kind.null) fail(kind.error_class, "the ", kind.name, " is the null handle");
+  fail(kind.error_class, "0x", std::hex, handle, " is no ", kind.name, ", or one that was freed");
+}
+
+void abort_job(int status, const std::string& last_words) {
+  const std::string line = concat(
+      "halyard: ", world.rank < 0 ? "" : concat("rank ", world.rank, ": "), last_words, '\n');
+  std::ignore = std::fflush(stdout);
+  std::ignore = std::fputs(line.c_str(), stderr);
+  std::ignore = std::fflush(stderr);
+  // Only a byte of it reaches the shell, and that must not look like success.
+  if (status != 0 && status % 256 == 0) status = 1;
+  // If another rank's death is the cause, the launcher will name that one.
+  if (status != MPI_ERR_PROC_ABORTED) collective::ask_launcher_to_abort(status);
+  ::_exit(status);
+}
+
+}  // namespace halyard::mpi
+
+HALYARD_MPI_EXPORT(HALYARD_MPI_ERRORS)

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "mpi/arguments.hpp"
+#include "mpi/communicator.hpp"
+
+// An operation is a checked call, which can run in the blocking, the non-blocking or the persistent
+// way. It has these members:
+//   comm                  where it runs, and raises its errors
+//   completion
+//   has_peer()            false if there is nothing to do
+//   prepare()             the request for Halyard
+//   finish(MPI_Status*)   once it is done; throws its error
+//   remnant()             what becomes of it if the program never completes it
+namespace halyard::mpi {
+
+enum class Remnant : std::uint8_t {
+  nothing,
+  /// It needs no receive, and other libraries deliver it although nobody waits.
+  small_send,
+  send,
+  /// Its data still has to be unpacked.
+  packed_receive,
+};
+
+class Request {
+ public:
+  Request(const Request&) = delete;
+  Request& operator=(const Request&) = delete;
+  virtual ~Request() = default;
+
+  void start();
+  void cancel();
+  /// Once it is done. Gives the status, and the error if there is one. It may be called again.
+  const std::optional<Fault>& settle(MPI_Status* status);
+
+  [[nodiscard]] virtual Remnant remnant() const = 0;
+
+  std::shared_ptr<Comm> comm;
+  collective::Started started;
+  bool is_persistent = false;
+  bool is_active = false;
+
+ protected:
+  Request() = default;
+
+ private:
+  virtual collective::Started begin() = 0;
+  virtual void finish(MPI_Status& status) = 0;
+
+  bool is_cancelled_ = false;
+  bool is_settled_ = false;
+  MPI_Status status_{};
+  std::optional<Fault> fault_;
+};
+
+extern constinit Table<MPI_Request, std::unique_ptr<Request>> requests;
+
+/// For one that the program has freed while it was active.
+void keep_until_done(std::unique_ptr<Request> request);
+/// Whether a receive that was freed while active has yet to be unpacked.
+extern constinit std::atomic<bool> has_freed_receives;
+void sweep_freed_requests();
+
+// For MPI_Finalize: before the worker ends, and after.
+void finish_last_sends();
+void drop_requests();
+void drop_messages();
+
+template <class Operation>
+collective::Started start_operation(Operation& operation) {
+  if (!operation.has_peer()) return {.completion = &operation.completion, .is_done = true};
+  auto native = operation.prepare();
+  return collective::start_bare(native, operation.completion);
+}
+
+template <class Operation>
+[[gnu::always_inline]] inline void perform(Operation&& operation, MPI_Status* status = nullptr) {
+  if (operation.has_peer()) [[likely]] {
+    auto native = operation.prepare();
+    collective::run_bare(native, operation.completion);
+  }
+  if (has_freed_receives.load(std::memory_order_relaxed)) [[unlikely]]
+    sweep_freed_requests();
+  operation.finish(status);
+}
+
+template <class Operation>
+class RequestOf final : public Request, public detail::Cached {
+ public:
+  template <class Make>
+  explicit RequestOf(Make make) : operation_{make()} {
+    comm = operation_.comm.shared_from_this();
+  }
+
+  [[nodiscard]] Remnant remnant() const override { return operation_.remnant(); }
+
+ private:
+  collective::Started begin() override {
+    if (is_persistent) operation_.completion = {};
+    return start_operation(operation_);
+  }
+  void finish(MPI_Status& status) override { operation_.finish(&status); }
+
+  Operation operation_;
+};
+
+enum class Persistent : bool { no, yes };
+
+MPI_Request issue(std::unique_ptr<Request> request, Persistent persistent);
+
+// The forms of a function, from what makes its operation of all its arguments but the last.
+
+template <auto make>
+inline constexpr auto blocking = [](auto... arguments) { perform(make(arguments...)); };
+
+template <auto make, Persistent persistent = Persistent::no>
+inline constexpr auto nonblocking = [](auto... arguments) {
+  const std::tuple all{arguments...};
+  constexpr std::size_t last = sizeof...(arguments) - 1;
+  MPI_Request& handle = at(std::get<last>(all));
+  const auto made = [&] {
+    return [&]<std::size_t... index>(std::index_sequence<index...>) {
+      return make(std::get<index>(all)...);
+    }(std::make_index_sequence<last>{});
+  };
+  handle = issue(std::make_unique<RequestOf<decltype(made())>>(made), persistent);
+};
+
+}  // namespace halyard::mpi

@@ -1,0 +1,159 @@
+// Cartesian topologies. Ranks are never reordered.
+
+#include "mpi/arguments.hpp"
+#include "mpi/communicator.hpp"
+#include "mpi/entry.hpp"
+
+namespace halyard::mpi {
+namespace {
+
+using Grid = std::vector<Axis>;
+
+/// Fills `factors` in falling order, each as small as it can be and no larger than `most`.
+bool factorise(int product, int most, std::span<const int> divisors, std::span<int> factors) {
+  if (factors.empty() || product == 1) {
+    std::ranges::fill(factors, 1);
+    return product == 1;
+  }
+  return std::ranges::any_of(divisors.subspan(1), [&](int factor) {
+    factors.front() = factor;
+    return factor <= most && product % factor == 0 &&
+           factorise(product / factor, factor, divisors, factors.subspan(1));
+  });
+}
+
+void Dims_create(int ranks, int axes, int* lengths) {
+  if (ranks <= 0) fail(MPI_ERR_ARG, "there are ", ranks, " ranks");
+  const std::span all = array_of(lengths, axes, MPI_ERR_DIMS);
+  int rest = ranks;
+  for (const int length : all) {
+    if (length < 0 || (length != 0 && rest % length != 0))
+      fail(MPI_ERR_DIMS, "a dimension of ", length, " does not fit ", ranks, " ranks");
+    rest /= std::max(length, 1);
+  }
+  std::vector<int> divisors;
+  for (int divisor = 1; divisor <= rest / divisor; ++divisor) {
+    if (rest % divisor == 0) divisors.insert(divisors.end(), {divisor, rest / divisor});
+  }
+  std::ranges::sort(divisors);
+  divisors.erase(std::ranges::unique(divisors).begin(), divisors.end());
+  std::vector<int> factors(static_cast<std::size_t>(std::ranges::count(all, 0)));
+  if (!factorise(rest, rest, divisors, factors))
+    fail(MPI_ERR_DIMS, "the dimensions do not make ", ranks, " ranks");
+  auto next = factors.begin();
+  for (int& length : all) length = length == 0 ? *next++ : length;
+}
+
+const Grid& grid_of(MPI_Comm handle) {
+  const Comm& comm = comm_of(handle);
+  if (!comm.grid) fail(MPI_ERR_TOPOLOGY, "the communicator has no Cartesian topology");
+  return *comm.grid;
+}
+
+std::vector<int> coordinates_of(const Grid& grid, int rank) {
+  std::vector<int> coordinates(grid.size());
+  for (std::size_t axis = grid.size(); axis-- > 0; rank /= grid[axis].length)
+    coordinates[axis] = rank % grid[axis].length;
+  return coordinates;
+}
+
+/// MPI_PROC_NULL if it lies beyond an end.
+int rank_at(const Grid& grid, const auto& coordinates) {
+  MPI_Count rank = 0;
+  for (std::size_t index = 0; const auto& [length, is_periodic] : grid) {
+    const MPI_Count coordinate = coordinates[index++];
+    if (!is_periodic && (coordinate < 0 || coordinate >= length)) return MPI_PROC_NULL;
+    rank = (rank * length) + (((coordinate % length) + length) % length);
+  }
+  return static_cast<int>(rank);
+}
+
+void Cart_map(MPI_Comm handle, int axes, const int* lengths, const int* /*periodic*/, int* rank) {
+  const Comm& comm = comm_of(handle);
+  MPI_Count size = 1;
+  for (const int length : array_of(lengths, axes, MPI_ERR_DIMS)) {
+    if (length <= 0) fail(MPI_ERR_DIMS, "a dimension is ", length);
+    size *= length;
+    if (size > comm.size) fail(MPI_ERR_ARG, "the grid has more than the ", comm.size, " ranks");
+  }
+  at(rank) = comm.rank < size ? comm.rank : MPI_UNDEFINED;
+}
+
+void split_into(Grid grid, MPI_Comm parent, int color, MPI_Comm& made) {
+  made = split(comm_of(parent), color, 0);
+  if (made != MPI_COMM_NULL) comm_of(made).grid = std::move(grid);
+}
+
+void Cart_create(MPI_Comm comm, int axes, const int* lengths, const int* periodic, int /*reorder*/,
+                 MPI_Comm* made) {
+  int rank = 0;
+  Cart_map(comm, axes, lengths, periodic, &rank);
+  Grid grid;
+  for (const int wraps : array_of(periodic, axes))
+    grid.push_back({lengths[grid.size()], wraps != 0});
+  split_into(std::move(grid), comm, rank == MPI_UNDEFINED ? rank : 0, at(made));
+}
+
+void Cart_sub(MPI_Comm comm, const int* remains, MPI_Comm* made) {
+  const Grid& grid = grid_of(comm);
+  std::vector<int> corner = coordinates_of(grid, comm_of(comm).rank);
+  Grid kept;
+  for (std::size_t axis = 0; const int stays : array_of(remains, std::ssize(grid))) {
+    if (stays != 0) {
+      kept.push_back(grid[axis]);
+      corner[axis] = 0;
+    }
+    ++axis;
+  }
+  split_into(std::move(kept), comm, rank_at(grid, corner), at(made));
+}
+
+std::span<int> room_for(const Grid& grid, int* array, int room) {
+  if (room < std::ssize(grid))
+    fail(MPI_ERR_ARG, "there is room for ", room, " of ", grid.size(), " dimensions");
+  return array_of(array, std::ssize(grid));
+}
+
+void Cart_coords(MPI_Comm comm, int rank, int room, int* coordinates) {
+  const Grid& grid = grid_of(comm);
+  check_rank(rank, comm_of(comm).size, "the rank");
+  std::ranges::copy(coordinates_of(grid, rank), room_for(grid, coordinates, room).begin());
+}
+
+void Cart_get(MPI_Comm comm, int room, int* lengths, int* periodic, int* coordinates) {
+  const Grid& grid = grid_of(comm);
+  std::ranges::transform(grid, room_for(grid, lengths, room).begin(), &Axis::length);
+  std::ranges::transform(grid, room_for(grid, periodic, room).begin(), &Axis::is_periodic);
+  Cart_coords(comm, comm_of(comm).rank, room, coordinates);
+}
+
+void Cartdim_get(MPI_Comm comm, int* axes) { put_count(axes, std::ssize(grid_of(comm))); }
+
+void Cart_rank(MPI_Comm comm, const int* coordinates, int* rank) {
+  const Grid& grid = grid_of(comm);
+  at(rank) = rank_at(grid, array_of(coordinates, std::ssize(grid)));
+  if (*rank == MPI_PROC_NULL) fail(MPI_ERR_ARG, "the coordinates lie outside the grid");
+}
+
+void Cart_shift(MPI_Comm comm, int axis, int distance, int* source, int* destination) {
+  const Grid& grid = grid_of(comm);
+  if (axis < 0 || axis >= std::ssize(grid))
+    fail(MPI_ERR_ARG, "the direction is ", axis, ", but there are ", grid.size(), " dimensions");
+  const std::vector<int> own = coordinates_of(grid, comm_of(comm).rank);
+  const auto shifted = [&](MPI_Count by) {
+    std::vector<MPI_Count> coordinates{own.begin(), own.end()};
+    coordinates[static_cast<std::size_t>(axis)] += by;
+    return rank_at(grid, coordinates);
+  };
+  at(source) = shifted(-MPI_Count{distance});
+  at(destination) = shifted(distance);
+}
+
+void Topo_test(MPI_Comm comm, int* kind) {
+  at(kind) = comm_of(comm).grid ? int{MPI_CART} : int{MPI_UNDEFINED};
+}
+
+}  // namespace
+}  // namespace halyard::mpi
+
+HALYARD_MPI_EXPORT(HALYARD_MPI_TOPOLOGIES)

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <halyard/collective/shared_window.hpp>
+#include <map>
+#include <mutex>
+
+#include "mpi/communicator.hpp"
+
+namespace halyard::mpi {
+
+struct Window : Attachments {
+  /// In `locks`, the key of MPI_Win_lock_all.
+  static constexpr int kAllRanks = -1;
+
+  SharedWindow<std::byte> native;
+  std::shared_ptr<const Group> group;
+  std::vector<MPI_Aint> units;
+  std::atomic<MPI_Errhandler> errhandler = MPI_ERRORS_ARE_FATAL;
+
+  // What the predefined attributes point to.
+  MPI_Aint own_size = 0;
+  int own_unit = 1;
+
+  std::mutex mutex;
+  std::map<int, WindowLock> locks;
+};
+
+extern constinit Table<MPI_Win, std::unique_ptr<Window>> windows;
+
+}  // namespace halyard::mpi

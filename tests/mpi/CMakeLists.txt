@@ -1,0 +1,30 @@
+# `./dev mpi` also runs these on MPICH's library, and JAX on Halyard's.
+
+add_library(mpi_harness OBJECT harness.cpp)
+target_include_directories(mpi_harness PUBLIC ..)
+target_link_libraries(mpi_harness PUBLIC halyard::mpi Threads::Threads)
+
+add_executable(mpi_tests
+  collectives_test.cpp
+  communicators_test.cpp
+  datatypes_test.cpp
+  errors_test.cpp
+  messages_test.cpp
+  operations_test.cpp
+  own_test.cpp
+  windows_test.cpp)
+target_link_libraries(mpi_tests PRIVATE mpi_harness)
+
+function(halyard_add_mpi_test name case)
+  halyard_add_script_test("MPI: ${name}"
+    bash "${CMAKE_CURRENT_SOURCE_DIR}/jobs_test.sh" "$<TARGET_FILE_DIR:mpi_tests>" ${case})
+  set_tests_properties("MPI: ${name}" PROPERTIES ENVIRONMENT ${test_environment})
+endfunction()
+
+halyard_add_mpi_test("Programs get the standard's results on 1 to 5 ranks" standard)
+halyard_add_mpi_test("They get the same by messages and over TCP" messages_only)
+halyard_add_mpi_test("Wrong handles and sizes and ranks that have left are errors" promises)
+halyard_add_mpi_test("A blocked call sleeps" sleeping)
+halyard_add_mpi_test("A fatal error or an abort or a death ends the job with its cause" endings)
+halyard_add_script_test("MPI: The exports and the manual follow the table"
+  bash "${CMAKE_CURRENT_SOURCE_DIR}/table_test.sh" "$<TARGET_FILE_DIR:halyard_mpi>" "${CMAKE_CXX_COMPILER}")

@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# usage: jobs_test.sh BIN_DIR CASE
+# shellcheck source=tests/support/script.sh
+source "$(dirname "$0")/../support/script.sh"
+
+case $2 in
+  standard)
+    mpi_tests >expected
+    (($(wc -l <expected) > 30))
+    for ranks in 2 3 5; do halyard-run -n $ranks mpi_tests | diff - expected; done
+    ;;
+  messages_only)
+    HALYARD_SHARED_MEMORY_COLLECTIVES=0 halyard-run -n 3 mpi_tests
+    for name in messages_of_all_sizes_keep_their_order only_an_unmatched_receive_is_cancelled \
+      a_matched_probe_takes_its_message_out_of_the_line all_to_all_transposes \
+      threads_send_receive_and_reduce_at_once; do
+      UCX_TLS=tcp,self halyard-run -n 3 mpi_tests $name
+    done
+    ;;
+  promises)
+    for transports in all tcp,self; do
+      [[ $transports == all ]] || export UCX_TLS=$transports
+      for name in stale_handles truncation cancelled_send freed_receive mismatch early_end; do
+        halyard-run -n 2 mpi_tests $name single
+      done
+      halyard-run -n 2 mpi_tests listener_thread
+    done
+    ;;
+  sleeping) halyard-run -n 2 mpi_tests sleeping ;;
+  endings)
+    exits_with 55 halyard-run -n 2 mpi_tests unsupported
+    grep -F 'MPI_ERR_UNSUPPORTED_OPERATION: unsupported operation (Halyard does not have MPI_Buffer_flush)' errors
+    exits_with 42 halyard-run -n 3 mpi_tests aborted
+    grep -F 'rank 1: MPI_Abort with 42' errors
+    exits_with 137 halyard-run -n 3 mpi_tests death
+    ;;
+esac
