@@ -25,4 +25,7 @@ set(consume bash "${CMAKE_CURRENT_SOURCE_DIR}/consumer_test.sh"
 halyard_add_script_test("A moved install works through find_package" ${consume} find_package)
 halyard_add_script_test("A moved install works through pkg-config" ${consume} pkg_config)
 halyard_add_script_test("The sources work through FetchContent" ${consume} fetch_content)
+if(HALYARD_BUILD_MPI AND HALYARD_BUILD_TOOLS)
+  halyard_add_script_test("MPI: A moved install works through its wrappers and CMake" ${consume} mpi)
+endif()
 halyard_add_script_test("Each public header compiles alone and hides UCX" ${consume} headers)

@@ -34,6 +34,21 @@ case $way in
     read -ra flags < <(pkg-config --cflags --libs halyard)
     "$compiler" -std=c++20 "$here/consumer/hello.cpp" "${flags[@]}" ${LDFLAGS:+"$LDFLAGS"} -o "$work/hello"
     ;;
+  mpi)
+    install_and_move
+    export CC=${compiler/%[gc]++/cc} PATH=$work/moved/bin:$PATH
+    [[ -x $CC ]] || CC='cc'
+    export HALYARD_CC=$CC
+    halyard-mpicc -std=c99 -pedantic -Wall -Wextra -Werror "$here/mpi_consumer/ranks.c" -o "$work/by_wrapper"
+    HALYARD_CXX=$compiler halyard-mpicxx -x c++ "$here/mpi_consumer/ranks.c" -o "$work/by_cxx_wrapper"
+    "$cmake" -S "$here/mpi_consumer" -B "$work" -DCMAKE_PREFIX_PATH="$work/moved" -DMPI_C_COMPILER=halyard-mpicc
+    "$cmake" --build "$work"
+    for program in by_wrapper by_cxx_wrapper by_target by_find_mpi; do
+      [[ $(env -i "$work/moved/bin/halyard-run" -n 3 "$work/$program") == 'The ranks add up to 3' ]]
+    done
+    [[ ! -e $work/moved/include/mpi.h && ! -e $work/moved/bin/mpicc ]]
+    exit
+    ;;
   headers)
     install_and_move
     read -ra flags < <(pkg-config --cflags halyard)
