@@ -19,7 +19,7 @@ MPI_CASE(each_invalid_argument_has_its_class) {
   EXPECT_ERROR(MPI_ERR_RANK, MPI_Send(in, 1, MPI_INT, ranks, 0, world));
   EXPECT_ERROR(MPI_ERR_RANK, MPI_Send(in, 1, MPI_INT, MPI_ANY_SOURCE, 0, world));
   EXPECT_ERROR(MPI_ERR_TAG, MPI_Send(in, 1, MPI_INT, 0, MPI_ANY_TAG, world));
-  EXPECT_ERROR(MPI_ERR_TAG, MPI_Recv(out, 1, MPI_INT, 0, -1, world, MPI_STATUS_IGNORE));
+  EXPECT_ERROR(MPI_ERR_TAG, MPI_Recv(out, 1, MPI_INT, 0, -7, world, MPI_STATUS_IGNORE));
   EXPECT_ERROR(MPI_ERR_RANK, MPI_Probe(-7, 0, world, MPI_STATUS_IGNORE));
   EXPECT_ERROR(MPI_ERR_ARG, MPI_Isend(in, 1, MPI_INT, 0, 0, world, nullptr));
   EXPECT_ERROR(MPI_ERR_ARG, MPI_Comm_rank(world, nullptr));
@@ -83,7 +83,7 @@ MPI_CASE(a_handler_is_inherited_and_gets_the_communicator_and_the_code) {
   MPI_Add_error_code(error_class, &code);
   MPI_Add_error_string(code, "the mesh is tangled");
   MPI_Comm_call_errhandler(comms[0], code);
-  EXPECT_ERROR(MPI_ERR_ROOT, MPI_Bcast(&code, 1, MPI_INT, -1, comms[1]));
+  MPI_Bcast(&code, 1, MPI_INT, -1, comms[1]);
   EXPECT(handled ==
          Ints{MPI_Comm_toint(comms[0]), error_class, MPI_Comm_toint(comms[1]), MPI_ERR_ROOT});
   std::string text(MPI_MAX_ERROR_STRING, ' ');
@@ -91,6 +91,23 @@ MPI_CASE(a_handler_is_inherited_and_gets_the_communicator_and_the_code) {
   MPI_Error_string(code, text.data(), &length);
   EXPECT(text.substr(0, static_cast<std::size_t>(length)) == "the mesh is tangled");
   for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
+}
+
+// MPICH 5.0 gives MPI_SUCCESS after a handler, takes -1 for MPI_ANY_TAG, and has no class for a
+// lock.
+MPI_CASE_ON_ITS_OWN(exact_classes) {
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  MPI_Comm_create_errhandler(note_error, &handler);
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+  EXPECT_ERROR(MPI_ERR_TAG,
+               MPI_Recv(nullptr, 0, MPI_INT, 0, -1, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+  int* memory = nullptr;
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Win_allocate_shared(0, 1, MPI_INFO_NULL, MPI_COMM_WORLD, static_cast<void*>(&memory),
+                          &window);
+  MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+  EXPECT_ERROR(MPI_ERR_LOCKTYPE, MPI_Win_lock(0, 0, 0, window));
+  MPI_Win_free(&window);
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ case $2 in
   promises)
     for transports in all tcp,self; do
       [[ $transports == all ]] || export UCX_TLS=$transports
-      for name in stale_handles truncation cancelled_send freed_receive mismatch early_end; do
+      for name in exact_classes stale_handles truncation cancelled_send freed_receive mismatch early_end; do
         halyard-run -n 2 mpi_tests $name single
       done
       halyard-run -n 2 mpi_tests listener_thread

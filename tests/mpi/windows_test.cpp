@@ -44,7 +44,6 @@ MPI_CASE(a_shared_window_is_contiguous_and_its_locks_exclude) {
   EXPECT(flag == 1 && *flavor == MPI_WIN_FLAVOR_SHARED);
   MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
   EXPECT_ERROR(MPI_ERR_RMA_SYNC, MPI_Win_unlock(0, window));
-  EXPECT_ERROR(MPI_ERR_LOCKTYPE, MPI_Win_lock(0, 0, 0, window));
   EXPECT_ERROR(MPI_ERR_RANK, MPI_Win_lock(MPI_LOCK_SHARED, ranks, 0, window));
   MPI_Win_free(&window);
   EXPECT(window == MPI_WIN_NULL);
