@@ -1,3 +1,7 @@
+add_library(bench_report OBJECT report.cpp)
+target_include_directories(bench_report PUBLIC . ../examples)
+target_link_libraries(bench_report PUBLIC halyard::halyard nlohmann_json::nlohmann_json)
+
 add_executable(halyard-bench
   collective_workload.cpp
   collectives.cpp
@@ -6,15 +10,17 @@ add_executable(halyard-bench
   messages.cpp
   peer.cpp
   raw_ucx.cpp
-  report.cpp
   transfer/initiator.cpp
   transfer/raw_put.cpp
   transfer/target.cpp
   ucx_contender.cpp
   workload.cpp)
-target_include_directories(halyard-bench PRIVATE . ../examples)
-target_link_libraries(halyard-bench PRIVATE
-  halyard::halyard UCX::UCX CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(halyard-bench PRIVATE bench_report UCX::UCX CLI11::CLI11)
 if(TARGET halyard-run)
   add_dependencies(halyard-bench halyard-run)
+endif()
+
+if(TARGET halyard::mpi)
+  add_executable(mpi_layer mpi_layer.cpp)
+  target_link_libraries(mpi_layer PRIVATE bench_report halyard::mpi)
 endif()

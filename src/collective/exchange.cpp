@@ -38,6 +38,11 @@ void check_receive(const Group& group, MutableView data, int source, int tag) {
   require_valid(data);
 }
 
+void Exchange::Send::finish(const error_code& error) {
+  finished = true;
+  owner.on_finished(is_recalled && error == Error::rejected ? aborted() : error, rank);
+}
+
 void Exchange::Receive::finish(const error_code& error) {
   finished = true;
   const auto rank = static_cast<int>(found_source);
@@ -84,7 +89,12 @@ void Exchange::note_awaited() {
 
 void Exchange::cancel_if_unmatched() {
   constexpr auto announced = protocol::SendOperation::Stage::announced;
-  if ((!receive_ || !receive_->is_matched()) && (!send_ || send_->stage <= announced))
+  // Only its receiver knows whether an announced message has been matched.
+  if (send_ && send_->stage == announced) {
+    send_->is_recalled = true;
+    return send_->recall();
+  }
+  if ((!receive_ || !receive_->is_matched()) && (!send_ || send_->stage < announced))
     cancel(aborted());
 }
 

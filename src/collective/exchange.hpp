@@ -71,14 +71,12 @@ class Exchange final : public messaging::Transfer, public Dependent {
     Send(Exchange& its_owner, int its_rank, const protocol::MessageOutline& message)
         : Outgoing{message}, owner{its_owner}, rank{its_rank} {}
 
-    void finish(const error_code& error) override {
-      finished = true;
-      owner.on_finished(error, rank);
-    }
+    void finish(const error_code& error) override;
 
     Exchange& owner;
     int rank;
     bool finished = false;
+    bool is_recalled = false;
   };
 
   struct Receive final : Incoming {

@@ -8,6 +8,7 @@
 #include "mpi/arguments.hpp"
 #include "mpi/datatype.hpp"
 #include "mpi/entry.hpp"
+#include "mpi/error_codes.hpp"
 #include "mpi/window.hpp"
 #include "mpi/world.hpp"
 
@@ -63,8 +64,7 @@ std::optional<void*> find_attribute(auto handle, int key) {
 
 void check_callback(int code) {
   if (code != MPI_SUCCESS)
-    fail(code > 0 && code <= MPI_ERR_ABI ? code : MPI_ERR_OTHER, "a key's callback returned ",
-         code);
+    fail(is_code(code) ? code : MPI_ERR_OTHER, "a key's callback returned ", code);
 }
 
 std::optional<void*> predefined_attribute(MPI_Comm /*comm*/, int key) {

@@ -32,7 +32,7 @@ class Requests {
     }
     has_active_ = target != nullptr;
     if (has_active_) collective::advance(*target, {operations.data(), operations.size()}, until);
-    if (has_freed_receives.load(std::memory_order_relaxed)) sweep_freed_requests();
+    unpack_freed_receives();
   }
 
   /// False if there are active ones, and none is done.

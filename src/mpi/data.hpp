@@ -25,7 +25,9 @@ inline MutableView view_at(MPI_Aint address, MPI_Count size) {
 struct Data {
   /// Checks the arguments.
   static Data of(const void* buffer, MPI_Count count, MPI_Datatype handle) {
-    const Datatype& type = *datatypes[handle];
+    // Other libraries do not look at the type of nothing.
+    const Datatype& type =
+        *datatypes[count == 0 && handle == MPI_DATATYPE_NULL ? MPI_BYTE : handle];
     if (!type.is_committed) fail(MPI_ERR_TYPE, "the datatype has not been committed");
     const MPI_Count size = times(checked_count(count), type.size);
     if (buffer == MPI_IN_PLACE && size != 0)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -78,12 +79,19 @@ struct Datatype : Layout, Attachments, std::enable_shared_from_this<Datatype> {
 
   Recipe recipe;
   bool is_committed = false;
+  /// The program, and each of its operations that will still be called with the handle.
+  std::atomic<int> handle_holders = 1;
   // Only of a predefined type.
   MPI_Datatype predefined = MPI_DATATYPE_NULL;
   const Arithmetic* arithmetic = nullptr;
 };
 
 extern constinit Table<MPI_Datatype, std::shared_ptr<Datatype>> datatypes;
+
+inline void let_go_of(MPI_Datatype handle) {
+  const auto* type = datatypes.find(handle);
+  if (type != nullptr && --(*type)->handle_holders == 0) datatypes.take(handle);
+}
 
 template <class Visit>
 bool Layout::for_each_run(MPI_Aint address, MPI_Count count, Visit& visit) const {

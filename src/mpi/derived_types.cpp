@@ -181,7 +181,7 @@ void Type_commit(MPI_Datatype* handle) {
 void Type_free(MPI_Datatype* handle) {
   decltype(datatypes)::require_made(at(handle));
   delete_attributes(*handle);
-  datatypes.take(*handle);
+  let_go_of(std::exchange(*handle, MPI_DATATYPE_NULL));
 }
 
 }  // namespace

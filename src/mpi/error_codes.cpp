@@ -119,6 +119,11 @@ int class_for(const error_code& error) {
 
 Fault::Fault(const error_code& error) : Fault{class_for(error), error.message()} {}
 
+bool is_code(int number) {
+  const std::scoped_lock lock{added().mutex};
+  return is_predefined(number) || (number > MPI_ERR_LASTCODE && number <= added().last);
+}
+
 int class_of(int code) {
   if (is_predefined(code) || code == MPI_ERR_LASTCODE) return code;
   const std::scoped_lock lock{added().mutex};

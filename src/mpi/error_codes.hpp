@@ -5,6 +5,8 @@
 // A code that Halyard returns is its own class, so that a program may compare it directly.
 namespace halyard::mpi {
 
+bool is_code(int number);
+
 /// Throws for a number that is no code.
 int class_of(int code);
 

@@ -97,8 +97,9 @@ MPI_Errhandler checked_handler(MPI_Errhandler handler) {
 void Comm_create_errhandler(auto... arguments) { create_handler(arguments...); }
 void Win_create_errhandler(auto... arguments) { create_handler(arguments...); }
 
+// Also before MPI_Comm_idup is complete, which mpi4py relies on.
 void Comm_set_errhandler(MPI_Comm comm, MPI_Errhandler handler) {
-  comm_of(comm).errhandler = checked_handler<MPI_Comm_errhandler_function>(handler);
+  communicators[comm]->errhandler = checked_handler<MPI_Comm_errhandler_function>(handler);
   if (comm == MPI_COMM_SELF) self_has_own_handler = true;
 }
 
@@ -107,7 +108,7 @@ void Win_set_errhandler(MPI_Win window, MPI_Errhandler handler) {
 }
 
 void Comm_get_errhandler(MPI_Comm comm, MPI_Errhandler* handler) {
-  at(handler) = comm_of(comm).errhandler;
+  at(handler) = communicators[comm]->errhandler;
 }
 
 void Win_get_errhandler(MPI_Win window, MPI_Errhandler* handler) {

@@ -190,7 +190,7 @@ void exchange(Sending& out, Receiving& in, MPI_Status* status) {
   if (out.completion.error && out.remnant() == Remnant::send)
     collective::withdraw(target, received);
   collective::advance(target, std::array{&received}, collective::Until::all_are_done);
-  if (has_freed_receives) sweep_freed_requests();
+  unpack_freed_receives();
   out.finish(MPI_STATUS_IGNORE);
   in.finish(status);
 }
@@ -234,6 +234,7 @@ bool look(const Wanted& wanted, Waits waits, MPI_Status* status, MPI_Message* ha
   Message message;
   const std::optional<Status> found = probe(wanted, waits, handle == nullptr ? nullptr : &message);
   if (!found) return false;
+  unpack_freed_receives();
   describe(status, found->source, found->tag, static_cast<MPI_Count>(found->size));
   if (handle == nullptr) return true;
   *handle = !message ? MPI_MESSAGE_NO_PROC

@@ -54,6 +54,14 @@ class Unpacked {
 
 /// A program's function, for packed elements of one type.
 struct UserKernel {
+  UserKernel(const UserOperation& its_operation, MPI_Datatype its_handle)
+      : operation{its_operation}, type{datatypes[its_handle]}, handle{its_handle} {
+    ++datatypes[handle]->handle_holders;
+  }
+  UserKernel(const UserKernel&) = delete;
+  UserKernel& operator=(const UserKernel&) = delete;
+  ~UserKernel() { let_go_of(handle); }
+
   static void run(const void* self, void* out, const void* left, const void* right,
                   std::size_t count) {
     const auto& kernel = *static_cast<const UserKernel*>(self);
@@ -149,7 +157,7 @@ Reducing::Reducing(MPI_Op op, MPI_Datatype type) : type_{type} {
   element = {.size = std::max(1U, static_cast<std::uint32_t>(layout.size)),
              .scalar = Scalar::other};
   reduction = collective::reduction_by(
-      UserKernel::run, std::make_shared<UserKernel>(operation, datatypes[type], type), element,
+      UserKernel::run, std::make_shared<UserKernel>(operation, type), element,
       operation.is_commutative ? Commutative::yes : Commutative::no);
 }
 

@@ -66,6 +66,12 @@ void keep_until_done(std::unique_ptr<Request> request);
 extern constinit std::atomic<bool> has_freed_receives;
 void sweep_freed_requests();
 
+/// For each call from which the program may conclude that such a receive has ended.
+inline void unpack_freed_receives() {
+  if (has_freed_receives.load(std::memory_order_relaxed)) [[unlikely]]
+    sweep_freed_requests();
+}
+
 // For MPI_Finalize: before the worker ends, and after.
 void finish_last_sends();
 void drop_requests();
@@ -84,8 +90,7 @@ template <class Operation>
     auto native = operation.prepare();
     collective::run_bare(native, operation.completion);
   }
-  if (has_freed_receives.load(std::memory_order_relaxed)) [[unlikely]]
-    sweep_freed_requests();
+  unpack_freed_receives();
   operation.finish(status);
 }
 

@@ -86,12 +86,13 @@ void split_into(Grid grid, MPI_Comm parent, int color, MPI_Comm& made) {
 
 void Cart_create(MPI_Comm comm, int axes, const int* lengths, const int* periodic, int /*reorder*/,
                  MPI_Comm* made) {
+  at(made) = MPI_COMM_NULL;
   int rank = 0;
   Cart_map(comm, axes, lengths, periodic, &rank);
   Grid grid;
   for (const int wraps : array_of(periodic, axes))
     grid.push_back({lengths[grid.size()], wraps != 0});
-  split_into(std::move(grid), comm, rank == MPI_UNDEFINED ? rank : 0, at(made));
+  split_into(std::move(grid), comm, rank == MPI_UNDEFINED ? rank : 0, *made);
 }
 
 void Cart_sub(MPI_Comm comm, const int* remains, MPI_Comm* made) {

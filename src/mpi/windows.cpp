@@ -1,6 +1,7 @@
 #include "mpi/arguments.hpp"
 #include "mpi/entry.hpp"
 #include "mpi/info.hpp"
+#include "mpi/request.hpp"
 #include "mpi/window.hpp"
 
 namespace halyard::mpi {
@@ -85,6 +86,7 @@ void Win_fence(int assertions, MPI_Win handle) {
   check_assertions(assertions, unsigned{MPI_MODE_NOSTORE} + MPI_MODE_NOPUT + MPI_MODE_NOPRECEDE +
                                    MPI_MODE_NOSUCCEED + MPI_MODE_NOCHECK);
   window.native.fence();
+  unpack_freed_receives();
 }
 
 /// Whether a lock covers that rank, or with `kAllRanks` any.

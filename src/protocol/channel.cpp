@@ -294,6 +294,9 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
       return true;
     case FrameKind::withdraw:
       return receiver_.on_withdraw(value);
+    case FrameKind::recall:
+      receiver_.on_recall(value);
+      return true;
     case FrameKind::credit:
       return sender_.on_credit(value);
     case FrameKind::credit_request:

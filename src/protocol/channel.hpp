@@ -39,6 +39,8 @@ class Channel {
   void start_send(SendOperation& send);
   void start_reply(Envelope& call, SendOperation& send);
   Cancellation cancel(SendOperation& send, const error_code& reason);
+  /// For an announced send. It ends with `rejected`, unless a receive meets it first.
+  void recall(const SendOperation& send) { outbox_.post(FrameKind::recall, send.serial); }
 
   // For a message that nobody needs any more. They also end a transfer that is under way, and
   // drop the rest, unless the link may be moving it straight between the users' memory.

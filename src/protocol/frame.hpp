@@ -38,6 +38,7 @@ enum class FrameKind : std::uint8_t {
   // Control frames again.
   helped,
   not_helped,
+  recall,
 };
 
 enum MessageFlags : std::uint8_t {

@@ -326,6 +326,13 @@ bool Receiver::on_withdraw(std::uint64_t serial) {
   return true;
 }
 
+void Receiver::on_recall(std::uint64_t serial) {
+  const auto found = announced_.find(serial);
+  if (found == announced_.end()) return;
+  Envelope& envelope = *found->second;
+  if (envelope.payload == Payload::announced && !envelope.held) discard(envelope);
+}
+
 // The payload of an announced message will never come.
 void Receiver::lose(Envelope& envelope, Payload how) {
   forget_announcement(envelope);

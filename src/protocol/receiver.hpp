@@ -56,6 +56,7 @@ class Receiver {
   void end_landing(Envelope& envelope);
 
   bool on_withdraw(std::uint64_t serial);
+  void on_recall(std::uint64_t serial);
   void on_credit_request();
 
   /// Moves a matched message's payload into a receive that is large enough.

@@ -86,6 +86,7 @@ MPI_CASE(a_copy_is_congruent_and_has_messages_of_its_own) {
   MPI_Comm copy = MPI_COMM_NULL;
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Comm_idup(MPI_COMM_WORLD, &copy, &request);
+  MPI_Comm_set_errhandler(copy, MPI_ERRORS_ARE_FATAL);
   MPI_Wait(&request, MPI_STATUS_IGNORE);
   auto* reversed = make<MPI_Comm>(MPI_Comm_split, copy, 0, -rank);
   EXPECT(make<int>(MPI_Comm_compare, copy, copy) == MPI_IDENT);

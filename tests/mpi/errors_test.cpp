@@ -15,6 +15,7 @@ MPI_CASE(each_invalid_argument_has_its_class) {
   EXPECT_ERROR(MPI_ERR_COMM, MPI_Send(in, 1, MPI_INT, 0, 0, MPI_COMM_NULL));
   EXPECT_ERROR(MPI_ERR_COUNT, MPI_Send(in, -1, MPI_INT, 0, 0, world));
   EXPECT_ERROR(MPI_ERR_TYPE, MPI_Send(in, 1, MPI_DATATYPE_NULL, 0, 0, world));
+  EXPECT_ERROR(MPI_SUCCESS, MPI_Send(in, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, world));
   EXPECT_ERROR(MPI_ERR_BUFFER, MPI_Send(nullptr, 1, MPI_INT, 0, 0, world));
   EXPECT_ERROR(MPI_ERR_RANK, MPI_Send(in, 1, MPI_INT, ranks, 0, world));
   EXPECT_ERROR(MPI_ERR_RANK, MPI_Send(in, 1, MPI_INT, MPI_ANY_SOURCE, 0, world));
@@ -108,6 +109,19 @@ MPI_CASE_ON_ITS_OWN(exact_classes) {
   MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
   EXPECT_ERROR(MPI_ERR_LOCKTYPE, MPI_Win_lock(0, 0, 0, window));
   MPI_Win_free(&window);
+}
+
+MPI_CASE(a_callback_may_return_a_code_that_the_program_added) {
+  const ErrorsReturn returned;
+  static int code = 0;
+  MPI_Add_error_class(&code);
+  int key = 0;
+  const auto refuse = [](MPI_Comm, int, void*, void*, void*, int*) { return code; };
+  MPI_Comm_create_keyval(refuse, MPI_COMM_NULL_DELETE_FN, &key, nullptr);
+  MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
+  MPI_Comm copy = MPI_COMM_NULL;
+  EXPECT_ERROR(code, MPI_Comm_dup(MPI_COMM_SELF, &copy));
+  MPI_Comm_delete_attr(MPI_COMM_SELF, key);
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ case $2 in
     ;;
   messages_only)
     HALYARD_SHARED_MEMORY_COLLECTIVES=0 halyard-run -n 3 mpi_tests
+    HALYARD_SHARED_MEMORY_COLLECTIVES=0 halyard-run -n 5 mpi_tests a_root_only_reads_what_it_sends
     for name in messages_of_all_sizes_keep_their_order only_an_unmatched_receive_is_cancelled \
       a_matched_probe_takes_its_message_out_of_the_line all_to_all_transposes \
       threads_send_receive_and_reduce_at_once; do
@@ -20,7 +21,8 @@ case $2 in
   promises)
     for transports in all tcp,self; do
       [[ $transports == all ]] || export UCX_TLS=$transports
-      for name in exact_classes stale_handles truncation cancelled_send freed_receive mismatch early_end; do
+      for name in exact_classes stale_handles truncation cancelled_send matched_send freed_receive gaps \
+        mismatch early_end; do
         halyard-run -n 2 mpi_tests $name single
       done
       halyard-run -n 2 mpi_tests listener_thread

@@ -75,8 +75,8 @@ MPI_CASE(an_operation_that_does_not_commute_keeps_the_order_of_the_ranks) {
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Iallreduce(MPI_IN_PLACE, data.data(), count, committed(type), op, MPI_COMM_WORLD, &request);
     MPI_Op_free(&op);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
     MPI_Type_free(&type);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
     EXPECT(data == Ints(data.size(), expected) && commutes == 0 && op == MPI_OP_NULL);
   }
 }

@@ -1,6 +1,8 @@
 // What Halyard promises beyond the standard. `jobs_test.sh` runs each case as a job of its own.
 
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <array>
 #include <chrono>
@@ -90,15 +92,51 @@ MPI_CASE_ON_ITS_OWN(cancelled_send) {
   EXPECT(value == ranks);
 }
 
-MPI_CASE_ON_ITS_OWN(freed_receive) {
-  Ints in(4, -1);
+MPI_CASE_ON_ITS_OWN(matched_send) {
   MPI_Request request = MPI_REQUEST_NULL;
-  MPI_Irecv(in.data(), 2, spaced_int(), previous(), 0, MPI_COMM_WORLD, &request);
-  MPI_Request_free(&request);
-  MPI_Send(counting(2).data(), 2, MPI_INT, next(), 0, MPI_COMM_WORLD);
+  MPI_Issend(&rank, 1, MPI_INT, next(), 0, MPI_COMM_WORLD, &request);
+  MPI_Message message = MPI_MESSAGE_NULL;
+  MPI_Mprobe(previous(), 0, MPI_COMM_WORLD, &message, MPI_STATUS_IGNORE);
+  MPI_Barrier(MPI_COMM_WORLD);
+  MPI_Cancel(&request);
   MPI_Sendrecv(nullptr, 0, MPI_INT, next(), 1, nullptr, 0, MPI_INT, previous(), 1, MPI_COMM_WORLD,
                MPI_STATUS_IGNORE);
-  EXPECT(in == spaced(counting(2)));
+  int value = -1;
+  MPI_Mrecv(&value, 1, MPI_INT, &message, MPI_STATUS_IGNORE);
+  EXPECT(value == previous());
+  MPI_Status status;
+  MPI_Wait(&request, &status);
+  MPI_Test_cancelled(&status, &value);
+  EXPECT(value == 0);
+}
+
+MPI_CASE_ON_ITS_OWN(freed_receive) {
+  for (const bool probes : {false, true}) {
+    Ints in(4, -1);
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Irecv(in.data(), 2, spaced_int(), previous(), 0, MPI_COMM_WORLD, &request);
+    MPI_Request_free(&request);
+    MPI_Send(counting(2).data(), 2, MPI_INT, next(), 0, MPI_COMM_WORLD);
+    MPI_Send(nullptr, 0, MPI_INT, next(), 1, MPI_COMM_WORLD);
+    if (probes) MPI_Probe(previous(), 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    EXPECT(!probes || in == spaced(counting(2)));
+    MPI_Recv(nullptr, 0, MPI_INT, previous(), 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    EXPECT(in == spaced(counting(2)));
+  }
+}
+
+// The parts lie on either side of a page that cannot be read.
+MPI_CASE_ON_ITS_OWN(gaps) {
+  const auto page = static_cast<std::size_t>(::getpagesize());
+  const int stride = 2 * static_cast<int>(page / sizeof(int));
+  auto* all = static_cast<int*>(
+      ::mmap(nullptr, 3 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  EXPECT(::mprotect(all + (stride / 2), page, PROT_NONE) == 0);
+  all[0] = all[stride] = rank;
+  MPI_Alltoallv(MPI_IN_PLACE, nullptr, nullptr, MPI_DATATYPE_NULL, all, Ints{1, 1}.data(),
+                Ints{0, stride}.data(), MPI_INT, MPI_COMM_WORLD);
+  EXPECT(all[0] == 0 && all[stride] == 1);
+  ::munmap(all, 3 * page);
 }
 
 MPI_CASE_ON_ITS_OWN(mismatch) {

@@ -77,6 +77,27 @@ TEST_CASE("A receive whose message is withdrawn under its pull takes the next on
   CHECK(receive.got(next.data));
 }
 
+TEST_CASE("A recalled send is rejected only if no receive has met it") {
+  Send unmatched{1, pattern(1000, 1)};
+  Send matched{2, pattern(1000, 2)};
+  Receive first{2, 1000};
+  Receive second{1, 1000};
+  Rig rig;
+  first.start_at(rig.b);
+  for (Send* send : {&unmatched, &matched}) {
+    rig.a.channel.start_send(*send);
+    rig.a.channel.recall(*send);
+    rig.a.channel.recall(*send);
+    rig.settle();
+  }
+  CHECK(unmatched.ended_with(Error::rejected));
+  CHECK(matched.succeeded());
+  CHECK(first.got(matched.data));
+  second.start_at(rig.b);
+  rig.settle();
+  CHECK(second.pending());
+}
+
 TEST_CASE("A send that is cancelled inside the link frees its memory and still arrives") {
   Send send{1, pattern(150)};
   Receive receive{1, 150};

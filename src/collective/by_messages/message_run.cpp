@@ -145,7 +145,7 @@ std::size_t MessageRun::work_on(const Step& step) {
   } else if (const std::byte* from = source(step.from + done_of_step_);
              step.kind == Step::Kind::reduce) {
     reduce(call, to, from, source(step.right + done_of_step_), size);
-  } else if (call.device != nullptr) {
+  } else if (to != from && call.device != nullptr) {
     call.device->copy(to, from, size);
   } else if (to != from) {
     copy_bytes(to, from, size);

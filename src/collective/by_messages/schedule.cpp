@@ -89,10 +89,10 @@ class Planner {
   }
 
   // The input, or a copy of it where receives would overwrite it before it is sent.
-  Place lasting_input(std::size_t bytes) {
-    if (call_.input != call_.output) return kInput;
+  Place lasting_input(std::size_t bytes, std::size_t offset = 0) {
+    if (call_.input != call_.output) return kInput + offset;
     const Place saved = scratch(bytes);
-    copy(saved, kInput, bytes);
+    copy(saved, kInput + offset, bytes);
     return saved;
   }
 
@@ -234,7 +234,7 @@ class Planner {
       if (place + distance >= size_) continue;
       send(rank_ + distance, held + blocks(distance), blocks(subtree(place + distance, distance)));
     }
-    copy(kOutput, held, bytes_);
+    copy(kOutput, place == 0 ? kInput + blocks(rank_) : held, bytes_);
   }
 
   void allgather() {
@@ -255,16 +255,23 @@ class Planner {
   }
 
   void alltoall() {
-    const Place input = lasting_input(call_.inputs.total());
+    // Part by part, because the gaps between them need not be memory.
+    std::vector<Place>& parts = schedule_.lasting_parts;
+    parts.clear();
+    const Extent own = call_.outputs.of(rank_);
+    for (int rank = 0; rank < size_; ++rank) {
+      const Extent part = call_.inputs.of(rank);
+      const bool stays = rank == rank_ && part.offset == own.offset;
+      parts.push_back(stays ? kInput + part.offset : lasting_input(part.size, part.offset));
+    }
     for (int distance = 1; distance < size_; ++distance) {
       const Extent coming = call_.outputs.of(wrap(rank_ - distance));
-      const Extent going = call_.inputs.of(wrap(rank_ + distance));
+      const int to = wrap(rank_ + distance);
       receive(rank_ - distance, kOutput + coming.offset, coming.size);
-      send(rank_ + distance, input + going.offset, going.size);
+      send(to, parts[static_cast<std::size_t>(to)], call_.inputs.of(to).size);
       if (distance % kPeersAtOnce == 0) wait();
     }
-    const Extent own = call_.inputs.of(rank_);
-    copy(kOutput + call_.outputs.of(rank_).offset, input + own.offset, own.size);
+    copy(kOutput + own.offset, parts[static_cast<std::size_t>(rank_)], call_.inputs.of(rank_).size);
   }
 
   void permute() {

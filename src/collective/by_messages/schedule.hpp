@@ -52,6 +52,8 @@ struct Schedule {
 
   std::vector<Step> steps;
   std::size_t scratch_bytes = 0;
+  /// Only for `plan`, which so need not allocate.
+  std::vector<Place> lasting_parts;
 };
 
 }  // namespace halyard::collective

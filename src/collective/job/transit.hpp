@@ -29,6 +29,9 @@ class Outgoing : public protocol::SendOperation, private Mesh::Waiter {
     return result == protocol::Cancellation::done ? nullptr : connection;
   }
 
+  /// See `Channel::recall`.
+  void recall() { connection_->use().recall(*this); }
+
  protected:
   /// `message` has one piece.
   explicit Outgoing(const protocol::MessageOutline& message)
