@@ -34,7 +34,7 @@ bool holds_numbers(const Elements& elements) {
   return !elements.view().empty() && type.size > 1 && type.scalar != Scalar::other;
 }
 
-void require_disjoint(std::span<const Parts::Part> parts) {
+[[gnu::noinline]] void require_disjoint(std::span<const Parts::Part> parts) {
   const auto collide = [](const Parts::Part& first, const Parts::Part& next) {
     return first.offset + first.count > next.offset;
   };
@@ -203,7 +203,7 @@ class Reader {
       refuse("the input overlaps the output without being in place");
   }
 
-  void read_routes() {
+  [[gnu::noinline]] void read_routes() {
     enum Role : std::uint8_t { kSource = 1, kTarget = 2 };
     thread_local std::vector<std::uint8_t> roles;
     roles.assign(ranks_, 0);
@@ -258,8 +258,8 @@ Signature read_arguments(const detail::CollectiveRequest& request, Call& call) {
   return Reader{request, call}.read();
 }
 
-void require_rank(int rank, int size, const char* role) {
-  if (rank < 0 || rank >= size) refuse(role, " is ", rank, ", but the ranks are 0 to ", size - 1);
+[[gnu::noinline]] void refuse_rank(int rank, int size, const char* role) {
+  refuse(role, " is ", rank, ", but the ranks are 0 to ", size - 1);
 }
 
 }  // namespace halyard::collective

@@ -11,7 +11,11 @@ namespace halyard::collective {
 /// request. Throws `bad_argument`, or what `require_usable` does.
 Signature read_arguments(const detail::CollectiveRequest& request, Call& call);
 
+[[noreturn]] void refuse_rank(int rank, int size, const char* role);
+
 /// Throws `bad_argument` unless `rank` is one of `size`. `role` is its name in the error.
-void require_rank(int rank, int size, const char* role);
+inline void require_rank(int rank, int size, const char* role) {
+  if (rank < 0 || rank >= size) refuse_rank(rank, size, role);
+}
 
 }  // namespace halyard::collective

@@ -17,10 +17,13 @@ using messaging::Engine;
 
 Exchange* begin_bare(BareSend& request, Completion& completion, bool /*is_awaited*/) {
   Group& group = group_of(*request.target);
+  if (request.protocol == Protocol::automatic &&
+      try_send(group, request.data, request.rank, request.tag)) {
+    request.target->engine.complete(completion);
+    return nullptr;
+  }
   const auto message = outline(group, request.data, request.rank, request.tag);
-  const error_code obstacle = group.obstacle(request.rank);
-  if (obstacle ||
-      (request.protocol == Protocol::automatic && try_send(group, request.rank, message))) {
+  if (const error_code obstacle = group.obstacle(request.rank)) {
     conclude(request.target->engine, completion, obstacle);
     return nullptr;
   }

@@ -9,27 +9,47 @@
 namespace halyard::collective {
 namespace {
 
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_tag(int tag) {
+  throw system_error{Error::bad_argument, concat("the tag ", tag, " is negative")};
+}
+
 void require_tag(int tag) {
-  if (tag < 0) throw system_error{Error::bad_argument, concat("the tag ", tag, " is negative")};
+  if (tag < 0) refuse_tag(tag);
+}
+
+[[gnu::noinline]] void require_valid_if_unusual(ConstView data) {
+  if (!is_valid(data))
+    throw system_error{Error::bad_argument, "the data has a size but no address"};
+  require_usable(data, "the data");
 }
 
 void require_valid(ConstView data) {
-  if (!is_valid(data))
-    throw system_error{Error::bad_argument, "the data has a size but no address"};
-  if (!is_plain(data)) require_usable(data, "the data");
+  if (!is_plain(data)) require_valid_if_unusual(data);
+}
+
+protocol::MessageOutline unchecked_outline(const Roster& roster, const ConstView& data, int rank,
+                                           int tag) {
+  return {.id = static_cast<MessageId>(tag),
+          .flags = protocol::kTagged,
+          .pieces = {&data, 1},
+          .label = {roster[rank].mailboxes.tagged, static_cast<std::uint32_t>(roster.rank())}};
 }
 
 }  // namespace
 
 protocol::MessageOutline outline(const Group& group, const ConstView& data, int rank, int tag) {
-  const Roster& roster = group.roster();
-  require_rank(rank, roster.size(), "the destination");
+  require_rank(rank, group.roster().size(), "the destination");
   require_tag(tag);
   require_valid(data);
-  return {.id = static_cast<MessageId>(tag),
-          .flags = protocol::kTagged,
-          .pieces = {&data, 1},
-          .label = {roster[rank].mailboxes.tagged, static_cast<std::uint32_t>(roster.rank())}};
+  return unchecked_outline(group.roster(), data, rank, tag);
+}
+
+// Flattened, so that the compiler drops all that a plain message does not need.
+[[gnu::flatten]] bool try_send(Group& group, ConstView data, int rank, int tag) {
+  const Roster& roster = group.roster();
+  return rank >= 0 && rank < roster.size() && tag >= 0 && is_plain(data) && !group.obstacle(rank) &&
+         try_send(group.job().mesh(), roster[rank].job_rank,
+                  unchecked_outline(roster, data, rank, tag));
 }
 
 void check_receive(const Group& group, MutableView data, int source, int tag) {
@@ -46,14 +66,17 @@ void Exchange::Send::finish(const error_code& error) {
 void Exchange::Receive::finish(const error_code& error) {
   finished = true;
   const auto rank = static_cast<int>(found_source);
-  if (goal == Goal::envelope && !error && owner.bare_) [[unlikely]] {
-    found = envelope->info;
-    detail::Access::hold(*owner.bare_->claimed, *envelope);
-  }
+  if (goal == Goal::envelope && !error && owner.bare_) [[unlikely]]
+    hand_over_envelope(*owner.bare_->claimed);
   if (!error || error == Error::buffer_too_small) {
     owner.result<Status>() = {rank, static_cast<int>(found.id()), found.size()};
   }
   owner.on_finished(error, rank);
+}
+
+[[gnu::noinline]] void Exchange::Receive::hand_over_envelope(Message& claimed) {
+  found = envelope->info;
+  detail::Access::hold(claimed, *envelope);
 }
 
 [[gnu::noinline]] bool Exchange::Receive::make_room(std::uint64_t size) {
@@ -75,7 +98,7 @@ int Exchange::needed_rank() const {
   return bare_->other_threads_may_send || job.mesh().is_in_touch(job.rank()) ? kNoRank : source;
 }
 
-void Exchange::check_hope() {
+[[gnu::noinline]] void Exchange::check_hope() {
   const error_code obstacle =
       group_.obstacle(!bare_ || bare_->is_awaited ? needed_rank() : kNoRank);
   if (!obstacle) return;
@@ -84,7 +107,7 @@ void Exchange::check_hope() {
 }
 
 void Exchange::note_awaited() {
-  if (bare_ && !std::exchange(bare_->is_awaited, true)) check_hope();
+  if (bare_ && !std::exchange(bare_->is_awaited, true) && !group_.is_untroubled()) check_hope();
 }
 
 void Exchange::cancel_if_unmatched() {
@@ -99,11 +122,21 @@ void Exchange::cancel_if_unmatched() {
 }
 
 void Exchange::on_finished(const error_code& error, int rank) {
-  if (error && !error_) {
-    error_ = obstacle_ ? obstacle_ : group_.explain(error, rank);
-    engine().loop().request(withdrawal_);
-  }
+  if (error && !error_) note_error(error, rank);
   release();
+}
+
+[[gnu::noinline]] void Exchange::note_error(const error_code& error, int rank) {
+  error_ = obstacle_ ? obstacle_ : group_.explain(error, rank);
+  engine().loop().request(withdrawal_);
+}
+
+void Exchange::release() {
+  if (--unfinished_ != 0) return;
+  if (error_ || send_ || !copy_.empty()) [[unlikely]]
+    return complete(error_);
+  leave_list<Dependent>(*this);
+  complete_now_delete_later({});
 }
 
 Connection* Exchange::try_cancel(const error_code& reason) {

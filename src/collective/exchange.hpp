@@ -12,9 +12,8 @@ namespace halyard::collective {
 protocol::MessageOutline outline(const Group& group, const ConstView& data, int rank, int tag);
 void check_receive(const Group& group, MutableView data, int source, int tag);
 
-inline bool try_send(Group& group, int rank, const protocol::MessageOutline& message) {
-  return try_send(group.job().mesh(), group.roster()[rank].job_rank, message);
-}
+/// Sends a small message with no operation. Does nothing if it is large, or anything is amiss.
+bool try_send(Group& group, ConstView data, int rank, int tag);
 
 /// A tagged send, a receive, or both. It ends when they have, with the first error.
 class Exchange final : public messaging::Transfer, public Dependent {
@@ -28,7 +27,7 @@ class Exchange final : public messaging::Transfer, public Dependent {
     bool is_awaited = false;
   };
 
-  Exchange(Group& group, detail::Completion& completion, Timeout timeout)
+  [[gnu::always_inline]] Exchange(Group& group, detail::Completion& completion, Timeout timeout)
       : Transfer{group.job().engine(), completion, timeout}, group_{group} {
     group.add(*this);
   }
@@ -53,7 +52,7 @@ class Exchange final : public messaging::Transfer, public Dependent {
 
   /// After the above. A message that had arrived is received whatever has happened since.
   void run() {
-    if (unfinished_ > 1) check_hope();
+    if (unfinished_ > 1 && !group_.is_untroubled()) check_hope();
     release();
   }
 
@@ -85,6 +84,7 @@ class Exchange final : public messaging::Transfer, public Dependent {
 
     void finish(const error_code& error) override;
     bool make_room(std::uint64_t size) override;
+    void hand_over_envelope(Message& claimed);
 
     Exchange& owner;
     bool finished = false;
@@ -100,10 +100,8 @@ class Exchange final : public messaging::Transfer, public Dependent {
 
   [[nodiscard]] int needed_rank() const;
   void on_finished(const error_code& error, int rank);
-
-  void release() {
-    if (--unfinished_ == 0) complete(error_);
-  }
+  void note_error(const error_code& error, int rank);
+  void release();
 
   Connection* try_cancel(const error_code& reason) override;
 

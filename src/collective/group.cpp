@@ -23,7 +23,7 @@ Group::Group(std::shared_ptr<Job> job, Roster roster, std::unique_ptr<Mailboxes>
       mailboxes_{std::move(mailboxes)},
       sequencer_{*job_, roster_, mailboxes_->collective, std::move(ring)} {}
 
-error_code Group::find_obstacle(int rank) const {
+[[gnu::noinline]] error_code Group::find_obstacle(int rank) const {
   if (closed_) return closed_;
   if (const auto& death = job_->death()) return failure_by_death(roster_, *death).error;
   const auto has_left = [&](int member) { return job_->has_left(roster_[member].job_rank); };
@@ -35,7 +35,7 @@ error_code Group::find_obstacle(int rank) const {
   return explained(Error::peer_closed, "all other ranks have left the job");
 }
 
-error_code Group::explain(const error_code& error, int rank) const {
+[[gnu::noinline]] error_code Group::explain(const error_code& error, int rank) const {
   if (error == timed_out() || error == aborted() || error == Error::buffer_too_small) {
     const auto death = error == aborted() && !closed_ ? job_->death() : std::nullopt;
     return death ? failure_by_death(roster_, *death).error : error;
@@ -51,8 +51,7 @@ error_code Group::explain(const error_code& error, int rank) const {
   return explained(error, roster_.name(rank) + ": " + error.message());
 }
 
-void Group::watch(int rank) {
-  if (rank != any_source) return job_->watch(roster_[rank].job_rank);
+[[gnu::noinline]] void Group::watch_all() {
   if (std::exchange(watches_all_, true)) return;
   for (int other = 0; other < roster_.size(); ++other) watch(other);
 }

@@ -46,9 +46,13 @@ class Group final : public messaging::Resource, private Job::User {
   /// Keeps the operation informed for as long as it lives.
   void add(Dependent& dependent) { dependents_.push_back(dependent); }
 
+  [[nodiscard]] bool is_untroubled() const {
+    return !closed_ && !job_->death() && !job_->has_any_left();
+  }
+
   /// Why nothing more can come from a rank, from `any_source`, or with `kNoRank` be done at all.
   [[nodiscard]] error_code obstacle(int rank) const {
-    if (!closed_ && !job_->death() && !job_->has_any_left()) [[likely]]
+    if (is_untroubled()) [[likely]]
       return {};
     return find_obstacle(rank);
   }
@@ -57,7 +61,7 @@ class Group final : public messaging::Resource, private Job::User {
   [[nodiscard]] error_code explain(const error_code& error, int rank) const;
 
   /// So that the end of that rank, or of `any_source`, will be noticed.
-  void watch(int rank);
+  void watch(int rank) { rank == any_source ? watch_all() : job_->watch(roster_[rank].job_rank); }
 
   void say_goodbye() override { shut_down(); }
   void shut_down() override;
@@ -65,6 +69,7 @@ class Group final : public messaging::Resource, private Job::User {
  private:
   void on_job_news() override;
   void on_notice(const Notice& notice) override { sequencer_.on_notice(notice); }
+  void watch_all();
   void inform_dependents();
   [[nodiscard]] error_code find_obstacle(int rank) const;
 

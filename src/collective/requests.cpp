@@ -22,6 +22,7 @@ class OneCall final : public PendingCollective {
     Group& group = group_of(*request.target);
     Call call{.rank = group.roster().rank(), .size = group.roster().size()};
     const Signature signature = read_arguments(request, call);
+    // NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): the call is copied
     return *new OneCall{group.collectives(), request, completion, call, signature};
   }
 

@@ -52,11 +52,11 @@ class PendingEndpoint final : public messaging::Pending, public Dependent, priva
 
 void begin(detail::TaggedSendRequest& request, detail::Completion& completion) {
   Group& group = group_of(*request.target);
+  if (try_send(group, request.data, request.rank, request.tag))
+    return request.target->engine.complete(completion);
   const auto message = outline(group, request.data, request.rank, request.tag);
-  const error_code obstacle = group.obstacle(request.rank);
-  if (obstacle || try_send(group, request.rank, message)) {
+  if (const error_code obstacle = group.obstacle(request.rank))
     return conclude(request.target->engine, completion, obstacle);
-  }
   auto* exchange = new Exchange{group, completion, request.options.timeout};
   exchange->send(request.rank, message);
   exchange->run();
@@ -78,7 +78,7 @@ void begin(detail::SendReceiveRequest& request, detail::Completion& completion) 
   if (const error_code obstacle = group.obstacle(request.destination)) {
     return conclude(request.target->engine, completion, obstacle);
   }
-  const bool sent = try_send(group, request.destination, message);
+  const bool sent = try_send(group, request.input, request.destination, request.send_tag);
   Buffer copy = !sent && overlap(request.input, request.output) ? copy_of(request.input) : Buffer{};
   const ConstView copied = copy;
   if (!copy.empty()) message.pieces = {&copied, 1};

@@ -106,7 +106,7 @@ class AsioDriver final : public Driver {
 
   void schedule() override {
     if (!executor_) return;
-    if (!work_) work_ = tracked_executor();
+    set_work(true);
     // A blocking call does the polling itself, and schedules when it ends.
     if (!scheduled_ && !engine_.blocking()) post_turn();
   }
@@ -121,13 +121,18 @@ class AsioDriver final : public Driver {
   }
 
   void abandon() override {
-    work_ = nullptr;
+    set_work(false);
     executor_ = nullptr;
   }
 
  private:
   [[nodiscard]] asio::any_io_executor tracked_executor() const {
     return asio::prefer(executor_, asio::execution::outstanding_work_t::tracked);
+  }
+
+  void set_work(bool has_work) {
+    if (std::exchange(has_work_, has_work) != has_work)
+      work_ = has_work ? tracked_executor() : nullptr;
   }
 
   void post_turn() {
@@ -158,7 +163,7 @@ class AsioDriver final : public Driver {
     if (next == Engine::Next::turn) return post_turn();
     scheduled_ = false;
     const bool has_work = next == Engine::Next::wait;
-    if (has_work != static_cast<bool>(work_)) work_ = has_work ? tracked_executor() : nullptr;
+    set_work(has_work);
     if (!descriptor_) return;
     if (has_work || scheduler_) {
       wait(*descriptor_);
@@ -186,7 +191,6 @@ class AsioDriver final : public Driver {
   asio::any_io_executor work_;
   std::optional<Scheduler> scheduler_;
   std::optional<PollerDescriptor> descriptor_;
-  bool scheduled_ = false;  // Or running.
   std::atomic<bool> waiting_ = false;
 };
 

@@ -39,7 +39,7 @@ Engine::Visit::~Visit() {
 void Engine::follow_up() {
   loop_.run_services();
   if (abandoned_) drop_ready();
-  driver_->schedule();
+  if (!driver_->is_scheduled()) driver_->schedule();
 }
 
 detail::Completion& Engine::pop_ready() {

@@ -258,6 +258,7 @@ constexpr auto reduce = [](const void* input, void* output, MPI_Count count, MPI
 template <Collective what>
 constexpr auto reduce_for_all = [](const void* input, void* output, MPI_Count count,
                                    MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
+  // NOLINTNEXTLINE(modernize-avoid-c-style-cast): it takes the template argument for one
   return reducing_whole({comm_of(comm), what}, input, output, count, type, op);
 };
 
@@ -288,9 +289,11 @@ constexpr auto reduce_scatter = [](const void* input, void* output, Numbers coun
   return scattering_result(std::move(call), output, own);
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
 #define HALYARD_MPI_FORMS(name, nonblocking_name, make) \
   constexpr auto name = blocking<make>;                 \
   constexpr auto nonblocking_name = nonblocking<make>
+// NOLINTEND(bugprone-macro-parentheses)
 
 HALYARD_MPI_FORMS(Barrier, Ibarrier, barrier);
 HALYARD_MPI_FORMS(Bcast, Ibcast, broadcast);

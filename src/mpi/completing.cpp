@@ -25,7 +25,9 @@ class Requests {
     detail::Object* target = nullptr;
     for (MPI_Request handle : array_of(handles, count, MPI_ERR_COUNT)) {
       Request* request = handle == MPI_REQUEST_NULL ? nullptr : requests[handle].get();
-      if (active_.emplace_back(request != nullptr && request->is_active ? request : nullptr)) {
+      const bool is_active = request != nullptr && request->is_active;
+      active_.push_back(is_active ? request : nullptr);
+      if (is_active) {
         operations.push_back(&request->started);
         target = request->comm->target;
       }

@@ -41,7 +41,7 @@ void Data::unpack(ConstView from) const {
                                   {const_cast<void*>(from.data()), from.size(), from.kind()});
 }
 
-Packed::Packed(std::vector<Data> parts) : rest_{std::make_unique<Rest>(std::move(parts))} {
+Packed::Packed(std::vector<Data> parts) : rest_{new Rest{std::move(parts)}} {
   if (!std::ranges::all_of(rest_->parts, &Data::is_contiguous)) {
     use_copy();
     return;
@@ -68,9 +68,9 @@ std::span<const Data> Packed::pieces() const {
   return whole_.type != nullptr ? std::span{&whole_, 1} : std::span<const Data>{rest_->parts};
 }
 
-void Packed::use_copy() {
+[[gnu::noinline]] void Packed::use_copy() {
   if (has_copy()) return;
-  if (rest_ == nullptr) rest_ = std::make_unique<Rest>();
+  if (rest_ == nullptr) rest_.reset(new Rest);
   std::vector<MPI_Count> sizes;
   MPI_Count total = 0;
   for (const Data& piece : pieces()) {
@@ -100,7 +100,7 @@ MutableView Packed::part(int rank, int ranks) const {
   return view_.subview(place.offset, place.count);
 }
 
-void Packed::load_copy() const {
+[[gnu::noinline]] void Packed::load_copy() const {
   MutableView rest = view_;
   for (const Data& piece : pieces()) {
     piece.pack(rest);
@@ -108,7 +108,7 @@ void Packed::load_copy() const {
   }
 }
 
-void Packed::store_copy(std::size_t size) const {
+[[gnu::noinline]] void Packed::store_copy(std::size_t size) const {
   ConstView rest = view_.subview(0, size);
   for (const Data& piece : pieces()) {
     piece.unpack(rest);

@@ -96,13 +96,17 @@ class Packed {
     Buffer copy{};
   };
 
+  struct DeleteRest {
+    [[gnu::noinline]] void operator()(Rest* rest) const { delete rest; }
+  };
+
   [[nodiscard]] std::span<const Data> pieces() const;
   void load_copy() const;
   void store_copy(std::size_t size) const;
 
   Data whole_;
   MutableView view_;
-  std::unique_ptr<Rest> rest_;
+  std::unique_ptr<Rest, DeleteRest> rest_;
 };
 
 inline bool overlaps(const Packed& one, const Packed& other) {

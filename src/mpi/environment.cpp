@@ -23,7 +23,7 @@ namespace {
 struct Running {
   /// It never runs: the program's calls poll the worker.
   asio::io_context io;
-  std::optional<Worker> worker{std::in_place, Runtime{}, io.get_executor()};
+  std::unique_ptr<Worker> worker = std::make_unique<Worker>(Runtime{}, io.get_executor());
 };
 
 constinit Running* running = nullptr;
@@ -36,7 +36,7 @@ void Init_thread(int* /*argc*/, char*** /*argv*/, int required, int* provided) {
   const auto* level = std::ranges::lower_bound(levels, required);
   at(provided) = world.thread_level = level == levels.end() ? MPI_THREAD_MULTIPLE : *level;
   auto started = std::make_unique<Running>();
-  Communicator everyone = join(started->worker.value());
+  Communicator everyone = join(*started->worker);
   world.rank = everyone.rank();
   world.size = everyone.size();
   world.has_devices = Device::count() != 0;

@@ -143,7 +143,7 @@ int raise_unsupported(const char* function, const Culprit& culprit) {
   return MPI_ERR_UNSUPPORTED_OPERATION;
 }
 
-void refuse_handle(const HandleKind& kind, std::uintptr_t handle) {
+[[gnu::noinline]] void refuse_handle(const HandleKind& kind, std::uintptr_t handle) {
   if (world.phase != Phase::running && kind.error_class == MPI_ERR_COMM) {
     fail(MPI_ERR_OTHER, world.phase == Phase::before ? "MPI_Init has not been called"
                                                      : "MPI_Finalize has been called");

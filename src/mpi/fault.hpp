@@ -36,9 +36,12 @@ template <class... Words>
   throw Fault{error_class, concat(words...)};
 }
 
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_with(const error_code& error) {
+  throw Fault{error};
+}
+
 inline void check(const error_code& error) {
-  if (error) [[unlikely]]
-    throw Fault{error};
+  if (error) fail_with(error);
 }
 
 /// Calls the error handler, and gives the code that `function` returns.

@@ -158,8 +158,10 @@ constexpr auto synchronous = [](auto... given) { return Sending{given..., Protoc
 constexpr auto receiving = [](auto... given) { return Receiving{given...}; };
 constexpr auto fetching = [](auto... given) { return Fetching{given...}; };
 
-constexpr auto Send = blocking<standard>;
-constexpr auto Rsend = Send;
+[[gnu::flatten]] void Send(auto... arguments) { perform(standard(arguments...)); }
+
+void Rsend(auto... arguments) { Send(arguments...); }
+
 constexpr auto Ssend = blocking<synchronous>;
 constexpr auto Isend = nonblocking<standard>;
 constexpr auto Irsend = Isend;
@@ -171,8 +173,8 @@ constexpr auto Rsend_init = Send_init;
 constexpr auto Ssend_init = nonblocking<synchronous, Persistent::yes>;
 constexpr auto Recv_init = nonblocking<receiving, Persistent::yes>;
 
-void Recv(void* buffer, MPI_Count count, MPI_Datatype type, int source, int tag, MPI_Comm comm,
-          MPI_Status* status) {
+[[gnu::flatten]] void Recv(void* buffer, MPI_Count count, MPI_Datatype type, int source, int tag,
+                           MPI_Comm comm, MPI_Status* status) {
   perform(Receiving{buffer, count, type, source, tag, comm}, status);
 }
 

@@ -88,7 +88,7 @@ void keep_until_done(std::unique_ptr<Request> request) {
   sweep_freed_requests();
 }
 
-void sweep_freed_requests() {
+[[gnu::noinline]] void sweep_freed_requests() {
   const std::scoped_lock lock{freed().mutex};
   auto& active = freed().active;
   std::vector<collective::Started*> operations;

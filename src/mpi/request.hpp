@@ -133,6 +133,7 @@ inline constexpr auto nonblocking = [](auto... arguments) {
       return make(std::get<index>(all)...);
     }(std::make_index_sequence<last>{});
   };
+  // NOLINTNEXTLINE(modernize-avoid-c-style-cast): it takes the template argument for one
   handle = issue(std::make_unique<RequestOf<decltype(made())>>(made), persistent);
 };
 

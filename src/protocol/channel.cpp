@@ -191,9 +191,13 @@ void Channel::on_link_ready() {
 void Channel::on_frame(Bytes frame, Bytes separate_payload) {
   WireReader in{frame};
   const Prefix prefix = Prefix::read(in);
-  if (in.ok() && prefix.is_plain_message() && separate_payload.empty() && peer_opened_ && !deaf_ &&
-      receiver_.try_take_plain(prefix.id, in.rest())) [[likely]] {
-    return;
+  if (in.ok() && separate_payload.empty() && peer_opened_ && !deaf_) [[likely]] {
+    if (prefix.is_plain_message()) {
+      if (receiver_.try_take_plain(prefix.id, in.rest())) return;
+    } else if (prefix.is_plain_tagged() && takes_tagged_) {
+      const Label label = prefix.read_short_label(in);
+      if (in.ok() && label && receiver_.try_take_plain(prefix.id, in.rest(), label)) return;
+    }
   }
   on_any_frame(frame, separate_payload);
 }

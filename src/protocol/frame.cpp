@@ -1,7 +1,5 @@
 #include "protocol/frame.hpp"
 
-#include <bit>
-
 #include "memory/measure.hpp"
 
 namespace halyard::protocol {
@@ -53,21 +51,26 @@ Loan read_loan(WireReader& in) {
 
 bool MessageFrame::read(const Prefix& prefix, WireReader in) {
   id = prefix.id;
-  flags = prefix.flags;
+  const bool has_short_label = prefix.flags == kPlainTagged;
+  flags = has_short_label ? std::uint8_t{kTagged} : prefix.flags;
   const unsigned roles = flags & (unsigned{kCall} | kReply | kTagged);
-  if ((flags & ~unsigned{kKnownFlags}) != 0 || std::popcount(roles) > 1) return false;
+  if ((flags & ~unsigned{kKnownFlags}) != 0 || (roles & (roles - 1)) != 0) return false;
   if (has(kAccess) && !has(kCall)) return false;
   if (has(kAnnounced) || has(kCall)) serial = in.take<std::uint64_t>();
   if (has(kReply)) call = in.take<std::uint64_t>();
   if (has(kAnnounced)) size = in.take<std::uint64_t>();
-  if (has(kTagged))
+  if (has_short_label) {
+    label = prefix.read_short_label(in);
+  } else if (has(kTagged)) {
     label = {.mailbox = in.take<std::uint32_t>(), .source = in.take<std::uint32_t>()};
+  }
+  if (has(kTagged) && !label) return false;
   if (has(kPieceTable)) {
     piece_count = in.take<std::uint32_t>();
     if (piece_count == 1 || piece_count > limits::max_pieces) return false;
     table = in.take_bytes(std::size_t{piece_count} * 8);
   }
-  header = in.take_bytes(prefix.header_size);
+  header = in.take_bytes(has_short_label ? 0 : prefix.header_size);
   payload = in.rest();
   if (!has(kAnnounced)) size = payload.size();
 

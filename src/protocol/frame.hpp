@@ -50,6 +50,9 @@ enum MessageFlags : std::uint8_t {
   /// A call that the peer's Halyard answers by itself.
   kAccess = 1U << 5U,
   kKnownFlags = kAnnounced | kCall | kReply | kPieceTable | kTagged | kAccess,
+  /// All the flags of a tagged message that is otherwise plain. Its source stands
+  /// in the place of the header's size, which leaves a cache line room for 8 bytes.
+  kPlainTagged = kTagged | (1U << 6U),
 };
 
 /// A chunk's flag: it is only valid if another follows, because its sender may have given up and
@@ -79,6 +82,10 @@ Loan read_loan(WireReader& in);
 struct Label {
   std::uint32_t mailbox = 0;
   std::uint32_t source = 0;
+
+  /// No mailbox has the id zero.
+  explicit operator bool() const { return mailbox != 0; }
+  [[nodiscard]] bool is_short() const { return source <= UINT16_MAX; }
 };
 
 /// Starts every frame. At 16 bytes, it shares one cache line of UCX's queue with a 12-byte payload.
@@ -100,6 +107,19 @@ struct Prefix {
   /// An eager message of one piece with no header, whose payload is all the rest of the frame.
   [[nodiscard]] bool is_plain_message() const {
     return kind == FrameKind::message && flags == 0 && header_size == 0;
+  }
+
+  [[nodiscard]] bool is_plain_tagged() const {
+    return kind == FrameKind::message && flags == kPlainTagged;
+  }
+
+  /// What follows a prefix with `kPlainTagged`.
+  Label read_short_label(WireReader& in) const {
+    return {.mailbox = in.take<std::uint32_t>(), .source = header_size};
+  }
+
+  static constexpr std::size_t plain_size(Label label) {
+    return kSize + (label.mailbox != 0 ? 4 : 0);
   }
 
   static Prefix read(WireReader& in) {
@@ -131,8 +151,8 @@ constexpr std::uint64_t credit_cost(std::uint64_t frame_size) {
 }
 
 /// Alone or in a batch.
-constexpr std::uint64_t plain_credit_cost(std::uint64_t payload_size) {
-  return credit_cost(Prefix::kSize + payload_size);
+constexpr std::uint64_t plain_credit_cost(std::uint64_t payload_size, Label label = {}) {
+  return credit_cost(Prefix::plain_size(label) + payload_size);
 }
 
 /// What a send counts against the cap on unfinished ones. Its receiver may have to keep the header
@@ -155,7 +175,12 @@ struct MessageOutline {
   ConstView header{};
   Label label{};
 
+  [[nodiscard]] bool is_plain_tagged() const {
+    return flags == kTagged && pieces.size() == 1 && header.empty() && label && label.is_short();
+  }
+
   [[nodiscard]] std::size_t head_size() const {
+    if (is_plain_tagged()) return Prefix::plain_size(label);
     return Prefix::kSize + ((flags & (kAnnounced | kCall)) != 0 ? 8 : 0) +
            ((flags & kReply) != 0 ? 8 : 0) + ((flags & kAnnounced) != 0 ? 8 : 0) +
            ((flags & kTagged) != 0 ? 8 : 0) + (pieces.size() != 1 ? 4 + (8 * pieces.size()) : 0) +
@@ -163,6 +188,11 @@ struct MessageOutline {
   }
 
   void write_head(WireWriter& out, std::uint64_t token) const {
+    if (is_plain_tagged()) {
+      Prefix{token, FrameKind::message, kPlainTagged, static_cast<std::uint16_t>(label.source), id}
+          .write(out);
+      return out.put(label.mailbox);
+    }
     const bool has_table = pieces.size() != 1;
     Prefix{.token = token,
            .kind = FrameKind::message,

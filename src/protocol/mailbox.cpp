@@ -8,7 +8,7 @@ Mailbox::Mailbox(Matcher& matcher) : matcher_{matcher}, id_{matcher.add(*this)} 
 
 void Mailbox::close() {
   if (std::exchange(closed_, true)) return;
-  matcher_.mailboxes_.erase(id_);
+  matcher_.remove_mailbox(id_);
   while (!all_.messages.empty()) {
     Envelope& envelope = all_.messages.front();
     Matcher::remove(envelope);

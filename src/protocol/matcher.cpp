@@ -47,7 +47,18 @@ std::uint32_t Matcher::add(Mailbox& mailbox) {
   do {
     ++last_mailbox_;
   } while (last_mailbox_ == 0 || !mailboxes_.emplace(last_mailbox_, &mailbox).second);
+  last_found_ = {};
   return last_mailbox_;
+}
+
+void Matcher::remove_mailbox(std::uint32_t id) {
+  mailboxes_.erase(id);
+  last_found_ = {};
+}
+
+[[gnu::noinline]] void Matcher::look_up_mailbox(std::uint32_t id) {
+  const auto found = mailboxes_.find(id);
+  last_found_ = {id, found == mailboxes_.end() ? nullptr : found->second};
 }
 
 void Matcher::offer(Envelope& envelope, std::uint32_t mailbox) {

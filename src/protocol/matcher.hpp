@@ -79,8 +79,9 @@ class Matcher {
 
   /// Null if it is gone.
   Mailbox* find_mailbox(std::uint32_t id) {
-    const auto found = mailboxes_.find(id);
-    return found == mailboxes_.end() ? nullptr : found->second;
+    if (id != last_found_.first) [[unlikely]]
+      look_up_mailbox(id);
+    return last_found_.second;
   }
 
   /// Null ends the subscription.
@@ -132,9 +133,12 @@ class Matcher {
   static bool match(ReceiveOperation& receive, Envelope& envelope);
 
   std::uint32_t add(Mailbox& mailbox);
+  void remove_mailbox(std::uint32_t id);
+  void look_up_mailbox(std::uint32_t id);
 
   IdTable<Queues<ByWorker>> any_peer_;
   boost::unordered_flat_map<std::uint32_t, Mailbox*> mailboxes_;
+  std::pair<std::uint32_t, Mailbox*> last_found_{};
   std::uint32_t last_mailbox_ = 0;
   AccessServer* access_server_ = nullptr;
 };

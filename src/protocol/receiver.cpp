@@ -14,8 +14,8 @@ using Goal = ReceiveOperation::Goal;
 
 namespace {
 
-bool takes_directly(const ReceiveOperation* receive, std::uint64_t size) {
-  return receive != nullptr && receive->goal == Goal::data && size <= receive->capacity;
+bool takes_directly(const ReceiveOperation& receive, std::uint64_t size) {
+  return receive.goal == Goal::data && size <= receive.capacity;
 }
 
 Intake* intake_of(const Envelope& envelope) {
@@ -24,18 +24,15 @@ Intake* intake_of(const Envelope& envelope) {
 
 }  // namespace
 
-ReceiveOperation* Receiver::direct_receive(MessageId id, std::uint64_t size) {
-  ReceiveOperation* receive = matcher_.next_receive(queues_, id);
-  return takes_directly(receive, size) ? receive : nullptr;
-}
-
-ReceiveOperation* Receiver::direct_receive(const MessageFrame& frame) {
-  if (!frame.has(kTagged)) return frame.has(kCall) ? nullptr : direct_receive(frame.id, frame.size);
-  Mailbox* mailbox = matcher_.find_mailbox(frame.label.mailbox);
-  TaggedReceive* receive =
-      mailbox == nullptr ? nullptr : mailbox->next_receive(frame.label.source, frame.id);
-  if (!takes_directly(receive, frame.size)) return nullptr;
-  receive->found_source = frame.label.source;
+ReceiveOperation* Receiver::direct_receive(MessageId id, std::uint64_t size, Label label) {
+  if (!label) {
+    ReceiveOperation* receive = matcher_.next_receive(queues_, id);
+    return receive != nullptr && takes_directly(*receive, size) ? receive : nullptr;
+  }
+  Mailbox* mailbox = matcher_.find_mailbox(label.mailbox);
+  TaggedReceive* receive = mailbox == nullptr ? nullptr : mailbox->next_receive(label.source, id);
+  if (receive == nullptr || !takes_directly(*receive, size)) return nullptr;
+  receive->found_source = label.source;
   return receive;
 }
 
@@ -52,20 +49,25 @@ error_code Receiver::write_whole(ReceiveOperation& receive, Bytes payload) {
   return {};
 }
 
-bool Receiver::try_take_plain(MessageId id, Bytes payload) {
-  const std::uint64_t credit = plain_credit_cost(payload.size());
+bool Receiver::try_take_plain(MessageId id, Bytes payload, Label label) {
+  const std::uint64_t credit = plain_credit_cost(payload.size(), label);
   if (stopped_ || payload.size() > limits::max_eager_size || !has_room_for(credit)) return false;
-  if (ReceiveOperation* receive = direct_receive(id, payload.size())) [[likely]] {
+  if (ReceiveOperation* receive = direct_receive(id, payload.size(), label)) [[likely]] {
     MessageFrame::describe_plain(*receive->info, id_, id, payload.size());
     finish_direct(*receive, payload, credit);
   } else {
-    Envelope& envelope = Envelope::create(*this, id, payload, credit);
-    MessageFrame::describe_plain(envelope.info, id_, id, payload.size());
-    counters_.stored_bytes += credit;
-    matcher_.offer(envelope);
+    store_plain(id, payload, label, credit);
   }
   count_eager(payload.size());
   return true;
+}
+
+void Receiver::store_plain(MessageId id, Bytes payload, Label label, std::uint64_t credit) {
+  Envelope& envelope = Envelope::create(*this, id, payload, credit);
+  MessageFrame::describe_plain(envelope.info, id_, id, payload.size());
+  envelope.source = label.source;
+  counters_.stored_bytes += credit;
+  label ? matcher_.offer(envelope, label.mailbox) : matcher_.offer(envelope);
 }
 
 [[gnu::flatten]] bool Receiver::on_batch(WireReader records) {
@@ -94,7 +96,8 @@ bool Receiver::on_message(const MessageFrame& frame, std::size_t frame_size) {
     credit = credit_cost(frame_size);
     if (!has_room_for(credit)) return false;
     count_eager(frame.size);
-    if (auto* receive = direct_receive(frame)) {
+    if (auto* receive =
+            frame.has(kCall) ? nullptr : direct_receive(frame.id, frame.size, frame.label)) {
       frame.describe(*receive->info, id_);
       finish_direct(*receive, frame.payload, credit);
       return true;

@@ -28,7 +28,7 @@ class Receiver {
         sizes_{sizes} {}
 
   /// The fast path, for a plain message that breaks no rule. Otherwise it does nothing.
-  bool try_take_plain(MessageId id, Bytes payload);
+  bool try_take_plain(MessageId id, Bytes payload, Label label = {});
 
   bool on_batch(WireReader records);
   bool on_message(const MessageFrame& frame, std::size_t frame_size);
@@ -123,8 +123,8 @@ class Receiver {
   }
 
   /// The receive that an eager message can go straight into, or null.
-  ReceiveOperation* direct_receive(MessageId id, std::uint64_t size);
-  ReceiveOperation* direct_receive(const MessageFrame& frame);
+  ReceiveOperation* direct_receive(MessageId id, std::uint64_t size, Label label);
+  void store_plain(MessageId id, Bytes payload, Label label, std::uint64_t credit);
   void finish_direct(ReceiveOperation& receive, Bytes payload, std::uint64_t credit);
   void send_credit();
   void drop_payload();

@@ -9,7 +9,7 @@ namespace {
 using halyard::Buffer;
 using halyard::MemoryKind;
 
-constexpr std::size_t kLarge = (std::size_t{3} << 20U) + 17;
+constexpr std::size_t kOddSize = (std::size_t{3} << 20U) + 17;
 
 Buffer shared_copy_of(const Data& data) {
   Buffer buffer{MemoryKind::shared, data.size()};
@@ -21,23 +21,23 @@ TEST_CASE("A shared buffer is copied once on one host and like any other elsewhe
   const Fabric fabric = ALL_FABRICS;
   CAPTURE(fabric);
   Pair pair{fabric, [](Child& child) {
-              const Data data = pattern(kLarge);
+              const Data data = pattern(kOddSize);
               const Buffer buffer = shared_copy_of(data);
               child.peer.send_data(1, buffer);
               child.peer.send_data(
                   1, {buffer.subview(0, 5), halyard::ConstView{data}.subview(5, 70'000),
                       buffer.subview(70'005, 1'000'000), buffer.subview(1'070'005)});
               halyard::Message reply = child.peer.call(2, buffer);
-              Data back(kLarge);
+              Data back(kOddSize);
               reply.fetch(back);
               EXPECT(back == data);
               child.peer.close();
             }};
-  const Data expected = pattern(kLarge);
-  Buffer shared{MemoryKind::shared, kLarge};
+  const Data expected = pattern(kOddSize);
+  Buffer shared{MemoryKind::shared, kOddSize};
   pair.peer.receive_data(1, shared);
   CHECK(std::ranges::equal(shared.as_span<std::uint8_t>(), expected));
-  Data plain(kLarge);
+  Data plain(kOddSize);
   const halyard::MutableView view = plain;
   pair.peer.receive_data(1, {view.subview(0, 999'999), view.subview(999'999)});
   CHECK(plain == expected);
@@ -45,7 +45,7 @@ TEST_CASE("A shared buffer is copied once on one host and like any other elsewhe
   call.fetch(shared);
   call.reply(shared);
   pair.peer.wait_closed();
-  CHECK(pair.peer.counters().bytes_mapped == (fabric == Fabric::tcp ? 0 : (4 * kLarge) - 70'005));
+  CHECK(pair.peer.counters().bytes_mapped == (fabric == Fabric::tcp ? 0 : (4 * kOddSize) - 70'005));
   CHECK(pair.child.succeeded());
 }
 

@@ -157,7 +157,7 @@ MPI_CASE(a_grid_knows_its_neighbours_and_its_rows) {
   int source = 0;
   EXPECT(make<int>(MPI_Cart_shift, copy, 0, 1, &source) == (rank + columns) % (rows * columns));
   EXPECT(make<int>(MPI_Cart_shift, copy, 1, 1, &source) ==
-         (rank % columns + 1 == columns ? MPI_PROC_NULL : rank + 1));
+         ((rank % columns) + 1 == columns ? MPI_PROC_NULL : rank + 1));
   EXPECT(source == (rank % columns == 0 ? MPI_PROC_NULL : rank - 1));
   auto* row = make<MPI_Comm>(MPI_Cart_sub, copy, Ints{0, 1}.data());
   EXPECT(make<int>(MPI_Cartdim_get, row) == 1 &&

@@ -14,8 +14,8 @@ header=$mpich/include/mpi_abi.h
   echo '#include <cstddef>'
   echo '#include <iostream>'
   echo '#include <typeinfo>'
-  echo '#define TYPE(x) std::cout << #x << " " << typeid(x).name() << "\n";'
-  echo '#define VALUE(x) std::cout << #x << " " << (intptr_t)(x) << " " << typeid(+(x)).name() << "\n";'
+  echo '#define TYPE(x) std::cout << #x << " " << typeid(x).name() << std::endl;'
+  echo '#define VALUE(x) std::cout << #x << " " << (intptr_t)(x) << " " << typeid(+(x)).name() << std::endl;'
   echo 'int main() {'
   grep -oP '^(#define |\s+)\KMPI_[A-Z0-9_]+(?=\s+[^\s;])' "$header" |
     grep -vE '^MPI_ABI_[ACO]' | sed 's/.*/VALUE(&)/'

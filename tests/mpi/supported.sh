@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # usage: supported.sh COMPILER
 # Prints the manual's list of supported functions, from the table in the source.
+# shellcheck disable=SC2016 # The backticks are Markdown.
 set -euo pipefail
 table=$(dirname "$0")/../../include/halyard/mpi/halyard_mpi_functions.h
 

@@ -44,8 +44,10 @@ bool ends_a_connection(const error_code& error) {
 
 }  // namespace
 
+void broken(const char* rule) { throw std::logic_error{std::string{"broken rule: "} + rule}; }
+
 void require(bool holds, const char* rule) {
-  if (!holds) throw std::logic_error{std::string{"broken rule: "} + rule};
+  if (!holds) broken(rule);
 }
 
 Message::Message(Peer& sender, std::uint16_t its_number, std::size_t payload_size,
@@ -154,10 +156,10 @@ void Model::look_at(Receipt& receipt, std::vector<Message*>& matches) {
   }
   if (!receipt.succeeded()) return;
 
-  require(receipt.match != nullptr, "a receive succeeds only with a message");
+  if (receipt.match == nullptr) broken("a receive succeeds only with a message");
   Message& message = *receipt.match;
   if (receipt.goal == Goal::envelope) {
-    require(receipt.envelope != nullptr, "a receive of an envelope succeeds only with one");
+    if (receipt.envelope == nullptr) broken("a receive of an envelope succeeds only with one");
     check_description(receipt.envelope->info, message);
     return held.push_back({receipt.envelope, &message, message.from.other});
   }

@@ -13,6 +13,7 @@
 namespace test::model {
 
 void require(bool holds, const char* rule);
+[[noreturn]] void broken(const char* rule);
 
 /// An operation that notes when it finished, and insists that it does so once.
 template <class Base>

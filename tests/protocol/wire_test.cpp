@@ -39,14 +39,33 @@ TEST_CASE("Version 1 of the wire format is these bytes") {
                  "0000000000000000 00000000 00000000 01000000 55 45082338"));
 }
 
+TEST_CASE("A plain tagged message has its source in the prefix if that fits") {
+  Send near{7, {0xaa}};
+  Send far{7, {0xbb}};
+  near.role = far.role = protocol::kTagged;
+  near.label = {.mailbox = 3, .source = 0xffff};
+  far.label = {.mailbox = 3, .source = 0x10000};
+  Rig rig;
+  rig.a.channel.start_send(near);
+  rig.a.channel.start_send(far);
+  CHECK(rig.a.link.in_flight.at(0) == frame("01 50 ffff 07000000 03000000 aa"));
+  CHECK(rig.a.link.in_flight.at(1) == frame("01 10 0000 07000000 03000000 00000100 bb"));
+  rig.settle();
+  CHECK_FALSE(rig.b.channel.violated());
+}
+
 TEST_CASE("A frame with a wrong length or count or offset is a violation") {
   for (const char* bad : {
            "01 00",                                 // Short of a prefix.
            "63 00 0000 00000000 0000000000000000",  // No such kind.
-           "01 10 0000 01000000",                   // No such flag.
-           "01 00 0500 01000000 aa",                // The header is cut short.
-           "01 08 0000 01000000 ffffffff",          // Four billion pieces.
-           "01 08 0000 01000000 00000000 aa",       // A payload in no piece.
+           "01 80 0000 01000000",                   // No such flag.
+           "01 10 0000 01000000",                   // No label.
+           "01 50 0000 01000000 0300",              // The mailbox is cut short.
+           "01 50 0000 01000000 00000000 aa",       // No such mailbox can be.
+           "01 51 0000 01000000 0100000000000000 0100000000000000 03000000",  // Not plain.
+           "01 00 0500 01000000 aa",           // The header is cut short.
+           "01 08 0000 01000000 ffffffff",     // Four billion pieces.
+           "01 08 0000 01000000 00000000 aa",  // A payload in no piece.
            "01 08 0000 01000000 02000000 ffffffffffffffff 0200000000000000 aa",  // Sizes wrap.
            "01 01 0000 01000000 0100000000000000 ffffffffffffffff",  // An impossible size.
            "02 00 0000 00000000 0900000000000000",                   // A chunk of nothing.

@@ -15,6 +15,9 @@ class Driver {
   /// Asks for a turn, and keeps the executor running until the engine is idle.
   virtual void schedule() = 0;
 
+  /// Then `schedule` has nothing to do.
+  [[nodiscard]] bool is_scheduled() const { return scheduled_ && has_work_; }
+
   /// Keeps the executor running for as long as the result lives.
   virtual std::shared_ptr<void> hold_work() = 0;
 
@@ -23,6 +26,10 @@ class Driver {
 
   /// The execution context is going away: lets go of all that belongs to it.
   virtual void abandon() = 0;
+
+ protected:
+  bool scheduled_ = false;  // Or running.
+  bool has_work_ = false;
 };
 
 }  // namespace halyard::messaging

@@ -87,12 +87,16 @@ struct Passed<Status*> {
 template <class Result, class... Parameters>
 struct Forwarder {
   Result operator()(Parameters... arguments) const {
-    [[maybe_unused]] int statuses = 1;
+    [[maybe_unused]] const int statuses = count_statuses(arguments...);
+    return function(Passed<Parameters>{arguments, statuses}.get()...);
+  }
+
+  [[nodiscard]] int count_statuses([[maybe_unused]] Parameters... arguments) const {
     if constexpr (requires(int count) { count = std::get<0>(std::tie(arguments..., name)); }) {
       if (name.ends_with("all") || name.ends_with("some"))
-        statuses = static_cast<int>(std::get<0>(std::tie(arguments...)));
+        return static_cast<int>(std::get<0>(std::tie(arguments...)));
     }
-    return function(Passed<Parameters>{arguments, statuses}.get()...);
+    return 1;
   }
 
   Result (*function)(Parameters...);
@@ -129,6 +133,7 @@ extern "C" HALYARD_API int MPIABI_Is_thread_main(int* flag) {
 }
 #define MPIABI_Is_thread_main MPIABI_Is_thread_really_main
 
+// NOLINTBEGIN(readability-identifier-naming): the names are the ABI's
 HALYARD_MPI_SUPPORTED(HALYARD_FORWARD, HALYARD_LEAVE_OUT)
 HALYARD_MPI_UNSUPPORTED(HALYARD_FORWARD, HALYARD_LEAVE_OUT)
 
@@ -136,6 +141,7 @@ HALYARD_MPI_UNSUPPORTED(HALYARD_FORWARD, HALYARD_LEAVE_OUT)
 
 HALYARD_FORWARD_AS(MPIABI_Type_struct, int, Type_create_struct,
                    (int, const int*, const MPI_Aint*, const MPI_Datatype*, MPI_Datatype*))
+// NOLINTEND(readability-identifier-naming)
 HALYARD_FORWARD_CONVERSIONS(Comm, MPI_Comm)
 HALYARD_FORWARD_CONVERSIONS(Errhandler, MPI_Errhandler)
 HALYARD_FORWARD_CONVERSIONS(File, MPI_File)

@@ -14,8 +14,8 @@ namespace halyard::detail {
 // doubling from there.
 
 inline constexpr std::size_t kCacheLine = 64;
-inline constexpr std::size_t kLinearClasses = 8;
-inline constexpr std::size_t kSizeClasses = 13;
+inline constexpr std::size_t kLinearClasses = 16;
+inline constexpr std::size_t kSizeClasses = 20;
 
 struct FreeBlock {
   FreeBlock* next;
