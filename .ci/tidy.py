@@ -6,6 +6,7 @@ with the same folder and flags are checked as one text. If that fails, their own
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -17,12 +18,20 @@ from pathlib import Path
 FILES_PER_BATCH = 14
 
 
+def has_idle_using(file: Path) -> bool:
+    """In a batch, another file's use of the name would hide that."""
+    text = file.read_text()
+    names = re.findall(r"^\s*using [\w:]+::(\w+);", text, re.MULTILINE)
+    return any(len(re.findall(rf"\b{name}\b", text)) == 1 for name in names)
+
+
 def batches_of(files: list[Path], build: Path) -> list[list[Path]]:
     commands = json.loads((build / "compile_commands.json").read_text())
     flags = {Path(entry["file"]): entry["command"].split(" -o ")[0] for entry in commands}
     alike: defaultdict[tuple[Path, str], list[Path]] = defaultdict(list)
     for file in files:
-        alike[file.parent, flags.get(file, file.name)].append(file)
+        can_join = file in flags and not has_idle_using(file)
+        alike[file.parent, flags[file] if can_join else file.name].append(file)
     batches = [
         group[start : start + FILES_PER_BATCH]
         for group in alike.values()
@@ -36,7 +45,11 @@ def joined(batch: list[Path]) -> str:
     lines: list[str] = []
     for file in batch:
         included = {line for line in lines if line.startswith("#include")}
-        lines += [line for line in file.read_text().splitlines() if line not in included]
+        for line in file.read_text().splitlines():
+            if line in included:
+                included.remove(line)  # Once, so that a file's own duplicate is still found.
+            else:
+                lines.append(line)
     return "\n".join(lines) + "\n"
 
 

@@ -47,7 +47,7 @@ protocol::MessageOutline outline(const Group& group, const ConstView& data, int 
 // Flattened, so that the compiler drops all that a plain message does not need.
 [[gnu::flatten]] bool try_send(Group& group, ConstView data, int rank, int tag) {
   const Roster& roster = group.roster();
-  return rank >= 0 && rank < roster.size() && tag >= 0 && is_plain(data) && !group.obstacle(rank) &&
+  return rank >= 0 && rank < roster.size() && tag >= 0 && !group.obstacle(rank) &&
          try_send(group.job().mesh(), roster[rank].job_rank,
                   unchecked_outline(roster, data, rank, tag));
 }
