@@ -18,11 +18,14 @@ from pathlib import Path
 FILES_PER_BATCH = 14
 
 
-def has_idle_using(file: Path) -> bool:
-    """In a batch, another file's use of the name would hide that."""
+def can_join_others(file: Path) -> bool:
     text = file.read_text()
+    # Another file's use of the name would hide that a using-declaration has none.
     names = re.findall(r"^\s*using [\w:]+::(\w+);", text, re.MULTILINE)
-    return any(len(re.findall(rf"\b{name}\b", text)) == 1 for name in names)
+    if any(len(re.findall(rf"\b{name}\b", text)) == 1 for name in names):
+        return False
+    # One that includes nothing is quick alone, and may contradict the others' headers.
+    return "#include" in text and "\nint main(" not in text
 
 
 def batches_of(files: list[Path], build: Path) -> list[list[Path]]:
@@ -30,7 +33,7 @@ def batches_of(files: list[Path], build: Path) -> list[list[Path]]:
     flags = {Path(entry["file"]): entry["command"].split(" -o ")[0] for entry in commands}
     alike: defaultdict[tuple[Path, str], list[Path]] = defaultdict(list)
     for file in files:
-        can_join = file in flags and not has_idle_using(file)
+        can_join = file in flags and can_join_others(file)
         alike[file.parent, flags[file] if can_join else file.name].append(file)
     batches = [
         group[start : start + FILES_PER_BATCH]

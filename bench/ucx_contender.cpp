@@ -10,8 +10,8 @@
 namespace bench {
 namespace {
 
-constexpr unsigned kData = 0;
-constexpr unsigned kSignal = 1;
+constexpr unsigned kDataId = 0;
+constexpr unsigned kSignalId = 1;
 
 class UcxContender final : public Contender {
  public:
@@ -20,9 +20,9 @@ class UcxContender final : public Contender {
         context_{make_context(setup.settings,
                               UCP_FEATURE_AM | (setup.like_halyard ? UCP_FEATURE_WAKEUP : 0))},
         worker_{make_worker(context_.get())} {
-    set_handler(kData, on_data);
-    set_handler(kSignal, [](void* self, const void*, std::size_t, void*, std::size_t,
-                            const ucp_am_recv_param_t*) {
+    set_handler(kDataId, on_data);
+    set_handler(kSignalId, [](void* self, const void*, std::size_t, void*, std::size_t,
+                              const ucp_am_recv_param_t*) {
       ++static_cast<UcxContender*>(self)->signals_;
       return UCS_OK;
     });
@@ -110,7 +110,7 @@ class UcxContender final : public Contender {
     ucp_request_free(request);
   }
 
-  void signal() { finish_send(start_send(kSignal, {})); }
+  void signal() { finish_send(start_send(kSignalId, {})); }
 
   void await_signal() {
     progress_until([&] { return signals_ > 0; });
@@ -127,7 +127,7 @@ class UcxContender final : public Contender {
         await_messages(step);
         if (block.counts()) set_counter(messages_, counter_of(messages_) + 1);
       }
-      finish_send(start_send(kData, messages_));
+      finish_send(start_send(kDataId, messages_));
       if (leads) await_messages(step);
     }
   }
@@ -137,7 +137,7 @@ class UcxContender final : public Contender {
     for (std::size_t step = 1; step <= block.steps; ++step) {
       if (block.counts()) set_counter(messages_, step);
       for (std::size_t i = 0; i < requests.size(); ++i) {
-        requests[i] = start_send(kData, messages_.subview(i * block.bytes, block.bytes));
+        requests[i] = start_send(kDataId, messages_.subview(i * block.bytes, block.bytes));
       }
       for (void* request : requests) finish_send(request);
       if (block.test != Test::rate_awaited || step == block.steps) await_signal();

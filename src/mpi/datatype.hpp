@@ -90,7 +90,7 @@ extern constinit Table<MPI_Datatype, std::shared_ptr<Datatype>> datatypes;
 
 inline void let_go_of(MPI_Datatype handle) {
   const auto* type = datatypes.find(handle);
-  if (type != nullptr && --(*type)->handle_holders == 0) datatypes.take(handle);
+  if (type != nullptr && --(*type)->handle_holders == 0) datatypes.take_unchecked(handle);
 }
 
 template <class Visit>

@@ -152,7 +152,8 @@ Reducing::Reducing(MPI_Op op, MPI_Datatype type) : type_{type} {
   }
   if (op == MPI_REPLACE || op == MPI_NO_OP) fail(MPI_ERR_OP, "the operation is only for windows");
   const UserOperation& operation = *user_operations[op];
-  if (layout.size > UINT32_MAX) fail(MPI_ERR_TYPE, "an element of 4 GiB or more cannot be reduced");
+  if (std::cmp_greater(layout.size, UINT32_MAX))
+    fail(MPI_ERR_TYPE, "an element of 4 GiB or more cannot be reduced");
   is_predefined_ = false;
   element = {.size = std::max(1U, static_cast<std::uint32_t>(layout.size)),
              .scalar = Scalar::other};
@@ -163,7 +164,7 @@ Reducing::Reducing(MPI_Op op, MPI_Datatype type) : type_{type} {
 
 Data Reducing::data(const void* buffer, MPI_Count count) const {
   const Data data = Data::of(buffer, count, type_);
-  if (!is_predefined_ || data.type->size == element.size) return data;
+  if (!is_predefined_ || std::cmp_equal(data.type->size, element.size)) return data;
   return Data::of(buffer, times(count, element.size), MPI_BYTE);
 }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <tuple>
 #include <utility>
 
 #include "mpi/fault.hpp"
@@ -83,12 +84,17 @@ class Table {
 
   /// Also sets the handle to the null one.
   Pointer take(Handle& handle) {
-    Pointer& object = (*this)[handle];
+    std::ignore = (*this)[handle];
     require_made(handle);
-    const std::size_t index = index_of(std::exchange(handle, reinterpret_cast<Handle>(kKind.null)));
+    return take_unchecked(std::exchange(handle, reinterpret_cast<Handle>(kKind.null)));
+  }
+
+  Pointer take_unchecked(Handle handle) {
+    const std::size_t index = index_of(handle);
     const std::scoped_lock lock{mutex_};
-    slot(index).next_free = std::exchange(first_free_, index);
-    return std::move(object);
+    Slot& place = slot(index);
+    place.next_free = std::exchange(first_free_, index);
+    return std::move(place.object);
   }
 
   static void require_made(Handle handle) {
