@@ -11,10 +11,10 @@ namespace bench {
 
 UcxContext RawMode::make() const {
   UcxSettings settings;
-  if (on_this_host) settings["NET_DEVICES"] = "lo";
-  if (tcp) settings["TLS"] = halyard::Device::count() == 0 ? "tcp" : "tcp,cuda_copy";
+  if (on_this_host) settings.emplace("NET_DEVICES", "lo");
+  if (tcp) settings.emplace("TLS", halyard::Device::count() == 0 ? "tcp" : "tcp,cuda_copy");
   // Without it, this mode would fall to TCP.
-  if (peer_errors && !tcp) settings["MM_ERROR_HANDLING"] = "y";
+  if (peer_errors && !tcp) settings.emplace("MM_ERROR_HANDLING", "y");
   return make_context(settings, UCP_FEATURE_RMA);
 }
 
