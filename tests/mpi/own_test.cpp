@@ -87,6 +87,7 @@ MPI_CASE_ON_ITS_OWN(cancelled_send) {
   int value = 0;
   MPI_Test_cancelled(&status, &value);
   EXPECT(value == 1);
+  MPI_Barrier(MPI_COMM_WORLD);  // An earlier receive could still match the other rank's send.
   MPI_Sendrecv(&ranks, 1, MPI_INT, next(), 0, &value, 1, MPI_INT, previous(), 0, MPI_COMM_WORLD,
                &status);
   EXPECT(value == ranks);
