@@ -106,7 +106,9 @@ add_library(halyard SHARED
   bootstrap/pmix.cpp
   bootstrap/stream.cpp
   collective/arguments.cpp
+  collective/at_once.cpp
   collective/bare.cpp
+  collective/bare_batch.cpp
   collective/by_messages/message_run.cpp
   collective/exchange.cpp
   collective/group.cpp
@@ -119,6 +121,7 @@ add_library(halyard SHARED
   collective/job/notices.cpp
   collective/join.cpp
   collective/on_device/device_buffers.cpp
+  collective/on_node/direct_run.cpp
   collective/on_node/node_run.cpp
   collective/on_node/ring.cpp
   collective/requests.cpp

@@ -34,7 +34,7 @@ bool holds_numbers(const Elements& elements) {
   return !elements.view().empty() && type.size > 1 && type.scalar != Scalar::other;
 }
 
-[[gnu::noinline]] void require_disjoint(std::span<const Parts::Part> parts) {
+void require_disjoint(std::span<const Parts::Part> parts) {
   const auto collide = [](const Parts::Part& first, const Parts::Part& next) {
     return first.offset + first.count > next.offset;
   };
@@ -63,8 +63,6 @@ class Reader {
     call_.root = request_.root;
     call_.input = static_cast<const std::byte*>(input_.data());
     call_.output = static_cast<std::byte*>(output_.data());
-    signature_.what = request_.what;
-    signature_.root = static_cast<std::uint32_t>(request_.root);
     read_buffers();
     if (call_.reduces()) {
       read_reduction();
@@ -72,8 +70,9 @@ class Reader {
       require_one_type();
     }
     if (call_.uneven && call_.outputs.total() != 0) require_disjoint(request_.output_parts.list());
-    signature_.bytes = call_.uneven ? 0 : call_.bytes;
-    return signature_;
+    Signature signature = signature_of(request_.what, call_);
+    signature.root += routes_digest_;
+    return signature;
   }
 
  private:
@@ -203,7 +202,7 @@ class Reader {
       refuse("the input overlaps the output without being in place");
   }
 
-  [[gnu::noinline]] void read_routes() {
+  void read_routes() {
     enum Role : std::uint8_t { kSource = 1, kTarget = 2 };
     thread_local std::vector<std::uint8_t> roles;
     roles.assign(ranks_, 0);
@@ -219,7 +218,7 @@ class Reader {
       if (route.source == call_.rank) call_.target = route.target;
       if (route.target == call_.rank) call_.source = route.source;
       // A sum, because the order of the routes means nothing. The seed's own term would be zero.
-      signature_.root += mix(UINT32_MAX, std::bit_cast<std::uint64_t>(route));
+      routes_digest_ += mix(UINT32_MAX, std::bit_cast<std::uint64_t>(route));
     }
   }
 
@@ -237,10 +236,6 @@ class Reader {
       refuse(Reducer::name_of(call_.reducer.code()), " is given ", name_of(type),
              ", which it cannot reduce");
     }
-    signature_.element_size = type.size;
-    signature_.scalar = type.scalar;
-    signature_.located = type.located ? 1 : 0;
-    signature_.reduction = call_.reducer.code();
   }
 
   const detail::CollectiveRequest& request_;
@@ -249,7 +244,7 @@ class Reader {
   MutableView output_;
   std::size_t ranks_;
   bool uses_output_ = true;
-  Signature signature_;
+  std::uint32_t routes_digest_ = 0;
 };
 
 }  // namespace

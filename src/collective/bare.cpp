@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "collective/bare_batch.hpp"
 #include "collective/exchange.hpp"
 #include "collective/operations.hpp"
 #include "core/explained.hpp"
@@ -15,7 +16,7 @@ using messaging::Engine;
 
 // Each returns the exchange that it made, which is gone once the completion is done.
 
-Exchange* begin_bare(BareSend& request, Completion& completion, bool /*is_awaited*/) {
+Exchange* begin_bare(BareSend& request, Completion& completion, bool is_awaited) {
   Group& group = group_of(*request.target);
   if (request.protocol == Protocol::automatic &&
       try_send(group, request.data, request.rank, request.tag)) {
@@ -27,6 +28,8 @@ Exchange* begin_bare(BareSend& request, Completion& completion, bool /*is_awaite
     conclude(request.target->engine, completion, obstacle);
     return nullptr;
   }
+  if (!is_awaited && try_batch(group, request.rank, message, request.protocol, completion))
+    return nullptr;
   auto* exchange = new Exchange{group, completion, {}};
   exchange->send(request.rank, message, request.protocol);
   exchange->run();
@@ -52,8 +55,12 @@ Exchange* begin_bare(BareFetch& request, Completion& completion, bool /*is_await
   return nullptr;
 }
 
-template <class Request>
-Exchange* begin_bare(Request& request, Completion& completion, bool /*is_awaited*/) {
+Exchange* begin_bare(detail::CollectiveRequest& request, Completion& completion, bool is_awaited) {
+  begin(request, completion, is_awaited);
+  return nullptr;
+}
+
+Exchange* begin_bare(detail::SplitRequest& request, Completion& completion, bool /*is_awaited*/) {
   begin(request, completion);
   return nullptr;
 }
@@ -131,13 +138,13 @@ void probe_once(BareReceive& request, detail::CompletionOf<Status>& completion) 
 void advance(detail::Object& target, std::span<Started* const> operations, Until until) {
   Engine& engine = target.engine;
   const Engine::Visit visit{engine};
-  if (until == Until::now || operations.empty()) {
+  if (until == Until::now) {
     engine.poll_once();
   } else if (until == Until::any_is_done) {
     wait_for_any(group_of(target).job(), operations, visit);
   } else {
     // Also if all are done, lest a rank that only sends never hear of the others.
-    if (std::ranges::all_of(operations, has_ended)) engine.wait_until([] { return true; }, visit);
+    if (std::ranges::all_of(operations, has_ended)) engine.note_blocking_call(visit);
     for (const Started* operation : operations) wait_for_one(engine, *operation, visit);
   }
   for (Started* operation : operations) operation->is_done = has_ended(operation);

@@ -56,7 +56,8 @@ HALYARD_API void probe_once(BareReceive& request, detail::CompletionOf<Status>& 
 
 enum class Until : std::uint8_t { now, any_is_done, all_are_done };
 
-/// Makes progress on the worker of `target`, and notes which operations are done.
+/// Makes progress on the worker of `target`, and notes which operations are done. There must be
+/// some to wait for any.
 HALYARD_API void advance(detail::Object& target, std::span<Started* const> operations, Until until);
 
 /// Ends a send or a receive with `operation_aborted`, unless it has been matched.

@@ -6,7 +6,7 @@
 namespace halyard::collective {
 
 void begin(detail::JoinRequest& request, detail::Completion& completion);
-void begin(detail::CollectiveRequest& request, detail::Completion& completion);
+void begin(detail::CollectiveRequest& request, detail::Completion& completion, bool is_awaited);
 void begin(detail::SplitRequest& request, detail::Completion& completion);
 void begin(detail::RankEndpointRequest& request, detail::Completion& completion);
 void begin(detail::TaggedSendRequest& request, detail::Completion& completion);

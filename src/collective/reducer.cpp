@@ -15,6 +15,7 @@ template <Operator op, class T>
   // `out` is an operand exactly or apart from it, which the compiler's own test would not allow.
 #ifndef __clang__
 #pragma GCC ivdep
+#pragma GCC unroll 1
 #endif
   for (std::size_t i = 0; i < count; ++i) {
     static_cast<T*>(out)[i] =
@@ -31,9 +32,22 @@ void plain_kernel(const void* /*function*/, void* out, const void* left, const v
 #ifdef __x86_64__
 // Without FMA, which would round differently from hosts that lack it.
 template <Operator op, class T>
-[[gnu::target("avx2")]] void avx2_kernel(const void* /*function*/, void* out, const void* left,
-                                         const void* right, std::size_t count) {
-  combine_all<op, T>(out, left, right, count);
+[[gnu::target("avx2,prfchw")]] void avx2_kernel(const void* /*function*/, void* out,
+                                                const void* left, const void* right,
+                                                std::size_t count) {
+  constexpr std::size_t line = 64 / sizeof(T);
+  constexpr std::size_t ahead = 16 * line;
+  auto* to = static_cast<T*>(out);
+  const auto* first = static_cast<const T*>(left);
+  const auto* second = static_cast<const T*>(right);
+  std::size_t done = 0;
+  for (; count - done > ahead; done += line) {
+    __builtin_prefetch(to + done + ahead, 1);
+    __builtin_prefetch(first + done + ahead);
+    __builtin_prefetch(second + done + ahead);
+    combine_all<op, T>(to + done, first + done, second + done, line);
+  }
+  combine_all<op, T>(to + done, first + done, second + done, count - done);
 }
 #endif
 

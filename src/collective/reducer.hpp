@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <halyard/collective/reduction.hpp>
@@ -22,7 +23,10 @@ class Reducer {
 
   /// `out` may be either operand. Throws what a user's function throws.
   void operator()(void* out, const void* left, const void* right, std::size_t bytes) const {
-    kernel_(function_, out, left, right, bytes / type_.size);
+    // A division would take longer than a small reduction.
+    const int shift = std::countr_zero(type_.size);
+    kernel_(function_, out, left, right,
+            type_.size >> shift == 1 ? bytes >> shift : bytes / type_.size);
   }
 
   [[nodiscard]] bool commutative() const { return code_ != kOrderedFunction; }

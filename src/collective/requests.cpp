@@ -17,16 +17,6 @@ namespace {
 
 class OneCall final : public PendingCollective {
  public:
-  /// Throws `bad_argument`.
-  static OneCall& create(detail::CollectiveRequest& request, detail::Completion& completion) {
-    Group& group = group_of(*request.target);
-    Call call{.rank = group.roster().rank(), .size = group.roster().size()};
-    const Signature signature = read_arguments(request, call);
-    // NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): the call is copied
-    return *new OneCall{group.collectives(), request, completion, call, signature};
-  }
-
- private:
   OneCall(Sequencer& sequencer, detail::CollectiveRequest& request, detail::Completion& completion,
           const Call& its_call, const Signature& its_signature)
       : PendingCollective{sequencer, completion, request.options.timeout, its_call, its_signature},
@@ -41,6 +31,7 @@ class OneCall final : public PendingCollective {
     call().device = device_.get();
   }
 
+ private:
   bool on_call_done() override {
     complete({});
     return false;
@@ -59,11 +50,20 @@ const Roster& roster_behind(const std::shared_ptr<detail::Object>& state) {
 
 }  // namespace
 
-void begin(detail::CollectiveRequest& request, detail::Completion& completion) {
+void begin(detail::CollectiveRequest& request, detail::Completion& completion, bool is_awaited) {
   // Ranks that meet by messages need this for what they wrote into a window.
   if (request.what == detail::Collective::fence)
     std::atomic_thread_fence(std::memory_order_seq_cst);
-  group_of(*request.target).collectives().add(OneCall::create(request, completion));
+  Group& group = group_of(*request.target);
+  Sequencer& sequencer = group.collectives();
+  Call call{.rank = group.roster().rank(), .size = group.roster().size()};
+  const Signature signature = read_arguments(request, call);
+  if (is_awaited && !request.options.timeout.limited() && !is_on_device(request.input.view()) &&
+      !is_on_device(request.output.view()) && sequencer.try_at_once(call, signature)) {
+    return request.target->engine.complete(completion);
+  }
+  sequencer.add_after_attempt(
+      [&] { return new OneCall{sequencer, request, completion, call, signature}; });
 }
 
 }  // namespace collective
@@ -72,9 +72,13 @@ namespace detail {
 
 // NOLINTBEGIN(misc-use-anonymous-namespace): argument-dependent look-up does not enter one
 template <class Request>
-static void begin_request(Request& request, Completion& completion, std::string* /*explanation*/) {
+static void begin_request(Request& request, Completion& completion, [[maybe_unused]] std::string* explanation) {
   try {
-    collective::begin(request, completion);
+    if constexpr (std::same_as<Request, CollectiveRequest>) {
+      collective::begin(request, completion, explanation != nullptr);
+    } else {
+      collective::begin(request, completion);
+    }
   } catch (const system_error& error) {
     collective::conclude(request.target->engine, completion, explained(error));
   }

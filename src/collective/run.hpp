@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <halyard/core/error.hpp>
 
+#include "collective/call.hpp"
 #include "collective/signature.hpp"
+#include "memory/copy.hpp"
 
-// What the two ways to run a call have in common.
+// What the ways to run a call have in common.
 namespace halyard::collective {
 
 enum class Advance : std::uint8_t { waiting, moved, done, discord };
@@ -24,5 +26,13 @@ struct Discord {
 
 /// One advance copies about this much, so that the worker's loop keeps turning.
 inline constexpr std::size_t kBytesPerAdvance = std::size_t{256} << 10U;
+
+/// Into the call's output, in host memory.
+inline void copy_for(const Call& call, std::byte* to, const std::byte* from, std::size_t size) {
+  constexpr std::size_t larger_than_caches = std::size_t{8} << 20U;
+  if (std::max(call.bytes, call.outputs.total()) >= larger_than_caches)
+    return copy_into_huge_output(to, from, size);
+  copy_bytes(to, from, size);
+}
 
 }  // namespace halyard::collective

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "collective/on_device/device_buffers.hpp"
+#include "collective/on_node/one_step.hpp"
 #include "core/asio_errors.hpp"
 #include "core/log.hpp"
 
@@ -64,6 +65,24 @@ void Sequencer::add(PendingCollective& operation) {
   if (is_first) drive();
 }
 
+bool Sequencer::try_at_once(const Call& call, const Signature& signature) {
+  if (!queue_.empty() || halted_ || !ring_ || ring_->has_verdict() || job_.death() ||
+      !Stages::stays_whole_on_node(call, roster_)) {
+    return false;
+  }
+  OneStep step{*ring_, call};
+  if (!step.can_start()) return false;
+  const Seal& seal = history_.add(signature);
+  step.publish(seal);
+  ++moves_;
+  messaging::Loop& loop = job_.engine().loop();
+  if (loop.yields()) board_->wake_watchers();
+  is_ahead_ = !loop.wait_briefly([&] { return step.has_all_sources(seal); });
+  if (!is_ahead_) step.finish();
+  board_->wake_watchers();
+  return !is_ahead_;
+}
+
 bool Sequencer::drive() {
   if (failure_.error) [[unlikely]] {
     wind_down();
@@ -123,12 +142,13 @@ Advance Sequencer::give_up_for(const error_code& code, const std::string& cause)
 
 void Sequencer::start_stage() {
   if (stages_.empty()) {
-    history_.add(queue_.front().signature_);
+    if (!is_ahead_) history_.add(queue_.front().signature_);
     stages_ = planner_.plan(queue_.front().call_, roster_, job_.all_have_devices());
   }
   const Stage& stage = stages_.front();
   if (stage.on_node) {
     node_run_->start(*stage.call, history_.last());
+    if (std::exchange(is_ahead_, false)) node_run_->skip_first_write();
   } else {
     message_run_.start(stage, history_.last());
   }

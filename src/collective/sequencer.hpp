@@ -51,6 +51,20 @@ class Sequencer final : private messaging::Service, private messaging::Polled {
 
   void add(PendingCollective& operation);
 
+  /// For a blocking call with no timeout: runs it with no operation, if it is small and the other
+  /// ranks are at hand. If not, `add_after_attempt` must follow.
+  bool try_at_once(const Call& call, const Signature& signature);
+
+  template <class Make>
+  void add_after_attempt(Make make) {
+    try {
+      add(*make());
+    } catch (const std::bad_alloc&) {
+      if (is_ahead_) give_up_for(Error::out_of_memory, "it has run out of memory");
+      throw;
+    }
+  }
+
   void on_job_news();
   void on_notice(const Notice& notice) { inquiry_.on_notice(notice); }
 
@@ -104,6 +118,8 @@ class Sequencer final : private messaging::Service, private messaging::Polled {
   /// What is left of the first operation's call. Empty if that has not started.
   std::span<const Stage> stages_;
   bool stage_runs_ = false;
+  /// `try_at_once` has published the next call.
+  bool is_ahead_ = false;
   History history_;
   std::uint64_t moves_ = 0;
   /// The call cannot go on, but the reason is not yet settled.

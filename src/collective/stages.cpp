@@ -2,12 +2,15 @@
 
 #include "collective/on_device/device_buffers.hpp"
 #include "collective/on_node/node_run.hpp"
+#include "memory/shared_arena.hpp"
 
 namespace halyard::collective {
 namespace {
 
-// Up to this many bytes in all, each rank reduces everything itself, and saves a round.
-constexpr std::size_t kMostReducedByEach = std::size_t{32} << 10U;
+// From this size on, a broadcast of a shared buffer between two ranks is a message, of which each
+// copies half.
+constexpr std::size_t kLeastCopiedByBoth = std::size_t{64} << 10U;
+constexpr std::byte kIsShared{1};
 
 // From this size on, data that is on devices at all ranks goes by messages, and so by CUDA IPC.
 constexpr std::size_t kLeastBetweenDevices = std::size_t{64} << 10U;
@@ -32,8 +35,10 @@ std::span<const Stage> Stages::plan(const Call& call, const Roster& roster, bool
   count_ = 0;
   if (on_node && may_have_devices && (call.uneven || call.bytes >= kLeastBetweenDevices)) {
     vote(call);
-  } else if (on_node && call.pattern == Pattern::allreduce && ranks > 2 &&
-             call.bytes > kMostReducedByEach / ranks) {
+  } else if (on_node && call.pattern == Pattern::broadcast && ranks == 2 &&
+             call.bytes >= kLeastCopiedByBoth) {
+    ask_root(call);
+  } else if (on_node && reduces_in_shares(call)) {
     allreduce_in_shares(call);
   } else if (shares_memory && !on_node && has_a_way_through_leaders(call)) {
     through_leaders(call, roster);
@@ -49,7 +54,7 @@ void Stages::vote(const Call& call) {
   if (total != 0 && (call.device == nullptr || !call.device->has_no_host_memory())) {
     ballot_ |= kSomeIsOnAHost;
   }
-  votes_ = true;
+  question_ = Question::devices;
   add({.pattern = Pattern::allreduce,
        .rank = call.rank,
        .size = call.size,
@@ -60,9 +65,24 @@ void Stages::vote(const Call& call) {
       true);
 }
 
+void Stages::ask_root(const Call& call) {
+  const bool is_shared = call.is_root() && SharedArena::place_of({call.input, call.bytes});
+  ballot_ = is_shared ? kIsShared : std::byte{};
+  question_ = Question::shared_buffer;
+  add({.pattern = Pattern::broadcast,
+       .rank = call.rank,
+       .size = call.size,
+       .root = call.root,
+       .input = &ballot_,
+       .output = &ballot_,
+       .bytes = 1},
+      true);
+}
+
 std::span<const Stage> Stages::plan_by_vote(const Call& call, const Roster& roster) {
-  if (ballot_ != kSomeIsLarge) return plan(call, roster, false);
-  stages_.front() = {&call, false};
+  const bool was_on_devices = std::exchange(question_, Question::none) == Question::devices;
+  if (was_on_devices && ballot_ != kSomeIsLarge) return plan(call, roster, false);
+  stages_.front() = {&call, !was_on_devices && ballot_ != kIsShared};
   return std::span{stages_}.first(1);
 }
 

@@ -5,10 +5,7 @@
 #include <utility>
 
 #ifdef __x86_64__
-#include <emmintrin.h>
-#define HALYARD_PREFETCHES_TO_WRITE [[gnu::target("prfchw")]]
-#else
-#define HALYARD_PREFETCHES_TO_WRITE
+#include <immintrin.h>
 #endif
 
 namespace halyard {
@@ -30,28 +27,58 @@ constexpr double kLeastCostBetweenFarCores = 0.15;
 // So that trials come as often in large copies.
 constexpr std::size_t kStep = std::size_t{64} << 10U;
 
-// Into lines that another core holds, a loop that prefetches beats glibc's `rep movsb` on AMD's
-// Zen 3. On Zen 5 it takes half as long again. AVX-512 tells the generations apart.
-void copy_through_caches(std::byte* to, const std::byte* from, std::size_t size) {
+constexpr std::size_t kPrefetchDistance = 1024;
+
 #ifdef __x86_64__
-  if (__builtin_cpu_is("amd") && !__builtin_cpu_supports("avx512f"))
-    return copy_by_vectors(to, from, size);
-#endif
-  copy_bytes(to, from, size);
-}
-
-}  // namespace
-
-HALYARD_PREFETCHES_TO_WRITE void copy_by_vectors(std::byte* to, const std::byte* from,
-                                                 std::size_t size) {
-  constexpr std::size_t ahead = 1024;
+[[gnu::target("avx2,prfchw")]] std::size_t copy_lines(std::byte* to, const std::byte* from,
+                                                      std::size_t size) {
   std::size_t done = 0;
   for (; size - done >= kLine; done += kLine) {
     // Not past the end, where another core may still be reading.
-    if (size - done > ahead) __builtin_prefetch(to + done + ahead, 1);
-    std::memcpy(to + done, from + done, kLine);
+    if (size - done > kPrefetchDistance) __builtin_prefetch(to + done + kPrefetchDistance, 1);
+    const auto* source = reinterpret_cast<const __m256i*>(from + done);
+    auto* target = reinterpret_cast<__m256i*>(to + done);
+    _mm256_storeu_si256(target, _mm256_loadu_si256(source));
+    _mm256_storeu_si256(target + 1, _mm256_loadu_si256(source + 1));
   }
+  return done;
+}
+#endif
+
+}  // namespace
+
+// glibc would use `rep movsb`. On Skylake and Zen 3 a loop that prefetches beats it, most of all
+// into lines that another core holds. On Zen 5 that takes half as long again. VBMI tells the
+// generations apart.
+[[gnu::noinline]] void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size) {
+#ifdef __x86_64__
+  // AMD's is up to 25 times slower if the target lies just past the source's place in its page.
+  // A large block from malloc lies 16 bytes into one.
+  const auto lead = reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
+  if (!__builtin_cpu_supports("avx512vbmi") || (lead - 1) % 4096 < 31)
+    return copy_by_vectors(to, from, size);
+#endif
+  std::memcpy(to, from, size);
+}
+
+void copy_by_vectors(std::byte* to, const std::byte* from, std::size_t size) {
+  std::size_t done = 0;
+#ifdef __x86_64__
+  if (size > kLine && __builtin_cpu_supports("avx2")) {
+    std::memcpy(to, from, kLine);
+    done = -reinterpret_cast<std::uintptr_t>(to) % kLine;
+    done += copy_lines(to + done, from + done, size - done);
+  }
+#endif
   if (done != size) std::memcpy(to + done, from + done, size - done);
+}
+
+// One of Intel's cores has too few buffers for stores that bypass the caches to gain anything.
+void copy_into_huge_output(std::byte* to, const std::byte* from, std::size_t size) {
+#ifdef __x86_64__
+  if (__builtin_cpu_is("amd")) return copy_past_caches(to, from, size);
+#endif
+  copy_bytes(to, from, size);
 }
 
 void copy_past_caches(std::byte* to, const std::byte* from, std::size_t size) {
@@ -80,7 +107,7 @@ void HandOver::copy_large(std::byte* to, const std::byte* from, std::size_t size
 
 void HandOver::copy_step(std::byte* to, const std::byte* from, std::size_t size) {
   const auto copy_one_way = [&](bool past) {
-    (past ? copy_past_caches : copy_through_caches)(to, from, size);
+    (past ? copy_past_caches : copy_many_bytes)(to, from, size);
   };
   const unsigned attempt = (copies_++ - kTrialStart) % kCopiesPerTrial;
   if (attempt >= kTrialLength) return copy_one_way(past_caches_);

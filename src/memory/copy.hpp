@@ -8,25 +8,28 @@
 // Copies of ranges that do not overlap. An empty range may be null.
 namespace halyard {
 
+/// In the way that is fastest on this processor.
+void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size);
+
 void copy_by_vectors(std::byte* to, const std::byte* from, std::size_t size);
 
 /// Writes straight to main memory. What this thread stores afterwards is seen after it.
 void copy_past_caches(std::byte* to, const std::byte* from, std::size_t size);
 
+/// For an output so large that it would leave the caches unread, after pushing all else out.
+void copy_into_huge_output(std::byte* to, const std::byte* from, std::size_t size);
+
 /// Returns the end of what it wrote.
 inline std::byte* copy_bytes(void* to, const void* from, std::size_t size) {
   auto* target = static_cast<std::byte*>(to);
   const auto* source = static_cast<const std::byte*>(from);
-  const auto lead = reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
   constexpr std::size_t word = 8;
   if (size >= word && size <= 2 * word) {
     // Two overlapping words cost less than the call.
     std::memcpy(target, source, word);
     std::memcpy(target + size - word, source + size - word, word);
-  } else if (size > 2048 && (lead - 1) % 4096 < 31) [[unlikely]] {
-    // glibc would use `rep movsb`, which on AMD's Zen 3 is 25 times slower if the target lies just
-    // past the source's place in its page. A large block from malloc lies 16 bytes into one.
-    copy_by_vectors(target, source, size);
+  } else if (size > 2048) {
+    copy_many_bytes(target, source, size);
   } else if (size != 0) {
     std::memcpy(target, source, size);
   }

@@ -104,7 +104,7 @@ class AsioDriver final : public Driver {
 
   [[nodiscard]] const asio::any_io_executor& executor() const { return executor_; }
 
-  void schedule() override {
+  [[gnu::noinline]] void schedule() override {
     if (!executor_) return;
     set_work(true);
     // A blocking call does the polling itself, and schedules when it ends.

@@ -86,6 +86,16 @@ void Connection::send_note(std::uint32_t note) {
   [[maybe_unused]] const error_code error = lifeline_.write(bytes);
 }
 
+bool Connection::note_unawaited_send() {
+  if (transport() != Transport::tcp) return false;
+  constexpr auto longest_pause = std::chrono::microseconds{50};
+  const Clock::time_point now = Clock::now();
+  const bool is_quick = now - std::exchange(last_send_, now) < longest_pause;
+  const unsigned step = engine_.loop().steps();
+  burst_ = std::exchange(burst_step_, step) == step && is_quick ? burst_ + 1 : 1;
+  return in_burst();
+}
+
 void Connection::catch_up(int most_polls) {
   // Other peers of a shared port could keep it busy for ever, so only our own frames buy time.
   constexpr int patience = 64;

@@ -75,6 +75,14 @@ class Connection final : public Resource,
   }
   [[nodiscard]] bool in_burst() const { return burst_ >= kSendsBeforeBatching; }
 
+  /// The same for a program that has no handlers, and so shows a burst only by its pace. Only a
+  /// system call for each message is worth holding one back for.
+  bool note_unawaited_send();
+  /// What has been batched then leaves with the next poll, and not when the caller returns.
+  void hold_back() {
+    if (phase_ == Phase::running) engine_.loop().postpone(*this);
+  }
+
   /// See `protocol::Sender::try_send`.
   bool try_send(const protocol::MessageOutline& message, Protocol protocol) {
     if (!channel_.sender().try_send(link_, message, protocol)) return false;
@@ -156,6 +164,7 @@ class Connection final : public Resource,
   std::shared_ptr<Port> port_;
   unsigned burst_step_ = 0;
   std::size_t burst_ = 0;
+  Clock::time_point last_send_;
   EndpointId id_;
   ucx::Link link_;
   protocol::Channel channel_;

@@ -49,7 +49,7 @@ detail::Completion& Engine::pop_ready() {
   return completion;
 }
 
-void Engine::drop_ready() {
+[[gnu::noinline]] void Engine::drop_ready() {
   while (ready_ != nullptr) {
     detail::Completion& completion = pop_ready();
     completion.consume(completion, Action::destroy);
@@ -120,6 +120,7 @@ void Engine::rest(Condition finished, bool lets_others_in) {
 template <class Condition>
 void Engine::poll_until(Condition finished, bool lets_others_in) {
   const bool was_blocking = std::exchange(blocking_, true);
+  loop_.resume_postponed();
   loop_.note_work();
   do {
     // Also in a call that need not wait, or one busy peer would hide all others from a program
@@ -137,7 +138,7 @@ void Engine::poll_until(Condition finished, bool lets_others_in) {
   blocking_ = was_blocking;
 }
 
-void Engine::wait_for(const detail::Completion& completion, const Visit& visit) {
+[[gnu::noinline]] void Engine::wait_for(const detail::Completion& completion, const Visit& visit) {
   poll_until([&] { return completion.done; }, visit.may_let_others_in());
   loop_.run_services();
 }
@@ -147,7 +148,12 @@ void Engine::wait_until(const std::function<bool()>& holds, const Visit& visit) 
   loop_.run_services();
 }
 
+[[gnu::noinline]] void Engine::look_around(const Visit& visit) {
+  poll_until([] { return true; }, visit.may_let_others_in());
+}
+
 void Engine::poll_once() {
+  loop_.resume_postponed();
   loop_.note_work();
   if (loop_.clock_is_due() && loop_.check_clock()) loop_.begin_slice();
   loop_.step_politely();

@@ -113,6 +113,14 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   /// Polls and sleeps until the completion is done, running no handler.
   void wait_for(const detail::Completion& completion, const Visit& visit);
   void wait_until(const std::function<bool()>& holds, const Visit& visit);
+  /// Instead of those, for a blocking call that needs no polling.
+  void note_blocking_call(const Visit& visit) {
+    loop_.resume_postponed();
+    loop_.note_work();
+    if (loop_.clock_is_due()) [[unlikely]]
+      look_around(visit);
+    loop_.run_services();
+  }
   /// Takes in what has arrived, without waiting.
   void poll_once();
   [[nodiscard]] bool blocking() const { return blocking_; }
@@ -169,6 +177,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
  private:
   void serve() override;
   void follow_up();
+  void look_around(const Visit& visit);
   detail::Completion& pop_ready();
   void drop_ready();
   void end_resources(Clock::duration linger);

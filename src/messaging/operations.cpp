@@ -5,6 +5,7 @@
 #include "messaging/connection.hpp"
 #include "messaging/handles.hpp"
 #include "messaging/pending.hpp"
+#include "messaging/pending_batch.hpp"
 
 namespace halyard::messaging {
 namespace {
@@ -46,45 +47,15 @@ class PendingSend final : public protocol::SendOperation, public Transfer {
   Connection& connection_;
 };
 
-class PendingBatch final : public protocol::BatchOperation, public detail::Cached {
- public:
-  explicit PendingBatch(Engine& engine) : engine_{engine} { engine.add_work(); }
-
-  void add(detail::Completion& completion) {
-    *end_ = &completion;
-    end_ = &completion.next;
-  }
-
-  void finish(const error_code& error) override {
-    while (first_ != nullptr) {
-      detail::Completion& completion = *std::exchange(first_, first_->next);
-      if (error) completion.error = error;
-      engine_.complete(completion);
-    }
-    engine_.remove_work();
-    delete this;
-  }
-
- private:
-  Engine& engine_;
-  detail::Completion* first_ = nullptr;
-  detail::Completion** end_ = &first_;
-};
-
 bool try_batch(const detail::SendRequest& request, detail::Completion& completion) {
   Connection& connection = connection_of(*request.target);
-  protocol::Sender& sender = connection.channel().sender();
   const auto pieces = request.pieces.views();
   const bool cancellable = completion.ticket != 0 || request.options.timeout.limited();
-  if (!connection.in_burst() || cancellable || pieces.size() != 1 ||
-      !request.options.header.empty() ||
-      !sender.can_batch(pieces.front(), request.options.protocol)) {
-    return false;
-  }
-  if (sender.open_batch() == nullptr) sender.start_batch(*new PendingBatch{request.target->engine});
-  static_cast<PendingBatch*>(sender.open_batch())->add(completion);
-  if (sender.add_to_batch(request.id, pieces.front())) connection.use().pump();
-  return true;
+  return connection.in_burst() && !cancellable && pieces.size() == 1 &&
+         request.options.header.empty() &&
+         PendingBatch::try_add(connection, {.id = request.id, .pieces = pieces},
+                               request.options.protocol, completion,
+                               [&] { return new PendingBatch{connection.engine()}; });
 }
 
 class PendingReceive final : public protocol::ReceiveOperation, public Transfer {

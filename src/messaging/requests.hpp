@@ -9,7 +9,8 @@
 
 // Takes requests from the public headers into the engine, from whichever thread they come.
 // The file that instantiates these for a request defines two functions beside it:
-//   void begin_request(Request&, Completion&, std::string* explanation), inside the gate, and
+//   void begin_request(Request&, Completion&, std::string* explanation), inside the gate, where
+//     only a blocking call has an explanation, and
 //   std::string describe(const Request&): what a failed blocking call was doing.
 // A third is optional: bool run_outside_gate(Request&, Completion&), true if that was all.
 namespace halyard::detail {

@@ -7,6 +7,10 @@ namespace halyard::mpi {
 
 /// What the predefined operations do with a predefined type.
 struct Arithmetic {
+  [[nodiscard]] bool takes(Operator op) const {
+    return (operators >> static_cast<unsigned>(op)) % 2 != 0;
+  }
+
   /// One bit for each `Operator` that applies.
   std::uint32_t operators = 0;
   ElementType element;

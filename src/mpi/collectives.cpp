@@ -1,6 +1,7 @@
 #include "mpi/entry.hpp"
 #include "mpi/reducing.hpp"
 #include "mpi/request.hpp"
+#include "mpi/small_collectives.hpp"
 
 namespace halyard::mpi {
 namespace {
@@ -293,25 +294,28 @@ constexpr auto reduce_scatter = [](const void* input, void* output, Numbers coun
 #define HALYARD_MPI_FORMS(name, nonblocking_name, make) \
   constexpr auto name = blocking<make>;                 \
   constexpr auto nonblocking_name = nonblocking<make>
+#define HALYARD_MPI_QUICK_FORMS(name, nonblocking_name, make, try_small) \
+  constexpr auto name = with_short_cut<try_small, blocking<make>>;       \
+  constexpr auto nonblocking_name = nonblocking<make>
 // NOLINTEND(bugprone-macro-parentheses)
 
-HALYARD_MPI_FORMS(Barrier, Ibarrier, barrier);
-HALYARD_MPI_FORMS(Bcast, Ibcast, broadcast);
+HALYARD_MPI_QUICK_FORMS(Barrier, Ibarrier, barrier, try_small_barrier);
+HALYARD_MPI_QUICK_FORMS(Bcast, Ibcast, broadcast, try_small_broadcast);
 HALYARD_MPI_FORMS(Gather, Igather, gather);
 HALYARD_MPI_FORMS(Gatherv, Igatherv, gatherv);
 HALYARD_MPI_FORMS(Scatter, Iscatter, scatter);
 HALYARD_MPI_FORMS(Scatterv, Iscatterv, scatterv);
-HALYARD_MPI_FORMS(Allgather, Iallgather, allgather);
+HALYARD_MPI_QUICK_FORMS(Allgather, Iallgather, allgather, try_small_exchange<Collective::allgather>);
 HALYARD_MPI_FORMS(Allgatherv, Iallgatherv, allgatherv);
-HALYARD_MPI_FORMS(Alltoall, Ialltoall, alltoall);
+HALYARD_MPI_QUICK_FORMS(Alltoall, Ialltoall, alltoall, try_small_exchange<Collective::alltoall>);
 HALYARD_MPI_FORMS(Alltoallv, Ialltoallv, alltoallv);
 HALYARD_MPI_FORMS(Alltoallw, Ialltoallw, alltoallw);
-HALYARD_MPI_FORMS(Reduce, Ireduce, reduce);
-HALYARD_MPI_FORMS(Allreduce, Iallreduce, reduce_for_all<Collective::allreduce>);
+HALYARD_MPI_QUICK_FORMS(Reduce, Ireduce, reduce, try_small_reduce<Collective::reduce>);
+HALYARD_MPI_QUICK_FORMS(Allreduce, Iallreduce, reduce_for_all<Collective::allreduce>, try_small_reduce_for_all<Collective::allreduce>);
 HALYARD_MPI_FORMS(Scan, Iscan, reduce_for_all<Collective::scan>);
 HALYARD_MPI_FORMS(Exscan, Iexscan, reduce_for_all<Collective::exscan>);
 HALYARD_MPI_FORMS(Reduce_scatter, Ireduce_scatter, reduce_scatter);
-HALYARD_MPI_FORMS(Reduce_scatter_block, Ireduce_scatter_block, reduce_scatter_block);
+HALYARD_MPI_QUICK_FORMS(Reduce_scatter_block, Ireduce_scatter_block, reduce_scatter_block, try_small_reduce_for_all<Collective::reduce_scatter>);
 
 }  // namespace
 }  // namespace halyard::mpi

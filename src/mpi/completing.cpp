@@ -22,18 +22,22 @@ class Requests {
 
   Requests(int count, const MPI_Request* handles, Until until) {
     boost::container::small_vector<collective::Started*, kUsual> operations;
-    detail::Object* target = nullptr;
-    for (MPI_Request handle : array_of(handles, count, MPI_ERR_COUNT)) {
-      Request* request = handle == MPI_REQUEST_NULL ? nullptr : requests[handle].get();
+    const std::span all = array_of(handles, count, MPI_ERR_COUNT);
+    handles_ = handles;
+    active_.reserve(all.size());
+    for (MPI_Request handle : all) {
+      const bool is_object = handle != MPI_REQUEST_NULL && handle != sent_at_once();
+      Request* request = is_object ? requests[handle].get() : nullptr;
       const bool is_active = request != nullptr && request->is_active;
       active_.push_back(is_active ? request : nullptr);
-      if (is_active) {
-        operations.push_back(&request->started);
-        target = request->comm->target;
-      }
+      if (is_active) operations.push_back(&request->started);
+      has_active_ |= is_active || handle == sent_at_once();
+      if (handle == sent_at_once() && until == Until::any_is_done) until = Until::now;
     }
-    has_active_ = target != nullptr;
-    if (has_active_) collective::advance(*target, {operations.data(), operations.size()}, until);
+    if (has_active_) {
+      collective::advance(*comm_of(MPI_COMM_SELF).target, {operations.data(), operations.size()},
+                          until);
+    }
     unpack_freed_receives();
   }
 
@@ -44,7 +48,8 @@ class Requests {
     for (std::size_t i = 0; i < active_.size(); ++i) {
       if (!is_done(i)) continue;
       *index = static_cast<int>(i);
-      if (std::optional<Fault> fault = report(i, status)) throw std::move(*fault);
+      report(i, status);
+      raise_first_fault();
       return true;
     }
     return !has_active_;
@@ -58,10 +63,10 @@ class Requests {
 
   void report_all(MPI_Status* statuses) {
     for (std::size_t i = 0; i < active_.size(); ++i) {
-      if (active_[i] == nullptr) report_inactive(statuses == nullptr ? nullptr : statuses + i);
+      if (!is_done(i)) report_inactive(statuses == nullptr ? nullptr : statuses + i);
       report_among(i, statuses, i);
     }
-    if (first_fault_) throw std::move(*first_fault_);
+    raise_first_fault();
   }
 
   void report_some(int* count, int* indices, MPI_Status* statuses) {
@@ -71,14 +76,14 @@ class Requests {
       (&at(indices))[*count] = static_cast<int>(i);
       report_among(i, statuses, static_cast<std::size_t>((*count)++));
     }
-    if (first_fault_) throw std::move(*first_fault_);
+    raise_first_fault();
   }
 
  private:
   static constexpr std::size_t kUsual = 64;
 
   [[nodiscard]] bool is_done(std::size_t i) const {
-    return active_[i] != nullptr && active_[i]->started.is_done;
+    return active_[i] != nullptr ? active_[i]->started.is_done : handles_[i] == sent_at_once();
   }
 
   static void report_inactive(MPI_Status* status) {
@@ -86,42 +91,60 @@ class Requests {
     if (status != MPI_STATUS_IGNORE) status->MPI_ERROR = MPI_SUCCESS;
   }
 
-  std::optional<Fault> report(std::size_t i, MPI_Status* status) {
-    if (active_[i] == nullptr) return std::nullopt;
+  /// Returns the class of its error.
+  int report(std::size_t i, MPI_Status* status) {
+    if (active_[i] == nullptr) {
+      if (!is_done(i)) return MPI_SUCCESS;
+      describe(status);
+      if (completed_ != nullptr) completed_[i] = MPI_REQUEST_NULL;
+      return MPI_SUCCESS;
+    }
     // By its handle, in case that stands twice in the array.
     Request& request = completed_ == nullptr ? *active_[i] : *requests[completed_[i]];
-    std::optional<Fault> fault = request.settle(status);
-    if (completed_ == nullptr) return fault;
+    const Fault* fault = request.settle(status);
+    const int error_class = fault == nullptr ? MPI_SUCCESS : note(*fault);
+    if (completed_ == nullptr) return error_class;
     request.is_active = false;
     if (!request.is_persistent) requests.take(completed_[i]);
-    return fault;
+    return error_class;
+  }
+
+  [[gnu::noinline]] int note(const Fault& fault) {
+    if (!first_fault_) first_fault_.emplace(fault);
+    return fault.error_class;
   }
 
   // The statuses get their error fields only if some request has failed.
   void report_among(std::size_t i, MPI_Status* statuses, std::size_t place) {
-    const std::optional<Fault> fault = report(i, statuses == nullptr ? nullptr : statuses + place);
-    if (fault && !first_fault_) {
-      first_fault_.emplace(*fault).is_in_status = true;
-      for (std::size_t earlier = 0; statuses != nullptr && earlier < place; ++earlier)
-        statuses[earlier].MPI_ERROR = MPI_SUCCESS;
-    }
-    if (first_fault_ && statuses != nullptr)
-      statuses[place].MPI_ERROR = fault ? fault->error_class : MPI_SUCCESS;
+    const int error_class = report(i, statuses == nullptr ? nullptr : statuses + place);
+    if (!first_fault_) [[likely]]
+      return;
+    const bool is_first = !std::exchange(first_fault_->is_in_status, true);
+    if (statuses == nullptr) return;
+    for (std::size_t earlier = 0; is_first && earlier < place; ++earlier)
+      statuses[earlier].MPI_ERROR = MPI_SUCCESS;
+    statuses[place].MPI_ERROR = error_class;
   }
 
-  /// Null in the place of one that is not.
+  void raise_first_fault() {
+    if (first_fault_) [[unlikely]]
+      throw std::move(*first_fault_);
+  }
+
+  const MPI_Request* handles_ = nullptr;
+  /// Null in the place of one that is not, or that was sent at once.
   boost::container::small_vector<Request*, kUsual> active_;
   bool has_active_ = false;
   MPI_Request* completed_ = nullptr;
   std::optional<Fault> first_fault_;
 };
 
-void Waitany(int count, MPI_Request* handles, int* index, MPI_Status* status) {
+[[gnu::flatten]] void Waitany(int count, MPI_Request* handles, int* index, MPI_Status* status) {
   Requests{count, handles, count == 1 ? Until::all_are_done : Until::any_is_done}.report_any(
       index, status);
 }
 
-void Waitall(int count, MPI_Request* handles, MPI_Status* statuses) {
+[[gnu::flatten]] void Waitall(int count, MPI_Request* handles, MPI_Status* statuses) {
   Requests{count, handles, Until::all_are_done}.report_all(statuses);
 }
 
@@ -170,7 +193,8 @@ void Request_get_status_some(auto... arguments) { Testsome(arguments...); }
 }
 
 void Start(MPI_Request* handle) {
-  Request& request = *requests[at(handle)];
+  if (at(handle) == sent_at_once()) fail(MPI_ERR_REQUEST, "the request is not persistent");
+  Request& request = *requests[*handle];
   if (!request.is_persistent) refuse(request, "the request is not persistent");
   if (request.is_active) refuse(request, "the request is still active");
   request.start();
@@ -181,12 +205,17 @@ void Startall(int count, MPI_Request* handles) {
 }
 
 void Cancel(MPI_Request* handle) {
-  Request& request = *requests[at(handle)];
+  if (at(handle) == sent_at_once()) return;
+  Request& request = *requests[*handle];
   if (request.is_active) request.cancel();
 }
 
 void Request_free(MPI_Request* handle) {
-  std::unique_ptr<Request> request = requests.take(at(handle));
+  if (at(handle) == sent_at_once()) {
+    *handle = MPI_REQUEST_NULL;
+    return;
+  }
+  std::unique_ptr<Request> request = requests.take(*handle);
   if (!request->is_active) return;
   if (!request->started.is_done) return keep_until_done(std::move(request));
   request->settle(MPI_STATUS_IGNORE);

@@ -2,9 +2,11 @@
 
 #include <boost/asio/error.hpp>
 
+#include "collective/at_once.hpp"
 #include "mpi/data.hpp"
 #include "mpi/entry.hpp"
 #include "mpi/request.hpp"
+#include "mpi/small.hpp"
 #include "mpi/status.hpp"
 
 namespace halyard::mpi {
@@ -158,15 +160,33 @@ constexpr auto synchronous = [](auto... given) { return Sending{given..., Protoc
 constexpr auto receiving = [](auto... given) { return Receiving{given...}; };
 constexpr auto fetching = [](auto... given) { return Fetching{given...}; };
 
-[[gnu::flatten]] void Send(auto... arguments) { perform(standard(arguments...)); }
+template <bool blocks>
+bool try_small_send(const void* buffer, MPI_Count count, MPI_Datatype type, int destination, int tag,
+                    MPI_Comm comm) {
+  const Small data{count, type};
+  if (!data.lies_at(buffer) ||
+      !collective::try_send_at_once<blocks>(*comm_of(comm).target, {buffer, data.bytes()},
+                                            destination, tag)) {
+    return false;
+  }
+  if constexpr (blocks) unpack_freed_receives();
+  return true;
+}
 
-void Rsend(auto... arguments) { Send(arguments...); }
+bool try_small_start(const void* buffer, MPI_Count count, MPI_Datatype type, int destination,
+                     int tag, MPI_Comm comm, MPI_Request* handle) {
+  if (handle == nullptr || !try_small_send<false>(buffer, count, type, destination, tag, comm))
+    return false;
+  *handle = sent_at_once();
+  return true;
+}
 
+constexpr auto Send = with_short_cut<try_small_send<true>, blocking<standard>>;
+constexpr auto Rsend = Send;
 constexpr auto Ssend = blocking<synchronous>;
-constexpr auto Isend = nonblocking<standard>;
+constexpr auto Isend = with_short_cut<try_small_start, nonblocking<standard>>;
 constexpr auto Irsend = Isend;
 constexpr auto Issend = nonblocking<synchronous>;
-constexpr auto Irecv = nonblocking<receiving>;
 constexpr auto Imrecv = nonblocking<fetching>;
 constexpr auto Send_init = nonblocking<standard, Persistent::yes>;
 constexpr auto Rsend_init = Send_init;
@@ -177,6 +197,8 @@ constexpr auto Recv_init = nonblocking<receiving, Persistent::yes>;
                            MPI_Comm comm, MPI_Status* status) {
   perform(Receiving{buffer, count, type, source, tag, comm}, status);
 }
+
+[[gnu::flatten]] void Irecv(auto... arguments) { nonblocking<receiving>(arguments...); }
 
 void Mrecv(void* buffer, MPI_Count count, MPI_Datatype type, MPI_Message* message,
            MPI_Status* status) {

@@ -3,8 +3,12 @@
 
 #include "mpi/arithmetic.hpp"
 #include "mpi/datatype.hpp"
+#include "mpi/small.hpp"
 
 namespace halyard::mpi {
+
+constinit std::array<const Arithmetic*, 256> plain_types{};
+
 
 constinit Table<MPI_Datatype, std::shared_ptr<Datatype>> datatypes;
 
@@ -67,6 +71,7 @@ void define_basic(MPI_Datatype handle, const char* name) {
     return found;
   }();
   define(handle, name, Layout::basic(sizeof(T), alignof(T)), arithmetic);
+  plain_types.at(index_of_type(handle)) = &arithmetic;
 }
 
 template <class Value, class Index>

@@ -16,15 +16,6 @@ struct UserOperation {
 
 constinit Table<MPI_Op, std::unique_ptr<UserOperation>> user_operations;
 
-std::optional<Operator> operator_of(MPI_Op op) {
-  // In the order of `Operator`.
-  const std::array all{MPI_SUM,  MPI_PROD, MPI_MIN, MPI_MAX,  MPI_LAND,   MPI_LOR,
-                       MPI_LXOR, MPI_BAND, MPI_BOR, MPI_BXOR, MPI_MINLOC, MPI_MAXLOC};
-  const auto* found = std::ranges::find(all, op);
-  if (found == all.end()) return std::nullopt;
-  return static_cast<Operator>(found - all.begin());
-}
-
 /// Room for elements as the program lays them out.
 class Unpacked {
  public:
@@ -140,8 +131,7 @@ Reducing::Reducing(MPI_Op op, MPI_Datatype type) : type_{type} {
   const SharedType::element_type& layout = *datatypes[type];
   if (const std::optional<Operator> built_in = operator_of(op)) [[likely]] {
     const Arithmetic* arithmetic = layout.arithmetic;
-    if (arithmetic == nullptr ||
-        (arithmetic->operators >> static_cast<unsigned>(*built_in)) % 2 == 0) {
+    if (arithmetic == nullptr || !arithmetic->takes(*built_in)) {
       fail(MPI_ERR_OP, "the operation does not apply to ",
            arithmetic == nullptr ? "a derived datatype" : layout.name);
     }

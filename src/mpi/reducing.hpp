@@ -1,10 +1,21 @@
 #pragma once
 
+#include <array>
 #include <halyard/collective/reduction.hpp>
+#include <optional>
 
 #include "mpi/data.hpp"
 
 namespace halyard::mpi {
+
+inline std::optional<Operator> operator_of(MPI_Op op) {
+  // In the order of `Operator`.
+  const std::array all{MPI_SUM,  MPI_PROD, MPI_MIN, MPI_MAX,  MPI_LAND,   MPI_LOR,
+                       MPI_LXOR, MPI_BAND, MPI_BOR, MPI_BXOR, MPI_MINLOC, MPI_MAXLOC};
+  const auto* found = std::ranges::find(all, op);
+  if (found == all.end()) return std::nullopt;
+  return static_cast<Operator>(found - all.begin());
+}
 
 /// An operation and a datatype, as Halyard reduces them.
 class Reducing {

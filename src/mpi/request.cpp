@@ -42,7 +42,12 @@ void Request::cancel() {
   collective::withdraw(*comm->target, started);
 }
 
-const std::optional<Fault>& Request::settle(MPI_Status* status) {
+[[gnu::noinline]] void Request::note(const Fault& fault) {
+  fault_ = std::make_unique<Fault>(fault);
+  fault_->culprit = comm->as_culprit();
+}
+
+const Fault* Request::settle(MPI_Status* status) {
   if (!std::exchange(is_settled_, true)) {
     describe(&status_);
     const error_code& error = started.completion->error;
@@ -53,7 +58,7 @@ const std::optional<Fault>& Request::settle(MPI_Status* status) {
       try {
         finish(status_);
       } catch (const Fault& fault) {
-        fault_.emplace(fault).culprit = comm->as_culprit();
+        note(fault);
       }
     }
   }
@@ -62,7 +67,7 @@ const std::optional<Fault>& Request::settle(MPI_Status* status) {
     *status = status_;
     status->MPI_ERROR = error;
   }
-  return fault_;
+  return fault_.get();
 }
 
 MPI_Request issue(std::unique_ptr<Request> request, Persistent persistent) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <tuple>
 #include <utility>
 
@@ -36,7 +35,7 @@ class Request {
   void start();
   void cancel();
   /// Once it is done. Gives the status, and the error if there is one. It may be called again.
-  const std::optional<Fault>& settle(MPI_Status* status);
+  const Fault* settle(MPI_Status* status);
 
   [[nodiscard]] virtual Remnant remnant() const = 0;
 
@@ -51,14 +50,20 @@ class Request {
  private:
   virtual collective::Started begin() = 0;
   virtual void finish(MPI_Status& status) = 0;
+  void note(const Fault& fault);
 
   bool is_cancelled_ = false;
   bool is_settled_ = false;
   MPI_Status status_{};
-  std::optional<Fault> fault_;
+  std::unique_ptr<Fault> fault_;
 };
 
 extern constinit Table<MPI_Request, std::unique_ptr<Request>> requests;
+
+/// The handle of all sends that ended within their call. It stands for no object.
+inline MPI_Request sent_at_once() {
+  return reinterpret_cast<MPI_Request>(kKindOf<MPI_Request>.null + 1);
+}
 
 /// For one that the program has freed while it was active.
 void keep_until_done(std::unique_ptr<Request> request);
@@ -122,6 +127,17 @@ MPI_Request issue(std::unique_ptr<Request> request, Persistent persistent);
 
 template <auto make>
 inline constexpr auto blocking = [](auto... arguments) { perform(make(arguments...)); };
+
+/// Apart, so that a short cut need not set up its stack frame.
+template <auto general>
+[[gnu::noinline]] void take_long_way(auto... arguments) {
+  general(arguments...);
+}
+
+template <auto try_short_cut, auto general>
+inline constexpr auto with_short_cut = [](auto... arguments) {
+  if (!try_short_cut(arguments...)) take_long_way<general>(arguments...);
+};
 
 template <auto make, Persistent persistent = Persistent::no>
 inline constexpr auto nonblocking = [](auto... arguments) {

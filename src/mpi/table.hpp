@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <thread>
 #include <tuple>
 #include <utility>
 
@@ -42,6 +43,18 @@ inline constexpr HandleKind kKindOf<MPI_Datatype>{0x200, 9, MPI_ERR_TYPE, "datat
 
 /// Also says so if that is because MPI is not running.
 [[noreturn]] void refuse_handle(const HandleKind& kind, std::uintptr_t handle);
+
+/// For a few instructions. A mutex would take twice as many atomic ones.
+class SpinLock {
+ public:
+  void lock() {
+    while (is_held_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+  }
+  void unlock() { is_held_.store(false, std::memory_order_release); }
+
+ private:
+  std::atomic<bool> is_held_ = false;
+};
 
 /// The objects of one kind. A handle is an index that fits an int, so any value can be checked.
 /// A look-up takes no lock. Nothing is ever destroyed, because exit handlers may still call MPI.
@@ -138,7 +151,7 @@ class Table {
     return (*chunk.load(std::memory_order_relaxed))[index % kChunk];
   }
 
-  std::mutex mutex_;
+  SpinLock mutex_;
   std::size_t made_ = 0;
   std::size_t first_free_ = 0;
   std::array<std::atomic<Chunk*>, kMost / kChunk> chunks_{};

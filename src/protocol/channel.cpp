@@ -16,7 +16,7 @@ Receiver::Chunk read_chunk_head(const Prefix& prefix, WireReader& in) {
 }  // namespace
 
 Channel::Channel(Link& link, Matcher& matcher, const Config& config)
-    : outbox_{link, config.peer_token},
+    : outbox_{link, config.peer_token, config.sizes},
       sender_{outbox_, config.sizes, config.peer_credit, config.max_pending},
       receiver_{outbox_,      matcher,           config.id,
                 config.owner, config.our_credit, config.max_pending,
@@ -233,6 +233,13 @@ bool Channel::on_message(const Prefix& prefix, WireReader body, std::size_t fram
   return reply != nullptr;
 }
 
+bool Channel::on_batch(const Prefix& prefix, WireReader body) {
+  if (prefix.flags == 0) return peer_opened_ && receiver_.on_batch(body, {});
+  const Label label = prefix.read_short_label(body);
+  return prefix.flags == kPlainTagged && peer_opened_ && takes_tagged_ && body.ok() && label &&
+         receiver_.on_batch(body, label);
+}
+
 bool Channel::on_other_frame(const Prefix& prefix, WireReader body, Bytes separate_payload) {
   if (prefix.kind == FrameKind::chunk) {
     const Receiver::Chunk chunk = read_chunk_head(prefix, body);
@@ -241,7 +248,7 @@ bool Channel::on_other_frame(const Prefix& prefix, WireReader body, Bytes separa
     return body.read_exactly() && receiver_.on_chunk(chunk, separate_payload);
   }
   if (!separate_payload.empty()) return false;
-  if (prefix.kind == FrameKind::batch) return peer_opened_ && receiver_.on_batch(body);
+  if (prefix.kind == FrameKind::batch) return on_batch(prefix, body);
   if (prefix.kind == FrameKind::loan || prefix.kind == FrameKind::help) {
     const Receiver::Chunk chunk = read_chunk_head(prefix, body);
     const Loan loan = read_loan(body);

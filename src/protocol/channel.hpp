@@ -89,6 +89,7 @@ class Channel {
 
   void on_any_frame(Bytes frame, Bytes separate_payload);
   bool on_message(const Prefix& prefix, WireReader body, std::size_t frame_size);
+  bool on_batch(const Prefix& prefix, WireReader body);
   bool on_other_frame(const Prefix& prefix, WireReader body, Bytes separate_payload);
   bool on_control(FrameKind kind, std::uint64_t value);
   bool on_ack(std::uint64_t count);

@@ -50,8 +50,8 @@ enum MessageFlags : std::uint8_t {
   /// A call that the peer's Halyard answers by itself.
   kAccess = 1U << 5U,
   kKnownFlags = kAnnounced | kCall | kReply | kPieceTable | kTagged | kAccess,
-  /// All the flags of a tagged message that is otherwise plain. Its source stands
-  /// in the place of the header's size, which leaves a cache line room for 8 bytes.
+  /// All the flags of a tagged message that is otherwise plain, or of a batch of such. Its source
+  /// stands in the place of the header's size, which leaves a cache line room for 8 bytes.
   kPlainTagged = kTagged | (1U << 6U),
 };
 
@@ -86,6 +86,7 @@ struct Label {
   /// No mailbox has the id zero.
   explicit operator bool() const { return mailbox != 0; }
   [[nodiscard]] bool is_short() const { return source <= UINT16_MAX; }
+  bool operator==(const Label&) const = default;
 };
 
 /// Starts every frame. At 16 bytes, it shares one cache line of UCX's queue with a 12-byte payload.
@@ -111,6 +112,13 @@ struct Prefix {
 
   [[nodiscard]] bool is_plain_tagged() const {
     return kind == FrameKind::message && flags == kPlainTagged;
+  }
+
+  /// For a plain message or a batch. With a label, which must be short, its mailbox follows.
+  void write_plain(WireWriter& out, Label label) const {
+    if (!label) return write(out);
+    Prefix{token, kind, kPlainTagged, static_cast<std::uint16_t>(label.source), id}.write(out);
+    out.put(label.mailbox);
   }
 
   /// What follows a prefix with `kPlainTagged`.
@@ -188,11 +196,8 @@ struct MessageOutline {
   }
 
   void write_head(WireWriter& out, std::uint64_t token) const {
-    if (is_plain_tagged()) {
-      Prefix{token, FrameKind::message, kPlainTagged, static_cast<std::uint16_t>(label.source), id}
-          .write(out);
-      return out.put(label.mailbox);
-    }
+    if (is_plain_tagged())
+      return Prefix{.token = token, .kind = FrameKind::message, .id = id}.write_plain(out, label);
     const bool has_table = pieces.size() != 1;
     Prefix{.token = token,
            .kind = FrameKind::message,

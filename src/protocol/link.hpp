@@ -39,8 +39,9 @@ class OutgoingFrame {
 /// and the arguments stay valid, until it calls `Channel::on_link_ready`.
 class Link {
  public:
-  /// The largest frame that `try_send` is offered: what fits into UCX's shared-memory queue entry.
+  /// Bounds for `Sizes::largest_at_once`.
   static constexpr std::size_t kSmallFrameSize = 92;
+  static constexpr std::size_t kMostAtOnce = 2076;
 
   struct Sizes {
     std::size_t eager_threshold = 0;
@@ -61,6 +62,8 @@ class Link {
     std::size_t most_mapped = 0;
     /// From this size on, a receiver asks the sender to help with such a copy.
     std::size_t least_split = SIZE_MAX;
+    /// The largest message frame that `try_send` is offered.
+    std::size_t largest_at_once = kSmallFrameSize;
   };
 
   /// Sends the frame now, or does nothing and returns false.

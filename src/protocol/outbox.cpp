@@ -59,10 +59,10 @@ void Outbox::send_message(const MessageOutline& message, std::span<const ConstVi
   send_frame();
 }
 
-void Outbox::send_batch(std::span<const ConstView, 1> records) {
-  WireWriter out{
-      frame_.reset(Prefix::kSize, PieceCursor<ConstView>{records}, records.front().size())};
-  Prefix{.token = token_, .kind = FrameKind::batch}.write(out);
+void Outbox::send_batch(std::span<const ConstView, 1> records, Label label) {
+  WireWriter out{frame_.reset(Prefix::plain_size(label), PieceCursor<ConstView>{records},
+                              records.front().size())};
+  Prefix{.token = token_, .kind = FrameKind::batch}.write_plain(out, label);
   send_frame();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -14,7 +15,7 @@ namespace halyard::protocol {
 /// still ours to cancel. A function that sends needs `!busy()`, and may leave the outbox busy.
 class Outbox {
  public:
-  Outbox(Link& link, std::uint64_t peer_token) : link_{link}, token_{peer_token} {}
+  Outbox(Link& link, std::uint64_t peer_token, const Link::Sizes& sizes) : link_{link}, token_{peer_token}, largest_at_once_{std::min(sizes.largest_at_once, Link::kMostAtOnce)} {}
 
   [[nodiscard]] bool busy() const { return state_ != State::ready; }
   [[nodiscard]] bool empty() const { return !busy() && controls_.empty(); }
@@ -42,7 +43,7 @@ class Outbox {
   template <class RealLink>
   bool try_send(RealLink& link, const MessageOutline& message, std::span<const ConstView> payload,
                 std::size_t frame_size) {
-    if (frame_size > Link::kSmallFrameSize) return false;
+    if (frame_size > largest_at_once_) return false;
     SmallFrame frame;  // NOLINT(cppcoreguidelines-pro-type-member-init): written before it is read
     WireWriter out{frame.data()};
     message.write_head(out, token_);
@@ -54,7 +55,7 @@ class Outbox {
 
   /// An eager payload is read from `payload`, which has the bytes of the message's pieces.
   void send_message(const MessageOutline& message, std::span<const ConstView> payload);
-  void send_batch(std::span<const ConstView, 1> records);
+  void send_batch(std::span<const ConstView, 1> records, Label label);
 
   // The part of a pulled payload from `offset` on.
   void send_chunk(std::uint64_t serial, std::uint64_t offset, PieceCursor<ConstView> from,
@@ -68,7 +69,7 @@ class Outbox {
 
  private:
   enum class State : std::uint8_t { ready, copying, lending };
-  using SmallFrame = std::array<std::byte, Link::kSmallFrameSize>;
+  using SmallFrame = std::array<std::byte, Link::kMostAtOnce>;
 
   struct Control {
     FrameKind kind;
@@ -83,6 +84,7 @@ class Outbox {
 
   Link& link_;
   std::uint64_t token_;
+  std::size_t largest_at_once_;
   State state_ = State::ready;
   bool shut_ = false;
   std::vector<Control> controls_;  // Not a deque, which would allocate as it cycles.

@@ -70,12 +70,12 @@ void Receiver::store_plain(MessageId id, Bytes payload, Label label, std::uint64
   label ? matcher_.offer(envelope, label.mailbox) : matcher_.offer(envelope);
 }
 
-[[gnu::flatten]] bool Receiver::on_batch(WireReader records) {
+[[gnu::flatten]] bool Receiver::on_batch(WireReader records, Label label) {
   if (stopped_) drop_payload();
   while (!stopped_ && !records.rest().empty()) {
     const auto id = records.take<std::uint32_t>();
     const Bytes payload = records.take_bytes(records.take<std::uint32_t>());
-    if (!records.ok() || !try_take_plain(id, payload)) return false;
+    if (!records.ok() || !try_take_plain(id, payload, label)) return false;
   }
   return true;
 }

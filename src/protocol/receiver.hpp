@@ -30,7 +30,7 @@ class Receiver {
   /// The fast path, for a plain message that breaks no rule. Otherwise it does nothing.
   bool try_take_plain(MessageId id, Bytes payload, Label label = {});
 
-  bool on_batch(WireReader records);
+  bool on_batch(WireReader records, Label label);
   bool on_message(const MessageFrame& frame, std::size_t frame_size);
 
   /// Returns the reply as a held envelope.

@@ -191,7 +191,7 @@ std::size_t Sender::send_batch(BatchOperation& batch) {
   counters_.bytes_sent += size - (batch.messages * kBatchRecordHeadSize);
   batch.pieces = ConstView{batch.records.data(), size};
   batch.stage = Stage::last_frame;
-  outbox_.send_batch(batch.pieces.views().first<1>());
+  outbox_.send_batch(batch.pieces.views().first<1>(), batch.label);
   on_frame_handed_over(batch);
   return size;
 }

@@ -46,11 +46,16 @@ class Sender {
   }
 
   /// Whether a plain message can go in a batch: it is small, has credit and overtakes nothing.
-  [[nodiscard]] bool can_batch(const ConstView& piece, Protocol protocol) const {
+  /// All of a batch have its label.
+  [[nodiscard]] bool can_batch(const ConstView& piece, Protocol protocol, Label label = {}) const {
     return piece.size() <= sizes_.largest_batched && is_for_the_cpu(piece) &&
-           wants_eager(protocol, piece.size()) && plain_credit_cost(piece.size()) <= credit_ &&
-           waiting_ == waiting_batches_ && !stopped_;
+           wants_eager(protocol, piece.size()) &&
+           plain_credit_cost(piece.size(), label) <= credit_ && waiting_ == waiting_batches_ &&
+           !stopped_ && label.is_short() && (open_batch_ == nullptr || open_batch_->label == label);
   }
+
+  /// A new message would have to wait for the link.
+  [[nodiscard]] bool has_backlog() const { return outbox_.busy(); }
 
   /// The batch that still takes messages, or null.
   BatchOperation* open_batch() { return open_batch_; }
@@ -63,7 +68,7 @@ class Sender {
     out.put(std::uint64_t{id} | (std::uint64_t{piece.size()} << 32U));
     out.put_bytes(piece);
     batch.size += kBatchRecordHeadSize + piece.size();
-    credit_ -= plain_credit_cost(piece.size());
+    credit_ -= plain_credit_cost(piece.size(), batch.label);
     const bool full =
         ++batch.messages == sizes_.batch_messages ||
         batch.size + kBatchRecordHeadSize + sizes_.largest_batched > sizes_.batch_bytes;

@@ -20,6 +20,10 @@ constexpr std::size_t kKiB = 1024;
 // Payloads that fit one UCX segment with their frame's head, so that UCX need not reassemble them.
 constexpr std::size_t kSharedMemorySegment = 16 * kKiB;
 constexpr const char* kSharedMemorySegmentWithHead = "16448";
+// A frame that fits into the queue's entry needs no request and no segment. The entry is an odd
+// number of cache lines, so that the heads of the entries do not evict each other.
+constexpr const char* kQueueEntry = "2112";
+static_assert(protocol::Link::kMostAtOnce == 2112 - 36, "UCX's own heads take the rest");
 constexpr std::size_t kRdmaSegment = 8 * kKiB;
 constexpr std::size_t kTcpSegment = 256 * kKiB;
 constexpr const char* kTcpSegmentWithHead = "257k";
@@ -31,6 +35,7 @@ SettingMap shared_memory_defaults(const Settings& settings, bool with_cuda) {
   // Fewer and larger segments than UCX's 64 of 8 KiB: less overhead per byte, in less of the cache.
   defaults.insert({{"MM_SEG_SIZE", kSharedMemorySegmentWithHead},
                    {"MM_FIFO_SIZE", "32"},
+                   {"MM_FIFO_ELEM_SIZE", kQueueEntry},
                    {"MM_FIFO_RELEASE_FACTOR", "0.125"},
                    {"MM_RX_BUFS_GROW", "40"}});
   if (with_cuda) {
@@ -85,6 +90,12 @@ SettingMap beneath_environment(const SettingMap& wanted) {
 std::size_t segment_of(Transport transport) {
   if (transport == Transport::tcp) return kTcpSegment;
   return transport == Transport::shared_memory ? kSharedMemorySegment : kRdmaSegment;
+}
+
+std::size_t largest_at_once(Transport transport) {
+  if (transport == Transport::tcp) return 0;
+  return transport == Transport::shared_memory ? protocol::Link::kMostAtOnce
+                                               : protocol::Link::kSmallFrameSize;
 }
 
 bool lists_any(const std::string& list, std::initializer_list<std::string_view> names) {
@@ -188,7 +199,8 @@ protocol::Link::Sizes sizes_for(Transport transport, const Settings& settings) {
           .least_mapped = transport == Transport::shared_memory ? 16 * kKiB : never,
           // Each is one stretch of the receiver's loop, and one round trip.
           .most_mapped = transport == Transport::shared_memory ? 1024 * kKiB : 0,
-          .least_split = 64 * kKiB};
+          .least_split = 64 * kKiB,
+          .largest_at_once = largest_at_once(transport)};
 }
 
 }  // namespace halyard::ucx

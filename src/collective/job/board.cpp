@@ -81,7 +81,7 @@ void Board::ask_to_be_woken_by_anyone() const {
   for (int seat = 0; seat < std::ssize(bell_names_); ++seat) ask_to_be_woken_by(seat);
 }
 
-void Board::wake(std::size_t word) const {
+[[gnu::noinline]] void Board::wake(std::size_t word) const {
   for (std::uint64_t bits = own_watchers_[word].exchange(0); bits != 0; bits &= bits - 1) {
     bell_.ring(
         bell_names_[(word * kBitsPerWord) + static_cast<std::size_t>(std::countr_zero(bits))]);

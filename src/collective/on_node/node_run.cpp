@@ -10,13 +10,10 @@ namespace {
 
 // A part is cut into a few pieces even if it fits one step, so that its two copies overlap.
 constexpr std::size_t kFewestPieces = 4;
-constexpr std::size_t kSmallestPiece = std::size_t{8} << 10U;
+constexpr std::size_t kSmallestPiece = Lanes::kMostInOneStep;
 
 constexpr std::size_t kLongestHead = 4096;
 constexpr std::size_t kLine = 64;
-
-// Such an output would leave the caches unread, after pushing all else out.
-constexpr std::size_t kLargerThanCaches = std::size_t{8} << 20U;
 
 }  // namespace
 
@@ -25,66 +22,33 @@ void NodeRun::start(const Call& call, const Seal& seal) {
   seal_ = &seal;
   written_ = read_ = 0;
   ranks_seen_ = 0;
-  choose_roles();
+  lanes_ = Lanes::of(call);
+  goes_directly_ = DirectRun::suits(call);
+  if (goes_directly_) direct_.start(call, seal);
   choose_pieces();
   find_own_part();
 }
 
-void NodeRun::choose_roles() {
-  const Call& call = *call_;
-  const auto set = [&](bool publishes, int first_source, int end_of_sources) {
-    publishes_ = publishes;
-    first_source_ = first_source;
-    end_of_sources_ = end_of_sources;
-  };
-  personal_ = call.pattern == Pattern::scatter || call.pattern == Pattern::alltoall ||
-              call.pattern == Pattern::reduce_scatter;
-  switch (call.pattern) {
-    case Pattern::broadcast:
-    case Pattern::scatter:
-      return set(call.is_root(), call.root, call.root + 1);
-    case Pattern::gather:
-    case Pattern::reduce:
-      return set(!call.is_root(), 0, call.is_root() ? call.size : 0);
-    case Pattern::permute:
-      return set(call.target != kNobody && call.target != call.rank, std::max(call.source, 0),
-                 call.source + 1);
-    case Pattern::scan:
-      return set(call.rank + 1 < call.size, 0, call.rank + 1);
-    case Pattern::exscan:
-      return set(call.rank + 1 < call.size, 0, call.rank);
-    default:
-      return set(true, 0, call.size);
-  }
-}
-
 void NodeRun::choose_pieces() {
-  const Call& call = *call_;
-  lanes_ = personal_ ? static_cast<std::size_t>(call.size) - 1 : 1;
-  const std::size_t output_size = std::max(call.bytes, call.outputs.total());
-  spares_caches_ = output_size >= kLargerThanCaches;
   head_ = 0;
-  if (call.uneven) return choose_head();
-
-  std::size_t length = call.bytes;
-  if (call.pattern == Pattern::allgather) length = call.outputs.of(0).size;
-  if (call.pattern == Pattern::reduce_scatter) length = call.inputs.of(0).size;
-  if (length * lanes_ > kSmallestPiece) {
+  if (call_->uneven) return choose_head();
+  const std::size_t length = Lanes::longest_part(*call_);
+  if (length * lanes_.count > Lanes::kMostInOneStep) {
     steps_ = divide(length);
     return;
   }
   piece_ = length;
-  lane_size_ = round_up(length, alignof(std::max_align_t));
+  lane_size_ = Lanes::size_in_one_step(length);
   steps_ = 1;
 }
 
 void NodeRun::choose_head() {
   const Call& call = *call_;
-  lane_size_ = std::min(kLongestHead + kLine, ring_.capacity() / lanes_) / kLine * kLine;
+  lane_size_ = std::min(kLongestHead + kLine, ring_.capacity() / lanes_.count) / kLine * kLine;
   piece_ = whole_elements(lane_size_ - kLine);
   steps_ = 1;
   longest_ = call.bytes;
-  for (int rank = 0; personal_ && publishes_ && rank < call.size; ++rank) {
+  for (int rank = 0; lanes_.personal && lanes_.publishes && rank < call.size; ++rank) {
     longest_ = std::max<std::uint64_t>(longest_, going_to(rank).size);
   }
 }
@@ -92,7 +56,7 @@ void NodeRun::choose_head() {
 // Returns the number of steps.
 std::uint64_t NodeRun::divide(std::uint64_t length) {
   const std::size_t wanted = std::max<std::uint64_t>(kSmallestPiece, length / kFewestPieces);
-  lane_size_ = std::min(round_up(wanted, kLine), ring_.capacity() / lanes_) / kLine * kLine;
+  lane_size_ = std::min(round_up(wanted, kLine), ring_.capacity() / lanes_.count) / kLine * kLine;
   piece_ = whole_elements(lane_size_);
   return (length + piece_ - 1) / piece_;
 }
@@ -101,31 +65,29 @@ std::size_t NodeRun::whole_elements(std::size_t bytes) const {
   return bytes - (bytes % call_->reducer.element_size());
 }
 
-Extent NodeRun::going_to(int rank) const {
-  return personal_ ? call_->inputs.of(rank) : Extent{0, call_->bytes};
-}
-
-Extent NodeRun::coming_from(int rank) const {
-  const Pattern pattern = call_->pattern;
-  const bool divided =
-      pattern == Pattern::gather || pattern == Pattern::allgather || pattern == Pattern::alltoall;
-  return divided ? call_->outputs.of(rank) : Extent{0, call_->bytes};
-}
-
 Extent NodeRun::piece_of(Extent part, std::uint64_t step) const {
   const std::size_t done =
       std::min<std::uint64_t>(part.size, head_ + ((step - (head_ != 0 ? 1 : 0)) * piece_));
   return {part.offset + done, std::min(piece_, part.size - done)};
 }
 
-// A publisher has no lane for itself.
 const std::byte* NodeRun::lane_from(int rank) const {
-  const int lane = personal_ ? call_->rank - (call_->rank > rank ? 1 : 0) : 0;
-  return ring_.payload_of(rank) + (static_cast<std::size_t>(lane) * lane_size_) +
+  return ring_.payload_of(rank) + (lanes_.index(rank, call_->rank) * lane_size_) +
          (is_head(read_) ? kSizeField : 0);
 }
 
 Advance NodeRun::advance(std::size_t& bytes) {
+  if (!goes_directly_) return advance_in_pieces(bytes);
+  const Advance direct = direct_.advance(bytes);
+  awaited_ = direct_.awaited();
+  if (direct == Advance::discord) discord_ = direct_.discord();
+  if (direct != Advance::done || !direct_.has_declined()) return direct;
+  goes_directly_ = false;
+  const Advance result = advance_in_pieces(bytes);
+  return result == Advance::waiting ? Advance::moved : result;
+}
+
+Advance NodeRun::advance_in_pieces(std::size_t& bytes) {
   for (Advance result = Advance::waiting;; result = Advance::moved) {
     if (call_->device != nullptr) [[unlikely]] {
       awaited_ = kNobody;
@@ -140,7 +102,7 @@ Advance NodeRun::advance(std::size_t& bytes) {
       if (own_.size == 0) return result;
       copy_some_of_own_part();
     }
-    bytes += lanes_ * lane_size_;
+    bytes += step_size();
     if (has_done_all() && call_->device == nullptr) return Advance::done;
     awaited_ = kNobody;
     if (bytes >= kBytesPerAdvance) return Advance::moved;
@@ -148,13 +110,13 @@ Advance NodeRun::advance(std::size_t& bytes) {
 }
 
 bool NodeRun::try_write() {
-  const bool publishes = publishes_ || is_head(written_);
-  awaited_ = ring_.blocker(lanes_ * lane_size_, publishes);
+  const bool publishes = lanes_.publishes || is_head(written_);
+  awaited_ = ring_.blocker(step_size(), publishes);
   if (awaited_ != kNobody) return false;
-  std::byte* payload = ring_.open(lanes_ * lane_size_);
-  if (publishes_) publish(payload);
+  std::byte* payload = ring_.open(step_size());
+  if (lanes_.publishes) publish(payload);
   if (publishes) ring_.publish(*seal_, longest_);
-  if (own_.size != 0 && publishes_ && !personal_)
+  if (own_.size != 0 && lanes_.publishes && !lanes_.personal)
     copy_some_of_own_part();  // It has just been read.
   ++written_;
   return true;
@@ -171,7 +133,7 @@ void NodeRun::publish(std::byte* payload) {
     if (call_->device != nullptr) return deliver(lane, call_->input + piece.offset, piece.size);
     hand_over_.copy(lane, call_->input + piece.offset, piece.size);
   };
-  if (!personal_) return fill_lane({0, call_->bytes});
+  if (!lanes_.personal) return fill_lane({0, call_->bytes});
   for (int rank = 0; rank < call_->size; ++rank) {
     if (rank != call_->rank) fill_lane(going_to(rank));
   }
@@ -179,14 +141,13 @@ void NodeRun::publish(std::byte* payload) {
 
 void NodeRun::deliver(std::byte* to, const std::byte* from, std::size_t size) const {
   if (call_->device != nullptr) return call_->device->copy(to, from, size);
-  if (spares_caches_) return copy_past_caches(to, from, size);
-  copy_bytes(to, from, size);
+  copy_for(*call_, to, from, size);
 }
 
 void NodeRun::find_own_part() {
   const int rank = call_->rank;
   own_ = {};
-  if (call_->reduces() || rank < first_source_ || rank >= end_of_sources_) return;
+  if (call_->reduces() || !lanes_.is_source(rank)) return;
   const Extent from = going_to(rank);
   own_ = {call_->output + coming_from(rank).offset, call_->input + from.offset, from.size};
   if (own_.to == own_.from) own_.size = 0;
@@ -200,8 +161,8 @@ void NodeRun::copy_some_of_own_part() {
 
 Advance NodeRun::try_read() {
   const bool hears_all = is_head(read_);
-  const int end = hears_all ? call_->size : end_of_sources_;
-  for (ranks_seen_ = std::max(ranks_seen_, hears_all ? 0 : first_source_); ranks_seen_ < end;
+  const int end = hears_all ? call_->size : lanes_.end_of_sources;
+  for (ranks_seen_ = std::max(ranks_seen_, hears_all ? 0 : lanes_.first_source); ranks_seen_ < end;
        ++ranks_seen_) {
     if (ranks_seen_ == call_->rank) continue;
     const Ring::Cell* cell = ring_.cell_of(ranks_seen_);
@@ -233,7 +194,7 @@ bool NodeRun::agrees_with(int rank, const Ring::Cell& cell) {
   }
   if (!is_head(read_)) return true;
   longest_ = std::max(longest_, cell.longest);
-  if (!reads(rank)) return true;
+  if (!lanes_.is_source(rank)) return true;
   std::uint64_t sent = 0;
   std::memcpy(&sent, lane_from(rank) - kSizeField, sizeof sent);
   if (sent == coming_from(rank).size) return true;
@@ -246,7 +207,7 @@ bool NodeRun::agrees_with(int rank, const Ring::Cell& cell) {
 
 void NodeRun::copy_pieces() const {
   if (call_->pattern == Pattern::barrier) return;
-  for (int rank = first_source_; rank < end_of_sources_; ++rank) {
+  for (int rank = lanes_.first_source; rank < lanes_.end_of_sources; ++rank) {
     if (rank == call_->rank) continue;
     const Extent piece = piece_of(coming_from(rank), read_);
     deliver(call_->output + piece.offset, lane_from(rank), piece.size);
@@ -260,17 +221,17 @@ void NodeRun::copy_pieces() const {
 // In the order of the ranks, so that every rank gets the same bits.
 void NodeRun::reduce_pieces() {
   const Extent piece = piece_of(coming_from(0), read_);
-  if (end_of_sources_ == 0 || piece.size == 0) return;
+  if (lanes_.end_of_sources == 0 || piece.size == 0) return;
   const int own_rank = call_->rank;
   std::byte* const result = call_->output + piece.offset;
   const std::byte* const own = call_->input + piece_of(going_to(own_rank), read_).offset;
   const auto operand = [&](int rank) { return rank == own_rank ? own : lane_from(rank); };
 
   // In place, the result must not be written before this rank's operand has been read.
-  const bool spares_own = own == result && own_rank > 1 && own_rank < end_of_sources_;
+  const bool spares_own = own == result && own_rank > 1 && own_rank < lanes_.end_of_sources;
   if (spares_own && partial_.size() < piece.size) partial_.resize(piece.size);
   const std::byte* so_far = operand(0);
-  for (int rank = 1; rank < end_of_sources_; ++rank) {
+  for (int rank = 1; rank < lanes_.end_of_sources; ++rank) {
     std::byte* to = spares_own && rank < own_rank ? partial_.data() : result;
     reduce(*call_, to, std::exchange(so_far, to), operand(rank), piece.size);
   }

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "collective/call.hpp"
+#include "collective/on_node/direct_run.hpp"
+#include "collective/on_node/lanes.hpp"
 #include "collective/on_node/ring.hpp"
 #include "collective/run.hpp"
 #include "memory/copy.hpp"
@@ -12,16 +14,20 @@
 namespace halyard::collective {
 
 /// Runs a call among the ranks of a ring. Each step moves one piece of every part: its sender
-/// publishes it, and its readers copy or reduce it straight into their output.
+/// publishes it, and its readers copy or reduce it straight into their output. A large
+/// call is first tried as a `DirectRun`.
 class NodeRun {
  public:
   /// Larger elements go by messages.
   static constexpr std::size_t kLargestElement = 512;
 
-  explicit NodeRun(Ring& ring) : ring_{ring} {}
+  explicit NodeRun(Ring& ring) : ring_{ring}, direct_{ring} {}
 
   /// For two ranks or more. Both arguments must last until the run is over.
   void start(const Call& call, const Seal& seal);
+
+  /// After `start`, for a call that a `OneStep` has published.
+  void skip_first_write() { written_ = 1; }
 
   /// Adds what it copied to `bytes`.
   Advance advance(std::size_t& bytes);
@@ -37,19 +43,17 @@ class NodeRun {
 
   [[nodiscard]] bool is_head(std::uint64_t step) const { return call_->uneven && step == 0; }
 
-  void choose_roles();
   void choose_pieces();
   void choose_head();
   std::uint64_t divide(std::uint64_t length);
   [[nodiscard]] std::size_t whole_elements(std::size_t bytes) const;
-  [[nodiscard]] Extent going_to(int rank) const;
-  [[nodiscard]] Extent coming_from(int rank) const;
+  [[nodiscard]] Extent going_to(int rank) const { return lanes_.going_to(*call_, rank); }
+  [[nodiscard]] Extent coming_from(int rank) const { return Lanes::coming_from(*call_, rank); }
   [[nodiscard]] Extent piece_of(Extent part, std::uint64_t step) const;
   [[nodiscard]] const std::byte* lane_from(int rank) const;
-  [[nodiscard]] bool reads(int rank) const {
-    return rank >= first_source_ && rank < end_of_sources_ && rank != call_->rank;
-  }
+  [[nodiscard]] std::size_t step_size() const { return lanes_.count * lane_size_; }
 
+  Advance advance_in_pieces(std::size_t& bytes);
   [[nodiscard]] bool has_done_all() const { return read_ == steps_ && own_.size == 0; }
   bool try_write();
   void publish(std::byte* payload);
@@ -65,17 +69,13 @@ class NodeRun {
   const Call* call_ = nullptr;
   const Seal* seal_ = nullptr;
 
-  bool publishes_ = false;
-  /// Each reader gets a lane of its own in a step, instead of all reading the same.
-  bool personal_ = false;
-  int first_source_ = 0;
-  int end_of_sources_ = 0;
+  DirectRun direct_;
+  bool goes_directly_ = false;
+  Lanes lanes_;
   std::size_t piece_ = 0;
   std::size_t lane_size_ = 0;
-  std::size_t lanes_ = 1;
   /// What the head has moved of each part, once it is over.
   std::size_t head_ = 0;
-  bool spares_caches_ = false;
   std::uint64_t longest_ = 0;
 
   std::uint64_t steps_ = 0;

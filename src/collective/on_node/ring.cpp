@@ -32,7 +32,7 @@ Ring::Ring(SharedSegment segment, int rank, int ranks)
       capacity_{capacity_for(ranks)},
       bulk_size_{kStepsInBulk * capacity_} {}
 
-int Ring::find_blocker(std::size_t bytes) {
+[[gnu::noinline]] int Ring::find_blocker(std::size_t bytes) {
   int slowest = rank_;
   finished_by_all_ = finished_;
   for (int rank = 0; rank < ranks_; ++rank) {

@@ -29,12 +29,14 @@ bool Gate::try_enter() {
 }
 
 void Gate::enter() {
-  if (!try_take()) {
-    ++waiters_;
-    while (!try_take()) std::this_thread::sleep_for(std::chrono::microseconds{20});
-    --waiters_;
-  }
+  if (!try_take()) wait_for_turn();
   run_deferred();
+}
+
+[[gnu::noinline]] void Gate::wait_for_turn() {
+  ++waiters_;
+  while (!try_take()) std::this_thread::sleep_for(std::chrono::microseconds{20});
+  --waiters_;
 }
 
 // Either the leaver sees the flag, or the thread that set it sees the gate free: both orders are
@@ -58,7 +60,7 @@ void Gate::push(std::unique_ptr<Task> task) {
   if (try_take()) leave();
 }
 
-void Gate::run_deferred_tasks() {
+[[gnu::noinline]] void Gate::run_deferred_tasks() {
   if (std::exchange(running_deferred_, true)) return;  // Older ones are still to run.
   const std::unique_ptr<bool, void (*)(bool*)> reset{&running_deferred_,
                                                      [](bool* flag) { *flag = false; }};
@@ -108,7 +110,7 @@ void Gate::sleep_outside(std::optional<int> descriptor) {
   --sleepers_outside_;
 }
 
-void Gate::wake_sleepers() {
+[[gnu::noinline]] void Gate::wake_sleepers() {
   const std::scoped_lock lock{mutex_};
   ++wakings_;
   if (has_watcher_) outer_bell_.signal();

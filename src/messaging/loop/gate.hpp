@@ -80,6 +80,7 @@ class Gate {
   static const void* this_thread() { return __builtin_thread_pointer(); }
 
   bool try_take();
+  void wait_for_turn();
   void push(std::unique_ptr<Task> task);
   void run_deferred_tasks();
   void wake_sleepers();

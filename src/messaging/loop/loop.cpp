@@ -59,6 +59,7 @@ void Port::destroy() {
 }
 
 void Loop::begin_slice() {
+  resume_postponed();
   slice_start_ = now_ = Clock::now();
   // Unless a port is parked, the poller has nothing that is in a hurry.
   if (parked_ports_ != 0 || now_ >= next_dispatch_) {
@@ -69,14 +70,16 @@ void Loop::begin_slice() {
   park_unused(slow_ports_);
 }
 
+void Loop::yield() {
+  ::sched_yield();
+  ticks_ += kYieldTicks;
+}
+
 void Loop::step_or_yield() {
   const bool had_worked = std::exchange(worked_, false);
   skipped_slow_polls_ = kFastPollsPerSlowPoll;
   step();
-  if (!worked_) {
-    ::sched_yield();
-    ticks_ += kYieldTicks;
-  }
+  if (!worked_) yield();
   worked_ |= had_worked;
 }
 
@@ -95,7 +98,7 @@ void Loop::poll_slow_ports() {
   ticks_ += kSlowPollTicks;
 }
 
-void Loop::run_requested_services() {
+[[gnu::noinline]] void Loop::run_requested_services() {
   // One that asks again waits for the next step.
   List<Service, Service> due;
   due.swap(services_);

@@ -81,6 +81,17 @@ class Loop {
     if (!in_list<Service>(service)) services_.push_back(service);
   }
 
+  /// Like `request`, but it waits for the next slice, poll or blocking call.
+  void postpone(Service& service) {
+    leave_list<Service>(service);
+    postponed_.push_back(service);
+  }
+
+  void resume_postponed() {
+    if (!postponed_.empty()) [[unlikely]]
+      services_.splice(services_.end(), postponed_);
+  }
+
   /// Until it leaves the list.
   void keep_polling(Polled& polled) {
     if (!in_list<Polled>(polled)) polled_.push_back(polled);
@@ -88,6 +99,17 @@ class Loop {
 
   /// With more ranks than cores, what is awaited may need this very core.
   void yield_when_idle() { yields_ = true; }
+  [[nodiscard]] bool yields() const { return yields_; }
+
+  /// For about as long as a few steps would take, with nothing else polled.
+  template <class Condition>
+  bool wait_briefly(Condition holds) {
+    for (unsigned looks = yields_ ? kBriefYields : kBriefLooks; !holds(); --looks) {
+      if (looks == 0) return false;
+      if (yields_) yield();
+    }
+    return true;
+  }
 
   void begin_slice();
 
@@ -163,6 +185,8 @@ class Loop {
 
   static constexpr unsigned kTicksPerClockRead = 256;
   static constexpr unsigned kTicksPerEvent = 8;
+  static constexpr unsigned kBriefLooks = 1024;
+  static constexpr unsigned kBriefYields = 4;
 
   enum class Parking : std::uint8_t { parked, had_events, stuck };
 
@@ -174,6 +198,7 @@ class Loop {
     ticks_ += events * kTicksPerEvent;
   }
 
+  void yield();
   void step_or_yield();
   bool poll_shared_memory();
   void poll_slow_ports();
@@ -185,6 +210,7 @@ class Loop {
   List<Port> slow_ports_;
   List<Polled, Polled> polled_;
   List<Service, Service> services_;
+  List<Service, Service> postponed_;
   unsigned parked_ports_ = 0;
   unsigned steps_ = 0;
   unsigned ticks_ = 0;

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include "collective/call.hpp"
+#include "memory/shared_segment.hpp"
+
+namespace halyard::collective {
+
+/// Who publishes and who reads in a call among the ranks of a ring, and where the parts lie.
+struct Lanes {
+  /// A call whose lanes hold no more than this together takes a single step.
+  static constexpr std::size_t kMostInOneStep = std::size_t{8} << 10U;
+
+  static Lanes of(const Call& call) {
+    const bool personal = call.pattern == Pattern::scatter || call.pattern == Pattern::alltoall ||
+                          call.pattern == Pattern::reduce_scatter;
+    const auto with = [&](bool publishes, int first_source, int end_of_sources) {
+      return Lanes{publishes, personal, first_source, end_of_sources,
+                   personal ? static_cast<std::size_t>(call.size) - 1 : 1};
+    };
+    switch (call.pattern) {
+      case Pattern::broadcast:
+      case Pattern::scatter:
+        return with(call.is_root(), call.root, call.root + 1);
+      case Pattern::gather:
+      case Pattern::reduce:
+        return with(!call.is_root(), 0, call.is_root() ? call.size : 0);
+      case Pattern::permute:
+        return with(call.target != kNobody && call.target != call.rank, std::max(call.source, 0),
+                    call.source + 1);
+      case Pattern::scan:
+        return with(call.rank + 1 < call.size, 0, call.rank + 1);
+      case Pattern::exscan:
+        return with(call.rank + 1 < call.size, 0, call.rank);
+      default:
+        return with(true, 0, call.size);
+    }
+  }
+
+  /// Of an even call. All ranks agree on it, also where the last parts are cut short.
+  static std::size_t longest_part(const Call& call) {
+    if (call.pattern == Pattern::allgather) return call.outputs.of(0).size;
+    return call.pattern == Pattern::reduce_scatter ? call.inputs.of(0).size : call.bytes;
+  }
+
+  static std::size_t size_in_one_step(std::size_t part) {
+    return round_up(part, alignof(std::max_align_t));
+  }
+
+  /// In the output.
+  static Extent coming_from(const Call& call, int rank) {
+    const bool divided = call.pattern == Pattern::gather || call.pattern == Pattern::allgather ||
+                         call.pattern == Pattern::alltoall;
+    return divided ? call.outputs.of(rank) : Extent{0, call.bytes};
+  }
+
+  /// In the input.
+  [[nodiscard]] Extent going_to(const Call& call, int rank) const {
+    return personal ? call.inputs.of(rank) : Extent{0, call.bytes};
+  }
+
+  /// A publisher has no lane for itself.
+  [[nodiscard]] std::size_t index(int publisher, int reader) const {
+    return static_cast<std::size_t>(personal ? reader - (reader > publisher ? 1 : 0) : 0);
+  }
+
+  [[nodiscard]] bool is_source(int rank) const {
+    return rank >= first_source && rank < end_of_sources;
+  }
+
+  bool publishes = false;
+  /// Each reader gets a lane of its own in a step, instead of all reading the same.
+  bool personal = false;
+  int first_source = 0;
+  int end_of_sources = 0;
+  std::size_t count = 1;
+};
+
+}  // namespace halyard::collective
