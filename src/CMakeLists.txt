@@ -109,6 +109,7 @@ add_library(halyard SHARED
   collective/at_once.cpp
   collective/bare.cpp
   collective/bare_batch.cpp
+  collective/bare_receiving.cpp
   collective/by_messages/message_run.cpp
   collective/exchange.cpp
   collective/group.cpp

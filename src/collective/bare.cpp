@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "collective/bare_batch.hpp"
+#include "collective/bare_receiving.hpp"
 #include "collective/exchange.hpp"
 #include "collective/operations.hpp"
 #include "core/explained.hpp"
+#include "memory/measure.hpp"
 #include "messaging/operations.hpp"
 
 namespace halyard::collective {
@@ -36,19 +38,6 @@ Exchange* begin_bare(BareSend& request, Completion& completion, bool is_awaited)
   return exchange;
 }
 
-Exchange* begin_bare(BareReceive& request, Completion& completion, bool is_awaited) {
-  using Goal = Exchange::Goal;
-  Group& group = group_of(*request.target);
-  check_receive(group, request.data, request.rank, request.tag);
-  const Goal probe = request.claimed == nullptr ? Goal::peek : Goal::envelope;
-  auto* exchange = new Exchange{group, completion, {}};
-  exchange->follow({request.claimed, request.other_threads_may_send, is_awaited});
-  exchange->receive(request.only_probes ? probe : Goal::data, request.data, request.rank,
-                    request.tag);
-  exchange->run();
-  return exchange;
-}
-
 Exchange* begin_bare(BareFetch& request, Completion& completion, bool /*is_awaited*/) {
   auto fetch = detail::Access::fetch_of(*request.claimed, std::move(request.pieces));
   messaging::begin(fetch, completion);
@@ -75,19 +64,37 @@ Exchange* try_begin(Request& request, Completion& completion, bool is_awaited) {
   }
 }
 
+[[gnu::noinline]] bool is_refused(const BareReceive& request, Completion& completion) {
+  try {
+    check_receive(group_of(*request.target), request.data, request.rank, request.tag);
+    return false;
+  } catch (const system_error& error) {
+    conclude(request.target->engine, completion, explained(error));
+    return true;
+  }
+}
+
+BareReceiving* try_receive(const BareReceive& request, detail::CompletionOf<Status>& completion,
+                           bool is_awaited) {
+  const bool is_usual = request.rank >= 0 && request.tag >= 0 && is_plain(request.data) &&
+                        request.rank < group_of(*request.target).roster().size();
+  if (!is_usual && is_refused(request, completion)) return nullptr;
+  return BareReceiving::start(request, completion, is_awaited);
+}
+
 bool has_ended(const Started* operation) {
   return operation->is_done || operation->completion->done;
 }
 
 void wait_for_one(Engine& engine, const Started& operation, const Engine::Visit& visit) {
   if (has_ended(&operation)) return;
-  if (operation.exchange != nullptr) operation.exchange->note_awaited();
+  if (operation.receive != nullptr) operation.receive->note_awaited();
   engine.wait_for(*operation.completion, visit);
 }
 
 void wait_for_any(Job& job, std::span<Started* const> operations, const Engine::Visit& visit) {
   const auto is_hopeless = [](const Started* operation) {
-    return operation->exchange != nullptr && operation->exchange->is_hopeless();
+    return operation->receive != nullptr && operation->receive->is_hopeless();
   };
   job.engine().wait_until(
       [&] {
@@ -105,7 +112,7 @@ template <class Request>
 Started start_bare(Request& request, Completion& completion) {
   const Engine::Visit visit{request.target->engine};
   Exchange* const exchange = try_begin(request, completion, false);
-  return {.completion = &completion, .exchange = exchange, .is_done = completion.done};
+  return {.completion = &completion, .send = exchange, .is_done = completion.done};
 }
 
 template <class Request>
@@ -117,22 +124,33 @@ void run_bare(Request& request, Completion& completion) {
 }
 
 template Started start_bare(BareSend&, Completion&);
-template Started start_bare(BareReceive&, Completion&);
 template Started start_bare(BareFetch&, Completion&);
 template Started start_bare(detail::CollectiveRequest&, Completion&);
 template Started start_bare(detail::SplitRequest&, Completion&);
 template void run_bare(BareSend&, Completion&);
-template void run_bare(BareReceive&, Completion&);
 template void run_bare(BareFetch&, Completion&);
 template void run_bare(detail::CollectiveRequest&, Completion&);
 template void run_bare(detail::SplitRequest&, Completion&);
 
+[[gnu::flatten]] Started start_bare(BareReceive& request, detail::CompletionOf<Status>& completion) {
+  const Engine::Visit visit{request.target->engine};
+  BareReceiving* const receive = try_receive(request, completion, false);
+  return {.completion = &completion, .receive = receive, .is_done = completion.done};
+}
+
+[[gnu::flatten]] void run_bare(BareReceive& request, detail::CompletionOf<Status>& completion) {
+  Engine& engine = request.target->engine;
+  const Engine::Visit visit{engine};
+  try_receive(request, completion, true);
+  engine.wait_for(completion, visit);
+}
+
 void probe_once(BareReceive& request, detail::CompletionOf<Status>& completion) {
   Engine& engine = request.target->engine;
   const Engine::Visit visit{engine};
-  Exchange* const exchange = try_begin(request, completion, false);
+  BareReceiving* const receive = try_receive(request, completion, false);
   engine.poll_once();
-  if (!completion.done) exchange->cancel_if_unmatched();
+  if (!completion.done) receive->cancel_if_unmatched();
 }
 
 void advance(detail::Object& target, std::span<Started* const> operations, Until until) {
@@ -152,8 +170,9 @@ void advance(detail::Object& target, std::span<Started* const> operations, Until
 
 void withdraw(detail::Object& target, const Started& operation) {
   const Engine::Visit visit{target.engine};
-  if (!has_ended(&operation) && operation.exchange != nullptr)
-    operation.exchange->cancel_if_unmatched();
+  if (has_ended(&operation)) return;
+  if (operation.send != nullptr) operation.send->cancel_if_unmatched();
+  if (operation.receive != nullptr) operation.receive->cancel_if_unmatched();
 }
 
 detail::Object* target_of(const Communicator& communicator) {

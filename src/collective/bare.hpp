@@ -8,6 +8,7 @@
 // for the MPI library alone. Any thread may call these.
 namespace halyard::collective {
 
+class BareReceiving;
 class Exchange;
 
 struct HALYARD_API BareSend {
@@ -40,16 +41,20 @@ struct HALYARD_API BareFetch {
 /// An operation as its owner knows it. The completion may be read only once `is_done`.
 struct Started {
   detail::Completion* completion = nullptr;
-  Exchange* exchange = nullptr;
+  Exchange* send = nullptr;
+  BareReceiving* receive = nullptr;
   bool is_done = false;
 };
 
-// `Request` is one of the above, a collective or a split. The completion is `CompletionOf<Status>`
-// for a receive, and `CompletionOf<Communicator>` for a split.
+// `Request` is a send, a fetch, a collective or a split, whose completion is
+// `CompletionOf<Communicator>`.
 template <class Request>
 HALYARD_API Started start_bare(Request& request, detail::Completion& completion);
 template <class Request>
 HALYARD_API void run_bare(Request& request, detail::Completion& completion);
+
+HALYARD_API Started start_bare(BareReceive& request, detail::CompletionOf<Status>& completion);
+HALYARD_API void run_bare(BareReceive& request, detail::CompletionOf<Status>& completion);
 
 /// Ends with `operation_aborted` unless a message is there.
 HALYARD_API void probe_once(BareReceive& request, detail::CompletionOf<Status>& completion);

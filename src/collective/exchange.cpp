@@ -66,59 +66,33 @@ void Exchange::Send::finish(const error_code& error) {
 void Exchange::Receive::finish(const error_code& error) {
   finished = true;
   const auto rank = static_cast<int>(found_source);
-  if (goal == Goal::envelope && !error && owner.bare_) [[unlikely]]
-    hand_over_envelope(*owner.bare_->claimed);
   if (!error || error == Error::buffer_too_small) {
     owner.result<Status>() = {rank, static_cast<int>(found.id()), found.size()};
   }
   owner.on_finished(error, rank);
 }
 
-[[gnu::noinline]] void Exchange::Receive::hand_over_envelope(Message& claimed) {
-  found = envelope->info;
-  detail::Access::hold(claimed, *envelope);
-}
-
-[[gnu::noinline]] bool Exchange::Receive::make_room(std::uint64_t size) {
-  const MutableView data = pieces.views().front();
-  if (!owner.bare_ || attempt([&] { owner.copy_ = {MemoryKind::host, size - data.size()}; }))
-    return false;
-  pieces = MutablePieces{data, owner.copy_};
-  capacity = size;
-  return true;
-}
-
 void Exchange::Withdrawal::serve() { owner.cancel(aborted()); }
 
 int Exchange::needed_rank() const {
   if (!receive_ || receive_->finished || receive_->is_matched()) return kNoRank;
-  const auto source = static_cast<int>(receive_->wanted_source);
-  if (source != any_source || !bare_) return source;
-  Job& job = group_.job();
-  return bare_->other_threads_may_send || job.mesh().is_in_touch(job.rank()) ? kNoRank : source;
+  return static_cast<int>(receive_->wanted_source);
 }
 
 [[gnu::noinline]] void Exchange::check_hope() {
-  const error_code obstacle =
-      group_.obstacle(!bare_ || bare_->is_awaited ? needed_rank() : kNoRank);
+  const error_code obstacle = group_.obstacle(needed_rank());
   if (!obstacle) return;
   obstacle_ = obstacle;
   cancel(obstacle);
 }
 
-void Exchange::note_awaited() {
-  if (bare_ && !std::exchange(bare_->is_awaited, true) && !group_.is_untroubled()) check_hope();
-}
-
 void Exchange::cancel_if_unmatched() {
   constexpr auto announced = protocol::SendOperation::Stage::announced;
+  if (!send_ || send_->stage > announced) return;
+  if (send_->stage < announced) return cancel(aborted());
   // Only its receiver knows whether an announced message has been matched.
-  if (send_ && send_->stage == announced) {
-    send_->is_recalled = true;
-    return send_->recall();
-  }
-  if ((!receive_ || !receive_->is_matched()) && (!send_ || send_->stage < announced))
-    cancel(aborted());
+  send_->is_recalled = true;
+  send_->recall();
 }
 
 void Exchange::on_finished(const error_code& error, int rank) {

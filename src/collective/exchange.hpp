@@ -20,19 +20,10 @@ class Exchange final : public messaging::Transfer, public Dependent {
  public:
   using Goal = protocol::ReceiveOperation::Goal;
 
-  /// Where a receive by MPI's rules differs; see `BareReceive`.
-  struct BareRules {
-    Message* claimed = nullptr;
-    bool other_threads_may_send = false;
-    bool is_awaited = false;
-  };
-
   [[gnu::always_inline]] Exchange(Group& group, detail::Completion& completion, Timeout timeout)
       : Transfer{group.job().engine(), completion, timeout}, group_{group} {
     group.add(*this);
   }
-
-  void follow(const BareRules& rules) { bare_ = rules; }
 
   void receive(Goal goal, MutableView data, int source, int tag) {
     ++unfinished_;
@@ -58,11 +49,7 @@ class Exchange final : public messaging::Transfer, public Dependent {
 
   void check_hope() override;
 
-  /// Whether it waits for ranks that have left.
-  [[nodiscard]] bool is_hopeless() const { return group_.obstacle(needed_rank()).failed(); }
-  /// From now on it ends when it is hopeless.
-  void note_awaited();
-  /// Unless its message has met a receive.
+  /// For a send alone, unless its message has met a receive.
   void cancel_if_unmatched();
 
  private:
@@ -83,8 +70,6 @@ class Exchange final : public messaging::Transfer, public Dependent {
         : Incoming{its_owner.group_.tagged(), wanted, data, from, tag}, owner{its_owner} {}
 
     void finish(const error_code& error) override;
-    bool make_room(std::uint64_t size) override;
-    void hand_over_envelope(Message& claimed);
 
     Exchange& owner;
     bool finished = false;
@@ -114,9 +99,7 @@ class Exchange final : public messaging::Transfer, public Dependent {
   error_code obstacle_;
   int unfinished_ = 1;  // One is for the start.
   error_code error_;
-  std::optional<BareRules> bare_;
   Withdrawal withdrawal_{*this};
-  /// What is sent, or the end of a message that does not fit.
   Buffer copy_;
   std::optional<Receive> receive_;
   std::optional<Send> send_;

@@ -72,7 +72,7 @@ bool Sequencer::try_at_once(const Call& call, const Signature& signature) {
   }
   OneStep step{*ring_, call};
   if (!step.can_start()) return false;
-  const Seal& seal = history_.add(signature);
+  const Seal seal = history_.add(signature);
   step.publish(seal);
   ++moves_;
   messaging::Loop& loop = job_.engine().loop();

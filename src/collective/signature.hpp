@@ -45,7 +45,7 @@ struct Seal {
   bool operator==(const Seal&) const = default;
 };
 
-static_assert(sizeof(Seal) == 32);
+static_assert(sizeof(Seal) == 32 && offsetof(Signature, scalar) == 16 && offsetof(Signature, what) == 19);
 
 constexpr std::uint32_t mix(std::uint32_t digest, std::uint64_t value) {
   value = (value ^ digest) * 0x9e37'79b9'7f4a'7c15;
@@ -55,13 +55,21 @@ constexpr std::uint32_t mix(std::uint32_t digest, std::uint64_t value) {
 /// The last calls of one rank on one communicator.
 class History {
  public:
-  const Seal& add(const Signature& signature) {
-    const auto words = std::bit_cast<std::array<std::uint64_t, 3>>(signature);
-    const std::uint32_t digest = mix(mix(mix(last_.digest, words[0]), words[1]), words[2]);
-    recent_[calls_ % recent_.size()] = signature;
-    last_ = {
-        .signature = signature, .sequence = static_cast<std::uint32_t>(calls_++), .digest = digest};
-    return last_;
+  Seal add(const Signature& signature) {
+    // Put together in registers: to load whole words of fields just stored stalls the processor.
+    const auto byte = [](auto field, unsigned place) {
+      return std::uint64_t{static_cast<std::uint8_t>(field)} << (8 * place);
+    };
+    const std::array<std::uint64_t, 3> words{
+        signature.bytes, signature.root | (std::uint64_t{signature.element_size} << 32U),
+        byte(signature.scalar, 0) | byte(signature.located, 1) | byte(signature.reduction, 2) |
+            byte(signature.what, 3)};
+    const std::uint64_t digest = mix(last_.digest, (words[0] * 0xbf58'476d'1ce4'e5b9) +
+                                                       (words[1] * 0x94d0'49bb'1331'11eb) + words[2]);
+    const std::array<std::uint64_t, 4> seal{words[0], words[1], words[2],
+                                            (calls_ & UINT32_MAX) | (digest << 32U)};
+    recent_[calls_++ % recent_.size()] = std::bit_cast<Signature>(words);
+    return last_ = std::bit_cast<Seal>(seal);
   }
 
   [[nodiscard]] const Seal& last() const { return last_; }

@@ -52,13 +52,17 @@ constexpr std::size_t kPrefetchDistance = 1024;
 // generations apart.
 [[gnu::noinline]] void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size) {
 #ifdef __x86_64__
-  // AMD's is up to 25 times slower if the target lies just past the source's place in its page.
-  // A large block from malloc lies 16 bytes into one.
-  const auto lead = reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
-  if (!__builtin_cpu_supports("avx512vbmi") || (lead - 1) % 4096 < 31)
-    return copy_by_vectors(to, from, size);
+  if (!__builtin_cpu_supports("avx512vbmi")) return copy_by_vectors(to, from, size);
 #endif
-  std::memcpy(to, from, size);
+  copy_nearby(to, from, size);
+}
+
+// AMD's `rep movsb` is up to 25 times slower if the target lies just past the source's place in its
+// page. A large block from malloc lies 16 bytes into one.
+void copy_nearby(std::byte* to, const std::byte* from, std::size_t size) {
+  const auto lead = reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
+  if ((lead - 1) % 4096 < 31) return copy_by_vectors(to, from, size);
+  if (size != 0) std::memcpy(to, from, size);
 }
 
 void copy_by_vectors(std::byte* to, const std::byte* from, std::size_t size) {

@@ -13,6 +13,9 @@ void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size);
 
 void copy_by_vectors(std::byte* to, const std::byte* from, std::size_t size);
 
+/// For what is likely to be in this core's caches, both sides of it.
+void copy_nearby(std::byte* to, const std::byte* from, std::size_t size);
+
 /// Writes straight to main memory. What this thread stores afterwards is seen after it.
 void copy_past_caches(std::byte* to, const std::byte* from, std::size_t size);
 

@@ -20,6 +20,7 @@ add_library(halyard_mpi SHARED
   predefined_types.cpp
   reducing.cpp
   request.cpp
+  small_receive.cpp
   statuses.cpp
   topologies.cpp
   type_queries.cpp

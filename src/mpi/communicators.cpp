@@ -4,6 +4,7 @@
 #include "mpi/entry.hpp"
 #include "mpi/info.hpp"
 #include "mpi/request.hpp"
+#include "mpi/small_receive.hpp"
 #include "mpi/world.hpp"
 
 namespace halyard::mpi {
@@ -170,6 +171,7 @@ void Comm_free(MPI_Comm* handle) {
     throw;
   }
   communicators.take(*handle);
+  SmallReceive::drop_spares();
 }
 
 void Comm_set_info(MPI_Comm comm, MPI_Info info) {

@@ -4,6 +4,7 @@
 
 #include "mpi/entry.hpp"
 #include "mpi/request.hpp"
+#include "mpi/small_receive.hpp"
 #include "mpi/status.hpp"
 
 namespace halyard::mpi {
@@ -27,7 +28,7 @@ class Requests {
     active_.reserve(all.size());
     for (MPI_Request handle : all) {
       const bool is_object = handle != MPI_REQUEST_NULL && handle != sent_at_once();
-      Request* request = is_object ? requests[handle].get() : nullptr;
+      Request* request = is_object ? &request_of(handle) : nullptr;
       const bool is_active = request != nullptr && request->is_active;
       active_.push_back(is_active ? request : nullptr);
       if (is_active) operations.push_back(&request->started);
@@ -100,7 +101,11 @@ class Requests {
       return MPI_SUCCESS;
     }
     // By its handle, in case that stands twice in the array.
-    Request& request = completed_ == nullptr ? *active_[i] : *requests[completed_[i]];
+    Request& request = completed_ == nullptr ? *active_[i] : request_of(completed_[i]);
+    if (completed_ != nullptr && spares_.try_add(request, status)) [[likely]] {
+      completed_[i] = MPI_REQUEST_NULL;
+      return MPI_SUCCESS;
+    }
     const Fault* fault = request.settle(status);
     const int error_class = fault == nullptr ? MPI_SUCCESS : note(*fault);
     if (completed_ == nullptr) return error_class;
@@ -137,6 +142,7 @@ class Requests {
   bool has_active_ = false;
   MPI_Request* completed_ = nullptr;
   std::optional<Fault> first_fault_;
+  SmallReceive::Spares spares_;
 };
 
 [[gnu::flatten]] void Waitany(int count, MPI_Request* handles, int* index, MPI_Status* status) {
@@ -194,7 +200,7 @@ void Request_get_status_some(auto... arguments) { Testsome(arguments...); }
 
 void Start(MPI_Request* handle) {
   if (at(handle) == sent_at_once()) fail(MPI_ERR_REQUEST, "the request is not persistent");
-  Request& request = *requests[*handle];
+  Request& request = request_of(*handle);
   if (!request.is_persistent) refuse(request, "the request is not persistent");
   if (request.is_active) refuse(request, "the request is still active");
   request.start();
@@ -206,7 +212,7 @@ void Startall(int count, MPI_Request* handles) {
 
 void Cancel(MPI_Request* handle) {
   if (at(handle) == sent_at_once()) return;
-  Request& request = *requests[*handle];
+  Request& request = request_of(*handle);
   if (request.is_active) request.cancel();
 }
 
@@ -215,6 +221,7 @@ void Request_free(MPI_Request* handle) {
     *handle = MPI_REQUEST_NULL;
     return;
   }
+  request_of(*handle);
   std::unique_ptr<Request> request = requests.take(*handle);
   if (!request->is_active) return;
   if (!request->started.is_done) return keep_until_done(std::move(request));

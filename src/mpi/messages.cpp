@@ -7,6 +7,7 @@
 #include "mpi/entry.hpp"
 #include "mpi/request.hpp"
 #include "mpi/small.hpp"
+#include "mpi/small_receive.hpp"
 #include "mpi/status.hpp"
 
 namespace halyard::mpi {
@@ -53,6 +54,12 @@ struct Sending {
   detail::Completion completion;
 };
 
+collective::BareReceive bare_receive(const Comm& comm, MutableView data, int source, int tag) {
+  static_assert(MPI_ANY_SOURCE == any_source);
+  return {comm.target, data, source, tag == MPI_ANY_TAG ? any_tag : tag,
+          world.thread_level == MPI_THREAD_MULTIPLE};
+}
+
 /// Which messages a receive or a probe takes.
 struct Wanted {
   Wanted(int its_source, int its_tag, MPI_Comm handle)
@@ -64,9 +71,7 @@ struct Wanted {
   [[nodiscard]] bool has_peer() const { return source != MPI_PROC_NULL; }
 
   [[nodiscard]] collective::BareReceive into(MutableView data) const {
-    static_assert(MPI_ANY_SOURCE == any_source);
-    return {comm.target, data, source, tag == MPI_ANY_TAG ? any_tag : tag,
-            world.thread_level == MPI_THREAD_MULTIPLE};
+    return bare_receive(comm, data, source, tag);
   }
 
   Comm& comm;
@@ -75,13 +80,8 @@ struct Wanted {
 };
 
 void deliver(const Status& found, const Packed& data, MPI_Status* status) {
-  const std::size_t size = std::min(found.size, data.view().size());
-  data.store(size);
-  describe(status, found.source, found.tag, static_cast<MPI_Count>(size));
-  if (size == found.size) [[likely]]
-    return;
-  fail(MPI_ERR_TRUNCATE, "the message with tag ", found.tag, " from rank ", found.source, " has ",
-       found.size, " bytes, but the buffer has ", size);
+  data.store(std::min(found.size, data.view().size()));
+  report_received(found, data.view().size(), status);
 }
 
 constexpr Status kFromNobody{.source = MPI_PROC_NULL, .tag = MPI_ANY_TAG};
@@ -161,7 +161,7 @@ constexpr auto receiving = [](auto... given) { return Receiving{given...}; };
 constexpr auto fetching = [](auto... given) { return Fetching{given...}; };
 
 template <bool blocks>
-bool try_small_send(const void* buffer, MPI_Count count, MPI_Datatype type, int destination, int tag,
+[[gnu::flatten]] bool try_small_send(const void* buffer, MPI_Count count, MPI_Datatype type, int destination, int tag,
                     MPI_Comm comm) {
   const Small data{count, type};
   if (!data.lies_at(buffer) ||
@@ -193,12 +193,45 @@ constexpr auto Rsend_init = Send_init;
 constexpr auto Ssend_init = nonblocking<synchronous, Persistent::yes>;
 constexpr auto Recv_init = nonblocking<receiving, Persistent::yes>;
 
-[[gnu::flatten]] void Recv(void* buffer, MPI_Count count, MPI_Datatype type, int source, int tag,
-                           MPI_Comm comm, MPI_Status* status) {
-  perform(Receiving{buffer, count, type, source, tag, comm}, status);
+/// Its target is null unless the receive can take the short cut.
+collective::BareReceive small_receive(void* buffer, MPI_Count count, MPI_Datatype type, int source,
+                                      int tag, const Comm& comm) {
+  const Small data{count, type};
+  if (!data.lies_at(buffer) || source < MPI_ANY_SOURCE || source >= comm.size ||
+      (tag < 0 && tag != MPI_ANY_TAG)) {
+    return {};
+  }
+  return bare_receive(comm, {buffer, data.bytes()}, source, tag);
 }
 
-[[gnu::flatten]] void Irecv(auto... arguments) { nonblocking<receiving>(arguments...); }
+[[gnu::flatten]] bool try_small_receive(void* buffer, MPI_Count count, MPI_Datatype type, int source, int tag,
+                       MPI_Comm comm, MPI_Status* status) {
+  collective::BareReceive wanted = small_receive(buffer, count, type, source, tag, comm_of(comm));
+  if (wanted.target == nullptr) return false;
+  detail::CompletionOf<Status> completion;
+  collective::run_bare(wanted, completion);
+  unpack_freed_receives();
+  check(completion.error);
+  report_received(completion.result, wanted.data.size(), status);
+  return true;
+}
+
+[[gnu::flatten]] bool try_small_post(void* buffer, MPI_Count count, MPI_Datatype type, int source, int tag,
+                    MPI_Comm handle, MPI_Request* request) {
+  Comm& comm = comm_of(handle);
+  collective::BareReceive wanted = small_receive(buffer, count, type, source, tag, comm);
+  if (wanted.target == nullptr || request == nullptr) return false;
+  *request = SmallReceive::issue(comm, wanted);
+  return true;
+}
+
+constexpr auto any_receive = [](void* buffer, MPI_Count count, MPI_Datatype type, int source, int tag,
+                 MPI_Comm comm, MPI_Status* status) {
+  perform(Receiving{buffer, count, type, source, tag, comm}, status);
+};
+
+constexpr auto Recv = with_short_cut<try_small_receive, any_receive>;
+constexpr auto Irecv = with_short_cut<try_small_post, nonblocking<receiving>>;
 
 void Mrecv(void* buffer, MPI_Count count, MPI_Datatype type, MPI_Message* message,
            MPI_Status* status) {

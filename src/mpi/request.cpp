@@ -2,6 +2,7 @@
 
 #include <boost/asio/error.hpp>
 
+#include "mpi/small_receive.hpp"
 #include "mpi/status.hpp"
 
 namespace halyard::mpi {
@@ -32,8 +33,7 @@ void advance_all(const std::vector<collective::Started*>& operations, Until unti
 
 void Request::start() {
   started = begin();
-  is_active = true;
-  is_cancelled_ = is_settled_ = false;
+  activate();
   fault_.reset();
 }
 
@@ -47,7 +47,7 @@ void Request::cancel() {
   fault_->culprit = comm->as_culprit();
 }
 
-const Fault* Request::settle(MPI_Status* status) {
+[[gnu::noinline]] const Fault* Request::settle(MPI_Status* status) {
   if (!std::exchange(is_settled_, true)) {
     describe(&status_);
     const error_code& error = started.completion->error;
@@ -127,6 +127,7 @@ void finish_last_sends() {
 void drop_requests() {
   freed().active.clear();
   has_freed_receives = false;
+  SmallReceive::drop_spares();
   requests.clear();
 }
 

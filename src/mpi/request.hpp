@@ -43,12 +43,19 @@ class Request {
   collective::Started started;
   bool is_persistent = false;
   bool is_active = false;
+  bool is_small_receive = false;
 
  protected:
   Request() = default;
 
+  void activate() {
+    is_active = true;
+    is_cancelled_ = is_settled_ = false;
+  }
+
  private:
-  virtual collective::Started begin() = 0;
+  /// Unless the request starts itself.
+  virtual collective::Started begin() { return started; }
   virtual void finish(MPI_Status& status) = 0;
   void note(const Fault& fault);
 
@@ -63,6 +70,14 @@ extern constinit Table<MPI_Request, std::unique_ptr<Request>> requests;
 /// The handle of all sends that ended within their call. It stands for no object.
 inline MPI_Request sent_at_once() {
   return reinterpret_cast<MPI_Request>(kKindOf<MPI_Request>.null + 1);
+}
+
+/// Throws for a handle that the program does not hold.
+inline Request& request_of(MPI_Request handle) {
+  Request& request = *requests[handle];
+  if (!request.is_active && !request.is_persistent) [[unlikely]]
+    refuse_handle(kKindOf<MPI_Request>, reinterpret_cast<std::uintptr_t>(handle));
+  return request;
 }
 
 /// For one that the program has freed while it was active.

@@ -60,7 +60,7 @@ void Mailbox::offer(Envelope& envelope) {
   if (has_wildcards_) file_for_wildcards(envelope);
 }
 
-void Mailbox::file_for_wildcards(Envelope& envelope) {
+[[gnu::noinline]] void Mailbox::file_for_wildcards(Envelope& envelope) {
   by_source_[envelope.source].messages.push_back(envelope);
   by_tag_[envelope.id].messages.push_back(envelope);
 }

@@ -44,6 +44,9 @@ class Mailbox {
   /// What senders put into `Label::mailbox`. Never zero.
   [[nodiscard]] std::uint32_t id() const { return id_; }
 
+  /// Like `Matcher::start`, for a receive whose `capacity` and `on_device` are set.
+  void post(TaggedReceive& receive) { post(receive, Matcher::Place::last); }
+
   /// The receive that the next such message would meet, or null.
   TaggedReceive* next_receive(std::uint32_t source, MessageId tag);
 

@@ -84,7 +84,7 @@ void Matcher::offer(Envelope& envelope) {
   if (any.subscriber != nullptr) any.subscriber->on_message_kept();
 }
 
-bool Matcher::match(ReceiveOperation& receive, Envelope& envelope) {
+[[gnu::noinline]] bool Matcher::match(ReceiveOperation& receive, Envelope& envelope) {
   if (receive.goal == ReceiveOperation::Goal::envelope) {
     remove(envelope);
     envelope.held = true;

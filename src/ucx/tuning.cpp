@@ -193,7 +193,7 @@ protocol::Link::Sizes sizes_for(Transport transport, const Settings& settings) {
           .largest_batched = tcp ? 2 * kKiB : 256,
           // A batch saves system calls on TCP. In shared memory the receiver should start early.
           .batch_messages = tcp ? kKiB : 20,
-          .batch_bytes = tcp ? 16 * kKiB : 2 * kKiB,
+          .batch_bytes = tcp ? 64 * kKiB : 2 * kKiB,
           .least_direct = tcp ? never : 16 * kKiB,
           .most_direct = 256 * kKiB * kKiB,
           .least_mapped = transport == Transport::shared_memory ? 16 * kKiB : never,

@@ -65,9 +65,12 @@ std::byte* MessageRun::host_scratch(std::size_t size) {
   return scratch_.get();
 }
 
-MemoryKind MessageRun::kind_at(const std::byte* address) const {
+MemoryKind MessageRun::kind_of(ConstView memory) const {
+  // For less, it makes no difference that memory is shared.
+  constexpr std::size_t least_mapped = std::size_t{16} << 10U;
+  if (memory.size() >= least_mapped && SharedArena::place_of(memory)) return MemoryKind::shared;
   const DeviceBuffers* device = stage_->call->device;
-  return device == nullptr ? MemoryKind::host : device->kind_at(address);
+  return device == nullptr ? MemoryKind::host : device->kind_at(memory.as_span().data());
 }
 
 const std::byte* MessageRun::source(Place place) const {
@@ -114,7 +117,7 @@ Advance MessageRun::take_steps(std::size_t& bytes) {
 
 void MessageRun::send(const Step& step) {
   const Roster::Member& member = roster_[stage_->member(step.peer)];
-  const ConstView data{source(step.from), step.bytes, kind_at(source(step.from))};
+  const ConstView data{source(step.from), step.bytes, kind_of({source(step.from), step.bytes})};
   const protocol::MessageOutline message{
       .flags = protocol::kTagged,
       .pieces = {&data, 1},
@@ -129,7 +132,7 @@ void MessageRun::receive(const Step& step) {
   job_.watch(roster_[stage_->member(step.peer)].job_rank);
   ++unfinished_;
   job_.engine().matcher().start(receives_.add(
-      *this, step.peer, MutableView{target(step.to), step.bytes, kind_at(target(step.to))}));
+      *this, step.peer, MutableView{target(step.to), step.bytes, kind_of({target(step.to), step.bytes})}));
 }
 
 std::size_t MessageRun::work_on(const Step& step) {

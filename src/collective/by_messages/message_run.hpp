@@ -79,7 +79,7 @@ class MessageRun {
   std::byte* host_scratch(std::size_t size);
   [[nodiscard]] const std::byte* source(Place place) const;
   [[nodiscard]] std::byte* target(Place place) const;
-  [[nodiscard]] MemoryKind kind_at(const std::byte* address) const;
+  [[nodiscard]] MemoryKind kind_of(ConstView memory) const;
   Advance take_steps(std::size_t& bytes);
   void send(const Step& step);
   void receive(const Step& step);

@@ -72,7 +72,7 @@ bool Mesh::is_in_touch(int rank) const {
          (known->state == Peer::State::connecting || known->state == Peer::State::open);
 }
 
-void Mesh::connect(int rank) {
+[[gnu::noinline]] void Mesh::connect(int rank) {
   Peer& other = peer(rank);
   if (other.state != Peer::State::idle || !connects_) return;
   other.state = Peer::State::connecting;

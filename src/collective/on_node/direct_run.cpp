@@ -20,8 +20,11 @@ constexpr std::size_t kShortestPartByKernel = std::size_t{128} << 10U;
 // A partial result stays in the nearest cache until the next operand.
 constexpr std::size_t kReducedAtOnce = std::size_t{16} << 10U;
 
+// Into the ring, a part with several readers is copied only once.
 bool suits_kernel(const Call& call) {
-  return !call.reduces() && Lanes::longest_part(call) >= kShortestPartByKernel;
+  const bool has_one_reader =
+      call.pattern == Pattern::alltoall || (call.pattern == Pattern::allgather && call.size == 2);
+  return has_one_reader && Lanes::longest_part(call) >= kShortestPartByKernel;
 }
 
 }  // namespace
@@ -167,8 +170,9 @@ bool DirectRun::copy_from(int rank, std::size_t size) {
     return read_by_kernel(offers_[static_cast<std::size_t>(rank)],
                           lanes_.going_to(*call_, call_->rank).offset + done_, {to, size});
   }
+  const Origin origin = rank == call_->rank ? Origin::own_input : Origin::another_rank;
   return use_mapped(rank, size, [&](const std::byte* from) {
-    if (from != to) copy_for(*call_, to, from, size);
+    if (from != to) copy_for(*call_, to, from, size, origin);
   });
 }
 

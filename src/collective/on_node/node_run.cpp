@@ -139,9 +139,9 @@ void NodeRun::publish(std::byte* payload) {
   }
 }
 
-void NodeRun::deliver(std::byte* to, const std::byte* from, std::size_t size) const {
+void NodeRun::deliver(std::byte* to, const std::byte* from, std::size_t size, Origin origin) const {
   if (call_->device != nullptr) return call_->device->copy(to, from, size);
-  copy_for(*call_, to, from, size);
+  copy_for(*call_, to, from, size, origin);
 }
 
 void NodeRun::find_own_part() {
@@ -155,7 +155,7 @@ void NodeRun::find_own_part() {
 
 void NodeRun::copy_some_of_own_part() {
   const std::size_t size = std::min(own_.size, piece_);
-  deliver(own_.to, own_.from, size);
+  deliver(own_.to, own_.from, size, Origin::own_input);
   own_ = {own_.to + size, own_.from + size, own_.size - size};
 }
 

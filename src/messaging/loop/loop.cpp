@@ -44,7 +44,7 @@ Port::Port(Loop& loop, std::shared_ptr<const ucx::Context> context)
 
 Port::~Port() { destroy(); }
 
-void Port::activate() {
+[[gnu::noinline]] void Port::activate() {
   if (in_list<>(*this) || worker_.destroyed()) return;
   used_ = true;
   if (std::exchange(parked_, false)) --loop_.parked_ports_;

@@ -15,7 +15,7 @@ namespace halyard::detail {
 
 inline constexpr std::size_t kCacheLine = 64;
 inline constexpr std::size_t kLinearClasses = 16;
-inline constexpr std::size_t kSizeClasses = 20;
+inline constexpr std::size_t kSizeClasses = 22;
 
 struct FreeBlock {
   FreeBlock* next;
