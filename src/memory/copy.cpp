@@ -27,21 +27,22 @@ constexpr double kLeastCostBetweenFarCores = 0.15;
 // So that trials come as often in large copies.
 constexpr std::size_t kStep = std::size_t{64} << 10U;
 
-constexpr std::size_t kPrefetchDistance = 1024;
-
 #ifdef __x86_64__
-[[gnu::target("avx2,prfchw")]] std::size_t copy_lines(std::byte* to, const std::byte* from,
-                                                      std::size_t size) {
-  std::size_t done = 0;
-  for (; size - done >= kLine; done += kLine) {
-    // Not past the end, where another core may still be reading.
-    if (size - done > kPrefetchDistance) __builtin_prefetch(to + done + kPrefetchDistance, 1);
-    const auto* source = reinterpret_cast<const __m256i*>(from + done);
-    auto* target = reinterpret_cast<__m256i*>(to + done);
-    _mm256_storeu_si256(target, _mm256_loadu_si256(source));
-    _mm256_storeu_si256(target + 1, _mm256_loadu_si256(source + 1));
+// The processor's own prefetching follows one stream in each page, so several pages at a time keep
+// more lines on their way. It never prefetches past the end, where another core may be reading.
+template <std::size_t streams, std::size_t ahead>
+[[gnu::target("avx2,prfchw")]] void copy_lines(std::byte* to, const std::byte* from,
+                                               std::size_t length) {
+  for (std::size_t done = 0; done < length; done += kLine) {
+    for (std::size_t stream = 0; stream < streams; ++stream) {
+      const std::size_t offset = (stream * length) + done;
+      if (done + ahead < length) __builtin_prefetch(to + offset + ahead, 1);
+      const auto* source = reinterpret_cast<const __m256i*>(from + offset);
+      auto* target = reinterpret_cast<__m256i*>(to + offset);
+      _mm256_storeu_si256(target, _mm256_loadu_si256(source));
+      _mm256_storeu_si256(target + 1, _mm256_loadu_si256(source + 1));
+    }
   }
-  return done;
 }
 #endif
 
@@ -69,9 +70,13 @@ void copy_by_vectors(std::byte* to, const std::byte* from, std::size_t size) {
   std::size_t done = 0;
 #ifdef __x86_64__
   if (size > kLine && __builtin_cpu_supports("avx2")) {
-    std::memcpy(to, from, kLine);
+    constexpr std::size_t page = 4096;
     done = -reinterpret_cast<std::uintptr_t>(to) % kLine;
-    done += copy_lines(to + done, from + done, size - done);
+    if (done != 0) std::memcpy(to, from, kLine);
+    for (; size - done >= 4 * page; done += 4 * page) copy_lines<4, 256>(to + done, from + done, page);
+    const std::size_t lines = (size - done) / kLine * kLine;
+    copy_lines<1, 1024>(to + done, from + done, lines);
+    done += lines;
   }
 #endif
   if (done != size) std::memcpy(to + done, from + done, size - done);

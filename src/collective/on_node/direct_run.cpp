@@ -16,15 +16,26 @@ namespace {
 constexpr std::size_t kShortestPart = std::size_t{32} << 10U;
 // The kernel pins each page, which eats most of the gain.
 constexpr std::size_t kShortestPartByKernel = std::size_t{128} << 10U;
+constexpr std::size_t kLongestPartInCaches = std::size_t{2} << 20U;
+// A system call takes as long as some 16 KiB.
+constexpr std::size_t kCopiedAtOnce = std::size_t{1} << 20U;
 
 // A partial result stays in the nearest cache until the next operand.
 constexpr std::size_t kReducedAtOnce = std::size_t{16} << 10U;
 
-// Into the ring, a part with several readers is copied only once.
+// Into the ring, a part with several readers is copied only once. And two ranks keep the ring in
+// their caches, which beats the kernel's way with parts that are not.
 bool suits_kernel(const Call& call) {
-  const bool has_one_reader =
-      call.pattern == Pattern::alltoall || (call.pattern == Pattern::allgather && call.size == 2);
-  return has_one_reader && Lanes::longest_part(call) >= kShortestPartByKernel;
+  const std::size_t part = Lanes::longest_part(call);
+  if (call.reduces() || part < kShortestPartByKernel) return false;
+  return call.size == 2 ? part <= kLongestPartInCaches : call.pattern == Pattern::alltoall;
+}
+
+bool read_by_kernel(pid_t process, const void* from, MutableView to) {
+  const iovec here{to.data(), to.size()};
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it is only read
+  const iovec there{const_cast<void*>(from), to.size()};
+  return std::cmp_equal(::process_vm_readv(process, &here, 1, &there, 1, 0), to.size());
 }
 
 }  // namespace
@@ -46,6 +57,7 @@ void DirectRun::start(const Call& call, const Seal& seal) {
   done_ = 0;
   ranks_heard_ = parts_read_ = 0;
   offers_.resize(static_cast<std::size_t>(call.size));
+  proven_processes_.resize(offers_.size());
   own_ = own_offer();
 }
 
@@ -138,7 +150,7 @@ bool DirectRun::read_some(std::size_t& bytes) {
     return reduced;
   }
   // Each rank starts with another, and ends with itself.
-  const std::size_t size = std::min(left, kBytesPerAdvance);
+  const std::size_t size = std::min(left, kCopiedAtOnce);
   const bool copied = copy_from((call_->rank + ++parts_read_) % call_->size, size);
   bytes += size;
   if (parts_read_ == call_->size) {
@@ -167,8 +179,9 @@ bool DirectRun::copy_from(int rank, std::size_t size) {
   size = std::min(size, part.size - done_);
   std::byte* const to = call_->output + part.offset + done_;
   if (!is_mapped_ && rank != call_->rank) {
-    return read_by_kernel(offers_[static_cast<std::size_t>(rank)],
-                          lanes_.going_to(*call_, call_->rank).offset + done_, {to, size});
+    const Offer& offer = offers_[static_cast<std::size_t>(rank)];
+    const std::size_t offset = lanes_.going_to(*call_, call_->rank).offset + done_;
+    return is_reachable(offer) && read_by_kernel(offer.process, offer.address + offset, {to, size});
   }
   const Origin origin = rank == call_->rank ? Origin::own_input : Origin::another_rank;
   return use_mapped(rank, size, [&](const std::byte* from) {
@@ -194,20 +207,18 @@ bool DirectRun::reduce(std::size_t size) {
   return intact;
 }
 
-// It also reads the offer's original, because a process number can be another's in a container.
-bool DirectRun::read_by_kernel(const Offer& offer, std::size_t offset, MutableView to) {
-  const auto remote = [](const void* start, std::size_t size) {
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it is only read
-    return iovec{const_cast<void*>(start), size};
-  };
+// In a container, a process number can be another's. So it is first tried on the offer's original.
+bool DirectRun::is_reachable(const Offer& offer) {
+  std::int32_t& proven = proven_processes_[static_cast<std::size_t>(offer.rank)];
+  if (proven == offer.process) return true;
   Offer original;
-  const std::array here{iovec{&original, sizeof original}, iovec{to.data(), to.size()}};
-  const std::array there{remote(offer.original, sizeof original),
-                         remote(offer.address + offset, to.size())};
-  const ssize_t read =
-      ::process_vm_readv(offer.process, here.data(), here.size(), there.data(), there.size(), 0);
-  return std::cmp_equal(read, sizeof original + to.size()) && original.original == offer.original &&
-         original.address == offer.address && original.rank == offer.rank;
+  if (!read_by_kernel(offer.process, offer.original, {&original, sizeof original}) ||
+      original.original != offer.original || original.address != offer.address ||
+      original.rank != offer.rank) {
+    return false;
+  }
+  proven = offer.process;
+  return true;
 }
 
 }  // namespace halyard::collective

@@ -55,7 +55,7 @@ class DirectRun {
   bool reduce(std::size_t size);
   template <class Work>
   bool use_mapped(int rank, std::size_t size, Work work);
-  static bool read_by_kernel(const Offer& offer, std::size_t offset, MutableView to);
+  bool is_reachable(const Offer& offer);
 
   Ring& ring_;
   const Call* call_ = nullptr;
@@ -73,6 +73,7 @@ class DirectRun {
   int parts_read_ = 0;
   Offer own_;
   std::vector<Offer> offers_;
+  std::vector<std::int32_t> proven_processes_;
   Discord discord_;
   BorrowedArenas arenas_{SharedSegment::Access::read_only};
 };
