@@ -20,7 +20,13 @@ if(TARGET halyard-run)
   add_dependencies(halyard-bench halyard-run)
 endif()
 
+add_executable(scaling scaling.cpp)
+target_link_libraries(scaling PRIVATE bench_report)
+
 if(TARGET halyard::mpi)
+  # The yardstick builds its own copies against the other libraries. This one is for the linters.
+  add_executable(contender yardstick/contender.cpp)
+  target_link_libraries(contender PRIVATE halyard::mpi)
   add_executable(mpi_layer mpi_layer.cpp)
   target_link_libraries(mpi_layer PRIVATE bench_report halyard::mpi)
 endif()

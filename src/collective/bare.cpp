@@ -132,7 +132,8 @@ template void run_bare(BareFetch&, Completion&);
 template void run_bare(detail::CollectiveRequest&, Completion&);
 template void run_bare(detail::SplitRequest&, Completion&);
 
-[[gnu::flatten]] Started start_bare(BareReceive& request, detail::CompletionOf<Status>& completion) {
+[[gnu::flatten]] Started start_bare(BareReceive& request,
+                                    detail::CompletionOf<Status>& completion) {
   const Engine::Visit visit{request.target->engine};
   BareReceiving* const receive = try_receive(request, completion, false);
   return {.completion = &completion, .receive = receive, .is_done = completion.done};

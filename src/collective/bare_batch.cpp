@@ -37,8 +37,9 @@ bool try_batch(Group& group, int rank, const protocol::MessageOutline& message, 
   if (connection == nullptr) return false;
   const bool is_in_burst = connection->note_unawaited_send();
   if (!is_in_burst && !connection->channel().sender().has_backlog()) return false;
-  if (!messaging::PendingBatch::try_add(*connection, message, protocol, completion,
-                                        [&] { return new TaggedBatch{group, *connection, rank}; })) {
+  if (!messaging::PendingBatch::try_add(*connection, message, protocol, completion, [&] {
+        return new TaggedBatch{group, *connection, rank};
+      })) {
     return false;
   }
   if (is_in_burst) connection->hold_back();

@@ -71,7 +71,9 @@ BareReceiving* BareReceiving::start(const BareReceive& request,
   if (!error || error == Error::buffer_too_small)
     completion_.result = {rank, static_cast<int>(found.id()), found.size()};
   const bool is_obstructed = extras_ != nullptr && extras_->obstacle;
-  const error_code outcome = !error ? error : is_obstructed ? extras_->obstacle : group_.explain(error, rank);
+  const error_code outcome = !error          ? error
+                             : is_obstructed ? extras_->obstacle
+                                             : group_.explain(error, rank);
   if (is_obstructed) {
     extras_->stall->complete(outcome);
   } else {

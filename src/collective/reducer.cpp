@@ -5,6 +5,7 @@
 
 #include "collective/combine.hpp"
 #include "core/text.hpp"
+#include "memory/copy.hpp"
 
 namespace halyard::collective {
 namespace {
@@ -41,7 +42,8 @@ template <Operator op, class T>
   const auto* first = static_cast<const T*>(left);
   const auto* second = static_cast<const T*>(right);
   std::size_t done = 0;
-  for (; count - done > ahead; done += line) {
+  const bool prefetches = !has_core_groups();  // AMD's cores lose a tenth by it.
+  for (; prefetches && count - done > ahead; done += line) {
     __builtin_prefetch(to + done + ahead, 1);
     __builtin_prefetch(first + done + ahead);
     __builtin_prefetch(second + done + ahead);

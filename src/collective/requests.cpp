@@ -72,7 +72,8 @@ namespace detail {
 
 // NOLINTBEGIN(misc-use-anonymous-namespace): argument-dependent look-up does not enter one
 template <class Request>
-static void begin_request(Request& request, Completion& completion, [[maybe_unused]] std::string* explanation) {
+static void begin_request(Request& request, Completion& completion,
+                          [[maybe_unused]] std::string* explanation) {
   try {
     if constexpr (std::same_as<Request, CollectiveRequest>) {
       collective::begin(request, completion, explanation != nullptr);

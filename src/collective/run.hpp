@@ -32,8 +32,7 @@ enum class Origin : bool { own_input, another_rank };
 /// Into the call's output, in host memory.
 inline void copy_for(const Call& call, std::byte* to, const std::byte* from, std::size_t size,
                      Origin origin) {
-  constexpr std::size_t larger_than_caches = std::size_t{8} << 20U;
-  if (std::max(call.bytes, call.outputs.total()) >= larger_than_caches)
+  if (std::max(call.bytes, call.outputs.total()) >= kHugeOutput)
     return copy_into_huge_output(to, from, size);
   if (origin == Origin::own_input) return copy_nearby(to, from, size);
   copy_bytes(to, from, size);

@@ -45,7 +45,8 @@ struct Seal {
   bool operator==(const Seal&) const = default;
 };
 
-static_assert(sizeof(Seal) == 32 && offsetof(Signature, scalar) == 16 && offsetof(Signature, what) == 19);
+static_assert(sizeof(Seal) == 32 && offsetof(Signature, scalar) == 16 &&
+              offsetof(Signature, what) == 19);
 
 constexpr std::uint32_t mix(std::uint32_t digest, std::uint64_t value) {
   value = (value ^ digest) * 0x9e37'79b9'7f4a'7c15;
@@ -64,8 +65,9 @@ class History {
         signature.bytes, signature.root | (std::uint64_t{signature.element_size} << 32U),
         byte(signature.scalar, 0) | byte(signature.located, 1) | byte(signature.reduction, 2) |
             byte(signature.what, 3)};
-    const std::uint64_t digest = mix(last_.digest, (words[0] * 0xbf58'476d'1ce4'e5b9) +
-                                                       (words[1] * 0x94d0'49bb'1331'11eb) + words[2]);
+    const std::uint64_t digest =
+        mix(last_.digest,
+            (words[0] * 0xbf58'476d'1ce4'e5b9) + (words[1] * 0x94d0'49bb'1331'11eb) + words[2]);
     const std::array<std::uint64_t, 4> seal{words[0], words[1], words[2],
                                             (calls_ & UINT32_MAX) | (digest << 32U)};
     recent_[calls_++ % recent_.size()] = std::bit_cast<Signature>(words);

@@ -12,20 +12,17 @@ namespace halyard {
 namespace {
 
 constexpr std::size_t kLine = 64;
+constexpr std::size_t kShortestWorthAFence = 4096;
 
-constexpr unsigned kCopiesPerTrial = 256;
-// The first copies into new memory would time its page faults.
-constexpr unsigned kTrialStart = 64;
-constexpr unsigned kTrialLength = 16;
-constexpr unsigned kOtherWayCopies = 2;
-
-// The reader pays for main memory too, which the writer's time does not show.
-constexpr double kLeastGain = 2;
-// In nanoseconds per byte. Through a cache that the cores share, a copy costs less than this.
-constexpr double kLeastCostBetweenFarCores = 0.15;
-
-// So that trials come as often in large copies.
-constexpr std::size_t kStep = std::size_t{64} << 10U;
+// Within a group of cores a copy takes less than this, even into cold memory.
+constexpr std::chrono::duration<double, std::nano> kSlowByte{0.22};
+constexpr std::size_t kTimedAtOnce = std::size_t{16} << 10U;
+constexpr std::size_t kUntimedBytes = std::size_t{256} << 10U;
+// One may have met an interrupt or a page fault.
+constexpr unsigned kSlowCopiesToBeSure = 4;
+// Of bytes that go past the caches before those are tried again.
+constexpr std::size_t kShortestSpell = std::size_t{256} << 10U;
+constexpr std::size_t kLongestSpell = std::size_t{16} << 20U;
 
 #ifdef __x86_64__
 // The processor's own prefetching follows one stream in each page, so several pages at a time keep
@@ -44,16 +41,25 @@ template <std::size_t streams, std::size_t ahead>
     }
   }
 }
+
+[[gnu::target("avx512f")]] void copy_by_whole_lines(std::byte* to, const std::byte* from,
+                                                    std::size_t size) {
+  _mm512_storeu_si512(to, _mm512_loadu_si512(from));
+  const std::size_t last = size - kLine;
+  for (std::size_t done = -reinterpret_cast<std::uintptr_t>(to) % kLine; done < last; done += kLine)
+    _mm512_store_si512(to + done, _mm512_loadu_si512(from + done));
+  _mm512_storeu_si512(to + last, _mm512_loadu_si512(from + last));
+}
 #endif
 
 }  // namespace
 
 // glibc would use `rep movsb`. On Skylake and Zen 3 a loop that prefetches beats it, most of all
-// into lines that another core holds. On Zen 5 that takes half as long again. VBMI tells the
-// generations apart.
+// into lines that another core holds, and on Zen 4 a plain one. VBMI tells the generations apart.
 [[gnu::noinline]] void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size) {
 #ifdef __x86_64__
   if (!__builtin_cpu_supports("avx512vbmi")) return copy_by_vectors(to, from, size);
+  if (has_core_groups() && size >= kLine) return copy_by_whole_lines(to, from, size);
 #endif
   copy_nearby(to, from, size);
 }
@@ -73,7 +79,8 @@ void copy_by_vectors(std::byte* to, const std::byte* from, std::size_t size) {
     constexpr std::size_t page = 4096;
     done = -reinterpret_cast<std::uintptr_t>(to) % kLine;
     if (done != 0) std::memcpy(to, from, kLine);
-    for (; size - done >= 4 * page; done += 4 * page) copy_lines<4, 256>(to + done, from + done, page);
+    for (; size - done >= 4 * page; done += 4 * page)
+      copy_lines<4, 256>(to + done, from + done, page);
     const std::size_t lines = (size - done) / kLine * kLine;
     copy_lines<1, 1024>(to + done, from + done, lines);
     done += lines;
@@ -82,12 +89,18 @@ void copy_by_vectors(std::byte* to, const std::byte* from, std::size_t size) {
   if (done != size) std::memcpy(to + done, from + done, size - done);
 }
 
+bool has_core_groups() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 // One of Intel's cores has too few buffers for stores that bypass the caches to gain anything.
 void copy_into_huge_output(std::byte* to, const std::byte* from, std::size_t size) {
-#ifdef __x86_64__
-  if (__builtin_cpu_is("amd")) return copy_past_caches(to, from, size);
-#endif
-  copy_bytes(to, from, size);
+  const bool gains = has_core_groups() && size >= kShortestWorthAFence;
+  gains ? copy_past_caches(to, from, size) : void(copy_bytes(to, from, size));
 }
 
 void copy_past_caches(std::byte* to, const std::byte* from, std::size_t size) {
@@ -108,36 +121,29 @@ void copy_past_caches(std::byte* to, const std::byte* from, std::size_t size) {
 }
 
 void HandOver::copy_large(std::byte* to, const std::byte* from, std::size_t size) {
-  // A short last step would time only the clock.
-  for (; size >= 2 * kStep; size -= kStep)
-    copy_step(std::exchange(to, to + kStep), std::exchange(from, from + kStep), kStep);
-  copy_step(to, from, size);
+  if (!has_core_groups()) return copy_many_bytes(to, from, size);
+  while (size >= kSmallestWithAChoice && left_past_caches_ == 0 && left_untimed_ == 0) {
+    const std::size_t part = std::min(size, kTimedAtOnce);
+    copy_timed(std::exchange(to, to + part), std::exchange(from, from + part), part);
+    size -= part;
+  }
+  const bool goes_past = left_past_caches_ != 0;
+  goes_past ? copy_past_caches(to, from, size) : void(copy_bytes(to, from, size));
+  std::size_t& left = goes_past ? left_past_caches_ : left_untimed_;
+  left -= std::min(left, size);
 }
 
-void HandOver::copy_step(std::byte* to, const std::byte* from, std::size_t size) {
-  const auto copy_one_way = [&](bool past) {
-    (past ? copy_past_caches : copy_many_bytes)(to, from, size);
-  };
-  const unsigned attempt = (copies_++ - kTrialStart) % kCopiesPerTrial;
-  if (attempt >= kTrialLength) return copy_one_way(past_caches_);
-
-  if (attempt == 0) trial_ = {};
-  // First the way in use, and then the other.
-  const bool past = past_caches_ == (attempt < kTrialLength - kOtherWayCopies);
+void HandOver::copy_timed(std::byte* to, const std::byte* from, std::size_t size) {
   const auto start = std::chrono::steady_clock::now();
-  copy_one_way(past);
-  const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
-  const double cost = time.count() / static_cast<double>(size);
-  if (past) {
-    trial_.past += cost / (past_caches_ ? kTrialLength - kOtherWayCopies : kOtherWayCopies);
-  } else {
-    trial_.cached = std::min(trial_.cached, cost);
+  copy_many_bytes(to, from, size);
+  if (std::chrono::steady_clock::now() - start < size * kSlowByte) {
+    if (suspicion_ != 0 && --suspicion_ != 0) return;
+    left_untimed_ = kUntimedBytes;
+    last_spell_ /= 2;
+  } else if (++suspicion_ == kSlowCopiesToBeSure) {
+    left_past_caches_ = last_spell_ = std::clamp(2 * last_spell_, kShortestSpell, kLongestSpell);
+    suspicion_ /= 2;
   }
-  if (attempt + 1 != kTrialLength) return;
-  // The way past the caches looks slow until both cores take it, so what it cost then counts too.
-  if (past_caches_) settled_cost_ = trial_.past;
-  past_caches_ = trial_.cached > std::max(kLeastCostBetweenFarCores,
-                                          kLeastGain * std::min(trial_.past, settled_cost_));
 }
 
 }  // namespace halyard

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -19,7 +18,8 @@ void copy_nearby(std::byte* to, const std::byte* from, std::size_t size);
 /// Writes straight to main memory. What this thread stores afterwards is seen after it.
 void copy_past_caches(std::byte* to, const std::byte* from, std::size_t size);
 
-/// For an output so large that it would leave the caches unread, after pushing all else out.
+/// An output of this size would leave the caches unread, after pushing all else out.
+inline constexpr std::size_t kHugeOutput = std::size_t{8} << 20U;
 void copy_into_huge_output(std::byte* to, const std::byte* from, std::size_t size);
 
 /// Returns the end of what it wrote.
@@ -39,9 +39,13 @@ inline std::byte* copy_bytes(void* to, const void* from, std::size_t size) {
   return target + size;
 }
 
-/// Copies into memory that another core has read before and will read again. Between cores that
-/// share no cache, the way through main memory is twice as fast; between others it is half as fast.
-/// A virtual machine hides which it is, and changes it, so this keeps timing both.
+/// Whether the cores are AMD's: in groups, each with a last cache that holds only what its cores
+/// have evicted. A line moves fastest once it is there, and slowest between groups.
+bool has_core_groups();
+
+/// Copies into memory that another core has read before and will read again. Between groups of
+/// cores, the way through main memory is five times as fast; within one it is half as fast. A
+/// virtual machine hides which it is, and changes it, so this times the way through the caches.
 class HandOver {
  public:
   void copy(std::byte* to, const std::byte* from, std::size_t size) {
@@ -53,22 +57,17 @@ class HandOver {
   }
 
  private:
-  /// Nanoseconds per byte.
-  struct Trial {
-    double cached = HUGE_VAL;  // The best.
-    double past = 0;           // The mean, because the first stores only fill buffers.
-  };
-
   static constexpr std::size_t kSmallestWithAChoice = 4096;
 
   void copy_large(std::byte* to, const std::byte* from, std::size_t size);
-  void copy_step(std::byte* to, const std::byte* from, std::size_t size);
+  void copy_timed(std::byte* to, const std::byte* from, std::size_t size);
 
-  unsigned copies_ = 0;
-  bool past_caches_ = false;
-  Trial trial_;
-  /// Of the way past the caches, when it was last in use.
-  double settled_cost_ = HUGE_VAL;
+  std::size_t left_past_caches_ = 0;
+  std::size_t left_untimed_ = 0;
+  /// It doubles while the caches stay slow, because they also are when they are cold.
+  std::size_t last_spell_ = 0;
+  /// Rises with each slow copy, and falls with each fast one.
+  unsigned suspicion_ = 0;
 };
 
 }  // namespace halyard

@@ -46,10 +46,13 @@ class PieceCursor {
     advance(size, [&](View part) { to = copy_bytes(to, part.data(), part.size()); });
   }
 
-  void write(Bytes from) {
+  void write(Bytes from) { write(from, copy_bytes); }
+
+  template <class Copy>
+  void write(Bytes from, Copy copy) {
     const std::byte* next = from.data();
     advance(from.size(), [&](View part) {
-      copy_bytes(part.data(), next, part.size());
+      copy(static_cast<std::byte*>(part.data()), next, part.size());
       next += part.size();
     });
   }

@@ -305,17 +305,20 @@ HALYARD_MPI_FORMS(Gather, Igather, gather);
 HALYARD_MPI_FORMS(Gatherv, Igatherv, gatherv);
 HALYARD_MPI_FORMS(Scatter, Iscatter, scatter);
 HALYARD_MPI_FORMS(Scatterv, Iscatterv, scatterv);
-HALYARD_MPI_QUICK_FORMS(Allgather, Iallgather, allgather, try_small_exchange<Collective::allgather>);
+HALYARD_MPI_QUICK_FORMS(Allgather, Iallgather, allgather,
+                        try_small_exchange<Collective::allgather>);
 HALYARD_MPI_FORMS(Allgatherv, Iallgatherv, allgatherv);
 HALYARD_MPI_QUICK_FORMS(Alltoall, Ialltoall, alltoall, try_small_exchange<Collective::alltoall>);
 HALYARD_MPI_FORMS(Alltoallv, Ialltoallv, alltoallv);
 HALYARD_MPI_FORMS(Alltoallw, Ialltoallw, alltoallw);
 HALYARD_MPI_QUICK_FORMS(Reduce, Ireduce, reduce, try_small_reduce<Collective::reduce>);
-HALYARD_MPI_QUICK_FORMS(Allreduce, Iallreduce, reduce_for_all<Collective::allreduce>, try_small_reduce_for_all<Collective::allreduce>);
+HALYARD_MPI_QUICK_FORMS(Allreduce, Iallreduce, reduce_for_all<Collective::allreduce>,
+                        try_small_reduce_for_all<Collective::allreduce>);
 HALYARD_MPI_FORMS(Scan, Iscan, reduce_for_all<Collective::scan>);
 HALYARD_MPI_FORMS(Exscan, Iexscan, reduce_for_all<Collective::exscan>);
 HALYARD_MPI_FORMS(Reduce_scatter, Ireduce_scatter, reduce_scatter);
-HALYARD_MPI_QUICK_FORMS(Reduce_scatter_block, Ireduce_scatter_block, reduce_scatter_block, try_small_reduce_for_all<Collective::reduce_scatter>);
+HALYARD_MPI_QUICK_FORMS(Reduce_scatter_block, Ireduce_scatter_block, reduce_scatter_block,
+                        try_small_reduce_for_all<Collective::reduce_scatter>);
 
 }  // namespace
 }  // namespace halyard::mpi

@@ -1,6 +1,9 @@
 // Waiting for requests, and testing them.
 
+#include <algorithm>
+#include <array>
 #include <boost/container/small_vector.hpp>
+#include <functional>
 
 #include "mpi/entry.hpp"
 #include "mpi/request.hpp"
@@ -102,7 +105,9 @@ class Requests {
     }
     // By its handle, in case that stands twice in the array.
     Request& request = completed_ == nullptr ? *active_[i] : request_of(completed_[i]);
-    if (completed_ != nullptr && spares_.try_add(request, status)) [[likely]] {
+    SmallReceive* const small = completed_ == nullptr ? nullptr : SmallReceive::from(request);
+    if (small != nullptr && small->has_simply_succeeded()) {
+      spares_.add(*small, status);
       completed_[i] = MPI_REQUEST_NULL;
       return MPI_SUCCESS;
     }
@@ -145,12 +150,47 @@ class Requests {
   SmallReceive::Spares spares_;
 };
 
-[[gnu::flatten]] void Waitany(int count, MPI_Request* handles, int* index, MPI_Status* status) {
+/// The short cut for sends that left at once and small receives. If it fails, it has completed
+/// none.
+[[gnu::flatten]] bool try_small_wait(int count, MPI_Request* handles, MPI_Status* statuses) {
+  constexpr int most = 256;
+  if (count <= 0 || count > most || handles == nullptr) return false;
+  // NOLINTBEGIN(cppcoreguidelines-pro-type-member-init): written before they are read
+  std::array<SmallReceive*, most> receives;
+  std::array<collective::Started*, most> operations;
+  // NOLINTEND(cppcoreguidelines-pro-type-member-init)
+  std::size_t pending = 0;
+  for (MPI_Request handle : std::span{handles, handles + count}) {
+    if (handle == sent_at_once()) continue;
+    SmallReceive* const receive =
+        handle == MPI_REQUEST_NULL ? nullptr : SmallReceive::from(request_of(handle));
+    if (receive == nullptr) return false;
+    receives[pending] = receive;
+    operations[pending++] = &receive->started;
+  }
+  collective::advance(*comm_of(MPI_COMM_SELF).target, {operations.data(), pending},
+                      Until::all_are_done);
+  if (!std::all_of(receives.begin(), receives.begin() + pending,
+                   std::mem_fn(&SmallReceive::has_simply_succeeded)))
+    return false;
+  unpack_freed_receives();
+  SmallReceive::Spares spares;
+  SmallReceive** next = receives.data();
+  for (int i = 0; i < count; ++i) {
+    MPI_Status* const status = statuses == nullptr ? nullptr : statuses + i;
+    handles[i] == sent_at_once() ? describe(status) : spares.add(**next++, status);
+    handles[i] = MPI_REQUEST_NULL;
+  }
+  return true;
+}
+
+void Waitany(int count, MPI_Request* handles, int* index, MPI_Status* status) {
   Requests{count, handles, count == 1 ? Until::all_are_done : Until::any_is_done}.report_any(
       index, status);
 }
 
-[[gnu::flatten]] void Waitall(int count, MPI_Request* handles, MPI_Status* statuses) {
+void Waitall(int count, MPI_Request* handles, MPI_Status* statuses) {
+  if (try_small_wait(count, handles, statuses)) return;
   Requests{count, handles, Until::all_are_done}.report_all(statuses);
 }
 
@@ -160,7 +200,7 @@ void Waitsome(int count, MPI_Request* handles, int* done, int* indices, MPI_Stat
 
 void Wait(MPI_Request* handle, MPI_Status* status) {
   int index = 0;
-  Waitany(1, handle, &index, status);
+  if (!try_small_wait(1, handle, status)) Waitany(1, handle, &index, status);
 }
 
 void Testany(int count, auto* handles, int* index, int* flag, MPI_Status* status) {

@@ -161,8 +161,8 @@ constexpr auto receiving = [](auto... given) { return Receiving{given...}; };
 constexpr auto fetching = [](auto... given) { return Fetching{given...}; };
 
 template <bool blocks>
-[[gnu::flatten]] bool try_small_send(const void* buffer, MPI_Count count, MPI_Datatype type, int destination, int tag,
-                    MPI_Comm comm) {
+[[gnu::flatten]] bool try_small_send(const void* buffer, MPI_Count count, MPI_Datatype type,
+                                     int destination, int tag, MPI_Comm comm) {
   const Small data{count, type};
   if (!data.lies_at(buffer) ||
       !collective::try_send_at_once<blocks>(*comm_of(comm).target, {buffer, data.bytes()},
@@ -204,8 +204,8 @@ collective::BareReceive small_receive(void* buffer, MPI_Count count, MPI_Datatyp
   return bare_receive(comm, {buffer, data.bytes()}, source, tag);
 }
 
-[[gnu::flatten]] bool try_small_receive(void* buffer, MPI_Count count, MPI_Datatype type, int source, int tag,
-                       MPI_Comm comm, MPI_Status* status) {
+[[gnu::flatten]] bool try_small_receive(void* buffer, MPI_Count count, MPI_Datatype type,
+                                        int source, int tag, MPI_Comm comm, MPI_Status* status) {
   collective::BareReceive wanted = small_receive(buffer, count, type, source, tag, comm_of(comm));
   if (wanted.target == nullptr) return false;
   detail::CompletionOf<Status> completion;
@@ -216,8 +216,8 @@ collective::BareReceive small_receive(void* buffer, MPI_Count count, MPI_Datatyp
   return true;
 }
 
-[[gnu::flatten]] bool try_small_post(void* buffer, MPI_Count count, MPI_Datatype type, int source, int tag,
-                    MPI_Comm handle, MPI_Request* request) {
+[[gnu::flatten]] bool try_small_post(void* buffer, MPI_Count count, MPI_Datatype type, int source,
+                                     int tag, MPI_Comm handle, MPI_Request* request) {
   Comm& comm = comm_of(handle);
   collective::BareReceive wanted = small_receive(buffer, count, type, source, tag, comm);
   if (wanted.target == nullptr || request == nullptr) return false;
@@ -225,8 +225,8 @@ collective::BareReceive small_receive(void* buffer, MPI_Count count, MPI_Datatyp
   return true;
 }
 
-constexpr auto any_receive = [](void* buffer, MPI_Count count, MPI_Datatype type, int source, int tag,
-                 MPI_Comm comm, MPI_Status* status) {
+constexpr auto any_receive = [](void* buffer, MPI_Count count, MPI_Datatype type, int source,
+                                int tag, MPI_Comm comm, MPI_Status* status) {
   perform(Receiving{buffer, count, type, source, tag, comm}, status);
 };
 

@@ -9,7 +9,6 @@ namespace halyard::mpi {
 
 constinit std::array<const Arithmetic*, 256> plain_types{};
 
-
 constinit Table<MPI_Datatype, std::shared_ptr<Datatype>> datatypes;
 
 namespace {

@@ -72,11 +72,15 @@ inline MPI_Request sent_at_once() {
   return reinterpret_cast<MPI_Request>(kKindOf<MPI_Request>.null + 1);
 }
 
+[[noreturn]] inline void refuse_request(MPI_Request handle) {
+  refuse_handle(kKindOf<MPI_Request>, reinterpret_cast<std::uintptr_t>(handle));
+}
+
 /// Throws for a handle that the program does not hold.
 inline Request& request_of(MPI_Request handle) {
   Request& request = *requests[handle];
   if (!request.is_active && !request.is_persistent) [[unlikely]]
-    refuse_handle(kKindOf<MPI_Request>, reinterpret_cast<std::uintptr_t>(handle));
+    refuse_request(handle);
   return request;
 }
 

@@ -17,7 +17,8 @@ namespace halyard::mpi {
 extern constinit std::array<const Arithmetic*, 256> plain_types;
 
 inline std::size_t index_of_type(MPI_Datatype type) {
-  return reinterpret_cast<std::uintptr_t>(type) - reinterpret_cast<std::uintptr_t>(MPI_DATATYPE_NULL);
+  return reinterpret_cast<std::uintptr_t>(type) -
+         reinterpret_cast<std::uintptr_t>(MPI_DATATYPE_NULL);
 }
 
 /// A few elements of a plain type.

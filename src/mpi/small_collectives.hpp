@@ -34,12 +34,13 @@ inline bool try_small_broadcast(void* buffer, MPI_Count count, MPI_Datatype type
 
 /// For allgather and alltoall.
 template <detail::Collective what>
-[[gnu::flatten]] bool try_small_exchange(const void* input, MPI_Count input_count, MPI_Datatype input_type,
-                        void* output, MPI_Count count, MPI_Datatype type, MPI_Comm handle) {
+[[gnu::flatten]] bool try_small_exchange(const void* input, MPI_Count input_count,
+                                         MPI_Datatype input_type, void* output, MPI_Count count,
+                                         MPI_Datatype type, MPI_Comm handle) {
   const Comm& comm = comm_of(handle);
   const Small part{count, type};
-  if (input_count != count || input_type != type || input == MPI_IN_PLACE ||
-      !part.lies_at(input) || !part.lies_at(output)) {
+  if (input_count != count || input_type != type || input == MPI_IN_PLACE || !part.lies_at(input) ||
+      !part.lies_at(output)) {
     return false;
   }
   const std::size_t all = part.bytes() * static_cast<std::size_t>(comm.size);
@@ -70,8 +71,8 @@ bool try_small_reduce(const void* input, void* output, MPI_Count count, MPI_Data
 
 /// For allreduce and reduce_scatter.
 template <detail::Collective what>
-[[gnu::flatten]] bool try_small_reduce_for_all(const void* input, void* output, MPI_Count count, MPI_Datatype type,
-                              MPI_Op op, MPI_Comm handle) {
+[[gnu::flatten]] bool try_small_reduce_for_all(const void* input, void* output, MPI_Count count,
+                                               MPI_Datatype type, MPI_Op op, MPI_Comm handle) {
   return try_small_reduce<what>(input, output, count, type, op, 0, handle);
 }
 

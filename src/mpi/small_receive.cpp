@@ -25,7 +25,8 @@ MPI_Request SmallReceive::issue(Comm& comm, collective::BareReceive& wanted) {
     request.comm = comm.shared_from_this();
   request.room_ = wanted.data.size();
   request.completion_.done = false;
-  request.started = collective::start_bare(wanted, request.completion_);
+  // In place, because a copy would load whole words of fields just stored, which stalls.
+  new (&request.started) collective::Started{collective::start_bare(wanted, request.completion_)};
   request.activate();
   return request.handle_;
 }
@@ -34,7 +35,8 @@ void SmallReceive::drop_spares() {
   std::unique_lock lock{spares_lock};
   const SmallReceive* spare = std::exchange(first_spare, nullptr);
   lock.unlock();
-  while (spare != nullptr) requests.take_unchecked(std::exchange(spare, spare->next_spare_)->handle_);
+  while (spare != nullptr)
+    requests.take_unchecked(std::exchange(spare, spare->next_spare_)->handle_);
 }
 
 void SmallReceive::Spares::hand_in() {

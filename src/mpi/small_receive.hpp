@@ -33,17 +33,13 @@ class SmallReceive final : public Request {
       if (first_ != nullptr) hand_in();
     }
 
-    /// Completes a request that is done, or does nothing if it has not simply succeeded.
-    bool try_add(Request& request, MPI_Status* status) {
-      if (!request.is_small_receive) return false;
-      auto& receive = static_cast<SmallReceive&>(request);
-      const Status& found = receive.completion_.result;
-      if (receive.completion_.error || found.size > receive.room_) return false;
-      report_received(found, receive.room_, status);
-      receive.is_active = false;
+    /// Completes a request that `has_simply_succeeded`.
+    void add(SmallReceive& receive, MPI_Status* status) {
+      if (!std::exchange(receive.is_active, false)) [[unlikely]]
+        refuse_request(receive.handle_);  // It stood twice in an array.
+      report_received(receive.completion_.result, receive.room_, status);
       if (first_ == nullptr) last_ = &receive;
       receive.next_spare_ = std::exchange(first_, &receive);
-      return true;
     }
 
    private:
@@ -55,6 +51,16 @@ class SmallReceive final : public Request {
 
   SmallReceive() { is_small_receive = true; }
   [[nodiscard]] Remnant remnant() const override { return Remnant::nothing; }
+
+  /// Null if the request is of another kind.
+  static SmallReceive* from(Request& request) {
+    return request.is_small_receive ? static_cast<SmallReceive*>(&request) : nullptr;
+  }
+
+  /// Once it is done.
+  [[nodiscard]] bool has_simply_succeeded() const {
+    return !completion_.error && completion_.result.size <= room_;
+  }
 
  private:
   static SmallReceive& make();

@@ -15,7 +15,10 @@ namespace halyard::protocol {
 /// still ours to cancel. A function that sends needs `!busy()`, and may leave the outbox busy.
 class Outbox {
  public:
-  Outbox(Link& link, std::uint64_t peer_token, const Link::Sizes& sizes) : link_{link}, token_{peer_token}, largest_at_once_{std::min(sizes.largest_at_once, Link::kMostAtOnce)} {}
+  Outbox(Link& link, std::uint64_t peer_token, const Link::Sizes& sizes)
+      : link_{link},
+        token_{peer_token},
+        largest_at_once_{std::min(sizes.largest_at_once, Link::kMostAtOnce)} {}
 
   [[nodiscard]] bool busy() const { return state_ != State::ready; }
   [[nodiscard]] bool empty() const { return !busy() && controls_.empty(); }

@@ -229,7 +229,8 @@ bool Receiver::on_chunk(const Chunk& chunk, Bytes payload) {
   if (Intake* intake = intake_of(*envelope)) {
     intake->write(envelope->cursor, payload);
   } else if (envelope->target != nullptr) {
-    envelope->cursor.write(payload);
+    envelope->size >= kHugeOutput ? envelope->cursor.write(payload, copy_into_huge_output)
+                                  : envelope->cursor.write(payload);
   }
   accept(*envelope, chunk, payload.size());
   count_payload_frame(payload.size());

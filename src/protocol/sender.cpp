@@ -217,7 +217,9 @@ std::size_t Sender::send_plain_chunk(SendOperation& send) {
   const std::uint64_t left = send.size - send.streamed;
   const ConstView run = left == 0 ? ConstView{} : send.cursor.peek().subview(0, sizes_.most_lent);
   const bool lent = run.size() >= sizes_.least_lent;
-  const std::size_t size = lent ? run.size() : std::min<std::uint64_t>(left, sizes_.copied_chunk);
+  // The sender's copy and the receiver's overlap only if there are two chunks or more.
+  const std::size_t chunk = sizes_.copied_chunk / (send.size < 2 * sizes_.copied_chunk ? 2 : 1);
+  const std::size_t size = lent ? run.size() : std::min<std::uint64_t>(left, chunk);
   if (lent) {
     outbox_.lend_chunk(send.serial, send.streamed, run);
   } else {

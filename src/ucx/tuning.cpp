@@ -1,5 +1,7 @@
 #include "ucx/tuning.hpp"
 
+#include <ucs/sys/string.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <halyard/core/error.hpp>
@@ -10,6 +12,7 @@
 #include <vector>
 
 #include "core/text.hpp"
+#include "memory/copy.hpp"
 #include "ucx/compatibility.hpp"
 
 namespace halyard::ucx {
@@ -18,8 +21,10 @@ namespace {
 constexpr std::size_t kKiB = 1024;
 
 // Payloads that fit one UCX segment with their frame's head, so that UCX need not reassemble them.
-constexpr std::size_t kSharedMemorySegment = 16 * kKiB;
-constexpr const char* kSharedMemorySegmentWithHead = "16448";
+constexpr std::size_t kSharedMemorySegment = 32 * kKiB;
+constexpr const char* kSharedMemorySegmentWithHead = "32832";
+// Longer eager messages would lose by their two copies not overlapping.
+constexpr std::size_t kSharedMemoryEager = 16 * kKiB;
 // A frame that fits into the queue's entry needs no request and no segment. The entry is an odd
 // number of cache lines, so that the heads of the entries do not evict each other.
 constexpr const char* kQueueEntry = "2112";
@@ -32,12 +37,14 @@ SettingMap shared_memory_defaults(const Settings& settings, bool with_cuda) {
   // System V alone makes the cheapest worker, and its segments never outlive their processes.
   // Without MM_ERROR_HANDLING, asking for peer errors makes UCX drop shared memory silently.
   SettingMap defaults{{"TLS", "sysv"}, {"MM_ERROR_HANDLING", "y"}};
-  // Fewer and larger segments than UCX's 64 of 8 KiB: less overhead per byte, in less of the cache.
+  // Larger segments than UCX's 8 KiB cost less per byte. In a group of cores, one is written twice
+  // as fast once it has left its reader's own cache, which takes a long queue.
+  const bool is_long = has_core_groups();
   defaults.insert({{"MM_SEG_SIZE", kSharedMemorySegmentWithHead},
-                   {"MM_FIFO_SIZE", "32"},
+                   {"MM_FIFO_SIZE", is_long ? "64" : "32"},
+                   {"MM_RX_BUFS_GROW", is_long ? "72" : "40"},
                    {"MM_FIFO_ELEM_SIZE", kQueueEntry},
-                   {"MM_FIFO_RELEASE_FACTOR", "0.125"},
-                   {"MM_RX_BUFS_GROW", "40"}});
+                   {"MM_FIFO_RELEASE_FACTOR", "0.125"}});
   if (with_cuda) {
     defaults["TLS"] = "sysv,cuda_copy,cuda_ipc";
     // The receiver copies, also without NVLink. A sender that does could write after a forced
@@ -164,6 +171,14 @@ void check_user_settings(const Settings& settings) {
     throw system_error{Error::bad_setting,
                        concat("UCX_MAX_EAGER_RAILS=", rails, " would reorder messages; use 1")};
   }
+  // UCX keeps the length of a frame in shared memory in 16 bits, and does not check that it fits.
+  const std::string segment = user_setting(settings, "MM_SEG_SIZE");
+  std::size_t bytes = 0;
+  if (!segment.empty() && ::ucs_str_to_memunits(segment.c_str(), &bytes) == UCS_OK &&
+      bytes > UINT16_MAX) {
+    throw system_error{Error::bad_setting, concat("UCX_MM_SEG_SIZE=", segment,
+                                                  " would damage messages; use less than 64k")};
+  }
 }
 
 std::string shared_memory_obstacle(const Settings& settings) {
@@ -186,7 +201,8 @@ protocol::Link::Sizes sizes_for(Transport transport, const Settings& settings) {
                          !user_setting(settings, "RNDV_SCHEME").empty();
   // Never on TCP, where only a forced close gets lent memory back; see `Link::close`.
   const bool lends = !tcp && (transport != Transport::shared_memory || asked_for);
-  return {.eager_threshold = settings.eager_threshold.value_or(segment),
+  const std::size_t eager = transport == Transport::shared_memory ? kSharedMemoryEager : segment;
+  return {.eager_threshold = settings.eager_threshold.value_or(eager),
           .copied_chunk = segment,
           .least_lent = lends ? 32 * kKiB : never,
           .most_lent = 4096 * kKiB,

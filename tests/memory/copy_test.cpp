@@ -12,7 +12,7 @@ namespace {
 // The two ranges lie at these places in their pages, and the bytes around the target must stay.
 template <class Copy>
 bool copies_exactly(Copy copy, std::size_t size, std::size_t to_offset, std::size_t from_offset) {
-  constexpr std::size_t half = 5 * 4096UL;
+  constexpr std::size_t half = 10 * 4096UL;
   std::vector<std::byte> memory(2 * half);
   for (std::size_t i = 0; i < half; ++i) memory[i] = static_cast<std::byte>(1 + (i % 251));
   std::vector<std::byte> expected = memory;
@@ -22,11 +22,15 @@ bool copies_exactly(Copy copy, std::size_t size, std::size_t to_offset, std::siz
 }
 
 TEST_CASE("Each way to copy is exact at any size and alignment") {
-  for (const std::size_t size : {0, 1, 8, 13, 16, 17, 63, 64, 65, 1025, 2048, 2049, 4096, 12'345}) {
+  for (const std::size_t size :
+       {0, 1, 8, 13, 16, 17, 63, 64, 65, 1025, 2048, 2049, 4096, 16'384, 36'345}) {
     for (const std::size_t to : {0, 1, 16, 31, 32, 63, 64}) {
       for (const std::size_t from : {0, 5, 16}) {
         CAPTURE(size, to, from);
         CHECK(copies_exactly(halyard::copy_bytes, size, to, from));
+        CHECK(copies_exactly(halyard::copy_many_bytes, size, to, from));
+        CHECK(copies_exactly(halyard::copy_nearby, size, to, from));
+        CHECK(copies_exactly(halyard::copy_into_huge_output, size, to, from));
         CHECK(copies_exactly(halyard::copy_by_vectors, size, to, from));
         CHECK(copies_exactly(halyard::copy_past_caches, size, to, from));
       }
@@ -34,7 +38,7 @@ TEST_CASE("Each way to copy is exact at any size and alignment") {
   }
 }
 
-TEST_CASE("A hand-over copies exactly while it tries its two ways") {
+TEST_CASE("A hand-over copies exactly while it times its copies") {
   halyard::HandOver hand_over;
   const auto copy = [&](auto... arguments) { hand_over.copy(arguments...); };
   for (std::size_t i = 0; i < 600; ++i)

@@ -142,6 +142,7 @@ TEST_CASE("A runtime refuses a bad setting and names it") {
   CHECK(contains(complaint({.credit_bytes = 10}), "credit_bytes"));
   CHECK(contains(complaint({.ucx = {{"RNDV_THRESH", "soon"}}}), "RNDV_THRESH"));
   CHECK(contains(complaint({.ucx = {{"MAX_EAGER_RAILS", "2"}}}), "MAX_EAGER_RAILS"));
+  CHECK(contains(complaint({.ucx = {{"MM_SEG_SIZE", "64k"}}}), "would damage"));
   const ScopedVariable variable{"UCX_RNDV_THRESH", "soon"};
   CHECK(contains(complaint({}), "RNDV_THRESH"));
 }

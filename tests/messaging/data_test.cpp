@@ -152,7 +152,7 @@ TEST_CASE("With default settings a local peer gets shared memory and sizes and f
 std::vector<std::size_t> boundary_sizes() {
   std::vector<std::size_t> sizes{0, 1, 7, 8, 9, 15, 16, 17};
   for (const std::size_t edge :
-       {76UL, 256UL, 2048UL, 16UL << 10, 32UL << 10, 256UL << 10, 1UL << 20}) {
+       {76UL, 256UL, 2048UL, 2060UL, 16UL << 10, 32UL << 10, 64UL << 10, 256UL << 10, 1UL << 20}) {
     sizes.insert(sizes.end(), {edge + 1, edge, edge - 1, 3, 3, 3, 3, 3, 3});
   }
   return sizes;

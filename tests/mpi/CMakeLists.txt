@@ -12,6 +12,7 @@ add_executable(mpi_tests
   messages_test.cpp
   operations_test.cpp
   own_test.cpp
+  short_cuts_test.cpp
   windows_test.cpp)
 target_link_libraries(mpi_tests PRIVATE mpi_harness)
 
@@ -23,6 +24,7 @@ endfunction()
 
 halyard_add_mpi_test("Programs get the standard's results on 1 to 5 ranks" standard)
 halyard_add_mpi_test("They get the same by messages and over TCP" messages_only)
+halyard_add_mpi_test("Collectives are right in any memory and over many laps of the ring" rings)
 halyard_add_mpi_test("Wrong handles and sizes and ranks that have left are errors" promises)
 halyard_add_mpi_test("A blocked call sleeps" sleeping)
 halyard_add_mpi_test("A fatal error or an abort or a death ends the job with its cause" endings)

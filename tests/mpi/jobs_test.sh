@@ -14,15 +14,23 @@ case $2 in
     HALYARD_SHARED_MEMORY_COLLECTIVES=0 halyard-run -n 5 mpi_tests a_root_only_reads_what_it_sends
     for name in messages_of_all_sizes_keep_their_order only_an_unmatched_receive_is_cancelled \
       a_matched_probe_takes_its_message_out_of_the_line all_to_all_transposes \
+      a_burst_of_sends_keeps_its_order_and_its_communicators small_sends_end_once_in_every_way \
       threads_send_receive_and_reduce_at_once; do
       UCX_TLS=tcp,self halyard-run -n 3 mpi_tests $name
+    done
+    ;;
+  rings)
+    for ranks in 2 3; do
+      for name in many_laps large_collectives no_reading_by_the_kernel; do
+        halyard-run -n $ranks mpi_tests $name
+      done
     done
     ;;
   promises)
     for transports in all tcp,self; do
       [[ $transports == all ]] || export UCX_TLS=$transports
       for name in exact_classes stale_handles truncation cancelled_send matched_send freed_receive gaps \
-        mismatch early_end; do
+        mismatch early_end small_receives_that_fail burst_before_the_end; do
         halyard-run -n 2 mpi_tests $name single
       done
       halyard-run -n 2 mpi_tests listener_thread

@@ -1,4 +1,4 @@
-# Halyard as its users meet it: the programs, each header alone, and three ways to link it.
+# Halyard as its users meet it: the programs, each header alone, the manual's code, and each way to link.
 
 set(programs bash "${CMAKE_CURRENT_SOURCE_DIR}/programs_test.sh" "$<TARGET_FILE_DIR:messaging_tests>")
 if(HALYARD_BUILD_EXAMPLES)
@@ -22,9 +22,16 @@ endif()
 
 set(consume bash "${CMAKE_CURRENT_SOURCE_DIR}/consumer_test.sh"
   "${CMAKE_COMMAND}" "${CMAKE_CXX_COMPILER}" "${PROJECT_BINARY_DIR}" "prefix=${CMAKE_PREFIX_PATH}")
-halyard_add_script_test("A moved install works through find_package" ${consume} find_package)
-halyard_add_script_test("A moved install works through pkg-config" ${consume} pkg_config)
-halyard_add_script_test("The sources work through FetchContent" ${consume} fetch_content)
+halyard_add_script_test("The tutorial works through find_package on a moved install" ${consume} find_package)
+halyard_add_script_test("The tutorial works through FetchContent from a git URL" ${consume} fetch_content)
+halyard_add_script_test("The tutorial works with the archive from CPack" ${consume} archive)
+halyard_add_script_test("The manual's fragments of code compile" ${consume} fragments)
+if(HALYARD_BUILD_TOOLS)
+  halyard_add_script_test("The manual's programs work through pkg-config" ${consume} pkg_config)
+endif()
+if(HALYARD_BUILD_EXAMPLES AND EXISTS /etc/debian_version AND NOT halyard_ucx_run_path)
+  halyard_add_script_test("The Debian package names what it needs and plays ping-pong" ${consume} debian)
+endif()
 if(HALYARD_BUILD_MPI AND HALYARD_BUILD_TOOLS)
   halyard_add_script_test("MPI: A moved install works through its wrappers and CMake" ${consume} mpi)
 endif()

@@ -75,6 +75,8 @@ case $2 in
         [[ $(grep -c "\"$key\":" rows.json) == 8 ]]
       done
     done
+    halyard-run -n 2 scaling --json rows.json
+    [[ $(grep -c '"kib":' rows.json) == 15 ]]
     fails_with 'cannot write' halyard-bench latency --json no/such/folder.json
     halyard-bench collective -n 3 --sizes 8,300K --turns 1 --json rows.json | grep 'Geometric mean'
     [[ $(grep -c '"ranks": 3' rows.json) == 33 ]]

@@ -54,6 +54,20 @@ TEST_CASE("A plain tagged message has its source in the prefix if that fits") {
   CHECK_FALSE(rig.b.channel.violated());
 }
 
+TEST_CASE("A batch of tagged messages has one label for all") {
+  Rig rig;
+  protocol::Mailbox mailbox{rig.matcher_b};
+  REQUIRE(mailbox.id() == 1);
+  TaggedReceive first{mailbox, 2, 7};
+  TaggedReceive second{mailbox, 2, 8};
+  mailbox.post(second);
+  rig.b.channel.on_frame(
+      frame("03 50 0200 00000000 01000000 07000000 01000000 aa 08000000 00000000"));
+  mailbox.post(first);
+  CHECK((first.succeeded() && first.received.size() == 1 && first.data[0] == 0xaa));
+  CHECK((second.succeeded() && second.received.size() == 0));
+}
+
 TEST_CASE("A frame with a wrong length or count or offset is a violation") {
   for (const char* bad : {
            "01 00",                                 // Short of a prefix.
@@ -70,6 +84,8 @@ TEST_CASE("A frame with a wrong length or count or offset is a violation") {
            "01 01 0000 01000000 0100000000000000 ffffffffffffffff",  // An impossible size.
            "02 00 0000 00000000 0900000000000000",                   // A chunk of nothing.
            "03 00 0000 00000000 01000000 09000000 aa",               // A batch record overruns.
+           "03 10 0000 00000000 03000000 01000000 01000000 aa",      // Not a batch's flags.
+           "03 50 0000 00000000 00000000 01000000 01000000 aa",      // A batch for no mailbox.
            "09 00 0000 00000000 0100000000000000",                   // Credit that is not owed.
            "0c 00 0000 00000000 0100000000000000",                   // An ack of nothing.
        }) {

@@ -132,7 +132,8 @@ void MessageRun::receive(const Step& step) {
   job_.watch(roster_[stage_->member(step.peer)].job_rank);
   ++unfinished_;
   job_.engine().matcher().start(receives_.add(
-      *this, step.peer, MutableView{target(step.to), step.bytes, kind_of({target(step.to), step.bytes})}));
+      *this, step.peer,
+      MutableView{target(step.to), step.bytes, kind_of({target(step.to), step.bytes})}));
 }
 
 std::size_t MessageRun::work_on(const Step& step) {

@@ -24,11 +24,12 @@ constexpr std::size_t kCopiedAtOnce = std::size_t{1} << 20U;
 constexpr std::size_t kReducedAtOnce = std::size_t{16} << 10U;
 
 // Into the ring, a part with several readers is copied only once. And two ranks keep the ring in
-// their caches, which beats the kernel's way with parts that are not.
+// their caches, which beats the kernel's way with parts that are not, and on AMD's cores with all.
 bool suits_kernel(const Call& call) {
   const std::size_t part = Lanes::longest_part(call);
   if (call.reduces() || part < kShortestPartByKernel) return false;
-  return call.size == 2 ? part <= kLongestPartInCaches : call.pattern == Pattern::alltoall;
+  if (call.size == 2) return part <= kLongestPartInCaches && !has_core_groups();
+  return call.pattern == Pattern::alltoall;
 }
 
 bool read_by_kernel(pid_t process, const void* from, MutableView to) {
@@ -41,10 +42,9 @@ bool read_by_kernel(pid_t process, const void* from, MutableView to) {
 }  // namespace
 
 bool DirectRun::suits(const Call& call) {
-  const bool all_read_all = call.pattern == Pattern::allgather ||
-                            call.pattern == Pattern::alltoall ||
-                            call.pattern == Pattern::allreduce ||
-                            call.pattern == Pattern::reduce_scatter;
+  const bool all_read_all =
+      call.pattern == Pattern::allgather || call.pattern == Pattern::alltoall ||
+      call.pattern == Pattern::allreduce || call.pattern == Pattern::reduce_scatter;
   return all_read_all && !call.uneven && Lanes::longest_part(call) >= kShortestPart;
 }
 
@@ -64,8 +64,8 @@ void DirectRun::start(const Call& call, const Seal& seal) {
 DirectRun::Offer DirectRun::own_offer() const {
   const Call& call = *call_;
   const std::size_t size = lanes_.personal ? call.inputs.total() : call.bytes;
-  const bool is_overwritten = call.pattern != Pattern::allgather &&
-                              overlap({call.input, size}, {call.output, call.bytes});
+  const bool is_overwritten =
+      call.pattern != Pattern::allgather && overlap({call.input, size}, {call.output, call.bytes});
   if (call.device != nullptr || is_overwritten) return {};
   if (const auto place = SharedArena::place_of({call.input, size})) {
     const Loan loan = place->arena->lend(place->offset, size);
@@ -127,16 +127,18 @@ Advance DirectRun::advance(std::size_t& bytes) {
       has_all_ = read_some(bytes);
     }
   }
-  const Advance result = exchange(has_all_, [&](int /*rank*/, bool got_all) { has_all_ &= got_all; });
+  const Advance result =
+      exchange(has_all_, [&](int /*rank*/, bool got_all) { has_all_ &= got_all; });
   if (result == Advance::done && !has_all_ && !is_mapped_) kernel_has_refused_ = true;
   return result == Advance::waiting ? at_least : result;
 }
 
 bool DirectRun::choose_way() {
-  is_mapped_ = std::ranges::all_of(offers_, [](const Offer& offer) { return offer.loan.size != 0; });
-  return is_mapped_ ||
-         (suits_kernel(*call_) && !kernel_has_refused_ &&
-          std::ranges::all_of(offers_, [](const Offer& offer) { return offer.address != nullptr; }));
+  is_mapped_ =
+      std::ranges::all_of(offers_, [](const Offer& offer) { return offer.loan.size != 0; });
+  return is_mapped_ || (suits_kernel(*call_) && !kernel_has_refused_ &&
+                        std::ranges::all_of(
+                            offers_, [](const Offer& offer) { return offer.address != nullptr; }));
 }
 
 bool DirectRun::read_some(std::size_t& bytes) {

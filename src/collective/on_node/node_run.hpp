@@ -57,7 +57,8 @@ class NodeRun {
   [[nodiscard]] bool has_done_all() const { return read_ == steps_ && own_.size == 0; }
   bool try_write();
   void publish(std::byte* payload);
-  void deliver(std::byte* to, const std::byte* from, std::size_t size, Origin origin = Origin::another_rank) const;
+  void deliver(std::byte* to, const std::byte* from, std::size_t size,
+               Origin origin = Origin::another_rank) const;
   void find_own_part();
   void copy_some_of_own_part();
   Advance try_read();

@@ -77,7 +77,8 @@ class OneStep {
     for (int rank = lanes_.first_source; rank < lanes_.end_of_sources; ++rank) {
       const Extent part = Lanes::coming_from(call_, rank);
       const std::byte* from = rank == call_.rank ? own_part() : lane_from(rank);
-      if (from != call_.output + part.offset) copy_bytes(call_.output + part.offset, from, part.size);
+      if (from != call_.output + part.offset)
+        copy_bytes(call_.output + part.offset, from, part.size);
     }
   }
 

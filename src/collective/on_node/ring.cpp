@@ -3,10 +3,13 @@
 #include <bit>
 #include <utility>
 
+#include "memory/copy.hpp"
+
 namespace halyard::collective {
 namespace {
 
 constexpr std::size_t kStepsInBulk = 8;
+constexpr std::size_t kLongLap = std::size_t{2} << 20U;
 constexpr std::size_t kPageSize = 4096;
 
 // A step of an alltoall has a piece for every rank, and those must not get tiny.
@@ -20,8 +23,13 @@ std::size_t Ring::bulk_start(int ranks) {
   return round_up(sizeof(Notice) + (static_cast<std::size_t>(ranks) * sizeof(Desk)), kPageSize);
 }
 
+// In a group of cores, a piece is written twice as fast once it has left its reader's own cache.
+std::size_t Ring::bulk_size_for(int ranks) {
+  return std::max(kStepsInBulk * capacity_for(ranks), has_core_groups() ? kLongLap : kShortLap);
+}
+
 std::size_t Ring::segment_size(int ranks) {
-  return bulk_start(ranks) + (static_cast<std::size_t>(ranks) * kStepsInBulk * capacity_for(ranks));
+  return bulk_start(ranks) + (static_cast<std::size_t>(ranks) * bulk_size_for(ranks));
 }
 
 Ring::Ring(SharedSegment segment, int rank, int ranks)
@@ -30,7 +38,7 @@ Ring::Ring(SharedSegment segment, int rank, int ranks)
       rank_{rank},
       ranks_{ranks},
       capacity_{capacity_for(ranks)},
-      bulk_size_{kStepsInBulk * capacity_} {}
+      bulk_size_{bulk_size_for(ranks)} {}
 
 [[gnu::noinline]] int Ring::find_blocker(std::size_t bytes) {
   int slowest = rank_;

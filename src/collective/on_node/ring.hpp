@@ -80,6 +80,9 @@ class Ring {
  private:
   static constexpr std::size_t kCells = 64;
   static constexpr std::size_t kInCell = SIZE_MAX;
+  /// Small steps turn back early, and so touch fewer pages.
+  static constexpr std::size_t kSmallStep = 2048;
+  static constexpr std::size_t kShortLap = std::size_t{512} << 10U;
 
   struct alignas(kSharingDistance) Notice {
     static constexpr std::uint32_t kPosted = 2;
@@ -100,6 +103,7 @@ class Ring {
   };
 
   static std::size_t bulk_start(int ranks);
+  static std::size_t bulk_size_for(int ranks);
 
   [[nodiscard]] Notice& notice() const { return *segment_.at<Notice>(0); }
   [[nodiscard]] Desk& desk(int rank) const { return segment_.at<Desk>(sizeof(Notice))[rank]; }
@@ -114,8 +118,9 @@ class Ring {
 
   [[nodiscard]] std::uint64_t end_of_next(std::size_t bytes) const {
     const std::size_t size = round_up(bytes, kSharingDistance);
-    const std::size_t left = bulk_size_ - (position_ & (bulk_size_ - 1));
-    return position_ + (size <= left ? 0 : left) + size;
+    const std::size_t offset = position_ & (bulk_size_ - 1);
+    const std::size_t end = size <= kSmallStep ? kShortLap : bulk_size_;
+    return position_ + (offset + size <= end ? 0 : bulk_size_ - offset) + size;
   }
 
   [[nodiscard]] bool has_room(std::size_t bytes) const {

@@ -1,0 +1,91 @@
+"""Results as Markdown."""
+
+from collections.abc import Callable, Iterable
+from statistics import geometric_mean
+
+from manual.runs import RUNS, Row
+
+MPI_TITLES = {
+    "mpi": "Shared memory, `malloc`",
+    "mpi-alloc-mem": "Shared memory, `MPI_Alloc_mem`, from 64 KiB",
+    "mpi-8-ranks": "Collectives of 8 ranks",
+    "mpi-tcp": "TCP on loopback",
+}
+
+
+def size_name(size: int) -> str:
+    for shift, unit in ((20, "MiB"), (10, "KiB")):
+        if size >> shift:
+            return f"{size / (1 << shift):g} {unit}"
+    return f"{size} B"
+
+
+def three_digits(value: float) -> str:
+    return f"{value:,.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f}"
+
+
+def table(heads: list[str], lines: Iterable[list[str]]) -> str:
+    rule = "|---|" + "--:|" * (len(heads) - 1)
+    first, *rest = ("| " + " | ".join(cells) + " |" for cells in (heads, *lines))
+    return "\n".join([first, rule, *rest])
+
+
+def by_size(rows: list[Row], title: Callable[[Row], str]) -> str:
+    """A line for each title and a column for each size. A barrier stands in the first."""
+    sizes = sorted({row["bytes"] for row in rows if row.get("test") != "barrier"})
+    lines: dict[str, list[str]] = {}
+    for row in rows:
+        cells = lines.setdefault(title(row), [""] * len(sizes))
+        ratio = f"{row['ratio']:.2f}"
+        ratio = f"**{ratio}**" if float(ratio) < 1 else ratio
+        column = sizes.index(row["bytes"]) if row["bytes"] in sizes else 0
+        cells[column] = f"{three_digits(row['us'])} ({ratio})"
+    return table(["", *map(size_name, sizes)], ([name, *cells] for name, cells in lines.items()))
+
+
+def title_of(run: str, row: Row) -> str:
+    if run.startswith("transfer"):
+        return f"`{row['memory']}`, `{row['path']}`, {row['blocks']} at once"
+    return f"`{row['test']}`" + (f", `{row['memory']}`" if run == "memory" else "")
+
+
+def growth(rows: list[Row]) -> str:
+    lines = []
+    for name in dict.fromkeys(row["test"] for row in rows):
+        loads = [row for row in rows if row["test"] == name]
+        times = [f"{three_digits(row['us'])} ({three_digits(row['ratio'])})" for row in loads]
+        memory = [f"{row['kib']:,.0f}" for row in loads]
+        lines.append([f"{loads[0]['count']} {name}", times[0].split()[0], *times[1:], *memory])
+    return table(["Load", "µs", "10 times", "100 times", "KiB", "10 times", "100 times"], lines)
+
+
+def figures(run: str, rows: list[Row]) -> str:
+    text = growth(rows) if run == "scaling" else by_size(rows, lambda row: title_of(run, row))
+    return f"```sh\n./dev bench {RUNS[run]}\n```\n\n{text}"
+
+
+def mean_of(rows: list[Row], key: str) -> str:
+    ratios = [row[key] for row in rows if row[key]]
+    return f"{geometric_mean(ratios):.2f}" if ratios else ""
+
+
+def headline(results: dict[str, list[Row]]) -> str:
+    lines = []
+    for run, title in MPI_TITLES.items():
+        rows = results[run]
+        lowest = min(rows, key=lambda row: row["ratio"])
+        lost = f"{sum(round(row['ratio'], 2) < 1 for row in rows)} of {len(rows)}"
+        worst = f"{lowest['ratio']:.2f} (`{lowest['test']}`, {size_name(lowest['bytes'])})"
+        lines.append([title, f"**{mean_of(rows, 'ratio')}**", lost, worst])
+    return table(["", "Geometric mean", "Rows lost", "Lowest"], lines)
+
+
+def by_distance(results: dict[str, list[Row]]) -> str:
+    lines = []
+    for run in ("mpi", "mpi-alloc-mem"):
+        cells = [MPI_TITLES[run]]
+        for key in ("near", "far"):
+            count = sum(row[key] is not None for row in results[run])
+            cells.append(f"{mean_of(results[run], key)} over {count} rows" if count else "Not seen")
+        lines.append(cells)
+    return table(["Geometric mean", "Cores near", "Cores far"], lines)
