@@ -48,5 +48,6 @@ def draw_ratios(rows: list[Row], title: str, path: Path) -> None:
     axes.set_ylabel("Best peer's time ÷ Halyard's")
     axes.set_title(title, loc="left")
     figure.legend(loc="outside lower center", ncols=len(sizes), frameon=False)
+    path.parent.mkdir(exist_ok=True)
     with rc_context(SETTINGS):
         figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -284,6 +284,7 @@ void Sequencer::fail(const Failure& failure) {
 }
 
 void Sequencer::stop() {
+  if (ring_) ring_->withdraw();
   halt();
   settling_.stop_timer();
   inquiry_.stop();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <fstream>
+#include <string>
 #include <utility>
 
 #ifdef __x86_64__
@@ -52,6 +54,16 @@ template <std::size_t streams, std::size_t ahead>
 }
 #endif
 
+// Not CPUID, which valgrind and emulators answer in their own way: the layout of shared memory
+// depends on this, so all processes of a host must agree.
+[[gnu::noinline, gnu::cold]] bool kernel_reports_amd() {
+  std::ifstream facts{"/proc/cpuinfo"};
+  for (std::string line; std::getline(facts, line) && !line.empty();) {
+    if (line.starts_with("vendor_id")) return line.ends_with("AuthenticAMD");
+  }
+  return false;
+}
+
 }  // namespace
 
 // glibc would use `rep movsb`. On Skylake and Zen 3 a loop that prefetches beats it, most of all
@@ -90,11 +102,8 @@ void copy_by_vectors(std::byte* to, const std::byte* from, std::size_t size) {
 }
 
 bool has_core_groups() {
-#ifdef __x86_64__
-  return __builtin_cpu_is("amd");
-#else
-  return false;
-#endif
+  static const bool answer = kernel_reports_amd();
+  return answer;
 }
 
 // One of Intel's cores has too few buffers for stores that bypass the caches to gain anything.

@@ -336,5 +336,34 @@ TEST_CASE("A timeout on a rank that has stopped in mid transfer ends only that c
   }
 }
 
+void reuse_the_input_after_a_timeout(Rank& self) {
+  halyard::Buffer shared{halyard::MemoryKind::shared, 64 << 10};
+  const std::span input = shared.as_span<int>();
+  std::ranges::fill(input, 1);
+  std::vector<int> sums(input.size());
+  error_code error;
+  if (self.rank == 1) {
+    self.world.async_allreduce(input, sums, halyard::sum, [&](error_code got) { error = got; });
+    self.run_for(10ms);
+  } else {
+    self.parent.hear();
+    self.world.allreduce(input, sums, halyard::sum, {.timeout = 100ms}, error);
+    std::ranges::fill(input, 100);
+  }
+  self.parent.tell();
+  self.parent.hear();
+  self.run();
+  expect_error(error, asio::error::timed_out);
+}
+
+TEST_CASE("A rank that comes back late does not succeed with an input that has been reused") {
+  Job job{Layout::shared_memory, 2, reuse_the_input_after_a_timeout};
+  job[1].hear();
+  job[0].tell();
+  job[0].hear();
+  job.tell_all();
+  CHECK(job.succeeded());
+}
+
 }  // namespace
 }  // namespace test

@@ -60,10 +60,11 @@ TEST_CASE("A batch of tagged messages has one label for all") {
   REQUIRE(mailbox.id() == 1);
   TaggedReceive first{mailbox, 2, 7};
   TaggedReceive second{mailbox, 2, 8};
-  mailbox.post(second);
+  rig.matcher_b.start(second);
   rig.b.channel.on_frame(
       frame("03 50 0200 00000000 01000000 07000000 01000000 aa 08000000 00000000"));
-  mailbox.post(first);
+  rig.matcher_b.start(first);
+  rig.settle();
   CHECK((first.succeeded() && first.received.size() == 1 && first.data[0] == 0xaa));
   CHECK((second.succeeded() && second.received.size() == 0));
 }

@@ -120,6 +120,7 @@ Advance DirectRun::advance(std::size_t& bytes) {
   }
   while (phase_ == Phase::reading) {
     if (!has_all_ || done_ == Lanes::longest_part(*call_)) {
+      has_all_ = has_all_ && !ring_.has_any_withdrawn();
       phase_ = Phase::reporting;
     } else if (bytes >= kBytesPerAdvance) {
       return Advance::moved;

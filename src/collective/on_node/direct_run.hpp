@@ -12,9 +12,9 @@
 namespace halyard::collective {
 
 /// Runs a large call in which every rank reads from every other, straight out of their inputs.
-/// The ranks first show each other where those are. Afterwards each reports whether it got all,
-/// which also vouches that none had given up and reused its input. No input is overwritten, so if
-/// any rank could not read, all can start over through the ring.
+/// The ranks first show each other where those are. Afterwards each reports whether it got all
+/// before any had given up. No input is overwritten, so if one could not read, all can start over
+/// through the ring.
 class DirectRun {
  public:
   explicit DirectRun(Ring& ring) : ring_{ring} {}

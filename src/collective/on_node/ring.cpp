@@ -52,6 +52,14 @@ Ring::Ring(SharedSegment segment, int rank, int ranks)
   return has_room(bytes) ? kNobody : slowest;
 }
 
+bool Ring::has_any_withdrawn() const {
+  std::atomic_thread_fence(std::memory_order_acquire);
+  for (int rank = 0; rank < ranks_; ++rank) {
+    if (desk(rank).has_withdrawn) return true;
+  }
+  return false;
+}
+
 void Ring::post(const Verdict& verdict) {
   std::uint32_t empty = 0;
   if (!notice().state.compare_exchange_strong(empty, 1)) return;

@@ -69,6 +69,11 @@ class Ring {
   [[nodiscard]] const std::byte* payload_of(int rank) const { return payload(rank, finished_); }
   void finish() { desk(rank_).steps_finished.store(++finished_, std::memory_order_release); }
 
+  /// Before a failed call ends, because its input is then the user's again.
+  void withdraw() { desk(rank_).has_withdrawn = true; }
+  /// After reading straight from the others' inputs. If so, what was read is void.
+  [[nodiscard]] bool has_any_withdrawn() const;
+
   // The communicator's failure, for all of the host's ranks. The first one stays.
 
   void post(const Verdict& verdict);
@@ -93,6 +98,7 @@ class Ring {
 
   struct Desk {
     alignas(kSharingDistance) std::atomic<std::uint64_t> steps_finished;
+    alignas(kSharingDistance) std::atomic<bool> has_withdrawn;
     std::array<Cell, kCells> cells;
   };
 
