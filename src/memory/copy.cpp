@@ -16,8 +16,6 @@ namespace {
 constexpr std::size_t kLine = 64;
 constexpr std::size_t kShortestWorthAFence = 4096;
 
-// Within a group of cores a copy takes less than this, even into cold memory.
-constexpr std::chrono::duration<double, std::nano> kSlowByte{0.22};
 constexpr std::size_t kTimedAtOnce = std::size_t{16} << 10U;
 constexpr std::size_t kUntimedBytes = std::size_t{256} << 10U;
 // One may have met an interrupt or a page fault.
@@ -53,6 +51,16 @@ template <std::size_t streams, std::size_t ahead>
   _mm512_storeu_si512(to + last, _mm512_loadu_si512(from + last));
 }
 #endif
+
+// Within a group of cores a copy takes less than this, even into cold memory. Zen 5, the first with
+// VP2INTERSECT, is twice as fast both within a group and between two.
+std::chrono::duration<double, std::nano> slow_byte() {
+  using Nanoseconds = std::chrono::duration<double, std::nano>;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512vp2intersect")) return Nanoseconds{0.1};
+#endif
+  return Nanoseconds{0.22};
+}
 
 // Not CPUID, which valgrind and emulators answer in their own way: the layout of shared memory
 // depends on this, so all processes of a host must agree.
@@ -145,7 +153,7 @@ void HandOver::copy_large(std::byte* to, const std::byte* from, std::size_t size
 void HandOver::copy_timed(std::byte* to, const std::byte* from, std::size_t size) {
   const auto start = std::chrono::steady_clock::now();
   copy_many_bytes(to, from, size);
-  if (std::chrono::steady_clock::now() - start < size * kSlowByte) {
+  if (std::chrono::steady_clock::now() - start < size * slow_byte()) {
     if (suspicion_ != 0 && --suspicion_ != 0) return;
     left_untimed_ = kUntimedBytes;
     last_spell_ /= 2;
