@@ -124,8 +124,8 @@ struct Growth {
 };
 
 constexpr std::array kGrowths{
-    Growth{"pending receives", &LoadedWorker::add_pending_receives, 100},
     Growth{"unexpected messages", &LoadedWorker::add_unexpected_messages, 100},
+    Growth{"pending receives", &LoadedWorker::add_pending_receives, 100},
     Growth{"idle endpoints", &LoadedWorker::add_idle_endpoint, 2},
     Growth{"pieces", &LoadedWorker::add_piece, 100},
     Growth{"communicators", &LoadedWorker::add_communicator, 5}};
