@@ -8,7 +8,7 @@ from manual.runs import RUNS, Row
 MPI_TITLES = {
     "mpi": "Shared memory, `malloc`",
     "mpi-alloc-mem": "Shared memory, `MPI_Alloc_mem`, from 64 KiB",
-    "mpi-8-ranks": "Collectives of 8 ranks",
+    "mpi-8-ranks": "Collectives of 8 ranks, against Open MPI only",
     "mpi-tcp": "TCP on loopback",
 }
 
@@ -56,12 +56,26 @@ def growth(rows: list[Row]) -> str:
         times = [f"{three_digits(row['us'])} ({three_digits(row['ratio'])})" for row in loads]
         memory = [f"{row['kib']:,.0f}" for row in loads]
         lines.append([f"{loads[0]['count']} {name}", times[0].split()[0], *times[1:], *memory])
-    return table(["Load", "µs", "10 times", "100 times", "KiB", "10 times", "100 times"], lines)
+    heads = [f"{unit} at {factor}×" for unit in ("µs", "KiB") for factor in (1, 10, 100)]
+    return table(["Load", *heads], lines)
+
+
+def third_contender(run: str, rows: list[Row]) -> str:
+    """A sentence on UCX in other settings than the baseline's, where the run times that."""
+    if run.startswith("ucx"):
+        rival = "From 64 KiB, against UCX in Halyard's own settings"
+        ratios = [row["tuned_ratio"] for row in rows if row["bytes"] >= 64 << 10]
+    elif run.startswith("transfer"):
+        rival = "Against UCX in its default mode, which reports no peer errors"
+        ratios = [row["default_ratio"] for row in rows]
+    else:
+        return ""
+    return f"\n\n{rival}, the ratios are {min(ratios):.2f} to {max(ratios):.2f}."
 
 
 def figures(run: str, rows: list[Row]) -> str:
     text = growth(rows) if run == "scaling" else by_size(rows, lambda row: title_of(run, row))
-    return f"```sh\n./dev bench {RUNS[run]}\n```\n\n{text}"
+    return f"```sh\n./dev bench {RUNS[run]}\n```\n\n{text}{third_contender(run, rows)}"
 
 
 def mean_of(rows: list[Row], key: str) -> str:
@@ -76,8 +90,8 @@ def headline(results: dict[str, list[Row]]) -> str:
         lowest = min(rows, key=lambda row: row["ratio"])
         lost = f"{sum(round(row['ratio'], 2) < 1 for row in rows)} of {len(rows)}"
         worst = f"{lowest['ratio']:.2f} (`{lowest['test']}`, {size_name(lowest['bytes'])})"
-        lines.append([title, f"**{mean_of(rows, 'ratio')}**", lost, worst])
-    return table(["", "Geometric mean", "Rows lost", "Lowest"], lines)
+        lines.append([title, mean_of(rows, "ratio"), lost, worst])
+    return table(["", "Geometric mean", "Cases lost", "Lowest"], lines)
 
 
 def by_distance(results: dict[str, list[Row]]) -> str:
@@ -86,6 +100,6 @@ def by_distance(results: dict[str, list[Row]]) -> str:
         cells = [MPI_TITLES[run]]
         for key in ("near", "far"):
             count = sum(row[key] is not None for row in results[run])
-            cells.append(f"{mean_of(results[run], key)} over {count} rows" if count else "Not seen")
+            cells.append(f"{mean_of(results[run], key)} over {count} cases" if count else "Not seen")
         lines.append(cells)
     return table(["Geometric mean", "Cores near", "Cores far"], lines)
