@@ -100,6 +100,8 @@ def by_distance(results: dict[str, list[Row]]) -> str:
         cells = [MPI_TITLES[run]]
         for key in ("near", "far"):
             count = sum(row[key] is not None for row in results[run])
-            cells.append(f"{mean_of(results[run], key)} over {count} cases" if count else "Not seen")
+            cells.append(
+                f"{mean_of(results[run], key)} over {count} cases" if count else "Not seen"
+            )
         lines.append(cells)
     return table(["Geometric mean", "Cores near", "Cores far"], lines)
