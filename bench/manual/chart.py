@@ -9,8 +9,6 @@ from manual.runs import Row
 from manual.tables import size_name
 
 BAR = 0.17
-# With no date and no random ids, the same figures give the same file.
-SETTINGS = {"svg.hashsalt": "halyard", "svg.fonttype": "none", "font.family": "sans-serif"}
 
 
 def draw_ratios(rows: list[Row], title: str, path: Path) -> None:
@@ -49,5 +47,6 @@ def draw_ratios(rows: list[Row], title: str, path: Path) -> None:
     axes.set_title(title, loc="left")
     figure.legend(loc="outside lower center", ncols=len(sizes), frameon=False)
     path.parent.mkdir(exist_ok=True)
-    with rc_context(SETTINGS):
+    # With no date and no random ids, the same figures give the same file.
+    with rc_context({"svg.hashsalt": "halyard", "svg.fonttype": "none"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None})
