@@ -10,8 +10,6 @@
 namespace bench {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 struct Membership {
   explicit Membership(bool shared_memory_collectives)
       : worker{runtime_with(shared_memory_collectives), io.get_executor()},
@@ -32,9 +30,10 @@ struct Membership {
 double run_block(halyard::Communicator& world, CollectiveWorkload& workload, std::size_t steps) {
   workload.spoil();
   world.barrier();
-  const auto start = Clock::now();
+  const auto start = std::chrono::steady_clock::now();
   workload.run(world, steps);
-  double microseconds = std::chrono::duration<double, std::micro>{Clock::now() - start}.count();
+  double microseconds =
+      std::chrono::duration<double, std::micro>{std::chrono::steady_clock::now() - start}.count();
   world.allreduce(microseconds, halyard::max);
   workload.check(steps);
   return microseconds;

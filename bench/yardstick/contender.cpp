@@ -158,7 +158,8 @@ class Contender {
   void rewrite_source() {
     static const volatile float zero = 0;
     const float nothing = zero;
-    const int messages = step_ != &Contender::stream ? 1 : rank_ == 0 ? window_ : 0;
+    const int streamed = rank_ == 0 ? window_ : 0;
+    const int messages = step_ == &Contender::stream ? streamed : 1;
     for (int i = 0; i < bytes_ / kFloat * messages; ++i) out_[i] += nothing;
   }
 

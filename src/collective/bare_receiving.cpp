@@ -7,6 +7,15 @@
 #include "memory/measure.hpp"
 
 namespace halyard::collective {
+namespace {
+
+Incoming::Goal goal_of(const BareReceive& request) {
+  using Goal = Incoming::Goal;
+  if (!request.only_probes) return Goal::data;
+  return request.claimed == nullptr ? Goal::peek : Goal::envelope;
+}
+
+}  // namespace
 
 /// Takes the completion over from a receive that must end while its payload moves.
 class BareReceiving::Stall final : public messaging::Transfer {
@@ -28,11 +37,8 @@ class BareReceiving::Stall final : public messaging::Transfer {
 
 BareReceiving::BareReceiving(const BareReceive& request, detail::CompletionOf<Status>& completion,
                              bool is_awaited)
-    : Incoming{group_of(*request.target).tagged(),
-               !request.only_probes         ? Goal::data
-               : request.claimed == nullptr ? Goal::peek
-                                            : Goal::envelope,
-               request.data, request.rank, request.tag},
+    : Incoming{group_of(*request.target).tagged(), goal_of(request), request.data, request.rank,
+               request.tag},
       group_{group_of(*request.target)},
       engine_{request.target->engine},
       completion_{completion},
@@ -71,13 +77,10 @@ BareReceiving* BareReceiving::start(const BareReceive& request,
   if (!error || error == Error::buffer_too_small)
     completion_.result = {rank, static_cast<int>(found.id()), found.size()};
   const bool is_obstructed = extras_ != nullptr && extras_->obstacle;
-  const error_code outcome = !error          ? error
-                             : is_obstructed ? extras_->obstacle
-                                             : group_.explain(error, rank);
   if (is_obstructed) {
-    extras_->stall->complete(outcome);
+    extras_->stall->complete(error ? extras_->obstacle : error);
   } else {
-    conclude(engine_, completion_, outcome);
+    conclude(engine_, completion_, error ? group_.explain(error, rank) : error);
   }
   delete this;
 }

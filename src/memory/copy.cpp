@@ -154,7 +154,8 @@ void HandOver::copy_timed(std::byte* to, const std::byte* from, std::size_t size
   const auto start = std::chrono::steady_clock::now();
   copy_many_bytes(to, from, size);
   if (std::chrono::steady_clock::now() - start < size * slow_byte()) {
-    if (suspicion_ != 0 && --suspicion_ != 0) return;
+    if (suspicion_ != 0) --suspicion_;
+    if (suspicion_ != 0) return;
     left_untimed_ = kUntimedBytes;
     last_spell_ /= 2;
   } else if (++suspicion_ == kSlowCopiesToBeSure) {

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <halyard/memory/buffer.hpp>
+#include <utility>
 
 #include "mpi/arithmetic.hpp"
 #include "mpi/world.hpp"
@@ -26,7 +27,7 @@ class Small {
  public:
   Small(MPI_Count count, MPI_Datatype type) {
     const std::size_t index = index_of_type(type);
-    if (index >= plain_types.size() || count < 0 || count > kMostBytes) return;
+    if (index >= plain_types.size() || count < 0 || std::cmp_greater(count, kMostBytes)) return;
     type_ = plain_types[index];
     if (type_ != nullptr) bytes_ = static_cast<std::size_t>(count) * type_->element.size;
   }
