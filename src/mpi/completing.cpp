@@ -24,18 +24,13 @@ class Requests {
     completed_ = handles;
   }
 
-  Requests(int count, const MPI_Request* handles, Until until) {
+  Requests(int count, const MPI_Request* handles, Until until)
+      : handles_{array_of(handles, count, MPI_ERR_COUNT)} {
     boost::container::small_vector<collective::Started*, kUsual> operations;
-    const std::span all = array_of(handles, count, MPI_ERR_COUNT);
-    handles_ = handles;
-    active_.reserve(all.size());
-    for (MPI_Request handle : all) {
-      const bool is_object = handle != MPI_REQUEST_NULL && handle != sent_at_once();
-      Request* request = is_object ? &request_of(handle) : nullptr;
-      const bool is_active = request != nullptr && request->is_active;
-      active_.push_back(is_active ? request : nullptr);
-      if (is_active) operations.push_back(&request->started);
-      has_active_ |= is_active || handle == sent_at_once();
+    for (MPI_Request handle : handles_) {
+      Request* const request = active(handle);
+      if (request != nullptr) operations.push_back(&request->started);
+      has_active_ |= request != nullptr || handle == sent_at_once();
       if (handle == sent_at_once() && until == Until::any_is_done) until = Until::now;
     }
     if (has_active_) {
@@ -49,7 +44,7 @@ class Requests {
   bool report_any(int* index, MPI_Status* status) {
     at(index) = MPI_UNDEFINED;
     if (!has_active_) report_inactive(status);
-    for (std::size_t i = 0; i < active_.size(); ++i) {
+    for (std::size_t i = 0; i < handles_.size(); ++i) {
       if (!is_done(i)) continue;
       *index = static_cast<int>(i);
       report(i, status);
@@ -60,13 +55,14 @@ class Requests {
   }
 
   [[nodiscard]] bool are_all_done() const {
-    return std::ranges::all_of(active_, [](const Request* request) {
+    return std::ranges::all_of(handles_, [](MPI_Request handle) {
+      const Request* const request = active(handle);
       return request == nullptr || request->started.is_done;
     });
   }
 
   void report_all(MPI_Status* statuses) {
-    for (std::size_t i = 0; i < active_.size(); ++i) {
+    for (std::size_t i = 0; i < handles_.size(); ++i) {
       if (!is_done(i)) report_inactive(statuses == nullptr ? nullptr : statuses + i);
       report_among(i, statuses, i);
     }
@@ -75,7 +71,7 @@ class Requests {
 
   void report_some(int* count, int* indices, MPI_Status* statuses) {
     at(count) = has_active_ ? 0 : MPI_UNDEFINED;
-    for (std::size_t i = 0; i < active_.size(); ++i) {
+    for (std::size_t i = 0; i < handles_.size(); ++i) {
       if (!is_done(i)) continue;
       (&at(indices))[*count] = static_cast<int>(i);
       report_among(i, statuses, static_cast<std::size_t>((*count)++));
@@ -86,8 +82,17 @@ class Requests {
  private:
   static constexpr std::size_t kUsual = 64;
 
+  /// Null if it is not, or was sent at once. It is looked up each time, because a handle that
+  /// stands twice in the array has lost its request by the second.
+  static Request* active(MPI_Request handle) {
+    if (handle == MPI_REQUEST_NULL || handle == sent_at_once()) return nullptr;
+    Request& request = request_of(handle);
+    return request.is_active ? &request : nullptr;
+  }
+
   [[nodiscard]] bool is_done(std::size_t i) const {
-    return active_[i] != nullptr ? active_[i]->started.is_done : handles_[i] == sent_at_once();
+    const Request* const request = active(handles_[i]);
+    return request != nullptr ? request->started.is_done : handles_[i] == sent_at_once();
   }
 
   static void report_inactive(MPI_Status* status) {
@@ -97,14 +102,14 @@ class Requests {
 
   /// Returns the class of its error.
   int report(std::size_t i, MPI_Status* status) {
-    if (active_[i] == nullptr) {
+    Request* const found = active(handles_[i]);
+    if (found == nullptr) {
       if (!is_done(i)) return MPI_SUCCESS;
       describe(status);
       if (completed_ != nullptr) completed_[i] = MPI_REQUEST_NULL;
       return MPI_SUCCESS;
     }
-    // By its handle, in case that stands twice in the array.
-    Request& request = completed_ == nullptr ? *active_[i] : request_of(completed_[i]);
+    Request& request = *found;
     SmallReceive* const small = completed_ == nullptr ? nullptr : SmallReceive::from(request);
     if (small != nullptr && small->has_simply_succeeded()) {
       spares_.add(*small, status);
@@ -141,9 +146,7 @@ class Requests {
       throw std::move(*first_fault_);
   }
 
-  const MPI_Request* handles_ = nullptr;
-  /// Null in the place of one that is not, or that was sent at once.
-  boost::container::small_vector<Request*, kUsual> active_;
+  std::span<const MPI_Request> handles_;
   bool has_active_ = false;
   MPI_Request* completed_ = nullptr;
   std::optional<Fault> first_fault_;

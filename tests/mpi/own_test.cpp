@@ -46,10 +46,24 @@ MPI_CASE_ON_ITS_OWN(stale_handles) {
   for (MPI_Comm wrong :
        {stale, MPI_Comm{}, reinterpret_cast<MPI_Comm>(type), reinterpret_cast<MPI_Comm>(&rank)})
     EXPECT(MPI_Barrier(wrong) == MPI_ERR_COMM);
-  std::array<MPI_Request, 2> twice{};
-  MPI_Ibarrier(MPI_COMM_WORLD, twice.data());
-  twice[1] = twice[0];
-  EXPECT(MPI_Waitall(2, twice.data(), MPI_STATUSES_IGNORE) == MPI_ERR_REQUEST);
+  for (const bool is_small_receive : {false, true}) {
+    std::array<MPI_Request, 2> twice{};
+    int number = 0;
+    const auto start = [&] {
+      if (is_small_receive) {
+        MPI_Irecv(&number, 1, MPI_INT, previous(), 0, MPI_COMM_WORLD, twice.data());
+        MPI_Send(&rank, 1, MPI_INT, next(), 0, MPI_COMM_WORLD);
+      } else {
+        MPI_Ibarrier(MPI_COMM_WORLD, twice.data());
+      }
+      twice[1] = twice[0];
+      return twice.data();
+    };
+    EXPECT(MPI_Waitall(2, start(), MPI_STATUSES_IGNORE) == MPI_ERR_REQUEST);
+    std::array<int, 2> indices{};
+    int done = 0;
+    EXPECT(MPI_Waitsome(2, start(), &done, indices.data(), MPI_STATUSES_IGNORE) == MPI_ERR_REQUEST);
+  }
   EXPECT(MPI_Free_mem(&rank) == MPI_ERR_BASE);
   EXPECT(MPI_Send_c(&rank, INT64_MAX, MPI_INT, 0, 0, MPI_COMM_WORLD) == MPI_ERR_COUNT);
   void* memory = nullptr;
