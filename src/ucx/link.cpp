@@ -219,6 +219,7 @@ void Link::on_landed(Landing& landing, ucs_status_t status) {
 
 void Link::note_failure(ucs_status_t status) {
   if (status_ == UCS_OK) status_ = status;
+  if (worker_ != nullptr) worker_->last_channel_ = nullptr;
   owner_.request_service();
 }
 

@@ -52,9 +52,11 @@ void Worker::detach(std::uint64_t token) {
   last_channel_ = nullptr;
 }
 
+// After a failure UCX drops the frames that it has to reassemble, but still delivers the others.
+// Taking those would leave gaps between messages.
 Link* Worker::find_link(Bytes frame) {
   const auto found = links_.find(protocol::WireReader{frame}.take<std::uint64_t>());
-  if (found == links_.end()) return nullptr;
+  if (found == links_.end() || found->second->status_ != UCS_OK) return nullptr;
   last_token_ = found->first;
   last_channel_ = found->second->channel_;
   return found->second;

@@ -1,5 +1,6 @@
 // Peers that die, and peers that only seem to.
 
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
@@ -128,6 +129,68 @@ TEST_CASE("A killed sender with a full queue fails a landing transfer without wa
   sender.kill();
   side.run();
   CHECK(receive.is(Error::peer_lost));
+}
+
+// UCX has to reassemble every other one.
+std::size_t size_of_message(std::size_t number) { return (number % 2 == 0 ? 270'000 : 8) + number; }
+
+void send_from_a_fixed_port(const Line& parent, const Arguments& arguments) {
+  halyard::Settings settings = settings_for(Fabric::tcp);
+  settings.ucx["TCP_PORT_RANGE"] = arguments[1];
+  Side side{settings};
+  side.peer = side.worker.connect(arguments[0], {.timeout = 60s});
+  side.peer.send_data(2, Data(size_of_message(0)), {.protocol = Protocol::eager});
+  side.peer.flush();
+  parent.tell();
+  parent.hear();
+  const Data data(size_of_message(100));
+  for (std::size_t i = 0; i < 6; ++i) {
+    side.peer.async_send_data(1, std::span{data}.first(size_of_message(i)),
+                              {.protocol = Protocol::eager}, must_succeed);
+  }
+  side.run_for(50ms);
+  // A socket that ends with a reset leaves its port free at once.
+  const linger reset{.l_onoff = 1, .l_linger = 0};
+  for (int socket = 0; socket < 256; ++socket)
+    ::setsockopt(socket, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+  parent.tell();
+  parent.hear();
+}
+
+// One that the kernel does not hand out by itself.
+std::string unused_port(halyard::Worker& worker) {
+  for (int number = 20'000 + (::getpid() % 10'000);; ++number) {
+    std::string port = std::to_string(number);
+    error_code error;
+    const halyard::Listener trial = worker.listen("127.0.0.1:" + port, error);
+    if (error != asio::error::address_in_use) return port;
+  }
+}
+
+// With a port that it has seen before, UCX uses one socket for each direction, and so goes on
+// receiving after the endpoint has failed.
+TEST_CASE("What a killed peer had sent has no gaps although UCX reports the death first") {
+  Side side{settings_for(Fabric::tcp)};
+  auto listener = side.worker.listen("127.0.0.1:0");
+  const std::string port = unused_port(side.worker);
+  for (int round = 0; round < 8; ++round) {
+    CAPTURE(round);
+    const Process sender{send_from_a_fixed_port, {listener.address(), port}};
+    auto peer = listener.accept({.timeout = 60s});
+    side.run_until_told(sender);
+    sender.tell();
+    sender.hear();
+    sender.kill();
+    if (round >= 6) peer.async_send_data(3, {}, [](error_code) {});
+    CHECK(thrown_by([&] { peer.wait_closed(); }).code == Error::peer_lost);
+
+    error_code error;
+    for (std::size_t i = 0; const halyard::Message message = peer.receive(1, error); ++i) {
+      REQUIRE(message.size() == size_of_message(i));
+    }
+    CHECK(error == Error::peer_lost);
+    CHECK(peer.receive(2).size() == size_of_message(0));  // That one was flushed.
+  }
 }
 
 TEST_CASE("A receive from any peer whose message is cut off takes another peer's") {

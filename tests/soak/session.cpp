@@ -8,6 +8,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <cstring>
+#include <stdexcept>
 
 namespace soak {
 namespace {
@@ -135,7 +136,11 @@ Task Session::receive_messages() {
       EXPECT(error != asio::error::timed_out || first == kSpoilt);
       continue;
     }
-    EXPECT(label_of(info).number == received_);
+    if (label_of(info).number != received_) {
+      throw std::runtime_error{
+          peer_.describe() + ": message " + std::to_string(label_of(info).number) + " of " +
+          std::to_string(info.size()) + " bytes came instead of " + std::to_string(received_)};
+    }
     EXPECT(holds(room, content(info.size(), label_of(info).salt)));
     ++received_;
     ++totals_.messages;
