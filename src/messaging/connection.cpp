@@ -182,13 +182,22 @@ void Connection::on_lifeline() {
   if (!lifeline_error_) return;
   lifeline_watch_.stop();
   frames_at_last_look_ = UINT64_MAX;
+  grace_end_ = Clock::now() + engine_.settings().peer_timeout;
   await_last_frames();
+}
+
+// The ranks of a job write to one queue, where an entry that is begun hides all later ones.
+bool Connection::may_have_hidden_frames() {
+  if (transport() != Transport::shared_memory || last_note_ != kGoodbye) return false;
+  port_->touch();
+  return Clock::now() < grace_end_ && !port_->worker().arm();
 }
 
 void Connection::await_last_frames() {
   catch_up(kPollsToDrain);
   serve();
   if (phase_ != Phase::running) return;
+  if (may_have_hidden_frames()) return engine_.loop().poller().start_timer(timer_, kLastFramesWait);
   const bool more_may_come = transport() != Transport::shared_memory &&
                              frames_at_last_look_ != channel_.receiver().payload_frames();
   if (!more_may_come)

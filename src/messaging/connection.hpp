@@ -153,6 +153,7 @@ class Connection final : public Resource,
   bool on_lifeline_byte(std::byte byte);
   void on_lifeline();
   void await_last_frames();
+  bool may_have_hidden_frames();
   void on_timer();
   bool fail_if_device_has();
   void watch_device();

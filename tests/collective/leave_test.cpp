@@ -1,6 +1,11 @@
 // Ranks that leave in good order.
 
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <array>
+#include <csignal>
 
 #include "support/catch.hpp"
 #include "support/job.hpp"
@@ -44,6 +49,51 @@ void leave_right_after_the_own_part(Rank& self) {
 TEST_CASE("A collective succeeds although a rank has left after doing its part") {
   EACH_LAYOUT(layout);
   CHECK(Job{layout, 2, leave_right_after_the_own_part}.succeeded());
+}
+
+constexpr std::size_t kPage = 4096;
+
+// It stops this process at the first touch, and is readable once that runs on.
+std::span<std::byte> page_that_stops() {
+  static void* const page = ::mmap(nullptr, kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  struct sigaction action{};
+  action.sa_handler = [](int /*signal*/) {
+    ::kill(::getpid(), SIGSTOP);
+    ::mprotect(page, kPage, PROT_READ);
+  };
+  EXPECT(::sigaction(SIGSEGV, &action, nullptr) == 0);
+  return {static_cast<std::byte*>(page), kPage};
+}
+
+void leave_behind_a_stalled_writer(Rank& self) {
+  int number = self.rank;
+  if (self.rank == 0) {
+    for (const int other : {1, 2}) self.world.send(number, other, 0);
+    self.parent.tell();
+    self.world.receive(number, 2, 0);
+    EXPECT(number == 2);
+    Data data(kPage);
+    self.world.receive(data, 1, 0);
+    return;
+  }
+  self.world.receive(number, 0, 0);
+  self.parent.tell();
+  self.run_until_told(self.parent);
+  if (self.rank == 1) self.world.send(page_that_stops(), 0, 0);
+  if (self.rank == 2) self.world.send(self.rank, 0, 0);
+}
+
+TEST_CASE("What a rank sent before it left arrives although another has stalled the queue") {
+  Job job{Layout::messages, 3, leave_behind_a_stalled_writer};
+  job.hear_all();
+  job[1].tell();
+  siginfo_t stopped{};
+  REQUIRE(::waitid(P_PID, static_cast<id_t>(job[1].id()), &stopped, WSTOPPED | WNOWAIT) == 0);
+  job[2].tell();
+  CHECK(job[2].succeeded());
+  std::this_thread::sleep_for(200ms);  // For rank 0 to see it go.
+  job[1].resume();
+  CHECK(job.succeeded(2));
 }
 
 void gather_from_a_late_rank_and_one_that_left(Rank& self) {
