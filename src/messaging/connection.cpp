@@ -181,6 +181,7 @@ void Connection::on_lifeline() {
   if (!read_lifeline()) return fail(Error::protocol_violation, "it wrote to the lifeline");
   if (!lifeline_error_) return;
   lifeline_watch_.stop();
+  channel_.sender().halt_streams();
   frames_at_last_look_ = UINT64_MAX;
   grace_end_ = Clock::now() + engine_.settings().peer_timeout;
   await_last_frames();

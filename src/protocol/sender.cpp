@@ -83,11 +83,12 @@ void Sender::pump() {
     outbox_.send_controls();
     if (outbox_.busy()) return;
     // Messages and chunks take turns, so that neither starves the other.
-    SendOperation* message = streams_turn_ && !streaming_.empty() ? nullptr : next_message();
+    const bool streams = !streaming_.empty() && !streams_halted_;
+    SendOperation* message = streams_turn_ && streams ? nullptr : next_message();
     streams_turn_ = message != nullptr;
     if (message != nullptr) {
       spent += send_message(*message);
-    } else if (!streaming_.empty()) {
+    } else if (streams) {
       spent += send_chunk(streaming_.front());
     } else {
       return outbox_.send_controls();

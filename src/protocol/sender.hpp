@@ -104,6 +104,8 @@ class Sender {
 
   /// Refuses new sends with `reason`. What was started is still sent.
   void stop(const error_code& reason);
+  /// The peer has gone, so a payload must not pass for sent while its last frames are awaited.
+  void halt_streams() { streams_halted_ = true; }
   /// Ends each call with `reason` as soon as its request is sent.
   void abandon_replies(const error_code& reason);
   /// Ends the sends that the peer has not heard of, after `stop`.
@@ -177,6 +179,7 @@ class Sender {
   bool credit_requested_ = false;
   bool blocked_may_fit_ = false;
   bool streams_turn_ = false;
+  bool streams_halted_ = false;
   error_code stop_reason_;
 
   List<SendOperation> queued_;
