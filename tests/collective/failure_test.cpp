@@ -52,9 +52,9 @@ void outlive_rank_1(Rank& self) {
   if (self.rank == 1) {
     self.world.send(last_words, 0, 0);
     self.world.connect(0).flush();
-    self.parent.tell();
-    self.parent.hear();
   }
+  self.parent.tell();
+  if (self.rank == 1) self.parent.hear();
   int words = 0;
   error_code error;
   self.world.receive(words, 1, 1, error);
@@ -67,7 +67,7 @@ void outlive_rank_1(Rank& self) {
 TEST_CASE("A death ends a receive and what had arrived can still be received") {
   EACH_LAYOUT(layout);
   Job job{layout, 3, outlive_rank_1};
-  job[1].hear();
+  job.hear_all();  // A rank that is still joining would fail there.
   job[1].kill();
   CHECK(job.succeeded(1));
 }
