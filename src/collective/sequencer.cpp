@@ -15,6 +15,9 @@ using namespace std::chrono_literals;
 // A rank often leaves because of a failure elsewhere, whose news is then on its way.
 constexpr auto kTimeForBetterNews = 50ms;
 
+// Long enough that a look at all ports after it costs next to nothing.
+constexpr auto kPause = 1ms;
+
 bool is_of_own_memory(const error_code& error) {
   return error == Error::device_failure || error == Error::out_of_memory;
 }
@@ -55,8 +58,18 @@ const Failure& Sequencer::failure() {
   return failure_;
 }
 
+// The others may have given up on this rank meanwhile. Its data would then be ahead of their
+// verdict, which within a cluster is on the ring instead.
+void Sequencer::read_notices_after_pause() {
+  const auto now = messaging::Clock::now();
+  if (now - std::exchange(last_start_, now) < kPause) return;
+  job_.mesh().catch_up();
+  job_.notices().serve();
+}
+
 void Sequencer::add(PendingCollective& operation) {
   const bool is_first = queue_.empty();
+  if (is_first && roster_.leaders().size() > 1) read_notices_after_pause();
   if (const error_code error = failure().error) [[unlikely]] {
     if (is_first) return operation.complete(error);
     operation.came_too_late_ = true;  // It must not overtake those whose payload still moves.

@@ -91,6 +91,7 @@ class Sequencer final : private messaging::Service, private messaging::Polled {
   bool poll() override { return drive(); }
   void ask_for_wake_up() override;
 
+  void read_notices_after_pause();
   bool drive();
   Advance advance(std::size_t& bytes);
   Advance give_up_for(const error_code& code, const std::string& cause);
@@ -120,6 +121,7 @@ class Sequencer final : private messaging::Service, private messaging::Polled {
   bool stage_runs_ = false;
   /// `try_at_once` has published the next call.
   bool is_ahead_ = false;
+  messaging::Clock::time_point last_start_;
   History history_;
   std::uint64_t moves_ = 0;
   /// The call cannot go on, but the reason is not yet settled.

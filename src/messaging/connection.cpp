@@ -183,7 +183,7 @@ void Connection::on_lifeline() {
   lifeline_watch_.stop();
   channel_.sender().halt_streams();
   frames_at_last_look_ = UINT64_MAX;
-  grace_end_ = Clock::now() + engine_.settings().peer_timeout;
+  last_frames_end_ = Clock::now() + engine_.settings().peer_timeout;
   await_last_frames();
 }
 
@@ -191,7 +191,7 @@ void Connection::on_lifeline() {
 bool Connection::may_have_hidden_frames() {
   if (transport() != Transport::shared_memory || last_note_ != kGoodbye) return false;
   port_->touch();
-  return Clock::now() < grace_end_ && !port_->worker().arm();
+  return Clock::now() < last_frames_end_ && !port_->worker().arm();
 }
 
 void Connection::await_last_frames() {

@@ -184,6 +184,7 @@ class Connection final : public Resource,
   std::optional<std::uint32_t> last_note_;
   std::function<void(std::uint32_t)> on_note_;
   std::uint64_t frames_at_last_look_ = 0;
+  Clock::time_point last_frames_end_;
   Clock::time_point grace_end_;
   CallbackTimer timer_;
   CallbackTimer device_timer_;

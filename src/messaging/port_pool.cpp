@@ -50,6 +50,14 @@ void require_free_tcp_port(const Settings& settings, const std::string& host) {
                                                       " is in use or was within the last minute")};
 }
 
+void drain(const std::weak_ptr<Port>& known) {
+  constexpr int most_polls = 256;
+  const auto port = known.lock();
+  for (int polls = 0; port != nullptr && polls < most_polls && port->progress() != 0; ++polls) {
+    port->touch();
+  }
+}
+
 }  // namespace
 
 std::uint64_t random_token() {
@@ -111,6 +119,11 @@ PortLease PortPool::for_network(const SocketAddress& local, const SocketAddress&
   ++found->leases;
   if (listeners_port) found->met.insert(*listeners_port);
   return {.port = std::move(port), .port_id = found->id};
+}
+
+void PortPool::catch_up() {
+  for (const auto& port : private_ports_) drain(port);
+  for (const Shared& shared : shared_ports_) drain(shared.port);
 }
 
 }  // namespace halyard::messaging

@@ -42,6 +42,10 @@ class PortPool {
   PortLease for_network(const SocketAddress& local, const SocketAddress& remote,
                         std::optional<std::uint64_t> listeners_port);
 
+  /// Takes in what has arrived on any port, also a parked one. A peer that keeps sending cannot
+  /// hold it up for long.
+  void catch_up();
+
  private:
   struct Shared {
     std::weak_ptr<Port> port;

@@ -232,6 +232,41 @@ TEST_CASE("A late rank is waited for until the timeout and then named by all") {
   CHECK(job.succeeded());
 }
 
+void come_after_the_timeout(Rank& self) {
+  int count = 1;
+  int mark = 0;
+  self.world.barrier();
+  if (self.rank == 0) {
+    Outcome outcome;
+    self.world.async_allreduce(count, halyard::sum, {.timeout = 100ms}, outcome.handler());
+    self.world.send(mark, 1, 0);
+    self.parent.hear();
+    self.run();
+    EXPECT(outcome.is(asio::error::timed_out));
+    self.parent.tell();
+  } else {
+    // The mark follows rank 0's operand, so the late call has nothing to wait for.
+    self.world.receive(mark, 0, 0);
+    self.parent.tell();
+    self.parent.hear();
+    error_code error;
+    self.world.allreduce(count, halyard::sum, error);
+    expect_error(error, asio::error::timed_out, {"allreduce timed out", "waiting for rank 1"});
+  }
+  self.run_until_told(self.parent);
+}
+
+TEST_CASE("A rank that comes after the timeout fails too although all its data is there") {
+  EACH_LAYOUT(layout);
+  Job job{layout, 2, come_after_the_timeout};
+  job[1].hear();
+  job[0].tell();
+  job[0].hear();
+  job[1].tell();
+  job.tell_all();
+  CHECK(job.succeeded());
+}
+
 void give_up_in_every_way(Rank& self) {
   std::array<Communicator, 3> groups{self.world.dup(), self.world.dup(), self.world.dup()};
   std::vector<int> data(500'000);

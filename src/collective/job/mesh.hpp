@@ -64,6 +64,8 @@ class Mesh final : private messaging::Service {
   /// Waiters are called in order, perhaps at once.
   void connect(int rank, Waiter& waiter);
 
+  void catch_up() { ports_.catch_up(); }
+
   /// Tells the others, and makes no more connections. Those in shared memory are aborted, because
   /// the dead rank may have blocked their queue.
   void spread_death(int rank);
