@@ -44,8 +44,10 @@ Group::Group(std::shared_ptr<Job> job, Roster roster, std::unique_ptr<Mailboxes>
   if (const auto death = job_->latest_death()) return failure_by_death(roster_, *death).error;
   if (rank < 0 || rank >= roster_.size()) return error;
   const int job_rank = roster_[rank].job_rank;
-  const bool left =
-      error == Error::peer_closed || error == Error::rejected || error == end_of_stream();
+  // One that leaves with transfers under way cannot close its connections in order.
+  const bool left = error == Error::peer_closed || error == Error::rejected ||
+                    error == end_of_stream() ||
+                    (error == Error::peer_lost && job_->mesh().has_said_goodbye(job_rank));
   if (left || error == Error::peer_lost) bootstrap::blame(job_rank);
   if (left) return failure_by_leave(roster_, rank).error;
   return explained(error, roster_.name(rank) + ": " + error.message());

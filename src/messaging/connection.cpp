@@ -187,9 +187,11 @@ void Connection::on_lifeline() {
   await_last_frames();
 }
 
-// The ranks of a job write to one queue, where an entry that is begun hides all later ones.
+// The ranks of a job write to one queue, where an entry that is begun hides all later ones. UCX
+// then refuses to arm, but also while a send waits for room, which one to this peer does for ever.
 bool Connection::may_have_hidden_frames() {
   if (transport() != Transport::shared_memory || last_note_ != kGoodbye) return false;
+  if (!channel_.all_handed_over()) return false;
   port_->touch();
   return Clock::now() < last_frames_end_ && !port_->worker().arm();
 }

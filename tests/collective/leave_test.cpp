@@ -1,7 +1,6 @@
 // Ranks that leave in good order.
 
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -87,13 +86,53 @@ TEST_CASE("What a rank sent before it left arrives although another has stalled 
   Job job{Layout::messages, 3, leave_behind_a_stalled_writer};
   job.hear_all();
   job[1].tell();
-  siginfo_t stopped{};
-  REQUIRE(::waitid(P_PID, static_cast<id_t>(job[1].id()), &stopped, WSTOPPED | WNOWAIT) == 0);
+  job[1].await_stop();
   job[2].tell();
   CHECK(job[2].succeeded());
   std::this_thread::sleep_for(200ms);  // For rank 0 to see it go.
   job[1].resume();
   CHECK(job.succeeded(2));
+}
+
+void leave_with_both_queues_full(Rank& self) {
+  const int other = 1 - self.rank;
+  const Data data(8 << 10);
+  self.world.barrier();
+  self.parent.tell();
+  self.parent.hear();
+  std::array<Outcome, 400> sends;
+  for (Outcome& send : sends) self.world.async_send(data, other, 0, send.handler());
+  self.parent.tell();
+  self.parent.hear();
+  if (self.rank == 1) {
+    // Without an exception, its end would wait for room in rank 0's queue.
+    thrown_by([&] {
+      const halyard::Worker ended = std::move(self.worker);
+      throw halyard::system_error{Error::bad_argument};
+    });
+    self.parent.tell();
+    self.parent.hear();
+    return;
+  }
+  int number = 0;
+  error_code error;
+  self.world.receive(number, other, 1, {.timeout = 10s}, error);
+  expect_error(error, Error::peer_closed, {"rank 1 has left"});
+  self.run();
+  expect_error(sends.back().error, Error::peer_closed);
+}
+
+TEST_CASE("A rank is seen to leave although the queues to and from it are full") {
+  Job job{Layout::messages, 2, leave_with_both_queues_full};
+  job.hear_all();
+  job.tell_all();
+  job.hear_all();
+  job[1].tell();
+  job[1].hear();
+  job[0].tell();
+  CHECK(job[0].succeeded());
+  job[1].tell();
+  CHECK(job[1].succeeded());
 }
 
 void gather_from_a_late_rank_and_one_that_left(Rank& self) {

@@ -107,8 +107,10 @@ void Process::kill() const {
 
 void Process::stop() const {
   EXPECT(id_ != 0 && ::kill(id_, SIGSTOP) == 0);
-  wait_until(id_, WSTOPPED | WEXITED);
+  await_stop();
 }
+
+void Process::await_stop() const { wait_until(id_, WSTOPPED | WEXITED); }
 
 void Process::resume() const { EXPECT(id_ != 0 && ::kill(id_, SIGCONT) == 0); }
 

@@ -52,6 +52,8 @@ class Process : public Line {
   void kill() const;
   /// Returns once the child stands still.
   void stop() const;
+  /// The same, for a child that stops itself.
+  void await_stop() const;
   void resume() const;
   [[nodiscard]] pid_t id() const { return id_; }
 

@@ -72,6 +72,11 @@ bool Mesh::is_in_touch(int rank) const {
          (known->state == Peer::State::connecting || known->state == Peer::State::open);
 }
 
+bool Mesh::has_said_goodbye(int rank) const {
+  const auto& known = peers_[static_cast<std::size_t>(rank)];
+  return known != nullptr && known->said_goodbye;
+}
+
 [[gnu::noinline]] void Mesh::connect(int rank) {
   Peer& other = peer(rank);
   if (other.state != Peer::State::idle || !connects_) return;

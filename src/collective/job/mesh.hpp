@@ -58,6 +58,7 @@ class Mesh final : private messaging::Service {
 
   /// Whether a connection stands or is being made.
   [[nodiscard]] bool is_in_touch(int rank) const;
+  [[nodiscard]] bool has_said_goodbye(int rank) const;
 
   /// So that the rank's end will be noticed.
   void connect(int rank);
