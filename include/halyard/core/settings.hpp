@@ -18,7 +18,8 @@ struct HALYARD_API Settings {
   /// The largest payload that `Protocol::automatic` sends eagerly. Unset, it suits the transport.
   std::optional<std::uint64_t> eager_threshold{};
 
-  /// How many peers of one worker get shared memory. Further ones use TCP.
+  /// How many peers of one worker get shared memory. Further ones use TCP. The ranks of a job do
+  /// not count; for them only 0 has an effect.
   std::uint64_t shared_memory_peers = 64;
 
   /// How long an idle worker polls before it sleeps.
