@@ -95,16 +95,16 @@ PortLease PortPool::for_shared_memory() {
 PortLease PortPool::for_network(const SocketAddress& local, const SocketAddress& remote,
                                 std::optional<std::uint64_t> listeners_port) {
   require_spare_descriptors();
-  if (serves_job()) listeners_port.reset();
   const ucx::Path path = path_between(local, remote);
   std::erase_if(shared_ports_, [](const Shared& shared) {
     const auto port = shared.port.lock();
     return port == nullptr || port->worker().destroyed() || shared.leases >= kLeasesPerPort;
   });
-  const bool outgoing = listeners_port.has_value();
+  const bool outgoing = listeners_port.has_value() && !serves_job();
+  const std::uint64_t listener = listeners_port.value_or(0);
   auto found = std::ranges::find_if(shared_ports_, [&](const Shared& shared) {
     return shared.path == path && shared.outgoing == outgoing &&
-           !(listeners_port && shared.met.contains(*listeners_port));
+           !(outgoing && shared.met.contains(listener));
   });
 
   std::shared_ptr<Port> port;
@@ -117,7 +117,7 @@ PortLease PortPool::for_network(const SocketAddress& local, const SocketAddress&
         found, {.port = port, .id = random_token(), .path = path, .outgoing = outgoing});
   }
   ++found->leases;
-  if (listeners_port) found->met.insert(*listeners_port);
+  if (outgoing) found->met.insert(listener);
   return {.port = std::move(port), .port_id = found->id};
 }
 
