@@ -188,6 +188,28 @@ TEST_CASE("A peer that is slow to close does not keep a call or a flush waiting"
   CHECK(close.succeeded());
 }
 
+TEST_CASE("A close waits until a call's request is fetched by a peer that can send no more") {
+  Send call{1, pattern(1000)};
+  Send dropped{2, pattern(10)};
+  Send later{2, pattern(10)};
+  call.role = protocol::kCall;
+  Receive receive{1, 1000};
+  Wait close;
+  Rig rig;
+  rig.a.channel.start_send(call);
+  rig.a.channel.start_close(close);
+  rig.b.channel.start_send(dropped);
+  rig.settle();
+  rig.b.channel.start_send(later);
+  CHECK(later.ended_with(Error::peer_closed));
+  CHECK(close.pending());
+  receive.start_at(rig.b);
+  rig.settle();
+  CHECK(receive.got(call.data));
+  CHECK(call.ended_with(Error::endpoint_closed));
+  CHECK(close.succeeded());
+}
+
 TEST_CASE("A queued reply reaches its caller or tells it that none will come") {
   Send call{1, pattern(10), Protocol::rendezvous};
   Send in_the_way{2, pattern(150)};

@@ -171,7 +171,9 @@ Task Session::answer_calls() {
     Buffer data = buffer_of_random_kind(call.size());
     if (was_cut_short(std::get<0>(co_await call.async_fetch(data, kResults)))) continue;
     const halyard::SendOptions options = random_options();
-    was_cut_short(std::get<0>(co_await call.async_reply(data, options, kResults)));
+    const auto [error] = co_await call.async_reply(data, options, kResults);
+    // The peer's close waits until its later requests are taken too, so only `eof` ends this.
+    if (error != Error::peer_closed) was_cut_short(error);
     spoil(data);
   }
 }
