@@ -22,6 +22,7 @@ using Milliseconds = std::chrono::duration<double, std::milli>;
 constexpr Clock::duration kHangsAfter = 30s;
 constexpr Clock::duration kGrace = 300ms;
 constexpr std::size_t kAllowedGrowth = 16 << 20;
+constexpr std::size_t kClientsPerUcxWorker = 1024;
 
 // Only for a peer that is stopped on purpose is the grace short enough to run out.
 halyard::Settings settings_of(Fabric fabric, bool patient) {
@@ -101,6 +102,7 @@ class Hub {
     }
     ++rounds_;
     check_bystanders();
+    if (tcp_clients_ > kClientsPerUcxWorker) renew_tcp_bystander();
   }
 
   /// The least of several looks, because the bystanders' traffic comes and goes.
@@ -161,6 +163,7 @@ class Hub {
 
   Peer start_peer(Fabric fabric, bool patient, bool it_listens) {
     Station& station = station_for(fabric, patient);
+    if (fabric == Fabric::tcp && patient && !it_listens) ++tcp_clients_;
     Peer peer{fabric,
               std::make_unique<Process>(
                   peer_main,
@@ -241,11 +244,21 @@ class Hub {
     for (const Peer& peer : bystanders_) await_progress(peer);
   }
 
+  // Its listener has moved on to a new UCX worker. It would keep the old one alive, and share
+  // none with the victims.
+  void renew_tcp_bystander() {
+    tcp_clients_ -= kClientsPerUcxWorker;
+    close(bystanders_.back());
+    bystanders_.back() = start_peer(Fabric::tcp, true, false);
+  }
+
   std::mt19937_64 random_;
   Totals totals_;
   std::size_t rounds_ = 0;
   std::size_t stops_ = 0;
   std::size_t cut_off_ = 0;
+  /// Those of the bystanders' listener.
+  std::size_t tcp_clients_ = 0;
   std::map<halyard::Transport, std::vector<double>> times_to_error_;
   asio::io_context io_;
   std::map<std::pair<Fabric, bool>, std::unique_ptr<Station>> stations_;
