@@ -13,47 +13,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64
 endif()
 
 # What needs no UCX. Its tests link it alone, which proves that.
-add_library(halyard_protocol OBJECT
-  core/block.cpp
-  core/error.cpp
-  core/local_rank.cpp
-  core/log.cpp
-  core/settings.cpp
-  core/text.cpp
-  memory/available.cpp
-  memory/box.cpp
-  memory/buffer.cpp
-  memory/copy.cpp
-  memory/cuda/allocation.cpp
-  memory/cuda/driver.cpp
-  memory/cuda/stream.cpp
-  memory/device.cpp
-  memory/device_map.cpp
-  memory/kind.cpp
-  memory/pool.cpp
-  memory/queue.cpp
-  memory/retired.cpp
-  memory/shared_arena.cpp
-  memory/shared_segment.cpp
-  memory/staging.cpp
-  protocol/borrower.cpp
-  protocol/channel.cpp
-  protocol/frame.cpp
-  protocol/greeting.cpp
-  protocol/intake.cpp
-  protocol/link.cpp
-  protocol/mailbox.cpp
-  protocol/matcher.cpp
-  protocol/message_info.cpp
-  protocol/outbox.cpp
-  protocol/receiver.cpp
-  protocol/route.cpp
-  protocol/sender.cpp
-  transfer/access.cpp
-  transfer/batch.cpp
-  transfer/mapping.cpp
-  collective/by_messages/schedule.cpp
-  collective/reducer.cpp)
+add_library(halyard_protocol OBJECT)
 target_include_directories(halyard_protocol PUBLIC
   . "${PROJECT_SOURCE_DIR}/include" "${PROJECT_BINARY_DIR}/include")
 target_link_libraries(halyard_protocol PUBLIC halyard::boost Threads::Threads ${CMAKE_DL_LIBS})
@@ -63,78 +23,10 @@ target_include_directories(halyard_protocol SYSTEM PRIVATE
 target_compile_definitions(halyard_protocol PRIVATE FMT_HEADER_ONLY
   $<FILTER:$<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_COMPILE_DEFINITIONS>,INCLUDE,^SPDLOG>)
 
-add_library(halyard SHARED
-  ucx/context.cpp
-  ucx/guest.cpp
-  ucx/link.cpp
-  ucx/registrations.cpp
-  ucx/tuning.cpp
-  ucx/worker.cpp
-  messaging/asio_driver.cpp
-  messaging/blocking.cpp
-  messaging/connect/acceptor.cpp
-  messaging/connect/dialer.cpp
-  messaging/connect/handshake.cpp
-  messaging/connection.cpp
-  messaging/device_wait.cpp
-  messaging/engine.cpp
-  messaging/handles.cpp
-  messaging/loop/gate.cpp
-  messaging/loop/loop.cpp
-  messaging/loop/poller.cpp
-  messaging/net/address.cpp
-  messaging/net/locality.cpp
-  messaging/net/socket.cpp
-  messaging/operations.cpp
-  messaging/pending.cpp
-  messaging/port_pool.cpp
-  messaging/progress_thread.cpp
-  messaging/report.cpp
-  messaging/requests.cpp
-  messaging/runtime.cpp
-  messaging/subscription.cpp
-  messaging/worker.cpp
-  transfer/errand.cpp
-  transfer/operations.cpp
-  transfer/region.cpp
-  transfer/registration.cpp
-  transfer/remote.cpp
-  transfer/server.cpp
-  bootstrap/launcher.cpp
-  bootstrap/master.cpp
-  bootstrap/pmi.cpp
-  bootstrap/pmix.cpp
-  bootstrap/stream.cpp
-  collective/arguments.cpp
-  collective/at_once.cpp
-  collective/bare.cpp
-  collective/bare_batch.cpp
-  collective/bare_receiving.cpp
-  collective/by_messages/message_run.cpp
-  collective/exchange.cpp
-  collective/group.cpp
-  collective/inquiry.cpp
-  collective/job/board.cpp
-  collective/job/door.cpp
-  collective/job/job.cpp
-  collective/job/mesh.cpp
-  collective/job/muster.cpp
-  collective/job/notices.cpp
-  collective/join.cpp
-  collective/on_device/device_buffers.cpp
-  collective/on_node/direct_run.cpp
-  collective/on_node/node_run.cpp
-  collective/on_node/ring.cpp
-  collective/requests.cpp
-  collective/roster.cpp
-  collective/sequencer.cpp
-  collective/sharing.cpp
-  collective/signature.cpp
-  collective/split.cpp
-  collective/stages.cpp
-  collective/tagged.cpp
-  collective/window.cpp
-  collective/window_lock.cpp)
+add_library(halyard SHARED)
+foreach(layer core memory protocol ucx messaging transfer bootstrap collective)
+  add_subdirectory(${layer})
+endforeach()
 # Beside another layer's requests, these would have theirs instantiated in the wrong file.
 set_source_files_properties(transfer/operations.cpp transfer/region.cpp transfer/remote.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -163,20 +55,5 @@ if(HALYARD_BUILD_MPI)
 endif()
 
 if(HALYARD_BUILD_TOOLS)
-  add_executable(halyard-info tools/info.cpp)
-  target_link_libraries(halyard-info PRIVATE halyard::halyard CLI11::CLI11)
-
-  # It does not link the library, which would load UCX.
-  add_executable(halyard-run
-    tools/run/family.cpp
-    tools/run/main.cpp
-    tools/run/output.cpp
-    tools/run/placement.cpp
-    tools/run/pmi_server.cpp
-    tools/run/spawn.cpp
-    tools/run/supervisor.cpp)
-  target_include_directories(halyard-run PRIVATE . ../include)
-  target_compile_definitions(halyard-run PRIVATE HALYARD_VERSION="${PROJECT_VERSION}")
-  target_link_libraries(halyard-run PRIVATE halyard::boost CLI11::CLI11)
-  halyard_compile_together(halyard-run)
+  add_subdirectory(tools)
 endif()

@@ -41,11 +41,7 @@ endfunction()
 halyard_add_tests(thread_tests halyard_test_processes
   messaging/threads_test.cpp
   support/process_main.cpp)
-halyard_add_tests(transfer_tests halyard_test_processes
-  transfer/owner.cpp
-  transfer/region_test.cpp
-  transfer/scenario_test.cpp
-  support/process_main.cpp)
+add_subdirectory(transfer)
 if(HALYARD_SANITIZE STREQUAL thread)
   return()
 endif()
@@ -80,7 +76,6 @@ halyard_add_tests(messaging_tests halyard_test_processes
   messaging/death_test.cpp
   messaging/destruction_test.cpp
   messaging/flow_test.cpp
-  messaging/guest_test.cpp
   messaging/hosts_test.cpp
   messaging/listener_test.cpp
   messaging/shared_buffer_test.cpp
@@ -92,6 +87,7 @@ halyard_add_tests(collective_tests halyard_test_processes
   collective/failure_test.cpp
   collective/leave_test.cpp
   collective/reference_test.cpp
+  collective/resources_test.cpp
   collective/window_test.cpp
   support/process_main.cpp)
 
@@ -101,12 +97,6 @@ if(NOT HALYARD_SANITIZE)
     messaging/allocation_test.cpp
     support/process_main.cpp)
 endif()
-
-add_executable(soak soak/main.cpp soak/session.cpp)
-target_link_libraries(soak PRIVATE halyard_test_processes)
-add_test(NAME "A short soak finds no hang or wrong byte" COMMAND soak 10)
-set_tests_properties("A short soak finds no hang or wrong byte" PROPERTIES
-  TIMEOUT 180 PROCESSORS 2 ENVIRONMENT ${test_environment})
 
 # Only the fuzz preset links it, but every build keeps it compiling.
 add_library(halyard_fuzz_target OBJECT fuzz/decoders.cpp)
@@ -130,5 +120,7 @@ if(HALYARD_BUILD_MPI AND HALYARD_BUILD_TOOLS)
   add_subdirectory(mpi)
 endif()
 add_subdirectory(device)
+add_subdirectory(guest)
 add_subdirectory(launch)
 add_subdirectory(package)
+add_subdirectory(soak)

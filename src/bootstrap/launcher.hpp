@@ -37,6 +37,10 @@ void with_launcher(Deadline deadline, const std::function<void(Launcher&)>& use)
 /// Tells halyard-run that if this rank fails, that one failed first. Never blocks.
 void blame(int rank);
 
+/// Tell halyard-run that this process has entered a job, and left one in good order. Never block.
+void report_join();
+void report_leave();
+
 /// Asks a launcher that speaks PMI to end all ranks, and itself with `status`. Never blocks.
 void ask_for_abort(int status);
 

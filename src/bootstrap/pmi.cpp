@@ -127,6 +127,10 @@ std::unique_ptr<Launcher> connect_by_pmi(Deadline deadline) {
 
 void blame(int rank) { tell(halyard_run_socket, concat("cmd=blame rank=", rank, '\n')); }
 
+void report_join() { tell(halyard_run_socket, "cmd=joined\n"); }
+
+void report_leave() { tell(halyard_run_socket, "cmd=left\n"); }
+
 void ask_for_abort(int status) {
   tell(launcher_socket, concat("cmd=abort exitcode=", status, '\n'));
 }

@@ -25,6 +25,7 @@ Job::Job(messaging::Engine& engine, Muster& muster, std::unique_ptr<protocol::Ma
           }} {
   for (int rank = 0; rank < size(); ++rank) has_clusters_ |= card(rank).cluster != rank;
   note_joined_as(card(rank_).seat, static_cast<int>(neighbours_.size()));
+  bootstrap::report_join();
   if (muster.crowded) engine.loop().yield_when_idle();
 
   messaging::Poller& poller = engine.loop().poller();
@@ -121,6 +122,7 @@ void Job::say_goodbye() {
   // Those who wait for a lock that this rank holds can only be told by its death.
   if (board_->locks_held != 0) return mesh_.spread_death(board_->announce_death(rank_));
   board_->announce_leave();
+  bootstrap::report_leave();
   mesh_.say_goodbye();
 }
 

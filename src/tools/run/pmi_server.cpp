@@ -80,7 +80,7 @@ std::string PmiServer::answer(std::size_t rank, const std::string& line) {
     if (blamed < clients_.size()) clients_[rank].blamed = blamed;
   } else if (command == "abort") {
     if (!abort_) abort_ = {rank, static_cast<int>(number_in(line, "exitcode"))};
-  } else {
+  } else if (command != "joined" && command != "left") {
     return concat("cmd=", command, "_result rc=-1 msg=unknown_command");
   }
   return {};

@@ -1,0 +1,1 @@
+// What communicators and their collectives cost in memory and in time.

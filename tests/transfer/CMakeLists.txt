@@ -1,0 +1,5 @@
+halyard_add_tests(transfer_tests halyard_test_processes
+  owner.cpp
+  region_test.cpp
+  scenario_test.cpp
+  ../support/process_main.cpp)
