@@ -1,5 +1,8 @@
 // Cartesian topologies. Ranks are never reordered.
 
+#include <climits>
+#include <set>
+
 #include "mpi/arguments.hpp"
 #include "mpi/communicator.hpp"
 #include "mpi/entry.hpp"
@@ -9,18 +12,57 @@ namespace {
 
 using Grid = std::vector<Axis>;
 
-/// Fills `factors` in falling order, each as small as it can be and no larger than `most`.
-bool factorise(int product, int most, std::span<const int> divisors, std::span<int> factors) {
-  if (factors.empty() || product == 1) {
-    std::ranges::fill(factors, 1);
-    return product == 1;
-  }
-  return std::ranges::any_of(divisors.subspan(1), [&](int factor) {
-    factors.front() = factor;
-    return factor <= most && product % factor == 0 &&
-           factorise(product / factor, factor, divisors, factors.subspan(1));
-  });
+/// Stops growing once it is beyond an int.
+MPI_Count power(MPI_Count base, std::size_t exponent) {
+  MPI_Count result = 1;
+  for (; exponent != 0 && base != 1 && result <= INT_MAX; --exponent) result *= base;
+  return result;
 }
+
+/// Finds the factors whose largest and smallest differ least, and among those the ones whose
+/// largest are smallest.
+class EvenFactors {
+ public:
+  EvenFactors(int product, std::size_t count) : count_{count} {
+    for (int divisor = 1; divisor <= product / divisor; ++divisor) {
+      if (product % divisor == 0) divisors_.insert({divisor, product / divisor});
+    }
+    divisors_.erase(1);
+    extend(product);
+    best_.resize(count, 1);
+  }
+
+  /// In falling order.
+  [[nodiscard]] const std::vector<int>& factors() const { return best_; }
+
+ private:
+  void extend(int rest) {
+    const std::size_t open = count_ - chosen_.size();
+    if (rest == 1) return consider(open == 0 ? chosen_.back() : 1);
+    for (const int factor : divisors_) {
+      if (factor > rest || (!chosen_.empty() && factor > chosen_.back())) return;
+      if (rest % factor != 0 || power(factor, open) < rest) continue;
+      // To beat the best, every factor must be at least this. A larger `factor` leaves even less.
+      const int least = (chosen_.empty() ? factor : chosen_.front()) - best_spread_ + 1;
+      if (least > 1 && power(least, open - 1) > rest / factor) return;
+      chosen_.push_back(factor);
+      extend(rest / factor);
+      chosen_.pop_back();
+    }
+  }
+
+  void consider(int smallest) {
+    if (chosen_.empty() || chosen_.front() - smallest >= best_spread_) return;
+    best_spread_ = chosen_.front() - smallest;
+    best_ = chosen_;
+  }
+
+  std::size_t count_;
+  std::set<int> divisors_;
+  std::vector<int> chosen_;
+  std::vector<int> best_;
+  int best_spread_ = INT_MAX;
+};
 
 void Dims_create(int ranks, int axes, int* lengths) {
   if (ranks <= 0) fail(MPI_ERR_ARG, "there are ", ranks, " ranks");
@@ -31,16 +73,11 @@ void Dims_create(int ranks, int axes, int* lengths) {
       fail(MPI_ERR_DIMS, "a dimension of ", length, " does not fit ", ranks, " ranks");
     rest /= std::max(length, 1);
   }
-  std::vector<int> divisors;
-  for (int divisor = 1; divisor <= rest / divisor; ++divisor) {
-    if (rest % divisor == 0) divisors.insert(divisors.end(), {divisor, rest / divisor});
-  }
-  std::ranges::sort(divisors);
-  divisors.erase(std::ranges::unique(divisors).begin(), divisors.end());
-  std::vector<int> factors(static_cast<std::size_t>(std::ranges::count(all, 0)));
-  if (!factorise(rest, rest, divisors, factors))
-    fail(MPI_ERR_DIMS, "the dimensions do not make ", ranks, " ranks");
-  auto next = factors.begin();
+  const auto open = static_cast<std::size_t>(std::ranges::count(all, 0));
+  if (open == 0 && rest != 1) fail(MPI_ERR_DIMS, "the dimensions do not make ", ranks, " ranks");
+  if (open == 0) return;
+  const EvenFactors even{rest, open};
+  auto next = even.factors().begin();
   for (int& length : all) length = length == 0 ? *next++ : length;
 }
 

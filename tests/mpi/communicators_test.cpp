@@ -1,4 +1,7 @@
+#include <algorithm>
 #include <array>
+#include <climits>
+#include <functional>
 #include <string>
 
 #include "mpi/harness.hpp"
@@ -138,6 +141,41 @@ MPI_CASE(dimensions_are_as_equal_as_they_can_be) {
   EXPECT(filled(72, {0, 0}) == Ints{9, 8} && filled(7, {0, 0}) == Ints{7, 1});
   EXPECT(filled(6, {0, 3, 0}) == Ints{2, 3, 1} && filled(1, {0, 0}) == Ints{1, 1});
   EXPECT(filled(24, {0, 0, 0}) == Ints{4, 3, 2});
+}
+
+/// The least difference between the largest and the smallest of `count` factors, by trying all.
+int least_spread(int product, int count, int smallest = 0, int at_least = 1) {
+  if (count == 1)
+    return product < at_least ? INT_MAX : product - (smallest == 0 ? product : smallest);
+  int least = INT_MAX;
+  for (int factor = at_least; factor <= product / factor; ++factor) {
+    if (product % factor != 0) continue;
+    least = std::min(least, least_spread(product / factor, count - 1,
+                                         smallest == 0 ? factor : smallest, factor));
+  }
+  return least;
+}
+
+MPI_CASE(no_other_dimensions_differ_less) {
+  // Other libraries only come close.
+  std::string library(MPI_MAX_LIBRARY_VERSION_STRING, ' ');
+  make<int>(MPI_Get_library_version, library.data());
+  if (ranks != 1 || !library.starts_with("Halyard")) return;
+  const auto spread = [](int size, int axes) {
+    Ints lengths(static_cast<std::size_t>(axes));
+    MPI_Dims_create(size, axes, lengths.data());
+    EXPECT(std::ranges::is_sorted(lengths, std::greater{}));
+    EXPECT(std::accumulate(lengths.begin(), lengths.end(), 1L, std::multiplies{}) == size);
+    return lengths.front() - lengths.back();
+  };
+  for (int axes = 1; axes <= 6; ++axes) {
+    for (int size = 1; size <= 6000; ++size) EXPECT(spread(size, axes) == least_spread(size, axes));
+  }
+  // The ints with the most divisors and the most factorisations, and one with a large prime.
+  for (const int size : {2'095'133'040, 2'090'188'800, 1 << 30, 1021 * 2'096'640}) {
+    for (int axes = 1; axes <= 33; ++axes) spread(size, axes);
+  }
+  EXPECT(spread(1 << 30, 30) == 0 && spread(2'095'133'040, 100'000) == 18);
 }
 
 MPI_CASE(a_grid_knows_its_neighbours_and_its_rows) {
