@@ -152,14 +152,27 @@ void Type_create_subarray(int axes, const Count* sizes, Numbers lengths, Numbers
   type.finish(made);
 }
 
-void Type_create_resized(MPI_Datatype inner, MPI_Aint low, MPI_Aint extent, MPI_Datatype* made) {
-  Builder type{MPI_COMBINER_RESIZED, 0};
+void make_resized(Builder type, MPI_Datatype inner, MPI_Aint low, MPI_Aint extent,
+                  MPI_Datatype* made) {
   type.note(low, Unit::bytes);
   type.note(extent, Unit::bytes);
   type.append({.type = type.note(inner)});
   type.resize(low, extent);
   type.finish(made);
 }
+
+void Type_create_resized(auto... arguments) {
+  make_resized({MPI_COMBINER_RESIZED, 0}, arguments...);
+}
+
+// MPI_Aint and MPI_Count are one type, so this large-count form needs a body of its own.
+namespace large {
+using namespace mpi;
+
+void Type_create_resized(auto... arguments) {
+  make_resized({MPI_COMBINER_RESIZED, MPI_Count{}}, arguments...);
+}
+}  // namespace large
 
 void Type_dup(MPI_Datatype original, MPI_Datatype* made) {
   Builder type{MPI_COMBINER_DUP, 0};
@@ -187,4 +200,6 @@ void Type_free(MPI_Datatype* handle) {
 }  // namespace
 }  // namespace halyard::mpi
 
-HALYARD_MPI_EXPORT(HALYARD_MPI_DATATYPES)
+#define HALYARD_MPI_ENTER_LARGE_TYPE(name, types) \
+  HALYARD_MPI_ENTER(int, name##_c, large::name, types)
+HALYARD_MPI_DATATYPES(HALYARD_MPI_ENTER_PLAIN, HALYARD_MPI_ENTER_LARGE_TYPE)

@@ -153,6 +153,26 @@ MPI_CASE(a_datatype_tells_how_it_was_made) {
   MPI_Type_free(&type);
 }
 
+MPI_CASE(a_resized_type_gives_its_bounds_back_in_the_form_that_made_it) {
+  using Counts = std::array<MPI_Count, 4>;
+  const auto envelope_of = [](MPI_Datatype type) {
+    Counts counts{};
+    int combiner = 0;
+    MPI_Type_get_envelope_c(type, counts.data(), &counts[1], &counts[2], &counts[3], &combiner);
+    EXPECT(combiner == MPI_COMBINER_RESIZED);
+    return counts;
+  };
+  MPI_Datatype plain = make(MPI_Type_create_resized, MPI_INT, -4, 12);
+  MPI_Datatype large = make(MPI_Type_create_resized_c, MPI_INT, -4, 12);
+  EXPECT(envelope_of(plain) == Counts{0, 2, 0, 1} && envelope_of(large) == Counts{0, 0, 2, 1});
+  Counts bounds{};
+  MPI_Datatype inner = MPI_DATATYPE_NULL;
+  MPI_Type_get_contents_c(large, 0, 0, 2, 1, nullptr, nullptr, bounds.data(), &inner);
+  EXPECT(bounds == Counts{-4, 12} && inner == MPI_INT && bounds_of(large) == bounds_of(plain));
+  MPI_Type_free(&plain);
+  MPI_Type_free(&large);
+}
+
 MPI_CASE(a_size_beyond_an_int_is_undefined_only_for_an_int) {
   MPI_Datatype type = make(MPI_Type_contiguous_c, 3'000'000'000, MPI_DOUBLE);
   int small = 0;
