@@ -2,9 +2,12 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <charconv>
+#include <condition_variable>
 #include <cstdlib>
 #include <mutex>
+#include <set>
 
 #include "core/asio_errors.hpp"
 #include "core/explained.hpp"
@@ -41,56 +44,123 @@ void refuse_unreachable_launcher() {
   if (is_set("MASTER_ADDR")) refuse_unless("RANK", "0", "WORLD_SIZE is not set");
 }
 
-std::unique_ptr<Launcher> find_launcher(Deadline deadline) {
-  // torchrun is often started by another launcher, whose variables then reach its children too.
-  if (is_set("TORCHELASTIC_RUN_ID")) return meet_at_master(deadline);
-  if (is_set("PMI_FD")) return connect_by_pmi(deadline);
-  if (is_set("PMIX_NAMESPACE")) return connect_by_pmix();
-  if (is_set("WORLD_SIZE")) return meet_at_master(deadline);
-  refuse_unreachable_launcher();
-  return std::make_unique<Alone>();
+std::string settings_of(std::initializer_list<const char*> variables) {
+  std::string text;
+  for (const char* variable : variables) {
+    if (is_set(variable))
+      text += concat(text.empty() ? "" : " ", variable, '=', environment(variable));
+  }
+  return text;
 }
 
-/// A launcher takes one greeting and one farewell from a process, however often that joins.
-struct Session {
-  std::timed_mutex mutex;
+/// What the joins of one process share.
+struct Joins {
+  pid_t process = ::getpid();
+  /// A process that this one was forked from has greeted the launcher.
+  bool launcher_is_parents = false;
+
+  std::mutex mutex;
+  std::condition_variable turn_ended;
+  std::set<std::string> busy_places;
+
+  // PMI and PMIx take one greeting and one farewell from a process, however often that joins.
+  // These belong to whoever has the turn at `kLaunchersLine`.
+  std::atomic<bool> has_greeted = false;
   std::unique_ptr<Launcher> launcher;
-  pid_t owner = 0;
+  std::string variables;
   std::string failure;
 };
 
-// Never destroyed, because an abandoned join may still be using it.
-Session& session() {
-  static Session& only = *new Session;
-  return only;
+constexpr const char* kLaunchersLine = "PMI";
+
+constinit std::atomic<Joins*> latest_joins = nullptr;
+
+// Never destroyed, because an abandoned join may still be using it. A forked child starts afresh,
+// since the threads that had a turn are not there to end it.
+Joins& joins() {
+  Joins* known = latest_joins;
+  if (known != nullptr && known->process == ::getpid()) return *known;
+  auto fresh = std::make_unique<Joins>();
+  fresh->launcher_is_parents =
+      known != nullptr && (known->has_greeted || known->launcher_is_parents);
+  return latest_joins.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
 }
 
-void finalize_at_exit() {
-  if (session().owner != ::getpid()) return;
-  const std::unique_lock lock{session().mutex, std::try_to_lock};
-  if (lock && session().failure.empty()) session().launcher->finalize();
+/// Keeps this process's other joins away from a meeting place.
+class Turn {
+ public:
+  Turn(std::string place, Deadline deadline) : place_{std::move(place)} {
+    std::unique_lock lock{joins_.mutex};
+    // On the system's clock, because ThreadSanitizer does not know the other way to wait.
+    const auto limit = std::chrono::system_clock::now() + (deadline - Deadline::clock::now());
+    if (!joins_.turn_ended.wait_until(lock, limit,
+                                      [&] { return joins_.busy_places.insert(place_).second; }))
+      throw system_error{timed_out(), "an earlier join is still waiting"};
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    const std::scoped_lock lock{joins_.mutex};
+    joins_.busy_places.erase(place_);
+    joins_.turn_ended.notify_all();
+  }
+
+ private:
+  Joins& joins_ = joins();
+  std::string place_;
+};
+
+void finalize_at_exit() try {
+  const Turn turn{kLaunchersLine, Deadline::clock::now()};
+  if (joins().launcher != nullptr && joins().failure.empty()) joins().launcher->finalize();
+} catch (const system_error&) {
+  return;  // An abandoned join is in the middle of an exchange.
+}
+
+void with_launchers_line(Deadline deadline, const std::function<void(Launcher&)>& use) {
+  Joins& own = joins();
+  const bool speaks_pmi = is_set("PMI_FD");
+  const std::string variables = speaks_pmi ? settings_of({"PMI_FD", "PMI_RANK", "PMI_SIZE"})
+                                           : settings_of({"PMIX_NAMESPACE", "PMIX_RANK"});
+  if (own.launcher_is_parents) {
+    give_up(concat("this process was forked from the rank with ", variables,
+                   "; unset those to make a job of its own"));
+  }
+  const Turn turn{kLaunchersLine, deadline};
+  if (own.launcher == nullptr) {
+    own.has_greeted = true;
+    own.launcher = speaks_pmi ? connect_by_pmi(deadline) : connect_by_pmix();
+    own.variables = variables;
+    if (std::atexit(finalize_at_exit) != 0) give_up("no room for an exit handler");
+  }
+  if (variables != own.variables)
+    give_up(
+        concat("the launcher's variables have changed from ", own.variables, " to ", variables));
+  if (!own.failure.empty()) give_up("an earlier join failed: " + own.failure);
+  try {
+    use(*own.launcher);
+  } catch (const system_error& error) {
+    if (own.launcher->is_out_of_step()) own.failure = explained(error).message();
+    throw;
+  }
 }
 
 }  // namespace
 
 void with_launcher(Deadline deadline, const std::function<void(Launcher&)>& use) {
-  Session& current = session();
-  // On the system's clock, because ThreadSanitizer does not know the other way to wait.
-  const std::unique_lock lock{
-      current.mutex, std::chrono::system_clock::now() + (deadline - Deadline::clock::now())};
-  if (!lock) throw system_error{timed_out(), "an earlier join is still waiting"};
-  if (!current.failure.empty()) give_up("an earlier join failed: " + current.failure);
-  if (current.launcher == nullptr) {
-    current.launcher = find_launcher(deadline);
-    current.owner = ::getpid();
-    if (std::atexit(finalize_at_exit) != 0) give_up("no room for an exit handler");
+  // torchrun is often started by another launcher, whose variables then reach its children too.
+  const bool by_torchrun = is_set("TORCHELASTIC_RUN_ID");
+  if (!by_torchrun && (is_set("PMI_FD") || is_set("PMIX_NAMESPACE")))
+    return with_launchers_line(deadline, use);
+  if (by_torchrun || is_set("WORLD_SIZE")) {
+    const Turn turn{
+        settings_of({"MASTER_ADDR", "MASTER_PORT", "HALYARD_MASTER_PORT", "WORLD_SIZE", "RANK"}),
+        deadline};
+    return use(*meet_at_master(deadline));
   }
-  try {
-    use(*current.launcher);
-  } catch (const system_error& error) {
-    if (current.launcher->size() > 1) current.failure = explained(error).message();
-    throw;
-  }
+  refuse_unreachable_launcher();
+  Alone alone;
+  use(alone);
 }
 
 int number_from(const std::string& variable, int least, int most) {

@@ -26,12 +26,15 @@ class Launcher {
   /// Waits for all ranks, and returns each one's bytes.
   virtual std::vector<std::string> exchange(const std::string& own, Deadline deadline) = 0;
 
+  /// An exchange has failed half way, so that no later one could match those of the other ranks.
+  [[nodiscard]] virtual bool is_out_of_step() const { return false; }
+
   /// The process is ending in good order.
   virtual void finalize() {}
 };
 
-/// Gives `use` the process's launcher, which the environment names, for as long as it runs.
-/// If that throws, the ranks are out of step, and all later calls throw too.
+/// Gives `use` the launcher that the environment names now, for as long as it runs. Calls that
+/// name the same one take turns.
 void with_launcher(Deadline deadline, const std::function<void(Launcher&)>& use);
 
 /// Tells halyard-run that if this rank fails, that one failed first. Never blocks.

@@ -6,6 +6,8 @@
 #include <climits>
 #include <list>
 #include <map>
+#include <optional>
+#include <sstream>
 #include <thread>
 
 #include "bootstrap/launcher.hpp"
@@ -27,12 +29,50 @@ constexpr std::size_t kMostStrangers = 64;
 constexpr std::string_view kWelcome = "halyard welcomes";
 constexpr char kTrouble = '!';
 
+// A rank with fewer restarts than others is of a new node, or left over from an earlier attempt.
+// Only its successor's arrival can tell which, so that gets this long.
+constexpr auto kTimeForSuccessors = 2s;
+
+/// Which start of a rank this is. Each of torchrun's agents counts its own restarts, so counts
+/// compare only within one agent, or for one rank.
+struct Attempt {
+  static constexpr int kNoAgent = -1;
+
+  static Attempt own() {
+    const auto read = [](const char* variable, int otherwise) {
+      return environment(variable).empty() ? otherwise : number_from(variable, 0, INT_MAX);
+    };
+    return {number_from("RANK", 0, INT_MAX), read("GROUP_RANK", kNoAgent),
+            read("TORCHELASTIC_RESTART_COUNT", 0)};
+  }
+
+  [[nodiscard]] bool supersedes(const Attempt& other) const {
+    return restarts > other.restarts &&
+           (rank == other.rank || (agent != kNoAgent && agent == other.agent));
+  }
+
+  int rank = 0;
+  int agent = kNoAgent;
+  int restarts = 0;
+};
+
 struct Line {
-  Line(Socket connected, const std::string& peer)
-      : socket{std::move(connected)}, stream{socket.number(), peer} {}
+  Line(Socket connected, const std::string& peer, const Attempt& its_attempt = {})
+      : socket{std::move(connected)}, stream{socket.number(), peer}, attempt{its_attempt} {}
+
+  [[nodiscard]] bool has_hung_up() const {
+    return wait_until_ready(socket.number(), POLLRDHUP, {});
+  }
+
+  /// As far as the socket takes it at once.
+  void tell_trouble(const std::string& reason) const {
+    const std::string text = kTrouble + reason + '\n';
+    [[maybe_unused]] const error_code unheard = socket.write(ConstView{text}.as_span());
+  }
 
   Socket socket;
   LineStream stream;
+  Attempt attempt;
 };
 
 class Master final : public Launcher {
@@ -90,19 +130,16 @@ class Master final : public Launcher {
   void sharing_trouble(Action action) try {
     action();
   } catch (const system_error& error) {
-    const std::string text = kTrouble + explained(error).message() + '\n';
-    for (const auto& [rank, line] : lines_) {
-      [[maybe_unused]] const error_code unheard = line.socket.write(ConstView{text}.as_span());
-    }
+    for (const auto& [rank, line] : lines_) line.tell_trouble(explained(error).message());
     throw;
   }
 
   [[nodiscard]] std::string where() const { return concat(place_.host, " port ", place_.port); }
 
-  // All of a rank's first line but its number. It keeps out the ranks of another job or attempt.
+  // All of a rank's first line but its attempt. It keeps out the ranks of another job.
   [[nodiscard]] std::string greeting() const {
-    return concat("halyard 1 run ", to_hex(environment("TORCHELASTIC_RUN_ID")), '.',
-                  to_hex(environment("TORCHELASTIC_RESTART_COUNT")), " size ", size_, " rank ");
+    return concat("halyard 2 run ", to_hex(environment("TORCHELASTIC_RUN_ID")), ". size ", size_,
+                  " attempt ");
   }
 
   // A host's own name may mean loopback to itself alone, so only a number is taken at its word.
@@ -122,10 +159,9 @@ class Master final : public Launcher {
   void await_others(Deadline deadline) {
     const Socket listener = listen();
     std::list<Line> strangers;
-    while (std::ssize(lines_) + 1 < size_) {
+    while (!has_everyone(deadline)) {
       std::vector<pollfd> events{{listener.number(), POLLIN, 0}};
       for (const Line& line : strangers) events.push_back({line.socket.number(), POLLIN, 0});
-      if (Deadline::clock::now() >= deadline) time_out();
       ::poll(events.data(), events.size(), 50);
       SocketAddress client;
       if (Socket socket = listener.accept(client); socket.is_open()) {
@@ -133,23 +169,73 @@ class Master final : public Launcher {
       }
       strangers.remove_if([&](Line& line) { return is_settled(line, deadline); });
       if (strangers.size() > kMostStrangers) strangers.pop_front();
+      if (is_superseded_) give_up("a later attempt of this job has started");
     }
+  }
+
+  bool has_everyone(Deadline deadline) {
+    const auto now = Deadline::clock::now();
+    // A rank that has given up or been killed may call again.
+    if (std::ssize(lines_) + 1 == size_ || now >= deadline)
+      std::erase_if(lines_, [](const auto& entry) { return entry.second.has_hung_up(); });
+    if (std::ssize(lines_) + 1 < size_) {
+      if (now >= deadline) time_out();
+      return false;
+    }
+    return now >= std::min(deadline, last_arrival_ + kTimeForSuccessors) ||
+           std::ranges::all_of(lines_, [&](const auto& entry) {
+             return entry.second.attempt.restarts == attempt_.restarts;
+           });
+  }
+
+  /// Empty unless the line greets as another rank of this job.
+  [[nodiscard]] std::optional<Attempt> attempt_in(const std::string& line) const {
+    if (!line.starts_with(greeting())) return std::nullopt;
+    Attempt theirs;
+    std::istringstream words{line.substr(greeting().size())};
+    words.imbue(std::locale::classic());
+    words >> theirs.rank >> theirs.agent >> theirs.restarts;
+    if (!words || theirs.rank < 1 || theirs.rank >= size_) return std::nullopt;
+    return theirs;
+  }
+
+  /// Sends away the ranks that `caller` replaces. Returns why it cannot come in, or nothing.
+  std::string make_room_for(const Attempt& caller) {
+    constexpr const char* stale = "it is left over from an earlier attempt of the job";
+    bool is_stale = attempt_.supersedes(caller);
+    std::erase_if(lines_, [&](const auto& entry) {
+      const Line& line = entry.second;
+      if (caller.supersedes(line.attempt)) {
+        line.tell_trouble(concat("rank ", entry.first, " is turned away: ", stale));
+        return true;
+      }
+      const bool outdates = line.attempt.supersedes(caller);
+      if ((outdates || entry.first == caller.rank) && line.has_hung_up()) return true;
+      is_stale |= outdates;
+      return false;
+    });
+    if (is_stale) return stale;
+    return lines_.contains(caller.rank) ? "another process has that rank" : "";
   }
 
   // True once the caller has become one of the ranks, or proved to be none.
   bool is_settled(Line& caller, Deadline deadline) {
     try {
       if (!caller.stream.has_line()) return false;
-      const std::string line = caller.stream.read(deadline);
-      const long rank = line.starts_with(greeting())
-                            ? std::strtol(line.substr(greeting().size()).c_str(), nullptr, 10)
-                            : 0;
-      if (rank < 1 || rank >= size_ || lines_.contains(rank)) {
+      const std::optional<Attempt> theirs = attempt_in(caller.stream.read(deadline));
+      if (!theirs) {
         caller.stream.write(concat("it expects other ranks of a job of ", size_), deadline);
         return true;
       }
-      caller.stream.write(kWelcome, deadline);
-      lines_.try_emplace(rank, std::move(caller.socket), concat("rank ", rank));
+      // With no answer, the caller dials again and finds this rank's successor.
+      is_superseded_ |= theirs->supersedes(attempt_);
+      if (is_superseded_) return true;
+      const std::string objection = make_room_for(*theirs);
+      caller.stream.write(objection.empty() ? kWelcome : objection, deadline);
+      if (!objection.empty()) return true;
+      lines_.try_emplace(theirs->rank, std::move(caller.socket), concat("rank ", theirs->rank),
+                         *theirs);
+      last_arrival_ = Deadline::clock::now();
     } catch (const system_error& error) {
       log(LogLevel::warn, "dropped a caller at ", where(), ": ", detail_of(error));
     }
@@ -173,10 +259,17 @@ class Master final : public Launcher {
       if (attempt >= addresses.size()) std::this_thread::sleep_for(20ms);
       Socket socket = try_to_connect(addresses[attempt % addresses.size()], deadline, error);
       if (!socket.is_open()) continue;
+      lines_.clear();
       LineStream& master =
           lines_.try_emplace(0, std::move(socket), "rank 0 at " + where()).first->second.stream;
-      master.write(concat(greeting(), rank_), deadline);
-      const std::string answer = master.read(deadline);
+      std::string answer;
+      // A rank 0 that hangs up is at the end of an earlier join, and may listen again.
+      error = halyard::attempt([&] {
+        master.write(concat(greeting(), rank_, ' ', attempt_.agent, ' ', attempt_.restarts),
+                     deadline);
+        answer = master.read(deadline);
+      });
+      if (error) continue;
       if (answer == kWelcome) return;
       give_up(concat("the program at ", where(), " turned rank ", rank_,
                      " away: ", answer.substr(0, 80)));
@@ -202,6 +295,9 @@ class Master final : public Launcher {
 
   int size_;
   int rank_;
+  Attempt attempt_ = Attempt::own();
+  bool is_superseded_ = false;
+  Deadline last_arrival_;
   messaging::HostAndPort place_;
   std::map<long, Line> lines_;
 };

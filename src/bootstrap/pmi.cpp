@@ -1,12 +1,16 @@
 // PMI-1, as MPICH's hydra, Slurm and halyard-run serve it.
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <climits>
 #include <cstdlib>
+#include <optional>
+#include <utility>
 
 #include "bootstrap/launcher.hpp"
 #include "bootstrap/pmi_line.hpp"
@@ -24,9 +28,14 @@ constexpr char kEndMark = '.';
 
 std::atomic<int> launcher_socket = -1;
 std::atomic<int> halyard_run_socket = -1;
+std::atomic<pid_t> ranks_process = 0;
+// Only the first join and the last leave are reported, so that the socket always has room.
+std::atomic<int> open_jobs = 0;
 
+// A forked child inherits the socket, but does not speak for the rank.
 void tell(int socket, const std::string& line) {
-  if (socket >= 0) ::send(socket, line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  if (socket >= 0 && ranks_process == ::getpid())
+    ::send(socket, line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 int socket_from_environment() {
@@ -54,30 +63,40 @@ class Pmi final : public Launcher {
     // Less the terminating zero, and so that a whole line fits Slurm's buffer.
     longest_value_ = std::clamp(std::strtoul(longest.c_str(), nullptr, 10), 64UL, 768UL) - 1;
     job_ = pmi_field(ask("cmd=get_my_kvsname", "my_kvsname", deadline), "kvsname");
+    ranks_process = ::getpid();
     launcher_socket = socket_;
     if (job_.starts_with(kHalyardRunJob)) halyard_run_socket = socket_;
+    if (open_jobs > 0) tell(halyard_run_socket, "cmd=joined\n");  // By torchrun's variables.
   }
 
   [[nodiscard]] int rank() const override { return rank_; }
   [[nodiscard]] int size() const override { return size_; }
 
   std::vector<std::string> exchange(const std::string& own, Deadline deadline) override {
-    ++round_;
-    const std::string text = to_hex(own) + kEndMark;
-    for (std::size_t piece = 0; piece * longest_value_ < text.size(); ++piece) {
-      ask(concat("cmd=put ", key(rank_, piece),
-                 " value=", text.substr(piece * longest_value_, longest_value_)),
-          "put_result", deadline);
+    out_of_step_ = true;
+    // PMI has no way out of a barrier. A join that timed out in it is taken up there by the next.
+    if (!in_barrier_with_) enter_barrier(own, deadline);
+    if (in_barrier_with_ != own) give_up("an earlier join timed out half way");
+    if (!wait_until_ready(socket_, POLLIN, deadline)) {
+      out_of_step_ = false;
+      throw system_error{
+          timed_out(),
+          concat("waiting for all ranks to join, through the launcher at PMI_FD=", socket_)};
     }
-    ask("cmd=barrier_in", "barrier_out", deadline);
+    in_barrier_with_.reset();
+    hear("barrier_in", "barrier_out", deadline);
     std::vector<std::string> all;
     all.reserve(static_cast<std::size_t>(size_));
     for (int rank = 0; rank < size_; ++rank)
       all.push_back(rank == rank_ ? own : get(rank, deadline));
+    out_of_step_ = false;
     return all;
   }
 
+  [[nodiscard]] bool is_out_of_step() const override { return out_of_step_; }
+
   void finalize() override {
+    if (in_barrier_with_) return;
     try {
       ask("cmd=finalize", "finalize_ack", Deadline::clock::now() + 5s);
     } catch (const system_error&) {
@@ -88,6 +107,18 @@ class Pmi final : public Launcher {
  private:
   [[nodiscard]] std::string key(int rank, std::size_t piece) const {
     return concat("kvsname=", job_, " key=halyard-", round_, '-', rank, '-', piece);
+  }
+
+  void enter_barrier(const std::string& own, Deadline deadline) {
+    ++round_;
+    const std::string text = to_hex(own) + kEndMark;
+    for (std::size_t piece = 0; piece * longest_value_ < text.size(); ++piece) {
+      ask(concat("cmd=put ", key(rank_, piece),
+                 " value=", text.substr(piece * longest_value_, longest_value_)),
+          "put_result", deadline);
+    }
+    stream_.write("cmd=barrier_in", deadline);
+    in_barrier_with_ = own;
   }
 
   std::string get(int rank, Deadline deadline) {
@@ -101,13 +132,17 @@ class Pmi final : public Launcher {
 
   std::string ask(const std::string& line, const char* expected, Deadline deadline) {
     stream_.write(line, deadline);
+    return hear(pmi_field(line, "cmd"), expected, deadline);
+  }
+
+  std::string hear(const std::string& command, const char* expected, Deadline deadline) {
     std::string reply = stream_.read(deadline);
     const std::string code = pmi_field(reply, "rc");
     if (pmi_field(reply, "cmd") == expected && (code.empty() || code == "0")) return reply;
     std::string reason = pmi_field(reply, "msg");
     std::ranges::replace(reason, '_', ' ');
-    give_up(concat("the launcher answered ", pmi_field(line, "cmd"), " with '",
-                   reason.empty() ? reply : reason, "'"));
+    give_up(
+        concat("the launcher answered ", command, " with '", reason.empty() ? reply : reason, "'"));
   }
 
   int size_;
@@ -117,6 +152,9 @@ class Pmi final : public Launcher {
   std::size_t longest_value_ = 0;
   std::string job_;
   unsigned round_ = 0;
+  /// This rank's bytes, while it waits for the others'.
+  std::optional<std::string> in_barrier_with_;
+  bool out_of_step_ = false;
 };
 
 }  // namespace
@@ -127,9 +165,13 @@ std::unique_ptr<Launcher> connect_by_pmi(Deadline deadline) {
 
 void blame(int rank) { tell(halyard_run_socket, concat("cmd=blame rank=", rank, '\n')); }
 
-void report_join() { tell(halyard_run_socket, "cmd=joined\n"); }
+void report_join() {
+  if (open_jobs++ == 0) tell(halyard_run_socket, "cmd=joined\n");
+}
 
-void report_leave() { tell(halyard_run_socket, "cmd=left\n"); }
+void report_leave() {
+  if (--open_jobs == 0) tell(halyard_run_socket, "cmd=left\n");
+}
 
 void ask_for_abort(int status) {
   tell(launcher_socket, concat("cmd=abort exitcode=", status, '\n'));

@@ -6,7 +6,8 @@
 // PMI-1 speaks in lines such as "cmd=put key=a value=b". Its client and halyard-run share this.
 namespace halyard::bootstrap {
 
-/// Starts the name of a job whose launcher also takes "cmd=blame rank=N", with no reply.
+/// Starts the name of a job whose launcher also takes "cmd=blame rank=N", "cmd=joined" and
+/// "cmd=left", with no reply.
 inline constexpr std::string_view kHalyardRunJob = "halyard-run";
 
 /// Empty if the line has no such field.

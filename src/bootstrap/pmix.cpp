@@ -92,6 +92,7 @@ class Pmix final : public Launcher {
   [[nodiscard]] int size() const override { return size_; }
 
   std::vector<std::string> exchange(const std::string& own, Deadline deadline) override {
+    out_of_step_ = true;
     const std::string key = concat("halyard-", ++round_);
     const std::string text = '.' + to_hex(own);  // Never empty.
     Value value{Value::kString, {reinterpret_cast<std::uintptr_t>(text.c_str())}};
@@ -118,8 +119,11 @@ class Pmix final : public Launcher {
       const Owned<char> words{reinterpret_cast<char*>(theirs->data[0]), std::free};
       all.push_back(from_hex(words.get() + 1));
     }
+    out_of_step_ = false;
     return all;
   }
+
+  [[nodiscard]] bool is_out_of_step() const override { return out_of_step_; }
 
   void finalize() override { find<int(const Info*, std::size_t)>("PMIx_Finalize")(nullptr, 0); }
 
@@ -154,6 +158,7 @@ class Pmix final : public Launcher {
   Process self_;
   int size_ = 0;
   unsigned round_ = 0;
+  bool out_of_step_ = false;
 };
 
 }  // namespace

@@ -55,9 +55,6 @@ std::optional<LocalRank> local_rank() {
   return LocalRank{seat.rank, seat.size, "the job"};
 }
 
-void note_joined_as(int rank, int size) {
-  Seat none{0, 0};
-  joined.compare_exchange_strong(none, {rank, size});
-}
+void note_joined_as(int rank, int size) { joined = Seat{rank, size}; }
 
 }  // namespace halyard

@@ -14,7 +14,7 @@ struct LocalRank {
   std::string source;
 };
 
-/// As the launcher's variables tell, or else the first job that was joined. Throws `bad_setting`.
+/// As the launcher's variables tell, or else the job that was joined last. Throws `bad_setting`.
 std::optional<LocalRank> local_rank();
 
 void note_joined_as(int rank, int size);
