@@ -5,6 +5,7 @@ target_link_libraries(halyard-info PRIVATE halyard::halyard CLI11::CLI11)
 add_executable(halyard-run
   run/family.cpp
   run/main.cpp
+  run/mpirun_options.cpp
   run/output.cpp
   run/placement.cpp
   run/pmi_server.cpp

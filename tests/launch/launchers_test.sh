@@ -10,6 +10,16 @@ listening_at() {
     cut -d : -f 1 | sort -u
 }
 
+# has_callers N: rank 0 has that many connections at its port
+has_callers() {
+  (($(awk -v port="$(printf :%04X "$HALYARD_MASTER_PORT")" '$2 ~ port && $4 == "01" && $10 != 0' /proc/net/tcp | wc -l) == $1))
+}
+
+# start_rank RANK AGENT RESTARTS: as torchrun would, in the background
+start_rank() {
+  RANK=$1 GROUP_RANK=$2 TORCHELASTIC_RESTART_COUNT=$3 test_rank >"out$1.$3" 2>&1 &
+}
+
 # check_launcher COMMAND...: it must take -n
 check_launcher() {
   for ranks in 1 2 5; do
@@ -70,6 +80,42 @@ case $2 in
     for process in "${processes[@]}"; do [[ $(listening_at "$process") == 0100007F ]]; done
     echo >&3
     for process in "${processes[@]}"; do wait "$process"; done
+    ;;
+  restarts)
+    export WORLD_SIZE=4 MASTER_ADDR=127.0.0.1 HALYARD_MASTER_PORT TORCHELASTIC_RUN_ID=ours
+    HALYARD_MASTER_PORT=$(unused_port)
+    # The first agent has restarted twice, and the second once. Each has left stale ranks behind.
+    start_rank 0 0 1
+    stale=$!
+    start_rank 1 0 2
+    processes=($!)
+    exits_with 1 wait $stale
+    grep 'a later attempt' out0.1
+    start_rank 0 0 2
+    processes+=($!)
+    start_rank 1 0 1
+    exits_with 1 wait $!
+    grep 'left over from an earlier attempt' out1.1
+    start_rank 2 1 0
+    stale=$!
+    eventually has_callers 2
+    start_rank 3 1 1
+    processes+=($!)
+    exits_with 1 wait $stale
+    grep 'left over from an earlier attempt' out2.0
+    start_rank 2 1 1
+    for process in "${processes[@]}" $!; do wait "$process"; done
+    has_all_ranks 4 out0.2 out1.2 out2.1 out3.1
+    ;;
+  joins)
+    export WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 HALYARD_MASTER_PORT
+    HALYARD_MASTER_PORT=$(unused_port)
+    RANK=1 test_joins join_briefly '!touch late' join join_in_child RANK=0 join WORLD_SIZE=1 join >out1 &
+    eventually test -e late
+    RANK=0 test_joins join join_in_child RANK=1 join WORLD_SIZE= RANK= join >out0
+    wait $!
+    [[ $(xargs <out0) == '0/2 0/2 1/2 0/1' && $(sed 's/:.*//' out1 | xargs) == 'error 1/2 1/2 0/2 0/1' ]]
+    [[ $(RANK=0 test_joins abandon_join WORLD_SIZE=1 join_briefly) == 0/1 ]]
     ;;
   hydra)
     check_launcher "$3" -launcher fork -hosts 127.0.0.1 -iface lo

@@ -14,6 +14,17 @@ all_gone() {
   done <processes
 }
 
+# all_in_state LETTER [PROCESS]: that one, and those in the file
+all_in_state() {
+  local process
+  for process in "${@:2}" $(<processes); do
+    [[ $(cut -d ' ' -f 3 "/proc/$process/stat") == "$1" ]] || return 1
+  done
+}
+
+# on_terminal COMMAND: what the terminal shows goes to the file `out`
+on_terminal() { SHELL=$BASH script -qec "$1" /dev/null >out; }
+
 case $2 in
   streams)
     halyard-run -n 3 sh -c 'echo "rank $PMI_RANK of $PMI_SIZE"' >out
@@ -51,7 +62,8 @@ case $2 in
     exits_with 127 halyard-run -n 2 no-such-program
     grep -F "cannot run 'no-such-program'" errors
     fails_with 'no program' halyard-run -n 2
-    fails_with '--np' halyard-run -n 2 --np true
+    fails_with 'no option --nonsense' halyard-run --nonsense 1 -n 2 true
+    fails_with '--ranks' halyard-run true
     fails_with '--ranks' halyard-run -n 0 true
     ;;
   signals)
@@ -87,6 +99,98 @@ case $2 in
     rm processes
     (halyard-run -n 2 sh -c "$family; exec yes" || true) | head -n 1
     all_gone
+    ;;
+  stops)
+    deaf='trap "" TSTP TTIN TTOU; setsid sleep 1000 & echo $! >>processes; echo $$ >>processes; wait'
+    # With job control as in a shell, and without it as under a batch system.
+    for way in 'set -m' 'start=setsid'; do
+      start='env'
+      eval "$way"
+      $start halyard-run -n 2 sh -c "$deaf" &
+      set +m
+      eventually has_lines 4 processes
+      for signal in TSTP TTIN TTOU; do
+        kill -s $signal $!
+        eventually all_in_state T $!
+        kill -s CONT $!
+        eventually all_in_state S $!
+      done
+      kill -s TSTP $!
+      eventually all_in_state T $!
+      kill -s KILL $!
+      eventually all_gone
+      rm processes
+    done
+    echo 'echo $$ >>processes; until [ -e go ]; do sleep 0.05; done' >program
+    echo 'set -m; halyard-run -n 2 sh program; echo $? >stopped; read -r; touch go; fg' >session
+    {
+      eventually has_lines 2 processes
+      printf '\032' # Ctrl-Z
+      eventually has_lines 1 stopped
+      echo
+      eventually all_gone
+    } | on_terminal 'bash session'
+    [[ $(<stopped) == $((128 + $(kill -l TSTP))) ]]
+    ;;
+  terminal)
+    exits_with 137 on_terminal 'halyard-run -n 5 test_rank lose_line 1' </dev/null
+    [[ $(grep -cx $'a whole line\r' out) == 5 ]]
+    on_terminal 'halyard-run -n 3 seq 20000 </dev/null' </dev/null
+    [[ $(sort -n out | uniq -c | awk '$1 == 3' | wc -l) == 20000 ]]
+    echo '[ $PMI_RANK = 1 ] || { printf "name? "; read -r name; echo "hello $name"; }' >program
+    { eventually grep -q 'name? ' out && echo you; } | on_terminal 'halyard-run -n 2 sh program'
+    grep 'hello you' out
+    halyard-run -n 2 sh -c '! [ -t 1 ]' >out
+    ;;
+  last_words)
+    exits_with 7 halyard-run -n 3 test_rank fail_first 1 >out
+    [[ $(grep -cx 'a whole line' out) == 2 ]]
+    exits_with 137 halyard-run -n 3 test_rank outlive 1 >out
+    [[ $(grep -cx 'a whole line' out) == 2 ]]
+    ;;
+  silent_exit)
+    exits_with 1 halyard-run -n 3 test_rank vanish 1
+    grep -F 'rank 1 exited with status 0 without leaving the job' errors
+    exits_with 1 halyard-run -n 1 --keep-going test_rank vanish 0
+    halyard-run -n 2 sh -c 'test_rank && test_rank'
+    ;;
+  mpi_lines)
+    exits_with 137 halyard-run -n 3 test_mpi_rank >out
+    [[ $(grep -v halyard-run out | sort | xargs) == 'after after after before before before' ]]
+    ;;
+  options)
+    echo 'localhost slots=2 # this one' >hosts
+    for options in '-np 2' '--np=2' -n2 '-c 2' '-ppn 2' '-H localhost:2' '-hostfile hosts' \
+      "-n 2 -hosts 127.0.0.1,$HOSTNAME" '--oversubscribe --allow-run-as-root -np 2' \
+      '--map-by :OVERSUBSCRIBE --bind-to core -genvall -n 2 --'; do
+      # shellcheck disable=SC2086 # The options are several words.
+      [[ $(halyard-run $options printenv PMI_SIZE | xargs) == '2 2' ]]
+    done
+    [[ $(A=1 halyard-run -x A -x B=2=2 -genv C -3 -env D '' -genv E=5 -n 1 \
+      sh -c 'echo "$A,$B,$C,${D-unset},$E"') == '1,2=2,-3,,5' ]]
+    [[ $(halyard-run -n "$(nproc)" --bind-to none nproc | sort -u) == "$(nproc)" ]]
+    [[ $(halyard-run -n 2 --tag-output printf 'a\nb' | sort | xargs) == '[0] a [0] b [1] a [1] b' ]]
+    mkdir inner
+    ln -s "$(command -v printenv)" printenv
+    [[ $(halyard-run -n 1 -wdir inner ./printenv PWD) == "$(pwd -P)/inner" ]]
+    [[ $(halyard-run -n 1 --wd inner readlink -f .) == "$(pwd -P)/inner" ]]
+    [[ $(echo a:b | halyard-run -n 1 cut -d : -f 2) == b ]]
+    for options in '-host elsewhere.invalid' '-wdir missing' '-f missing' '--bind-to socket' \
+      '--map-by slot:PE=4' '--mca' '-x =1'; do
+      # shellcheck disable=SC2086 # The options are several words.
+      fails_with "cannot honour '$options'" halyard-run -n 1 $options true
+    done
+    fails_with "cannot honour ': -n 2'" halyard-run -n 1 true : -n 2 false
+    fails_with 'a value is missing' halyard-run -n 1 -genv A
+    ;;
+  joins)
+    echo '[ $PMI_RANK = 1 ] || exec test_joins join_briefly "!touch late" join join
+      until [ -e late ]; do sleep 0.05; done; exec test_joins join join' >program
+    halyard-run -n 2 sh program >out
+    [[ $(grep -c '^error: .*timed out' out) == 1 && $(grep -v error out | sort | xargs) == '0/2 0/2 1/2 1/2' ]]
+    halyard-run -n 2 test_joins join join_in_child PMI_SIZE=3 join PMI_SIZE=2 join PMI_FD= PMI_RANK= PMI_SIZE= join >out
+    [[ $(grep -c 'was forked from the rank' out) == 2 && $(grep -c 'variables have changed' out) == 2 ]]
+    [[ $(grep -v error out | sort | xargs) == '0/1 0/1 0/2 0/2 1/2 1/2' ]]
     ;;
   crowd)
     halyard-run -n 64 test_rank memory >out

@@ -1,12 +1,17 @@
 // One rank for the tests of launchers: it joins, checks an allreduce, and prints what it is.
 //
-//   test_rank [exit RANK | give_up RANK | crash RANK | hold | memory]
+//   test_rank [exit RANK | give_up RANK | crash RANK | vanish RANK | fail_first RANK | outlive RANK
+//   |
+//              lose_line RANK | hold | memory]
+
+#include <unistd.h>
 
 #include <boost/asio/io_context.hpp>
 #include <csignal>
 #include <fstream>
 #include <halyard/halyard.hpp>
 #include <iostream>
+#include <optional>
 #include <thread>
 
 namespace {
@@ -20,8 +25,35 @@ long proportional_kibibytes() {
   return size;
 }
 
+// With no flush, so that a rank that is killed loses the line unless it writes to a terminal.
+void print_line() { std::cout << "a whole line\n"; }
+
+/// Endings at which no rank waits for another. Null for other modes.
+std::optional<int> end_alone(halyard::Communicator& world, const std::string& mode, bool chosen) {
+  if (mode == "lose_line") {
+    print_line();
+    world.barrier();
+    return chosen ? std::raise(SIGKILL) : ::pause();
+  }
+  if (mode == "vanish") {
+    if (chosen) ::_exit(0);
+    return ::pause();
+  }
+  if (mode != "fail_first" && mode != "outlive") return std::nullopt;
+  if (mode == "outlive" && !chosen) world = {};
+  if (!chosen) {
+    print_line();
+    std::this_thread::sleep_for(std::chrono::seconds{2});
+  } else if (mode == "outlive") {
+    std::this_thread::sleep_for(std::chrono::milliseconds{200});
+    return std::raise(SIGKILL);
+  }
+  return 7;
+}
+
 int act(halyard::Communicator& world, const std::vector<std::string>& words) {
   const bool chosen = words.size() == 2 && std::stoi(words[1]) == world.rank();
+  if (const auto status = end_alone(world, words[0], chosen)) return *status;
   if (chosen && words[0] == "crash") return std::raise(SIGKILL);
   if (chosen && words[0] == "give_up") {
     world.async_allreduce(halyard::MutableElements{}, halyard::bit_or, [](halyard::error_code) {});

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <iostream>
@@ -21,10 +22,19 @@ namespace {
 
 constexpr std::array kEndingSignals{SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 constexpr std::array kUsersOwnSignals{SIGUSR1, SIGUSR2};
+constexpr std::array kStopSignals{SIGTSTP, SIGTTIN, SIGTTOU};
 
-// A signal of its own, because the user may have the others ignored.
-int parents_death() { return SIGRTMIN; }
+// The only signal that also reaches a child that is stopped.
+constexpr int kParentsDeath = SIGCONT;
 
+// A rank's own handler of a stop signal gets this long, for example to restore the terminal.
+constexpr timespec kTimeToStop{.tv_sec = 0, .tv_nsec = 100'000'000};
+
+/// Zero in the parent itself.
+volatile std::sig_atomic_t guarding_parent = 0;
+/// A stop signal, SIGCONT or zero.
+volatile std::sig_atomic_t job_control_signal = 0;
+volatile std::sig_atomic_t job_control_reached_all = 0;
 volatile std::sig_atomic_t last_ending_signal = 0;
 volatile std::sig_atomic_t came_from_keyboard = 0;
 volatile std::sig_atomic_t signal_for_ranks = 0;
@@ -44,23 +54,82 @@ void handle(int signal, void (*handler)(int, siginfo_t*, void*)) {
   ::sigaction(signal, &action, &before);
   if (before.sa_handler != SIG_IGN) return;
   ::sigaddset(&users.ignored, signal);
-  if (signal != parents_death() && signal != SIGCHLD) ::sigaction(signal, &before, nullptr);
+  if (signal != kParentsDeath && signal != SIGCHLD) ::sigaction(signal, &before, nullptr);
 }
 
 void note_ending(int signal, siginfo_t* origin, void* /*context*/) {
-  last_ending_signal = signal == parents_death() ? SIGKILL : signal;
+  last_ending_signal = signal;
   came_from_keyboard =
       origin->si_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT) ? 1 : 0;
 }
 
+void note_job_control(int signal, siginfo_t* origin, void* /*context*/) {
+  if (guarding_parent != 0 && ::getppid() != guarding_parent) {
+    last_ending_signal = SIGKILL;
+    came_from_keyboard = 0;
+  }
+  job_control_signal = signal;
+  job_control_reached_all = origin->si_code == SI_KERNEL ? 1 : 0;
+}
+
+sigset_t set_of(int signal) {
+  sigset_t set{};
+  ::sigemptyset(&set);
+  ::sigaddset(&set, signal);
+  return set;
+}
+
+void restore_users_action(int signal) {
+  static_cast<void>(
+      std::signal(signal, ::sigismember(&users.ignored, signal) == 1 ? SIG_IGN : SIG_DFL));
+}
+
+void give_back(int signal) {
+  restore_users_action(signal);
+  const sigset_t set = set_of(signal);
+  ::pthread_sigmask(SIG_UNBLOCK, &set, nullptr);
+}
+
+void take_over_job_control(int signal) {
+  const sigset_t set = set_of(signal);
+  ::pthread_sigmask(SIG_BLOCK, &set, nullptr);
+  handle(signal, note_job_control);
+}
+
+bool is_continued_within(const timespec& time) {
+  const sigset_t set = set_of(SIGCONT);
+  return ::sigtimedwait(&set, nullptr, &time) == SIGCONT;
+}
+
+/// Stops the descendants and then this process, and returns when this one is continued.
+void suspend(int signal, bool reached_all) {
+  if (!reached_all) signal_descendants(signal);
+  if (is_continued_within(kTimeToStop)) return;
+  signal_descendants(SIGSTOP);
+  if (is_continued_within({})) return;
+  // By the same signal, so that a shell can tell the reason.
+  give_back(signal);
+  static_cast<void>(std::raise(signal));
+  take_over_job_control(signal);
+  // The kernel ignores that signal where no shell controls the job, as under a batch system.
+  if (!is_continued_within({}) && !reached_all) static_cast<void>(std::raise(SIGSTOP));
+}
+
+void pass_on_job_control() {
+  const int signal = job_control_signal;
+  job_control_signal = 0;
+  if (signal == 0) return;
+  if (signal != SIGCONT) suspend(signal, job_control_reached_all != 0);
+  signal_descendants(SIGCONT);
+}
+
 void take_over_signals() {
-  sigset_t ours{};
-  ::sigemptyset(&ours);
-  for (const int signal : {SIGCHLD, parents_death()}) ::sigaddset(&ours, signal);
+  sigset_t ours = set_of(SIGCHLD);
   for (const int signal : kEndingSignals) ::sigaddset(&ours, signal);
   for (const int signal : kUsersOwnSignals) ::sigaddset(&ours, signal);
   ::pthread_sigmask(SIG_BLOCK, &ours, &users.mask);
-  handle(parents_death(), note_ending);
+  take_over_job_control(SIGCONT);
+  for (const int signal : kStopSignals) take_over_job_control(signal);
   for (const int signal : kEndingSignals) handle(signal, note_ending);
   for (const int signal : kUsersOwnSignals) {
     handle(signal, [](int caught, siginfo_t*, void*) { signal_for_ranks = caught; });
@@ -83,7 +152,9 @@ std::multimap<pid_t, pid_t> family_tree() {
 [[noreturn]] void be_the_child(pid_t parent, const std::function<int()>& work) {
   int status = 1;
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-  ::prctl(PR_SET_PDEATHSIG, parents_death());
+  guarding_parent = parent;
+  for (const int signal : kStopSignals) give_back(signal);
+  ::prctl(PR_SET_PDEATHSIG, kParentsDeath);
   ::prctl(PR_SET_NAME, "halyard-job");  // Killing by name must spare one of the two.
   try {
     if (::getppid() == parent) status = work();
@@ -107,6 +178,7 @@ int run_in_guarded_child(const std::function<int()>& work) {
   int status = 0;
   for (int passed_on = 0; ::waitpid(child, &status, WNOHANG) == 0;) {
     ::ppoll(nullptr, 0, nullptr, &open_signal_mask());
+    pass_on_job_control();
     if (const int signal = take_signal_for_ranks()) ::kill(child, signal);
     if (std::exchange(passed_on, ending_signal()) != ending_signal() &&
         !ending_signal_reached_all())
@@ -132,22 +204,25 @@ const sigset_t& open_signal_mask() {
 }
 
 void restore_users_signals() {
-  for (int signal = 1; signal <= parents_death(); ++signal) {
-    static_cast<void>(
-        std::signal(signal, ::sigismember(&users.ignored, signal) == 1 ? SIG_IGN : SIG_DFL));
-  }
+  for (int signal = 1; signal < SIGRTMIN; ++signal) restore_users_action(signal);
   ::pthread_sigmask(SIG_SETMASK, &users.mask, nullptr);
 }
 
-void signal_descendants(int signal) {
+std::vector<pid_t> descendants(const std::vector<pid_t>& spared) {
   const auto tree = family_tree();
   std::vector<pid_t> family{::getpid()};
   // The bound is for ids that were reused while the tree was read, and so form a circle.
   for (std::size_t i = 0; i < family.size() && i <= tree.size(); ++i) {
     const auto [first, last] = tree.equal_range(family[i]);
-    for (auto child = first; child != last; ++child)
-      ::kill(family.emplace_back(child->second), signal);
+    for (auto child = first; child != last; ++child) {
+      if (std::ranges::count(spared, child->second) == 0) family.push_back(child->second);
+    }
   }
+  return {family.begin() + 1, family.end()};
+}
+
+void signal_descendants(int signal, const std::vector<pid_t>& spared) {
+  for (const pid_t process : descendants(spared)) ::kill(process, signal);
 }
 
 // Only children are killed, whose ids cannot be reused yet. Theirs then become this process's.

@@ -1,9 +1,11 @@
 // halyard-run: starts the ranks of a job on this host.
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <iostream>
 
 #include "tools/run/family.hpp"
+#include "tools/run/mpirun_options.hpp"
 #include "tools/run/supervisor.hpp"
 
 namespace halyard::run {
@@ -14,21 +16,24 @@ int start(int argc, char** argv) {
   Plan plan;
   bool unbound = false;
   app.add_option("-n,--ranks", plan.ranks, "How many processes to start")
-      ->required()
       ->check(CLI::Range(1, 1 << 16));
   app.add_flag("--keep-going", plan.keeps_going, "Let the other ranks run on when one fails");
   app.add_flag("--no-bind", unbound, "Do not give each rank cores of its own");
-  app.footer("The program and its arguments follow the options.");
-  app.prefix_command();
+  app.add_flag("--tag-output", plan.tags_output, "Start each line of output with its rank");
+  app.footer(
+      "The program and its arguments follow the options. The common options of mpirun and mpiexec\n"
+      "work too, such as -np, -x, -genv, -wdir, -host localhost, --bind-to and --oversubscribe.");
+  app.allow_extras();
   app.set_version_flag("--version", HALYARD_VERSION);
-  CLI11_PARSE(app, argc, argv);
-  plan.command = app.remaining();
-  if (!plan.command.empty() && plan.command.front() == "--")
-    plan.command.erase(plan.command.begin());
+
+  CommandLine line = translate_mpirun_options({argv + 1, argv + argc});
+  std::ranges::reverse(line.options);  // CLI11 takes them from the back.
+  CLI11_PARSE(app, line.options);
+  if (const auto unknown = app.remaining(); !unknown.empty())
+    throw std::runtime_error{"there is no option " + unknown.front() + "; see --help"};
+  if (plan.ranks == 0) throw std::runtime_error{"-n,--ranks is required; see --help"};
+  plan.command = std::move(line.command);
   if (plan.command.empty()) throw std::runtime_error{"no program to start; see --help"};
-  if (plan.command.front().starts_with('-')) {
-    throw std::runtime_error{"there is no option " + plan.command.front() + "; see --help"};
-  }
   plan.binds = !unbound;
   return run_in_guarded_child([&] { return supervise(plan); });
 }

@@ -16,10 +16,19 @@ constexpr std::size_t kLongestWholeLine = std::size_t{16} << 20U;
 
 }  // namespace
 
-void Sink::write(const void* writer, std::string_view text) {
+void Sink::write(const void* writer, std::string_view text, std::string_view tag) {
   if (text.empty()) return;
   if (in_mid_line_ != nullptr && in_mid_line_ != writer) put("\n");
-  put(text);
+  if (tag.empty()) {
+    put(text);
+  } else {
+    std::string tagged;
+    for (bool starts_line = in_mid_line_ != writer; const char letter : text) {
+      if (std::exchange(starts_line, letter == '\n')) tagged += tag;
+      tagged += letter;
+    }
+    put(tagged);
+  }
   in_mid_line_ = text.ends_with('\n') ? nullptr : writer;
 }
 
@@ -41,32 +50,48 @@ void Sink::put(std::string_view text) {
   }
 }
 
-Output::Output(Descriptor pipe, Sink& sink, bool prompts)
-    : pipe_{std::move(pipe)}, sink_{&sink}, prompts_{prompts} {
+Output::Output(Descriptor pipe, Sink& sink, std::optional<Clock::duration> patience,
+               std::string tag)
+    : pipe_{std::move(pipe)}, sink_{&sink}, patience_{patience}, tag_{std::move(tag)} {
   ::fcntl(descriptor(), F_SETFL, O_NONBLOCK);
 }
 
 bool Output::pass_on() {
   if (!pipe_.is_open()) return false;
   std::array<char, 65536> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init): read fills it
-  const ssize_t size = ::read(descriptor(), buffer.data(), buffer.size());
+  ssize_t size = ::read(descriptor(), buffer.data(), buffer.size());
+  if (size < 0 && errno == EIO) size = 0;  // That is how a pseudo-terminal ends.
   if (size < 0) return false;
   const std::string_view fresh{buffer.data(), static_cast<std::size_t>(size)};
   held_ += fresh;
   const std::size_t unfinished = fresh.size() - (fresh.rfind('\n') + 1);
   std::size_t ready = unfinished == fresh.size() ? 0 : held_.size() - unfinished;
-  if (size == 0 || prompts_ || held_.size() > kLongestWholeLine) ready = held_.size();
-  sink_->write(this, std::string_view{held_}.substr(0, ready));
+  if (size == 0 || held_.size() > kLongestWholeLine) ready = held_.size();
+  sink_->write(this, std::string_view{held_}.substr(0, ready), tag_);
   held_.erase(0, ready);
+  if (held_.size() <= fresh.size()) held_since_ = Clock::now();
+  pass_on_prompt();
   // With no reader, the rank should learn that as it would without halyard-run.
   if (size == 0 || sink_->broken()) pipe_ = Descriptor{};
   return size != 0;
 }
 
+void Output::pass_on_prompt() {
+  if (!patience_ || held_.empty()) return;
+  if (sink_->is_in_line_of(this) || Clock::now() >= held_since_ + *patience_)
+    sink_->write(this, std::exchange(held_, {}), tag_);
+}
+
+// A pseudo-terminal gives 4 KiB of its 68 at a time. The bound is for a writer that never pauses.
+void Output::catch_up() {
+  for (int reads = 0; reads < 32 && pass_on(); ++reads) {
+  }
+}
+
 void Output::finish() {
   while (pass_on()) {
   }
-  sink_->write(this, std::exchange(held_, {}));
+  sink_->write(this, std::exchange(held_, {}), tag_);
   pipe_ = Descriptor{};
 }
 

@@ -59,7 +59,12 @@ void PmiServer::drop(std::size_t rank) {
 
 std::string PmiServer::answer(std::size_t rank, const std::string& line) {
   const std::string command = pmi_field(line, "cmd");
-  if (command == "init") return "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0";
+  if (command == "init") {
+    // A rank may be a script that runs one program after another.
+    clients_[rank].has_joined = false;
+    clients_[rank].jobs = 0;
+    return "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0";
+  }
   if (command == "get_maxes") return "cmd=maxes kvsname_max=256 keylen_max=64 vallen_max=1024";
   if (command == "get_appnum") return "cmd=appnum appnum=0";
   if (command == "get_universe_size") return concat("cmd=universe_size size=", clients_.size());
@@ -80,7 +85,12 @@ std::string PmiServer::answer(std::size_t rank, const std::string& line) {
     if (blamed < clients_.size()) clients_[rank].blamed = blamed;
   } else if (command == "abort") {
     if (!abort_) abort_ = {rank, static_cast<int>(number_in(line, "exitcode"))};
-  } else if (command != "joined" && command != "left") {
+  } else if (command == "joined") {
+    clients_[rank].has_joined = true;
+    ++clients_[rank].jobs;
+  } else if (command == "left") {
+    --clients_[rank].jobs;
+  } else {
     return concat("cmd=", command, "_result rc=-1 msg=unknown_command");
   }
   return {};

@@ -30,6 +30,12 @@ class PmiServer {
     return clients_[rank].blamed;
   }
 
+  [[nodiscard]] bool is_in_job(std::size_t rank) const { return clients_[rank].jobs > 0; }
+  /// It has joined, and left again in good order.
+  [[nodiscard]] bool has_left(std::size_t rank) const {
+    return clients_[rank].has_joined && !is_in_job(rank);
+  }
+
   struct Abort {
     std::size_t rank;
     int status;
@@ -42,6 +48,9 @@ class PmiServer {
     Descriptor socket;
     std::string unread;
     bool in_barrier = false;
+    bool has_joined = false;
+    /// Joins less leaves.
+    int jobs = 0;
     std::optional<std::size_t> blamed;
   };
 

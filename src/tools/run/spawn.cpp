@@ -1,8 +1,10 @@
 #include "tools/run/spawn.hpp"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <termios.h>
 
 #include <array>
 #include <cstdlib>
@@ -75,6 +77,22 @@ std::pair<Descriptor, Descriptor> make_pipe() {
   std::array<int, 2> ends{-1, -1};
   [[maybe_unused]] const int result = ::pipe2(ends.data(), O_CLOEXEC);
   return {Descriptor{ends[0], "pipe"}, Descriptor{ends[1], "pipe"}};
+}
+
+std::pair<Descriptor, Descriptor> make_output_channel() {
+  constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+  const int master = ::isatty(STDOUT_FILENO) != 0 ? ::posix_openpt(flags) : -1;
+  if (master < 0) return make_pipe();
+  Descriptor ours{master, "posix_openpt"};
+  const int slave = ::unlockpt(master) == 0 ? ::open(::ptsname(master), flags) : -1;
+  if (slave < 0) return make_pipe();
+  termios modes{};
+  ::tcgetattr(slave, &modes);
+  modes.c_oflag &= ~tcflag_t{OPOST};  // The real terminal translates line ends.
+  ::tcsetattr(slave, TCSANOW, &modes);
+  if (winsize size{}; ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0)
+    ::ioctl(slave, TIOCSWINSZ, &size);
+  return {std::move(ours), Descriptor{slave, "open"}};
 }
 
 pid_t spawn(const Birth& birth) {

@@ -37,6 +37,10 @@ void prepare_to_spawn();
 /// The end to read, and the end to write.
 std::pair<Descriptor, Descriptor> make_pipe();
 
+/// Like `make_pipe`, but a pseudo-terminal if this process's standard output is a terminal. A
+/// program then writes each line at once, and loses none in its buffer when it is killed.
+std::pair<Descriptor, Descriptor> make_output_channel();
+
 pid_t spawn(const Birth& birth);
 
 }  // namespace halyard::run

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <deque>
 #include <optional>
+#include <set>
 #include <system_error>
 
 #include "core/text.hpp"
@@ -27,17 +28,29 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kTimeForTheCulpritToEnd = 2s;
 constexpr auto kTimeToObeyASignal = 2s;
 
+// After a failure the other ranks may be about to say why, and to end by themselves.
+constexpr auto kTimeForLastWords = 1s;
+// A rank that left before it failed may just have been the first to reach the program's end.
+constexpr auto kTimeToLeaveToo = 5s;
+// A rank that has left needs no other, so it may finish unless it is silent for this long.
+constexpr auto kSilenceAfterLeaving = 10s;
+
 struct Rank {
   pid_t process;
   Output output;
   Output errors;
   /// From `waitpid`.
   std::optional<int> ending{};
-
-  [[nodiscard]] bool failed() const { return ending.value_or(0) != 0; }
+  bool failed = false;
+  /// It may run on for now, although the job is being ended.
+  bool spared = false;
+  Clock::time_point last_output{};
 };
 
-std::string describe_ending(int ending) {
+std::string describe_failure(int ending) {
+  if (ending == 0)
+    return "exited with status 0 without leaving the job (by MPI_Finalize, or destroying its "
+           "worker)";
   if (!WIFSIGNALED(ending)) return concat("exited with status ", WEXITSTATUS(ending));
   const char* name = ::strsignal(WTERMSIG(ending));  // NOLINT(concurrency-mt-unsafe): one thread
   return concat("was ended by signal ", WTERMSIG(ending), " (", name, ')');
@@ -54,7 +67,7 @@ class Supervisor {
       say(error.what());
       return error.status;
     }
-    while (running_ != 0 || (phase_ == Phase::signalled && has_children_)) {
+    while (running_ != 0 || (phase_ == Phase::ending && kill_at_ && has_children_)) {
       wait_and_serve();
       reap();
       decide();
@@ -72,13 +85,13 @@ class Supervisor {
   }
 
  private:
-  enum class Phase : std::uint8_t { running, finding_culprit, carrying_on, signalled, killed };
+  enum class Phase : std::uint8_t { running, finding_culprit, carrying_on, ending };
 
   void start_ranks() {
     prepare_to_spawn();
     const auto processors = plan_.binds ? divide_processors(plan_.ranks) : std::vector<cpu_set_t>{};
     for (std::size_t rank = 0; std::cmp_less(rank, plan_.ranks); ++rank) {
-      auto [output, ranks_output] = make_pipe();
+      auto [output, ranks_output] = make_output_channel();
       auto [errors, ranks_errors] = make_pipe();
       const pid_t process = spawn({.command = plan_.command,
                                    .rank = rank,
@@ -87,15 +100,23 @@ class Supervisor {
                                    .pmi = pmi_.connect(rank),
                                    .output = ranks_output,
                                    .errors = ranks_errors});
-      const bool prompts = plan_.ranks == 1 || (rank == 0 && ::isatty(STDIN_FILENO) != 0 &&
-                                                ::isatty(STDOUT_FILENO) != 0);
-      ranks_.push_back(
-          {process, {std::move(output), output_, prompts}, {std::move(errors), errors_, prompts}});
+      const std::string tag = plan_.tags_output ? concat('[', rank, "] ") : "";
+      ranks_.push_back({process,
+                        {std::move(output), output_, patience_with(rank), tag},
+                        {std::move(errors), errors_, patience_with(rank), tag}});
       ++running_;
     }
   }
 
+  // On a terminal, rank 0's unfinished line may be a prompt, or a line that came in two reads.
+  [[nodiscard]] std::optional<Clock::duration> patience_with(std::size_t rank) const {
+    if (plan_.ranks == 1) return 0s;
+    if (rank == 0 && ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0) return 100ms;
+    return std::nullopt;
+  }
+
   void wait_and_serve() {
+    Rank& first = ranks_.front();
     std::vector<pollfd> events;
     for (std::size_t i = 0; i < ranks_.size(); ++i) {
       for (const int descriptor :
@@ -104,7 +125,8 @@ class Supervisor {
       }
     }
     const timespec a_moment{.tv_sec = 0, .tv_nsec = 50'000'000};
-    const bool has_deadline = phase_ == Phase::finding_culprit || phase_ == Phase::signalled;
+    const bool has_deadline = phase_ == Phase::finding_culprit || phase_ == Phase::ending ||
+                              first.output.holds_prompt() || first.errors.holds_prompt();
     // Writing lets signals in too, so an end may have come unseen since the last look.
     const timespec at_once{};
     const timespec* limit = has_deadline ? &a_moment : nullptr;
@@ -113,8 +135,12 @@ class Supervisor {
     for (std::size_t i = 0; i < ranks_.size(); ++i) {
       if (events[3 * i].revents != 0) ranks_[i].output.pass_on();
       if (events[(3 * i) + 1].revents != 0) ranks_[i].errors.pass_on();
+      if ((events[3 * i].revents | events[(3 * i) + 1].revents) != 0)
+        ranks_[i].last_output = Clock::now();
       if (events[(3 * i) + 2].revents != 0) pmi_.serve(i);
     }
+    first.output.pass_on_prompt();
+    first.errors.pass_on_prompt();
   }
 
   void reap() {
@@ -127,7 +153,8 @@ class Supervisor {
       --running_;
       const auto rank = static_cast<std::size_t>(found - ranks_.begin());
       pmi_.drop(rank);
-      if (found->failed() && phase_ == Phase::running) {
+      found->failed = ending != 0 || pmi_.is_in_job(rank);
+      if (found->failed && phase_ == Phase::running) {
         first_failed_ = rank;
         enter(Phase::finding_culprit, kTimeForTheCulpritToEnd);
       }
@@ -137,16 +164,13 @@ class Supervisor {
 
   void decide() {
     if (const int signal = take_signal_for_ranks()) signal_ranks(signal);
-    if (phase_ == Phase::signalled && Clock::now() >= deadline_) {
-      signal_ranks(SIGKILL);
-      phase_ = Phase::killed;
-    }
-    if (phase_ >= Phase::signalled) return;
-    if (const int signal = ending_signal()) {
-      end_job(128 + signal, ending_signal_reached_all() ? 0 : signal);
+    if (const int signal = ending_signal(); signal != 0 && !std::exchange(interrupted_, true)) {
+      interrupt(signal);
+    } else if (phase_ == Phase::ending) {
+      go_on_ending();
     } else if (const auto& abort = pmi_.abort()) {
-      say(concat("rank ", abort->rank, " aborted the job with status ", abort->status));
-      end_job(abort->status, SIGTERM);
+      say_about(abort->rank, concat("aborted the job with status ", abort->status));
+      end_job(abort->status, kTimeForLastWords);
     } else if (phase_ == Phase::finding_culprit) {
       if (const std::optional<std::size_t> rank = culprit()) report(*rank);
     }
@@ -158,28 +182,73 @@ class Supervisor {
     for (std::size_t hops = 0; hops < ranks_.size(); ++hops) {
       const std::optional<std::size_t> blamed = pmi_.blamed_by(rank);
       if (blamed && !ranks_[*blamed].ending && Clock::now() < deadline_) return std::nullopt;
-      if (!blamed || !ranks_[*blamed].failed()) break;
+      if (!blamed || !ranks_[*blamed].failed) break;
       rank = *blamed;
     }
     return rank;
   }
 
   void report(std::size_t rank) {
-    ranks_[rank].output.pass_on();
-    ranks_[rank].errors.pass_on();
     const int ending = ranks_[rank].ending.value_or(0);
-    say(concat("rank ", rank, ' ', describe_ending(ending),
-               running_ == 0 || plan_.keeps_going ? "" : "; ending the others"));
-    status_ = shell_status(ending);
-    if (!plan_.keeps_going) return end_job(*status_, SIGTERM);
+    say_about(rank, describe_failure(ending) +
+                        (running_ == 0 || plan_.keeps_going ? "" : "; ending the others"));
+    status_ = ending == 0 ? 1 : shell_status(ending);
+    if (!plan_.keeps_going)
+      return end_job(*status_, pmi_.has_left(rank) ? kTimeToLeaveToo : kTimeForLastWords);
     phase_ = Phase::carrying_on;
   }
 
-  void end_job(int status, int signal) {
+  void interrupt(int signal) {
+    status_ = status_.value_or(128 + signal);
+    phase_ = Phase::ending;
+    for (Rank& rank : ranks_) rank.spared = false;
+    ask_to_end(ending_signal_reached_all() ? 0 : signal);
+  }
+
+  void end_job(int status, Clock::duration patience) {
     status_ = status_.value_or(status);
-    // A rank may be a script, and the program that it runs needs the time to end well.
-    if (signal != 0) signal_descendants(signal);
-    enter(Phase::signalled, kTimeToObeyASignal);
+    enter(Phase::ending, patience);
+    for (Rank& rank : ranks_) {
+      rank.spared = true;
+      rank.last_output = Clock::now();
+    }
+    go_on_ending();
+  }
+
+  void go_on_ending() {
+    bool fewer_spared = false;
+    for (std::size_t i = 0; i < ranks_.size(); ++i) {
+      Rank& rank = ranks_[i];
+      const auto limit = pmi_.has_left(i) ? rank.last_output + kSilenceAfterLeaving : deadline_;
+      if (!rank.spared || (!rank.ending && Clock::now() < limit)) continue;
+      if (!rank.ending && pmi_.has_left(i))
+        say_about(i, "has left the job but not ended; ending it");
+      rank.spared = false;
+      fewer_spared = true;
+    }
+    if (fewer_spared) ask_to_end(SIGTERM);
+    if (kill_at_ && Clock::now() >= *kill_at_) {
+      signal_descendants(SIGKILL, spared());
+      kill_at_.reset();
+    }
+  }
+
+  // A rank may be a script, and the program that it runs needs the time to end well.
+  void ask_to_end(int signal) {
+    for (const pid_t process : descendants(spared())) {
+      if (!asked_to_end_.insert(process).second) continue;
+      ::kill(process, signal);
+      ::kill(process, SIGCONT);  // A stopped process could not obey.
+      kill_at_ = Clock::now() + kTimeToObeyASignal;
+    }
+  }
+
+  [[nodiscard]] std::vector<pid_t> spared() const {
+    std::vector<pid_t> processes;
+    for (const Rank& rank : ranks_) {
+      if (rank.spared) processes.push_back(rank.process);
+    }
+    return processes;
   }
 
   void enter(Phase phase, Clock::duration limit) {
@@ -191,6 +260,12 @@ class Supervisor {
     for (const Rank& rank : ranks_) {
       if (!rank.ending) ::kill(rank.process, signal);
     }
+  }
+
+  void say_about(std::size_t rank, const std::string& text) {
+    ranks_[rank].output.catch_up();
+    ranks_[rank].errors.catch_up();
+    say(concat("rank ", rank, ' ', text));
   }
 
   void say(const std::string& text) {
@@ -208,6 +283,9 @@ class Supervisor {
   Clock::time_point deadline_;
   std::size_t first_failed_ = 0;
   std::optional<int> status_;
+  std::set<pid_t> asked_to_end_;
+  std::optional<Clock::time_point> kill_at_;
+  bool interrupted_ = false;
   bool wrote_ = false;
   bool has_children_ = false;
 };

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace halyard::run {
+
+/// The job that the command line asks for.
+struct Plan {
+  int ranks = 0;
+  bool keeps_going = false;
+  bool binds = true;
+  bool tags_output = false;
+  std::vector<std::string> command;
+};
+
+}  // namespace halyard::run
