@@ -9,9 +9,12 @@ target_sources(halyard_protocol PRIVATE
   device.cpp
   device_map.cpp
   kind.cpp
+  peer_process.cpp
+  per_process.cpp
   pool.cpp
   queue.cpp
   retired.cpp
   shared_arena.cpp
+  shared_file.cpp
   shared_segment.cpp
   staging.cpp)

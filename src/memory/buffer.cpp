@@ -4,6 +4,7 @@
 #include <halyard/memory/buffer.hpp>
 #include <map>
 #include <mutex>
+#include <vector>
 
 #include "core/text.hpp"
 #include "memory/cuda/driver.hpp"
@@ -37,8 +38,9 @@ Pool::Memory allocate_by_driver(MemoryKind kind, int device, std::size_t size) {
   cuda::check(result, concat("allocating ", size, " bytes of ", to_string(kind),
                              " memory on device ", device));
   const auto free = kind == MemoryKind::pinned ? driver.free_pinned : driver.free;
-  return {static_cast<std::byte*>(start),
-          [device, free](void* memory) { cuda::release(device, free, memory); }};
+  return {static_cast<std::byte*>(start), [device, free, provenance = Provenance{}](void* memory) {
+            if (!provenance.is_inherited()) cuda::release(device, free, memory);
+          }};
 }
 
 struct Pools {
@@ -46,15 +48,17 @@ struct Pools {
   std::map<std::pair<MemoryKind, int>, Pool> all;
 };
 
-Pools& pools() {
-  static Pools& only = *new Pools;  // Buffers with static lifetimes come later.
-  return only;
-}
+Pools& pools() { return per_process<Pools>(); }
 
 Pool& pool_of(MemoryKind kind, int device) {
   const std::scoped_lock lock{pools().mutex};
   if (kind == MemoryKind::shared) {
-    return pools().all.try_emplace({kind, 0}, SharedArena::allocate, kSharedSizes).first->second;
+    const auto discard = [](std::byte* start, std::size_t size) {
+      return SharedArena::discard_if_replaced({start, size});
+    };
+    return pools()
+        .all.try_emplace({kind, 0}, SharedArena::allocate, kSharedSizes, discard)
+        .first->second;
   }
   const auto source = [=](std::size_t size) { return allocate_by_driver(kind, device, size); };
   return pools().all.try_emplace({kind, device}, source, kDriverSizes).first->second;
@@ -92,8 +96,12 @@ Buffer::Buffer(MemoryKind kind, std::size_t size, Device device)
 
 void trim_pools() {
   free_retired();
-  const std::scoped_lock lock{pools().mutex};
-  for (auto& [key, pool] : pools().all) pool.trim();
+  std::vector<Pool*> all;
+  {
+    const std::scoped_lock lock{pools().mutex};
+    for (auto& [key, pool] : pools().all) all.push_back(&pool);
+  }
+  for (Pool* pool : all) pool->trim();
 }
 
 }  // namespace halyard

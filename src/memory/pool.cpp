@@ -20,41 +20,68 @@ std::size_t size_class(std::size_t size) {
 
 Pool::Memory Pool::take(std::size_t size) {
   if (size <= sizes_.slab / 4) return take_part(round_up(size, kAlignment));
-  std::unique_lock lock{mutex_};
   Block block = take_block(size, size_class(size));
-  lock.unlock();
   std::byte* const start = block.memory.get();
   return {start, [this, block = std::move(block)](std::byte* /*start*/) mutable {
-            const std::scoped_lock again{mutex_};
-            keep_unused(std::move(block));
+            give_back_block(std::move(block));
           }};
+}
+
+void Pool::give_back_block(Block block) {
+  if (provenance_.is_inherited() || (discard_ && discard_(block.memory.get(), block.size))) return;
+  Dropped dropped;
+  const std::scoped_lock lock{mutex_};
+  keep_unused(std::move(block), dropped);
 }
 
 Pool::Memory Pool::take_part(std::size_t size) {
   std::unique_lock lock{mutex_};
-  if (gaps_by_size_.empty() || gaps_by_size_.rbegin()->first < size) {
+  std::byte* start = nullptr;
+  if (const auto gap = gaps_by_size_.lower_bound({size, nullptr}); gap != gaps_by_size_.end()) {
+    start = gap->second;
+  } else {
+    lock.unlock();
     const Block slab = take_block(size, sizes_.slab);
-    slabs_.emplace(slab.memory.get(), slab);
-    add_gap(slab.memory.get(), slab.size);
+    lock.lock();
+    start = slab.memory.get();
+    slabs_.emplace(start, Slab{slab});
+    add_gap(start, slab.size);
   }
-  std::byte* const start = gaps_by_size_.lower_bound({size, nullptr})->second;
   if (const std::size_t gap = remove_gap(start); gap > size) add_gap(start + size, gap - size);
+  slabs_.lower_bound(start)->second.bytes_in_use += size;
   lock.unlock();
   return {start, [this, size](std::byte* part) { give_back_part(part, size); }};
 }
 
 void Pool::give_back_part(std::byte* start, std::size_t size) {
+  if (provenance_.is_inherited()) return;
+  const bool is_discarded = discard_ && discard_(start, size);
+  Dropped dropped;
   const std::scoped_lock lock{mutex_};
-  const auto slab = slabs_.lower_bound(start);
-  if (start + size != slab->first + slab->second.size) size += remove_gap(start + size);
-  if (const auto next = gaps_.lower_bound(start); start != slab->first && next != gaps_.begin()) {
+  const auto found = slabs_.lower_bound(start);
+  Slab& slab = found->second;
+  std::byte* const slab_end = found->first + slab.block.size;
+  slab.has_discarded_parts |= is_discarded;
+  slab.bytes_in_use -= size;
+  if (slab.bytes_in_use == 0) {
+    for (auto gap = gaps_.lower_bound(found->first); gap != gaps_.end() && gap->first < slab_end;)
+      remove_gap(gap++->first);
+    if (slab.has_discarded_parts) {
+      dropped.push_back(std::move(slab.block));
+    } else {
+      keep_unused(std::move(slab.block), dropped);
+    }
+    slabs_.erase(found);
+    return;
+  }
+  if (is_discarded) return;
+  if (start + size != slab_end) size += remove_gap(start + size);
+  if (const auto next = gaps_.lower_bound(start); start != found->first && next != gaps_.begin()) {
     if (const auto [before, length] = *std::prev(next); before + length == start) {
       size += remove_gap(start = before);
     }
   }
-  if (size != slab->second.size) return add_gap(start, size);
-  keep_unused(std::move(slab->second));
-  slabs_.erase(slab);
+  add_gap(start, size);
 }
 
 void Pool::add_gap(std::byte* start, std::size_t size) {
@@ -71,34 +98,37 @@ std::size_t Pool::remove_gap(std::byte* start) {
 }
 
 Pool::Block Pool::take_block(std::size_t least, std::size_t wanted) {
-  const auto newest = std::ranges::find(unused_.rbegin(), unused_.rend(), wanted, &Block::size);
-  if (newest != unused_.rend()) {
-    Block block = std::move(*newest);
-    unused_.erase(std::prev(newest.base()));
-    unused_bytes_ -= block.size;
-    return block;
+  {
+    const std::scoped_lock lock{mutex_};
+    const auto newest = std::ranges::find(unused_.rbegin(), unused_.rend(), wanted, &Block::size);
+    if (newest != unused_.rend()) {
+      Block block = std::move(*newest);
+      unused_.erase(std::prev(newest.base()));
+      unused_bytes_ -= block.size;
+      return block;
+    }
   }
   try {
     return {source_(wanted), wanted};
   } catch (const system_error& error) {
     if (error.code() != Error::out_of_memory) throw;
   }
-  unused_.clear();
-  unused_bytes_ = 0;
+  trim();
   return {source_(round_up(least, kPage)), round_up(least, kPage)};
 }
 
-void Pool::keep_unused(Block block) {
-  if (block.size > sizes_.most_unused) return;
+void Pool::keep_unused(Block block, Dropped& dropped) {
+  if (block.size > sizes_.most_unused) return dropped.push_back(std::move(block));
   unused_bytes_ += unused_.emplace_back(std::move(block)).size;
   for (; unused_bytes_ > sizes_.most_unused; unused_.pop_front()) {
-    unused_bytes_ -= unused_.front().size;
+    unused_bytes_ -= dropped.emplace_back(std::move(unused_.front())).size;
   }
 }
 
 void Pool::trim() {
+  std::deque<Block> dropped;
   const std::scoped_lock lock{mutex_};
-  unused_.clear();
+  dropped.swap(unused_);
   unused_bytes_ = 0;
 }
 

@@ -8,16 +8,23 @@
 #include <mutex>
 #include <set>
 #include <utility>
+#include <vector>
+
+#include "memory/per_process.hpp"
 
 namespace halyard {
 
 /// Hands out memory that is slow to get, or of which a process can have few blocks. Small requests
 /// share slabs, and unused blocks are kept for a while. It never touches the memory. Thread-safe.
+/// What a forked child gives back to its parent's pool is ignored.
 class Pool {
  public:
   using Memory = std::shared_ptr<std::byte>;
   /// Throws `out_of_memory`.
   using Source = std::function<Memory(std::size_t)>;
+
+  /// Sees all memory that comes back. True if that must not be handed out again.
+  using Discard = std::function<bool(std::byte*, std::size_t)>;
 
   static constexpr std::size_t kAlignment = 256;
 
@@ -26,7 +33,8 @@ class Pool {
     std::size_t most_unused;
   };
 
-  Pool(Source source, Sizes sizes) : source_{std::move(source)}, sizes_{sizes} {}
+  Pool(Source source, Sizes sizes, Discard discard = nullptr)
+      : source_{std::move(source)}, discard_{std::move(discard)}, sizes_{sizes} {}
 
   /// `size` is not zero. The pool must outlive the result.
   Memory take(std::size_t size);
@@ -40,19 +48,31 @@ class Pool {
     std::size_t size = 0;
   };
 
+  struct Slab {
+    Block block;
+    std::size_t bytes_in_use = 0;
+    bool has_discarded_parts = false;
+  };
+
+  /// Blocks to free once the mutex is released: freeing device memory waits for running kernels.
+  using Dropped = std::vector<Block>;
+
   Memory take_part(std::size_t size);
   void give_back_part(std::byte* start, std::size_t size);
   void add_gap(std::byte* start, std::size_t size);
   std::size_t remove_gap(std::byte* start);
   Block take_block(std::size_t least, std::size_t wanted);
-  void keep_unused(Block block);
+  void give_back_block(Block block);
+  void keep_unused(Block block, Dropped& dropped);
 
   Source source_;
+  Discard discard_;
   Sizes sizes_;
+  Provenance provenance_;
   std::mutex mutex_;
   std::deque<Block> unused_;  // The oldest first.
   std::size_t unused_bytes_ = 0;
-  std::map<std::byte*, Block, std::greater<>> slabs_;
+  std::map<std::byte*, Slab, std::greater<>> slabs_;
   // The free parts of slabs, in two orders.
   std::map<std::byte*, std::size_t> gaps_;
   std::set<std::pair<std::size_t, std::byte*>> gaps_by_size_;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/explained.hpp"
+#include "memory/per_process.hpp"
 
 namespace halyard {
 namespace {
@@ -15,10 +16,7 @@ struct Retired {
   std::list<std::pair<Buffer, std::vector<Event>>> all;
 };
 
-Retired& retired() {
-  static Retired& only = *new Retired;  // The driver may end before static objects do.
-  return only;
-}
+Retired& retired() { return per_process<Retired>(); }
 
 bool is_over(const Event& event) {
   bool happened = false;
@@ -35,8 +33,13 @@ void retire(Buffer buffer, std::vector<Event> unused_after) {
 }
 
 void free_retired() {
+  decltype(Retired::all) over;  // Freed after the mutex is released: that may wait for kernels.
   const std::scoped_lock lock{retired().mutex};
-  retired().all.remove_if([](const auto& one) { return std::ranges::all_of(one.second, is_over); });
+  auto& all = retired().all;
+  for (auto next = all.begin(); next != all.end();) {
+    const auto one = next++;
+    if (std::ranges::all_of(one->second, is_over)) over.splice(over.end(), all, one);
+  }
 }
 
 }  // namespace halyard

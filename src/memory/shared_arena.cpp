@@ -1,14 +1,14 @@
 #include "memory/shared_arena.hpp"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <map>
 
 #include "core/explained.hpp"
 #include "core/log.hpp"
-#include "memory/measure.hpp"
+#include "memory/copy.hpp"
+#include "memory/peer_process.hpp"
 
 namespace halyard {
 namespace {
@@ -27,10 +27,7 @@ struct Arenas {
   std::map<const void*, std::weak_ptr<SharedArena>, std::greater<>> by_start;
 };
 
-Arenas& arenas() {
-  static Arenas& only = *new Arenas;  // Buffers with static lifetimes come later.
-  return only;
-}
+Arenas& arenas() { return per_process<Arenas>(); }
 
 }  // namespace
 
@@ -59,28 +56,66 @@ SharedArena::SharedArena(std::size_t size)
     : segment_{SharedSegment::create(size + kTrailer)}, size_{size} {}
 
 SharedArena::~SharedArena() {
-  // Peers keep their mappings for a while, which must not keep the pages. A forked child shares
-  // those with its parent.
-  if (segment_.handle().process == ::getpid()) {
-    generation_of(segment_) = kFreed;
-    segment_.free_pages(size_);
-  }
+  if (segment_.is_inherited()) return;
+  // Peers keep their mappings for a while, which must not keep the pages.
+  generation_of(segment_) = kFreed;
+  segment_.file().free_pages(0, size_);
   const std::scoped_lock lock{arenas().mutex};
   arenas().by_start.erase(segment_.data());
 }
 
-Loan SharedArena::lend(std::size_t offset, std::size_t size) const {
-  const std::scoped_lock lock{mutex_};
-  const bool is_void = std::ranges::any_of(replaced_, [&](const ConstView& pages) {
-    return overlap(pages, {segment_.data() + offset, size});
+bool SharedArena::discard_if_replaced(ConstView memory) {
+  const std::optional<Place> place = place_of(memory);
+  if (!place) return false;
+  SharedArena& arena = *place->arena;
+  const std::scoped_lock lock{arena.mutex_};
+  if (!arena.has_replaced_pages(place->offset, memory.size())) return false;
+  arena.segment_.file().free_pages(place->offset, memory.size());
+  std::erase_if(arena.replaced_, [&](const Replaced& pages) {
+    if (pages.offset < place->offset || pages.offset >= place->offset + memory.size()) return false;
+    ::madvise(arena.segment_.data() + pages.offset, pages.size, MADV_DONTNEED);
+    return true;
   });
-  return {segment_.handle(), offset, size, is_void ? kNever : generation_of(segment_).load()};
+  return true;
 }
 
-void SharedArena::replace_pages(std::size_t offset, std::size_t size) {
+bool SharedArena::has_replaced_pages(std::size_t offset, std::size_t size) const {
+  return std::ranges::any_of(replaced_, [&](const Replaced& pages) {
+    return pages.offset < offset + size && offset < pages.offset + pages.size;
+  });
+}
+
+Loan SharedArena::lend(std::size_t offset, std::size_t size) {
+  const std::scoped_lock lock{mutex_};
+  if (!replaced_.empty()) [[unlikely]]
+    restore_pages_within(offset, size);
+  return {segment_.handle(), offset, size,
+          has_replaced_pages(offset, size) ? kNever : generation_of(segment_).load()};
+}
+
+// Only within a loan is it certain that no thread writes to the pages while they are copied.
+void SharedArena::restore_pages_within(std::size_t offset, std::size_t size) {
+  std::erase_if(replaced_, [&](const Replaced& pages) {
+    if (pages.offset < offset || pages.offset + pages.size > offset + size ||
+        !has_exited(pages.writer)) {
+      return false;
+    }
+    bool restored = false;
+    return !attempt([&] {
+      Pages shared = segment_.file().map(pages.offset, pages.size, SharedFile::Access::read_write);
+      copy_bytes(shared.get(), segment_.data() + pages.offset, pages.size);
+      restored = move_pages_to(segment_.data() + pages.offset, std::move(shared));
+    }) && restored;
+  });
+}
+
+void SharedArena::replace_pages(std::size_t offset, std::size_t size, std::int32_t writer) {
+  if (segment_.is_inherited()) return;
   revoke_loans();
   const std::scoped_lock lock{mutex_};
-  replaced_.emplace_back(segment_.data() + offset, size);
+  // The loan of such pages was void, so the writer has none of them.
+  if (has_replaced_pages(offset, size)) return;
+  replaced_.push_back({offset, size, writer});
   if (::mmap(segment_.data() + offset, size, PROT_READ | PROT_WRITE,
              MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED) {
     log(LogLevel::error,
@@ -88,7 +123,9 @@ void SharedArena::replace_pages(std::size_t offset, std::size_t size) {
   }
 }
 
-void SharedArena::revoke_loans() const { ++generation_of(segment_); }
+void SharedArena::revoke_loans() const {
+  if (!segment_.is_inherited()) ++generation_of(segment_);
+}
 
 const SharedSegment* BorrowedArenas::map(const Loan& loan) {
   const std::uint64_t total = loan.arena.size;
@@ -99,6 +136,7 @@ const SharedSegment* BorrowedArenas::map(const Loan& loan) {
   const auto found = by_inode_.find(loan.arena.inode);
   if (found != by_inode_.end() && found->second.handle().size == total) [[likely]]
     return &found->second;
+  if (loan.arena.process == closed_process_) return nullptr;
 
   std::erase_if(by_inode_, [](const auto& entry) { return generation_of(entry.second) == kFreed; });
   if (by_inode_.size() >= kMostBorrowed) clear();
@@ -108,6 +146,8 @@ const SharedSegment* BorrowedArenas::map(const Loan& loan) {
         segment = &(by_inode_[loan.arena.inode] = std::move(opened));
       })) {
     log(LogLevel::info, "a peer's shared buffer is copied twice: ", error.message());
+    if (error == error_code{EACCES, boost::system::system_category()})
+      closed_process_ = loan.arena.process;
   }
   return segment;
 }

@@ -38,26 +38,40 @@ class SharedArena {
   /// Null unless one arena has all of the memory.
   static std::optional<Place> place_of(ConstView memory);
 
+  /// For memory that is no longer in use. True if it has replaced pages, and so is slow; then its
+  /// pages are freed, and it must not be used again.
+  static bool discard_if_replaced(ConstView memory);
+
   explicit SharedArena(std::size_t size);
   SharedArena(const SharedArena&) = delete;
   SharedArena& operator=(const SharedArena&) = delete;
   ~SharedArena();
 
-  /// A loan that includes a replaced page is void from the start.
-  [[nodiscard]] Loan lend(std::size_t offset, std::size_t size) const;
+  /// No thread may be writing to the bytes. A loan that includes a replaced page is void from the
+  /// start, unless that page can be shared again because its writer has exited.
+  [[nodiscard]] Loan lend(std::size_t offset, std::size_t size);
 
   /// Voids all loans so far, so that their memory may be written again.
   void revoke_loans() const;
 
-  /// Takes whole pages back from a peer that may yet write to them. The owner gets new ones, of
-  /// zeros, which no peer can map for as long as the arena lasts.
-  void replace_pages(std::size_t offset, std::size_t size);
+  /// Takes whole pages back from a process that may yet write to them. The owner gets new ones, of
+  /// zeros, which no peer can map.
+  void replace_pages(std::size_t offset, std::size_t size, std::int32_t writer);
 
  private:
+  struct Replaced {
+    std::size_t offset;
+    std::size_t size;
+    std::int32_t writer;
+  };
+
+  [[nodiscard]] bool has_replaced_pages(std::size_t offset, std::size_t size) const;
+  void restore_pages_within(std::size_t offset, std::size_t size);
+
   SharedSegment segment_;
   std::size_t size_;
-  mutable std::mutex mutex_;
-  std::vector<ConstView> replaced_;
+  std::mutex mutex_;
+  std::vector<Replaced> replaced_;
 };
 
 /// One peer's arenas, mapped when they are first needed.
@@ -75,6 +89,7 @@ class BorrowedArenas {
     return holds(loan, *segment);
   }
 
+  [[nodiscard]] bool empty() const { return by_inode_.empty(); }
   void clear() { by_inode_.clear(); }
 
  private:
@@ -83,6 +98,8 @@ class BorrowedArenas {
 
   SharedSegment::Access access_;
   std::unordered_map<std::uint64_t, SharedSegment> by_inode_;
+  /// A process whose descriptors this one may not open, so that it is not tried for each loan.
+  std::int32_t closed_process_ = 0;
 };
 
 }  // namespace halyard

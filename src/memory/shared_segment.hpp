@@ -2,41 +2,41 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 
-#include "core/descriptor.hpp"
+#include "memory/per_process.hpp"
+#include "memory/shared_file.hpp"
 
 namespace halyard {
 
-/// Zeroed memory that several processes of one user on one host map. It has no name, so it goes
-/// with the last of them however that ends, and the size of /dev/shm does not limit it.
+/// Zeroed memory that several processes map: all of a `SharedFile`.
 class SharedSegment {
  public:
   /// Lets another process open the segment, for as long as its maker keeps it on offer.
-  struct Handle {
-    static constexpr std::uint64_t kVersion = 1;
-
-    std::uint64_t version = 0;
-    std::int32_t process = 0;
-    std::int32_t descriptor = 0;
-    std::uint64_t inode = 0;
-    std::uint64_t size = 0;
-  };
+  using Handle = SharedFile::Handle;
+  using Access = SharedFile::Access;
 
   SharedSegment() = default;
 
-  enum class Access : std::uint8_t { read_write, read_only };
-
-  // Both throw `out_of_memory` or a system error.
+  // These throw `out_of_memory` or a system error.
   static SharedSegment create(std::size_t size);
   static SharedSegment open(const Handle& handle, Access access = Access::read_write);
+  /// Maps a descriptor that the maker has passed.
+  static SharedSegment adopt(const Handle& handle, Descriptor file);
 
-  [[nodiscard]] const Handle& handle() const { return handle_; }
+  [[nodiscard]] const Handle& handle() const { return file_.handle(); }
+  /// Open while the segment is on offer.
+  [[nodiscard]] const SharedFile& file() const { return file_; }
   /// Frees the maker's descriptor. The mappings stay.
-  void withdraw_offer() { file_ = Descriptor{}; }
+  void withdraw_offer() { file_.close(); }
 
-  /// Makes the first bytes zeros that take no memory, in all mappings. It must still be on offer.
-  void free_pages(std::size_t size) const;
+  /// True in a forked child, which must not write to it.
+  [[nodiscard]] bool is_inherited() const { return provenance_.is_inherited(); }
+
+  /// Makes the whole pages of a range zeros that take no memory, in all mappings.
+  void free_pages(std::size_t offset, std::size_t size) const;
+  /// Takes pages out of this process's page tables until their next use. The bytes stay.
+  /// `offset` is a multiple of the page size.
+  void unmap_until_used(std::size_t offset, std::size_t size) const;
 
   /// Aligned to a page. Null for a default-constructed segment.
   [[nodiscard]] std::byte* data() const { return memory_.get(); }
@@ -47,16 +47,12 @@ class SharedSegment {
   }
 
  private:
-  struct Unmap {
-    void operator()(std::byte* memory) const;
-    std::size_t size;
-  };
+  SharedSegment(SharedFile file, Access access);
+  static SharedSegment of_another_process(SharedFile file, Access access);
 
-  SharedSegment(Descriptor file, const Handle& handle, Access access);
-
-  std::unique_ptr<std::byte, Unmap> memory_;
-  Descriptor file_;
-  Handle handle_;
+  Pages memory_;
+  SharedFile file_;
+  Provenance provenance_;
 };
 
 constexpr std::size_t round_up(std::size_t size, std::size_t unit) {

@@ -1,7 +1,5 @@
 #include "protocol/borrower.hpp"
 
-#include <unistd.h>
-
 #include <utility>
 
 namespace halyard::protocol {
@@ -21,7 +19,7 @@ void Borrower::write(PieceCursor<MutableView>& to, Bytes from) {
 std::optional<Borrower::Share> Borrower::split(std::uint64_t serial, const Loan& loan,
                                                MutableView to) {
   if (to.kind() != MemoryKind::shared || to.size() < loan.size) return std::nullopt;
-  static const auto page = static_cast<std::size_t>(::getpagesize());
+  const std::size_t page = page_size();
   const auto address = reinterpret_cast<std::uintptr_t>(to.data());
   const std::size_t start = round_up(address + (loan.size / 2), page) - address;
   if (start + page > loan.size) return std::nullopt;
@@ -58,7 +56,8 @@ std::size_t Borrower::join(std::uint64_t serial, bool helped) {
 
 void Borrower::drop(std::uint64_t serial, bool sender_may_write) {
   const Split split = std::move(splits_.extract(serial).mapped());
-  if (sender_may_write) split.share.arena->replace_pages(split.share.offset, split.share_size);
+  if (!sender_may_write) return;
+  split.share.arena->replace_pages(split.share.offset, split.share_size, split.loan.arena.process);
 }
 
 }  // namespace halyard::protocol

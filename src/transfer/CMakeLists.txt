@@ -1,10 +1,13 @@
 target_sources(halyard_protocol PRIVATE
   access.cpp
   batch.cpp
-  mapping.cpp)
+  mapped_memory.cpp
+  mapping.cpp
+  region_store.cpp)
 
 target_sources(halyard PRIVATE
   errand.cpp
+  eviction.cpp
   operations.cpp
   region.cpp
   registration.cpp

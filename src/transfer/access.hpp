@@ -64,7 +64,8 @@ struct Description {
   std::uint64_t size = 0;
   MemoryKind kind{};
   bool read_only = false;
-  /// Its size is zero unless the region can be mapped.
+  /// Its size is zero unless the region can be mapped. Then that is where the region's range of
+  /// the file ends.
   SharedSegment::Handle segment{};
 };
 

@@ -1,41 +1,17 @@
 #pragma once
 
 #include <cstddef>
-#include <halyard/memory/view.hpp>
+#include <cstdint>
+#include <memory>
 
-#include "memory/shared_segment.hpp"
+#include "memory/shared_file.hpp"
 #include "transfer/access.hpp"
 #include "transfer/batch.hpp"
 
-// A region that peers on its host map, as its owner and as they see it. The segment's last page
-// says whether it is revoked, and counts those who are writing.
 namespace halyard::transfer {
 
-class MappedMemory {
- public:
-  explicit MappedMemory(std::size_t size);
-  MappedMemory(const MappedMemory&) = delete;
-  MappedMemory& operator=(const MappedMemory&) = delete;
-  ~MappedMemory();
-
-  [[nodiscard]] MutableView view() const { return {segment_.data(), size_, MemoryKind::shared}; }
-  [[nodiscard]] const SharedSegment::Handle& handle() const { return segment_.handle(); }
-
-  /// No access starts after this.
-  void revoke() const;
-
-  /// After `revoke`: gives writers a moment to finish. If one stands still, the owner's bytes move
-  /// to new pages at the same address. Throws `out_of_memory`.
-  void shut_writers_out();
-
- private:
-  SharedSegment segment_;
-  std::size_t size_;
-  Descriptor pipe_;
-  std::size_t replaced_ = 0;
-};
-
-/// Thread-safe. Accesses throw `no_such_region` or `peer_lost`.
+/// Another process's region, mapped into this one. Thread-safe. Accesses throw `no_such_region` or
+/// `peer_lost`.
 class Mapping {
  public:
   /// Throws if this process cannot map the region.
@@ -47,12 +23,15 @@ class Mapping {
   [[nodiscard]] std::uint64_t apply(const Atomic& atomic) const;
 
  private:
+  struct Owner;
+
   template <class Work>
   void access(bool writes, Work work) const;
 
-  Descriptor owner_;
-  Descriptor pipe_;
-  SharedSegment segment_;
+  Pages pages_;
+  /// Null if the region was revoked before it was mapped.
+  std::shared_ptr<const Owner> owner_;
+  std::int32_t own_process_;
 };
 
 }  // namespace halyard::transfer

@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "memory/measure.hpp"
 #include "messaging/requests.hpp"
+#include "transfer/batch.hpp"
 #include "transfer/server.hpp"
 
 namespace halyard {
@@ -20,11 +21,14 @@ struct RegionState final : messaging::Handle {
       : Handle{owner}, registration{std::move(added)} {}
 
   std::shared_ptr<Registration> registration;
+  Provenance provenance;
 };
 
 enum class Owner : std::uint8_t { program, region };
 
 void let_go(const RegionState& state, Owner owner) {
+  // In a forked child, the region and the worker are still the parent's.
+  if (state.provenance.is_inherited()) return;
   Engine& engine = state.engine;
   if (owner == Owner::region) {
     return engine.run_in_any_order(
@@ -38,12 +42,21 @@ void let_go(const RegionState& state, Owner owner) {
   engine.wait_for(end, visit);
 }
 
-Region make_region(Worker& worker, Buffer memory, Owner owner, bool read_only,
-                   std::shared_ptr<MappedMemory> mapped = nullptr) {
+Engine& engine_of(const Worker& worker) {
   const detail::Object* target = detail::Access::state_of(worker);
   if (target == nullptr) detail::throw_empty_handle();
+  return target->engine;
+}
+
+std::shared_ptr<RegionStore> store_of(Engine& engine) {
+  const Engine::Visit visit{engine};
+  return Server::of(engine).store();
+}
+
+Region make_region(Worker& worker, Buffer memory, Owner owner, bool read_only,
+                   std::shared_ptr<MappedMemory> mapped = nullptr) {
+  Engine& engine = engine_of(worker);
   require_usable(memory, "the region");
-  Engine& engine = target->engine;
   const auto region =
       std::make_shared<Registration>(engine, std::move(memory), std::move(mapped), read_only);
   const Engine::Visit visit{engine};
@@ -74,7 +87,8 @@ Region Region::allocate(Worker& worker, std::size_t size, const RegionOptions& o
     return transfer::make_region(worker, {options.kind, size}, transfer::Owner::region,
                                  options.read_only);
   }
-  const auto mapped = std::make_shared<transfer::MappedMemory>(size);
+  const auto mapped = std::make_shared<transfer::MappedMemory>(
+      transfer::store_of(transfer::engine_of(worker)), size);
   return transfer::make_region(worker, {mapped->view(), mapped}, transfer::Owner::region,
                                options.read_only, mapped);
 }

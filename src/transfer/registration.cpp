@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/explained.hpp"
+#include "transfer/eviction.hpp"
 
 namespace halyard::transfer {
 
@@ -54,8 +54,15 @@ void Registration::finish_if_unused() {
   if (is_in_use()) return;
   grace_.stop_timer();
   if (waits_.empty()) return;
-  const error_code error =
-      mapped_ == nullptr ? error_code{} : attempt([&] { mapped_->shut_writers_out(); });
+  if (mapped_ == nullptr) return end_waits({});
+  if (std::exchange(is_evicting_, true)) return;
+  Eviction::start(
+      engine_, mapped_, [this] { return !waits_.empty(); },
+      [self = shared_from_this()](const error_code& error) { self->end_waits(error); });
+}
+
+void Registration::end_waits(const error_code& error) {
+  is_evicting_ = false;
   while (!waits_.empty()) static_cast<Wait&>(waits_.front()).cancel(error);
 }
 

@@ -7,12 +7,12 @@
 
 #include "messaging/pending.hpp"
 #include "transfer/access.hpp"
-#include "transfer/mapping.hpp"
+#include "transfer/mapped_memory.hpp"
 
 namespace halyard::transfer {
 
 /// A region at its owner: its memory, the accesses that are using that, and its end.
-class Registration {
+class Registration : public std::enable_shared_from_this<Registration> {
  public:
   /// An access by messages, for as long as it may touch the memory.
   class User : public ListHook<User> {
@@ -52,6 +52,7 @@ class Registration {
 
   void end_stalled_users();
   void finish_if_unused();
+  void end_waits(const error_code& error);
 
   messaging::Engine& engine_;
   Buffer memory_;
@@ -59,6 +60,7 @@ class Registration {
   Description description_;
   std::vector<std::string> names_;
   bool revoked_ = false;
+  bool is_evicting_ = false;
   List<User, User> users_;
   List<ListHook<>> waits_;
   messaging::CallbackTimer grace_;

@@ -27,6 +27,8 @@ class Server final : public messaging::Resource, private protocol::AccessServer 
   /// Null if there is none.
   [[nodiscard]] std::shared_ptr<Registration> find(const Access& access) const;
 
+  [[nodiscard]] const std::shared_ptr<RegionStore>& store() const { return store_; }
+
   void shut_down() override;
 
  private:
@@ -34,6 +36,7 @@ class Server final : public messaging::Resource, private protocol::AccessServer 
   void remove(Registration& region);
 
   messaging::Engine& engine_;
+  std::shared_ptr<RegionStore> store_ = std::make_shared<RegionStore>();
   std::unordered_map<std::uint64_t, std::shared_ptr<Registration>> by_id_;
   std::map<std::string, std::shared_ptr<Registration>> by_name_;
 };

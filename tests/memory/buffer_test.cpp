@@ -1,10 +1,16 @@
 // The kinds that need no device.
 
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
 #include <deque>
 #include <filesystem>
 #include <halyard/dlpack.hpp>
 #include <halyard/memory/pieces.hpp>
+#include <thread>
 
+#include "memory/shared_arena.hpp"
 #include "support/catch.hpp"
 #include "support/pattern.hpp"
 
@@ -48,6 +54,106 @@ TEST_CASE("Many small shared buffers take few descriptors") {
   buffers.clear();
   halyard::trim_pools();
   CHECK(descriptors() == before);
+}
+
+/// Runs `work` in a forked child, and returns its process.
+template <class Work>
+pid_t fork_to(Work work) {
+  const pid_t child = ::fork();
+  if (child != 0) return child;
+  ::alarm(60);
+  work();
+  ::_exit(0);
+}
+
+bool exits_well(pid_t child) {
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  return status == 0;
+}
+
+Buffer shared_full_of(char letter, std::size_t size) {
+  Buffer buffer{MemoryKind::shared, size};
+  std::ranges::fill(buffer.as_span<char>(), letter);
+  return buffer;
+}
+
+bool is_full_of(char letter, const Buffer& buffer) {
+  return buffer.as_span<char>().front() == letter && buffer.as_span<char>().back() == letter;
+}
+
+TEST_CASE("What a forked child makes and frees leaves its parent's shared buffers alone") {
+  const std::size_t size = GENERATE(4096U, 17U << 20U);
+  Buffer kept = shared_full_of('k', size);
+  shared_full_of('u', size);
+  const pid_t child = fork_to([&] {
+    const Buffer first = shared_full_of('c', size);
+    kept = {};
+    const Buffer second = shared_full_of('c', size);
+    halyard::trim_pools();
+    std::raise(SIGSTOP);
+    if (!is_full_of('c', first) || !is_full_of('c', second)) ::_exit(1);
+  });
+  ::waitpid(child, nullptr, WUNTRACED);
+  CHECK(is_full_of('k', kept));
+  kept = shared_full_of('p', size);
+  halyard::trim_pools();
+  ::kill(child, SIGCONT);
+  CHECK((exits_well(child) && is_full_of('p', kept)));
+}
+
+// The allocators of sanitizers may themselves stay locked in the child.
+#ifndef __SANITIZE_ADDRESS__
+TEST_CASE("A child has shared buffers though another thread used the pool at the fork") {
+  Buffer inherited{MemoryKind::shared, 100};
+  const std::jthread busy{[](const std::stop_token& stop) {
+    while (!stop.stop_requested()) shared_full_of('b', 100);
+  }};
+  for (int i = 0; i < 50; ++i) {
+    REQUIRE(exits_well(fork_to([&] {
+      inherited = shared_full_of('c', 100);
+      halyard::trim_pools();
+    })));
+  }
+}
+#endif
+
+/// Whether a peer that maps the buffer finds its bytes there.
+bool can_be_mapped(const Buffer& buffer) {
+  const auto place = halyard::SharedArena::place_of(buffer);
+  halyard::BorrowedArenas peer{halyard::SharedSegment::Access::read_only};
+  bool is_same = false;
+  const auto compare = [&](auto bytes) { is_same = std::ranges::equal(bytes, buffer.as_span()); };
+  return place && peer.use(place->arena->lend(place->offset, buffer.size()), compare) && is_same;
+}
+
+void replace_a_page(const Buffer& buffer, pid_t writer) {
+  const std::size_t page = halyard::page_size();
+  if (const auto place = halyard::SharedArena::place_of(buffer))
+    place->arena->replace_pages(halyard::round_up(place->offset, page), page, writer);
+}
+
+TEST_CASE("No new shared buffer gets pages that were taken from a lost writer") {
+  const std::size_t size = GENERATE(200'000U, 17U << 20U);
+  const Buffer neighbour = shared_full_of('n', 100);
+  Buffer buffer = shared_full_of('a', size);
+  replace_a_page(buffer, ::getpid());
+  CHECK(!can_be_mapped(buffer));
+  buffer = {};
+  CHECK(can_be_mapped(shared_full_of('b', size)));
+  CHECK((can_be_mapped(neighbour) && is_full_of('n', neighbour)));
+}
+
+TEST_CASE("A shared buffer can be mapped again once its lost writer has exited") {
+  Buffer buffer{MemoryKind::shared, 200'000};
+  const pid_t writer = fork_to([] { ::pause(); });
+  replace_a_page(buffer, writer);
+  const Data data = pattern(buffer.size());
+  halyard::copy(buffer, data);
+  CHECK(!can_be_mapped(buffer));
+  ::kill(writer, SIGKILL);
+  exits_well(writer);
+  CHECK((can_be_mapped(buffer) && std::ranges::equal(buffer.as_span<std::uint8_t>(), data)));
 }
 
 TEST_CASE("Wrong sizes and kinds of memory are named errors") {

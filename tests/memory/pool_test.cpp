@@ -1,5 +1,6 @@
 #include "memory/pool.hpp"
 
+#include <future>
 #include <halyard/core/error.hpp>
 #include <map>
 #include <random>
@@ -75,6 +76,46 @@ TEST_CASE("A pool reuses its blocks and gives them up when memory runs out") {
   const Pool::Memory nearly_all = pool.take((9 * kSlab) + 1);
   CHECK(pool.take(100) != nullptr);
   CHECK(thrown_by([&] { pool.take(kSlab); }).code == halyard::Error::out_of_memory);
+}
+
+TEST_CASE("A pool serves other threads while it frees a block") {
+  Source source;
+  std::function<void()> on_free;
+  const auto slow_source = [&](std::size_t size) {
+    const Pool::Memory memory = source(size);
+    return Pool::Memory{memory.get(), [&, memory](std::byte* /*start*/) {
+                          if (on_free) on_free();
+                        }};
+  };
+  Pool pool{slow_source, {.slab = kSlab, .most_unused = 2 * kSlab}};
+  const Pool::Memory keeps_slab = pool.take(1);
+  std::vector<std::future<void>> others;
+  int served = 0;
+  on_free = [&] {
+    const auto& other = others.emplace_back(std::async(std::launch::async, [&] { pool.take(1); }));
+    served += other.wait_for(std::chrono::seconds{20}) == std::future_status::ready ? 1 : 0;
+  };
+  pool.take(4 * kSlab);  // Too large to keep.
+  pool.take(2 * kSlab);
+  pool.take(kSlab);  // Pushes the last one out.
+  pool.trim();
+  on_free = nullptr;
+  CHECK(served == 3);
+}
+
+TEST_CASE("A slab with a discarded part serves on and is freed with its last part") {
+  Source source;
+  std::byte* bad = nullptr;
+  Pool pool{std::ref(source),
+            {.slab = kSlab, .most_unused = 4 * kSlab},
+            [&](std::byte* start, std::size_t /*size*/) { return start == bad; }};
+  Pool::Memory kept = pool.take(1000);
+  Pool::Memory part = pool.take(1000);
+  bad = part.get();
+  part = nullptr;
+  CHECK((pool.take(1000).get() > bad && source.blocks_made == 1));
+  kept = nullptr;
+  CHECK(source.in_use == 0);
 }
 
 }  // namespace

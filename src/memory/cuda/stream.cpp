@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/explained.hpp"
+#include "memory/per_process.hpp"
 
 namespace halyard::cuda {
 namespace {
@@ -15,10 +16,7 @@ struct Spares {
   std::map<int, std::vector<Queue>> by_device;
 };
 
-Spares& spares() {
-  static Spares& only = *new Spares;  // The driver may end before static objects do.
-  return only;
-}
+Spares& spares() { return per_process<Spares>(); }
 
 Queue take_spare(int device) {
   const std::scoped_lock lock{spares().mutex};

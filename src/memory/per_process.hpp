@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+// Keeps a forked child away from what it inherited: the shared memory is still its parent's, and a
+// mutex may be held by a thread that the child does not have.
+namespace halyard {
+
+/// Remembers the process in which it was made.
+class Provenance {
+ public:
+  Provenance();
+
+  /// True in a forked child of that process.
+  [[nodiscard]] bool is_inherited() const;
+
+ private:
+  std::uint64_t forks_;
+};
+
+/// This process's one `T`. A forked child gets a new one. None is ever destroyed, because objects
+/// with static lifetimes may use it later.
+template <class T>
+T& per_process() {
+  struct Instance {
+    Provenance provenance;
+    T value{};
+    /// Keeps the parent's instance reachable, for leak checkers.
+    Instance* inherited = nullptr;
+  };
+  static constinit std::atomic<Instance*> current{nullptr};
+  Instance* known = current.load();
+  while (known == nullptr || known->provenance.is_inherited()) [[unlikely]] {
+    auto fresh = std::make_unique<Instance>();
+    fresh->inherited = known;
+    if (current.compare_exchange_strong(known, fresh.get())) known = fresh.release();
+  }
+  return known->value;
+}
+
+}  // namespace halyard

@@ -1,0 +1,75 @@
+#include "transfer/region_store.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+namespace halyard::transfer {
+
+class RegionStore::File {
+ public:
+  [[nodiscard]] const SharedFile& shared_file() const { return file_; }
+
+  /// Returns the range's start.
+  std::uint64_t append(std::size_t size) {
+    const std::uint64_t start = file_.handle().size;
+    file_.grow_by(size);
+    ends_by_start_.emplace(start, start + size);
+    return start;
+  }
+
+  void remove(std::uint64_t start) {
+    ends_by_start_.erase(start);
+    if (++removed_since_sweep_ >= std::max(kFewestBetweenSweeps, ends_by_start_.size())) sweep();
+  }
+
+ private:
+  static constexpr std::size_t kFewestBetweenSweeps = 256;
+
+  // A peer that touches a range after its end makes the kernel allocate those pages again.
+  void sweep() {
+    removed_since_sweep_ = 0;
+    std::uint64_t gap = 0;
+    for (const auto& [start, end] : ends_by_start_) {
+      if (gap != start) file_.free_pages(gap, start - gap);
+      gap = end;
+    }
+    file_.free_pages(gap, file_.handle().size - gap);
+  }
+
+  SharedFile file_ = SharedFile::create();
+  std::map<std::uint64_t, std::uint64_t> ends_by_start_;
+  std::size_t removed_since_sweep_ = 0;
+};
+
+const SharedFile& RegionStore::Range::shared_file() const { return file->shared_file(); }
+
+RegionStore::Range RegionStore::take(std::size_t size) {
+  const std::scoped_lock lock{mutex_};
+  if (!pipe_end_.is_open()) {
+    std::array<int, 2> ends{};
+    const int result = ::pipe2(ends.data(), O_CLOEXEC);
+    pipe_end_ = Descriptor{result == 0 ? ends[1] : -1, "pipe2"};
+    ::close(ends[0]);
+    struct stat status{};
+    ::fstat(pipe_end_.number(), &status);
+    pipe_ = {pipe_end_.number(), status.st_ino};
+  }
+  const bool fits = newest_ != nullptr && newest_->shared_file().can_grow_by(size);
+  const std::shared_ptr<File> file = fits ? newest_ : std::make_shared<File>();
+  const std::uint64_t start = file->append(size);
+  newest_ = file;
+  return {file, file->shared_file().handle(), start, pipe_};
+}
+
+void RegionStore::give_back(const Range& range) {
+  range.shared_file().free_pages(range.start, range.handle.size - range.start);
+  const std::scoped_lock lock{mutex_};
+  range.file->remove(range.start);
+}
+
+}  // namespace halyard::transfer

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+
+#include "memory/shared_file.hpp"
+
+namespace halyard::transfer {
+
+/// Where a worker's mapped regions lie: each in a range of one sparse file, so that any number of
+/// them take two descriptors. No range is used twice, because a peer may still have it mapped.
+/// Thread-safe. It makes nothing before the first range.
+class RegionStore {
+ public:
+  /// A pipe that closes when the owner calls exec, which a pidfd does not report.
+  struct Pipe {
+    std::int64_t descriptor = 0;
+    std::uint64_t inode = 0;
+  };
+
+  class File;
+
+  struct Range {
+    std::shared_ptr<File> file;
+    /// Its size is the end of the range.
+    SharedFile::Handle handle;
+    std::uint64_t start = 0;
+    Pipe pipe;
+
+    [[nodiscard]] const SharedFile& shared_file() const;
+  };
+
+  /// `size` is a multiple of the page size. Throws `out_of_memory` or a system error.
+  Range take(std::size_t size);
+
+  /// Frees its pages, also in peers' mappings.
+  void give_back(const Range& range);
+
+ private:
+  std::mutex mutex_;
+  Descriptor pipe_end_;
+  Pipe pipe_;
+  std::shared_ptr<File> newest_;
+};
+
+}  // namespace halyard::transfer
