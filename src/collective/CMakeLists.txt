@@ -11,6 +11,7 @@ target_sources(halyard PRIVATE
   by_messages/message_run.cpp
   exchange.cpp
   group.cpp
+  idle_memory.cpp
   inquiry.cpp
   job/board.cpp
   job/door.cpp
@@ -18,6 +19,7 @@ target_sources(halyard PRIVATE
   job/mesh.cpp
   job/muster.cpp
   job/notices.cpp
+  job/segment_inbox.cpp
   join.cpp
   on_device/device_buffers.cpp
   on_node/direct_run.cpp
@@ -25,11 +27,13 @@ target_sources(halyard PRIVATE
   on_node/ring.cpp
   requests.cpp
   roster.cpp
+  scratch.cpp
   sequencer.cpp
   sharing.cpp
   signature.cpp
   split.cpp
   stages.cpp
   tagged.cpp
+  wait_set.cpp
   window.cpp
   window_lock.cpp)

@@ -1,6 +1,7 @@
 #include "collective/inquiry.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "collective/sequencer.hpp"
 #include "core/text.hpp"
@@ -13,27 +14,59 @@ using namespace std::chrono_literals;
 constexpr std::chrono::nanoseconds kLongestPatience = 250ms;
 constexpr std::chrono::nanoseconds kShortestPatience = 5ms;
 
+// However many calls stand still, the job asks about once in this time, and a few at once.
+constexpr std::chrono::nanoseconds kTimePerQuestion = 5ms;
+constexpr unsigned kLongestBurst = 32;
+
 }  // namespace
 
-Inquiry::Inquiry(Job& job, const Roster& roster, Sequencer& sequencer)
-    : job_{job}, roster_{roster}, sequencer_{sequencer}, timer_{[this] { on_timer(); }} {}
+Inquiry::Inquiry(Job& job, const Roster& roster, Sequencer& sequencer, Load& load)
+    : job_{job}, roster_{roster}, sequencer_{sequencer}, load_{load}, timer_{[this] {
+        on_timer();
+      }} {}
 
 bool Inquiry::is_current() const { return moves_ == sequencer_.moves(); }
 
 void Inquiry::start_watching(Timeout timeout) {
-  if (!is_current()) asked_last_ = late_ = lost_track_ = kNobody;
+  if (!is_current()) {
+    asked_last_ = late_ = lost_track_ = kNobody;
+    set_stalled(false);
+  }
   moves_ = sequencer_.moves();
   timeout_ = timeout;
+  const std::chrono::nanoseconds longest =
+      std::max(kLongestPatience, is_stalled_ ? load_.stalled_calls * kTimePerQuestion : 0ns);
   job_.engine().loop().poller().start_timer(
-      timer_, std::clamp(timeout.duration() / 8, kShortestPatience, kLongestPatience));
+      timer_, std::clamp(timeout.duration() / 8, kShortestPatience, longest));
+}
+
+void Inquiry::stop() {
+  timer_.stop_timer();
+  set_stalled(false);
+}
+
+void Inquiry::set_stalled(bool is_stalled) {
+  if (std::exchange(is_stalled_, is_stalled) != is_stalled)
+    load_.stalled_calls += is_stalled ? 1 : -1;
+}
+
+bool Inquiry::may_ask_first_question() {
+  const auto now = messaging::Clock::now();
+  if (now - load_.burst_start >= kLongestPatience) {
+    load_.burst_start = now;
+    load_.burst = 0;
+  }
+  return ++load_.burst <= kLongestBurst;
 }
 
 void Inquiry::on_timer() {
   const int awaited = sequencer_.awaited();
-  if (awaited == kNobody) return;
+  if (awaited == kNobody) return stop();
   const bool stood_still = is_current();
+  const bool asks = stood_still && (is_stalled_ || may_ask_first_question());
+  set_stalled(stood_still);
   start_watching(timeout_);
-  if (!stood_still) return;
+  if (!asks) return;
   if (awaited != lost_track_) {
     hops_ = 0;
     return ask(awaited);

@@ -17,11 +17,25 @@ class Sequencer;
 /// timeout it also follows who waits for whom, to the rank that is really late.
 class Inquiry {
  public:
-  Inquiry(Job& job, const Roster& roster, Sequencer& sequencer);
+  /// Of all of a job's inquiries. The more calls stand still, the less often each one asks.
+  struct Load {
+    std::int64_t stalled_calls = 0;
+    /// Counts the first questions of calls since a moment.
+    messaging::Clock::time_point burst_start;
+    unsigned burst = 0;
+  };
+
+  Inquiry(Job& job, const Roster& roster, Sequencer& sequencer, Load& load);
 
   /// The current call waits.
   void watch(Timeout timeout) {
-    if (!timer_.timer_runs() || (timeout.limited() && !is_current())) start_watching(timeout);
+    if (!timer_.timer_runs() || ((timeout.limited() || is_stalled_) && !is_current()))
+      start_watching(timeout);
+  }
+
+  void note_stage_done() {
+    if (is_stalled_) [[unlikely]]
+      stop();
   }
 
   /// Data from `rank` shows that some earlier call differed. Finds out which.
@@ -35,12 +49,14 @@ class Inquiry {
   /// Tells the ranks that are in touch, and that do not share this one's ring.
   void spread(const Failure& failure);
 
-  void stop() { timer_.stop_timer(); }
+  void stop();
 
  private:
   /// Whether the sequencer is still where it was when this started to watch.
   [[nodiscard]] bool is_current() const;
   void start_watching(Timeout timeout);
+  void set_stalled(bool is_stalled);
+  bool may_ask_first_question();
   void on_timer();
   void ask(int rank);
   void on_question(const Notice& question);
@@ -50,6 +66,8 @@ class Inquiry {
   Job& job_;
   const Roster& roster_;
   Sequencer& sequencer_;
+  Load& load_;
+  bool is_stalled_ = false;
   messaging::CallbackTimer timer_;
   Timeout timeout_;
   std::uint64_t moves_ = 0;

@@ -40,8 +40,10 @@ Sequencer::Sequencer(Job& job, const Roster& roster, protocol::Mailbox& mailbox,
       roster_{roster},
       mailbox_{mailbox},
       board_{job.board()},
-      message_run_{job, roster, mailbox, *this},
-      inquiry_{job, roster, *this},
+      commons_{Commons::of(job)},
+      message_run_{job, roster, mailbox, *this, commons_->scratch},
+      inquiry_{job, roster, *this, commons_->inquiries},
+      planner_{commons_->scratch},
       settling_{[this] { fail(likely_failure_); }} {
   if (ring.data() == nullptr) return;
   node_run_ = std::make_unique<NodeRun>(ring_.emplace(std::move(ring), roster.place_in_cluster(),
@@ -89,10 +91,11 @@ bool Sequencer::try_at_once(const Call& call, const Signature& signature) {
   step.publish(seal);
   ++moves_;
   messaging::Loop& loop = job_.engine().loop();
-  if (loop.yields()) board_->wake_watchers();
+  if (loop.yields()) board_->notify(ring_->own_subject());
+  note_memory_use(ring_->has_used_much());  // Here, while the others' data is on its way.
   is_ahead_ = !loop.wait_briefly([&] { return step.has_all_sources(seal); });
   if (!is_ahead_) step.finish();
-  board_->wake_watchers();
+  board_->notify(ring_->own_subject());
   return !is_ahead_;
 }
 
@@ -118,7 +121,7 @@ bool Sequencer::drive() {
     }
     finish_stage();
   }
-  if (moved_on_node) board_->wake_watchers();
+  if (moved_on_node) board_->notify(ring_->own_subject());
   job_.engine().loop().note_bytes(bytes);
   return moved;
 }
@@ -170,13 +173,34 @@ void Sequencer::start_stage() {
 
 void Sequencer::finish_stage() {
   stage_runs_ = false;
-  leave_list<Polled>(*this);
+  commons_->waits.remove(*this);
+  inquiry_.note_stage_done();
+  const bool on_node = stages_.front().on_node;
+  if (!on_node) message_run_.give_back_scratch();
+  note_memory_use(on_node ? node_run_->has_used_much() : message_run_.has_used_much());
   stages_ = stages_.subspan(1);
   PendingCollective& operation = queue_.front();
   if (stages_.empty()) stages_ = planner_.plan_rest(operation.call_, roster_);
   if (!stages_.empty()) return;
+  planner_.give_back_scratch();
   queue_.pop_front();
   if (operation.on_call_done()) queue_.push_front(operation);
+}
+
+void Sequencer::note_memory_use(bool is_much) {
+  if (is_much) commons_->idle_memory.keep_among_recent(*this);
+  commons_->idle_memory.release_expired();
+}
+
+bool Sequencer::release(IdleMemory::Reason reason) {
+  if (stage_runs_) return false;
+  message_run_.release_memory();
+  if (!ring_) return true;
+  const bool is_all = node_run_->release_memory();
+  // Unmapping the flags frees little, so a loop over many communicators must not pay for it.
+  if (reason == IdleMemory::Reason::expired || !std::exchange(was_displaced_, true))
+    ring_->release_desks();
+  return is_all || job_.death();  // A dead rank never reads the rest.
 }
 
 int Sequencer::awaited() const {
@@ -187,7 +211,7 @@ int Sequencer::awaited() const {
 }
 
 void Sequencer::on_waiting() {
-  if (stages_.front().on_node) job_.engine().loop().keep_polling(*this);
+  if (stages_.front().on_node) commons_->waits.add(*this);
   const DeviceBuffers* device = stages_.front().call->device;
   if (device != nullptr && device->was_busy()) job_.engine().loop().request(*this);
   inquiry_.watch(queue_.front().timeout_);
@@ -201,10 +225,9 @@ void Sequencer::on_waiting() {
   }
 }
 
-void Sequencer::ask_for_wake_up() {
-  if (const int rank = awaited(); rank != kNobody) {
-    board_->ask_to_be_woken_by(job_.card(roster_[rank].job_rank).seat);
-  }
+Board::Subject Sequencer::subject() const {
+  const int rank = node_run_->awaited();
+  return rank == kNobody || !ring_ ? Board::Subject{} : ring_->subject_of(rank);
 }
 
 void Sequencer::on_discord(const Discord& discord) {
@@ -263,7 +286,7 @@ void Sequencer::give_up(const PendingCollective& operation, const error_code& re
 
 void Sequencer::halt() {
   halted_ = true;
-  leave_list<Polled>(*this);
+  commons_->waits.remove(*this);
 }
 
 void Sequencer::fail_soon(const Failure& failure) {
@@ -320,6 +343,9 @@ void Sequencer::wind_down() {
     PendingCollective& operation = queue_.front();
     operation.complete(own_reason_ && !operation.came_too_late_ ? own_reason_ : failure_.error);
   }
+  message_run_.give_back_scratch();
+  planner_.give_back_scratch();
+  if (!release(IdleMemory::Reason::expired)) commons_->idle_memory.keep(*this);
   if (on_idle_) std::exchange(on_idle_, nullptr)();
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "collective/by_messages/message_run.hpp"
+#include "collective/commons.hpp"
 #include "collective/inquiry.hpp"
 #include "collective/on_node/node_run.hpp"
 #include "messaging/pending.hpp"
@@ -41,7 +42,9 @@ class PendingCollective : public messaging::Pending, public ListHook<> {
 
 /// Runs a communicator's collectives, one after the other. The first failure ends all of them, on
 /// all ranks.
-class Sequencer final : private messaging::Service, private messaging::Polled {
+class Sequencer final : private messaging::Service,
+                        private WaitSet::Waiter,
+                        private IdleMemory::Holder {
  public:
   /// `ring` is null if the cluster has no others.
   Sequencer(Job& job, const Roster& roster, protocol::Mailbox& mailbox, SharedSegment ring);
@@ -64,6 +67,8 @@ class Sequencer final : private messaging::Service, private messaging::Polled {
       throw;
     }
   }
+
+  [[nodiscard]] WaitSet& waits() const { return commons_->waits; }
 
   void on_job_news();
   void on_notice(const Notice& notice) { inquiry_.on_notice(notice); }
@@ -88,8 +93,9 @@ class Sequencer final : private messaging::Service, private messaging::Polled {
   friend PendingCollective;
 
   void serve() override { drive(); }
-  bool poll() override { return drive(); }
-  void ask_for_wake_up() override;
+  bool look() override { return drive(); }
+  [[nodiscard]] Board::Subject subject() const override;
+  bool release(IdleMemory::Reason reason) override;
 
   void read_notices_after_pause();
   bool drive();
@@ -97,6 +103,7 @@ class Sequencer final : private messaging::Service, private messaging::Polled {
   Advance give_up_for(const error_code& code, const std::string& cause);
   void start_stage();
   void finish_stage();
+  void note_memory_use(bool is_much);
   void on_waiting();
   void on_discord(const Discord& discord);
   void give_up(const PendingCollective& operation, const error_code& reason);
@@ -109,6 +116,7 @@ class Sequencer final : private messaging::Service, private messaging::Polled {
   const Roster& roster_;
   protocol::Mailbox& mailbox_;
   std::shared_ptr<Board> board_;
+  std::shared_ptr<Commons> commons_;
   std::optional<Ring> ring_;
   std::unique_ptr<NodeRun> node_run_;
   MessageRun message_run_;
@@ -121,6 +129,7 @@ class Sequencer final : private messaging::Service, private messaging::Polled {
   bool stage_runs_ = false;
   /// `try_at_once` has published the next call.
   bool is_ahead_ = false;
+  bool was_displaced_ = false;
   messaging::Clock::time_point last_start_;
   History history_;
   std::uint64_t moves_ = 0;

@@ -1,5 +1,6 @@
 #include "collective/sharing.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace halyard::collective {
@@ -30,8 +31,7 @@ template <class Action>
 void Sharing::report_on(Action action) {
   Report report;
   try {
-    action();
-    report.handle = segment_.handle();
+    action(report);
   } catch (const system_error& error) {
     const std::string text = group().roster().name(call().rank) + ": " + explained(error).message();
     report.trouble = Verdict{{explained(error.code(), text), call().rank}};
@@ -47,27 +47,52 @@ error_code Sharing::first_trouble() const {
   return {};
 }
 
+void Sharing::open_segment(Report& report) {
+  if (plan_.maker == kNobody || plan_.maker == call().rank) return;
+  handle_ = reports_[static_cast<std::size_t>(plan_.maker)].handle;
+  if (!attempt([&] { segment_ = SharedSegment::open(handle_); })) return;
+  report.inbox = inbox_.emplace().name();
+  report.maker = plan_.maker;
+}
+
+void Sharing::pass_segment() {
+  for (const Report& report : reports_) {
+    if (report.maker == call().rank) SegmentInbox::send(report.inbox, segment_);
+  }
+}
+
 bool Sharing::on_call_done() {
   if (round_ == Round::wishes) {
     const std::optional<Segment> plan = on_wishes(wishes_);
     if (!plan) return false;
     plan_ = *plan;
     round_ = Round::handles;
-    report_on([&] {
+    report_on([&](Report& report) {
       if (plan_.maker == call().rank) segment_ = SharedSegment::create(plan_.size);
+      report.handle = segment_.handle();
     });
     return true;
   }
-  if (const error_code trouble = first_trouble(); trouble || round_ == Round::results) {
+  const auto has_inbox = [](const Report& report) { return report.maker != kNobody; };
+  const bool is_last = round_ == Round::taken ||
+                       (round_ == Round::results && std::ranges::none_of(reports_, has_inbox));
+  if (const error_code trouble = first_trouble(); trouble || is_last) {
     segment_.withdraw_offer();
     on_shared(trouble ? SharedSegment{} : std::move(segment_), trouble);
     return false;
   }
-  round_ = Round::results;
-  report_on([&] {
-    if (plan_.maker == kNobody || plan_.maker == call().rank) return;
-    segment_ = SharedSegment::open(reports_[static_cast<std::size_t>(plan_.maker)].handle);
-  });
+  if (round_ == Round::handles) {
+    round_ = Round::results;
+    report_on([&](Report& report) { open_segment(report); });
+  } else if (round_ == Round::results) {
+    round_ = Round::passed;
+    report_on([&](Report& /*report*/) { pass_segment(); });
+  } else {
+    round_ = Round::taken;
+    report_on([&](Report& /*report*/) {
+      if (inbox_) segment_ = inbox_->take(handle_);
+    });
+  }
   return true;
 }
 

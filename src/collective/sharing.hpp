@@ -1,14 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "collective/group.hpp"
+#include "collective/job/segment_inbox.hpp"
 
 namespace halyard::collective {
 
 /// A collective that may end with a new shared segment. It takes up to three rounds, each an
 /// allgather: what every rank wants, where the segments are, and whether all have mapped them.
+/// If a rank cannot open its segment, the maker passes it in two more.
 class Sharing : public PendingCollective {
  protected:
   struct Wish {
@@ -37,16 +40,21 @@ class Sharing : public PendingCollective {
  private:
   struct Report {
     SharedSegment::Handle handle;
+    /// The rank that must pass its segment to the inbox, or `kNobody`.
+    std::int64_t maker = kNobody;
+    SegmentInbox::Name inbox{};
     Verdict trouble;
   };
 
-  enum class Round : std::uint8_t { wishes, handles, results };
+  enum class Round : std::uint8_t { wishes, handles, results, passed, taken };
 
   template <class Record>
   void gather(std::vector<Record>& records);
   template <class Action>
   void report_on(Action action);
   [[nodiscard]] error_code first_trouble() const;
+  void open_segment(Report& report);
+  void pass_segment();
   bool on_call_done() final;
 
   Group& group_;
@@ -54,6 +62,8 @@ class Sharing : public PendingCollective {
   std::vector<Wish> wishes_;
   std::vector<Report> reports_;
   Segment plan_;
+  SharedSegment::Handle handle_;
+  std::optional<SegmentInbox> inbox_;
   SharedSegment segment_;
 };
 

@@ -125,8 +125,7 @@ void Stages::through_leaders(const Call& call, const Roster& roster) {
 
   if (inside.size > 1 && call.pattern != Pattern::broadcast) {
     if (call.pattern == Pattern::reduce && call.rank == leader && !call.is_root()) {
-      if (partial_.size() < call.bytes) partial_.resize(call.bytes);
-      inside.output = partial_.data();
+      inside.output = partial_.on_host(call.bytes);
     }
     inside.pattern = call.reduces() ? Pattern::reduce : Pattern::barrier;
     add(inside, true, cluster);

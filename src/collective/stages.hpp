@@ -8,6 +8,7 @@
 
 #include "collective/call.hpp"
 #include "collective/roster.hpp"
+#include "collective/scratch.hpp"
 
 namespace halyard::collective {
 
@@ -28,6 +29,8 @@ struct Stage {
 /// that depends only on what is in its signature, or on a vote.
 class Stages {
  public:
+  explicit Stages(ScratchPool& scratch) : partial_{scratch} {}
+
   /// The call must last as long as the result is in use.
   std::span<const Stage> plan(const Call& call, const Roster& roster, bool may_have_devices);
 
@@ -42,6 +45,9 @@ class Stages {
       return {};
     return plan_by_vote(call, roster);
   }
+
+  /// When the call is over.
+  void give_back_scratch() { partial_.give_back(); }
 
  private:
   enum class Question : std::uint8_t { none, devices, shared_buffer };
@@ -67,7 +73,7 @@ class Stages {
   Question question_ = Question::none;
   std::byte ballot_{};
   std::vector<int> leaders_;
-  std::vector<std::byte> partial_;
+  Scratch partial_;
 };
 
 }  // namespace halyard::collective

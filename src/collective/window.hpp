@@ -31,6 +31,12 @@ struct WindowState final : messaging::Handle {
   [[nodiscard]] Lock& lock_of(int rank) const {
     return *segment.at<Lock>(static_cast<std::size_t>(rank) * kSharingDistance);
   }
+  /// For those who wait for that lock.
+  [[nodiscard]] Board::Subject subject_of(int rank) const {
+    const std::size_t offset =
+        (static_cast<std::size_t>(rank) * kSharingDistance) + alignof(Board::Watchers);
+    return {segment.at<Board::Watchers>(offset), Board::topic_of(segment, rank)};
+  }
   [[nodiscard]] MutableView parts(int first, int end) const {
     const std::size_t start = offsets[static_cast<std::size_t>(first)];
     return {segment.data() + start, offsets[static_cast<std::size_t>(end)] - start};

@@ -34,27 +34,29 @@ void give_back(const WindowState& window, Ranks ranks, LockMode mode) {
       window.lock_of(rank) = 0;
     }
   }
-  window.board->wake_watchers();
+  for (int rank = ranks.first; rank < ranks.second; ++rank)
+    window.board->notify(window.subject_of(rank));
 }
 
 }  // namespace
 
-class LockWait final : public messaging::Pending, public Dependent, private messaging::Polled {
+class LockWait final : public messaging::Pending, public Dependent, private WaitSet::Waiter {
  public:
   LockWait(const detail::LockRequest& request, detail::Completion& completion, Ranks ranks)
       : Pending{request.target->engine, completion, request.options.timeout},
         window_{std::static_pointer_cast<WindowState>(
             static_cast<messaging::Handle*>(request.target)->shared_from_this())},
+        waits_{window_->group().collectives().waits()},
         ranks_{std::move(ranks)},
         mode_{request.mode} {}
 
   void start() {
     Group& group = window_->group();
     if (const error_code obstacle = group.obstacle(kNoRank)) return end(obstacle);
-    if (poll()) return;
+    if (look()) return;
     group.add(*this);
     group.watch(any_source);
-    engine().loop().keep_polling(*this);
+    waits_.add(*this);
   }
 
   void cancel(const error_code& reason) override {
@@ -80,9 +82,9 @@ class LockWait final : public messaging::Pending, public Dependent, private mess
     return kNobody;
   }
 
-  bool poll() override {
+  bool look() override {
     // Looking first spares the others a lock that is taken only to be given back.
-    while (first_taken() == kNobody) {
+    while ((awaited_ = first_taken()) == kNobody) {
       int next = ranks_.first;
       const int own_rank = window_->group().roster().rank();
       while (next < ranks_.second && try_take(window_->lock_of(next), mode_, own_rank)) ++next;
@@ -92,9 +94,10 @@ class LockWait final : public messaging::Pending, public Dependent, private mess
     return false;
   }
 
-  void ask_for_wake_up() override { window_->board->ask_to_be_woken_by_anyone(); }
+  [[nodiscard]] Board::Subject subject() const override { return window_->subject_of(awaited_); }
 
   bool succeed() {
+    waits_.remove(*this);
     ++window_->board->locks_held;
     auto& lock = result<WindowLock>();
     lock.window_ = std::move(window_);
@@ -106,13 +109,16 @@ class LockWait final : public messaging::Pending, public Dependent, private mess
 
   // This may hold the last handle, and a job must not be left in the middle of its own work.
   void end(const error_code& error) {
+    waits_.remove(*this);
     engine().release_later(std::move(window_));
     complete(error);
   }
 
   std::shared_ptr<WindowState> window_;
+  WaitSet& waits_;
   Ranks ranks_;
   LockMode mode_;
+  int awaited_ = kNobody;
 };
 
 void begin(detail::LockRequest& request, detail::Completion& completion) {
@@ -127,7 +133,8 @@ void begin(detail::LockRequest& request, detail::Completion& completion) {
 void WindowLock::unlock() noexcept {
   if (window_ == nullptr) return;
   const auto& window = static_cast<collective::WindowState&>(*window_);
-  collective::give_back(window, ranks_, mode_);
+  // In a forked child, the lock is still the parent's.
+  if (!window.segment.is_inherited()) collective::give_back(window, ranks_, mode_);
   --window.board->locks_held;
   window_ = nullptr;
 }

@@ -10,10 +10,13 @@
 namespace halyard::collective {
 
 MessageRun::MessageRun(Job& job, const Roster& roster, protocol::Mailbox& mailbox,
-                       messaging::Service& driver)
-    : job_{job}, roster_{roster}, mailbox_{mailbox}, driver_{driver}, grace_{[this] {
-        end_stalled_connections();
-      }} {}
+                       messaging::Service& driver, ScratchPool& scratch)
+    : job_{job},
+      roster_{roster},
+      mailbox_{mailbox},
+      driver_{driver},
+      scratch_{scratch},
+      grace_{[this] { end_stalled_connections(); }} {}
 
 void MessageRun::Transfer::note_end(const error_code& error) {
   finished = true;
@@ -51,18 +54,15 @@ void MessageRun::start(const Stage& stage, const Seal& seal) {
   next_step_ = 0;
   schedule_.plan(*stage.call);
   DeviceBuffers* const device = stage.call->device;
-  scratch_in_use_ = device != nullptr ? device->scratch(device_scratch_, schedule_.scratch_bytes)
-                                      : host_scratch(schedule_.scratch_bytes);
+  scratch_in_use_ = device != nullptr ? device->scratch(scratch_, schedule_.scratch_bytes)
+                                      : scratch_.on_host(schedule_.scratch_bytes);
 }
 
-std::byte* MessageRun::host_scratch(std::size_t size) {
-  if (scratch_size_ >= size) return scratch_.get();
-  scratch_size_ = 0;
-  scratch_.reset();
-  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
-  scratch_ = std::make_unique_for_overwrite<std::byte[]>(size);
-  scratch_size_ = size;
-  return scratch_.get();
+void MessageRun::release_memory() {
+  if (schedule_.steps.capacity() <= kFewSteps) return;
+  schedule_ = {};
+  sends_.release();
+  receives_.release();
 }
 
 MemoryKind MessageRun::kind_of(ConstView memory) const {

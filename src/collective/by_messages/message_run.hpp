@@ -3,13 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <halyard/memory/buffer.hpp>
-#include <memory>
 #include <optional>
 
 #include "collective/by_messages/schedule.hpp"
 #include "collective/job/transit.hpp"
 #include "collective/run.hpp"
+#include "collective/scratch.hpp"
 #include "collective/stages.hpp"
 
 namespace halyard::collective {
@@ -18,8 +17,8 @@ namespace halyard::collective {
 class MessageRun {
  public:
   /// Requests `driver` whenever it can advance again.
-  MessageRun(Job& job, const Roster& roster, protocol::Mailbox& mailbox,
-             messaging::Service& driver);
+  MessageRun(Job& job, const Roster& roster, protocol::Mailbox& mailbox, messaging::Service& driver,
+             ScratchPool& scratch);
 
   /// Both arguments must last until the run is over. Throws `std::bad_alloc`.
   void start(const Stage& stage, const Seal& seal);
@@ -33,10 +32,18 @@ class MessageRun {
   [[nodiscard]] int awaited_in_vain() const;
   [[nodiscard]] Discord discord() const { return discord_.value_or(Discord{}); }
 
+  // Once the run is over, and no device works on it any more.
+  void give_back_scratch() { scratch_.give_back(); }
+  /// Whether its steps and transfers, which are kept for the next run, are worth giving back.
+  [[nodiscard]] bool has_used_much() const { return schedule_.steps.size() > kFewSteps; }
+  void release_memory();
+
   /// Ends the transfers, but those that UCX is moving by itself. True once none is left.
   bool abandon();
 
  private:
+  static constexpr std::size_t kFewSteps = 64;
+
   struct Transfer {
     MessageRun& run;
     int peer = 0;
@@ -70,13 +77,17 @@ class MessageRun {
       return places[used++].emplace(std::forward<Arguments>(arguments)...);
     }
 
+    void release() {
+      decltype(places){}.swap(places);
+      used = 0;
+    }
+
     std::deque<std::optional<Item>> places;
     std::size_t used = 0;
   };
 
   template <class Self, class Visitor>
   static void for_each_unfinished(Self& self, Visitor visit);
-  std::byte* host_scratch(std::size_t size);
   [[nodiscard]] const std::byte* source(Place place) const;
   [[nodiscard]] std::byte* target(Place place) const;
   [[nodiscard]] MemoryKind kind_of(ConstView memory) const;
@@ -93,11 +104,7 @@ class MessageRun {
   const Stage* stage_ = nullptr;
   const Seal* seal_ = nullptr;
   Schedule schedule_;
-  // Left uninitialised, so that only the pages in use take memory.
-  std::unique_ptr<std::byte[]> scratch_;  // NOLINT(modernize-avoid-c-arrays)
-  std::size_t scratch_size_ = 0;
-  Buffer device_scratch_;
-  /// One of the two.
+  Scratch scratch_;
   std::byte* scratch_in_use_ = nullptr;
 
   std::size_t next_step_ = 0;

@@ -3,14 +3,12 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include <bit>
 #include <cstddef>
 #include <utility>
 
 namespace halyard::collective {
 namespace {
 
-constexpr std::size_t kBitsPerWord = 64;
 constexpr std::size_t kNameStart = offsetof(sockaddr_un, sun_path) + 1;
 
 int new_socket() { return ::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); }
@@ -20,13 +18,6 @@ bool send_byte(int socket, const std::string& name) {
   const std::size_t size = name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
   return ::sendto(socket, "", 1, MSG_NOSIGNAL, reinterpret_cast<const sockaddr*>(&address),
                   static_cast<socklen_t>(kNameStart + size)) == 1;
-}
-
-std::size_t words_for(std::size_t seats) { return round_up(seats, kBitsPerWord) / kBitsPerWord; }
-
-std::size_t watchers_offset(std::size_t seat, std::size_t seats) {
-  return round_up(8 * (1 + seats), kSharingDistance) +
-         (seat * round_up(8 * words_for(seats), kSharingDistance));
 }
 
 }  // namespace
@@ -56,45 +47,43 @@ void Bell::ring(const std::string& name) const {
 }
 
 std::size_t Board::segment_size(int seats) {
-  return watchers_offset(static_cast<std::size_t>(seats), static_cast<std::size_t>(seats));
+  return sizeof(Word) + (static_cast<std::size_t>(seats) * (sizeof(Marks) + sizeof(Word)));
 }
 
-Board::Board(SharedSegment segment, int seat, Bell bell, std::vector<std::string> bell_names)
+Board::Board(SharedSegment segment, int seat, Bells<Bell> bells,
+             std::vector<Bells<std::string>> names)
     : segment_{std::move(segment)},
-      bell_{std::move(bell)},
-      bell_names_{std::move(bell_names)},
-      seat_{seat},
-      words_{words_for(bell_names_.size())},
-      own_watchers_{watchers_of(seat)} {}
+      bells_{std::move(bells)},
+      names_{std::move(names)},
+      seat_{seat} {}
 
-Board::Word* Board::watchers_of(int seat) const {
-  return segment_.at<Word>(watchers_offset(static_cast<std::size_t>(seat), bell_names_.size()));
-}
-
-void Board::ask_to_be_woken_by(int seat) const {
-  const auto own = static_cast<std::size_t>(seat_);
-  watchers_of(seat)[own / kBitsPerWord] |= std::uint64_t{1} << (own % kBitsPerWord);
+void Board::watch(const Subject& subject) const {
+  *subject.watchers |= std::uint64_t{1} << (static_cast<unsigned>(seat_) % kBits);
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
-void Board::ask_to_be_woken_by_anyone() const {
-  for (int seat = 0; seat < std::ssize(bell_names_); ++seat) ask_to_be_woken_by(seat);
-}
+void Board::ask_to_be_woken() const { marks_of(seat_).sleeps = 1; }
 
-[[gnu::noinline]] void Board::wake(std::size_t word) const {
-  for (std::uint64_t bits = own_watchers_[word].exchange(0); bits != 0; bits &= bits - 1) {
-    bell_.ring(
-        bell_names_[(word * kBitsPerWord) + static_cast<std::size_t>(std::countr_zero(bits))]);
-  }
+[[gnu::noinline]] void Board::mark_for_watchers(const Subject& subject) const {
+  const unsigned word = subject.topic / kBits;
+  for_each_bit(subject.watchers->exchange(0), [&](unsigned first) {
+    for (std::size_t seat = first; seat < names_.size(); seat += kBits) {
+      Marks& marks = marks_of(static_cast<int>(seat));
+      marks.topics[word] |= std::uint64_t{1} << (subject.topic % kBits);
+      marks.words_in_use |= std::uint64_t{1} << word;
+      if (marks.sleeps.exchange(0) != 0) bells_.wake_up.ring(names_[seat].wake_up);
+    }
+  });
 }
 
 void Board::wake_all() const {
-  for (const std::string& name : bell_names_) {
-    if (name != bell_.name()) bell_.ring(name);
+  for (const Bells<std::string>& names : names_) {
+    if (names.news != bells_.news.name()) bells_.news.ring(names.news);
   }
 }
 
 void Board::announce_leave() const {
+  if (segment_.is_inherited()) return;
   news(1 + seat_) = 1;
   wake_all();
 }
@@ -102,6 +91,7 @@ void Board::announce_leave() const {
 bool Board::has_left(int seat) const { return news(1 + seat) != 0; }
 
 int Board::announce_death(int rank) const {
+  if (segment_.is_inherited()) return rank;
   std::uint64_t first = 0;
   if (!news(0).compare_exchange_strong(first, static_cast<std::uint64_t>(rank) + 1)) {
     return static_cast<int>(first - 1);

@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <halyard/memory/device.hpp>
 #include <map>
+#include <optional>
 
+#include "collective/job/segment_inbox.hpp"
 #include "collective/on_node/ring.hpp"
 #include "core/explained.hpp"
 #include "core/text.hpp"
@@ -93,13 +95,14 @@ class Roll {
         std::ranges::all_of(places_, [](const auto& place) { return place.fixed.has_device != 0; });
     contacts_ = exchange<Contact>(launcher_, deadline_, [&] { return contact(own); });
     // No rank may go on, and perhaps exit, before the others have opened what it offers.
-    exchange<char>(launcher_, deadline_, [&] {
+    const auto inboxes = exchange<SegmentInbox::Name>(launcher_, deadline_, [&] {
       read_contacts();
-      return Words<char>{};
+      return Words<SegmentInbox::Name>{open_segments()};
     });
+    if (std::ranges::any_of(inboxes, is_inbox)) pass_segments(inboxes);
     board_.withdraw_offer();
     muster_.ring.withdraw_offer();
-    muster_.board = std::make_shared<Board>(std::move(board_), card().seat, std::move(bell_),
+    muster_.board = std::make_shared<Board>(std::move(board_), card().seat, std::move(bells_),
                                             std::move(bell_names_));
     return std::move(muster_);
   }
@@ -161,7 +164,7 @@ class Roll {
                           .process = ::getpid(),
                           .board = {},
                           .ring = {}},
-                         bell_.name()};
+                         concat(bells_.news.name(), ' ', bells_.wake_up.name())};
     if (card().seat == 0) {
       board_ = SharedSegment::create(Board::segment_size(seats()));
       if (has_ring_) muster_.ring = SharedSegment::create(Ring::segment_size(seats()));
@@ -194,13 +197,44 @@ class Roll {
     }
     for (auto& [rank, process] : muster_.neighbours) {
       const auto& [contact, text] = contacts_[static_cast<std::size_t>(rank)];
-      bell_names_.push_back(text.substr(0, text.find(' ')));
+      Board::Bells<std::string>& names = bell_names_.emplace_back();
+      std::istringstream{text} >> names.news >> names.wake_up;
       if (rank != muster_.rank) process = watch_process(contact.process);
     }
-    if (card().seat == 0) return;
+  }
+
+  template <class Open>
+  void map_segments(Open open) {
     const Contact& first = contacts_[static_cast<std::size_t>(card().node)].fixed;
-    board_ = SharedSegment::open(first.board);
-    if (has_ring_) muster_.ring = SharedSegment::open(first.ring);
+    board_ = open(first.board);
+    if (has_ring_) muster_.ring = open(first.ring);
+  }
+
+  // If they cannot be opened, returns the inbox to which their maker must pass them.
+  SegmentInbox::Name open_segments() {
+    const auto open = [](const auto& handle) { return SharedSegment::open(handle); };
+    if (card().seat == 0 || !attempt([&] { map_segments(open); })) return {};
+    return inbox_.emplace().name();
+  }
+
+  static bool is_inbox(const Words<SegmentInbox::Name>& words) {
+    return words.fixed != SegmentInbox::Name{};
+  }
+
+  void pass_segments(const std::vector<Words<SegmentInbox::Name>>& inboxes) {
+    exchange<char>(launcher_, deadline_, [&] {
+      for (const Muster::Neighbour& neighbour : muster_.neighbours) {
+        const auto& inbox = inboxes[static_cast<std::size_t>(neighbour.rank)];
+        if (card().seat != 0 || !is_inbox(inbox)) continue;
+        SegmentInbox::send(inbox.fixed, board_);
+        if (has_ring_) SegmentInbox::send(inbox.fixed, muster_.ring);
+      }
+      return Words<char>{};
+    });
+    exchange<char>(launcher_, deadline_, [&] {
+      if (inbox_) map_segments([&](const auto& handle) { return inbox_->take(handle); });
+      return Words<char>{};
+    });
   }
 
   // An address that this host has too, as with a container bridge, would lead back here.
@@ -208,7 +242,7 @@ class Roll {
     if (messaging::share_loopback(locality(), places_[rank].text)) return {"127.0.0.1"};
     std::istringstream words{contacts_[rank].text};
     std::string bell_name;
-    words >> bell_name;
+    words >> bell_name >> bell_name;
     std::vector<std::string> hosts;
     for (std::string host; words >> host;) {
       if (std::ranges::find(own_hosts_, host) == own_hosts_.end()) hosts.push_back(host);
@@ -227,8 +261,9 @@ class Roll {
   std::vector<std::string> own_hosts_;
   bool has_ring_ = false;
   SharedSegment board_;
-  Bell bell_;
-  std::vector<std::string> bell_names_;
+  std::optional<SegmentInbox> inbox_;
+  Board::Bells<Bell> bells_;
+  std::vector<Board::Bells<std::string>> bell_names_;
 };
 
 }  // namespace

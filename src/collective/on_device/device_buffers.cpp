@@ -78,13 +78,10 @@ bool DeviceBuffers::works_alone(const Call& call) {
          (!call.reduces() || (kernel_for(call.reducer) != nullptr && !input_is_elsewhere_));
 }
 
-std::byte* DeviceBuffers::scratch(Buffer& kept, std::size_t size) {
-  if (size != 0 && (kept.size() < size || Device::of(kept) != device())) {
-    kept = {};
-    kept = Buffer{MemoryKind::device, size, device()};
-  }
-  scratch_ = kept.subview(0, size);
-  return static_cast<std::byte*>(kept.data());
+std::byte* DeviceBuffers::scratch(Scratch& source, std::size_t size) {
+  const MutableView memory = size == 0 ? MutableView{} : source.on_device(size, device());
+  scratch_ = memory;
+  return static_cast<std::byte*>(memory.data());
 }
 
 bool DeviceBuffers::is_idle() {

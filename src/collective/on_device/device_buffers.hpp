@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "collective/call.hpp"
+#include "collective/scratch.hpp"
 #include "memory/cuda/stream.hpp"
 
 namespace halyard::collective {
@@ -24,9 +25,8 @@ class DeviceBuffers {
   /// Whether no step of the call takes the CPU's time, however large it is.
   bool works_alone(const Call& call);
 
-  /// On the device, in `kept`, which it replaces if that does not do. Freeing device memory waits
-  /// for the program's kernels, so the caller keeps it from call to call.
-  std::byte* scratch(Buffer& kept, std::size_t size);
+  /// On the device.
+  std::byte* scratch(Scratch& source, std::size_t size);
 
   void copy(std::byte* to, const std::byte* from, std::size_t size);
   void zero(std::byte* to, std::size_t size);

@@ -33,6 +33,10 @@ class DirectRun {
   [[nodiscard]] int awaited() const { return awaited_; }
   [[nodiscard]] const Discord& discord() const { return discord_; }
 
+  /// Whether it keeps others' inputs mapped for the next call.
+  [[nodiscard]] bool has_mappings() const { return !arenas_.empty(); }
+  void unmap() { arenas_.clear(); }
+
  private:
   enum class Phase : std::uint8_t { offering, reading, reporting };
 

@@ -29,6 +29,12 @@ void NodeRun::start(const Call& call, const Seal& seal) {
   find_own_part();
 }
 
+bool NodeRun::release_memory() {
+  direct_.unmap();
+  partial_ = std::vector<std::byte>{};
+  return ring_.release_bulk();
+}
+
 void NodeRun::choose_pieces() {
   head_ = 0;
   if (call_->uneven) return choose_head();

@@ -36,6 +36,13 @@ class NodeRun {
   [[nodiscard]] int awaited() const { return awaited_; }
   [[nodiscard]] const Discord& discord() const { return discord_; }
 
+  /// After a run: whether it has used memory that is worth giving back.
+  bool has_used_much() {
+    return ring_.has_used_much() || (goes_directly_ && direct_.has_mappings());
+  }
+  /// Between runs. False if another rank still needs some of it.
+  bool release_memory();
+
  private:
   /// In the first step of an uneven call, its head, all ranks learn the longest part's length. Each
   /// lane then starts with the size of its whole part, for the reader to check.

@@ -4,8 +4,10 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "collective/call.hpp"
+#include "collective/job/board.hpp"
 #include "collective/signature.hpp"
 #include "collective/verdict.hpp"
 #include "memory/shared_segment.hpp"
@@ -48,6 +50,7 @@ class Ring {
     if (bytes > sizeof(Cell::payload)) {
       position_ = end_of_next(bytes);
       step.offset = (position_ - round_up(bytes, kSharingDistance)) & (bulk_size_ - 1);
+      end_of_bulk_steps_ = opened_ + 1;
     }
     return payload(rank_, opened_++);
   }
@@ -70,9 +73,27 @@ class Ring {
   void finish() { desk(rank_).steps_finished.store(++finished_, std::memory_order_release); }
 
   /// Before a failed call ends, because its input is then the user's again.
-  void withdraw() { desk(rank_).has_withdrawn = true; }
+  void withdraw() {
+    if (!segment_.is_inherited()) desk(rank_).has_withdrawn = true;
+  }
   /// After reading straight from the others' inputs. If so, what was read is void.
   [[nodiscard]] bool has_any_withdrawn() const;
+
+  /// For those who wait until that rank publishes or finishes a step.
+  [[nodiscard]] Board::Subject subject_of(int rank) const { return {&desk(rank).watchers, topic_}; }
+  [[nodiscard]] Board::Subject own_subject() const { return subject_of(rank_); }
+
+  // Memory that an idle ring need not hold. Each rank gives back its own, at any time.
+
+  /// Whether the steps since the last call have used pages that are worth giving back.
+  bool has_used_much() {
+    return has_large_desks_ ||
+           (std::exchange(noted_position_, position_) != position_ && position_ >= much_from_);
+  }
+  /// Frees the pages of this rank's larger payloads. False if a rank has yet to read some.
+  bool release_bulk();
+  /// Unmaps the flags until their next use, if there are so many ranks that it matters.
+  void release_desks() const;
 
   // The communicator's failure, for all of the host's ranks. The first one stays.
 
@@ -99,6 +120,7 @@ class Ring {
   struct Desk {
     alignas(kSharingDistance) std::atomic<std::uint64_t> steps_finished;
     alignas(kSharingDistance) std::atomic<bool> has_withdrawn;
+    Board::Watchers watchers;
     std::array<Cell, kCells> cells;
   };
 
@@ -136,6 +158,7 @@ class Ring {
   }
 
   int find_blocker(std::size_t bytes);
+  [[nodiscard]] std::uint64_t little_bulk() const;
 
   SharedSegment segment_;
   std::byte* bulk_;
@@ -143,10 +166,18 @@ class Ring {
   int ranks_;
   std::size_t capacity_;
   std::size_t bulk_size_;
+  Board::Topic topic_;
+  bool has_large_desks_;
   std::uint64_t opened_ = 0;
   std::uint64_t finished_ = 0;
   std::uint64_t finished_by_all_ = 0;  // As last seen.
   std::uint64_t position_ = 0;
+  /// No step from this one on has a payload outside its cell.
+  std::uint64_t end_of_bulk_steps_ = 0;
+  // Positions.
+  std::uint64_t noted_position_ = 0;
+  std::uint64_t released_at_ = 0;
+  std::uint64_t much_from_;
   std::array<Step, kCells> steps_{};
 };
 
