@@ -1,5 +1,9 @@
+#include <algorithm>
+#include <atomic>
 #include <bit>
 #include <halyard/core/detail/block.hpp>
+
+#include "core/per_thread.hpp"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -9,13 +13,29 @@
 #endif
 
 namespace halyard::detail {
+namespace {
 
-[[gnu::tls_model("initial-exec")]] thread_local constinit FreeLists free_lists{};
+// Both stay empty and without room, so the inline paths need not test for a thread with no cache.
+constinit FreeLists before_first_use{};
+constinit FreeLists after_thread_exit{};
+
+}  // namespace
+
+[[gnu::tls_model("initial-exec")]] thread_local constinit FreeLists* free_lists = &before_first_use;
 
 namespace {
 
 constexpr std::size_t kLargestLinear = kLinearClasses * kCacheLine;
-constexpr std::size_t kBytesPerClass = std::size_t{4} << 20U;
+
+// A class is granted room by steps, each of which holds at least one block.
+constexpr std::size_t kGrantStep = std::size_t{64} << 10U;
+constexpr std::size_t kStepsPerClass = 64;
+constexpr std::size_t kStepsPerThread = 128;
+constexpr std::size_t kStepsPerProcess = 1024;
+// A thread gets these even when other threads have used up the process's.
+constexpr std::size_t kAssuredSteps = 8;
+
+constinit std::atomic<std::size_t> steps_of_process{0};
 
 constexpr std::size_t class_of(std::size_t size) {
   if (size <= kLargestLinear) return (size - 1) / kCacheLine;
@@ -27,38 +47,76 @@ constexpr std::size_t size_of(std::size_t size_class) {
                                      : kLargestLinear << (size_class - kLinearClasses + 1);
 }
 
-FreeLists& lists() {
+static_assert(size_of(kSizeClasses - 1) <= kGrantStep);
+
+struct BlockCache : FreeLists {
+  BlockCache() : FreeLists{} {}
+  BlockCache(const BlockCache&) = delete;
+  BlockCache& operator=(const BlockCache&) = delete;
+  ~BlockCache();
+
+  /// False if the class has its fair share already.
+  bool grant_room(std::size_t size_class) {
+    if (steps[size_class] == kStepsPerClass) return false;
+    if (total_steps >= kAssuredSteps &&
+        (total_steps == kStepsPerThread || steps_of_process >= kStepsPerProcess)) {
+      const auto largest =
+          static_cast<std::size_t>(std::ranges::max_element(steps) - steps.begin());
+      if (steps[largest] <= steps[size_class] + 1) return false;
+      take_room_back(largest);
+    }
+    ++steps[size_class];
+    ++total_steps;
+    ++steps_of_process;
+    (*this)[size_class].room += kGrantStep / size_of(size_class);
+    return true;
+  }
+
+  void take_room_back(std::size_t size_class) {
+    FreeList& list = (*this)[size_class];
+    const std::size_t blocks = kGrantStep / size_of(size_class);
+    while (list.room < blocks) ::operator delete(list.pop());
+    list.room -= blocks;
+    --steps[size_class];
+    --total_steps;
+    --steps_of_process;
+  }
+
+  std::array<std::size_t, kSizeClasses> steps{};
+  std::size_t total_steps = 0;
+};
+
+FreeLists*& own_lists() {
 #ifdef __SANITIZE_ADDRESS__
   // The inline paths then find nothing, and every block passes the poisoning below.
-  thread_local constinit FreeLists hidden{};
+  thread_local constinit FreeLists* hidden = &before_first_use;
   return hidden;
 #else
   return free_lists;
 #endif
 }
 
-struct CacheLifetime {
-  CacheLifetime() {
-    for (std::size_t i = 0; i < kSizeClasses; ++i) lists()[i].room = kBytesPerClass / size_of(i);
+BlockCache::~BlockCache() {
+  own_lists() = &after_thread_exit;
+  for (std::size_t i = 0; i < kSizeClasses; ++i) {
+    while (steps[i] != 0) take_room_back(i);
   }
-  CacheLifetime(const CacheLifetime&) = delete;
-  CacheLifetime& operator=(const CacheLifetime&) = delete;
-  ~CacheLifetime() {
-    for (FreeList& list : lists()) {
-      while (list.head != nullptr) ::operator delete(list.pop());
-      list.room = 0;
-    }
-  }
-};
+}
+
+bool make_room_in(std::size_t size_class) {
+  FreeLists* lists = own_lists();
+  return lists != &before_first_use && lists != &after_thread_exit &&
+         static_cast<BlockCache*>(lists)->grant_room(size_class);
+}
 
 }  // namespace
 
 [[gnu::noinline]] void* allocate_any_block(std::size_t size) {
   const std::size_t size_class = class_of(size);
   if (size_class >= kSizeClasses) return ::operator new(size);
-  FreeList& list = lists()[size_class];
+  FreeList& list = (*own_lists())[size_class];
   if (list.head == nullptr) {
-    thread_local const CacheLifetime lifetime;
+    if (own_lists() == &before_first_use) own_lists() = &per_thread<BlockCache>();
     return ::operator new(size_of(size_class));
   }
   ASAN_UNPOISON_MEMORY_REGION(list.head, size_of(size_class));
@@ -67,10 +125,12 @@ struct CacheLifetime {
 
 [[gnu::noinline]] void free_any_block(void* block, std::size_t size) noexcept {
   const std::size_t size_class = class_of(size);
-  if (size_class >= kSizeClasses || lists()[size_class].room == 0) return ::operator delete(block);
-  lists()[size_class].push(block);
+  if (size_class >= kSizeClasses) return ::operator delete(block);
+  FreeList& list = (*own_lists())[size_class];
+  if (list.room == 0 && !make_room_in(size_class)) return ::operator delete(block);
+  list.push(block);
   // The link stays readable, or the leak checker would lose the rest of the list.
-  ASAN_POISON_MEMORY_REGION(lists()[size_class].head + 1, size_of(size_class) - sizeof(FreeBlock));
+  ASAN_POISON_MEMORY_REGION(list.head + 1, size_of(size_class) - sizeof(FreeBlock));
 }
 
 }  // namespace halyard::detail

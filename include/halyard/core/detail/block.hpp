@@ -11,7 +11,8 @@ namespace halyard::detail {
 
 // Memory from a per-thread cache, so that the steady state takes no lock and calls no allocator.
 // Any thread may free a block. Sizes are rounded up to a class: by a cache line at first, and by
-// doubling from there.
+// doubling from there. A thread keeps at most 8 MiB, and all threads together 64 MiB, beyond which
+// each still gets 512 KiB.
 
 inline constexpr std::size_t kCacheLine = 64;
 inline constexpr std::size_t kLinearClasses = 16;
@@ -23,7 +24,7 @@ struct FreeBlock {
 
 struct FreeList {
   FreeBlock* head;
-  std::size_t room;  // Zero before the thread's first allocation and after its exit.
+  std::size_t room;  // How many more blocks it may take.
 
   void* pop() {
     ++room;
@@ -38,24 +39,25 @@ struct FreeList {
 
 using FreeLists = std::array<FreeList, kSizeClasses>;
 
-// Trivial and initial-exec, so that reaching it takes no call.
-[[gnu::tls_model("initial-exec")]] HALYARD_API extern thread_local constinit FreeLists free_lists;
+// Initial-exec, so that reaching it takes no call. That makes it static thread-local data, which is
+// scarce for a library that `dlopen` loads, so it is only a pointer. It is never null.
+[[gnu::tls_model("initial-exec")]] HALYARD_API extern thread_local constinit FreeLists* free_lists;
 
 HALYARD_API void* allocate_any_block(std::size_t size);
 HALYARD_API void free_any_block(void* block, std::size_t size) noexcept;
 
 inline void* allocate_block(std::size_t size) {
   const std::size_t size_class = (size - 1) / kCacheLine;
-  if (size_class < kLinearClasses && free_lists[size_class].head != nullptr) [[likely]] {
-    return free_lists[size_class].pop();
+  if (size_class < kLinearClasses && (*free_lists)[size_class].head != nullptr) [[likely]] {
+    return (*free_lists)[size_class].pop();
   }
   return allocate_any_block(size);
 }
 
 inline void free_block(void* block, std::size_t size) noexcept {
   const std::size_t size_class = (size - 1) / kCacheLine;
-  if (size_class < kLinearClasses && free_lists[size_class].room != 0) [[likely]] {
-    return free_lists[size_class].push(block);
+  if (size_class < kLinearClasses && (*free_lists)[size_class].room != 0) [[likely]] {
+    return (*free_lists)[size_class].push(block);
   }
   free_any_block(block, size);
 }
