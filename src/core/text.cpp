@@ -1,7 +1,6 @@
 #include "core/text.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <cstdlib>
 
 namespace halyard {
@@ -16,7 +15,7 @@ std::string_view trim(std::string_view text) {
 std::string lower_case(std::string_view text) {
   std::string result{text};
   std::ranges::transform(result, result.begin(),
-                         [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+                         [](char c) { return std::tolower(c, std::locale::classic()); });
   return result;
 }
 

@@ -1,20 +1,44 @@
 #pragma once
 
+#include <fstream>
+#include <locale>
 #include <sstream>
 #include <string>
 #include <string_view>
 
+// Nothing here depends on the program's C or C++ locale. A stream that is made in another way takes
+// the global one, and may group digits or read a decimal comma.
 namespace halyard {
+
+inline std::ostringstream text_writer() {
+  std::ostringstream stream;
+  stream.imbue(std::locale::classic());
+  return stream;
+}
+
+inline std::istringstream text_reader(const std::string& text) {
+  std::istringstream stream{text};
+  stream.imbue(std::locale::classic());
+  return stream;
+}
+
+inline std::ifstream file_reader(const std::string& path) {
+  std::ifstream stream;
+  stream.imbue(std::locale::classic());
+  stream.open(path);
+  return stream;
+}
 
 template <class... Parts>
 std::string concat(const Parts&... parts) {
-  std::ostringstream stream;
+  std::ostringstream stream = text_writer();
   (stream << ... << parts);
   return std::move(stream).str();
 }
 
 std::string_view trim(std::string_view text);
 
+/// Changes only ASCII letters.
 std::string lower_case(std::string_view text);
 
 /// An environment variable without surrounding blanks; empty when it is not set.

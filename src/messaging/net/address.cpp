@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <cstring>
+#include <locale>
 
 #include "core/text.hpp"
 
@@ -23,15 +23,17 @@ To as(const void* address) {
 }
 
 bool is_host_name(std::string_view host) {
-  const auto is_made_of = [&](int (*kind)(int), std::string_view others) {
+  const auto is_made_of = [&](std::ctype_base::mask kind, std::string_view others) {
+    const auto& ascii = std::use_facet<std::ctype<char>>(std::locale::classic());
     return std::ranges::all_of(host, [&](char c) {
-      return kind(static_cast<unsigned char>(c)) != 0 || others.find(c) != std::string_view::npos;
+      return ascii.is(kind, c) || others.find(c) != std::string_view::npos;
     });
   };
   // The resolver would read "10.1" as 10.0.0.1, and look "10.0.0.300" up as a name.
   in_addr parsed{};
-  return is_made_of(::isdigit, ".") ? ::inet_pton(AF_INET, std::string{host}.c_str(), &parsed) == 1
-                                    : is_made_of(::isalnum, ".-_");
+  return is_made_of(std::ctype_base::digit, ".")
+             ? ::inet_pton(AF_INET, std::string{host}.c_str(), &parsed) == 1
+             : is_made_of(std::ctype_base::alnum, ".-_");
 }
 
 bool is_ipv6(std::string_view host) {

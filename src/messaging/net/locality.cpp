@@ -7,9 +7,7 @@
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <memory>
-#include <sstream>
 
 #include "core/asio_errors.hpp"
 #include "core/text.hpp"
@@ -49,15 +47,15 @@ bool have_same_words(const std::string& ours, const std::string& theirs, std::si
 
 std::string locality() {
   std::string boot_id = kUnknownHost;
-  std::ifstream{"/proc/sys/kernel/random/boot_id"} >> boot_id;
+  file_reader("/proc/sys/kernel/random/boot_id") >> boot_id;
   return concat(boot_id, ' ', namespace_id("net"), ' ', namespace_id("ipc"), ' ',
                 namespace_id("pid"), ' ', namespace_id("user"), ' ', ::geteuid());
 }
 
 std::string locality_obstacle(const std::string& ours, const std::string& theirs) {
   if (ours.starts_with(kUnknownHost)) return "without /proc the peer's host is unknown";
-  std::istringstream our_words{ours};
-  std::istringstream their_words{theirs};
+  std::istringstream our_words = text_reader(ours);
+  std::istringstream their_words = text_reader(theirs);
   for (const char* difference : kDifferences) {
     std::string our_word;
     std::string their_word;
