@@ -44,12 +44,16 @@ void Handshake::begin(Step expected) {
 
 void Handshake::start_as_client(std::string obstacle) {
   terms_.obstacle = obstacle.empty() ? ports_.shared_memory_obstacle() : std::move(obstacle);
+  say_hello();
+  begin(Step::welcome);
+}
+
+void Handshake::say_hello() {
   write({.step = Step::hello,
          .token = terms_.our_token,
          .credit = engine_.settings().credit_bytes,
          .locality = locality(),
          .obstacle = terms_.obstacle});
-  begin(Step::welcome);
 }
 
 void Handshake::start_as_listener(Timeout timeout) {
@@ -93,12 +97,15 @@ void Handshake::on_readable() {
     if (greeting->step == Step::denial && !terms_.accepted) {
       return finish(Error::connection_denied, greeting->obstacle);
     }
+    if (takes_shared_memory_back(*greeting)) expected_ = Step::hello;
     if (greeting->step != expected_) {
       return finish(Error::protocol_violation, "a step of the handshake came out of turn");
     }
     if (expected_ == Step::hello) return on_hello(*greeting);
     if (expected_ == Step::welcome) return on_welcome(*greeting);
-    open(greeting->ucx_address, std::nullopt);
+    terms_.peer_ucx_address = greeting->ucx_address;
+    connection_ = std::make_shared<Connection>(engine_, terms_);
+    start_connection();
   } catch (const system_error& error) {
     const std::string detail = detail_of(error);
     // A denial starts with our version, which is all that a client of another version can read.
@@ -107,6 +114,11 @@ void Handshake::on_readable() {
     }
     finish(error.code(), detail);
   }
+}
+
+bool Handshake::takes_shared_memory_back(const Greeting& greeting) const {
+  return expected_ == Step::join && terms_.obstacle.empty() && greeting.step == Step::hello &&
+         !greeting.obstacle.empty();
 }
 
 void Handshake::on_hello(const Greeting& hello) {
@@ -136,30 +148,50 @@ void Handshake::on_hello(const Greeting& hello) {
 }
 
 void Handshake::on_welcome(const Greeting& welcome) {
-  tried_shared_memory_ = welcome.obstacle.empty();
-  if (tried_shared_memory_) {
-    // Other connects may have taken the last places since our hello.
-    if (terms_.obstacle.empty()) terms_.obstacle = ports_.shared_memory_obstacle();
-    if (!terms_.obstacle.empty()) return finish(Error::transport_failure, terms_.obstacle);
-  }
   terms_.peer_token = welcome.token;
   terms_.peer_credit = welcome.credit;
-  terms_.obstacle = welcome.obstacle;
-  const PortLease lease = tried_shared_memory_
-                              ? ports_.for_shared_memory()
-                              : ports_.for_network(socket_.local_address(), peer_, welcome.port);
-  terms_.port = lease.port;
-  open(welcome.ucx_address,
-       Greeting{.step = Step::join, .ucx_address = lease.port->worker().address()});
+  terms_.peer_ucx_address = welcome.ucx_address;
+  tried_shared_memory_ = welcome.obstacle.empty();
+  if (!tried_shared_memory_) {
+    terms_.obstacle = welcome.obstacle;
+    return join_over_network(welcome.port);
+  }
+  if (!terms_.obstacle.empty()) return finish(Error::transport_failure, terms_.obstacle);
+  // Other connects may have taken the last places since our hello.
+  terms_.obstacle = ports_.shared_memory_obstacle();
+  if (terms_.obstacle.empty()) join_in_shared_memory();
+  if (!terms_.obstacle.empty()) say_hello();
 }
 
-void Handshake::open(const std::string& peer_ucx_address,
-                     const std::optional<Greeting>& last_word) {
+void Handshake::join_in_shared_memory() {
+  try {
+    terms_.port = ports_.for_shared_memory().port;
+    connection_ = std::make_shared<Connection>(engine_, terms_);
+  } catch (const system_error& error) {
+    terms_.port = nullptr;
+    terms_.obstacle = "it failed on the client's side: " + detail_of(error);
+    return;
+  }
+  // If that fails, the connection finds its lifeline broken.
+  [[maybe_unused]] const error_code error = socket_.write(encode(last_word()));
+  start_connection();
+}
+
+void Handshake::join_over_network(std::uint64_t listeners_port) {
+  terms_.port = ports_.for_network(socket_.local_address(), peer_, listeners_port).port;
   // Nothing is polled before the connection exists, so the listener's first frame cannot be missed.
-  if (last_word) write(*last_word);
+  write(last_word());
+  connection_ = std::make_shared<Connection>(engine_, terms_);
+  start_connection();
+}
+
+protocol::Greeting Handshake::last_word() const {
+  return {.step = Step::join, .ucx_address = terms_.port->worker().address()};
+}
+
+void Handshake::start_connection() {
   watch_.stop();
-  terms_.peer_ucx_address = peer_ucx_address;
-  connection_ = std::make_shared<Connection>(engine_, std::move(terms_));
+  terms_.port = nullptr;
   connection_->start(std::move(socket_), [this](const error_code& error) {
     finish(error, error ? connection_->failure() + "; " + hold_up() : std::string{});
   });

@@ -16,7 +16,8 @@ namespace halyard::messaging {
 inline constexpr Clock::duration kTimeToSpeak = std::chrono::milliseconds{100};
 inline constexpr Clock::duration kTimeToFinish = std::chrono::seconds{3};
 
-/// One attempt, from either side, to turn a connected socket into an open connection.
+/// One attempt, from either side, to turn a connected socket into an open connection. A client that
+/// is offered shared memory and cannot set it up says hello again, with the reason.
 class Handshake final : public Resource, public std::enable_shared_from_this<Handshake> {
  public:
   struct Outcome {
@@ -59,9 +60,14 @@ class Handshake final : public Resource, public std::enable_shared_from_this<Han
   void on_readable();
   std::optional<Greeting> read();
   void write(const Greeting& greeting);
+  [[nodiscard]] bool takes_shared_memory_back(const Greeting& greeting) const;
+  void say_hello();
   void on_hello(const Greeting& hello);
   void on_welcome(const Greeting& welcome);
-  void open(const std::string& peer_ucx_address, const std::optional<Greeting>& last_word);
+  void join_in_shared_memory();
+  void join_over_network(std::uint64_t listeners_port);
+  [[nodiscard]] Greeting last_word() const;
+  void start_connection();
   void finish(const error_code& error, std::string detail);
 
   Engine& engine_;
