@@ -20,7 +20,8 @@ target_link_libraries(halyard_protocol PUBLIC halyard::boost Threads::Threads ${
 # Compiled in, so that the library asks nothing of the program's own spdlog, fmt or libstdc++.
 target_include_directories(halyard_protocol SYSTEM PRIVATE
   $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
-target_compile_definitions(halyard_protocol PRIVATE FMT_HEADER_ONLY
+# All thread-local data of the library is static, for which a process has little room.
+target_compile_definitions(halyard_protocol PRIVATE FMT_HEADER_ONLY SPDLOG_NO_TLS
   $<FILTER:$<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_COMPILE_DEFINITIONS>,INCLUDE,^SPDLOG>)
 
 add_library(halyard SHARED)

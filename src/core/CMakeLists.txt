@@ -1,6 +1,8 @@
 target_sources(halyard_protocol PRIVATE
+  asio_macros.cpp
   block.cpp
   error.cpp
+  fork.cpp
   local_rank.cpp
   log.cpp
   settings.cpp

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/descriptor.hpp"
+#include "core/floating_point.hpp"
 #include "core/thread.hpp"
 
 namespace halyard {
@@ -22,6 +23,7 @@ class Background {
     std::packaged_task<Result()> task{std::move(function)};
     result_ = task.get_future();
     start_thread([finished = finished_, task = std::move(task)]() mutable {
+      const MaskedTraps masked;
       task();
       finished->signal();
     }).detach();

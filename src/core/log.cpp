@@ -1,5 +1,6 @@
 #include "core/log.hpp"
 
+#include <pthread.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
@@ -46,6 +47,12 @@ struct Log {
 Log& the_log() {
   static Log& log = *new Log;
   return log;
+}
+
+// A thread that the child lacks may have been writing a line. The fork does not wait for that,
+// because a sink may wait for the forking thread.
+[[gnu::constructor]] void free_log_in_forked_children() {
+  ::pthread_atfork([] { the_log(); }, nullptr, [] { std::construct_at(&the_log().mutex); });
 }
 
 }  // namespace

@@ -8,15 +8,31 @@
 
 namespace halyard {
 
+/// Holds this thread's signals back, so that a thread which starts meanwhile never takes one of the
+/// program's. Faults still reach the program's handlers.
+class BlockedSignals {
+ public:
+  BlockedSignals() {
+    sigset_t blocked{};
+    ::sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) {
+      ::sigdelset(&blocked, fault);
+    }
+    ::pthread_sigmask(SIG_BLOCK, &blocked, &programs_);
+  }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+  ~BlockedSignals() { ::pthread_sigmask(SIG_SETMASK, &programs_, nullptr); }
+
+ private:
+  sigset_t programs_{};
+};
+
 /// A thread that takes none of the program's signals. Throws a system error.
 template <class Function>
 std::thread start_thread(Function function) try {
-  return std::thread{[function = std::move(function)]() mutable {
-    sigset_t all{};
-    ::sigfillset(&all);
-    ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
-    function();
-  }};
+  const BlockedSignals blocked;
+  return std::thread{std::move(function)};
 } catch (const std::system_error& error) {
   throw system_error{error.code().value(), boost::system::system_category(), "starting a thread"};
 }

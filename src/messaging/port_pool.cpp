@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <cerrno>
 #include <random>
-#include <sstream>
 
 #include "core/text.hpp"
 #include "messaging/net/locality.hpp"
 #include "messaging/net/socket.hpp"
+#include "ucx/guest.hpp"
 
 namespace halyard::messaging {
 namespace {
@@ -36,7 +36,7 @@ void require_spare_descriptors() {
 // Given a range with no free port, UCX would try for ever.
 void require_free_tcp_port(const Settings& settings, const std::string& host) {
   const std::string range = ucx::user_setting(settings, "TCP_PORT_RANGE");
-  std::istringstream text{range};
+  std::istringstream text = text_reader(range);
   std::uint16_t first = 0;
   std::uint16_t last = 0;
   char dash = 0;
@@ -48,6 +48,11 @@ void require_free_tcp_port(const Settings& settings, const std::string& host) {
   }
   throw system_error{Error::transport_failure, concat("every port of UCX_TCP_PORT_RANGE=", range,
                                                       " is in use or was within the last minute")};
+}
+
+PortLease lease_for_one_peer(std::shared_ptr<Port> port) {
+  port->worker().expect_peer();
+  return {.port = std::move(port)};
 }
 
 void drain(const std::weak_ptr<Port>& known) {
@@ -71,13 +76,14 @@ std::string PortPool::shared_memory_obstacle() {
   if (serves_job() ? cap == 0 : private_ports_.size() >= cap) {
     return concat("a worker is at its limit of ", cap, " (HALYARD_SHARED_MEMORY_PEERS)");
   }
+  if (!ucx::segments_are_private()) return "UCX's segments cannot be closed to other users";
   return ucx::shared_memory_obstacle(runtime_.settings());
 }
 
 PortLease PortPool::for_shared_memory() {
   if (serves_job() && !private_ports_.empty()) {
     auto port = private_ports_.back().lock();
-    if (port != nullptr && !port->worker().destroyed()) return {.port = std::move(port)};
+    if (port != nullptr && !port->worker().destroyed()) return lease_for_one_peer(std::move(port));
   }
   require_spare_descriptors();
   // The user's list may give this worker TCP too.
@@ -86,7 +92,7 @@ PortLease PortPool::for_shared_memory() {
   }
   auto port = std::make_shared<Port>(loop_, runtime_.context_for(ucx::Path{}));
   private_ports_.push_back(port);
-  return {.port = std::move(port)};
+  return lease_for_one_peer(std::move(port));
 }
 
 // UCX pairs the endpoints between two workers by counting them, and one failed or overtaken

@@ -1,6 +1,7 @@
 #include <halyard/messaging/runtime.hpp>
 #include <utility>
 
+#include "core/fork.hpp"
 #include "core/log.hpp"
 #include "core/settings.hpp"
 #include "messaging/runtime_state.hpp"
@@ -16,9 +17,11 @@ RuntimeState::RuntimeState(Settings settings) : settings_{std::move(settings)} {
 }
 
 std::shared_ptr<const ucx::Context> RuntimeState::context_for(const ucx::Path& path) {
+  const ForkDelay delay;
   const std::scoped_lock lock{mutex_};
   auto& context = contexts_[path];
-  if (context == nullptr) context = std::make_shared<const ucx::Context>(path, settings_);
+  if (context == nullptr || context->is_inherited())
+    context = std::make_shared<const ucx::Context>(path, settings_);
   return context;
 }
 

@@ -6,11 +6,13 @@
 #include <halyard/core/error.hpp>
 #include <memory>
 #include <optional>
-#include <sstream>
+#include <tuple>
 
 #include "core/text.hpp"
+#include "core/thread.hpp"
 #include "memory/cuda/driver.hpp"
 #include "ucx/compatibility.hpp"
+#include "ucx/forked_child.hpp"
 #include "ucx/guest.hpp"
 
 namespace halyard::ucx {
@@ -19,6 +21,7 @@ namespace {
 using Configuration = std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)>;
 
 Configuration configure(const SettingMap& settings) {
+  const Call call;
   ucp_config_t* handle = nullptr;
   check(ucp_config_read(nullptr, nullptr, &handle), "reading UCX_* variables", Error::bad_setting);
   Configuration configuration{handle, ucp_config_release};
@@ -31,6 +34,8 @@ Configuration configure(const SettingMap& settings) {
 }
 
 ucp_context_h start(const SettingMap& settings, const std::string& where) {
+  const Call call;
+  const BlockedSignals blocked;  // UCX may start its thread.
   const Configuration configuration = configure(settings);
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED;
@@ -43,6 +48,12 @@ ucp_context_h start(const SettingMap& settings, const std::string& where) {
   ucp_context_h context = nullptr;
   check(ucp_init(&parameters, configuration.get(), &context), "starting UCX on " + where);
   return context;
+}
+
+ucp_context_h start_on(const Path& path, const Settings& settings) {
+  recover_from_fork();
+  return start(settings_for(path, settings, has_cuda()),
+               path.is_shared_memory() ? "shared memory" : path.interface);
 }
 
 std::uint64_t memory_types_of(ucp_context_h context) {
@@ -59,7 +70,7 @@ bool has_cuda_hooks() {
 std::string find_device_obstacle(ucp_context_h context, const Path& path,
                                  const Settings& settings) {
   if (cuda::device_count() == 0) return "this process has no device";
-  if (!kFindsDeviceContexts) return "this UCX is older than 1.19";
+  if (!finds_device_contexts()) return "this UCX is older than 1.19";
   if (((memory_types_of(context) >> UCS_MEMORY_TYPE_CUDA) & 1U) == 0) {
     const std::string tls = user_setting(settings, "TLS");
     return tls.empty() ? "this UCX has no CUDA support"
@@ -74,36 +85,50 @@ std::string find_device_obstacle(ucp_context_h context, const Path& path,
 
 Context::Context(const Path& path, const Settings& settings)
     : path_{path},
-      handle_{start(settings_for(path, settings, has_cuda()),
-                    path.is_shared_memory() ? "shared memory" : path.interface)},
+      polls_without_floats_{ucx::polls_without_floats(path, settings)},
+      handle_{start_on(path, settings)},
       device_obstacle_{find_device_obstacle(handle_, path, settings)},
       registrations_{std::make_unique<Registrations>(handle_)} {}
 
 Context::~Context() {
+  // What UCX would release is still the parent's.
+  if (is_inherited()) {
+    std::ignore = registrations_.release();
+    return;
+  }
+  const Call call;
   registrations_.reset();
   ucp_cleanup(handle_);
 }
 
 void prepare(const Settings& settings) {
-  make_ucx_a_good_guest();
+  if (!is_supported()) {
+    throw system_error{Error::transport_failure, version_mismatch() + "; it needs 1.13 or later"};
+  }
+  const Call call;
+  forward_log();
+  segments_are_private();
   check_user_settings(settings);
   configure(settings_for(Path{}, settings, false));
 }
 
 bool has_cuda() {
-  return kFindsDeviceContexts && cuda::device_count() != 0 &&
+  const Call call;
+  return finds_device_contexts() && cuda::device_count() != 0 &&
          ucp_config_modify(configure({}).get(), kIpcReadSetting, "on") == UCS_OK;
 }
 
 std::string version() { return ucp_get_version_string(); }
 
 Survey survey(const Settings& settings) {
+  const Call call;
+  recover_from_fork();
   const std::unique_ptr<ucp_context, void (*)(ucp_context_h)> context{
       start(settings_for_survey(settings), "this host's devices"), ucp_cleanup};
   Survey found;
   // There is no query, but the description has lines like "# resource 1 : md 1 ... tcp/eth0".
-  std::istringstream lines{
-      printed_by([&](std::FILE* stream) { ucp_context_print_info(context.get(), stream); })};
+  std::istringstream lines = text_reader(
+      printed_by([&](std::FILE* stream) { ucp_context_print_info(context.get(), stream); }));
   for (std::string line; std::getline(lines, line);) {
     if (line.find(" resource ") != std::string::npos) {
       found.transports.push_back(line.substr(line.rfind(' ') + 1));

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/fork.hpp"
 #include "ucx/registrations.hpp"
 #include "ucx/tuning.hpp"
 
@@ -24,12 +25,19 @@ class Context {
   [[nodiscard]] ucp_context* handle() const { return handle_; }
   [[nodiscard]] const Path& path() const { return path_; }
 
+  /// Whether it was made before a fork, and this is the child, which must not use it.
+  [[nodiscard]] bool is_inherited() const { return fork_depth_ != fork_depth(); }
+  /// See `ucx::polls_without_floats`.
+  [[nodiscard]] bool polls_without_floats() const { return polls_without_floats_; }
+
   /// Why it cannot move device memory, or empty if it can.
   [[nodiscard]] const std::string& device_obstacle() const { return device_obstacle_; }
   [[nodiscard]] Registrations& registrations() const { return *registrations_; }
 
  private:
   Path path_;
+  std::uint32_t fork_depth_ = fork_depth();
+  bool polls_without_floats_;
   ucp_context* handle_ = nullptr;
   std::string device_obstacle_;
   std::unique_ptr<Registrations> registrations_;

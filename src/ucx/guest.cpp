@@ -1,6 +1,8 @@
 #include "ucx/guest.hpp"
 
 #include <dlfcn.h>
+#include <sys/shm.h>
+#include <sys/stat.h>
 #include <ucs/debug/debug.h>
 #include <ucs/debug/log_def.h>
 
@@ -12,24 +14,29 @@
 #include <string>
 #include <utility>
 
+#include "core/explained.hpp"
 #include "core/log.hpp"
+#include "core/per_thread.hpp"
+#include "ucx/compatibility.hpp"
+#include "ucx/imports.hpp"
 
 namespace halyard::ucx {
 namespace {
 
-using Line = std::array<char, 512>;
-
-// An array, because UCX may log after this thread's destructors have run.
-thread_local Line last_error{};
+struct LastError {
+  std::string text;
+};
 
 [[gnu::format(printf, 6, 0)]] ucs_log_func_rc_t forward_line(
     const char* /*file*/, unsigned /*line*/, const char* /*function*/, ucs_log_level_t level,
     const ucs_log_component_config_t* /*component*/, const char* format, va_list arguments) {
   if (level == UCS_LOG_LEVEL_FATAL || level == UCS_LOG_LEVEL_PRINT) return UCS_LOG_FUNC_RC_CONTINUE;
-  Line line{};
+  std::array<char, 512> line{};
   if (std::vsnprintf(line.data(), line.size(), format, arguments) < 0) return UCS_LOG_FUNC_RC_STOP;
-  if (level == UCS_LOG_LEVEL_ERROR) last_error = line;
-  log(level <= UCS_LOG_LEVEL_WARN ? LogLevel::warn : LogLevel::debug, "UCX: ", line.data());
+  attempt([&] {
+    if (level == UCS_LOG_LEVEL_ERROR) per_thread<LastError>().text = line.data();
+    log(level <= UCS_LOG_LEVEL_WARN ? LogLevel::warn : LogLevel::debug, "UCX: ", line.data());
+  });
   return UCS_LOG_FUNC_RC_STOP;
 }
 
@@ -47,24 +54,47 @@ void take_back(std::initializer_list<int> signals) {
   }
 }
 
+// UCX has installed them just before, and the program may never start a runtime.
+[[gnu::constructor]] void take_signals_back() {
+  if (environment("UCX_DEBUG_SIGNO").empty()) take_back({SIGHUP});
+  if (environment("UCX_HANDLE_ERRORS").empty() && environment("UCX_ERROR_SIGNALS").empty()) {
+    take_back({SIGILL, SIGSEGV, SIGBUS, SIGFPE});
+  }
+}
+
+// Changing the mode afterwards would be too late, because an attachment outlasts the permission.
+int get_private_segment(key_t key, std::size_t size, int flags) {
+  return ::shmget(key, size, flags & ~(S_IRWXG | S_IRWXO));
+}
+
+// glibc gives a constant for this locale, so it is not freed.
+locale_t c_locale() { return ::newlocale(LC_ALL_MASK, "C", nullptr); }
+
 }  // namespace
 
-void make_ucx_a_good_guest() {
+Call::Call() : programs_locale_{::uselocale(c_locale())} {}
+
+void forward_log() {
   static std::once_flag once;
   std::call_once(once, [] {
     if (environment("UCX_LOG_LEVEL").empty()) ucs_log_push_handler(forward_line);
-    if (environment("UCX_DEBUG_SIGNO").empty()) take_back({SIGHUP});
-    if (environment("UCX_HANDLE_ERRORS").empty() && environment("UCX_ERROR_SIGNALS").empty()) {
-      take_back({SIGILL, SIGSEGV, SIGBUS, SIGFPE});
-    }
   });
 }
 
+bool segments_are_private() {
+  const ForkDelay delay;
+  static const bool redirected = redirect_import(ucs_status_string(UCS_OK), "shmget",
+                                                 reinterpret_cast<void*>(get_private_segment));
+  return redirected;
+}
+
 void check(ucs_status_t status, std::string_view action, Error error) {
-  const std::string detail = std::exchange(last_error, {}).data();
+  const std::string detail = std::exchange(per_thread<LastError>().text, {});
   if (status == UCS_OK) return;
-  const std::string what =
-      concat(action, ": ", ucs_status_string(status), detail.empty() ? "" : "; ", detail);
+  std::string what = concat(action, ": ", ucs_status_string(status));
+  for (const std::string& more : {detail, version_mismatch()}) {
+    if (!more.empty()) what += "; " + more;
+  }
   log(LogLevel::warn, what);
   throw system_error{error, what};
 }

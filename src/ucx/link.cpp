@@ -23,28 +23,10 @@ constexpr ucp_request_param_t host_request(std::uint32_t more_fields) noexcept {
   return request;
 }
 
-// With this datatype UCX has us write a frame straight into its segment, when one is free.
-// That gathers any number of pieces in one copy, and UCX never holds a pointer to them.
-ucp_datatype_t frame_datatype() {
-  static const ucp_datatype_t datatype = [] {
-    ucp_generic_dt_ops_t operations{};
-    operations.start_pack = [](void*, const void* frame, std::size_t) {
-      // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the const is UCX's
-      return const_cast<void*>(frame);
-    };
-    operations.packed_size = [](void* frame) { return static_cast<OutgoingFrame*>(frame)->size(); };
-    operations.pack = [](void* state, std::size_t offset, void* to, std::size_t room) {
-      auto& frame = *static_cast<OutgoingFrame*>(state);
-      const std::size_t size = std::min(room, frame.size() - offset);
-      frame.copy_out(offset, MutableView{to, size}.as_span());
-      return size;
-    };
-    operations.finish = [](void*) {};
-    ucp_datatype_t created = 0;
-    check(ucp_dt_create_generic(&operations, nullptr, &created), "creating a UCX datatype");
-    return created;
-  }();
-  return datatype;
+constexpr ucp_request_param_t eager_request() noexcept {
+  auto request = host_request(UCP_OP_ATTR_FIELD_FLAGS);
+  request.flags = UCP_AM_SEND_FLAG_EAGER;
+  return request;
 }
 
 std::string find_device_obstacle(const Context& context, Transport transport,
@@ -64,6 +46,7 @@ constinit const ucp_request_param_t Link::kAtOnce = host_request(UCP_OP_ATTR_FLA
 
 Link::Link(Worker& worker, Owner& owner, const std::string& peer_address, const Settings& settings)
     : worker_{&worker}, owner_{owner}, our_copy_{worker.context_} {
+  const Call call;
   ucp_ep_params_t parameters{};
   parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                           UCP_EP_PARAM_FIELD_ERR_HANDLER;
@@ -93,23 +76,27 @@ void Link::attach(protocol::Channel& channel, std::uint64_t token) {
   channel_ = &channel;
   token_ = token;
   worker_->links_[token] = this;
+  worker_->unsettle(*this);
 }
 
 bool Link::send(OutgoingFrame& frame) {
-  auto eager = host_request(UCP_OP_ATTR_FIELD_FLAGS);
-  eager.flags = UCP_AM_SEND_FLAG_EAGER;
   if (sending_ == Sending::from_our_copy) {
+    auto eager = eager_request();
     const std::span<std::byte> copy = our_copy_.prepare(frame.size(), eager);
     frame.copy_out(0, copy);
     return start_send({}, copy.data(), copy.size(), eager);
   }
-  auto packed = eager;
-  packed.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
-  packed.datatype = frame_datatype();
-  const bool sent = start_send({}, &frame, 1, packed);
+  const bool sent = send_packed({}, frame);
   if (sending_ == Sending::copied || status_ != UCS_OK) return sent;
   // UCX takes this empty message, which the peer ignores, only when the frame has wholly left.
-  return start_send({}, nullptr, 0, eager) && sent;
+  return start_send({}, nullptr, 0, eager_request()) && sent;
+}
+
+bool Link::send_packed(Bytes header, OutgoingFrame& frame) {
+  auto request = eager_request();
+  request.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
+  request.datatype = frame_datatype();
+  return start_send(header, &frame, 1, request);
 }
 
 // A device that has failed is left to staging, where that ends only the operation.
@@ -120,24 +107,43 @@ bool Link::can_reach(ConstView on_device) {
                                                  transport_ == Transport::shared_memory) != nullptr;
 }
 
-// UCX ignores the type that a request gives for device memory, but trusts a registration.
-Registrations::Handle Link::describe_memory(ConstView memory, ucp_request_param_t& request) {
-  if (!is_on_device(memory)) return nullptr;
-  last_device_ = cuda::allocation_at(memory.data()).device;
-  auto handle = worker_->context_->registrations().find(memory, false);
-  if (handle == nullptr) note_failure(UCS_ERR_INVALID_ADDR);
+// UCX ignores the type that a request gives for device memory, but trusts a registration. With host
+// memory on a network it would crash if registering failed, and would give a failed send back only
+// when no other send uses that buffer.
+bool Link::needs_registration(ConstView memory) const {
+  return is_on_device(memory) || transport_ != Transport::shared_memory;
+}
+
+Registration Link::register_for(ConstView memory, ucp_request_param_t& request) {
+  const Context& context = *worker_->context_;
+  if (is_on_device(memory)) last_device_ = cuda::allocation_at(memory.data()).device;
+  Registration registration = is_on_device(memory) ? context.registrations().find(memory, false)
+                                                   : register_host_memory(context.handle(), memory);
+  if (registration == nullptr) return nullptr;
   request.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
-  request.memory_type = UCS_MEMORY_TYPE_CUDA;
-  request.memh = handle.get();
-  return handle;
+  request.memh = registration.get();
+  if (is_on_device(memory)) request.memory_type = UCS_MEMORY_TYPE_CUDA;
+  return registration;
 }
 
 bool Link::lend(Bytes head, ConstView payload) {
+  worker_->unsettle(*this);
   auto request = host_request(UCP_OP_ATTR_FIELD_FLAGS);
-  lent_ = describe_memory(payload, request);
-  if (is_on_device(payload) && lent_ == nullptr) return false;
-  if (lent_ != nullptr) request.flags = UCP_AM_SEND_FLAG_RNDV;
-  return start_send(head, payload.data(), payload.size(), request);
+  if (is_on_device(payload)) request.flags = UCP_AM_SEND_FLAG_RNDV;
+  if (needs_registration(payload)) lent_ = register_for(payload, request);
+  if (lent_ != nullptr || !needs_registration(payload)) {
+    const bool sent = start_send(head, payload.data(), payload.size(), request);
+    if (sent) lent_ = nullptr;
+    return sent;
+  }
+  if (is_on_device(payload)) {
+    note_send_failure(UCS_ERR_INVALID_ADDR);
+    return false;
+  }
+  unregistered_ = payload;
+  unregistered_frame_.reset(0, PieceCursor{std::span<const ConstView>{&unregistered_, 1}},
+                            payload.size());
+  return send_packed(head, unregistered_frame_);
 }
 
 error_code Link::device_fault() const {
@@ -145,8 +151,8 @@ error_code Link::device_fault() const {
 }
 
 bool Link::has_device_landing() const {
-  return std::ranges::any_of(
-      landings_, [](const Landing& landing) { return landing.registration != nullptr; });
+  return std::ranges::any_of(landings_,
+                             [](const Landing& landing) { return landing.is_on_device; });
 }
 
 bool Link::start_send(Bytes header, const void* data, std::size_t count,
@@ -158,15 +164,23 @@ bool Link::start_send(Bytes header, const void* data, std::size_t count,
     ucp_request_free(handle);
     --link.requests_;
     // After a failure the channel waits for `try_release`, lest it take the frame for sent.
-    if (status != UCS_OK) return link.note_failure(status);
+    if (status != UCS_OK) return link.note_send_failure(status);
+    link.lent_ = nullptr;
     if (link.landings_.empty()) link.last_device_ = -1;
     if (--link.sends_ == 0) link.channel_->on_link_ready();
   };
-  ucs_status_ptr_t result = ucp_am_send_nbx(endpoint_, kActiveMessageId, header.data(),
-                                            header.size(), data, count, &request);
+  const auto send = [&] {
+    return ucp_am_send_nbx(endpoint_, kActiveMessageId, header.data(), header.size(), data, count,
+                           &request);
+  };
+  const auto send_masked = [&] {
+    const QuicklyMaskedTraps masked;
+    return send();
+  };
+  ucs_status_ptr_t result = worker_->masks_traps_ ? send_masked() : send();
   if (result == nullptr) return true;
   if (UCS_PTR_IS_ERR(result)) {
-    note_failure(UCS_PTR_STATUS(result));
+    note_send_failure(UCS_PTR_STATUS(result));
   } else {
     ++requests_;
     ++sends_;
@@ -175,12 +189,28 @@ bool Link::start_send(Bytes header, const void* data, std::size_t count,
 }
 
 [[gnu::noinline]] ucs_status_t Link::on_rendezvous(Bytes head, void* descriptor, std::size_t size) {
+  if (status_ != UCS_OK) {
+    note_failure(status_);  // Fetching the chunk would take a send, so it is missed.
+    return UCS_ERR_REJECTED;
+  }
   std::vector<MutableView> places;
   protocol::Envelope* envelope = channel_->begin_landing(head, size, places);
   if (envelope == nullptr) return UCS_ERR_REJECTED;
-  Landing& landing = landings_.emplace_back(Landing{.link = this, .envelope = envelope});
-  for (const MutableView& place : places) landing.places.push_back({place.data(), place.size()});
+  worker_->unsettle(*this);
+  Landing& landing = landings_.emplace_back();
+  landing.link = this;
+  landing.envelope = envelope;
+  ++requests_;  // First, because the callback may run inside the call.
+  ucs_status_ptr_t result = start_landing(landing, descriptor, std::move(places), size);
+  if (!UCS_PTR_IS_PTR(result)) {
+    --requests_;
+    on_landed(landing, UCS_PTR_STATUS(result));
+  }
+  return UCS_PTR_STATUS(result) == UCS_ERR_INVALID_ADDR ? UCS_ERR_REJECTED : UCS_OK;
+}
 
+ucs_status_ptr_t Link::start_landing(Landing& landing, void* descriptor,
+                                     std::vector<MutableView> places, std::size_t size) {
   auto request = host_request(UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_CALLBACK |
                               UCP_OP_ATTR_FIELD_USER_DATA);
   request.user_data = &landing;
@@ -191,36 +221,52 @@ bool Link::start_send(Bytes header, const void* data, std::size_t count,
     landed.link->on_landed(landed, status);
   };
   request.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
-  const bool contiguous = places.size() == 1;
-  request.datatype = contiguous ? ucp_dt_make_contig(1) : ucp_datatype_t{UCP_DATATYPE_IOV};
-  if (contiguous) {
-    landing.registration = describe_memory(places.front(), request);
-    if (is_on_device(places.front()) && landing.registration == nullptr) return UCS_ERR_REJECTED;
-    if (landing.registration != nullptr) owner_.request_service();
+  const auto receive = [&](void* into, std::size_t count, ucp_datatype_t datatype) {
+    const QuicklyMaskedTraps masked;
+    request.datatype = datatype;
+    return ucp_am_recv_data_nbx(worker_->handle_, descriptor, into, count, &request);
+  };
+
+  if (places.size() == 1) {
+    const MutableView place = places.front();
+    if (needs_registration(place)) landing.registration = register_for(place, request);
+    if (landing.registration != nullptr || !needs_registration(place)) {
+      landing.is_on_device = is_on_device(place);
+      if (landing.is_on_device) owner_.request_service();
+      return receive(place.data(), size, ucp_dt_make_contig(1));
+    }
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it is how UCX reports an error
+    if (is_on_device(place)) return UCS_STATUS_PTR(UCS_ERR_INVALID_ADDR);
   }
-  ++requests_;  // First, because the callback may run inside the call.
-  ucs_status_ptr_t result = ucp_am_recv_data_nbx(
-      worker_->handle_, descriptor, contiguous ? places.front().data() : landing.places.data(),
-      contiguous ? size : places.size(), &request);
-  if (!UCS_PTR_IS_PTR(result)) {
-    --requests_;
-    on_landed(landing, UCS_PTR_STATUS(result));
-  }
-  return UCS_OK;
+  return receive(&landing.copied_to.emplace(std::move(places), size), 1, Places::datatype());
 }
 
 void Link::on_landed(Landing& landing, ucs_status_t status) {
   landing.registration = nullptr;
+  landing.is_on_device = false;
   if (status != UCS_OK) return note_failure(status);
   channel_->receiver().end_landing(*landing.envelope);
   landings_.remove_if([&](const Landing& other) { return &other == &landing; });
   if (landings_.empty()) last_device_ = -1;
 }
 
-void Link::note_failure(ucs_status_t status) {
+bool Link::is_settled() const {
+  return channel_->established() && requests_ == 0 && status_ == UCS_OK;
+}
+
+// UCX reports a failure of the endpoint apart. Until then it goes on receiving as before.
+void Link::note_send_failure(ucs_status_t status) {
   if (status_ == UCS_OK) status_ = status;
-  if (worker_ != nullptr) worker_->last_channel_ = nullptr;
+  if (worker_ != nullptr) worker_->unsettle(*this);
   owner_.request_service();
+}
+
+// For a failed endpoint UCX drops the frames that it has to reassemble, but still delivers the
+// others. Taking those would leave gaps between messages.
+void Link::note_failure(ucs_status_t status) {
+  may_miss_frames_ = true;
+  if (worker_ != nullptr) worker_->last_channel_ = nullptr;
+  note_send_failure(status);
 }
 
 void Link::on_worker_destroyed() {
@@ -241,11 +287,14 @@ void Link::close() {
 
 // Never a flushing close: it hangs on a stalled peer and cannot be forced afterwards.
 void Link::close_by_force() {
+  if (status_ != UCS_OK) note_failure(status_);
   await_while_closing(ucp_ep_close_nbx, std::exchange(endpoint_, nullptr), UCP_EP_CLOSE_FLAG_FORCE);
 }
 
 void Link::await_while_closing(ucs_status_ptr_t (*call)(ucp_ep_h, const ucp_request_param_t*),
                                ucp_ep_h endpoint, std::uint32_t flags) {
+  const Call scope;
+  worker_->unsettle(*this);
   ucp_request_param_t request{};
   request.op_attr_mask =
       UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
@@ -268,7 +317,7 @@ bool Link::try_release() {
   if (endpoint_ != nullptr && drained) close_by_force();
   if (requests_ != 0) return false;
   lent_ = nullptr;
-  std::exchange(worker_, nullptr)->detach(token_);
+  std::exchange(worker_, nullptr)->detach(*this);
   channel_->on_link_ready();
   for (const Landing& landing : std::exchange(landings_, {})) {
     channel_->receiver().end_landing(*landing.envelope);

@@ -5,11 +5,13 @@
 #include <cstdint>
 #include <halyard/core/transport.hpp>
 #include <list>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "protocol/channel.hpp"
 #include "protocol/link.hpp"
+#include "ucx/datatypes.hpp"
 #include "ucx/send_buffer.hpp"
 #include "ucx/tuning.hpp"
 #include "ucx/worker.hpp"
@@ -58,7 +60,8 @@ class Link final : public protocol::Link {
   /// After `close`: true once UCX has given everything back, and then the link has left its worker.
   bool try_release();
 
-  /// UCX's word for what went wrong, or null.
+  /// UCX's word for what went wrong, or null. After a failed send, frames that have arrived are
+  /// still passed on while the worker is polled, as far as that leaves no gap.
   [[nodiscard]] const char* failure() const {
     return status_ == UCS_OK ? nullptr : ucs_status_string(status_);
   }
@@ -85,22 +88,29 @@ class Link final : public protocol::Link {
   struct Landing {
     Link* link = nullptr;
     protocol::Envelope* envelope = nullptr;
-    std::vector<ucp_dt_iov_t> places{};
-    Registrations::Handle registration{};
+    std::optional<Places> copied_to{};
+    Registration registration{};
+    bool is_on_device = false;
   };
 
   static const ucp_request_param_t kAtOnce;
 
   ucs_status_t on_rendezvous(Bytes head, void* descriptor, std::size_t size);
+  ucs_status_ptr_t start_landing(Landing& landing, void* descriptor,
+                                 std::vector<MutableView> places, std::size_t size);
   void on_landed(Landing& landing, ucs_status_t status);
   [[nodiscard]] bool has_device_landing() const;
   void close_by_force();
   void await_while_closing(ucs_status_ptr_t (*call)(ucp_ep_h, const ucp_request_param_t*),
                            ucp_ep_h endpoint, std::uint32_t flags);
   void on_worker_destroyed();
+  [[nodiscard]] bool is_settled() const;
+  void note_send_failure(ucs_status_t status);
   void note_failure(ucs_status_t status);
-  /// Null for host memory, and after a failure.
-  Registrations::Handle describe_memory(ConstView memory, ucp_request_param_t& request);
+  [[nodiscard]] bool needs_registration(ConstView memory) const;
+  /// Makes `request` name the registration. Null if there is none.
+  Registration register_for(ConstView memory, ucp_request_param_t& request);
+  bool send_packed(Bytes header, protocol::OutgoingFrame& frame);
   bool start_send(Bytes header, const void* data, std::size_t count, ucp_request_param_t request);
 
   ucp_ep_h endpoint_ = nullptr;
@@ -110,6 +120,8 @@ class Link final : public protocol::Link {
   Owner& owner_;
   std::uint64_t token_ = 0;
   ucs_status_t status_ = UCS_OK;
+  bool may_miss_frames_ = false;
+  bool has_settled_ = false;
   unsigned requests_ = 0;  // Those that UCX has yet to complete.
   unsigned sends_ = 0;     // Those of them that the current frame waits for.
   std::list<Landing> landings_;
@@ -117,9 +129,12 @@ class Link final : public protocol::Link {
   std::string lanes_;
   Sizes sizes_{};
   std::string device_obstacle_;
-  Registrations::Handle lent_;
   int last_device_ = -1;
   SendBuffer our_copy_;
+  Registration lent_;
+  // A chunk that could not be registered, and a frame that copies it out.
+  ConstView unregistered_;
+  protocol::OutgoingFrame unregistered_frame_;
 };
 
 }  // namespace halyard::ucx

@@ -15,22 +15,39 @@ namespace {
 
 constexpr std::size_t kMostKept = 1024;
 
-Registrations::Handle map(ucp_context_h context, const cuda::Allocation& allocation) {
-  const cuda::Scope scope{allocation.device};
+Registration map(ucp_context_h context, ConstView memory, ucs_memory_type_t type,
+                 ucs_status_t& status) {
+  const QuicklyMaskedTraps masked;
   ucp_mem_map_params_t parameters{};
   parameters.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
                           UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE;
-  parameters.address = allocation.start;
-  parameters.length = allocation.size;
-  parameters.memory_type = UCS_MEMORY_TYPE_CUDA;
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): registering writes nothing
+  parameters.address = const_cast<void*>(memory.data());
+  parameters.length = memory.size();
+  parameters.memory_type = type;
   ucp_mem_h handle = nullptr;
-  check(ucp_mem_map(context, &parameters, &handle), "registering device memory");
+  status = ucp_mem_map(context, &parameters, &handle);
+  if (status != UCS_OK) return nullptr;
   return {handle, [context](ucp_mem_h last) { ucp_mem_unmap(context, last); }};
+}
+
+Registration map(ucp_context_h context, const cuda::Allocation& allocation) {
+  const cuda::Scope scope{allocation.device};
+  ucs_status_t status = UCS_OK;
+  Registration registration =
+      map(context, {allocation.start, allocation.size}, UCS_MEMORY_TYPE_CUDA, status);
+  check(status, "registering device memory");
+  return registration;
 }
 
 }  // namespace
 
-Registrations::Handle Registrations::find(ConstView on_device, bool for_ipc) {
+Registration register_host_memory(ucp_context* context, ConstView memory) {
+  ucs_status_t status = UCS_OK;
+  return map(context, memory, UCS_MEMORY_TYPE_HOST, status);
+}
+
+Registration Registrations::find(ConstView on_device, bool for_ipc) {
   const cuda::Allocation allocation = cuda::allocation_at(on_device.data());
   if (allocation.kind != MemoryKind::device || (for_ipc && !allocation.can_be_exported)) {
     return nullptr;

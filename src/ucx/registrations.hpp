@@ -11,23 +11,27 @@ struct ucp_mem;
 
 namespace halyard::ucx {
 
+/// It must not outlive the context.
+using Registration = std::shared_ptr<ucp_mem>;
+
+/// Null if UCX cannot register it, as when it is read-only or `ulimit -l` is used up. UCX's cache
+/// makes this quick for memory that was registered before.
+Registration register_host_memory(ucp_context* context, ConstView memory);
+
 /// A context's registrations of device memory, each of a whole allocation. The driver's id for that
 /// shows when an address has been freed and given out again. Thread-safe.
 class Registrations {
  public:
-  /// It must not outlive the context.
-  using Handle = std::shared_ptr<ucp_mem>;
-
   explicit Registrations(ucp_context* context) : context_{context} {}
 
   /// Null if UCX cannot move the memory itself.
-  Handle find(ConstView on_device, bool for_ipc);
+  Registration find(ConstView on_device, bool for_ipc);
 
  private:
   struct Entry {
     std::uint64_t allocation = 0;
     std::uint64_t last_use = 0;
-    Handle handle;
+    Registration handle;
   };
 
   void make_room();

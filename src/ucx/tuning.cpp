@@ -7,13 +7,13 @@
 #include <halyard/core/error.hpp>
 #include <initializer_list>
 #include <limits>
-#include <sstream>
 #include <string_view>
 #include <vector>
 
 #include "core/text.hpp"
 #include "memory/copy.hpp"
 #include "ucx/compatibility.hpp"
+#include "ucx/forked_child.hpp"
 
 namespace halyard::ucx {
 namespace {
@@ -65,7 +65,7 @@ SettingMap network_defaults(const Path& path, const Settings& settings) {
       {"TCP_KEEPIDLE", "inf"},  // The lifeline decides when a host is lost.
   };
   if (path.ipv6 && !path.loopback) defaults["TCP_AF_PRIO"] = "inet6,inet";
-  if (kSkipsBridges) defaults["TCP_BRIDGE_ENABLE"] = "y";
+  if (skips_bridges()) defaults["TCP_BRIDGE_ENABLE"] = "y";
   if (tcp_never_copies(path, settings)) defaults["ZCOPY_THRESH"] = "0";
   // Both or neither: UCX refuses to send larger segments than it receives.
   if (user_setting(settings, "TCP_TX_SEG_SIZE").empty() &&
@@ -105,8 +105,12 @@ std::size_t largest_at_once(Transport transport) {
                                                : protocol::Link::kSmallFrameSize;
 }
 
+bool may_have_rdma(const Path& path) {
+  return !path.is_shared_memory() && !path.loopback && !rdma_devices().empty();
+}
+
 bool lists_any(const std::string& list, std::initializer_list<std::string_view> names) {
-  std::istringstream stream{list};
+  std::istringstream stream = text_reader(list);
   for (std::string item; std::getline(stream, item, ',');) {
     if (std::ranges::find(names, item) != names.end()) return true;
   }
@@ -123,8 +127,13 @@ std::string user_setting(const Settings& settings, const std::string& name) {
 
 bool tcp_never_copies(const Path& path, const Settings& settings) {
   // The threshold holds for a whole context, and RDMA would register memory for each small frame.
-  return !path.is_shared_memory() && (path.loopback || rdma_devices().empty()) &&
+  return !path.is_shared_memory() && !may_have_rdma(path) &&
          user_setting(settings, "ZCOPY_THRESH").empty();
+}
+
+bool polls_without_floats(const Path& path, const Settings& settings) {
+  return path.is_shared_memory() && user_setting(settings, "TLS").empty() &&
+         user_setting(settings, "KEEPALIVE_INTERVAL").empty();
 }
 
 SettingMap settings_for(const Path& path, const Settings& settings, bool with_cuda) {
@@ -134,12 +143,14 @@ SettingMap settings_for(const Path& path, const Settings& settings, bool with_cu
   wanted.emplace("MAX_EAGER_RAILS", "1");
   // The lifeline reports death sooner, and an idle worker should never wake.
   wanted.emplace("KEEPALIVE_INTERVAL", "inf");
+  // The cache needs a lock of UCX's memory hooks, which any thread of the parent may have held.
+  if (has_recovered_from_fork() && !may_have_rdma(path)) wanted.emplace("RCACHE_ENABLE", "n");
   return beneath_environment(wanted);
 }
 
 SettingMap settings_for_survey(const Settings& settings) {
   SettingMap wanted = settings.ucx;
-  if (kSkipsBridges) wanted.emplace("TCP_BRIDGE_ENABLE", "y");
+  if (skips_bridges()) wanted.emplace("TCP_BRIDGE_ENABLE", "y");
   return beneath_environment(wanted);
 }
 

@@ -33,6 +33,10 @@ std::string user_setting(const Settings& settings, const std::string& name);
 /// when the kernel has all of it; a copied one may leave its end in UCX, until the next poll.
 bool tcp_never_copies(const Path& path, const Settings& settings);
 
+/// Whether UCX does no floating-point arithmetic for eager frames between connected endpoints.
+/// Timers and the network transports' own handshakes do some at any time.
+bool polls_without_floats(const Path& path, const Settings& settings);
+
 /// One that UCX knows only if it has loaded its CUDA module.
 inline constexpr const char* kIpcReadSetting = "CUDA_IPC_ENABLE_GET_ZCOPY";
 

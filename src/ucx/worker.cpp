@@ -1,7 +1,9 @@
 #include "ucx/worker.hpp"
 
+#include <algorithm>
 #include <utility>
 
+#include "core/thread.hpp"
 #include "protocol/wire.hpp"
 #include "ucx/guest.hpp"
 #include "ucx/link.hpp"
@@ -9,6 +11,8 @@
 namespace halyard::ucx {
 
 Worker::Worker(std::shared_ptr<const Context> context) : context_{std::move(context)} {
+  const Call call;
+  const BlockedSignals blocked;  // UCX may start its thread.
   ucp_worker_params_t parameters{};
   parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
   parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;
@@ -22,6 +26,7 @@ Worker::Worker(std::shared_ptr<const Context> context) : context_{std::move(cont
 }
 
 void Worker::set_up() {
+  mask_traps(true);
   ucp_am_handler_param_t handler{};
   handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
                        UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
@@ -41,22 +46,63 @@ void Worker::set_up() {
   ucp_worker_release_address(handle_, attributes.address);
 }
 
+void Worker::mask_traps(bool masks) {
+  masks_traps_ = masks;
+  progress_ = masks ? progress_masked : ucp_worker_progress;
+  progress_argument_ = masks ? reinterpret_cast<ucp_worker_h>(this) : handle_;
+}
+
+unsigned Worker::progress_masked(ucp_worker_h self) {
+  auto& worker = *reinterpret_cast<Worker*>(self);
+  const QuicklyMaskedTraps masked;
+  const unsigned events = ucp_worker_progress(worker.handle_);
+  if (!worker.unsettled_.empty()) worker.look_for_settled_links();
+  return events;
+}
+
+// A peer that never connects stays expected, since its first message may still come.
+void Worker::expect_peer() {
+  ++expected_peers_;
+  mask_traps(true);
+}
+
+void Worker::unsettle(Link& link) {
+  if (!context_->polls_without_floats() || std::ranges::count(unsettled_, &link) != 0) return;
+  unsettled_.push_back(&link);
+  mask_traps(true);
+}
+
+void Worker::look_for_settled_links() {
+  std::erase_if(unsettled_, [&](Link* link) {
+    if (!link->is_settled()) return false;
+    if (!std::exchange(link->has_settled_, true) && expected_peers_ != 0) --expected_peers_;
+    return true;
+  });
+  mask_traps(!context_->polls_without_floats() || !unsettled_.empty() || expected_peers_ != 0);
+}
+
+bool Worker::arm() {
+  const QuicklyMaskedTraps masked;
+  return ucp_worker_arm(handle_) == UCS_OK;
+}
+
 void Worker::destroy() {
   if (destroyed()) return;
+  const Call call;
   ucp_worker_destroy(std::exchange(handle_, nullptr));
   for (const auto& [token, link] : links_) link->on_worker_destroyed();
 }
 
-void Worker::detach(std::uint64_t token) {
-  links_.erase(token);
+void Worker::detach(Link& link) {
+  links_.erase(link.token_);
+  std::erase(unsettled_, &link);
+  look_for_settled_links();
   last_channel_ = nullptr;
 }
 
-// After a failure UCX drops the frames that it has to reassemble, but still delivers the others.
-// Taking those would leave gaps between messages.
 Link* Worker::find_link(Bytes frame) {
   const auto found = links_.find(protocol::WireReader{frame}.take<std::uint64_t>());
-  if (found == links_.end() || found->second->status_ != UCS_OK) return nullptr;
+  if (found == links_.end() || found->second->may_miss_frames_) return nullptr;
   last_token_ = found->first;
   last_channel_ = found->second->channel_;
   return found->second;

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <mutex>
 #include <set>
+#include <utility>
 
 #include "core/asio_errors.hpp"
 
@@ -24,10 +25,11 @@ struct OpenSockets {
 
 OpenSockets& open_sockets();
 
-// The numbers stay taken, in case the child runs the destructors of what it inherited.
+// The numbers stay taken, in case the child runs the destructors of what it inherited. They are
+// forgotten, because the child may close them, open files there, and fork again.
 void disown_in_child() {
   const int placeholder = ::open("/dev/null", O_RDONLY | O_CLOEXEC);
-  for (const int number : open_sockets().numbers) {
+  for (const int number : std::exchange(open_sockets().numbers, {})) {
     if (::dup3(placeholder, number, O_CLOEXEC) < 0) ::close(number);
   }
   ::close(placeholder);

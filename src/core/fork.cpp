@@ -1,0 +1,63 @@
+#include "core/fork.hpp"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <shared_mutex>
+#include <thread>
+
+namespace halyard {
+namespace {
+
+// A thread that delays a fork may be in a log sink that waits for the forking thread.
+constexpr std::chrono::seconds kLongestForkDelay{5};
+
+struct Forks {
+  std::shared_timed_mutex delays;
+  std::atomic<std::thread::id> forking_thread;
+  std::uint32_t depth = 0;
+};
+
+Forks& forks();
+
+void before_fork() {
+  if (forks().delays.try_lock_for(kLongestForkDelay)) {
+    forks().forking_thread = std::this_thread::get_id();
+  }
+}
+
+void after_fork_in_parent() {
+  if (forks().forking_thread != std::this_thread::get_id()) return;
+  forks().forking_thread = std::thread::id{};
+  forks().delays.unlock();
+}
+
+// The lock cannot be released, because it counts waiters that the child does not have.
+void after_fork_in_child() {
+  std::construct_at(&forks().delays);
+  forks().forking_thread = std::thread::id{};
+  ++forks().depth;
+}
+
+// Never destroyed, because static destructors may still use the library.
+Forks& forks() {
+  static Forks& state = *new Forks;
+  return state;
+}
+
+[[gnu::constructor]] void watch_forks() {
+  forks();
+  ::pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+}  // namespace
+
+ForkDelay::ForkDelay() { forks().delays.lock_shared(); }
+
+ForkDelay::~ForkDelay() { forks().delays.unlock_shared(); }
+
+std::uint32_t fork_depth() { return forks().depth; }
+
+}  // namespace halyard
