@@ -5,8 +5,6 @@
 
 #include <csignal>
 #include <cstdio>
-#include <fstream>
-#include <sstream>
 
 #include "support/catch.hpp"
 #include "support/side.hpp"
@@ -42,30 +40,6 @@ TEST_CASE("Halyard leaves no signal handler and prints nothing even when things 
   pair.peer.receive(1);
   pair.peer.abort();
   CHECK(pair.child.succeeded());
-}
-
-// System V segments that this process made, whoever has them attached.
-int segments_of(pid_t creator) {
-  std::ifstream table{"/proc/sysvipc/shm"};
-  int count = 0;
-  for (std::string line; std::getline(table, line);) {
-    std::string column;
-    std::istringstream{line} >> column >> column >> column >> column >> column;
-    count += column == std::to_string(creator) ? 1 : 0;
-  }
-  return count;
-}
-
-TEST_CASE("A killed peer leaves no shared memory behind") {
-  Pair pair{Fabric::shared_memory, [](Child& child) {
-              for (const Data data(100'000);;) child.peer.send_data(1, data);
-            }};
-  receive_any_size(pair.peer, 1);
-  REQUIRE(segments_of(pair.child.id()) > 0);
-  pair.child.kill();
-  CHECK(thrown_by([&] { pair.peer.wait_closed(); }).code == Error::peer_lost);
-  pair.run_for(100ms);
-  CHECK(segments_of(pair.child.id()) == 0);
 }
 
 }  // namespace

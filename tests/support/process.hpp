@@ -34,7 +34,7 @@ class Line {
 
 using Arguments = std::vector<std::string>;
 
-/// Runs a function in a new run of the test program: UCX does not survive a bare fork.
+/// Runs a function in a new run of the test program, which inherits no thread and no connection.
 /// The child dies with this object or this process.
 class Process : public Line {
  public:

@@ -1,0 +1,7 @@
+# These need an RDMA device, so ctest does not know them. run.sh runs them in an emulated machine.
+
+add_executable(rdma_tests rdma_test.cpp ../support/process_main.cpp)
+target_link_libraries(rdma_tests PRIVATE halyard_test_runner halyard_test_processes)
+if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
+  target_precompile_headers(rdma_tests REUSE_FROM halyard_test_processes)
+endif()

@@ -1,0 +1,157 @@
+// Messages over a real verbs stack. The environment names the device and rules other transports
+// out.
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+
+#include "guest/forking.hpp"
+#include "support/catch.hpp"
+
+namespace test {
+namespace {
+
+constexpr std::size_t kLarge = (5 << 20) + 17;  // Two chunks.
+
+halyard::Settings rdma_settings() {
+  halyard::Settings settings;
+  settings.shared_memory_peers = 0;
+  settings.connect_timeout = 120s;
+  return settings;
+}
+
+void run_client(const Line& parent, const Arguments& arguments) {
+  Child child{rdma_settings(), parent, 0};
+  child.peer = child.worker.connect(arguments[0]);
+  EXPECT(child.peer.transport() == halyard::Transport::rdma);
+  reinterpret_cast<ChildMain>(find_function(arguments[1]))(child);
+}
+
+struct Server : Side {
+  Server() : Side{rdma_settings()} {}
+
+  /// The client lacks root's leave to ignore `ulimit -l`.
+  halyard::Endpoint add_client(ChildMain main) {
+    clients.emplace_back(
+        run_client,
+        Arguments{listener.address(), name_function(reinterpret_cast<void (*)()>(main))},
+        Arguments{"setpriv", "--bounding-set=-ipc_lock"});
+    return listener.accept({.timeout = 120s});
+  }
+
+  halyard::Listener listener = worker.listen("127.0.0.1:0");
+  std::deque<Process> clients;
+};
+
+void send_read_only(Child& child) {
+  for (const std::size_t size : {std::size_t{65536}, kLarge}) {
+    void* pages = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    std::memcpy(pages, pattern(size).data(), size);
+    EXPECT(::mprotect(pages, size, PROT_READ) == 0);
+    for (int i = 0; i < 2; ++i) child.peer.send_data(1, halyard::ConstView{pages, size});
+  }
+  child.peer.wait_closed();
+}
+
+TEST_CASE("Read-only memory is sent") {
+  Server server;
+  halyard::Endpoint client = server.add_client(send_read_only);
+  for (const std::size_t size : {std::size_t{65536}, kLarge}) {
+    for (int i = 0; i < 2; ++i) CHECK((receive_any_size(client, 1) == pattern(size)));
+  }
+  client.close();
+  CHECK(server.clients[0].succeeded());
+}
+
+void echo_without_locked_memory(Child& child) {
+  const rlimit one_page{.rlim_cur = 4096, .rlim_max = 4096};
+  EXPECT(::setrlimit(RLIMIT_MEMLOCK, &one_page) == 0);
+  child.peer.send_data(1, receive_any_size(child.peer, 1));
+
+  Data data(kLarge);
+  const halyard::MutableView whole{data};
+  const std::vector pieces{whole.subview(0, 100'001), whole.subview(100'001)};
+  child.peer.receive_data(1, pieces);
+  child.peer.send_data(1, data);
+  child.peer.wait_closed();
+}
+
+TEST_CASE("A process that can lock no more memory sends and receives large messages") {
+  Server server;
+  halyard::Endpoint client = server.add_client(echo_without_locked_memory);
+  for (const std::size_t seed : {1, 2}) {
+    client.send_data(1, pattern(kLarge, seed));
+    CHECK((receive_any_size(client, 1) == pattern(kLarge, seed)));
+  }
+  client.close();
+  CHECK(server.clients[0].succeeded());
+}
+
+// It asks for the payload, and then leaves the server's offer unanswered until it is told to go on.
+void ask_and_compute(Child& child) {
+  halyard::Message message = child.peer.receive(1);
+  child.parent.tell();
+  child.parent.hear();
+  Data data(message.size());
+  message.async_fetch(data, must_succeed);
+  child.run_for(200ms);
+  child.parent.tell();
+  child.parent.hear();
+  child.run();
+  EXPECT(data == pattern(kLarge));
+  child.peer.wait_closed();
+}
+
+TEST_CASE("A client that dies while a shared buffer is sent to it harms no other client") {
+  Server server;
+  halyard::Endpoint dying = server.add_client(ask_and_compute);
+  halyard::Endpoint busy = server.add_client(ask_and_compute);
+  halyard::Endpoint idle = server.add_client([](Child& child) {
+    child.peer.send_data(1, receive_any_size(child.peer, 1));
+    child.peer.wait_closed();
+  });
+  const Data data = pattern(kLarge);
+  Outcome to_dying;
+  Outcome to_busy;
+  dying.async_send_data(1, data, to_dying.handler());
+  busy.async_send_data(1, data, to_busy.handler());
+  for (const int i : {0, 1}) server.run_until_told(server.clients[i]);
+  for (const int i : {0, 1}) server.clients[i].tell();
+  for (const int i : {0, 1}) server.clients[i].hear();
+  server.run_for(1s);
+  REQUIRE(to_dying.calls + to_busy.calls == 0);
+
+  server.clients[0].kill();
+  while (to_dying.calls == 0) server.run_for(10ms);
+  CHECK(to_dying.is(Error::peer_lost));
+  server.run_for(2 * rdma_settings().cancel_grace);
+  server.clients[1].tell();
+  server.run();
+  CHECK(to_busy.is({}));
+  idle.send_data(1, pattern(100));
+  CHECK(receive_any_size(idle, 1) == pattern(100));
+  busy.close();
+  idle.close();
+  CHECK(server.clients[1].succeeded());
+  CHECK(server.clients[2].succeeded());
+}
+
+void exchange_around_fork(const Line& /*parent*/, const Arguments& /*arguments*/) {
+  Loopback parents{rdma_settings()};
+  exchange_all_sizes(parents, halyard::Transport::rdma);
+  EXPECT(succeeds_in_fork([] {
+    Loopback own{rdma_settings()};
+    exchange_all_sizes(own, halyard::Transport::rdma);
+  }));
+  exchange_all_sizes(parents, halyard::Transport::rdma);
+}
+
+TEST_CASE("A forked child uses RDMA beside its parent") {
+  CHECK(Process{exchange_around_fork}.succeeded());
+}
+
+}  // namespace
+}  // namespace test
