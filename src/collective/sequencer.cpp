@@ -85,17 +85,18 @@ bool Sequencer::try_at_once(const Call& call, const Signature& signature) {
       !Stages::stays_whole_on_node(call, roster_)) {
     return false;
   }
-  OneStep step{*ring_, call};
+  Ring& ring = *ring_;
+  OneStep step{ring, call};
   if (!step.can_start()) return false;
   const Seal seal = history_.add(signature);
   step.publish(seal);
   ++moves_;
   messaging::Loop& loop = job_.engine().loop();
-  if (loop.yields()) board_->notify(ring_->own_subject());
-  note_memory_use(ring_->has_used_much());  // Here, while the others' data is on its way.
+  if (loop.yields()) board_->notify(ring.own_subject());
+  note_memory_use(ring.has_used_much());  // Here, while the others' data is on its way.
   is_ahead_ = !loop.wait_briefly([&] { return step.has_all_sources(seal); });
   if (!is_ahead_) step.finish();
-  board_->notify(ring_->own_subject());
+  board_->notify(ring.own_subject());
   return !is_ahead_;
 }
 

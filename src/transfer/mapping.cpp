@@ -60,7 +60,7 @@ struct Mapping::Owner {
     const auto is_open = [&] { return control.stage == Control::Stage::open; };
     std::atomic_thread_fence(std::memory_order_acquire);
     if (!is_open()) return nullptr;
-    Known& known = per_process<Known>();
+    auto& known = per_process<Known>();
     const std::scoped_lock lock{known.mutex};
     if (auto owner = known.by_pipe[{id, pipe.inode}].lock()) return owner;
     std::erase_if(known.by_pipe, [](const auto& entry) { return entry.second.expired(); });

@@ -13,6 +13,7 @@
 #include "memory/shared_arena.hpp"
 #include "support/catch.hpp"
 #include "support/pattern.hpp"
+#include "support/process.hpp"
 
 namespace test {
 namespace {
@@ -102,9 +103,11 @@ TEST_CASE("What a forked child makes and frees leaves its parent's shared buffer
   CHECK((exits_well(child) && is_full_of('p', kept)));
 }
 
-// The allocators of sanitizers may themselves stay locked in the child.
-#ifndef __SANITIZE_ADDRESS__
 TEST_CASE("A child has shared buffers though another thread used the pool at the fork") {
+  if (kSanitized) {
+    WARN("SKIPPED because a sanitizer's own allocator may stay locked in the child");
+    return;
+  }
   Buffer inherited{MemoryKind::shared, 100};
   const std::jthread busy{[](const std::stop_token& stop) {
     while (!stop.stop_requested()) shared_full_of('b', 100);
@@ -116,7 +119,6 @@ TEST_CASE("A child has shared buffers though another thread used the pool at the
     })));
   }
 }
-#endif
 
 /// Whether a peer that maps the buffer finds its bytes there.
 bool can_be_mapped(const Buffer& buffer) {

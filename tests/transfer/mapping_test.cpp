@@ -39,7 +39,8 @@ void stand_still_in_a_write(Child& child) {
   child.parent.tell();
   error_code error;
   remote.write(0, {source, kStalledWriteSize}, error);
-  child.parent.tell(error == Error::no_such_region ? "refused" : error ? "failed" : "written");
+  EXPECT(!error || error == Error::no_such_region);
+  child.parent.tell(error ? "refused" : "written");
 }
 
 struct Stalled : Pair {

@@ -62,7 +62,7 @@ class Board {
   /// The same in all processes that map the segment.
   static Topic topic_of(const SharedSegment& segment, int index = 0) {
     return static_cast<Topic>((segment.handle().inode + (static_cast<std::uint64_t>(index) * 67)) %
-                              (kBits * kBits));
+                              (std::uint64_t{kBits} * kBits));
   }
 
   /// For news.
