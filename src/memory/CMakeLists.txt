@@ -10,7 +10,6 @@ target_sources(halyard_protocol PRIVATE
   device_map.cpp
   kind.cpp
   peer_process.cpp
-  per_process.cpp
   pool.cpp
   queue.cpp
   retired.cpp

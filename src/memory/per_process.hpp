@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "core/fork.hpp"
+
 // Keeps a forked child away from what it inherited: the shared memory is still its parent's, and a
 // mutex may be held by a thread that the child does not have.
 namespace halyard {
@@ -11,13 +13,11 @@ namespace halyard {
 /// Remembers the process in which it was made.
 class Provenance {
  public:
-  Provenance();
-
   /// True in a forked child of that process.
-  [[nodiscard]] bool is_inherited() const;
+  [[nodiscard]] bool is_inherited() const { return depth_ != fork_depth(); }
 
  private:
-  std::uint64_t forks_;
+  std::uint32_t depth_ = fork_depth();
 };
 
 /// This process's one `T`. A forked child gets a new one. None is ever destroyed, because objects
