@@ -85,7 +85,8 @@ std::string find_device_obstacle(ucp_context_h context, const Path& path,
 
 Context::Context(const Path& path, const Settings& settings)
     : path_{path},
-      polls_without_floats_{ucx::polls_without_floats(path, settings)},
+      polls_without_floats_{ucx::polls_without_floats(path, settings) &&
+                            pools_grow_without_traps()},
       handle_{start_on(path, settings)},
       device_obstacle_{find_device_obstacle(handle_, path, settings)},
       registrations_{std::make_unique<Registrations>(handle_)} {}

@@ -52,8 +52,8 @@ class EventThread {
                                                        ucs_get_cpu_clocks_per_sec() * second);
     const timespec period{.tv_sec = nanoseconds / second, .tv_nsec = nanoseconds % second};
     const itimerspec times{.it_interval = period, .it_value = period};
-    ucs_status_t status = UCS_ERR_NO_RESOURCE;
-    attempt([&] {
+    ucs_status_t status = UCS_ERR_IO_ERROR;
+    const error_code error = attempt([&] {
       Descriptor timer{::timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "timerfd"};
       const int number = timer.number();
       const std::scoped_lock lock{mutex_};
@@ -62,7 +62,7 @@ class EventThread {
         status = add(id, number, UCS_EVENT_SET_EVREAD);
       }
     });
-    return status;
+    return error ? UCS_ERR_NO_RESOURCE : status;
   }
 
   ucs_status_t remove_timer(int id) {

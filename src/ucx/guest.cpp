@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
+#include <ucs/datastruct/mpool.h>
 #include <ucs/debug/debug.h>
 #include <ucs/debug/log_def.h>
 
@@ -33,7 +34,7 @@ struct LastError {
   if (level == UCS_LOG_LEVEL_FATAL || level == UCS_LOG_LEVEL_PRINT) return UCS_LOG_FUNC_RC_CONTINUE;
   std::array<char, 512> line{};
   if (std::vsnprintf(line.data(), line.size(), format, arguments) < 0) return UCS_LOG_FUNC_RC_STOP;
-  attempt([&] {
+  [[maybe_unused]] const error_code lost_line = attempt([&] {
     if (level == UCS_LOG_LEVEL_ERROR) per_thread<LastError>().text = line.data();
     log(level <= UCS_LOG_LEVEL_WARN ? LogLevel::warn : LogLevel::debug, "UCX: ", line.data());
   });
@@ -67,6 +68,11 @@ int get_private_segment(key_t key, std::size_t size, int flags) {
   return ::shmget(key, size, flags & ~(S_IRWXG | S_IRWXO));
 }
 
+void* grow_pool_without_traps(ucs_mpool_t* pool) {
+  const MaskedTraps masked;
+  return ucs_mpool_get_grow(pool);
+}
+
 // glibc gives a constant for this locale, so it is not freed.
 locale_t c_locale() { return ::newlocale(LC_ALL_MASK, "C", nullptr); }
 
@@ -85,6 +91,20 @@ bool segments_are_private() {
   const ForkDelay delay;
   static const bool redirected = redirect_import(ucs_status_string(UCS_OK), "shmget",
                                                  reinterpret_cast<void*>(get_private_segment));
+  return redirected;
+}
+
+bool pools_grow_without_traps() {
+  const auto redirect = [](const void* inside) {
+    return redirect_import(inside, "ucs_mpool_get_grow",
+                           reinterpret_cast<void*>(grow_pool_without_traps));
+  };
+  const ForkDelay delay;
+  static const bool redirected = [&] {
+    redirect(
+        ucs_status_string(UCS_OK));  // Some builds of libucs call their own functions directly.
+    return redirect(ucp_get_version_string());
+  }();
   return redirected;
 }
 

@@ -35,6 +35,10 @@ void forward_log();
 /// if that cannot be done.
 bool segments_are_private();
 
+/// Makes UCX mask floating-point traps while it grows a pool, which it may do for any message.
+/// False if that cannot be done.
+bool pools_grow_without_traps();
+
 /// Throws `error` unless `status` is success, quoting UCX's last error on this thread.
 void check(ucs_status_t status, std::string_view action, Error error = Error::transport_failure);
 

@@ -40,6 +40,7 @@ TEST_CASE("The block cache is bounded for a thread and for the process and goes 
   std::latch used{static_cast<std::ptrdiff_t>(count)};
   std::latch measured{1};
   std::vector<std::jthread> threads;
+  threads.reserve(count);
   for (std::size_t i = 0; i < count; ++i) {
     threads.emplace_back([&] {
       use_many_sizes();

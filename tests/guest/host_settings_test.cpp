@@ -28,6 +28,11 @@ void exchange_with_traps(const Line& /*parent*/, const Arguments& arguments) {
     first.peer = first.worker.connect(first.listener.address());
     first.other = first.listener.accept();
     exchange_all_sizes(first, transport_of(fabric));
+
+    halyard::Settings with_long_frames = settings_for(fabric);
+    with_long_frames.eager_threshold = 1 << 20;
+    Loopback second{with_long_frames};
+    exchange_all_sizes(second, transport_of(fabric));
   }
   EXPECT(::fegetexcept() == traps);
   EXPECT(std::fetestexcept(kTraps) == 0);
