@@ -31,11 +31,11 @@ function(halyard_add_tests target library)
   endif()
   set(properties TIMEOUT 180 SKIP_REGULAR_EXPRESSION "SKIPPED because" ENVIRONMENT ${test_environment}
     ${test_properties})
-  catch_discover_tests(${target} TEST_SPEC "~[busy]" ${test_prefix} PROPERTIES ${properties})
+  catch_discover_tests(${target} TEST_SPEC "~[busy]~[long]" ${test_prefix} PROPERTIES ${properties})
   # Two processes that spin for each other take ten times as long without a core each.
-  if(target MATCHES "^(messaging|allocation)_tests$")
-    catch_discover_tests(${target} TEST_SPEC "[busy]" PROPERTIES ${properties} PROCESSORS 2)
-  endif()
+  catch_discover_tests(${target} TEST_SPEC "[busy]~[long]" ${test_prefix} PROPERTIES ${properties} PROCESSORS 2)
+  # `./dev test` leaves these to `./dev check`.
+  catch_discover_tests(${target} TEST_SPEC "[long]" ${test_prefix} PROPERTIES ${properties} PROCESSORS 2 LABELS long)
 endfunction()
 
 halyard_add_tests(thread_tests halyard_test_processes
@@ -57,6 +57,7 @@ halyard_add_tests(protocol_tests halyard_protocol
   memory/pool_test.cpp
   memory/section_test.cpp
   protocol/channel_test.cpp
+  protocol/credit_test.cpp
   protocol/loan_test.cpp
   protocol/mailbox_test.cpp
   protocol/model.cpp
@@ -68,14 +69,17 @@ target_precompile_headers(protocol_tests PRIVATE support/catch.hpp protocol/rig.
 
 halyard_add_tests(messaging_tests halyard_test_processes
   messaging/bad_input_test.cpp
+  messaging/bounds_test.cpp
   messaging/call_test.cpp
   messaging/cancel_test.cpp
   messaging/close_test.cpp
   messaging/connect_test.cpp
   messaging/data_test.cpp
   messaging/death_test.cpp
+  messaging/delivery_test.cpp
   messaging/destruction_test.cpp
   messaging/flow_test.cpp
+  messaging/giving_back_test.cpp
   messaging/hosts_test.cpp
   messaging/listener_test.cpp
   messaging/shared_buffer_test.cpp
@@ -88,6 +92,7 @@ halyard_add_tests(collective_tests halyard_test_processes
   collective/leave_test.cpp
   collective/reference_test.cpp
   collective/resources_test.cpp
+  collective/survival_test.cpp
   collective/window_test.cpp
   support/process_main.cpp)
 

@@ -19,6 +19,7 @@ target_sources(halyard PRIVATE
   job/mesh.cpp
   job/muster.cpp
   job/notices.cpp
+  job/side_ports.cpp
   job/segment_inbox.cpp
   join.cpp
   on_device/device_buffers.cpp

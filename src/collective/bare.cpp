@@ -172,8 +172,16 @@ void advance(detail::Object& target, std::span<Started* const> operations, Until
 void withdraw(detail::Object& target, const Started& operation) {
   const Engine::Visit visit{target.engine};
   if (has_ended(&operation)) return;
-  if (operation.send != nullptr) operation.send->cancel_if_unmatched();
-  if (operation.receive != nullptr) operation.receive->cancel_if_unmatched();
+  if (operation.receive != nullptr) return operation.receive->cancel_if_unmatched();
+  Job& job = group_of(target).job();
+  Connection* const asked =
+      operation.send != nullptr ? operation.send->cancel_if_unmatched() : nullptr;
+  if (asked == nullptr || asked != job.mesh().connection_to(job.rank())) return;
+  // This very process is the receiver, so its answer can be had now.
+  protocol::Channel& channel = asked->use();
+  channel.ping();
+  target.engine.wait_until(
+      [&, before = channel.acks()] { return channel.acks() != before || channel.ended(); }, visit);
 }
 
 detail::Object* target_of(const Communicator& communicator) {

@@ -26,7 +26,9 @@ class BareReceiving::Stall final : public messaging::Transfer {
   using Transfer::complete;
 
  private:
-  Connection* try_cancel(const error_code& reason) override { return receive_.withdraw(reason); }
+  Connection* try_cancel(const error_code& reason, Rest rest) override {
+    return receive_.withdraw(reason, rest);
+  }
 
   [[nodiscard]] std::uint64_t bytes_moved(const Counters& counters) const override {
     return counters.bytes_received;

@@ -5,6 +5,7 @@
 #include "core/explained.hpp"
 #include "core/text.hpp"
 #include "memory/measure.hpp"
+#include "messaging/claims.hpp"
 
 namespace halyard::collective {
 namespace {
@@ -69,6 +70,8 @@ void Exchange::Receive::finish(const error_code& error) {
   if (!error || error == Error::buffer_too_small) {
     owner.result<Status>() = {rank, static_cast<int>(found.id()), found.size()};
   }
+  if (holds && !error) [[unlikely]]
+    messaging::claim_data(*owner.claim(), *this);
   owner.on_finished(error, rank);
 }
 
@@ -86,13 +89,16 @@ int Exchange::needed_rank() const {
   cancel(obstacle);
 }
 
-void Exchange::cancel_if_unmatched() {
+Connection* Exchange::cancel_if_unmatched() {
   constexpr auto announced = protocol::SendOperation::Stage::announced;
-  if (!send_ || send_->stage > announced) return;
-  if (send_->stage < announced) return cancel(aborted());
+  if (!send_ || send_->stage > announced) return nullptr;
+  if (send_->stage < announced) {
+    cancel(aborted());
+    return nullptr;
+  }
   // Only its receiver knows whether an announced message has been matched.
   send_->is_recalled = true;
-  send_->recall();
+  return &send_->recall();
 }
 
 void Exchange::on_finished(const error_code& error, int rank) {
@@ -113,12 +119,12 @@ void Exchange::release() {
   complete_now_delete_later({});
 }
 
-Connection* Exchange::try_cancel(const error_code& reason) {
+Connection* Exchange::try_cancel(const error_code& reason, Rest rest) {
   ++unfinished_;
   Connection* stalling = nullptr;
-  if (receive_ && !receive_->finished) stalling = receive_->withdraw(reason);
+  if (receive_ && !receive_->finished) stalling = receive_->withdraw(reason, rest);
   if (send_ && !send_->finished) {
-    if (Connection* connection = send_->withdraw(reason)) stalling = connection;
+    if (Connection* connection = send_->withdraw(reason, rest)) stalling = connection;
   }
   release();
   return stalling;

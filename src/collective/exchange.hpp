@@ -28,7 +28,9 @@ class Exchange final : public messaging::Transfer, public Dependent {
   void receive(Goal goal, MutableView data, int source, int tag) {
     ++unfinished_;
     group_.watch(source);
-    engine().matcher().start(receive_.emplace(*this, goal, data, source, tag));
+    receive_.emplace(*this, goal, data, source, tag).holds =
+        goal == Goal::data && claim() != nullptr;
+    engine().matcher().start(*receive_);
   }
 
   /// Owns what is sent from it.
@@ -49,8 +51,9 @@ class Exchange final : public messaging::Transfer, public Dependent {
 
   void check_hope() override;
 
-  /// For a send alone, unless its message has met a receive.
-  void cancel_if_unmatched();
+  /// For a send alone, unless its message has met a receive. Returns the connection if the receiver
+  /// has to say which.
+  Connection* cancel_if_unmatched();
 
  private:
   struct Send final : Outgoing {
@@ -88,7 +91,7 @@ class Exchange final : public messaging::Transfer, public Dependent {
   void note_error(const error_code& error, int rank);
   void release();
 
-  Connection* try_cancel(const error_code& reason) override;
+  Connection* try_cancel(const error_code& reason, Rest rest) override;
 
   [[nodiscard]] std::uint64_t bytes_moved(const Counters& counters) const override {
     return (send_ ? counters.bytes_sent : 0) + (receive_ ? counters.bytes_received : 0);

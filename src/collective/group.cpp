@@ -26,11 +26,14 @@ Group::Group(std::shared_ptr<Job> job, Roster roster, std::unique_ptr<Mailboxes>
 [[gnu::noinline]] error_code Group::find_obstacle(int rank) const {
   if (closed_) return closed_;
   if (const auto& death = job_->death()) return failure_by_death(roster_, *death).error;
-  const auto has_left = [&](int member) { return job_->has_left(roster_[member].job_rank); };
+  const auto has_left = [&](int member) { return job_->is_out_of_reach(roster_[member].job_rank); };
   if (rank >= 0) return has_left(rank) ? explain(Error::peer_closed, rank) : error_code{};
   if (rank != any_source || roster_.size() == 1) return {};
   for (int other = 0; other < roster_.size(); ++other) {
     if (other != roster_.rank() && !has_left(other)) return {};
+  }
+  for (int other = 0; other < roster_.size(); ++other) {
+    if (const error_code loss = job_->loss(roster_[other].job_rank)) return loss;
   }
   return explained(Error::peer_closed, "all other ranks have left the job");
 }
@@ -44,6 +47,7 @@ Group::Group(std::shared_ptr<Job> job, Roster roster, std::unique_ptr<Mailboxes>
   if (const auto death = job_->latest_death()) return failure_by_death(roster_, *death).error;
   if (rank < 0 || rank >= roster_.size()) return error;
   const int job_rank = roster_[rank].job_rank;
+  if (const error_code loss = job_->loss(job_rank)) return loss;
   // One that leaves with transfers under way cannot close its connections in order.
   const bool left = error == Error::peer_closed || error == Error::rejected ||
                     error == end_of_stream() ||

@@ -44,7 +44,7 @@ Sequencer::Sequencer(Job& job, const Roster& roster, protocol::Mailbox& mailbox,
       message_run_{job, roster, mailbox, *this, commons_->scratch},
       inquiry_{job, roster, *this, commons_->inquiries},
       planner_{commons_->scratch},
-      settling_{[this] { fail(likely_failure_); }} {
+      settling_{[this] { fail(settled_failure()); }} {
   if (ring.data() == nullptr) return;
   node_run_ = std::make_unique<NodeRun>(ring_.emplace(std::move(ring), roster.place_in_cluster(),
                                                       static_cast<int>(roster.cluster().size())));
@@ -221,9 +221,8 @@ void Sequencer::on_waiting() {
   if (!job_.has_any_left()) [[likely]]
     return;
   const int rank = stages_.front().on_node ? awaited() : message_run_.awaited_in_vain();
-  if (rank != kNobody && job_.has_left(roster_[rank].job_rank)) {
+  if (rank != kNobody && (!stages_.front().on_node || job_.has_left(roster_[rank].job_rank)))
     fail_soon(failure_by_leave(roster_, rank));
-  }
 }
 
 Board::Subject Sequencer::subject() const {
@@ -271,7 +270,7 @@ void Sequencer::on_job_news() {
 void Sequencer::give_up(const PendingCollective& operation, const error_code& reason) {
   if (failure().error) return;
   if (differing_rank_ != kNobody) return fail_for_the_past(differing_rank_);
-  if (halted_) return fail(likely_failure_);
+  if (halted_) return fail(settled_failure());
   const char* name = name_of(operation.signature_.what);
   if (reason != timed_out()) {
     own_reason_ = reason;
@@ -296,6 +295,11 @@ void Sequencer::fail_soon(const Failure& failure) {
   job_.engine().loop().poller().start_timer(settling_, kTimeForBetterNews);
 }
 
+Failure Sequencer::settled_failure() const {
+  const error_code loss = job_.loss(roster_[likely_failure_.rank].job_rank);
+  return loss ? Failure{loss, likely_failure_.rank} : likely_failure_;
+}
+
 void Sequencer::fail(const Failure& failure) {
   if (failure_.error || !failure.error) return;
   failure_ = failure;
@@ -307,8 +311,10 @@ void Sequencer::fail(const Failure& failure) {
     ring_->post(Verdict{failure_});
     board_->wake_all();
   }
-  if (failure_.error != Error::peer_lost) inquiry_.spread(failure_);
-  if (failure_.error == timed_out()) job_.note_timeout();
+  if (failure_.error != Error::peer_lost || !job_.latest_death()) inquiry_.spread(failure_);
+  // The late rank may be stuck for good, and the end of this one must not wait for it.
+  if (failure_.error == timed_out() && failure_.rank >= 0 && failure_.rank < roster_.size())
+    job_.mesh().give_up_on(roster_[failure_.rank].job_rank);
   const bool is_its_doing = failure_.error == Error::peer_closed ||
                             failure_.error == Error::collective_cancelled ||
                             is_of_own_memory(failure_.error);

@@ -108,6 +108,7 @@ class Sequencer final : private messaging::Service,
   void on_discord(const Discord& discord);
   void give_up(const PendingCollective& operation, const error_code& reason);
   void fail_soon(const Failure& failure);
+  [[nodiscard]] Failure settled_failure() const;
   void halt();
   void stop();
   void wind_down();

@@ -44,9 +44,9 @@ const char* describe(Error error) {
     case Error::rejected:
       return "the receiver dropped the message without fetching it";
     case Error::no_reply:
-      return "the receiver dropped the call without replying";
+      return "the receiver had the call and may have acted on it, but gave no reply";
     case Error::withdrawn:
-      return "the sender withdrew the message before it was fetched";
+      return "the sender withdrew the message before all of it had arrived";
     case Error::not_a_call:
       return "the message is not a call, so it takes no reply";
     case Error::already_replied:
@@ -96,6 +96,11 @@ const char* describe(Error error) {
       return "the worker already has a region of this name";
     case Error::path_unavailable:
       return "the region cannot be reached by the path that was asked for";
+    case Error::messages_dropped:
+      return "clients that have left had sent more messages of this id than the worker keeps for "
+             "an id that nothing receives, and the oldest were dropped";
+    case Error::would_deadlock:
+      return "a handler cannot block on another worker; use the asynchronous form";
   }
   return "unknown Halyard error";
 }

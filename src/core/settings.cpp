@@ -85,6 +85,8 @@ bool between(std::chrono::nanoseconds time, std::chrono::nanoseconds least) {
 Settings Settings::from_environment() {
   Settings settings;
   settings.credit_bytes = read_size("HALYARD_CREDIT_BYTES").value_or(settings.credit_bytes);
+  settings.worker_credit_bytes =
+      read_size("HALYARD_WORKER_CREDIT_BYTES").value_or(settings.worker_credit_bytes);
   settings.eager_threshold = read_size("HALYARD_EAGER_THRESHOLD");
   settings.shared_memory_peers =
       read_quantity("HALYARD_SHARED_MEMORY_PEERS", kCountUnits, "a count such as 64")

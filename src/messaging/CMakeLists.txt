@@ -1,19 +1,24 @@
 target_sources(halyard PRIVATE
   asio_driver.cpp
   blocking.cpp
+  claims.cpp
   connect/acceptor.cpp
   connect/dialer.cpp
   connect/handshake.cpp
   connection.cpp
+  departure.cpp
   device_wait.cpp
   engine.cpp
   handles.cpp
+  kernel_queues.cpp
+  leftovers.cpp
   loop/gate.cpp
   loop/loop.cpp
   loop/poller.cpp
   net/address.cpp
   net/locality.cpp
   net/socket.cpp
+  nudger.cpp
   operations.cpp
   pending.cpp
   port_pool.cpp

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -8,6 +9,7 @@
 
 #include "messaging/engine.hpp"
 #include "messaging/net/socket.hpp"
+#include "messaging/transfer_order.hpp"
 #include "protocol/channel.hpp"
 #include "ucx/link.hpp"
 
@@ -47,6 +49,8 @@ class Connection final : public Resource,
   // Within a job, a rank's last words go by the lifeline, which no other rank's death can block.
   /// Any other note is the number of a dead rank.
   static constexpr std::uint32_t kGoodbye = UINT32_MAX;
+  /// The sender lives, but its device has taken this connection with it.
+  static constexpr std::uint32_t kDeviceFault = UINT32_MAX - 1;
   void send_note(std::uint32_t note);
   /// The function may be called in the middle of any of the connection's own work. It gets a note
   /// that came before it at once.
@@ -58,6 +62,7 @@ class Connection final : public Resource,
   /// The channel, for something that may send.
   protocol::Channel& use() {
     if (port_ != nullptr) port_->touch();
+    if (transport() == Transport::tcp) heed_lifeline();
     return channel_;
   }
   protocol::Channel& channel() { return channel_; }
@@ -78,9 +83,10 @@ class Connection final : public Resource,
   /// The same for a program that has no handlers, and so shows a burst only by its pace. Only a
   /// system call for each message is worth holding one back for.
   bool note_unawaited_send();
-  /// What has been batched then leaves with the next poll, and not when the caller returns.
+  /// What has been batched then leaves with the next poll, or a moment later if none comes, and not
+  /// when the caller returns.
   void hold_back() {
-    if (phase_ == Phase::running) engine_.loop().postpone(*this);
+    if (phase_ == Phase::running) engine_.postpone(*this);
   }
 
   /// See `protocol::Sender::try_send`.
@@ -110,16 +116,30 @@ class Connection final : public Resource,
   [[nodiscard]] const std::shared_ptr<Port>& port() const { return port_; }
 
   void leave();
-  /// The worker's end then waits for the peer to acknowledge all, for up to `peer_timeout`.
-  void be_patient() { patient_ = true; }
+  /// The worker's end then does not wait for this peer to read its completed sends.
+  void give_up_on_peer() { is_given_up_ = true; }
+  /// After a death, the job has no more use for it.
+  void note_end_of_job() { is_given_up_ = is_job_over_ = true; }
   /// Messages that have not been received then outlast the last handle.
   void keep_messages() { keeps_messages_ = true; }
   void abort();
+  /// The same, but a job's connection stays, and only what its users started on it ends.
+  void abort_for_user();
   void fail(const error_code& error, const std::string& cause);
+  /// For a cancelled transfer that stands still inside UCX, which gives its memory back only if the
+  /// connection is closed by force. A job needs its connections, so there the transfer is awaited.
   void end_stall() {
-    fail(Error::outcome_unknown, "a cancelled transfer stood still for the whole grace");
+    if (!in_job_ || is_job_over_)
+      fail(Error::outcome_unknown, "a cancelled transfer stood still for the whole grace");
   }
+  [[nodiscard]] bool is_in_job() const { return in_job_; }
+  TransferOrder& transfers() { return transfers_; }
 
+  /// For transfers through a mapping of the peer's region. Any thread may call it.
+  void count_mapped(std::uint64_t bytes, bool is_write) {
+    (is_write ? mapped_written_ : mapped_read_).fetch_add(bytes, std::memory_order_relaxed);
+  }
+  [[nodiscard]] Counters counters() const;
   [[nodiscard]] EndpointId id() const { return id_; }
   [[nodiscard]] const std::string& peer_address() const { return peer_address_; }
   [[nodiscard]] Transport transport() const { return link_.transport(); }
@@ -131,7 +151,8 @@ class Connection final : public Resource,
   [[nodiscard]] std::string describe() const;
 
   void shut_down() override { leave(); }
-  [[nodiscard]] bool wants_to_linger(bool for_long) const override;
+  [[nodiscard]] bool wants_to_linger() const override;
+  [[nodiscard]] bool has_undelivered_sends() const override;
   void destroy() override;
 
  private:
@@ -148,8 +169,8 @@ class Connection final : public Resource,
     return !in_job_ && port_->worker().path().is_shared_memory();
   }
   void say_farewell();
-  /// False if the peer wrote what it must not.
-  bool read_lifeline();
+  void read_lifeline();
+  void heed_lifeline();
   bool on_lifeline_byte(std::byte byte);
   void on_lifeline();
   void await_last_frames();
@@ -157,6 +178,7 @@ class Connection final : public Resource,
   void on_timer();
   bool fail_if_device_has();
   void watch_device();
+  void watch_for_stall();
   void tear_down();
   void try_release();
   void report_open(const error_code& error);
@@ -171,7 +193,11 @@ class Connection final : public Resource,
   protocol::Channel channel_;
   Phase phase_ = Phase::running;
   bool in_job_;
-  bool patient_ = false;
+  bool is_given_up_ = false;
+  bool is_job_over_ = false;
+  bool has_left_ = false;
+  bool peer_has_left_ = false;
+  bool lifeline_is_abused_ = false;
   bool keeps_messages_ = false;
   bool farewell_sent_ = false;
   bool farewell_received_ = false;
@@ -188,9 +214,16 @@ class Connection final : public Resource,
   Clock::time_point grace_end_;
   CallbackTimer timer_;
   CallbackTimer device_timer_;
+  CallbackTimer stall_timer_;
+  std::uint64_t bytes_at_last_look_ = 0;
+  Clock::time_point last_look_at_lifeline_;
+  TransferOrder transfers_;
+  std::atomic<std::uint64_t> mapped_written_ = 0;
+  std::atomic<std::uint64_t> mapped_read_ = 0;
   std::string peer_address_;
   std::string obstacle_;
   std::string failure_;
+  Leftovers::Client leftovers_{{}, channel_.receiver(), peer_address_};
 };
 
 }  // namespace halyard::messaging

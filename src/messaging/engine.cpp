@@ -1,8 +1,11 @@
 #include "messaging/engine.hpp"
 
 #include <algorithm>
+#include <exception>
 
 #include "core/asio_errors.hpp"
+#include "core/fork.hpp"
+#include "core/log.hpp"
 #include "messaging/pending.hpp"
 
 namespace halyard::messaging {
@@ -12,27 +15,84 @@ using namespace std::chrono_literals;
 using Action = detail::Completion::Action;
 
 constexpr Clock::duration kLinger = 500ms;
+constexpr Clock::duration kDeliveryLookInterval = 50ms;
+
+thread_local Engine* engine_in_turn = nullptr;
+
+struct Engines {
+  std::mutex mutex;
+  std::vector<std::weak_ptr<Engine>> all;
+  std::uint32_t fork_depth = 0;
+};
+
+Engines& engines() {
+  static Engines& only = *new Engines;
+  return only;
+}
+
+std::vector<std::shared_ptr<Engine>> all_engines() {
+  std::vector<std::shared_ptr<Engine>> alive;
+  const ForkDelay delay;
+  const std::scoped_lock lock{engines().mutex};
+  for (const auto& known : engines().all) {
+    if (auto engine = known.lock()) alive.push_back(std::move(engine));
+  }
+  return alive;
+}
+
+std::uint64_t worker_limit(const Settings& settings) {
+  return std::max(settings.worker_credit_bytes, 4 * settings.credit_bytes);
+}
 
 }  // namespace
 
 Engine::Engine(std::shared_ptr<RuntimeState> runtime)
-    : runtime_{std::move(runtime)}, loop_{runtime_->settings().spin}, ports_{loop_, *runtime_} {}
+    : runtime_{std::move(runtime)},
+      loop_{runtime_->settings().spin},
+      matcher_{worker_limit(settings())},
+      leftovers_{std::max(worker_limit(settings()) / 8, 2 * settings().credit_bytes)},
+      ports_{loop_, *runtime_} {}
 
 Engine::~Engine() { drop_ready(); }
+
+void Engine::set_driver(std::unique_ptr<Driver> driver) {
+  driver_ = std::move(driver);
+  const ForkDelay delay;
+  const std::scoped_lock lock{engines().mutex};
+  // A forked child leaves its parent's engines alone.
+  if (std::exchange(engines().fork_depth, fork_depth()) != fork_depth()) engines().all.clear();
+  std::erase_if(engines().all, [](const auto& known) { return known.expired(); });
+  engines().all.push_back(weak_from_this());
+}
 
 Engine::Visit::Visit(Engine& engine) {
   if (engine.gate_.held_here()) {
     engine.gate_.run_deferred();
   } else {
-    engine.gate_.enter();
+    if (!engine.gate_.try_enter()) wait_for_gate(engine);
     entered_ = &engine;
   }
+}
+
+// The holder may be a handler that is about to visit the worker whose handler this thread runs.
+[[gnu::noinline]] void Engine::Visit::wait_for_gate(Engine& engine) {
+  if (engine_in_turn != nullptr && engine_in_turn->gate_.held_here()) {
+    left_ = engine_in_turn;
+    left_->gate_.leave();
+  }
+  engine.gate_.enter();
+}
+
+bool Engine::is_in_anothers_handler() const {
+  return !gate_.held_here() && engine_in_turn != nullptr;
 }
 
 Engine::Visit::~Visit() {
   if (entered_ == nullptr) return;
   entered_->follow_up();
   entered_->gate_.leave();
+  if (left_ != nullptr) [[unlikely]]
+    left_->gate_.enter();
 }
 
 // After a visit from outside the loop, which may never run if the program only blocks.
@@ -57,6 +117,10 @@ detail::Completion& Engine::pop_ready() {
 }
 
 Engine::Next Engine::take_turn() {
+  const auto restore = [outer = std::exchange(engine_in_turn, this)](Engine* /*self*/) {
+    engine_in_turn = outer;
+  };
+  const std::unique_ptr<Engine, decltype(restore)> in_turn{this, restore};
   bool ran_handler = false;
   loop_.begin_slice();
   for (;;) {
@@ -181,6 +245,34 @@ void Engine::for_each_resource(Function action) {
   for (const auto& [key, resource] : std::unordered_map{resources_}) action(*resource);
 }
 
+void Engine::poll_for(Clock::duration time, const std::function<bool()>& finished) {
+  bool out_of_time = false;
+  CallbackTimer limit{[&] { out_of_time = true; }};
+  loop_.poller().start_timer(limit, time);
+  poll_until([&] { return out_of_time || finished(); }, false);
+}
+
+void Engine::deliver_completed_sends() {
+  const auto is_undelivered = [](const auto& entry) {
+    return entry.second->has_undelivered_sends();
+  };
+  for (bool is_first = true; std::ranges::any_of(resources_, is_undelivered); is_first = false) {
+    if (is_first) log(LogLevel::info, "waiting for a peer to read the sends that have completed");
+    // The peer may be a worker that only this thread would poll.
+    for (const auto& other : all_engines()) {
+      if (other.get() != this) other->run([&other = *other] { other.take_in(); });
+    }
+    poll_for(kDeliveryLookInterval, [] { return false; });
+  }
+}
+
+void Engine::take_in() {
+  constexpr int steps = 4096;
+  if (shut_down_) return;
+  loop_.begin_slice();
+  for (int step = 0; step < steps; ++step) loop_.step();
+}
+
 void Engine::shut_down() { end_resources(kLinger); }
 
 void Engine::end_resources(Clock::duration linger) {
@@ -190,17 +282,14 @@ void Engine::end_resources(Clock::duration linger) {
   for_each_resource([](Resource& resource) { resource.say_goodbye(); });
   for_each_resource([](Resource& resource) { resource.shut_down(); });
 
-  bool out_of_time = false;
-  CallbackTimer limit{[&] { out_of_time = true; }};
-  loop_.poller().start_timer(limit, linger);
-  poll_until(
-      [&] {
-        return linger == 0s || std::ranges::none_of(resources_, [&](const auto& entry) {
-                 return entry.second->wants_to_linger(out_of_time);
-               });
-      },
-      false);
-
+  nudger_.stop();
+  poll_for(linger, [&] {
+    return linger == 0s || std::ranges::none_of(resources_, [](const auto& entry) {
+             return entry.second->wants_to_linger();
+           });
+  });
+  // A program that an exception is ending does not leave in good order.
+  if (linger != 0s && std::uncaught_exceptions() == 0) deliver_completed_sends();
   for_each_resource([](Resource& resource) { resource.destroy(); });
   matcher_.fail_receives(aborted());  // Those whose message was cut off have queued again.
   loop_.run_services();

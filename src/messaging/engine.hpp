@@ -10,9 +10,11 @@
 #include <utility>
 #include <vector>
 
+#include "messaging/leftovers.hpp"
 #include "messaging/loop/driver.hpp"
 #include "messaging/loop/gate.hpp"
 #include "messaging/loop/loop.hpp"
+#include "messaging/nudger.hpp"
 #include "messaging/port_pool.hpp"
 #include "messaging/runtime_state.hpp"
 #include "protocol/matcher.hpp"
@@ -37,8 +39,10 @@ class Resource {
   /// The worker is ending: abort all operations.
   virtual void shut_down() = 0;
 
-  /// After `shut_down`: whether something that was sent would be lost by stopping now.
-  [[nodiscard]] virtual bool wants_to_linger(bool /*for_long*/) const { return false; }
+  /// After `shut_down`: whether a peer would gain from a moment's wait.
+  [[nodiscard]] virtual bool wants_to_linger() const { return false; }
+  /// After that moment: whether a completed send would be lost by stopping now. It may be slow.
+  [[nodiscard]] virtual bool has_undelivered_sends() const { return false; }
 
   /// After `shut_down`: let go of everything now.
   virtual void destroy() {}
@@ -54,7 +58,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   Engine& operator=(const Engine&) = delete;
   ~Engine();
 
-  void set_driver(std::unique_ptr<Driver> driver) { driver_ = std::move(driver); }
+  void set_driver(std::unique_ptr<Driver> driver);
   Driver& driver() { return *driver_; }
 
   // Ways in, from any thread.
@@ -95,9 +99,15 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
     [[nodiscard]] bool may_let_others_in() const { return entered_ != nullptr; }
 
    private:
+    void wait_for_gate(Engine& engine);
+
     Engine* entered_ = nullptr;
+    /// The one whose handler this thread runs, if its gate was let go.
+    Engine* left_ = nullptr;
   };
 
+  /// Whether this thread is running a handler of another worker.
+  [[nodiscard]] bool is_in_anothers_handler() const;
   std::uint64_t new_ticket() { return ++last_ticket_; }
 
   /// The execution context is being destroyed: ends everything, and drops handlers unrun.
@@ -125,7 +135,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   void poll_once();
   [[nodiscard]] bool blocking() const { return blocking_; }
 
-  /// Ends everything. Messages that are on their way get a moment to arrive.
+  /// Ends everything, once the completed sends are safe.
   void shut_down();
   [[nodiscard]] bool is_shut_down() const { return shut_down_; }
 
@@ -163,6 +173,11 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   Loop& loop() { return loop_; }
   protocol::Matcher& matcher() { return matcher_; }
   PortPool& ports() { return ports_; }
+  Leftovers& leftovers() { return leftovers_; }
+  /// Like `Loop::postpone`, but not for long even if the program computes.
+  void postpone(Service& service) {
+    if (nudger_.request(*this)) loop_.postpone(service);
+  }
   RuntimeState& runtime() { return *runtime_; }
   [[nodiscard]] const Settings& settings() const { return runtime_->settings(); }
 
@@ -181,6 +196,9 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   detail::Completion& pop_ready();
   void drop_ready();
   void end_resources(Clock::duration linger);
+  void poll_for(Clock::duration time, const std::function<bool()>& finished);
+  void deliver_completed_sends();
+  void take_in();
   template <class Condition>
   void poll_until(Condition finished, bool lets_others_in);
   template <class Condition>
@@ -202,6 +220,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   std::shared_ptr<RuntimeState> runtime_;
   Loop loop_;
   protocol::Matcher matcher_;
+  Leftovers leftovers_;
+  Nudger nudger_;
   PortPool ports_;
   std::unique_ptr<Driver> driver_;
   std::atomic<std::uint64_t> last_ticket_ = 0;

@@ -54,6 +54,11 @@ Endpoint Access::endpoint_for(messaging::Connection& connection) {
   return handle_from<Endpoint>(messaging::shared_state(connection));
 }
 
+std::pair<std::shared_ptr<Object>, protocol::Envelope*> Access::let_go(Message& message) {
+  message.envelope_->info = std::move(static_cast<MessageInfo&>(message));
+  return {std::move(message.endpoint_), message.envelope_};
+}
+
 void Access::hold(Message& message, protocol::Envelope& envelope) {
   static_cast<MessageInfo&>(message) = std::move(envelope.info);
   message.endpoint_ = messaging::shared_state(messaging::connection_of(envelope));
@@ -83,7 +88,7 @@ Endpoint Message::endpoint() const { return detail::Access::handle_from<Endpoint
 
 void Endpoint::abort() {
   const auto& state = messaging::state_of<messaging::EndpointState>(state_);
-  state.engine.run([connection = state.connection] { connection->abort(); });
+  state.engine.run([connection = state.connection] { connection->abort_for_user(); });
 }
 
 namespace {
@@ -107,7 +112,7 @@ bool Endpoint::is_open() const {
 }
 
 Counters Endpoint::counters() const {
-  return read_inside_gate(state_, [](auto& connection) { return connection.channel().counters(); });
+  return read_inside_gate(state_, [](auto& connection) { return connection.counters(); });
 }
 
 std::string Endpoint::describe() const {

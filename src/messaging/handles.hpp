@@ -75,6 +75,12 @@ struct detail::Access {
     return handle.state_.get();
   }
 
+  template <class Public>
+  static std::shared_ptr<Object> share_of(const Public& handle) {
+    return handle.state_;
+  }
+  /// Undoes `hold`, and leaves the envelope held.
+  static std::pair<std::shared_ptr<Object>, protocol::Envelope*> let_go(Message& message);
   /// Makes an empty `message` the holder of a held envelope.
   static void hold(Message& message, protocol::Envelope& envelope);
 

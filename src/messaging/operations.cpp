@@ -2,6 +2,9 @@
 
 #include <utility>
 
+#include "core/asio_errors.hpp"
+#include "core/explained.hpp"
+#include "messaging/claims.hpp"
 #include "messaging/connection.hpp"
 #include "messaging/handles.hpp"
 #include "messaging/pending.hpp"
@@ -10,7 +13,6 @@
 namespace halyard::messaging {
 namespace {
 
-using protocol::Cancellation;
 using Goal = protocol::ReceiveOperation::Goal;
 
 class PendingSend final : public protocol::SendOperation, public Transfer {
@@ -35,9 +37,8 @@ class PendingSend final : public protocol::SendOperation, public Transfer {
   }
 
  private:
-  Connection* try_cancel(const error_code& reason) override {
-    Connection& connection = connection_;
-    return connection.use().cancel(*this, reason) == Cancellation::done ? nullptr : &connection;
+  Connection* try_cancel(const error_code& reason, Rest rest) override {
+    return cancel_send(connection_, *this, reason, rest);
   }
 
   [[nodiscard]] std::uint64_t bytes_moved(const Counters& counters) const override {
@@ -67,7 +68,10 @@ class PendingReceive final : public protocol::ReceiveOperation, public Transfer 
   template <class Request>
   void start(const Request& request) {
     id = request.id;
-    if (goal == Goal::data) info = &result<MessageInfo>();
+    if (goal == Goal::data) {
+      info = &result<MessageInfo>();
+      holds = claim() != nullptr;
+    }
     if (request.from == detail::From::this_endpoint) {
       source = &connection_of(*request.target).channel().receiver();
     } else if (engine().is_shut_down()) {
@@ -78,13 +82,14 @@ class PendingReceive final : public protocol::ReceiveOperation, public Transfer 
 
   void finish(const error_code& error) override {
     if (goal == Goal::envelope && !error) detail::Access::hold(result<Message>(), *envelope);
+    if (claim() != nullptr && !error) [[unlikely]]
+      holds ? claim_data(*claim(), *this) : claim_message(*claim());
     complete_now_delete_later(error);
   }
 
  private:
-  Connection* try_cancel(const error_code& reason) override {
-    if (protocol::Matcher::cancel(*this, reason) == Cancellation::done) return nullptr;
-    return &connection_of(*envelope);
+  Connection* try_cancel(const error_code& reason, Rest rest) override {
+    return cancel_receive(*this, reason, rest);
   }
 
   [[nodiscard]] std::uint64_t bytes_moved(const Counters& counters) const override {
@@ -92,37 +97,77 @@ class PendingReceive final : public protocol::ReceiveOperation, public Transfer 
   }
 };
 
-class PendingWait final : public protocol::WaitOperation, public Pending {
+class PendingWait final : public protocol::WaitOperation, public Pending, TransferOrder::Entry {
  public:
   using For = detail::WaitRequest::For;
 
   PendingWait(const detail::WaitRequest& request, detail::Completion& completion)
       : Pending{request.target->engine, completion, request.options.timeout},
         connection_{connection_of(*request.target)},
-        what_{request.what} {}
+        what_{request.what},
+        watches_peer_{what_ == For::close && !request.options.timeout.limited()} {}
 
   void start() {
-    switch (what_) {
-      case For::flush:
-        return connection_.use().start_flush(*this);
-      case For::close:
-        return connection_.use().start_close(*this);
-      case For::end:
-        return connection_.channel().start_wait_for_end(*this);
-    }
+    if (what_ == For::end) return connection_.channel().start_wait_for_end(*this);
+    mark = connection_.channel().sender().next_serial();
+    if (watches_peer_) look_later();
+    connection_.transfers().add_wait(*this);
   }
 
-  void finish(const error_code& error) override { complete(error); }
+  void finish(const error_code& error) override { complete(error ? error : shortfall_); }
 
   void cancel(const error_code& reason) override {
     Connection* half_closed = what_ == For::close ? &connection_ : nullptr;
     complete(reason);
-    if (half_closed != nullptr) half_closed->abort();
+    if (half_closed != nullptr) half_closed->abort_for_user();
   }
 
  private:
+  static constexpr int kLooksPerTimeout = 4;
+
+  [[nodiscard]] bool is_wait() const override { return true; }
+
+  void on_turn(const error_code& loss) override {
+    if (loss) shortfall_ = loss;
+    protocol::Channel& channel = connection_.use();
+    if (what_ == For::flush) return channel.start_flush(*this);
+    if (!connection_.is_in_job()) return channel.start_close(*this);
+    // The job needs its connection, so only what the endpoint's users do on it ends.
+    channel.end_receives_and_calls(Error::endpoint_closed);
+    channel.start_flush(*this);
+  }
+
+  void look_later() {
+    engine().loop().poller().start_timer(*this,
+                                         engine().settings().peer_timeout / kLooksPerTimeout);
+  }
+
+  // A peer that computes or is stopped is waited for. One that keeps answering, and yet takes
+  // nothing, may never do so.
+  void on_timer() override {
+    if (!watches_peer_) return cancel(timed_out());
+    protocol::Channel& channel = connection_.use();
+    const bool has_answered = std::exchange(acks_, channel.acks()) != channel.acks();
+    if (has_answered) channel.ping();
+    const std::uint64_t moves = channel.sender().moves();
+    idle_looks_ = std::exchange(moves_, moves) != moves ? 0 : idle_looks_ + (has_answered ? 1 : 0);
+    look_later();
+    if (idle_looks_ < kLooksPerTimeout) return;
+    const error_code reason = explained(
+        timed_out(),
+        "the peer runs, but has taken nothing for peer_timeout, so the close gave up what it had "
+        "not asked for");
+    if (channel.give_up_untaken(reason)) shortfall_ = reason;
+  }
+
   Connection& connection_;
   For what_;
+  bool watches_peer_;
+  int idle_looks_ = 0;
+  std::uint64_t acks_ = UINT64_MAX;
+  std::uint64_t moves_ = 0;
+  /// Why some of what came before has not arrived, although the channel may know of nothing.
+  error_code shortfall_;
 };
 
 }  // namespace

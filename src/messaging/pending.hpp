@@ -48,6 +48,8 @@ class Pending : public Timer, public detail::Cached {
   }
 
   Engine& engine() { return engine_; }
+  /// Null unless a cancellation can give back what the operation takes.
+  detail::Claim* claim() { return completion_.claim; }
   void on_timer() override;
 
  private:
@@ -64,8 +66,23 @@ class Pending : public Timer, public detail::Cached {
   detail::Completion& completion_;
 };
 
-/// An operation that may be moving a payload when it is cancelled. That cannot be undone, so it
-/// runs on; but if the payload then stands still for the grace, the connection is closed by force.
+/// What a cancellation does about a payload that is already moving.
+enum class Rest : std::uint8_t {
+  runs_on,
+  /// A send is withdrawn, and a receive leaves its message to the next.
+  is_cut_short,
+  /// The same for a message that nobody needs any more.
+  is_dropped,
+};
+
+/// Ends a receive if that is possible. Otherwise it returns the connection that must be waited for.
+Connection* cancel_receive(protocol::ReceiveOperation& receive, const error_code& reason,
+                           Rest rest);
+Connection* cancel_send(Connection& connection, protocol::SendOperation& send,
+                        const error_code& reason, Rest rest);
+
+/// An operation that may be moving a payload when it is cancelled. It runs on, unless the payload
+/// then stands still for the grace.
 class Transfer : public Pending {
  public:
   void cancel(const error_code& reason) final;
@@ -74,7 +91,7 @@ class Transfer : public Pending {
   using Pending::Pending;
 
   /// The connection that must be waited for, or null if the operation has completed.
-  virtual Connection* try_cancel(const error_code& reason) = 0;
+  virtual Connection* try_cancel(const error_code& reason, Rest rest) = 0;
 
   /// Grows while payloads move in this operation's direction.
   [[nodiscard]] virtual std::uint64_t bytes_moved(const Counters& counters) const = 0;
@@ -85,6 +102,7 @@ class Transfer : public Pending {
 
   Connection* stalling_ = nullptr;
   std::uint64_t bytes_at_last_look_ = 0;
+  bool has_timed_out_ = false;
 };
 
 }  // namespace halyard::messaging

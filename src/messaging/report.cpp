@@ -125,6 +125,7 @@ std::string Runtime::describe() const {
   for (const std::string& line : device_lines()) row("GPU", line);
   out << "Settings\n";
   row("HALYARD_CREDIT_BYTES", as_size(settings().credit_bytes));
+  row("HALYARD_WORKER_CREDIT_BYTES", as_size(settings().worker_credit_bytes));
   row("HALYARD_EAGER_THRESHOLD", eager_thresholds(settings()));
   row("HALYARD_SHARED_MEMORY_PEERS", settings().shared_memory_peers);
   row("HALYARD_SPIN", as_time(settings().spin));

@@ -26,8 +26,9 @@ static void begin_request(Request& request, CompletionOf<typename Request::Resul
     completion.error = Error::worker_closed;
     engine.complete(completion);
   } else if constexpr (std::same_as<Request, AcceptRequest>) {
-    static_cast<messaging::ListenerState*>(request.target)
-        ->acceptor->accept(completion, request.options.timeout);
+    const auto& acceptor = static_cast<messaging::ListenerState*>(request.target)->acceptor;
+    if (completion.claim != nullptr) messaging::Acceptor::claim(*completion.claim, acceptor);
+    acceptor->accept(completion, request.options.timeout);
   } else {
     messaging::begin(request, completion);
   }

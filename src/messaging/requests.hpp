@@ -51,6 +51,9 @@ typename Request::Result run(Request request, error_code* error) {
   } else if (is_done_outside_gate(request, completion)) {
     if (completion.error && error == nullptr)
       throw system_error{completion.error, describe(request)};
+  } else if (request.target->engine.is_in_anothers_handler()) {
+    completion.error = Error::would_deadlock;
+    if (error == nullptr) throw system_error{completion.error};
   } else {
     messaging::Engine& engine = request.target->engine;
     const messaging::Engine::Visit visit{engine};

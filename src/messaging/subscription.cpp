@@ -60,7 +60,8 @@ class Subscription final : public Resource,
   void run(std::unique_ptr<Round> round, Action action) {
     if (open_round_ == round.get()) open_round_ = nullptr;
     if (!active_) handler_ = nullptr;
-    if (action == Action::destroy || !active_ || !engine_.matcher().has_message(id_)) return;
+    if (action == Action::destroy || !active_) return;
+    if (!engine_.matcher().has_message(id_)) return engine_.matcher().want_from_starved(id_);
     Message message;
     detail::Access::hold(message, engine_.matcher().take(id_));
     if (round->messages-- > 1) engine_.resume_next(*round.release());

@@ -61,6 +61,12 @@ Endpoint Worker::find_endpoint(EndpointId id) const {
   return detail::Access::handle_from<Endpoint>(found->second->handle().lock());
 }
 
+WorkerCounters Worker::counters() const {
+  Engine& engine = state_of<detail::Object>(state_).engine;
+  const Engine::Visit visit{engine};
+  return engine.matcher().counters();
+}
+
 Worker::executor_type Worker::get_executor() const {
   return state_of<detail::Object>(state_).executor;
 }

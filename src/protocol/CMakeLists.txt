@@ -1,6 +1,8 @@
 target_sources(halyard_protocol PRIVATE
+  backlog.cpp
   borrower.cpp
   channel.cpp
+  credit.cpp
   frame.cpp
   greeting.cpp
   intake.cpp
@@ -9,6 +11,7 @@ target_sources(halyard_protocol PRIVATE
   matcher.cpp
   message_info.cpp
   outbox.cpp
+  pulling.cpp
   receiver.cpp
   route.cpp
   sender.cpp)

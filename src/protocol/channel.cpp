@@ -18,9 +18,7 @@ Receiver::Chunk read_chunk_head(const Prefix& prefix, WireReader& in) {
 Channel::Channel(Link& link, Matcher& matcher, const Config& config)
     : outbox_{link, config.peer_token, config.sizes},
       sender_{outbox_, config.sizes, config.peer_credit, config.max_pending},
-      receiver_{outbox_,      matcher,           config.id,
-                config.owner, config.our_credit, config.max_pending,
-                config.sizes},
+      receiver_{outbox_, matcher, config.id, config.owner, config.our_credit, config.sizes},
       opens_first_{config.opens_first},
       takes_tagged_{config.takes_tagged} {}
 
@@ -37,8 +35,10 @@ Counters Channel::counters() const {
 }
 
 void Channel::open() {
-  if (opens_first_) outbox_.post(FrameKind::open);
+  if (opens_first_) send_open();
 }
+
+void Channel::send_open() { outbox_.post(FrameKind::open, receiver_.window().open()); }
 
 void Channel::start_send(SendOperation& send) {
   if (sender_.start(send)) pump();
@@ -64,16 +64,34 @@ Cancellation Channel::abandon(SendOperation& send, const error_code& reason) {
   return sender_.abandon(send, reason);
 }
 
-Cancellation Channel::abandon(ReceiveOperation& receive, const error_code& reason) {
-  Receiver::drop_rest(receive, sender_.may_lend());
-  return Matcher::cancel(receive, reason);
-}
-
 void Channel::start_flush(WaitOperation& flush) {
   if (ended()) return flush.finish(delivery_);
-  flush.mark = sender_.next_serial();
+
   flushes_behind_sends_.push_back(flush);
   pump();
+}
+
+void Channel::ping() {
+  outbox_.post(FrameKind::credit_request);
+  outbox_.post(FrameKind::ack_request);
+}
+
+bool Channel::give_up_untaken(const error_code& reason) {
+  outbox_.request_pump();
+  return sender_.withdraw_untaken(reason);
+}
+
+void Channel::end_receives_and_calls(const error_code& reason) {
+  receiver_.queues().for_each([&](auto& queues) { finish_all(queues.receives, reason); });
+  sender_.abandon_replies(reason);
+}
+
+void Channel::cancel_untagged(const error_code& reason) {
+  sender_.cancel_untagged(reason);
+  end_receives_and_calls(reason);
+  finish_all(flushes_behind_sends_, reason);
+  finish_all(flushes_awaiting_ack_, reason);
+  outbox_.request_pump();
 }
 
 void Channel::start_close(WaitOperation& close) {
@@ -94,7 +112,7 @@ void Channel::start_wait_for_end(WaitOperation& wait) {
 
 void Channel::pump() {
   sender_.pump();
-  receiver_.read_loans();
+  receiver_.pump();
   if (!established_ || ack_wanted_ || peer_closed_ || state_ == State::closing ||
       !flushes_behind_sends_.empty()) [[unlikely]] {
     advance();
@@ -144,12 +162,15 @@ void Channel::send_close() {
 }
 
 void Channel::leave(Receiver::Discard which) {
+  // First, so that the peer hears what became of each call before it sees the end.
+  receiver_.stop(aborted(), Error::endpoint_closed);
+  receiver_.discard_stored(which);
   if (!ended() && !receiver_.landing()) send_close();
   end(aborted(), aborted(), true);
-  receiver_.discard_stored(which);
 }
 
 void Channel::abort() {
+  receiver_.drop_messages_behind_losses();
   end(aborted(), aborted(), true);
   receiver_.discard_stored(Receiver::Discard::all);
   outbox_.shut();
@@ -158,6 +179,7 @@ void Channel::abort() {
 void Channel::fail(const error_code& error) {
   // The peer's close may only have been waiting for a pump.
   if (peer_closed_ && !receiver_.landing()) end(Error::peer_closed, end_of_stream(), false);
+  if (!ended()) receiver_.drop_messages_behind_losses();
   end(error, error, false);
   outbox_.shut();
 }
@@ -173,7 +195,7 @@ void Channel::end(const error_code& for_sends, const error_code& for_receives, b
   ending_ = orderly ? error_code{} : later;
 
   sender_.stop(later);
-  sender_.fail(for_sends);
+  sender_.fail(for_sends, acknowledged_);
   receiver_.stop(for_receives, by_user ? later : for_receives);
   receiver_.cut_off_pulls(for_sends);
   finish_all(flushes_awaiting_ack_, for_sends);
@@ -258,6 +280,10 @@ bool Channel::on_other_frame(const Prefix& prefix, WireReader body, Bytes separa
   }
   outbox_.request_pump();
   const auto value = body.take<std::uint64_t>();
+  if (prefix.kind == FrameKind::pull && prefix.id != 0) {
+    const std::uint64_t sent = sender_.payload_frames();
+    seen_ = sent - std::min<std::uint64_t>(sent, static_cast<MessageId>(sent - prefix.id));
+  }
   if (prefix.kind != FrameKind::pull_into) {
     return body.read_exactly() && on_control(prefix.kind, value);
   }
@@ -283,8 +309,8 @@ Envelope* Channel::begin_landing(Bytes head, std::uint64_t size, std::vector<Mut
 bool Channel::on_control(FrameKind kind, std::uint64_t value) {
   switch (kind) {
     case FrameKind::open:
-      if (std::exchange(peer_opened_, true)) return false;
-      if (!opens_first_) outbox_.post(FrameKind::open);
+      if (std::exchange(peer_opened_, true) || !sender_.on_credit(value)) return false;
+      if (!opens_first_) send_open();
       established_ = opens_first_;
       return true;
     case FrameKind::pull:
@@ -300,6 +326,12 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
     case FrameKind::reject:
       sender_.on_reject(value);
       return true;
+    case FrameKind::released:
+      sender_.on_released(value);
+      return true;
+    case FrameKind::unseen:
+      sender_.on_unseen(value);
+      return true;
     case FrameKind::no_reply:
       sender_.on_no_reply(value);
       return true;
@@ -309,14 +341,19 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
       receiver_.on_recall(value);
       return true;
     case FrameKind::credit:
-      return sender_.on_credit(value);
     case FrameKind::credit_request:
-      receiver_.on_credit_request();
-      return true;
+    case FrameKind::reclaim:
+    case FrameKind::relinquish:
+    case FrameKind::waiting:
+    case FrameKind::none_waiting:
+    case FrameKind::list_waiting:
+    case FrameKind::want:
+      return peer_opened_ && on_flow_control(kind, value);
     case FrameKind::ack_request:
       ack_wanted_ = true;
       return true;
     case FrameKind::ack:
+      ++acks_;
       return on_ack(value);
     case FrameKind::closing:
       if (!on_ack(value)) return false;
@@ -336,6 +373,18 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
       break;
   }
   return false;
+}
+
+bool Channel::on_flow_control(FrameKind kind, std::uint64_t value) {
+  if (kind == FrameKind::credit) return sender_.on_credit(value);
+  if (kind == FrameKind::relinquish) return receiver_.window().on_relinquish(value);
+  if (kind == FrameKind::waiting) return receiver_.on_waiting(value);
+  if (kind == FrameKind::credit_request) receiver_.window().on_credit_request();
+  if (kind == FrameKind::reclaim) sender_.on_reclaim(value);
+  if (kind == FrameKind::none_waiting) receiver_.on_none_waiting();
+  if (kind == FrameKind::list_waiting) sender_.backlog().on_list_request();
+  if (kind == FrameKind::want) sender_.backlog().on_want(value);
+  return true;
 }
 
 void Channel::on_close_confirmed() {

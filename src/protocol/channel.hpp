@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <halyard/core/counters.hpp>
 #include <vector>
@@ -21,6 +22,7 @@ class Channel {
     /// The listening side, which speaks first because it is ready last.
     bool opens_first = false;
     std::uint64_t peer_token = 0;
+    /// The most that each side ever grants.
     std::uint64_t our_credit = 0;
     std::uint64_t peer_credit = 0;
     Link::Sizes sizes{};
@@ -34,6 +36,7 @@ class Channel {
   // From the layer above.
 
   Sender& sender() { return sender_; }
+  [[nodiscard]] const Sender& sender() const { return sender_; }
   Receiver& receiver() { return receiver_; }
   void open();
   void start_send(SendOperation& send);
@@ -42,12 +45,20 @@ class Channel {
   /// For an announced send. It ends with `rejected`, unless a receive meets it first.
   void recall(const SendOperation& send) { outbox_.post(FrameKind::recall, send.serial); }
 
-  // For a message that nobody needs any more. They also end a transfer that is under way, and
-  // drop the rest, unless the link may be moving it straight between the users' memory.
+  /// Also ends a payload that is under way, unless the link may be moving it straight from the
+  /// user's memory.
   Cancellation abandon(SendOperation& send, const error_code& reason);
-  Cancellation abandon(ReceiveOperation& receive, const error_code& reason);
-
+  /// `flush.mark` is the sender's next serial as of the moment that the flush stands for.
   void start_flush(WaitOperation& flush);
+  /// Asks the peer's Halyard for a sign of life, and for all credit that it owes.
+  void ping();
+  /// How many answers to `ping` and to flushes have come.
+  [[nodiscard]] std::uint64_t acks() const { return acks_; }
+  /// Lets a close go on without the sends that the peer has not asked for. False if there are none.
+  bool give_up_untaken(const error_code& reason);
+  /// Ends what users of an endpoint wait for, and leaves a job's own traffic alone.
+  void end_receives_and_calls(const error_code& reason);
+  void cancel_untagged(const error_code& reason);
   void start_close(WaitOperation& close);
   void start_wait_for_end(WaitOperation& wait);
   void pump();
@@ -70,6 +81,8 @@ class Channel {
   /// The peer says, by another road than the link, that it has our close and all before it.
   /// Its own close may be stuck behind frames that we no longer want, or lost with its exit.
   void on_close_confirmed();
+  /// The peer has left or died. No further frame is sent, so no send passes for completed.
+  void mute() { outbox_.mute(); }
 
   /// Frames have passed both ways.
   [[nodiscard]] bool established() const { return established_; }
@@ -81,7 +94,12 @@ class Channel {
   /// The peer broke the protocol. The owner must `fail` the channel.
   [[nodiscard]] bool violated() const { return violated_; }
   [[nodiscard]] bool all_acknowledged() const { return acknowledged_ == sender_.payload_frames(); }
+  [[nodiscard]] bool peer_has_completed_sends() const {
+    return std::max(acknowledged_, seen_) + sender_.tail().frames >= sender_.payload_frames();
+  }
   [[nodiscard]] bool all_handed_over() const { return outbox_.empty(); }
+  [[nodiscard]] bool has_frame_in_link() const { return outbox_.has_frame_in_link(); }
+
   [[nodiscard]] Counters counters() const;
 
  private:
@@ -92,9 +110,11 @@ class Channel {
   bool on_batch(const Prefix& prefix, WireReader body);
   bool on_other_frame(const Prefix& prefix, WireReader body, Bytes separate_payload);
   bool on_control(FrameKind kind, std::uint64_t value);
+  bool on_flow_control(FrameKind kind, std::uint64_t value);
   bool on_ack(std::uint64_t count);
   void note_violation();
   void advance();
+  void send_open();
   void send_close();
   void end(const error_code& for_sends, const error_code& for_receives, bool by_user);
   void on_peer_closing();
@@ -117,6 +137,9 @@ class Channel {
   bool peer_closed_ = false;
   bool took_everything_ = false;
   std::uint64_t acknowledged_ = 0;
+  std::uint64_t acks_ = 0;
+  /// As `acknowledged_`, from what a pull says in passing. The frames may not have landed.
+  std::uint64_t seen_ = 0;
   /// Once ended: the result of a flush or close, and of a wait for the end.
   error_code delivery_;
   error_code ending_;

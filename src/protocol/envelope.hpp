@@ -3,9 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <halyard/core/detail/block.hpp>
+#include <halyard/memory/buffer.hpp>
 #include <halyard/protocol/message_info.hpp>
 #include <new>
 
+#include "memory/measure.hpp"
 #include "protocol/frame.hpp"
 #include "protocol/operation.hpp"
 
@@ -15,6 +17,20 @@ struct ByPeer;
 struct ByWorker;
 struct BySource;
 struct ByTag;
+
+/// Takes a pulled payload into Halyard's own memory, so that no receive depends on its sender.
+struct Keeper final : ReceiveOperation {
+  explicit Keeper(Buffer its_memory)
+      : ReceiveOperation{Goal::fetch, {}}, memory{std::move(its_memory)} {
+    pieces = memory;
+    on_device = is_on_device(memory);
+  }
+  void finish(const error_code& /*error*/) override {}
+
+  Buffer memory;
+  /// The receive that gets the payload once it is whole, or null.
+  ReceiveOperation* waiter = nullptr;
+};
 
 /// A message that has arrived, or been announced, and is not yet wholly consumed.
 /// An eager payload follows it in the same block.
@@ -35,7 +51,7 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, List
     frame.describe(envelope.info, sender);
     envelope.size = frame.size;
     envelope.serial = frame.serial;
-    envelope.source = frame.label.source;
+    envelope.label = frame.label;
     envelope.is_call = frame.has(kCall);
     if (frame.has(kAnnounced)) envelope.payload = Payload::announced;
     return envelope;
@@ -55,20 +71,28 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, List
   std::uint32_t stored_size;
   std::uint64_t size;
   std::uint64_t serial = 0;
-  std::uint64_t credit;      // Still to be given back.
-  std::uint32_t source = 0;  // Of a tagged message.
+  std::uint64_t credit;       // Still to be given back.
+  std::uint64_t arrival = 0;  // Grows with each message of its peer.
+  Label label;
   Payload payload = Payload::stored;
   bool is_call = false;
+  bool is_access = false;
+  bool is_outside_window = false;  // Its `credit` is only counted.
   bool replied = false;
-  bool held = false;         // By the layer above, until it calls Receiver::release.
-  std::uint32_t weight = 0;  // While it is announced or pulled.
+  bool held = false;  // By the layer above, until it calls Receiver::release.
+  bool was_taken = false;
 
   // While the payload is pulled.
-  bool is_split = false;       // A loan, of which the sender is writing a share.
+  bool is_split = false;  // A loan, of which the sender is writing a share.
+  bool is_split_dropped = false;
+  bool has_written = false;    // To the target.
+  bool is_confirmed = true;    // See `kUnconfirmed`.
   std::uint32_t landings = 0;  // Chunks that the transport is still writing.
   ReceiveOperation* target = nullptr;
   std::uint64_t arrived = 0;
   PieceCursor<MutableView> cursor;
+  /// If there is one, it is the target, and then has the stored payload.
+  std::unique_ptr<Keeper, Delete> keeper;
 
  private:
   Envelope(Receiver& owner, MessageId message_id, std::size_t payload_size, std::uint64_t cost)

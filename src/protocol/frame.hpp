@@ -39,6 +39,14 @@ enum class FrameKind : std::uint8_t {
   helped,
   not_helped,
   recall,
+  released,
+  unseen,
+  waiting,
+  none_waiting,
+  list_waiting,
+  want,
+  reclaim,
+  relinquish,
 };
 
 enum MessageFlags : std::uint8_t {
@@ -49,7 +57,9 @@ enum MessageFlags : std::uint8_t {
   kTagged = 1U << 4U,
   /// A call that the peer's Halyard answers by itself.
   kAccess = 1U << 5U,
-  kKnownFlags = kAnnounced | kCall | kReply | kPieceTable | kTagged | kAccess,
+  /// It answers a `want`, and takes no credit.
+  kWanted = 1U << 7U,
+  kKnownFlags = kAnnounced | kCall | kReply | kPieceTable | kTagged | kAccess | kWanted,
   /// All the flags of a tagged message that is otherwise plain, or of a batch of such. Its source
   /// stands in the place of the header's size, which leaves a cache line room for 8 bytes.
   kPlainTagged = kTagged | (1U << 6U),
@@ -153,7 +163,7 @@ inline constexpr std::size_t kBatchRecordHeadSize = 8;
 /// What a receiver spends on storing a message, beyond the message's own bytes.
 inline constexpr std::uint64_t kStorageOverhead = 256;
 
-/// The credit that an eager message takes, from the size of its whole frame.
+/// The credit that an eager message or an announcement takes, from the size of its whole frame.
 constexpr std::uint64_t credit_cost(std::uint64_t frame_size) {
   return frame_size + kStorageOverhead;
 }
@@ -163,14 +173,9 @@ constexpr std::uint64_t plain_credit_cost(std::uint64_t payload_size, Label labe
   return credit_cost(Prefix::plain_size(label) + payload_size);
 }
 
-/// What a send counts against the cap on unfinished ones. Its receiver may have to keep the header
-/// and the piece sizes with no credit, so large ones count as several.
-constexpr std::uint32_t pending_weight(std::size_t piece_count, std::size_t header_size) {
-  return static_cast<std::uint32_t>(1 + (((8 * piece_count) + header_size) / kStorageOverhead));
-}
-
-inline constexpr std::size_t kHeaviestMessage =
-    pending_weight(limits::max_pieces, limits::max_header_size);
+/// Messages that wait for credit do so in order, in a lane for each id and one for all accesses.
+using LaneId = std::uint64_t;
+inline constexpr LaneId kAccessLane = LaneId{1} << 32U;
 
 /// A message frame to be written. Its head is all but the payload.
 struct MessageOutline {

@@ -31,9 +31,6 @@ class Intake {
   void settle();
   error_code finish(Counters& counters);
 
-  /// See `kUnconfirmed`.
-  bool confirmed = true;
-
  private:
   std::uint64_t size_;
   std::vector<Target> targets_;

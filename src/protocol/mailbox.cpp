@@ -35,8 +35,8 @@ TaggedReceive* Mailbox::next_receive(std::uint32_t source, MessageId tag) {
 void Mailbox::post(TaggedReceive& receive, Matcher::Place place) {
   if (place == Matcher::Place::last) receive.order = next_order_++;
   const auto post_in = [&](auto& queues) {
-    if (!queues.messages.empty()) receive.found_source = queues.messages.front().source;
-    Matcher::post(queues, receive, place);
+    if (!queues.messages.empty()) receive.found_source = queues.messages.front().label.source;
+    matcher_.post(queues, receive, place);
   };
   const std::uint32_t source = receive.wanted_source;
   if (source != kAny && receive.id != kAny) return post_in(exact_[key_of(source, receive.id)]);
@@ -49,19 +49,33 @@ void Mailbox::post(TaggedReceive& receive, Matcher::Place place) {
   post_in(all_);
 }
 
-void Mailbox::offer(Envelope& envelope) {
-  while (TaggedReceive* receive = next_receive(envelope.source, envelope.id)) {
+bool Mailbox::try_match(Envelope& envelope) {
+  while (TaggedReceive* receive = next_receive(envelope.label.source, envelope.id)) {
     leave_list<>(*receive);
-    receive->found_source = envelope.source;
-    if (Matcher::match(*receive, envelope)) return;
+    receive->found_source = envelope.label.source;
+    if (matcher_.match(*receive, envelope)) return true;
   }
-  exact_[key_of(envelope.source, envelope.id)].messages.push_back(envelope);
+  return false;
+}
+
+void Mailbox::put_back(Envelope& envelope) {
+  if (try_match(envelope)) return;
+  insert_in_order(exact_[key_of(envelope.label.source, envelope.id)].messages, envelope);
+  insert_in_order(all_.messages, envelope);
+  if (!has_wildcards_) return;
+  insert_in_order(by_source_[envelope.label.source].messages, envelope);
+  insert_in_order(by_tag_[envelope.id].messages, envelope);
+}
+
+void Mailbox::offer(Envelope& envelope) {
+  if (try_match(envelope)) return;
+  exact_[key_of(envelope.label.source, envelope.id)].messages.push_back(envelope);
   all_.messages.push_back(envelope);
   if (has_wildcards_) file_for_wildcards(envelope);
 }
 
 [[gnu::noinline]] void Mailbox::file_for_wildcards(Envelope& envelope) {
-  by_source_[envelope.source].messages.push_back(envelope);
+  by_source_[envelope.label.source].messages.push_back(envelope);
   by_tag_[envelope.id].messages.push_back(envelope);
 }
 

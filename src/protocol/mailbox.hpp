@@ -50,6 +50,9 @@ class Mailbox {
   /// The receive that the next such message would meet, or null.
   TaggedReceive* next_receive(std::uint32_t source, MessageId tag);
 
+  /// All that wait for a receive, each peer's in the order of their sends.
+  List<Envelope, ByWorker>& messages() { return all_.messages; }
+
  private:
   friend Matcher;
 
@@ -58,7 +61,9 @@ class Mailbox {
   }
 
   void post(TaggedReceive& receive, Matcher::Place place);
+  bool try_match(Envelope& envelope);
   void offer(Envelope& envelope);
+  void put_back(Envelope& envelope);
   void file_for_wildcards(Envelope& envelope);
 
   Matcher& matcher_;

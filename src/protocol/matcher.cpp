@@ -32,6 +32,8 @@ void Matcher::post(ReceiveOperation& receive, Place place) {
     auto& named = receive.source->queues()[receive.id];
     if (receive.source->stopped() && named.messages.empty()) [[unlikely]]
       return receive.finish(receive.source->stop_reason());
+    if (named.messages.empty() && in_list<Starved>(*receive.source)) [[unlikely]]
+      receive.source->want(receive.id);
     post(named, receive, place);
   } else if (receive.is_tagged) {
     auto& tagged = static_cast<TaggedReceive&>(receive);
@@ -39,8 +41,34 @@ void Matcher::post(ReceiveOperation& receive, Place place) {
   } else {
     auto& any = any_peer_[receive.id];
     any.asked_for = true;
+    if (!dropped_ids_.empty() && dropped_ids_.erase(receive.id) != 0) [[unlikely]]
+      return receive.finish(Error::messages_dropped);
+    if (!starved_.empty()) [[unlikely]]
+      want_from_starved(receive.id);
     post(any, receive, place);
   }
+}
+
+// While other peers' messages are at hand, the starved ones only take turns.
+[[gnu::noinline]] void Matcher::want_from_starved(MessageId id) {
+  if (starved_.empty()) return;
+  if (!has_message(id)) {
+    for (Starved& peer : starved_) peer.want(id);
+    return;
+  }
+  Starved& peer = starved_.front();
+  starved_.pop_front();
+  starved_.push_back(peer);
+  peer.want(id);
+}
+
+bool Matcher::waits_for(PeerQueues& peer, MessageId id) {
+  return next_receive(peer, id) != nullptr || (subscriber(id) != nullptr && !has_message(id));
+}
+
+void Matcher::subscribe(MessageId id, Subscriber* subscriber) {
+  any_peer_[id].subscriber = subscriber;
+  if (subscriber != nullptr) want_from_starved(id);
 }
 
 std::uint32_t Matcher::add(Mailbox& mailbox) {
@@ -61,54 +89,113 @@ void Matcher::remove_mailbox(std::uint32_t id) {
   last_found_ = {id, found == mailboxes_.end() ? nullptr : found->second};
 }
 
-void Matcher::offer(Envelope& envelope, std::uint32_t mailbox) {
-  if (Mailbox* found = find_mailbox(mailbox)) return found->offer(envelope);
-  Receiver::release(envelope);
-}
-
 void Matcher::offer_access(Envelope& envelope) {
   if (access_server_ == nullptr) return Receiver::release(envelope);
-  envelope.held = true;
+  envelope.held = envelope.was_taken = true;
   access_server_->on_access(envelope);
 }
 
 void Matcher::offer(Envelope& envelope) {
+  if (envelope.label) {
+    Mailbox* const mailbox = find_mailbox(envelope.label.mailbox);
+    return mailbox != nullptr ? mailbox->offer(envelope) : Receiver::release(envelope);
+  }
   PeerQueues& peer = envelope.receiver.queues();
   while (ReceiveOperation* receive = next_receive(peer, envelope.id)) {
     leave_list<>(*receive);
     if (match(*receive, envelope)) return;
   }
-  peer[envelope.id].messages.push_back(envelope);
+  auto& messages = peer[envelope.id].messages;
+  const bool is_hidden = !messages.empty() && !in_list<ByWorker>(messages.back());
+  messages.push_back(envelope);
+  if (is_hidden) [[unlikely]]
+    return;
   auto& any = any_peer_[envelope.id];
   any.messages.push_back(envelope);
   if (any.subscriber != nullptr) any.subscriber->on_message_kept();
 }
 
-[[gnu::noinline]] bool Matcher::match(ReceiveOperation& receive, Envelope& envelope) {
-  if (receive.goal == ReceiveOperation::Goal::envelope) {
-    remove(envelope);
-    envelope.held = true;
-    receive.envelope = &envelope;
-    receive.finish({});
-    return true;
+void Matcher::put_back(Envelope& envelope) {
+  if (envelope.label) {
+    Mailbox* const mailbox = find_mailbox(envelope.label.mailbox);
+    return mailbox != nullptr ? mailbox->put_back(envelope) : Receiver::release(envelope);
   }
+  PeerQueues& peer = envelope.receiver.queues();
+  insert_in_order(peer[envelope.id].messages, envelope);
+  reveal(peer, envelope.id);
+}
+
+template <class Scope>
+void Matcher::match_waiting(Queues<Scope>& queues) {
+  while (!queues.messages.empty() && !queues.receives.empty()) {
+    ReceiveOperation& receive = queues.receives.front();
+    queues.receives.pop_front();
+    match(receive, queues.messages.front());
+  }
+}
+
+void Matcher::reveal(PeerQueues& peer, MessageId id) {
+  match_waiting(peer[id]);
+  auto& any = any_peer_[id];
+  bool is_hidden = false;
+  for (Envelope& envelope : peer[id].messages) {
+    const bool was_hidden = !in_list<ByWorker>(envelope);
+    leave_list<ByWorker>(envelope);
+    is_hidden |= envelope.payload == Envelope::Payload::pulled;
+    if (is_hidden) continue;
+    any.messages.push_back(envelope);
+    if (was_hidden && any.subscriber != nullptr) any.subscriber->on_message_kept();
+  }
+  match_waiting(any);
+  // A receive that waited behind a hidden message has asked the peer for nothing.
+  if (!starved_.empty() && (!any.receives.empty() || any.subscriber != nullptr))
+    want_from_starved(id);
+}
+
+[[gnu::noinline]] bool Matcher::match(ReceiveOperation& receive, Envelope& envelope) {
+  const bool takes_envelope = receive.goal == ReceiveOperation::Goal::envelope;
   const bool peeks = receive.goal == ReceiveOperation::Goal::peek;
-  if (peeks || (envelope.size > receive.capacity && !receive.make_room(envelope.size)))
-      [[unlikely]] {
+  if (peeks || (!takes_envelope && envelope.size > receive.capacity &&
+                !receive.make_room(envelope.size))) [[unlikely]] {
     *receive.info = envelope.info;
     receive.finish(peeks ? error_code{} : Error::buffer_too_small);
     return false;
   }
+  const bool hid_others = envelope.payload == Envelope::Payload::pulled && !envelope.label;
   remove(envelope);
-  envelope.receiver.deliver(envelope, receive);
+  envelope.was_taken = true;
+  if (takes_envelope) {
+    envelope.held = true;
+    receive.envelope = &envelope;
+    receive.finish({});
+  } else {
+    envelope.receiver.deliver(envelope, receive);
+  }
+  if (hid_others) [[unlikely]]
+    reveal(envelope.receiver.queues(), envelope.id);
   return true;
 }
 
 Envelope& Matcher::take(MessageId id) {
   Envelope& envelope = any_peer_[id].messages.front();
   remove(envelope);
-  envelope.held = true;
+  envelope.held = envelope.was_taken = true;
+  if (!starved_.empty()) [[unlikely]]
+    want_from_starved(id);
   return envelope;
+}
+
+void Matcher::note_dropped(MessageId id) {
+  // The peers choose the ids. Beyond this many, only the counter tells.
+  constexpr std::size_t most_ids = 65536;
+  ++dropped_messages_;
+  if (dropped_ids_.size() < most_ids) dropped_ids_.insert(id);
+}
+
+WorkerCounters Matcher::counters() const {
+  WorkerCounters counters{.dropped_messages = dropped_messages_};
+  budget_.count(counters);
+  return counters;
 }
 
 void Matcher::fail_receives(const error_code& error) {

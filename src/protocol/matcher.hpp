@@ -1,8 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <halyard/core/limits.hpp>
+#include <set>
 #include <utility>
 
+#include "protocol/credit.hpp"
 #include "protocol/envelope.hpp"
 #include "protocol/id_table.hpp"
 #include "protocol/operation.hpp"
@@ -38,6 +42,8 @@ struct Queues {
   Subscriber* subscriber = nullptr;
   /// A receive from any peer has asked for this id, so another is likely to.
   bool asked_for = false;
+  /// Of one peer: it has been told that the next message is wanted.
+  bool is_wanted = false;
 
   /// Whether a sweep may take it. One that was asked for survives the first.
   bool expire() {
@@ -48,10 +54,31 @@ struct Queues {
 
 using PeerQueues = IdTable<Queues<ByPeer>>;
 
+/// Puts a message before those that its peer sent later.
+template <class Scope>
+void insert_in_order(List<Envelope, Scope>& messages, Envelope& envelope) {
+  const auto is_later = [&](const Envelope& other) {
+    return &other.receiver == &envelope.receiver && other.arrival > envelope.arrival;
+  };
+  messages.insert(std::ranges::find_if(messages, is_later), envelope);
+}
+
+/// A peer's receiver, while that peer has sends that wait for credit.
+struct Starved : ListHook<Starved> {
+  /// Lets the next message of this id come with no credit, unless one is here.
+  virtual void want(MessageId id) = 0;
+
+ protected:
+  ~Starved() = default;
+};
+
 /// Pairs messages with receives for all peers of a worker, in constant time.
 /// A receive that names the peer goes before one from any peer, and that before a subscriber.
 class Matcher {
  public:
+  explicit Matcher(std::uint64_t limit = limits::max_credit_bytes) : budget_{limit} {}
+
+  Budget& budget() { return budget_; }
   void start(ReceiveOperation& receive);
 
   /// Puts a receive whose message was lost back at the head of its queue.
@@ -61,17 +88,29 @@ class Matcher {
 
   /// The receive that the next message with this id from this peer would meet, or null.
   ReceiveOperation* next_receive(PeerQueues& peer, MessageId id) {
-    if (auto& named = peer[id].receives; !named.empty()) [[likely]]
-      return &named.front();
+    auto& named = peer[id];
+    if (!named.receives.empty()) [[likely]]
+      return &named.receives.front();
+    if (!named.messages.empty()) return nullptr;
     auto& any = any_peer_[id].receives;
     return any.empty() ? nullptr : &any.front();
   }
 
-  /// Matches a new message or keeps it.
-  void offer(Envelope& envelope);
+  /// Whether a receive or a subscriber has nothing to take until this peer sends this id.
+  bool waits_for(PeerQueues& peer, MessageId id);
+  /// Asks the peers that wait for credit for their next message of this id.
+  void want_from_starved(MessageId id);
+  void note_starved(Starved& peer) {
+    if (!in_list<Starved>(peer)) starved_.push_back(peer);
+  }
 
-  /// The same for a tagged message, which is dropped if its mailbox is gone.
-  void offer(Envelope& envelope, std::uint32_t mailbox);
+  /// Matches a new message or keeps it. A tagged one is dropped if its mailbox is gone.
+  void offer(Envelope& envelope);
+  /// The same for one that had been matched. It goes before those that its peer sent later.
+  void put_back(Envelope& envelope);
+  /// A receive from any peer does not see a message that is still being pulled, which could hold it
+  /// up, nor the later ones of that peer and id. Call this when the first of them has changed.
+  void reveal(PeerQueues& peer, MessageId id);
 
   /// With no server, the call is dropped unanswered.
   void offer_access(Envelope& envelope);
@@ -85,7 +124,7 @@ class Matcher {
   }
 
   /// Null ends the subscription.
-  void subscribe(MessageId id, Subscriber* subscriber) { any_peer_[id].subscriber = subscriber; }
+  void subscribe(MessageId id, Subscriber* subscriber);
 
   Subscriber* subscriber(MessageId id) { return any_peer_[id].subscriber; }
   bool has_message(MessageId id) { return !any_peer_[id].messages.empty(); }
@@ -99,6 +138,10 @@ class Matcher {
 
   /// The oldest kept message of this id, which must exist. The caller must release it.
   Envelope& take(MessageId id);
+
+  /// The next receive of this id from any peer then fails with `messages_dropped`.
+  void note_dropped(MessageId id);
+  [[nodiscard]] WorkerCounters counters() const;
 
   /// Finishes all receives from any peer.
   void fail_receives(const error_code& error);
@@ -117,7 +160,7 @@ class Matcher {
   enum class Place : std::uint8_t { first, last };
 
   template <class Scope>
-  static void post(Queues<Scope>& queues, ReceiveOperation& receive, Place place) {
+  void post(Queues<Scope>& queues, ReceiveOperation& receive, Place place) {
     if (!queues.messages.empty()) {
       match(receive, queues.messages.front());
     } else if (place == Place::last) {
@@ -130,7 +173,9 @@ class Matcher {
 
   /// False if the receive only peeked or was too small: it has finished and the message is
   /// untouched.
-  static bool match(ReceiveOperation& receive, Envelope& envelope);
+  bool match(ReceiveOperation& receive, Envelope& envelope);
+  template <class Scope>
+  void match_waiting(Queues<Scope>& queues);
 
   std::uint32_t add(Mailbox& mailbox);
   void remove_mailbox(std::uint32_t id);
@@ -141,6 +186,10 @@ class Matcher {
   std::pair<std::uint32_t, Mailbox*> last_found_{};
   std::uint32_t last_mailbox_ = 0;
   AccessServer* access_server_ = nullptr;
+  List<Starved, Starved> starved_;
+  Budget budget_;
+  std::set<MessageId> dropped_ids_;
+  std::uint64_t dropped_messages_ = 0;
 };
 
 /// Empties a list, finishing each operation.

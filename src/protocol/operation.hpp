@@ -17,11 +17,13 @@ class Receiver;
 struct Envelope;
 class Route;
 class Intake;
+struct Keeper;
 
 /// Keeps what few operations need out of this header.
 struct Delete {
   void operator()(Route* route) const;
   void operator()(Intake* intake) const;
+  void operator()(Keeper* keeper) const;
 };
 
 /// What the layer above derives from and starts. It is finished exactly once.
@@ -60,11 +62,14 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   // The sender's own state.
   Stage stage = Stage::queued;
   bool is_batch = false;
+  bool is_copy = false;
   bool on_device = false;
   bool decided = false;  // `verdict` is the result once the payload is free.
   error_code verdict;
   std::uint64_t serial = 0;
   std::uint64_t answered_call = 0;
+  /// Of an eager call: the count from which on an acknowledgement covers it.
+  std::uint64_t frame_number = 0;
   std::uint64_t size = 0;
   std::uint64_t streamed = 0;
   PieceCursor<ConstView> cursor;
@@ -104,6 +109,8 @@ struct ReceiveOperation : Operation {
   MessageId id = 0;
   Goal goal;
   bool is_tagged = false;
+  /// With `Goal::data`: it also ends with the `envelope`, which the owner must release or put back.
+  bool holds = false;
   Receiver* source = nullptr;  // Null takes from any peer.
   MessageInfo* info = nullptr;
   Envelope* envelope = nullptr;

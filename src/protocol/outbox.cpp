@@ -2,9 +2,9 @@
 
 namespace halyard::protocol {
 
-void Outbox::post(FrameKind kind, std::uint64_t value) {
+void Outbox::post(FrameKind kind, std::uint64_t value, MessageId id) {
   if (shut_) return;
-  controls_.push_back({.kind = kind, .value = value});
+  controls_.push_back({.kind = kind, .id = id, .value = value});
   link_.request_pump();
 }
 
@@ -36,7 +36,7 @@ void Outbox::send_queued_controls() {
   while (!busy() && next_control_ < controls_.size()) {
     const Control control = std::move(controls_[next_control_++]);
     WireWriter out{frame_.reset(kControlFrameSize + control.rest.size(), {}, 0)};
-    Prefix{.token = token_, .kind = control.kind}.write(out);
+    Prefix{.token = token_, .kind = control.kind, .id = control.id}.write(out);
     out.put(control.value);
     out.put_bytes({control.rest.data(), control.rest.size()});
     // `open` takes the long way, which makes UCX finish its own handshake while the peer is there.
@@ -81,9 +81,8 @@ void Outbox::send_chunk(std::uint64_t serial, std::uint64_t offset, PieceCursor<
   send_frame();
 }
 
-void Outbox::lend_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run,
-                        std::uint8_t flags) {
-  start_chunk(serial, offset, flags, {}, 0);
+void Outbox::lend_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run) {
+  start_chunk(serial, offset, kUnconfirmed, {}, 0);
   if (!link_.lend(frame_.head(), run)) state_ = State::lending;
 }
 

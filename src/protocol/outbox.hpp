@@ -20,7 +20,10 @@ class Outbox {
         token_{peer_token},
         largest_at_once_{std::min(sizes.largest_at_once, Link::kMostAtOnce)} {}
 
-  [[nodiscard]] bool busy() const { return state_ != State::ready; }
+  [[nodiscard]] bool busy() const { return state_ != State::ready || muted_; }
+  /// The link has yet to take the last frame.
+  [[nodiscard]] bool has_frame_in_link() const { return state_ != State::ready; }
+  [[nodiscard]] std::size_t queued_controls() const { return controls_.size(); }
   [[nodiscard]] bool empty() const { return !busy() && controls_.empty(); }
 
   void request_pump() { link_.request_pump(); }
@@ -28,7 +31,7 @@ class Outbox {
   void on_link_ready() { state_ = State::ready; }
 
   /// Queues a control frame. Safe inside the transport's callbacks.
-  void post(FrameKind kind, std::uint64_t value = 0);
+  void post(FrameKind kind, std::uint64_t value = 0, MessageId id = 0);
 
   void post_pull_into(std::uint64_t serial, std::span<const Target> targets);
   /// Asks for the payload from `offset` on to be written to `pages`.
@@ -36,6 +39,8 @@ class Outbox {
 
   /// The link is gone: drops queued and later control frames.
   void shut();
+  /// The peer reads no more frames, so all that is to be sent waits until the channel ends.
+  void mute() { muted_ = true; }
 
   /// Sends queued control frames until the link is busy.
   void send_controls() {
@@ -63,8 +68,7 @@ class Outbox {
   // The part of a pulled payload from `offset` on.
   void send_chunk(std::uint64_t serial, std::uint64_t offset, PieceCursor<ConstView> from,
                   std::size_t size);
-  void lend_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run,
-                  std::uint8_t flags = 0);
+  void lend_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run);
   void send_loan(std::uint64_t serial, std::uint64_t offset, const Loan& loan);
 
   /// Makes the frame in the link independent of the user's memory. False if that is lent.
@@ -76,6 +80,7 @@ class Outbox {
 
   struct Control {
     FrameKind kind;
+    MessageId id;
     std::uint64_t value;
     detail::Block rest{};
   };
@@ -89,6 +94,7 @@ class Outbox {
   std::uint64_t token_;
   std::size_t largest_at_once_;
   State state_ = State::ready;
+  bool muted_ = false;
   bool shut_ = false;
   std::vector<Control> controls_;  // Not a deque, which would allocate as it cycles.
   std::size_t next_control_ = 0;

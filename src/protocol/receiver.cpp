@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <utility>
 
 #include "memory/measure.hpp"
@@ -15,11 +16,7 @@ using Goal = ReceiveOperation::Goal;
 namespace {
 
 bool takes_directly(const ReceiveOperation& receive, std::uint64_t size) {
-  return receive.goal == Goal::data && size <= receive.capacity;
-}
-
-Intake* intake_of(const Envelope& envelope) {
-  return envelope.target == nullptr ? nullptr : envelope.target->intake.get();
+  return receive.goal == Goal::data && size <= receive.capacity && !receive.holds;
 }
 
 }  // namespace
@@ -39,7 +36,7 @@ ReceiveOperation* Receiver::direct_receive(MessageId id, std::uint64_t size, Lab
 void Receiver::finish_direct(ReceiveOperation& receive, Bytes payload, std::uint64_t credit) {
   leave_list<>(receive);
   receive.finish(write_whole(receive, payload));
-  owe(credit);
+  window_.owe(credit);
 }
 
 error_code Receiver::write_whole(ReceiveOperation& receive, Bytes payload) {
@@ -51,7 +48,8 @@ error_code Receiver::write_whole(ReceiveOperation& receive, Bytes payload) {
 
 bool Receiver::try_take_plain(MessageId id, Bytes payload, Label label) {
   const std::uint64_t credit = plain_credit_cost(payload.size(), label);
-  if (stopped_ || payload.size() > limits::max_eager_size || !has_room_for(credit)) return false;
+  if (stopped_ || payload.size() > limits::max_eager_size || !window_.has_room_for(credit))
+    return false;
   if (ReceiveOperation* receive = direct_receive(id, payload.size(), label)) [[likely]] {
     MessageFrame::describe_plain(*receive->info, id_, id, payload.size());
     finish_direct(*receive, payload, credit);
@@ -65,9 +63,10 @@ bool Receiver::try_take_plain(MessageId id, Bytes payload, Label label) {
 void Receiver::store_plain(MessageId id, Bytes payload, Label label, std::uint64_t credit) {
   Envelope& envelope = Envelope::create(*this, id, payload, credit);
   MessageFrame::describe_plain(envelope.info, id_, id, payload.size());
-  envelope.source = label.source;
-  counters_.stored_bytes += credit;
-  label ? matcher_.offer(envelope, label.mailbox) : matcher_.offer(envelope);
+  envelope.label = label;
+  envelope.arrival = ++arrivals_;
+  window_.store(credit);
+  matcher_.offer(envelope);
 }
 
 [[gnu::flatten]] bool Receiver::on_batch(WireReader records, Label label) {
@@ -82,39 +81,94 @@ void Receiver::store_plain(MessageId id, Bytes payload, Label label, std::uint64
 
 bool Receiver::on_message(const MessageFrame& frame, std::size_t frame_size) {
   if (stopped_) [[unlikely]] {
-    if (frame.has(kAnnounced)) {
-      outbox_.post(FrameKind::reject, frame.serial);
-      return true;
-    }
-    if (frame.has(kCall)) outbox_.post(FrameKind::no_reply, frame.serial);
-    drop_payload();
+    refuse_after_stop(frame);
     return true;
   }
-
-  std::uint64_t credit = 0;
+  const std::uint64_t cost = credit_cost(frame_size);
+  // A legal MPI program may need any number of messages to be announced ahead of the one it awaits.
+  const bool is_outside = frame.has(kWanted) || (frame.has(kAnnounced) && frame.has(kTagged));
+  if (frame.has(kWanted) ? wants_-- == 0 : !is_outside && !window_.has_room_for(cost)) return false;
   if (!frame.has(kAnnounced)) [[likely]] {
-    credit = credit_cost(frame_size);
-    if (!has_room_for(credit)) return false;
     count_eager(frame.size);
     if (auto* receive =
             frame.has(kCall) ? nullptr : direct_receive(frame.id, frame.size, frame.label)) {
       frame.describe(*receive->info, id_);
-      finish_direct(*receive, frame.payload, credit);
+      finish_direct(*receive, frame.payload, is_outside ? 0 : cost);
       return true;
     }
   }
-
-  Envelope* envelope = open_envelope(frame, credit);
-  counters_.stored_bytes += credit;
+  Envelope* const envelope = open_envelope(frame, cost);
   if (envelope == nullptr) return false;
-  if (frame.has(kTagged)) {
-    matcher_.offer(*envelope, frame.label.mailbox);
-  } else if (frame.has(kAccess)) {
+  envelope->is_outside_window = is_outside;
+  is_outside ? window_.store_outside(cost) : window_.store(cost);
+  if (frame.has(kAnnounced)) window_.on_announcement();
+  if (frame.has(kAccess)) {
+    envelope->is_access = true;
+    wanted_accesses_ += is_outside ? 1 : 0;
     matcher_.offer_access(*envelope);
-  } else {
-    matcher_.offer(*envelope);
+    return true;
   }
+  if (frame.has(kCall) && !frame.has(kAnnounced) &&
+      !stored_calls_.emplace(frame.serial, envelope).second) {
+    envelope->is_call = false;
+    discard(*envelope);
+    return false;
+  }
+  matcher_.offer(*envelope);
   return true;
+}
+
+void Receiver::refuse_after_stop(const MessageFrame& frame) {
+  if (frame.has(kCall)) {
+    outbox_.post(FrameKind::unseen, frame.serial);
+  } else if (frame.has(kAnnounced)) {
+    outbox_.post(FrameKind::reject, frame.serial);
+  }
+  if (!frame.has(kAnnounced)) drop_payload();
+}
+
+bool Receiver::on_waiting(LaneId lane) {
+  if (lane > kAccessLane) return false;
+  const auto id = static_cast<MessageId>(lane);
+  if (stopped_) {
+    post_want(lane);  // To be refused, or the peer's close and ours might wait for each other.
+  } else if (lane == kAccessLane) {
+    access_waits_ = wanted_accesses_ != 0;
+    if (!access_waits_) post_want(lane);
+  } else {
+    queues_[id].is_wanted = false;
+    if (matcher_.waits_for(queues_, id)) want(id);
+  }
+  if (!stopped_) matcher_.note_starved(*this);
+  return true;
+}
+
+void Receiver::want(MessageId id) {
+  auto& queues = queues_[id];
+  if (queues.messages.empty() && !std::exchange(queues.is_wanted, true)) post_want(id);
+}
+
+void Receiver::post_want(LaneId lane) {
+  // Toward a peer that does not read, these must not pile up.
+  constexpr std::size_t most_queued = 16384;
+  if (outbox_.queued_controls() >= most_queued) {
+    has_missed_wants_ = true;
+    return;
+  }
+  ++wants_;
+  outbox_.post(FrameKind::want, lane);
+}
+
+[[gnu::noinline]] void Receiver::ask_what_waits() {
+  has_missed_wants_ = !outbox_.empty();
+  if (!has_missed_wants_) outbox_.post(FrameKind::list_waiting);
+}
+
+[[gnu::noinline]] void Receiver::give_back_what_had_no_credit(Envelope& envelope) {
+  std::uint64_t bytes = envelope.keeper != nullptr ? envelope.size : 0;
+  envelope.keeper.reset();
+  if (std::exchange(envelope.is_outside_window, false)) bytes += std::exchange(envelope.credit, 0);
+  window_.free_outside(bytes);
 }
 
 void Receiver::drop_payload() {
@@ -139,31 +193,29 @@ void Receiver::on_unwanted_reply(const MessageFrame& frame) {
 }
 
 Envelope* Receiver::open_envelope(const MessageFrame& frame, std::uint64_t credit) {
-  if (!frame.has(kAnnounced)) return &Envelope::create(*this, frame, id_, credit);
-  // A chunk that is still landing is finished for its sender, and so outside its count.
-  if (announced_weight_ >= max_announced_ + (landings_ * kHeaviestMessage) ||
-      announced_.contains(frame.serial)) {
-    return nullptr;
-  }
+  if (frame.has(kAnnounced) && announced_.contains(frame.serial)) return nullptr;
   Envelope& envelope = Envelope::create(*this, frame, id_, credit);
-  envelope.weight = pending_weight(frame.piece_count, frame.header.size());
-  announced_weight_ += envelope.weight;
-  announced_.emplace(frame.serial, &envelope);
+  envelope.arrival = ++arrivals_;
+  if (frame.has(kAnnounced)) announced_.emplace(frame.serial, &envelope);
   return &envelope;
 }
 
-void Receiver::forget_announcement(const Envelope& envelope) {
-  announced_.erase(envelope.serial);
-  announced_weight_ -= envelope.weight;
-}
-
-// A reject would overtake a queued reply, which makes the caller withdraw its request anyway.
-void Receiver::reject(const Envelope& envelope) {
-  if (!envelope.replied) outbox_.post(FrameKind::reject, envelope.serial);
+// The frame tells a caller whether its call may have run.
+void Receiver::refuse_payload(const Envelope& envelope) {
+  FrameKind kind = FrameKind::reject;
+  if (envelope.replied) {
+    kind = FrameKind::released;
+  } else if (envelope.is_call && stopped_) {
+    kind = envelope.was_taken ? FrameKind::no_reply : FrameKind::unseen;
+  }
+  outbox_.post(kind, envelope.serial);
 }
 
 void Receiver::fetch(Envelope& envelope, ReceiveOperation& receive) {
-  if (envelope.payload != Payload::stored && envelope.payload != Payload::announced) {
+  const bool is_being_kept = envelope.payload == Payload::pulled && envelope.keeper != nullptr &&
+                             envelope.keeper->waiter == nullptr;
+  if (envelope.payload != Payload::stored && envelope.payload != Payload::announced &&
+      !is_being_kept) {
     return receive.finish(error_of(envelope.payload));
   }
   const auto [capacity, error, on_device] = measure(receive.pieces.views());
@@ -174,28 +226,10 @@ void Receiver::fetch(Envelope& envelope, ReceiveOperation& receive) {
 }
 
 void Receiver::deliver(Envelope& envelope, ReceiveOperation& receive) {
+  if (envelope.keeper != nullptr) [[unlikely]]
+    return deliver_kept(envelope, receive);
   if (envelope.payload != Payload::stored) return pull(envelope, receive);
   finish_receive(envelope, receive, write_whole(receive, envelope.stored()));
-}
-
-[[gnu::noinline]] void Receiver::pull(Envelope& envelope, ReceiveOperation& receive) {
-  envelope.payload = Payload::pulled;
-  envelope.target = &receive;
-  envelope.cursor = PieceCursor{receive.pieces.views()};
-  receive.envelope = &envelope;
-  if (!receive.on_device) return outbox_.post(FrameKind::pull, envelope.serial);
-  receive.intake.reset(new Intake{envelope.size});
-  outbox_.post_pull_into(envelope.serial,
-                         receive.intake->offer_targets(receive.pieces.views(), outbox_, sizes_));
-}
-
-void Receiver::drop_rest(ReceiveOperation& receive, bool link_lends) {
-  const bool lent = receive.intake == nullptr ? link_lends : receive.intake->has_targets();
-  if (receive.envelope == nullptr || receive.envelope->landings != 0 ||
-      receive.envelope->is_split || lent)
-    return;
-  receive.intake.reset();
-  std::exchange(receive.envelope, nullptr)->target = nullptr;
 }
 
 void Receiver::finish_receive(Envelope& envelope, ReceiveOperation& receive,
@@ -203,131 +237,38 @@ void Receiver::finish_receive(Envelope& envelope, ReceiveOperation& receive,
   envelope.payload = Payload::fetched;
   envelope.target = nullptr;
   receive.envelope = nullptr;
+  if (receive.holds && !error) {
+    *receive.info = envelope.info;
+    envelope.held = true;
+    receive.envelope = &envelope;
+    return receive.finish({});
+  }
   if (receive.goal == Goal::data) *receive.info = std::move(envelope.info);
   receive.finish(error);
-  give_back(std::exchange(envelope.credit, 0));
+  // An access has its credit until it is answered, or the answers would have no bound.
+  if (!envelope.is_access) give_back(envelope);
   if (!envelope.held) discard(envelope);
-}
-
-Envelope* Receiver::expecting(const Chunk& chunk, std::uint64_t size) {
-  const auto found = announced_.find(chunk.serial);
-  if (found == announced_.end()) return nullptr;
-  Envelope& envelope = *found->second;
-  const bool is_next = envelope.payload == Payload::pulled && !envelope.is_split &&
-                       chunk.offset == envelope.arrived && size <= envelope.size - chunk.offset;
-  return is_next ? &envelope : nullptr;
-}
-
-void Receiver::accept(Envelope& envelope, const Chunk& chunk, std::uint64_t size) {
-  envelope.arrived += size;
-  if (Intake* intake = intake_of(envelope)) intake->confirmed = chunk.confirmed;
-}
-
-bool Receiver::on_chunk(const Chunk& chunk, Bytes payload) {
-  Envelope* envelope = expecting(chunk, payload.size());
-  if (envelope == nullptr) return false;
-  if (Intake* intake = intake_of(*envelope)) {
-    intake->write(envelope->cursor, payload);
-  } else if (envelope->target != nullptr) {
-    envelope->size >= kHugeOutput ? envelope->cursor.write(payload, copy_into_huge_output)
-                                  : envelope->cursor.write(payload);
-  }
-  accept(*envelope, chunk, payload.size());
-  count_payload_frame(payload.size());
-  finish_if_whole(*envelope);
-  return true;
-}
-
-bool Receiver::on_loan(const Chunk& chunk, const Loan& loan) {
-  Envelope* envelope = expecting(chunk, loan.size);
-  if (envelope == nullptr || loan.size == 0 || loan.size > sizes_.most_mapped) return false;
-  if (try_split(*envelope, loan)) return true;
-  Intake* const intake = intake_of(*envelope);
-  const bool taken = envelope->target == nullptr || borrower_.read(loan, [&](Bytes lent) {
-    PieceCursor<MutableView> to = envelope->cursor;
-    return intake != nullptr ? intake->write(to, lent) : borrower_.write(to, lent);
-  });
-  if (!taken && intake != nullptr) intake->settle();  // These bytes will come again.
-  end_loan(*envelope, taken ? loan.size : 0);
-  return true;
-}
-
-bool Receiver::try_split(Envelope& envelope, const Loan& loan) {
-  if (loan.size < sizes_.least_split || envelope.target == nullptr || envelope.landings != 0)
-    return false;
-  const auto share = borrower_.split(envelope.serial, loan, envelope.cursor.peek());
-  if (share) outbox_.post_help(envelope.serial, envelope.arrived + share->start, share->pages);
-  return envelope.is_split = share.has_value();
-}
-
-bool Receiver::on_helped(std::uint64_t serial, bool helped) {
-  const auto found = announced_.find(serial);
-  if (found == announced_.end() || !std::exchange(found->second->is_split, false)) return false;
-  end_loan(*found->second, borrower_.join(serial, helped));
-  return true;
-}
-
-// Its answer is its acknowledgement, so a loan does not count as a frame with payload.
-void Receiver::end_loan(Envelope& envelope, std::size_t taken) {
-  outbox_.post(taken != 0 ? FrameKind::taken : FrameKind::declined, envelope.serial);
-  if (taken == 0) return;
-  if (envelope.target != nullptr) envelope.cursor.skip(taken);
-  accept(envelope, {}, taken);
-  counters_.bytes_received += taken;
-  counters_.bytes_mapped += taken;
-  finish_if_whole(envelope);
-}
-
-Envelope* Receiver::begin_landing(const Chunk& chunk, std::uint64_t size,
-                                  std::vector<MutableView>& places) {
-  Envelope* envelope = expecting(chunk, size);
-  if (envelope == nullptr || envelope->target == nullptr) return nullptr;
-  if (const Intake* intake = intake_of(*envelope)) {
-    if (!intake->has_target(chunk.offset, size)) return nullptr;
-    counters_.bytes_direct += size;
-  }
-  envelope->cursor.advance(size, [&](MutableView part) { places.push_back(part); });
-  accept(*envelope, chunk, size);
-  count_payload_frame(size);
-  ++envelope->landings;
-  ++landings_;
-  return envelope;
-}
-
-void Receiver::end_landing(Envelope& envelope) {
-  --landings_;
-  --envelope.landings;
-  outbox_.request_pump();
-  if (!cut_off_reason_) {
-    finish_if_whole(envelope);
-  } else if (envelope.landings == 0) {
-    lose(envelope, Payload::cut_off);
-  }
-}
-
-void Receiver::finish_if_whole(Envelope& envelope) {
-  if (envelope.arrived < envelope.size || envelope.landings != 0) return;
-  Intake* const intake = intake_of(envelope);
-  if (intake != nullptr && !intake->confirmed) return;
-  forget_announcement(envelope);
-  ++counters_.rendezvous_received;
-  if (envelope.target != nullptr) {
-    const error_code error = intake == nullptr ? error_code{} : intake->finish(counters_);
-    envelope.target->intake.reset();
-    finish_receive(envelope, *envelope.target, error);
-  } else {
-    discard(envelope);
-  }
-  if (stopped_) outbox_.request_pump();  // A close may be waiting for this.
 }
 
 bool Receiver::on_withdraw(std::uint64_t serial) {
   const auto found = announced_.find(serial);
-  if (found == announced_.end()) return true;  // It crossed our reject.
+  if (found == announced_.end()) {
+    drop_stored_call(serial);
+    return true;
+  }
   Envelope& envelope = *found->second;
   if (envelope.landings != 0) return false;
   lose(envelope, Payload::withdrawn);
   return true;
+}
+
+// Its caller has given up, so it would only take up credit. If it is not there, the withdrawal has
+// crossed our answer.
+void Receiver::drop_stored_call(std::uint64_t serial) {
+  const auto found = stored_calls_.find(serial);
+  if (found == stored_calls_.end() || !in_list<ByPeer>(*found->second)) return;
+  found->second->replied = true;
+  discard(*found->second);
 }
 
 void Receiver::on_recall(std::uint64_t serial) {
@@ -335,28 +276,6 @@ void Receiver::on_recall(std::uint64_t serial) {
   if (found == announced_.end()) return;
   Envelope& envelope = *found->second;
   if (envelope.payload == Payload::announced && !envelope.held) discard(envelope);
-}
-
-// The payload of an announced message will never come.
-void Receiver::lose(Envelope& envelope, Payload how) {
-  forget_announcement(envelope);
-  envelope.payload = how;
-  if (std::exchange(envelope.is_split, false))
-    borrower_.drop(envelope.serial, how == Payload::cut_off);
-  ReceiveOperation* receive = std::exchange(envelope.target, nullptr);
-  if (!envelope.held) discard(envelope);
-  if (receive == nullptr) return;
-
-  receive->envelope = nullptr;
-  receive->intake.reset();
-  const bool depends_on_peer = receive->source != nullptr || receive->is_tagged;
-  if (receive->goal == Goal::fetch || (how == Payload::cut_off && depends_on_peer)) {
-    receive->finish(error_of(how));
-  } else if (receive->cancelled) {
-    receive->finish(*receive->cancelled);
-  } else {
-    matcher_.restart(*receive);
-  }
 }
 
 error_code Receiver::error_of(Payload payload) const {
@@ -371,31 +290,67 @@ void Receiver::release(Envelope& envelope) {
     // Its holder has seen all there is, so the send must succeed.
     envelope.payload = Payload::pulled;
     envelope.receiver.outbox_.post(FrameKind::pull, envelope.serial);
-  } else if (envelope.target == nullptr) {
+  } else if (envelope.payload != Payload::pulled) {
     envelope.receiver.discard(envelope);
   }
 }
 
+void Receiver::put_back(Envelope& envelope, Buffer payload) {
+  if (envelope.payload == Payload::withdrawn || envelope.payload == Payload::cut_off)
+    return release(envelope);
+  if (!payload.empty()) keep(envelope, std::move(payload));
+  if (envelope.payload == Payload::fetched) envelope.payload = Payload::stored;
+  envelope.held = false;
+  matcher_.put_back(envelope);
+}
+
 void Receiver::discard(Envelope& envelope) {
   if (envelope.payload == Payload::announced) {
-    forget_announcement(envelope);
-    reject(envelope);
+    announced_.erase(envelope.serial);
+    refuse_payload(envelope);
   } else if (envelope.is_call && !envelope.replied && !cut_off_reason_) {
-    outbox_.post(FrameKind::no_reply, envelope.serial);
+    const bool is_unseen = stopped_ && !envelope.was_taken;
+    outbox_.post(is_unseen ? FrameKind::unseen : FrameKind::no_reply, envelope.serial);
   }
-  give_back(envelope.credit);
+  if (envelope.is_call) [[unlikely]]
+    forget_call(envelope);
+  give_back(envelope);
   envelope.destroy();
 }
 
-void Receiver::on_credit_request() {
-  credit_wanted_ = true;
-  send_credit();
+void Receiver::forget_call(const Envelope& call) {
+  if (!call.is_access) {
+    stored_calls_.erase(call.serial);
+  } else if (call.is_outside_window && --wanted_accesses_ == 0 &&
+             std::exchange(access_waits_, false)) {
+    post_want(kAccessLane);
+  }
 }
 
-[[gnu::noinline]] void Receiver::send_credit() {
-  if (owed_ == 0 || cut_off_reason_) return;
-  credit_wanted_ = false;
-  outbox_.post(FrameKind::credit, std::exchange(owed_, 0));
+void Receiver::drop_messages_behind_losses() {
+  // By mailbox, or else by id.
+  std::map<std::pair<std::uint32_t, MessageId>, std::uint64_t> first_lost;
+  for (const auto& [serial, envelope] : announced_) {
+    if (envelope->held) continue;  // Its fetch will report the loss.
+    const auto [entry, is_new] = first_lost.try_emplace(
+        {envelope->label.mailbox, envelope->label ? 0 : envelope->id}, envelope->arrival);
+    entry->second = std::min(entry->second, envelope->arrival);
+  }
+  const auto drop_later = [&](auto& messages, std::uint64_t arrival) {
+    for (auto next = messages.begin(); next != messages.end();) {
+      Envelope& envelope = *next++;
+      if (&envelope.receiver == this && envelope.arrival > arrival &&
+          envelope.payload == Payload::stored)
+        discard(envelope);
+    }
+  };
+  for (const auto& [lane, arrival] : first_lost) {
+    if (lane.first == 0) {
+      drop_later(queues_[lane.second].messages, arrival);
+    } else if (Mailbox* const mailbox = matcher_.find_mailbox(lane.first)) {
+      drop_later(mailbox->messages(), arrival);
+    }
+  }
 }
 
 // Newest first, so that receives which go back to the head of a queue keep their order.
@@ -411,8 +366,10 @@ std::vector<Envelope*> Receiver::announced_in(Payload payload) const {
 void Receiver::stop(const error_code& pending, const error_code& later) {
   if (std::exchange(stopped_, true)) return;
   stop_reason_ = later;
+  if (in_list<Starved>(*this)) outbox_.post(FrameKind::list_waiting);
+  leave_list<Starved>(*this);
   for (Envelope* envelope : announced_in(Payload::announced)) {
-    reject(*envelope);
+    refuse_payload(*envelope);
     lose(*envelope, Payload::cut_off);
   }
   queues_.for_each([&](auto& queues) { finish_all(queues.receives, pending); });
@@ -422,18 +379,43 @@ void Receiver::cut_off_pulls(const error_code& error) {
   if (cut_off_reason_) return;
   cut_off_reason_ = error;
   borrower_.unmap();
+  window_.end();
   for (Envelope* envelope : announced_in(Payload::pulled)) {
     if (envelope->landings == 0) lose(*envelope, Payload::cut_off);
   }
 }
 
-void Receiver::discard_stored(Discard which) {
+template <class Visitor>
+void Receiver::for_each_stored(Discard which, Visitor visit) {
   if (which == Discard::none) return;
   queues_.for_each([&](auto& queues) {
     if (queues.messages.empty()) return;
     if (which == Discard::unwanted && matcher_.is_wanted(queues.messages.front().id)) return;
-    while (!queues.messages.empty()) discard(queues.messages.front());
+    for (auto next = queues.messages.begin(); next != queues.messages.end();) visit(*next++);
   });
+}
+
+void Receiver::discard_stored(Discard which) {
+  for_each_stored(which, [&](Envelope& envelope) {
+    Matcher::remove(envelope);
+    if (envelope.payload != Payload::pulled) discard(envelope);
+  });
+}
+
+std::uint64_t Receiver::unwanted_bytes() {
+  std::uint64_t bytes = 0;
+  for_each_stored(Discard::unwanted, [&](const Envelope& envelope) { bytes += envelope.credit; });
+  return bytes;
+}
+
+std::size_t Receiver::drop_unwanted() {
+  std::size_t count = 0;
+  for_each_stored(Discard::unwanted, [&](const Envelope& envelope) {
+    matcher_.note_dropped(envelope.id);
+    ++count;
+  });
+  discard_stored(Discard::unwanted);
+  return count;
 }
 
 }  // namespace halyard::protocol

@@ -3,6 +3,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <halyard/core/counters.hpp>
+#include <utility>
 #include <vector>
 
 #include "protocol/borrower.hpp"
@@ -12,20 +13,21 @@
 
 namespace halyard::protocol {
 
-/// The receiving half of a channel: credit, stored messages, pulls and chunks.
+/// The receiving half of a channel: stored messages, and in pulling.cpp the payloads that move.
 /// A function that takes what the peer sent returns false, or null, if that breaks the protocol.
-class Receiver {
+class Receiver final : public Starved {
  public:
   /// `owner` lets the layer above find its way from an envelope back to its connection.
   Receiver(Outbox& outbox, Matcher& matcher, EndpointId id, void* owner, std::uint64_t credit,
-           std::size_t max_announced, const Link::Sizes& sizes)
+           const Link::Sizes& sizes)
       : outbox_{outbox},
+        window_{outbox, matcher.budget(), credit},
         matcher_{matcher},
         id_{id},
         owner_{owner},
-        window_{credit},
-        max_announced_{max_announced},
         sizes_{sizes} {}
+
+  Window& window() { return window_; }
 
   /// The fast path, for a plain message that breaks no rule. Otherwise it does nothing.
   bool try_take_plain(MessageId id, Bytes payload, Label label = {});
@@ -47,8 +49,12 @@ class Receiver {
   bool on_chunk(const Chunk& chunk, Bytes payload);
   bool on_loan(const Chunk& chunk, const Loan& loan);
   bool on_helped(std::uint64_t serial, bool helped);
-  /// Does the copies that were put off until the sender had been asked to help.
-  void read_loans() { borrower_.read_own_parts(); }
+  /// Does what was put off until the control frames had left.
+  void pump() {
+    borrower_.read_own_parts();
+    if (has_missed_wants_) [[unlikely]]
+      ask_what_waits();
+  }
 
   /// For a chunk that the transport writes itself: says where to. `end_landing` must follow.
   Envelope* begin_landing(const Chunk& chunk, std::uint64_t size, std::vector<MutableView>& places);
@@ -57,18 +63,31 @@ class Receiver {
 
   bool on_withdraw(std::uint64_t serial);
   void on_recall(std::uint64_t serial);
-  void on_credit_request();
+  bool on_waiting(LaneId lane);
+  void on_none_waiting() { leave_list<Starved>(*this); }
+  void want(MessageId id) override;
 
   /// Moves a matched message's payload into a receive that is large enough.
   void deliver(Envelope& envelope, ReceiveOperation& receive);
   void fetch(Envelope& envelope, ReceiveOperation& receive);
 
-  /// Parts a receive from the payload that it pulls, unless the link or the sender may be writing
-  /// that.
-  static void drop_rest(ReceiveOperation& receive, bool link_lends);
-
+  /// Ends a receive whose payload is moving. The message goes on into Halyard's own memory, for the
+  /// next receive or fetch. That is too late if the link is writing to the receive's.
+  Cancellation detach(ReceiveOperation& receive, const error_code& reason);
+  /// The same for a message that nobody needs any more.
+  Cancellation abandon(ReceiveOperation& receive, const error_code& reason);
+  /// Whether a receive from any peer waits for a payload from this one.
+  [[nodiscard]] bool holds_up_any_peer() const { return waiters_for_any_peer_ != 0; }
+  /// The peer stands still, so those receives go back to take other peers' messages.
+  void free_receives_from_any_peer();
   /// The holder is done with the envelope. Tells the sender if it goes unfetched or unanswered.
   static void release(Envelope& envelope);
+  /// The holder gives it back for another receive. If the envelope no longer has the payload,
+  /// `payload` must.
+  void put_back(Envelope& envelope, Buffer payload);
+
+  /// Before a failure: what was sent after a message that is now lost must not take its place.
+  void drop_messages_behind_losses();
 
   /// Takes no more messages. Those stored can still be received, and pulls run on.
   /// Waiting receives end with `pending`, and later ones with `later`.
@@ -78,17 +97,25 @@ class Receiver {
   /// `unwanted` spares what a handler or a receive from any peer is going to take.
   enum class Discard : std::uint8_t { all, unwanted, none };
   void discard_stored(Discard which);
+  /// What `Discard::unwanted` would free.
+  std::uint64_t unwanted_bytes();
+  /// Discards that to make room, and has the matcher report it. Returns the number of messages.
+  std::size_t drop_unwanted();
 
   [[nodiscard]] bool stopped() const { return stopped_; }
   [[nodiscard]] const error_code& stop_reason() const { return stop_reason_; }
   [[nodiscard]] bool pulling() const { return !announced_.empty(); }
-  [[nodiscard]] bool stores_messages() const { return counters_.stored_bytes != 0; }
+  [[nodiscard]] bool stores_messages() const { return window_.stored() != 0; }
   /// A message came after `stop`, so nothing further will be acknowledged.
   [[nodiscard]] bool dropped_payload() const { return dropped_payload_; }
   [[nodiscard]] bool landing() const { return landings_ != 0; }
   /// How many frames with payload we may acknowledge.
   [[nodiscard]] std::uint64_t payload_frames() const { return payload_frames_; }
-  [[nodiscard]] const Counters& counters() const { return counters_; }
+  [[nodiscard]] Counters counters() const {
+    Counters all = counters_;
+    all.stored_bytes = window_.stored();
+    return all;
+  }
   [[nodiscard]] void* owner() const { return owner_; }
   PeerQueues& queues() { return queues_; }
 
@@ -105,34 +132,36 @@ class Receiver {
     count_payload_frame(size);
   }
 
-  [[nodiscard]] bool has_room_for(std::uint64_t credit) const {
-    return counters_.stored_bytes + owed_ + credit <= window_;
-  }
-
-  void give_back(std::uint64_t stored_credit) {
-    counters_.stored_bytes -= stored_credit;
-    owe(stored_credit);
+  void give_back(Envelope& envelope) {
+    if (envelope.keeper != nullptr || envelope.is_outside_window) [[unlikely]]
+      give_back_what_had_no_credit(envelope);
+    window_.give_back(std::exchange(envelope.credit, 0));
     if (stopped_ && !stores_messages()) [[unlikely]]
       outbox_.request_pump();  // The owner may be staying only for these.
   }
-
-  void owe(std::uint64_t credit) {
-    owed_ += credit;
-    if (owed_ >= window_ / 4 || credit_wanted_) [[unlikely]]
-      send_credit();
-  }
+  void give_back_what_had_no_credit(Envelope& envelope);
+  void post_want(LaneId lane);
+  void ask_what_waits();
 
   /// The receive that an eager message can go straight into, or null.
   ReceiveOperation* direct_receive(MessageId id, std::uint64_t size, Label label);
   void store_plain(MessageId id, Bytes payload, Label label, std::uint64_t credit);
   void finish_direct(ReceiveOperation& receive, Bytes payload, std::uint64_t credit);
-  void send_credit();
+  void refuse_after_stop(const MessageFrame& frame);
   void drop_payload();
-  void forget_announcement(const Envelope& envelope);
-  void reject(const Envelope& envelope);
+  void refuse_payload(const Envelope& envelope);
   Envelope* open_envelope(const MessageFrame& frame, std::uint64_t credit);
+  template <class Visitor>
+  void for_each_stored(Discard which, Visitor visit);
   Envelope* expecting(const Chunk& chunk, std::uint64_t size);
   static void accept(Envelope& envelope, const Chunk& chunk, std::uint64_t size);
+  Keeper& keep(Envelope& envelope, Buffer memory);
+  bool try_keep(Envelope& envelope, const ReceiveOperation& receive);
+  bool try_part(Envelope& envelope, ReceiveOperation& receive);
+  void wait_for_keeper(Envelope& envelope, ReceiveOperation& receive);
+  ReceiveOperation* take_waiter(Envelope& envelope);
+  void finish_keeping(Envelope& envelope, const error_code& error);
+  void deliver_kept(Envelope& envelope, ReceiveOperation& receive);
   bool try_split(Envelope& envelope, const Loan& loan);
   void end_loan(Envelope& envelope, std::size_t taken);
   error_code write_whole(ReceiveOperation& receive, Bytes payload);
@@ -142,20 +171,26 @@ class Receiver {
   void lose(Envelope& envelope, Payload how);
   [[nodiscard]] error_code error_of(Payload payload) const;
   [[nodiscard]] std::vector<Envelope*> announced_in(Payload payload) const;
+  void drop_stored_call(std::uint64_t serial);
+  void forget_call(const Envelope& call);
   void discard(Envelope& envelope);
 
   Outbox& outbox_;
   Counters counters_;
+  Window window_;
   Matcher& matcher_;
   EndpointId id_;
   void* owner_;
-  std::uint64_t window_;
-  std::uint64_t owed_ = 0;
+
   std::uint64_t payload_frames_ = 0;
-  std::size_t max_announced_;
-  std::size_t announced_weight_ = 0;
+  std::uint64_t arrivals_ = 0;
+  /// How many messages may still come with no credit.
+  std::uint64_t wants_ = 0;
+  std::size_t wanted_accesses_ = 0;  // That are being served.
+  std::size_t waiters_for_any_peer_ = 0;
   std::size_t landings_ = 0;
-  bool credit_wanted_ = false;
+  bool access_waits_ = false;
+  bool has_missed_wants_ = false;
   bool stopped_ = false;
   bool dropped_payload_ = false;  // Nothing after a dropped message may be acknowledged.
   error_code stop_reason_;
@@ -164,6 +199,7 @@ class Receiver {
   Borrower borrower_;
   PeerQueues queues_;
   boost::unordered_flat_map<std::uint64_t, Envelope*> announced_;  // Or pulled.
+  boost::unordered_flat_map<std::uint64_t, Envelope*> stored_calls_;
 };
 
 }  // namespace halyard::protocol

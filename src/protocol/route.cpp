@@ -12,7 +12,8 @@ namespace halyard::protocol {
 
 bool Route::is_needed(std::span<const ConstView> pieces, const Link::Sizes& sizes) {
   return std::ranges::any_of(pieces, [&](const ConstView& piece) {
-    return piece.kind() == MemoryKind::shared && piece.size() >= sizes.least_mapped;
+    return piece.size() >= sizes.least_lent ||
+           (piece.kind() == MemoryKind::shared && piece.size() >= sizes.least_mapped);
   });
 }
 
@@ -99,10 +100,11 @@ std::size_t Route::send_next(std::uint64_t serial) {
     case Way::lent:
       size = std::min<std::uint64_t>(left, sizes_.most_lent);
       outbox_.lend_chunk(serial, offset_, cursor_.peek().subview(0, size));
+      needs_confirming_ = true;
       break;
     case Way::direct:
       size = std::min<std::uint64_t>(left, sizes_.most_direct);
-      outbox_.lend_chunk(serial, offset_, cursor_.peek().subview(0, size), kUnconfirmed);
+      outbox_.lend_chunk(serial, offset_, cursor_.peek().subview(0, size));
       needs_confirming_ = true;
       counters_.bytes_direct += size;
       break;

@@ -12,7 +12,7 @@
 
 namespace halyard::protocol {
 
-/// How a pulled payload travels when either side has other than ordinary host memory: as legs, each
+/// How a pulled payload travels unless all of it is copied from ordinary host memory: as legs, each
 /// in the best way for the memory at its two ends.
 class Route {
  public:

@@ -8,6 +8,7 @@
 #include "protocol/envelope.hpp"
 #include "protocol/receiver.hpp"
 #include "protocol/route.hpp"
+#include "protocol/whole.hpp"
 
 namespace halyard::protocol {
 namespace {
@@ -15,6 +16,8 @@ namespace {
 // One pump sends about this much. A frame counts as at least kFrameWeight.
 constexpr std::size_t kPumpBudget = std::size_t{256} << 10U;
 constexpr std::size_t kFrameWeight = 1024;
+// Of requests that were answered unfetched. Beyond it, such a call waits for its callee.
+constexpr std::uint64_t kMostCopiedBytes = std::uint64_t{64} << 20U;
 
 MessageOutline outline_of(const SendOperation& send) {
   return {.id = send.id,
@@ -32,11 +35,42 @@ std::uint64_t eager_cost(const SendOperation& send) {
   return send.role == kReply ? 0 : credit_cost(outline_of(send).head_size() + send.size);
 }
 
-std::size_t weight_of(const SendOperation& send) {
-  return pending_weight(send.pieces.views().size(), send.header.size());
+std::uint64_t announcement_cost(const SendOperation& send) {
+  if (send.role == kReply || send.role == kTagged) return 0;
+  MessageOutline message = outline_of(send);
+  message.flags |= kAnnounced;
+  return credit_cost(message.head_size());
 }
 
+std::size_t weight_of(const SendOperation& send) { return send.role == kTagged ? 0 : 1; }
+
 }  // namespace
+
+/// Stands in for a request that its callee may fetch after replying, so that the call can end. It
+/// owns itself.
+class Sender::RequestCopy final : public SendOperation {
+ public:
+  RequestCopy(Sender& sender, const SendOperation& call)
+      : SendOperation{{}},
+        sender_{sender},
+        memory_{copy_of_start(call.pieces.views(), call.size, call.size)} {
+    pieces = memory_;
+    serial = call.serial;
+    size = call.size;
+    stage = Stage::announced;
+    is_copy = true;
+    sender.copied_bytes_ += size;
+  }
+
+  void finish(const error_code& /*error*/) override {
+    sender_.copied_bytes_ -= size;
+    delete this;
+  }
+
+ private:
+  Sender& sender_;
+  Buffer memory_;
+};
 
 bool Sender::start(SendOperation& send) {
   if (const Error error = check(send); error != kNoError || stopped_) [[unlikely]] {
@@ -75,19 +109,21 @@ Error Sender::check(SendOperation& send) const {
       (size > limits::max_eager_size || eager_cost(send) > window_)) {
     return Error::eager_too_large;
   }
-  return pending_ < max_pending_ ? kNoError : Error::too_many_pending;
+  return pending_ + weight_of(send) <= max_pending_ ? kNoError : Error::too_many_pending;
 }
 
 void Sender::pump() {
+  if (!answered_.empty()) [[unlikely]]
+    copy_unfetched_requests();
   for (std::size_t spent = 0; spent < kPumpBudget; spent += kFrameWeight) {
     outbox_.send_controls();
     if (outbox_.busy()) return;
     // Messages and chunks take turns, so that neither starves the other.
-    const bool streams = !streaming_.empty() && !streams_halted_;
-    SendOperation* message = streams_turn_ && streams ? nullptr : next_message();
+    const bool streams = !streaming_.empty();
+    const auto [message, is_wanted] = streams_turn_ && streams ? Backlog::Next{} : next_message();
     streams_turn_ = message != nullptr;
     if (message != nullptr) {
-      spent += send_message(*message);
+      spent += send_message(*message, is_wanted);
     } else if (streams) {
       spent += send_chunk(streaming_.front());
     } else {
@@ -97,37 +133,31 @@ void Sender::pump() {
   outbox_.request_pump();
 }
 
-bool Sender::must_wait_for_credit(const SendOperation& send) const {
-  return send.protocol == Protocol::eager && eager_cost(send) > credit_;
+bool Sender::has_credit_for(const SendOperation& send) const {
+  if (send.is_batch || (wants_eager(send.protocol, send.size) && eager_cost(send) <= credit_))
+    return true;
+  return send.protocol != Protocol::eager && announcement_cost(send) <= credit_;
 }
 
-SendOperation* Sender::next_message() {
-  if (blocked_may_fit_) {
-    if (SendOperation* send = next_unblocked()) return send;
+Backlog::Next Sender::next_message() {
+  if (!backlog_.empty()) [[unlikely]] {
+    const auto next =
+        backlog_.next([&](const SendOperation& send) { return has_credit_for(send); });
+    if (next.send != nullptr) return next;
+    request_credit();
   }
   while (!queued_.empty()) {
     SendOperation& send = queued_.front();
-    const bool is_behind = !blocked_.empty() && send.role != kReply && send.role != kTagged &&
-                           !send.is_access && blocked_.contains(send.id);
-    if (!is_behind && !must_wait_for_credit(send)) return &send;
+    if ((backlog_.empty() || !backlog_.is_ahead_of(send)) && has_credit_for(send)) return {&send};
     block(send);
   }
-  return nullptr;
-}
-
-SendOperation* Sender::next_unblocked() {
-  for (auto& [id, sends] : blocked_) {
-    if (!must_wait_for_credit(sends.front())) return &sends.front();
-  }
-  blocked_may_fit_ = false;
-  if (!blocked_.empty()) request_credit();
-  return nullptr;
+  return {};
 }
 
 void Sender::block(SendOperation& send) {
   leave_list<>(send);
   send.stage = Stage::blocked;
-  blocked_[send.id].push_back(send);
+  backlog_.add(send);
   ++counters_.credit_shortages;
   request_credit();
 }
@@ -137,15 +167,11 @@ void Sender::request_credit() {
   if (!std::exchange(credit_requested_, true)) outbox_.post(FrameKind::credit_request);
 }
 
-void Sender::dequeue(SendOperation& send) {
-  leave_list<>(send);
+void Sender::dequeue(SendOperation& send, bool leaves) {
+  send.stage == Stage::blocked ? backlog_.remove(send, leaves) : leave_list<>(send);
   --waiting_;
   if (send.is_batch) --waiting_batches_;
   if (&send == open_batch_) open_batch_ = nullptr;
-  if (send.stage != Stage::blocked) return;
-  const auto found = blocked_.find(send.id);
-  if (found->second.empty()) blocked_.erase(found);
-  blocked_may_fit_ = true;
 }
 
 // Before the frame starts, which nothing may then interrupt. False if the send has failed.
@@ -160,17 +186,20 @@ void Sender::dequeue(SendOperation& send) {
   return !error;
 }
 
-std::size_t Sender::send_message(SendOperation& send) {
+std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
   if (send.is_batch) return send_batch(static_cast<BatchOperation&>(send));
   MessageOutline message = outline_of(send);
-  const std::uint64_t cost = eager_cost(send);
+  const std::uint64_t cost = is_wanted ? 0 : eager_cost(send);
   const bool eager = wants_eager(send.protocol, send.size) && cost <= credit_;
   if (eager && send.on_device && !stage_eager_payload(send)) return 0;
-  dequeue(send);
+  dequeue(send, true);
   if (!eager || send.role == kCall) by_serial_.emplace(send.serial, &send);
+  if (is_wanted) message.flags |= kWanted;
 
   if (!eager) {
-    if (wants_eager(send.protocol, send.size)) ++counters_.credit_shortages;
+    if (wants_eager(send.protocol, send.size) && send.stage != Stage::blocked)
+      ++counters_.credit_shortages;
+    if (!is_wanted) credit_ -= announcement_cost(send);
     send.stage = Stage::announced;
     message.flags |= kAnnounced;
     outbox_.send_message(message, {});
@@ -178,6 +207,7 @@ std::size_t Sender::send_message(SendOperation& send) {
   }
   credit_ -= cost;
   count_eager(send.size);
+  send.frame_number = payload_frames_;
   send.stage = Stage::last_frame;
   outbox_.send_message(message, send.on_device ? std::span{&downloaded_, 1} : message.pieces);
   on_frame_handed_over(send);
@@ -185,7 +215,7 @@ std::size_t Sender::send_message(SendOperation& send) {
 }
 
 std::size_t Sender::send_batch(BatchOperation& batch) {
-  dequeue(batch);
+  dequeue(batch, true);
   const std::size_t size = batch.size;
   payload_frames_ += batch.messages;
   counters_.eager_sent += batch.messages;
@@ -208,24 +238,21 @@ std::size_t Sender::send_batch(BatchOperation& batch) {
     leave_list<>(send);
     return 0;
   }
-  ++payload_frames_;
+  const Tail before = tail();
+  tail_end_ = ++payload_frames_;
   count_streamed(send, size);
+  tail_ = send.stage == Stage::last_frame ? Tail{} : Tail{before.frames + 1, before.bytes + size};
   on_frame_handed_over(send);
   return size;
 }
 
 std::size_t Sender::send_plain_chunk(SendOperation& send) {
   const std::uint64_t left = send.size - send.streamed;
-  const ConstView run = left == 0 ? ConstView{} : send.cursor.peek().subview(0, sizes_.most_lent);
-  const bool lent = run.size() >= sizes_.least_lent;
+
   // The sender's copy and the receiver's overlap only if there are two chunks or more.
   const std::size_t chunk = sizes_.copied_chunk / (send.size < 2 * sizes_.copied_chunk ? 2 : 1);
-  const std::size_t size = lent ? run.size() : std::min<std::uint64_t>(left, chunk);
-  if (lent) {
-    outbox_.lend_chunk(send.serial, send.streamed, run);
-  } else {
-    outbox_.send_chunk(send.serial, send.streamed, send.cursor, size);
-  }
+  const std::size_t size = std::min<std::uint64_t>(left, chunk);
+  outbox_.send_chunk(send.serial, send.streamed, send.cursor, size);
   send.cursor.skip(size);
   return size;
 }
@@ -240,7 +267,7 @@ void Sender::count_streamed(SendOperation& send, std::size_t size) {
 }
 
 void Sender::on_frame_handed_over(SendOperation& send) {
-  if (outbox_.busy()) {
+  if (outbox_.has_frame_in_link()) {
     in_link_ = &send;
   } else if (send.stage == Stage::last_frame) {
     on_payload_sent(send);
@@ -248,6 +275,7 @@ void Sender::on_frame_handed_over(SendOperation& send) {
 }
 
 void Sender::on_link_ready() {
+  owes_a_frame_ = false;
   if (SendOperation* send = std::exchange(in_link_, nullptr)) on_frame_handed_over(*send);
 }
 
@@ -263,11 +291,16 @@ SendOperation* Sender::find(std::uint64_t serial) {
   return found == by_serial_.end() ? nullptr : found->second;
 }
 
-// In this and the next four, an unknown serial is a send that was cancelled meanwhile.
+// In this and the next ones, an unknown serial is a send that was cancelled meanwhile.
 void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets) {
   SendOperation* send = find(serial);
   if (send == nullptr || send->stage != Stage::announced) return;
   send->stage = Stage::streaming;
+  leave_list<>(*send);
+  if (send->is_copy) {  // From now on a close waits for it.
+    leave_list<StartOrder>(*send);
+    unsent_.insert(std::ranges::upper_bound(unsent_, serial, {}, &SendOperation::serial), *send);
+  }
   const auto pieces = send->pieces.views();
   send->cursor = PieceCursor{pieces};
   const std::vector<Target> none;
@@ -303,6 +336,16 @@ void Sender::on_reject(std::uint64_t serial) {
   if (send != nullptr && send->stage == Stage::announced) conclude(*send, Error::rejected);
 }
 
+void Sender::on_released(std::uint64_t serial) {
+  SendOperation* send = find(serial);
+  if (send != nullptr && send->stage == Stage::announced) on_payload_sent(*send);
+}
+
+void Sender::on_unseen(std::uint64_t serial) {
+  SendOperation* call = find(serial);
+  if (call != nullptr && call->role == kCall) conclude(*call, Error::peer_closed);
+}
+
 void Sender::on_no_reply(std::uint64_t serial) {
   SendOperation* call = find(serial);
   if (call == nullptr || call->role != kCall) return;
@@ -317,8 +360,15 @@ bool Sender::on_credit(std::uint64_t bytes) {
   if (bytes > window_ - credit_) return false;
   credit_ += bytes;
   credit_requested_ = false;
-  blocked_may_fit_ = !blocked_.empty();
+  ++credit_returns_;
+  backlog_.on_credit();
   return true;
+}
+
+void Sender::on_reclaim(std::uint64_t bytes) {
+  const std::uint64_t unused = std::min(bytes, credit_);
+  credit_ -= unused;
+  outbox_.post(FrameKind::relinquish, unused);
 }
 
 SendOperation* Sender::find_call(std::uint64_t serial) {
@@ -328,7 +378,27 @@ SendOperation* Sender::find_call(std::uint64_t serial) {
 
 void Sender::on_reply(SendOperation& call, Envelope& reply) {
   call.reply = &reply;
-  answer(call, {});
+  if (call.stage != Stage::announced || call.is_access) return answer(call, {});
+  call.decided = true;
+  answered_.push_back(call);
+  outbox_.request_pump();
+}
+
+// Waiting for the fetch instead could deadlock with a callee that waits for its caller.
+[[gnu::noinline]] void Sender::copy_unfetched_requests() {
+  while (!answered_.empty()) {
+    SendOperation& call = answered_.front();
+    if (copied_bytes_ != 0 && copied_bytes_ + call.size > kMostCopiedBytes) return;
+    RequestCopy* copy = nullptr;
+    if (const error_code error = attempt([&] { copy = new RequestCopy{*this, call}; })) {
+      withdraw(call, error);
+      continue;
+    }
+    conclude(call, {});
+    ++pending_;
+    by_serial_.emplace(copy->serial, copy);
+    copies_.push_back(*copy);
+  }
 }
 
 void Sender::answer(SendOperation& call, const error_code& verdict) {
@@ -337,7 +407,7 @@ void Sender::answer(SendOperation& call, const error_code& verdict) {
     call.verdict = verdict;
     return;
   }
-  // Waiting for a fetch could deadlock with a callee that waits for its reply to be fetched.
+
   if (call.stage == Stage::announced) outbox_.post(FrameKind::withdraw, call.serial);
   conclude(call, verdict);
 }
@@ -352,12 +422,13 @@ Cancellation Sender::cancel(SendOperation& send, const error_code& reason) {
     return Cancellation::too_late;
   }
   // A last frame will arrive, now from our own copy, so the send has succeeded.
+  owes_a_frame_ |= under_way && !send.verdict;
   withdraw(send, under_way ? send.verdict : reason);
   return Cancellation::done;
 }
 
 Cancellation Sender::abandon(SendOperation& send, const error_code& reason) {
-  const bool lends = send.route == nullptr ? may_lend() : send.route->lends();
+  const bool lends = send.route != nullptr && send.route->lends();
   if (send.stage != Stage::streaming || lends) return cancel(send, reason);
   withdraw(send, reason);
   return Cancellation::done;
@@ -365,7 +436,11 @@ Cancellation Sender::abandon(SendOperation& send, const error_code& reason) {
 
 // Concludes the send, and tells the peer not to wait for what it has yet to get of it.
 void Sender::withdraw(SendOperation& send, const error_code& reason) {
-  if (send.stage == Stage::announced || send.stage == Stage::streaming) {
+  // A call that nobody has taken would keep its credit for good.
+  const bool is_unanswered_call =
+      send.role == kCall && !is_waiting(send) && send.reply == nullptr && !send.is_access;
+  if (send.stage == Stage::announced || send.stage == Stage::streaming ||
+      (is_unanswered_call && send.frame_number != 0)) {
     outbox_.post(FrameKind::withdraw, send.serial);
   } else if (send.role == kReply && is_waiting(send)) {
     outbox_.post(FrameKind::no_reply, send.answered_call);
@@ -375,7 +450,7 @@ void Sender::withdraw(SendOperation& send, const error_code& reason) {
 
 // Finishes the operation as soon as the link no longer reads its memory.
 void Sender::conclude(SendOperation& send, error_code verdict) {
-  if (is_waiting(send)) dequeue(send);
+  if (is_waiting(send)) dequeue(send, false);
   leave_list<>(send);
   leave_list<StartOrder>(send);
   if (!by_serial_.empty()) by_serial_.erase(send.serial);
@@ -402,6 +477,8 @@ void Sender::stop(const error_code& reason) {
 }
 
 void Sender::abandon_replies(const error_code& reason) {
+  while (!copies_.empty()) withdraw(copies_.front(), reason);
+  while (!answered_.empty()) withdraw(answered_.front(), {});
   for (SendOperation& send : unsent_) {
     if (send.role == kCall && !std::exchange(send.decided, true)) send.verdict = reason;
   }
@@ -418,7 +495,42 @@ void Sender::fail_waiting(const error_code& error) {
   }
 }
 
-void Sender::fail(const error_code& error) {
+bool Sender::withdraw_untaken(const error_code& reason) {
+  bool any = false;
+  for (auto next = unsent_.begin(); next != unsent_.end();) {
+    SendOperation& send = *next++;
+    if (send.role == kTagged || (send.stage != Stage::blocked && send.stage != Stage::announced))
+      continue;
+    withdraw(send, reason);
+    any = true;
+  }
+  return any;
+}
+
+void Sender::cancel_untagged(const error_code& reason) {
+  std::vector<SendOperation*> sends;
+  for (SendOperation& send : unsent_) {
+    if (send.role != kTagged && !send.is_batch) sends.push_back(&send);
+  }
+  for (const auto& [serial, call] : by_serial_) {
+    if (call->stage == Stage::sent) sends.push_back(call);
+  }
+  for (SendOperation* send : sends) abandon(*send, reason);
+}
+
+void Sender::fail(const error_code& error, std::uint64_t acknowledged) {
+  while (!answered_.empty()) conclude(answered_.front(), {});
+  if (error == Error::peer_closed) {
+    // That error says that a call has not run, so those that the peer had get another.
+    std::vector<SendOperation*> calls;
+    for (const auto& [serial, send] : by_serial_) {
+      if (send->role == kCall && send->stage > Stage::announced &&
+          send->frame_number <= acknowledged)
+        calls.push_back(send);
+    }
+    for (SendOperation* call : calls)
+      conclude(*call, call->decided ? call->verdict : Error::no_reply);
+  }
   while (!unsent_.empty()) conclude(unsent_.front(), error);
   abandon_replies(error);
   receivers_arenas_.clear();

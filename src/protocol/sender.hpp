@@ -5,11 +5,11 @@
 #include <halyard/core/counters.hpp>
 #include <optional>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include "memory/measure.hpp"
 #include "memory/staging.hpp"
+#include "protocol/backlog.hpp"
 #include "protocol/operation.hpp"
 #include "protocol/outbox.hpp"
 
@@ -18,12 +18,13 @@ namespace halyard::protocol {
 /// The sending half of a channel: order, credit, announcements, streams and calls in flight.
 class Sender {
  public:
-  Sender(Outbox& outbox, const Link::Sizes& sizes, std::uint64_t credit, std::size_t max_pending)
+  Sender(Outbox& outbox, const Link::Sizes& sizes, std::uint64_t most_credit,
+         std::size_t max_pending)
       : outbox_{outbox},
         sizes_{sizes},
-        window_{credit},
-        credit_{credit},
-        max_pending_{max_pending} {}
+        window_{most_credit},
+        max_pending_{max_pending},
+        backlog_{outbox} {}
 
   /// The fast path: sends a small message with no operation, or does nothing and returns false.
   /// `link` is the outbox's, by its real type, which spares a virtual call.
@@ -93,10 +94,16 @@ class Sender {
   /// Writes a share of a loan to the receiver's pages. False if it is not within the loan.
   bool on_help(std::uint64_t serial, std::uint64_t offset, const Loan& pages);
   void on_reject(std::uint64_t serial);
+  /// The callee has replied, and will not fetch the request.
+  void on_released(std::uint64_t serial);
+  /// The callee closed before it had taken the call.
+  void on_unseen(std::uint64_t serial);
   /// Also for a reply that `find_call` had no use for.
   void on_no_reply(std::uint64_t serial);
   /// False if the peer gave back more than it was owed.
   bool on_credit(std::uint64_t bytes);
+  void on_reclaim(std::uint64_t bytes);
+  Backlog& backlog() { return backlog_; }
 
   /// The call with this serial, if it still waits for its reply.
   SendOperation* find_call(std::uint64_t serial);
@@ -104,14 +111,17 @@ class Sender {
 
   /// Refuses new sends with `reason`. What was started is still sent.
   void stop(const error_code& reason);
-  /// The peer has gone, so a payload must not pass for sent while its last frames are awaited.
-  void halt_streams() { streams_halted_ = true; }
+
   /// Ends each call with `reason` as soon as its request is sent.
   void abandon_replies(const error_code& reason);
   /// Ends the sends that the peer has not heard of, after `stop`.
   void fail_waiting(const error_code& error);
-  /// Ends all sends with `error`, after `stop`.
-  void fail(const error_code& error);
+  /// Ends the sends that the peer has yet to ask for. False if there were none.
+  bool withdraw_untaken(const error_code& reason);
+  /// Ends the sends and calls that are not tagged, as far as they can be.
+  void cancel_untagged(const error_code& reason);
+  /// Ends all sends with `error`, after `stop`. `acknowledged` tells which calls the peer has had.
+  void fail(const error_code& error, std::uint64_t acknowledged);
 
   [[nodiscard]] std::uint64_t next_serial() const { return next_serial_; }
   /// Whether every send that started before `serial` is out of our hands.
@@ -121,11 +131,24 @@ class Sender {
   /// Eager messages and chunks so far: what the peer's acknowledgements count.
   [[nodiscard]] std::uint64_t payload_frames() const { return payload_frames_; }
   [[nodiscard]] const Counters& counters() const { return counters_; }
+  /// Grows whenever the peer takes or consumes something.
+  [[nodiscard]] std::uint64_t moves() const {
+    return counters_.bytes_sent + payload_frames_ + credit_returns_;
+  }
+  /// The last frames so far, as far back as they are parts of sends that have not completed.
+  struct Tail {
+    std::uint64_t frames = 0;
+    std::uint64_t bytes = 0;
+  };
+  [[nodiscard]] Tail tail() const { return tail_end_ == payload_frames_ ? tail_ : Tail{}; }
+  /// The link has yet to take the last frame of a send that has succeeded.
+  [[nodiscard]] bool owes_a_frame() const { return owes_a_frame_; }
   [[nodiscard]] bool low_on_credit() const { return credit_ < window_ / 2; }
   [[nodiscard]] bool memory_is_lent() const { return in_link_ != nullptr; }
 
  private:
   using Stage = SendOperation::Stage;
+  class RequestCopy;
 
   [[nodiscard]] bool wants_eager(Protocol protocol, std::uint64_t size) const {
     return protocol == Protocol::automatic ? size <= sizes_.eager_threshold
@@ -144,13 +167,12 @@ class Sender {
 
   void enqueue(SendOperation& send);
   [[nodiscard]] Error check(SendOperation& send) const;
-  [[nodiscard]] bool must_wait_for_credit(const SendOperation& send) const;
-  SendOperation* next_message();
-  SendOperation* next_unblocked();
+  [[nodiscard]] bool has_credit_for(const SendOperation& send) const;
+  Backlog::Next next_message();
   void block(SendOperation& send);
   void request_credit();
-  void dequeue(SendOperation& send);
-  std::size_t send_message(SendOperation& send);
+  void dequeue(SendOperation& send, bool leaves);
+  std::size_t send_message(SendOperation& send, bool is_wanted);
   std::size_t send_batch(BatchOperation& batch);
   bool stage_eager_payload(SendOperation& send);
   std::size_t send_chunk(SendOperation& send);
@@ -161,13 +183,14 @@ class Sender {
   void on_payload_sent(SendOperation& send);
   SendOperation* find(std::uint64_t serial);
   void answer(SendOperation& call, const error_code& verdict);
+  void copy_unfetched_requests();
   void conclude(SendOperation& send, error_code verdict);
 
   Outbox& outbox_;
   Counters counters_;
   Link::Sizes sizes_;
   std::uint64_t window_;
-  std::uint64_t credit_;
+  std::uint64_t credit_ = 0;
   std::size_t max_pending_;
   std::size_t pending_ = 0;
   std::size_t waiting_ = 0;  // Queued or blocked.
@@ -177,18 +200,25 @@ class Sender {
   std::uint64_t payload_frames_ = 0;
   bool stopped_ = false;
   bool credit_requested_ = false;
-  bool blocked_may_fit_ = false;
+
   bool streams_turn_ = false;
-  bool streams_halted_ = false;
+  bool owes_a_frame_ = false;
   error_code stop_reason_;
 
   List<SendOperation> queued_;
-  /// Per id: a forced eager message that waits for credit, and those that must not overtake it.
-  std::unordered_map<MessageId, List<SendOperation>> blocked_;
+  Backlog backlog_;
   List<SendOperation> streaming_;
   List<SendOperation, StartOrder> unsent_;
   /// Those that the peer can name: announcements and calls.
   boost::unordered_flat_map<std::uint64_t, SendOperation*> by_serial_;
+  /// Calls that have their reply, although the callee may yet fetch the request.
+  List<SendOperation> answered_;
+  /// Copies of such requests, until they are pulled.
+  List<SendOperation, StartOrder> copies_;
+  std::uint64_t copied_bytes_ = 0;
+  std::uint64_t credit_returns_ = 0;
+  Tail tail_;
+  std::uint64_t tail_end_ = 0;
   /// The one whose memory the link is reading.
   SendOperation* in_link_ = nullptr;
   /// The last eager payload from a device, until the link has read it.

@@ -11,7 +11,7 @@
 namespace halyard::protocol {
 
 /// Covers the handshake and every frame.
-inline constexpr std::uint16_t kWireVersion = 1;
+inline constexpr std::uint16_t kWireVersion = 2;
 
 /// Writes little-endian fields into memory that the caller has sized.
 class WireWriter {

@@ -60,16 +60,26 @@ bool Errand::end(const error_code& error) {
   return true;
 }
 
-void Errand::cancel(const error_code& reason) {
+void Errand::cancel(const error_code& reason, messaging::Rest rest) {
   error_ = reason;
-  if (!call_.outcome) connection_.use().cancel(call_, reason);
+  if (!call_.outcome) messaging::cancel_send(connection_, call_, reason, rest);
+  if (fetch_ && !fetch_->outcome && rest != messaging::Rest::runs_on)
+    messaging::cancel_receive(*fetch_, reason, messaging::Rest::is_dropped);
 }
 
 PendingErrands::PendingErrands(detail::Object& target, messaging::Connection& connection,
                                detail::Completion& completion, Timeout timeout)
     : Transfer{target.engine, completion, timeout},
       target_{static_cast<messaging::Handle&>(target).shared_from_this()},
-      connection_{connection} {}
+      connection_{connection} {
+  connection.transfers().add_transfer(*this);
+}
+
+void PendingErrands::finish() {
+  connection_.transfers().remove_transfer(*this,
+                                          connection_.channel().is_open() ? error_code{} : error_);
+  complete(error_);
+}
 
 void PendingErrands::start_errand(const Access& access, ConstPieces out, MutablePieces in) {
   errands_.emplace_back(connection_, *this, access, std::move(out), std::move(in));
@@ -102,15 +112,15 @@ void PendingErrands::serve() {
   collect();
   bool is_all_started = false;
   if (!error_) note(attempt([&] { is_all_started = go_on(); }));
-  if (collect() && (is_all_started || error_)) complete(error_);
+  if (collect() && (is_all_started || error_)) finish();
 }
 
-messaging::Connection* PendingErrands::try_cancel(const error_code& reason) {
+messaging::Connection* PendingErrands::try_cancel(const error_code& reason, messaging::Rest rest) {
   note(reason);
-  for (Errand& errand : errands_) errand.cancel(reason);
-  if (message_ && !message_->outcome) connection_.use().cancel(*message_, reason);
+  for (Errand& errand : errands_) errand.cancel(reason, rest);
+  if (message_ && !message_->outcome) messaging::cancel_send(connection_, *message_, reason, rest);
   if (!collect()) return &connection_;
-  complete(error_);
+  finish();
   return nullptr;
 }
 

@@ -25,8 +25,7 @@ class Errand {
 
   /// True once it is over.
   bool advance();
-  /// Only a payload that is moving runs on.
-  void cancel(const error_code& reason);
+  void cancel(const error_code& reason, messaging::Rest rest);
 
   [[nodiscard]] const error_code& error() const { return error_; }
   [[nodiscard]] const Answer& answer() const { return answer_; }
@@ -48,7 +47,9 @@ class Errand {
 
 /// A user's operation that is made of errands. It completes when none is left and it has no more to
 /// do.
-class PendingErrands : public messaging::Transfer, public messaging::Service {
+class PendingErrands : public messaging::Transfer,
+                       public messaging::Service,
+                       private messaging::TransferOrder::Entry {
  public:
   void serve() final;
 
@@ -68,11 +69,12 @@ class PendingErrands : public messaging::Transfer, public messaging::Service {
   [[nodiscard]] std::size_t errands() const { return errands_.size(); }
 
  private:
-  messaging::Connection* try_cancel(const error_code& reason) final;
+  messaging::Connection* try_cancel(const error_code& reason, messaging::Rest rest) final;
   [[nodiscard]] std::uint64_t bytes_moved(const Counters& counters) const final {
     return counters.bytes_sent + counters.bytes_received;
   }
   void note(const error_code& error);
+  void finish();
   /// True if none is left.
   bool collect();
 

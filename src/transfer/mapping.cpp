@@ -119,7 +119,8 @@ void Mapping::access(bool writes, Work work) const {
   require(control.stage >= (writes ? Stage::closed : Stage::open));
 }
 
-void Mapping::copy_some(Batch& batch, bool writes, std::size_t most) const {
+std::size_t Mapping::copy_some(Batch& batch, bool writes, std::size_t most) const {
+  std::size_t copied = 0;
   access(writes, [&] {
     for (std::size_t spent = 0; spent < most && !batch.is_spent();) {
       const WriteBlock block = batch.take(most);
@@ -132,8 +133,10 @@ void Mapping::copy_some(Batch& batch, bool writes, std::size_t most) const {
         copy_bytes(to.data(), from.data(), from.size());
       }
       spent += from.size() + (is_on_device(block.data) ? kDeviceBlockWeight : kHostBlockWeight);
+      copied += from.size();
     }
   });
+  return copied;
 }
 
 std::uint64_t Mapping::apply(const Atomic& atomic) const {

@@ -17,8 +17,8 @@ class Mapping {
   /// Throws if this process cannot map the region.
   explicit Mapping(const Description& region);
 
-  /// Copies about `most` bytes of a batch that has been checked.
-  void copy_some(Batch& batch, bool writes, std::size_t most) const;
+  /// Copies about `most` bytes of a batch that has been checked, and returns how many.
+  std::size_t copy_some(Batch& batch, bool writes, std::size_t most) const;
 
   [[nodiscard]] std::uint64_t apply(const Atomic& atomic) const;
 

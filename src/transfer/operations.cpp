@@ -112,7 +112,7 @@ class PendingTransfer final : public PendingErrands {
     if (!batch_.check_some(remote_.region.size)) return go_on_later();
     if (remote_.mapping) {
       if ((is_first && !request_.is_copied) || !batch_.is_spent())
-        remote_.mapping->copy_some(batch_, request_.writes, kBytesPerTurn);
+        remote_.copy_some(batch_, request_.writes, kBytesPerTurn);
       if (!batch_.is_spent()) {
         engine().loop().note_bytes(kBytesPerTurn);
         return go_on_later();
@@ -181,7 +181,7 @@ void copy_through_mapping(detail::TransferRequest& request) {
   while (!batch.check_some(remote.region.size)) {
   }
   for (;;) {
-    remote.mapping->copy_some(batch, request.writes, kBytesPerLook);
+    remote.copy_some(batch, request.writes, kBytesPerLook);
     if (timeout.limited()) request.options.timeout = timeout.duration() - (Clock::now() - start);
     request.is_copied = batch.is_spent();
     if (request.is_copied) return;

@@ -24,6 +24,10 @@ struct Remote final : messaging::Handle {
 
   /// Throws `read_only`.
   void require_writable() const;
+  /// Through the mapping, and counted by the connection.
+  void copy_some(Batch& batch, bool writes, std::size_t most) const {
+    connection.count_mapped(mapping->copy_some(batch, writes, most), writes);
+  }
 
   messaging::Connection& connection;
   Endpoint endpoint;

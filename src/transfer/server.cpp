@@ -5,6 +5,7 @@
 #include "core/asio_errors.hpp"
 #include "core/text.hpp"
 #include "messaging/handles.hpp"
+#include "messaging/pending.hpp"
 #include "transfer/watched.hpp"
 
 namespace halyard::transfer {
@@ -89,7 +90,14 @@ class Serving final : public messaging::Service, private Registration::User, pub
   void end_if_stalled() override {
     const Counters counters = connection_->channel().counters();
     const std::uint64_t moved = fetch_ ? counters.bytes_received : counters.bytes_sent;
-    if (std::exchange(bytes_at_last_look_, moved) == moved) connection_->end_stall();
+    if (std::exchange(bytes_at_last_look_, moved) != moved) return;
+    constexpr auto rest = messaging::Rest::is_dropped;
+    const bool is_stuck =
+        fetch_ ? !fetch_->outcome &&
+                     messaging::cancel_receive(*fetch_, Error::no_such_region, rest) != nullptr
+               : !reply_->outcome &&
+                     messaging::cancel_send(*connection_, *reply_, aborted(), rest) != nullptr;
+    if (is_stuck) connection_->end_stall();
   }
 
   const Server& server_;

@@ -245,7 +245,7 @@ void Link::on_landed(Landing& landing, ucs_status_t status) {
   landing.registration = nullptr;
   landing.is_on_device = false;
   if (status != UCS_OK) return note_failure(status);
-  channel_->receiver().end_landing(*landing.envelope);
+  if (landing.envelope != nullptr) channel_->receiver().end_landing(*landing.envelope);
   landings_.remove_if([&](const Landing& other) { return &other == &landing; });
   if (landings_.empty()) last_device_ = -1;
 }
@@ -319,10 +319,17 @@ bool Link::try_release() {
   lent_ = nullptr;
   std::exchange(worker_, nullptr)->detach(*this);
   channel_->on_link_ready();
-  for (const Landing& landing : std::exchange(landings_, {})) {
-    channel_->receiver().end_landing(*landing.envelope);
-  }
+  forget_landings();
+  landings_.clear();
+  our_copy_.release();
   return true;
+}
+
+void Link::forget_landings() {
+  for (Landing& landing : landings_) {
+    if (auto* envelope = std::exchange(landing.envelope, nullptr))
+      channel_->receiver().end_landing(*envelope);
+  }
 }
 
 }  // namespace halyard::ucx

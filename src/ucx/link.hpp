@@ -59,6 +59,8 @@ class Link final : public protocol::Link {
 
   /// After `close`: true once UCX has given everything back, and then the link has left its worker.
   bool try_release();
+  /// After `close`: gives the channel back the memory of chunks that can no longer land.
+  void forget_landings();
 
   /// UCX's word for what went wrong, or null. After a failed send, frames that have arrived are
   /// still passed on while the worker is polled, as far as that leaves no gap.

@@ -26,9 +26,14 @@ class SendBuffer {
     return std::span{bytes_}.first(size);
   }
 
+  void release() {
+    handle_ = nullptr;
+    bytes_ = std::vector<std::byte>{};
+  }
+
  private:
   void grow(std::size_t size) {
-    handle_ = nullptr;
+    release();
     bytes_ = std::vector<std::byte>(std::bit_ceil(size));
     handle_ = register_host_memory(context_->handle(), {bytes_.data(), bytes_.size()});
   }

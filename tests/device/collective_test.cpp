@@ -235,15 +235,21 @@ TEST_CASE("A device that fails in a collective is named on every rank", "[stand-
   CHECK(job.succeeded());
 }
 
-TEST_CASE("A rank whose device fails while UCX copies into it is the one that is lost",
+TEST_CASE("A rank whose device fails while UCX copies into it is named and the job lives on",
           "[stand-in]") {
   Job job{Layout::shared_memory, 3, [](Rank& me) {
+            halyard::Communicator spare = me.world.dup();
             Buffer numbers{MemoryKind::device, 3'000'000};
             if (me.rank == 1) make_device_fault("records");
             error_code error;
             me.world.allreduce(halyard::elements_of<int>(numbers), halyard::sum, error);
-            EXPECT(error == Error::peer_lost || error == Error::device_failure);
+            EXPECT(error == Error::device_failure);
             EXPECT(me.world.failure().rank == 1);
+            int ranks = 1;
+            spare.allreduce(ranks, halyard::sum);
+            EXPECT(ranks == 3);
+            if (me.rank != 1) spare.sendrecv(me.rank, 2 - me.rank, 0, ranks, 2 - me.rank, 0);
+            spare.barrier();
           }};
   CHECK(job.succeeded());
 }

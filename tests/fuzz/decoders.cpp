@@ -59,7 +59,7 @@ class Victim {
       }
       while (end_.pump() || take_sent_frame()) {
       }
-      require(channel().counters().stored_bytes <= kCredit);
+      require(channel().counters().stored_bytes <= kCredit + end_.matcher.budget().outside());
     }
     finish();
   }
@@ -122,7 +122,7 @@ class Victim {
     if (what == 10 && argument < sends_.size() && sends_[argument].pending()) {
       channel().cancel(sends_[argument], halyard::aborted());
     } else if (what == 11) {
-      channel().start_flush(waits_.emplace_back());
+      waits_.emplace_back().flush(end_);
     } else if (what == 12) {
       channel().start_close(waits_.emplace_back());
     } else if (what == 13) {

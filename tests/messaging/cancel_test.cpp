@@ -79,7 +79,7 @@ TEST_CASE("A cancelled send that nobody received frees its buffer and leaves no 
   CHECK(pair.child.succeeded());
 }
 
-TEST_CASE("A cancelled transfer runs on while its peer moves and is cut off if that stalls") {
+TEST_CASE("A cancelled transfer ends without its connection unless UCX has its memory") {
   const Fabric fabric = ALL_FABRICS;
   const bool sends = GENERATE(false, true);
   const bool stalls = GENERATE(false, true);
@@ -125,11 +125,14 @@ TEST_CASE("A cancelled transfer runs on while its peer moves and is cut off if t
   signal.emit(asio::cancellation_type::terminal);
   if (!stalls) child.tell();
   side.run();
-  CHECK(transfer.is(stalls ? Error::outcome_unknown : error_code{}));
-  CHECK(side.peer.is_open() == !stalls);
+  const bool is_cut_off = sends && stalls && fabric == Fabric::shared_memory_by_ucx;
+  const error_code at_the_end = sends && !stalls ? error_code{} : asio::error::operation_aborted;
+  CHECK(transfer.is(is_cut_off ? Error::outcome_unknown : at_the_end));
+  CHECK(side.peer.is_open() == !is_cut_off);
   if (stalls) child.tell();
-  const error_code at_the_peer = stalls ? Error::peer_lost : error_code{};
-  CHECK(side.run_until_told(child) == at_the_peer.message());
+  const error_code at_the_peer = sends && stalls ? Error::withdrawn : error_code{};
+  CHECK(side.run_until_told(child) == (is_cut_off ? Error::peer_lost : at_the_peer).message());
+  if (!sends) CHECK(receive_any_size(side.peer, 1).size() == kLarge);
   CHECK_NOTHROW(other.call(1, {}, {.timeout = 30s}));
 }
 

@@ -60,8 +60,8 @@ void expect_served(Side& side, halyard::Listener& listener) {
   EXPECT(listener.accept().receive(1).size() == 4);
 }
 
-std::string with_version_two(std::string greeting) {
-  greeting[8] = 2;
+std::string with_version_one(std::string greeting) {
+  greeting[8] = 1;
   return greeting;
 }
 
@@ -74,7 +74,7 @@ TEST_CASE("Bad handshakes are each dropped with a reason while real clients are 
       {"GET / HTTP/1.1\r\n\r\n", "not Halyard's protocol"},
       {damaged, "not Halyard's protocol"},
       {hello + hello, "out of turn"},
-      {with_version_two(hello), "another version"},
+      {with_version_one(hello), "another version"},
       {"", "did not finish"},
       {hello.substr(0, hello.size() / 2), "did not finish"},
       {hello, "did not finish"},
@@ -104,7 +104,7 @@ TEST_CASE("A client names what is wrong with a listener that is not its own kind
   CHECK(mute.client.is(Error::peer_lost));
   CHECK(Impostor{side, "SSH-2.0-OpenSSH\r\n"}.client.is(Error::protocol_violation));
   CHECK(Impostor{side, mute.hello}.client.is(Error::protocol_violation));
-  CHECK(Impostor{side, with_version_two(mute.hello)}.client.is(Error::version_mismatch));
+  CHECK(Impostor{side, with_version_one(mute.hello)}.client.is(Error::version_mismatch));
 }
 
 TEST_CASE("Stalled handshakes stay within their bound and make way for a real client") {

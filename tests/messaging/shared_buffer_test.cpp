@@ -58,14 +58,14 @@ TEST_CASE("A stopped receiver gets no bytes that were written after a shared sen
               child.parent.tell();
               child.parent.hear();
               child.run();
-              EXPECT(fetch.is(Error::peer_lost));
+              EXPECT(fetch.is(Error::withdrawn) && data == Data(data.size()));
             }};
   Buffer buffer = shared_copy_of(pattern(100'000));
   Outcome send;
   pair.peer.async_send_data(1, buffer, {.timeout = 1s}, send.handler());
   pair.child.hear();
   pair.run();
-  REQUIRE(send.is(Error::outcome_unknown));
+  REQUIRE(send.is(asio::error::timed_out));
   halyard::copy(buffer, pattern(100'000, 1));
   pair.child.tell();
   CHECK(pair.child.succeeded());

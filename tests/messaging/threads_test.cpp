@@ -1,5 +1,6 @@
 // Several threads. These also run under ThreadSanitizer.
 
+#include <array>
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/bind_executor.hpp>
 #include <boost/asio/cancellation_signal.hpp>
@@ -243,6 +244,25 @@ TEST_CASE("Handlers of two workers on two threads start each other's operations"
   CHECK(left.peer.counters().eager_sent == hops + 1);
 }
 
+TEST_CASE("Handlers of two workers can query each other's at once and cannot block on them") {
+  std::array<Loopback, 2> loops;
+  std::latch both_inside{2};
+  std::array<error_code, 2> errors;
+  const auto run = [&](std::size_t own) {
+    Loopback& other = loops.at(1 - own);
+    loops.at(own).peer.async_send_data(1, {}, [&](const error_code& /*error*/) {
+      both_inside.arrive_and_wait();
+      EXPECT(other.peer.is_open());
+      other.other.receive(2, errors.at(own));
+    });
+    loops.at(own).run();
+  };
+  std::thread second{run, 1};
+  run(0);
+  second.join();
+  CHECK((errors[0] == Error::would_deadlock && errors[1] == Error::would_deadlock));
+}
+
 TEST_CASE("Another thread can abort or destroy what a loop or a blocking call is waiting on") {
   const halyard::Settings settings = settings_for(BOTH_FABRICS);
   for (int round = 0; round < 12; ++round) {
@@ -268,7 +288,7 @@ TEST_CASE("A handler on another thread's executor can be cancelled from there") 
   Loopback loop{settings_for(BOTH_FABRICS)};
   const Background background{loop.io};
   asio::io_context mine;
-  for (int expected = 0, sent = 0, number = -1; expected < 1000;) {
+  for (int expected = 0, sent = 0, number = -1, round = 0; expected < 1000; ++round) {
     Outcome receive;
     asio::cancellation_signal signal;
     if (sent == expected) loop.peer.send_data(1, halyard::view_of(expected));
@@ -276,12 +296,12 @@ TEST_CASE("A handler on another thread's executor can be cancelled from there") 
     loop.other.async_receive_data(
         1, halyard::view_of(number),
         asio::bind_executor(mine, asio::bind_cancellation_slot(signal.slot(), receive.handler())));
-    signal.emit(asio::cancellation_type::total);
+    const bool cancels = round % 2 == 0;
+    if (cancels) signal.emit(asio::cancellation_type::total);
     mine.restart();
     mine.run();
-    REQUIRE((receive.is({}) || receive.is(asio::error::operation_aborted)));
-    REQUIRE(number == (receive.error ? expected - 1 : expected));
-    expected = number + 1;
+    REQUIRE(receive.is(cancels ? asio::error::operation_aborted : error_code{}));
+    if (!cancels) REQUIRE(number == expected++);
   }
 }
 

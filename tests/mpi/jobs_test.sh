@@ -30,7 +30,8 @@ case $2 in
     for transports in all tcp,self; do
       [[ $transports == all ]] || export UCX_TLS=$transports
       for name in exact_classes stale_handles truncation cancelled_send matched_send freed_receive gaps \
-        mismatch early_end small_receives_that_fail burst_before_the_end; do
+        mismatch early_end small_receives_that_fail burst_before_the_end burst_before_computing \
+        cancelled_own_send; do
         halyard-run -n 2 mpi_tests $name single
       done
       halyard-run -n 2 mpi_tests listener_thread
@@ -43,5 +44,7 @@ case $2 in
     exits_with 42 halyard-run -n 3 mpi_tests aborted
     grep -F 'rank 1: MPI_Abort with 42' errors
     exits_with 137 halyard-run -n 3 mpi_tests death
+    exits_with 3 halyard-run -n 3 --keep-going mpi_tests claimed_before_a_death >out
+    grep -F 'the death was named' out
     ;;
 esac

@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <string>
 #include <thread>
@@ -105,6 +107,60 @@ MPI_CASE_ON_ITS_OWN(cancelled_send) {
   MPI_Sendrecv(&ranks, 1, MPI_INT, next(), 0, &value, 1, MPI_INT, previous(), 0, MPI_COMM_WORLD,
                &status);
   EXPECT(value == ranks);
+}
+
+MPI_CASE_ON_ITS_OWN(cancelled_own_send) {
+  MPI_Request send = MPI_REQUEST_NULL;
+  MPI_Issend(&rank, 1, MPI_INT, 0, 1, MPI_COMM_SELF, &send);
+  MPI_Probe(0, 1, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+  MPI_Cancel(&send);
+  int done = 0;
+  int cancelled = 0;
+  MPI_Status status;
+  MPI_Test(&send, &done, &status);
+  MPI_Test_cancelled(&status, &cancelled);
+  EXPECT(done != 0 && cancelled != 0);
+}
+
+MPI_CASE_ON_ITS_OWN(burst_before_computing) {
+  constexpr int count = 20;
+  MPI_Win window = MPI_WIN_NULL;
+  int* flag = nullptr;
+  MPI_Aint size = 0;
+  int unit = 0;
+  MPI_Win_allocate_shared(sizeof(int), 1, MPI_INFO_NULL, MPI_COMM_WORLD, static_cast<void*>(&flag),
+                          &window);
+  MPI_Win_shared_query(window, 0, &size, &unit, static_cast<void*>(&flag));
+  int value = 0;
+  MPI_Sendrecv_replace(&value, 1, MPI_INT, next(), 0, previous(), 0, MPI_COMM_WORLD,
+                       MPI_STATUS_IGNORE);
+  std::array<MPI_Request, count> sends{};
+  if (rank == 0) {
+    for (MPI_Request& send : sends) MPI_Isend(&rank, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &send);
+    while (std::atomic_ref{*flag} == 0) std::this_thread::sleep_for(1ms);
+    MPI_Waitall(count, sends.data(), MPI_STATUSES_IGNORE);
+  } else {
+    for (int i = 0; i < count; ++i)
+      MPI_Recv(&value, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    std::atomic_ref{* flag} = 1;
+  }
+  MPI_Win_free(&window);
+}
+
+MPI_CASE_ON_ITS_OWN(claimed_before_a_death) {
+  const ErrorsReturn returned;
+  Ints data(1 << 18);
+  if (rank == 1) MPI_Send(data.data(), 1 << 18, MPI_INT, 0, 0, MPI_COMM_WORLD);
+  if (rank == 2) MPI_Recv(nullptr, 0, MPI_INT, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  if (rank == 2) std::_Exit(3);
+  if (rank != 0) return;
+  MPI_Message message = MPI_MESSAGE_NULL;
+  MPI_Mprobe(1, 0, MPI_COMM_WORLD, &message, MPI_STATUS_IGNORE);
+  MPI_Send(nullptr, 0, MPI_INT, 2, 1, MPI_COMM_WORLD);
+  EXPECT(MPI_Probe(2, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE) == MPI_ERR_PROC_ABORTED);
+  EXPECT(MPI_Mrecv(data.data(), 1 << 18, MPI_INT, &message, MPI_STATUS_IGNORE) ==
+         MPI_ERR_PROC_ABORTED);
+  std::puts("the death was named");
 }
 
 MPI_CASE_ON_ITS_OWN(matched_send) {

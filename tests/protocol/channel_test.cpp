@@ -158,7 +158,7 @@ TEST_CASE("A flush fails if its message crossed the peer's close") {
   Rig rig;
   rig.b.channel.start_close(close);
   rig.a.channel.start_send(send);
-  rig.a.channel.start_flush(flush);
+  flush.flush(rig.a);
   rig.settle();
   CHECK(flush.ended_with(Error::peer_closed));
   CHECK(close.succeeded());
@@ -176,10 +176,10 @@ TEST_CASE("A peer that is slow to close does not keep a call or a flush waiting"
   rig.a.channel.start_send(unfetched);
   rig.a.channel.start_close(close);
   rig.b.channel.start_send(call);
-  rig.b.channel.start_flush(flush);
+  flush.flush(rig.b);
   rig.settle();
   rig.b.channel.start_send(later);
-  CHECK(call.ended_with(Error::no_reply));
+  CHECK(call.ended_with(Error::peer_closed));
   CHECK(flush.ended_with(Error::peer_closed));
   CHECK(later.ended_with(Error::peer_closed));
   receive.start_at(rig.b);
@@ -247,18 +247,86 @@ TEST_CASE("An announced message with no payload needs no fetch") {
   CHECK(send.succeeded());
 }
 
-TEST_CASE("Large headers count as several sends so that announcements stay bounded") {
-  const Data header(halyard::limits::max_header_size);
-  std::deque<Send> sends;
+TEST_CASE("A call's error says whether its callee had taken it") {
+  const bool is_taken = GENERATE(true, false);
+  const bool closes = GENERATE(true, false);
+  Send call{1, pattern(GENERATE(10U, 1000U))};
+  CAPTURE(is_taken, closes, call.data.size());
+  call.role = protocol::kCall;
+  Receive taken{1, 0, Receive::Goal::envelope};
+  Wait close;
   Rig rig;
-  for (int i = 0; i < 3; ++i) {
-    sends.emplace_back(1, pattern(1), Protocol::rendezvous).header = header;
-    rig.a.channel.start_send(sends.back());
-    rig.settle();
+  if (is_taken) taken.start_at(rig.b);
+  rig.a.channel.start_send(call);
+  rig.settle();
+  closes ? rig.b.channel.start_close(close)
+         : rig.b.channel.leave(protocol::Receiver::Discard::unwanted);
+  rig.settle();
+  CHECK(call.ended_with(is_taken ? Error::no_reply : Error::peer_closed));
+  if (is_taken) protocol::Receiver::release(*taken.envelope);
+}
+
+TEST_CASE("A request can be fetched after the reply although its call has ended") {
+  Send call{1, pattern(1000)};
+  Send reply{0, pattern(GENERATE(5U, 1000U))};
+  call.role = protocol::kCall;
+  Receive taken{1, 0, Receive::Goal::envelope};
+  Receive fetch{1, 1000, Receive::Goal::fetch};
+  Rig rig;
+  taken.start_at(rig.b);
+  rig.a.channel.start_send(call);
+  rig.settle();
+  rig.b.channel.start_reply(*taken.envelope, reply);
+  rig.settle();
+  REQUIRE(call.succeeded());
+  std::ranges::fill(call.data, 0);
+  rig.b.channel.receiver().fetch(*taken.envelope, fetch);
+  rig.settle();
+  CHECK((fetch.succeeded() && fetch.data == pattern(1000)));
+  protocol::Receiver::release(*taken.envelope);
+  protocol::Receiver::release(*call.reply);
+  rig.settle();
+}
+
+TEST_CASE("After a failure no message takes the place of one that was lost") {
+  const bool is_tagged = GENERATE(false, true);
+  Send earlier{1, pattern(10, 1)};
+  Send lost{1, pattern(1000)};
+  Send later{1, pattern(10, 2)};
+  Rig rig;
+  protocol::Mailbox mailbox{rig.matcher_b};
+  for (Send* send : {&earlier, &lost, &later}) {
+    if (is_tagged) send->role = protocol::kTagged;
+    if (is_tagged) send->label = {.mailbox = mailbox.id()};
+    rig.a.channel.start_send(*send);
   }
-  CHECK(sends[1].pending());
-  CHECK(sends[2].ended_with(Error::too_many_pending));
-  CHECK_FALSE(rig.b.channel.violated());
+  rig.settle();
+  rig.b.cut(Error::peer_lost);
+  for (const bool is_first : {true, false}) {
+    TaggedReceive tagged{mailbox, 0, 1};
+    Receive plain{1, 1000};
+    protocol::ReceiveOperation& receive =
+        is_tagged ? static_cast<protocol::ReceiveOperation&>(tagged) : plain;
+    rig.matcher_b.start(receive);
+    CHECK((is_tagged ? tagged.got(earlier) : plain.got(earlier.data)) == is_first);
+    CHECK((is_tagged ? tagged.pending() : plain.pending()) != is_first);
+  }
+}
+
+TEST_CASE("A receive that a withdrawn message has written to takes no other") {
+  Send send{1, pattern(290)};
+  Receive receive{1, 290};
+  Rig rig;
+  rig.a.link.capacity = 1;
+  receive.start_at(rig.b);
+  rig.a.channel.start_send(send);
+  rig.a.deliver_to(rig.b);
+  rig.b.pump();
+  rig.b.deliver_to(rig.a);
+  rig.a.pump();
+  REQUIRE(rig.a.channel.abandon(send, aborted()) == Cancellation::done);
+  rig.settle();
+  CHECK(receive.ended_with(Error::withdrawn));
 }
 
 TEST_CASE("Past the cap on unfinished sends the next fails and the rest are kept") {

@@ -42,7 +42,7 @@ TEST_CASE("A loan that was revoked for another's sake arrives in chunks") {
   const auto place = halyard::SharedArena::place_of(send.buffer);
   if (place) place->arena->revoke_loans();
   Wait flush;
-  rig.a.channel.start_flush(flush);
+  flush.flush(rig.a);
   rig.settle();
   CHECK((send.succeeded() && receive.got(data) && flush.succeeded()));
   CHECK(rig.b.channel.counters().bytes_mapped == 0);
@@ -59,8 +59,8 @@ TEST_CASE("Either side can abandon a transfer while a loan is out") {
   if (by_sender) {
     CHECK(rig.a.channel.abandon(send, halyard::aborted()) == protocol::Cancellation::done);
   } else {
-    protocol::Receiver::drop_rest(receive, false);
-    CHECK(protocol::Matcher::cancel(receive, halyard::aborted()) == protocol::Cancellation::done);
+    CHECK(rig.b.channel.receiver().abandon(receive, halyard::aborted()) ==
+          protocol::Cancellation::done);
     last.start_at(rig.b);
   }
   rig.settle();
@@ -181,7 +181,8 @@ TEST_CASE("A sender that stood still in its share writes nothing after the recei
   CHECK((again.succeeded() && split.has(back.data)));
 }
 
-TEST_CASE("A send that is abandoned while it is asked to help leaves the receive to the next") {
+TEST_CASE(
+    "A send that is abandoned while it is asked to help ends the receive that it has written to") {
   Send next{1, pattern(10, 1)};
   Split split;
   CHECK(split.rig.a.channel.abandon(split.send, halyard::aborted()) ==
@@ -189,7 +190,10 @@ TEST_CASE("A send that is abandoned while it is asked to help leaves the receive
   split.rig.settle();
   split.rig.a.channel.start_send(next);
   split.rig.settle();
-  CHECK((split.receive.succeeded() && split.receive.received.size() == next.data.size()));
+  CHECK(split.receive.ended_with(Error::withdrawn));
+  Receive second{1, next.data.size()};
+  second.start_at(split.rig.b);
+  CHECK(second.got(next.data));
 }
 
 TEST_CASE("A request for help beyond the loan breaks the protocol") {

@@ -122,6 +122,7 @@ void Model::look() {
   }
   std::ranges::sort(matches, {}, &Message::number);
   for (const Message* message : matches) {
+    if (message->was_put_back) continue;
     const auto [last, is_first] = last_matched_.try_emplace({&message->from, message->id});
     require(is_first || last->second < message->number, "messages are matched in send order");
     last->second = message->number;
@@ -135,7 +136,9 @@ void Model::look() {
   }
   for (const Peer& peer : peers) {
     require(!peer.end.channel.violated(), "an honest peer breaks no rule");
-    require(peer.end.channel.counters().stored_bytes <= kCredit, "stored messages fit the credit");
+    require(
+        peer.end.channel.counters().stored_bytes <= kCredit + peer.end.matcher.budget().outside(),
+        "stored messages fit the credit, but for those that were asked for");
   }
 }
 
@@ -225,7 +228,9 @@ void Model::check_end() const {
             "a message that was refused or cancelled is not delivered");
   }
   for (const Peer& peer : peers) {
-    require(peer.end.channel.counters().stored_bytes == 0, "all stored messages are freed");
+    require(
+        peer.end.channel.counters().stored_bytes == 0 && peer.end.matcher.budget().outside() == 0,
+        "all stored messages are freed");
   }
 }
 

@@ -55,6 +55,7 @@ struct Message final : Timed<protocol::SendOperation> {
   bool cancelled = false;
   bool flushed = false;
   bool matched = false;
+  bool was_put_back = false;
   bool delivered = false;
   bool dropped = false;  // Its receiver let it go unfetched.
 

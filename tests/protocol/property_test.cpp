@@ -46,7 +46,7 @@ class Episode {
     void (Episode::*take)(Peer&);
     std::size_t weight;
   };
-  static const std::array<Action, 9> kActions;
+  static const std::array<Action, 10> kActions;
 
   std::size_t below(std::size_t bound) { return random_() % bound; }
 
@@ -119,7 +119,10 @@ class Episode {
   void release(std::size_t index) {
     const Held held = model_.held[index];
     model_.held.erase(model_.held.begin() + static_cast<std::ptrdiff_t>(index));
-    held.message->dropped = !held.message->delivered && held.envelope->target == nullptr;
+    const protocol::Envelope& envelope = *held.envelope;
+    const bool is_being_fetched =
+        (envelope.keeper ? envelope.keeper->waiter : envelope.target) != nullptr;
+    held.message->dropped = !held.message->delivered && !is_being_fetched;
     protocol::Receiver::release(*held.envelope);
   }
 
@@ -140,15 +143,41 @@ class Episode {
     Message* message = any_pending(model_.messages);
     if (message == nullptr || message->serial == 0) return;  // It is in a batch.
     message->cancelled = true;
-    const auto outcome = message->from.end.channel.cancel(*message, halyard::timed_out());
+    protocol::Channel& channel = message->from.end.channel;
+    const auto outcome = below(2) == 0 ? channel.cancel(*message, halyard::timed_out())
+                                       : channel.abandon(*message, halyard::timed_out());
     require(message->pending() == (outcome == protocol::Cancellation::too_late),
             "a cancellation says whether it ended the send");
   }
 
   void cancel_receive(Peer& /*peer*/) {
-    if (Receipt* receipt = any_pending(model_.receipts)) {
-      protocol::Matcher::cancel(*receipt, halyard::timed_out());
+    Receipt* receipt = any_pending(model_.receipts);
+    if (receipt == nullptr) return;
+    const auto outcome = protocol::Matcher::cancel(*receipt, halyard::timed_out());
+    if (outcome == protocol::Cancellation::done || below(2) == 0) return;
+    if (receipt->goal == Goal::fetch && !receipt->envelope->held) return;
+    require(receipt->envelope->receiver.detach(*receipt, halyard::timed_out()) ==
+                protocol::Cancellation::done,
+            "a receive can leave a payload that the link only copies");
+    if (receipt->goal == Goal::data) note_put_back(*receipt);
+  }
+
+  static void note_put_back(Receipt& receipt) {
+    Message& message = *std::exchange(receipt.match, nullptr);
+    message.matched = false;
+    message.was_put_back = true;
+  }
+
+  void stall(Peer& peer) {
+    protocol::Receiver& receiver = peer.end.channel.receiver();
+    for (Receipt& receipt : model_.receipts) {
+      if (receipt.pending() && receipt.goal == Goal::data && receipt.source == nullptr &&
+          receipt.envelope != nullptr && &receipt.envelope->receiver == &receiver &&
+          receipt.envelope->keeper != nullptr) {
+        note_put_back(receipt);
+      }
     }
+    receiver.free_receives_from_any_peer();
   }
 
   model::Flush& add_flush(Peer& peer) {
@@ -158,7 +187,11 @@ class Episode {
     return flush;
   }
 
-  void flush(Peer& peer) { peer.end.channel.start_flush(add_flush(peer)); }
+  void flush(Peer& peer) {
+    model::Flush& flush = add_flush(peer);
+    flush.mark = peer.end.channel.sender().next_serial();
+    peer.end.channel.start_flush(flush);
+  }
 
   // NOLINTNEXTLINE(readability-convert-member-functions-to-static): it is an action
   void pump(Peer& peer) { peer.end.pump(); }
@@ -245,15 +278,16 @@ class Episode {
   model::Model model_;
 };
 
-constexpr std::array<Episode::Action, 9> Episode::kActions{{{&Episode::send, 60},
-                                                            {&Episode::receive, 40},
-                                                            {&Episode::use_held, 40},
-                                                            {&Episode::cancel_send, 10},
-                                                            {&Episode::cancel_receive, 10},
-                                                            {&Episode::flush, 5},
-                                                            {&Episode::pump, 120},
-                                                            {&Episode::deliver, 160},
-                                                            {&Episode::end, 2}}};
+constexpr std::array<Episode::Action, 10> Episode::kActions{{{&Episode::send, 60},
+                                                             {&Episode::receive, 40},
+                                                             {&Episode::use_held, 40},
+                                                             {&Episode::cancel_send, 10},
+                                                             {&Episode::cancel_receive, 10},
+                                                             {&Episode::stall, 5},
+                                                             {&Episode::flush, 5},
+                                                             {&Episode::pump, 120},
+                                                             {&Episode::deliver, 160},
+                                                             {&Episode::end, 2}}};
 
 std::uint64_t setting(const std::string& variable, std::uint64_t otherwise) {
   const std::string text = halyard::environment(variable);

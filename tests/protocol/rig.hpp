@@ -87,15 +87,15 @@ inline constexpr protocol::Link::Sizes kSizes{.eager_threshold = 200,
 
 struct End {
   End(protocol::Matcher& its_matcher, bool opens_first, std::uint64_t id, bool in_job = true,
-      const protocol::Link::Sizes& sizes = kSizes)
+      const protocol::Link::Sizes& sizes = kSizes, std::uint64_t credit = kCredit)
       : matcher{its_matcher},
         channel{link,
                 matcher,
                 {.id = halyard::EndpointId{id},
                  .opens_first = opens_first,
                  .peer_token = 0x1122334455667788,
-                 .our_credit = kCredit,
-                 .peer_credit = kCredit,
+                 .our_credit = credit,
+                 .peer_credit = credit,
                  .sizes = sizes,
                  .max_pending = kMaxPending,
                  .takes_tagged = in_job}} {
@@ -238,6 +238,11 @@ struct TaggedReceive final : Recorded<protocol::TaggedReceive> {
   halyard::MessageInfo received;
 };
 
-struct Wait final : Recorded<protocol::WaitOperation> {};
+struct Wait final : Recorded<protocol::WaitOperation> {
+  void flush(End& end) {
+    mark = end.channel.sender().next_serial();
+    end.channel.start_flush(*this);
+  }
+};
 
 }  // namespace test

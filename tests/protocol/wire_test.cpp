@@ -21,8 +21,8 @@ Frame from_hex(std::string digits) {
 
 Frame frame(const std::string& after_token) { return from_hex("8877665544332211" + after_token); }
 
-TEST_CASE("Version 1 of the wire format is these bytes") {
-  static_assert(protocol::kWireVersion == 1);
+TEST_CASE("Version 2 of the wire format is these bytes") {
+  static_assert(protocol::kWireVersion == 2);
   Send plain{0x0a0b0c0d, {0xaa, 0xbb}};
   Send call{7, {}, Protocol::rendezvous};
   call.pieces = {"a"sv, "bc"sv};
@@ -35,8 +35,8 @@ TEST_CASE("Version 1 of the wire format is these bytes") {
   CHECK(rig.a.link.in_flight.at(1) == frame("01 0b 0100 07000000 0200000000000000 0300000000000000"
                                             "02000000 0100000000000000 0200000000000000 48"));
   CHECK(encode(Greeting{.step = Greeting::Step::join, .token = 1, .ucx_address = "U"}) ==
-        from_hex("48414c594152440a 0100 0300 29000000 0100000000000000 0000000000000000"
-                 "0000000000000000 00000000 00000000 01000000 55 45082338"));
+        from_hex("48414c594152440a 0200 0300 29000000 0100000000000000 0000000000000000"
+                 "0000000000000000 00000000 00000000 01000000 55 d076e807"));
 }
 
 TEST_CASE("A plain tagged message has its source in the prefix if that fits") {
@@ -73,7 +73,7 @@ TEST_CASE("A frame with a wrong length or count or offset is a violation") {
   for (const char* bad : {
            "01 00",                                 // Short of a prefix.
            "63 00 0000 00000000 0000000000000000",  // No such kind.
-           "01 80 0000 01000000",                   // No such flag.
+           "01 80 0000 01000000",                   // It was not wanted.
            "01 10 0000 01000000",                   // No label.
            "01 50 0000 01000000 0300",              // The mailbox is cut short.
            "01 50 0000 01000000 00000000 aa",       // No such mailbox can be.
@@ -89,6 +89,8 @@ TEST_CASE("A frame with a wrong length or count or offset is a violation") {
            "03 50 0000 00000000 00000000 01000000 01000000 aa",      // A batch for no mailbox.
            "09 00 0000 00000000 0100000000000000",                   // Credit that is not owed.
            "0c 00 0000 00000000 0100000000000000",                   // An ack of nothing.
+           "19 00 0000 00000000 0100000001000000",                   // No such lane waits.
+           "1e 00 0000 00000000 0100000000000000",  // Credit that was not reclaimed.
        }) {
     CAPTURE(bad);
     Rig rig;
@@ -139,7 +141,7 @@ TEST_CASE("A greeting decodes only when whole and asks for no byte beyond itself
   }
 
   Frame other_version = bytes;
-  other_version[8] = std::byte{2};
+  other_version[8] = std::byte{1};
   CHECK(protocol::decode_greeting(other_version).error == Error::version_mismatch);
   CHECK(protocol::decode_greeting(from_hex("47")).error == Error::protocol_violation);
 }

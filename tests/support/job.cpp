@@ -13,6 +13,7 @@ halyard::Settings settings_of(Layout layout) {
   halyard::Settings settings =
       settings_for(layout == Layout::tcp ? Fabric::tcp : Fabric::shared_memory);
   settings.shared_memory_collectives = layout != Layout::messages;
+  settings.connect_timeout = halyard::Settings::from_environment().connect_timeout;
   return settings;
 }
 
@@ -63,12 +64,14 @@ Rank::Rank(Layout its_layout, const Line& line, int given)
 
 int Rank::host_of(int other) const { return host_in(layout, other, size); }
 
-Job::Job(Layout layout, int ranks, RankMain main, int argument, const Arguments& variables)
+Job::Job(Layout layout, int ranks, RankMain main, int argument, const Arguments& variables,
+         const std::string& set_up)
     : server_{ranks} {
   if (layout == Layout::two_hosts) {
     first_host_ = std::make_unique<Host>();
     second_host_ = std::make_unique<Host>(first_host_.get());
     first_host_->link("wire", "10.1.0.1/24", *second_host_, "10.1.0.2/24");
+    if (!set_up.empty()) first_host_->run(set_up);
   }
   for (int rank = 0; rank < ranks; ++rank) {
     const halyard::Descriptor socket = server_.connect(static_cast<std::size_t>(rank));

@@ -49,8 +49,10 @@ using RankMain = void (*)(Rank&);
 /// Child processes that have joined a job. Nothing ends the others when one of them fails.
 class Job {
  public:
-  /// `variables` has one "NAME=value" for each rank, or none.
-  Job(Layout layout, int ranks, RankMain main, int argument = 0, const Arguments& variables = {});
+  /// `variables` has one "NAME=value" for each rank, or none. `set_up` is a script for the first of
+  /// two hosts.
+  Job(Layout layout, int ranks, RankMain main, int argument = 0, const Arguments& variables = {},
+      const std::string& set_up = {});
 
   Process& operator[](int rank) { return processes_[static_cast<std::size_t>(rank)]; }
 

@@ -1,4 +1,5 @@
 halyard_add_tests(transfer_tests halyard_test_processes
+  flush_test.cpp
   mapping_test.cpp
   owner.cpp
   region_test.cpp

@@ -58,7 +58,8 @@ class HALYARD_API Communicator {
                     detail::SplitRequest{target(), Collective::split_by_device, 0, 0, options,
                                          device})
 
-  /// The job's own connection to a rank, for active messages. Closing it cuts that rank off.
+  /// The job's own connection to a rank, for active messages. It lasts as long as the job: `close`
+  /// and `abort` end only what is pending on the endpoint.
   HALYARD_OPERATION(async_connect, Endpoint, connect, (int rank),
                     detail::RankEndpointRequest{target(), rank, options})
 

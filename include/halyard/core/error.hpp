@@ -54,6 +54,8 @@ enum class Error {
   read_only,
   name_taken,
   path_unavailable,
+  messages_dropped,
+  would_deadlock,
 };
 
 HALYARD_API const boost::system::error_category& error_category() noexcept;

@@ -13,8 +13,7 @@ inline constexpr std::size_t max_pieces = 65536;
 /// The payload of a message under `Protocol::eager`.
 inline constexpr std::size_t max_eager_size = std::size_t{1} << 20U;
 
-/// Unfinished sends, calls and replies on one endpoint. One counts once more for each 256 bytes of
-/// its header and its piece sizes, at 8 bytes a piece.
+/// Unfinished sends, calls and replies on one endpoint. A job's tagged messages do not count.
 inline constexpr std::size_t max_pending_sends = 1'000'000;
 
 inline constexpr std::uint64_t min_credit_bytes = std::uint64_t{64} << 10U;

@@ -12,7 +12,7 @@ namespace halyard {
 /// A runtime's settings. Each but `ucx` has an environment variable: `HALYARD_` and its name in
 /// capitals.
 struct HALYARD_API Settings {
-  /// How many bytes of unreceived eager messages one peer may store here. At least 64 KiB.
+  /// How many bytes of unconsumed messages one peer may store here. At least 64 KiB.
   std::uint64_t credit_bytes = std::uint64_t{4} << 20U;
 
   /// The largest payload that `Protocol::automatic` sends eagerly. Unset, it suits the transport.
@@ -31,7 +31,7 @@ struct HALYARD_API Settings {
   /// How long a peer's host may be silent before the peer counts as lost. At least 2 s.
   std::chrono::nanoseconds peer_timeout = std::chrono::seconds{30};
 
-  /// How long a cancelled transfer may stand still before its endpoint is closed by force.
+  /// How long a transfer that is cancelled while its payload moves may stand still.
   std::chrono::nanoseconds cancel_grace = std::chrono::seconds{1};
 
   /// The bound on a join that has no timeout of its own.
@@ -44,6 +44,9 @@ struct HALYARD_API Settings {
   /// UCX settings without their prefix, such as {"TLS", "tcp,self"}. They win over Halyard's
   /// defaults, and `UCX_*` environment variables win over them.
   std::map<std::string, std::string> ucx{};
+  /// How many such bytes all peers of one worker may store together, also those that have gone.
+  /// It counts as at least `credit_bytes` times four.
+  std::uint64_t worker_credit_bytes = std::uint64_t{256} << 20U;
 
   /// The defaults with the environment applied. Throws `Error::bad_setting`.
   static Settings from_environment();

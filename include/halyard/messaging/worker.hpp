@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <halyard/core/counters.hpp>
 #include <halyard/messaging/detail/after.hpp>
 #include <halyard/messaging/detail/launch.hpp>
 #include <halyard/messaging/endpoint.hpp>
@@ -14,7 +15,8 @@
 namespace halyard {
 
 /// Drives connections on an Asio executor. It polls while there is traffic and sleeps otherwise.
-/// Destroying it ends its endpoints and listeners and aborts what is pending.
+/// Destroying it ends its endpoints and listeners, aborts what is pending, and waits until no
+/// completed send can be lost.
 class HALYARD_API Worker {
  public:
   using executor_type = asio::any_io_executor;
@@ -126,6 +128,7 @@ class HALYARD_API Worker {
 
   /// The endpoint that `MessageInfo::sender` names, or an empty handle if it has been let go.
   [[nodiscard]] Endpoint find_endpoint(EndpointId id) const;
+  [[nodiscard]] WorkerCounters counters() const;
 
   [[nodiscard]] executor_type get_executor() const;
 

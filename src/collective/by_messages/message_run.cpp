@@ -170,7 +170,7 @@ int MessageRun::awaited_in_vain() const {
   int gone = kNobody;
   for_each_unfinished(*this, [&](const Transfer& transfer) {
     const int rank = stage_->member(transfer.peer);
-    if (job_.has_left(roster_[rank].job_rank)) gone = rank;
+    if (job_.is_out_of_reach(roster_[rank].job_rank)) gone = rank;
   });
   return gone;
 }

@@ -28,7 +28,7 @@ class MessageRun {
 
   /// After `waiting`.
   [[nodiscard]] int awaited() const;
-  /// The communicator's rank of any that is awaited and has left the job, or `kNobody`.
+  /// The communicator's rank of any that is awaited and is out of reach, or `kNobody`.
   [[nodiscard]] int awaited_in_vain() const;
   [[nodiscard]] Discord discord() const { return discord_.value_or(Discord{}); }
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <utility>
 
+#include "core/explained.hpp"
 #include "core/log.hpp"
 #include "protocol/wire.hpp"
 
@@ -37,12 +38,12 @@ Dial::Dial(messaging::Engine& engine, Card card, int own_rank, OnDone on_done)
       own_rank_{own_rank},
       on_done_{std::move(on_done)},
       next_{[this] { on_timer(); }},
-      limit_{[this] { finish(error_ ? error_ : timed_out(), {}, {}); }} {}
+      limit_{[this] { on_limit(); }} {}
 
-Dial::Attempt::Attempt(Dial& dial, const SocketAddress& its_address)
+Dial::Attempt::Attempt(Dial& dial, const SocketAddress& its_address, OnResult on_result)
     : address{its_address},
       socket{Socket::connecting_to(address)},
-      watch{dial.engine_.loop().poller(), [this, &dial] { dial.on_result(*this); }} {
+      watch{dial.engine_.loop().poller(), [this, &dial, on_result] { (dial.*on_result)(*this); }} {
   watch.start(socket.number(), EPOLLOUT);
 }
 
@@ -51,7 +52,8 @@ void Dial::try_next() {
   engine_.loop().poller().start_timer(limit_, engine_.settings().connect_timeout);
   if (card_.addresses.empty()) return note_failure({ENETUNREACH, boost::system::system_category()});
   try {
-    attempts_.push_back(std::make_unique<Attempt>(*this, card_.addresses[started_++]));
+    attempts_.push_back(
+        std::make_unique<Attempt>(*this, card_.addresses[started_++], &Dial::on_result));
     engine_.loop().poller().start_timer(next_, kHeadStart);
   } catch (const system_error& error) {
     note_failure(error.code());
@@ -60,7 +62,34 @@ void Dial::try_next() {
 
 void Dial::on_timer() {
   if (failed_ >= card_.addresses.size()) return finish(error_, {}, {});
-  if (started_ < card_.addresses.size()) try_next();
+  started_ < card_.addresses.size() ? try_next() : probe_hosts();
+}
+
+void Dial::probe_hosts() {
+  probes_.clear();
+  for (const auto& pending : attempts_) {
+    if (!pending->socket.is_open()) continue;
+    // A probe that cannot be made is one that gets no answer.
+    std::ignore = attempt([&] {
+      probes_.push_back(std::make_unique<Attempt>(
+          *this, with_port(pending->address, card_.side_ports.refusing), &Dial::on_probe));
+    });
+  }
+}
+
+void Dial::on_probe(Attempt& probe) {
+  probe.watch.stop();
+  host_answers_ |= is_refusal(probe.socket.connect_result());
+}
+
+// A busy rank accepts nobody, and once its queue is full, its kernel ignores further callers.
+void Dial::on_limit() {
+  if (!std::exchange(host_answers_, false)) return finish(error_ ? error_ : timed_out(), {}, {});
+  attempts_.clear();
+  probes_.clear();
+  started_ = failed_ = 0;
+  error_ = {};
+  try_next();
 }
 
 void Dial::on_result(Attempt& attempt) {
@@ -71,8 +100,9 @@ void Dial::on_result(Attempt& attempt) {
   out.put(static_cast<std::uint32_t>(own_rank_));
   error_code error = attempt.socket.connect_result();
   if (!error) error = attempt.socket.write(knock);
+  Socket socket = std::move(attempt.socket);
   if (error) return note_failure(error);
-  finish({}, std::move(attempt.socket), attempt.address);
+  finish({}, std::move(socket), attempt.address);
 }
 
 // A refusal tells most: the host is there, and the rank is not.
@@ -92,6 +122,7 @@ void Dial::shut_down() {
     attempt->watch.stop();
     attempt->socket = Socket{};
   }
+  probes_.clear();
   next_.stop_timer();
   limit_.stop_timer();
   engine_.retire(*this);
@@ -143,12 +174,13 @@ class Door::Caller final : public messaging::Resource {
 };
 
 Door::Door(messaging::Engine& engine, Socket listener, std::uint64_t secret, int ranks,
-           OnKnock on_knock)
+           OnKnock on_knock, OnStuck on_stuck)
     : engine_{engine},
       listener_{std::move(listener)},
       secret_{secret},
       ranks_{ranks},
       on_knock_{std::move(on_knock)},
+      on_stuck_{std::move(on_stuck)},
       watch_{engine.loop().poller(), [this] { accept(); }},
       retry_{[this] { watch_.start(listener_.number(), EPOLLIN); }} {
   if (listener_.is_open()) watch_.start(listener_.number(), EPOLLIN);
@@ -158,6 +190,7 @@ void Door::accept() {
   try {
     SocketAddress address;
     Socket socket = listener_.accept(address);
+    failures_ = 0;
     if (!socket.is_open()) return;
     if (std::ssize(callers_) >= ranks_ + kMostStrangers) callers_.front()->shut_down();
     const auto caller = std::make_shared<Caller>(*this, std::move(socket), address);
@@ -167,6 +200,8 @@ void Door::accept() {
     log(LogLevel::error, "cannot accept another rank: ", error.code().message());
     watch_.start(listener_.number(), 0);
     engine_.loop().poller().start_timer(retry_, kRetryAfterFailure);
+    if (++failures_ * kRetryAfterFailure > engine_.settings().connect_timeout)
+      on_stuck_(error.code());
   }
 }
 

@@ -5,6 +5,7 @@
 #include <exception>
 #include <utility>
 
+#include "core/explained.hpp"
 #include "core/local_rank.hpp"
 #include "core/log.hpp"
 
@@ -18,7 +19,7 @@ Job::Job(messaging::Engine& engine, Muster& muster, std::unique_ptr<protocol::Ma
       board_{std::move(muster.board)},
       all_have_devices_{muster.all_have_devices},
       left_(cards_.size()),
-      mesh_{engine, *this, rank_, cards_, std::move(muster.listener)},
+      mesh_{engine, *this, rank_, cards_, std::move(muster.listener), std::move(muster.side_ports)},
       notices_{
           engine, mesh_, rank_, cards_, std::move(notices), [this](int rank, const Notice& notice) {
             on_notice(rank, notice);
@@ -63,6 +64,14 @@ std::optional<Job::Death> Job::latest_death() const {
 void Job::on_ended(int rank, Mesh::Ending ending, const std::string& cause) {
   if (board_ == nullptr) return;
   if (ending == Mesh::Ending::own_fault) return note_death({rank_, cause});
+  if (ending == Mesh::Ending::severed) {
+    return note_loss(rank, Error::device_failure,
+                     cause.empty() ? "lost its connection to this rank by a fault of its device"
+                                   : "is cut off by a fault of this rank's device: " + cause);
+  }
+  // If it has died, the ranks that it was connected to will say so.
+  if (ending == Mesh::Ending::unknown && !is_neighbour(rank))
+    return note_loss(rank, Error::peer_lost, "has gone without a word, and may have crashed");
   // A neighbour that leaves says so on the board before it closes anything.
   const bool died = is_neighbour(rank)
                         ? ending != Mesh::Ending::left && !board_->has_left(card(rank).seat)
@@ -89,6 +98,12 @@ void Job::read_board() {
 void Job::note_leave(int rank) {
   left_[static_cast<std::size_t>(rank)] = 1;
   has_any_left_ = true;
+}
+
+void Job::note_loss(int rank, Error error, const std::string& cause) {
+  losses_.emplace(rank, explained(error, concat("rank ", rank, " of the job ", cause)));
+  has_any_left_ = true;
+  read_board();
 }
 
 void Job::note_death(Death death) {
@@ -133,7 +148,7 @@ void Job::shut_down() {
   neighbours_.clear();
   board_ = nullptr;
   notices_.close();
-  mesh_.close(!death_ && !has_timed_out_ && std::uncaught_exceptions() == 0);
+  mesh_.close(!death_ && std::uncaught_exceptions() == 0);
   engine_.retire(*this);
 }
 

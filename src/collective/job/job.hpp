@@ -54,6 +54,16 @@ class Job final : public messaging::Resource, private Mesh::Owner {
   /// Nothing more will come from it.
   [[nodiscard]] bool has_left(int rank) const { return left_[static_cast<std::size_t>(rank)] != 0; }
 
+  /// Why no message can pass between this rank and that one, which is not known to have left or
+  /// died. No error if that is not so.
+  [[nodiscard]] error_code loss(int rank) const {
+    const auto found = losses_.find(rank);
+    return found == losses_.end() ? error_code{} : found->second;
+  }
+  [[nodiscard]] bool is_out_of_reach(int rank) const {
+    return has_left(rank) || losses_.contains(rank);
+  }
+  /// Or is out of reach.
   [[nodiscard]] bool has_any_left() const { return has_any_left_; }
 
   struct Death {
@@ -64,9 +74,6 @@ class Job final : public messaging::Resource, private Mesh::Owner {
   [[nodiscard]] const std::optional<Death>& death() const { return death_; }
   /// The same, or what another rank of this host has announced since the last news.
   [[nodiscard]] std::optional<Death> latest_death() const;
-
-  /// A rank may be stuck, so the end of this one must not wait long for it.
-  void note_timeout() { has_timed_out_ = true; }
 
   void say_goodbye() override;
   void shut_down() override;
@@ -80,6 +87,7 @@ class Job final : public messaging::Resource, private Mesh::Owner {
   void on_notice(int rank, const Notice& notice);
   void read_board();
   void note_leave(int rank);
+  void note_loss(int rank, Error error, const std::string& cause);
   void note_death(Death death);
   void tell_users();
 
@@ -91,9 +99,10 @@ class Job final : public messaging::Resource, private Mesh::Owner {
   bool all_have_devices_;
   bool has_clusters_ = false;
   bool said_goodbye_ = false;
-  bool has_timed_out_ = false;
+
   bool has_any_left_ = false;
   std::vector<std::uint8_t> left_;
+  std::map<int, error_code> losses_;
   std::optional<Death> death_;
   std::map<std::uint32_t, User*> users_;
   std::list<messaging::Watch> watches_;

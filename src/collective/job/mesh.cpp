@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/explained.hpp"
+#include "core/text.hpp"
 #include "messaging/handles.hpp"
 
 namespace halyard::collective {
@@ -17,7 +18,8 @@ struct Mesh::Peer final : protocol::WaitOperation {
 
   void finish(const error_code& error) override {
     if (mesh.closed_) return;
-    if (error == Error::device_failure) return mesh.end(*this, Ending::own_fault, error.message());
+    if (error == Error::device_failure) return mesh.end(*this, Ending::severed, error.message());
+    if (has_device_fault) return mesh.end(*this, Ending::severed, {});
     const bool left = !error || said_goodbye;
     mesh.end(*this, left ? Ending::left : Ending::died, error ? error.message() : "");
   }
@@ -26,6 +28,8 @@ struct Mesh::Peer final : protocol::WaitOperation {
   int rank;
   State state = State::idle;
   bool said_goodbye = false;
+  bool has_device_fault = false;
+  int quick_redials = 0;
   Ending ending{};
   std::string cause;
   List<Waiter, Waiter> waiters;
@@ -37,7 +41,7 @@ struct Mesh::Peer final : protocol::WaitOperation {
 };
 
 Mesh::Mesh(messaging::Engine& engine, Owner& owner, int rank, const std::vector<Card>& cards,
-           Socket listener)
+           Socket listener, SidePorts side_ports)
     : engine_{engine},
       owner_{owner},
       rank_{rank},
@@ -45,11 +49,24 @@ Mesh::Mesh(messaging::Engine& engine, Owner& owner, int rank, const std::vector<
       ports_{engine.loop(), engine.runtime(), messaging::PortPool::Peers::job},
       open_(cards.size()),
       peers_(cards.size()),
-      door_{engine, std::move(listener), cards[static_cast<std::size_t>(rank)].secret,
+      side_ports_{std::move(side_ports)},
+      farewells_{engine.loop().poller(), [this] { read_farewells(); }},
+      door_{engine,
+            std::move(listener),
+            cards[static_cast<std::size_t>(rank)].secret,
             static_cast<int>(cards.size()),
             [this](int caller, Socket socket, const SocketAddress& address) {
               if (caller != rank_) shake_hands(peer(caller), std::move(socket), address);
-            }} {}
+            },
+            [this](const error_code& error) {
+              end(peer(rank_), Ending::own_fault, "accepting another rank: " + error.message());
+            }} {
+  if (side_ports_.descriptor() >= 0) farewells_.start(side_ports_.descriptor(), EPOLLIN);
+}
+
+void Mesh::read_farewells() {
+  side_ports_.read_farewells(cards_[static_cast<std::size_t>(rank_)].secret, cards_.size());
+}
 
 Mesh::~Mesh() = default;
 
@@ -81,9 +98,12 @@ bool Mesh::has_said_goodbye(int rank) const {
   Peer& other = peer(rank);
   if (other.state != Peer::State::idle || !connects_) return;
   other.state = Peer::State::connecting;
-  if (rank == rank_) return connect_to_self(other);
+  rank == rank_ ? connect_to_self(other) : dial(other);
+}
+
+void Mesh::dial(Peer& other) {
   other.dial = Dial::start(
-      engine_, cards_[static_cast<std::size_t>(rank)], rank_,
+      engine_, cards_[static_cast<std::size_t>(other.rank)], rank_,
       [this, &other](const error_code& error, Socket socket, const SocketAddress& address) {
         on_dialled(other, error, std::move(socket), address);
       });
@@ -126,7 +146,14 @@ void Mesh::on_dialled(Peer& peer, const error_code& error, Socket socket,
                       const SocketAddress& address) {
   peer.dial = nullptr;
   if (!error) return shake_hands(peer, std::move(socket), address);
-  end(peer, is_refusal(error) ? Ending::unknown : Ending::died, "connecting: " + error.message());
+  end_unconnected(peer, error, "connecting: " + error.message());
+}
+
+void Mesh::end_unconnected(Peer& peer, const error_code& error, const std::string& cause) {
+  if (!is_refusal(error) && error != Error::peer_lost)
+    return end(peer, is_own_shortage(error) ? Ending::own_fault : Ending::died, cause);
+  read_farewells();
+  end(peer, side_ports_.has_farewell_from(peer.rank) ? Ending::left : Ending::unknown, cause);
 }
 
 // Both may have dialled. The higher rank then picks a socket by speaking first, and keeps the other
@@ -149,8 +176,7 @@ void Mesh::shake_hands(Peer& peer, Socket socket, const SocketAddress& address) 
     if (picks) return handshake->start_as_client({});
     handshake->start_as_listener({});
   } catch (const system_error& error) {
-    end(peer, error.code() == Error::peer_lost ? Ending::unknown : Ending::died,
-        explained(error).message());
+    end_unconnected(peer, error.code(), explained(error).message());
   }
 }
 
@@ -158,8 +184,16 @@ void Mesh::on_handshake(Peer& peer, Handshake& handshake, const Handshake::Outco
   std::erase_if(peer.handshakes, [&](const auto& other) { return other.get() == &handshake; });
   if (!outcome.error) return on_open(peer, *outcome.connection);
   if (handshake.silent() && !peer.handshakes.empty()) return;
-  end(peer, outcome.error == Error::peer_lost ? Ending::unknown : Ending::died,
-      outcome.error.message() + "; " + outcome.detail);
+  // The kernel gives up a socket that a full queue has kept from being accepted. If the rank has
+  // gone, the next dial is refused.
+  constexpr int most_quick_redials = 2;
+  const bool was_quick = messaging::Clock::now() - handshake.started() < std::chrono::seconds{1};
+  if (outcome.error == Error::peer_lost && !handshake.has_heard() && peer.handshakes.empty() &&
+      (!was_quick || ++peer.quick_redials <= most_quick_redials)) {
+    stop_connecting(peer);
+    return dial(peer);
+  }
+  end_unconnected(peer, outcome.error, outcome.error.message() + "; " + outcome.detail);
 }
 
 void Mesh::on_open(Peer& peer, Connection& connection) {
@@ -169,6 +203,7 @@ void Mesh::on_open(Peer& peer, Connection& connection) {
   peer.handle = detail::Access::endpoint_for(connection);
   connection.hear_notes([this, &peer](std::uint32_t note) {
     if (note == Connection::kGoodbye) peer.said_goodbye = true;
+    if (note == Connection::kDeviceFault) peer.has_device_fault = true;
     if (note >= cards_.size() || reported_death_) return;
     reported_death_ = static_cast<int>(note);
     engine_.loop().request(*this);
@@ -191,7 +226,8 @@ void Mesh::serve() {
   if (reported_death_) owner_.on_death(*reported_death_);
   for (Peer* ended : std::exchange(ended_, {})) {
     stop_connecting(*ended);
-    const bool knows_more = ended->connection != nullptr && !ended->connection->failure().empty();
+    const bool knows_more = ended->connection != nullptr && ended->ending != Ending::severed &&
+                            !ended->connection->failure().empty();
     owner_.on_ended(ended->rank, ended->ending,
                     knows_more ? ended->connection->failure() : ended->cause);
     call_waiters(*ended, nullptr);
@@ -234,22 +270,44 @@ void Mesh::spread_death(int rank) {
   for_each_peer([&](const Peer& other) {
     if (other.state != Peer::State::open) return;
     other.connection->catch_up(Connection::kPollsToDrain);
-    if (other.connection->transport() == Transport::shared_memory) other.connection->abort();
+    other.connection->note_end_of_job();
+    if (other.connection->transport() != Transport::shared_memory) return;
+    const std::string cause = concat("rank ", rank, " of the job died or cannot be reached");
+    other.connection->fail(explained(Error::peer_lost, cause), cause);
   });
 }
 
-void Mesh::say_goodbye() { tell_all(Connection::kGoodbye); }
+void Mesh::say_goodbye() {
+  tell_all(Connection::kGoodbye);
+  // All ranks leave at about the same time, so this costs the square of their number.
+  constexpr std::size_t most_farewells = 1024;
+  const auto own = static_cast<std::size_t>(rank_);
+  for (std::size_t step = 1; step < std::min(cards_.size(), most_farewells + 1); ++step) {
+    const std::size_t other = (own + step) % cards_.size();
+    const bool has_ended = peers_[other] != nullptr && peers_[other]->state == Peer::State::ended;
+    if (cards_[other].node != cards_[own].node && open_[other] == nullptr && !has_ended &&
+        !side_ports_.has_farewell_from(static_cast<int>(other))) {
+      side_ports_.say_farewell(cards_[other], rank_);
+    }
+  }
+}
+
+void Mesh::give_up_on(int rank) {
+  if (Connection* connection = connection_to(rank)) connection->give_up_on_peer();
+}
 
 void Mesh::close(bool patiently) {
   closed_ = true;
   leave_list<Service>(*this);
   stop_connecting();
+  farewells_.stop();
+  side_ports_ = {};
   std::ranges::fill(open_, nullptr);
   for_each_peer([&](Peer& other) {
     other.state = Peer::State::ended;
     if (other.connection == nullptr) return;
     other.connection->hear_notes(nullptr);
-    if (patiently) other.connection->be_patient();
+    if (!patiently) other.connection->give_up_on_peer();
     std::exchange(other.connection, nullptr)->leave();  // The user may hold a handle too.
     other.handle = {};
   });

@@ -20,7 +20,9 @@ class Mesh final : private messaging::Service {
     died,
     /// It was gone before a connection stood, and so had no way to say which.
     unknown,
-    /// By this rank's own device, which has taken the connection with it.
+    /// It lives, but a device's fault on either side has taken the connection with it.
+    severed,
+    /// This process cannot make connections.
     own_fault,
   };
 
@@ -46,7 +48,7 @@ class Mesh final : private messaging::Service {
   };
 
   Mesh(messaging::Engine& engine, Owner& owner, int rank, const std::vector<Card>& cards,
-       Socket listener);
+       Socket listener, SidePorts side_ports);
   Mesh(const Mesh&) = delete;
   Mesh& operator=(const Mesh&) = delete;
   ~Mesh();
@@ -67,10 +69,12 @@ class Mesh final : private messaging::Service {
 
   void catch_up() { ports_.catch_up(); }
 
-  /// Tells the others, and makes no more connections. Those in shared memory are aborted, because
+  /// Tells the others, and makes no more connections. Those in shared memory fail, because
   /// the dead rank may have blocked their queue.
   void spread_death(int rank);
   void say_goodbye();
+  /// The worker's end then does not wait for that rank, or for any with `close(false)`.
+  void give_up_on(int rank);
   void close(bool patiently);
 
  private:
@@ -81,6 +85,9 @@ class Mesh final : private messaging::Service {
   void for_each_peer(Visitor visit);
   void tell_all(std::uint32_t note);
   void connect_to_self(Peer& self);
+  void dial(Peer& other);
+  void read_farewells();
+  void end_unconnected(Peer& peer, const error_code& error, const std::string& cause);
   void on_dialled(Peer& peer, const error_code& error, Socket socket, const SocketAddress& address);
   void shake_hands(Peer& peer, Socket socket, const SocketAddress& address);
   void on_handshake(Peer& peer, messaging::Handshake& handshake,
@@ -103,6 +110,8 @@ class Mesh final : private messaging::Service {
   std::optional<int> reported_death_;
   bool connects_ = true;
   bool closed_ = false;
+  SidePorts side_ports_;
+  messaging::Watch farewells_;
   Door door_;
 };
 

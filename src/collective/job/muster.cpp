@@ -35,7 +35,8 @@ struct Contact {
   std::uint32_t notices = 0;
   MailboxIds world;
   std::int32_t process = 0;
-  std::uint64_t port = 0;
+  std::uint32_t port = 0;
+  SidePorts::Numbers side_ports{};
   SharedSegment::Handle board;
   SharedSegment::Handle ring;
 };
@@ -177,6 +178,8 @@ class Roll {
     });
     muster_.listener = messaging::listen_at(one_host ? "127.0.0.1:0" : "*:0");
     words.fixed.port = muster_.listener.local_address().port();
+    muster_.side_ports = {muster_.listener.local_address(), std::ssize(places_) != seats()};
+    words.fixed.side_ports = muster_.side_ports.numbers();
     if (!one_host) own_hosts_ = messaging::outward_addresses();
     for (const std::string& host : own_hosts_) words.text += ' ' + host;
     return words;
@@ -189,6 +192,7 @@ class Roll {
       theirs.secret = contact.secret;
       theirs.notices = contact.notices;
       theirs.world = contact.world;
+      theirs.side_ports = contact.side_ports;
       for (const std::string& host : hosts_of(rank)) {
         const auto found = resolve({.host = host, .port = static_cast<std::uint16_t>(contact.port)},
                                    messaging::Lookup::numeric_only);

@@ -7,6 +7,7 @@
 
 #include "bootstrap/launcher.hpp"
 #include "collective/job/board.hpp"
+#include "collective/job/side_ports.hpp"
 #include "messaging/net/socket.hpp"
 
 namespace halyard::collective {
@@ -31,6 +32,7 @@ struct Card {
   MailboxIds world;
   /// The addresses to try, as seen from this process.
   std::vector<messaging::SocketAddress> addresses;
+  SidePorts::Numbers side_ports{};
 };
 
 /// All that a job starts with.
@@ -49,6 +51,7 @@ struct Muster {
   bool crowded = false;
   bool all_have_devices = false;
   messaging::Socket listener;
+  SidePorts side_ports;
   std::shared_ptr<Board> board;
   /// For the world's collectives. Null unless this rank's cluster has others.
   SharedSegment ring;

@@ -1,14 +1,14 @@
 #pragma once
 
 #include "collective/job/mesh.hpp"
+#include "messaging/pending.hpp"
 #include "protocol/mailbox.hpp"
 
 // A tagged message's two ends, for the users of a mesh to derive from. `finish` may be called
 // inside UCX's callbacks.
 namespace halyard::collective {
 
-/// What becomes of a payload that is already moving.
-enum class Rest : std::uint8_t { runs_on, is_dropped };
+using messaging::Rest;
 
 class Outgoing : public protocol::SendOperation, private Mesh::Waiter {
  public:
@@ -23,14 +23,14 @@ class Outgoing : public protocol::SendOperation, private Mesh::Waiter {
       finish(reason);
       return nullptr;
     }
-    protocol::Channel& channel = connection->use();
-    const auto result =
-        rest == Rest::is_dropped ? channel.abandon(*this, reason) : channel.cancel(*this, reason);
-    return result == protocol::Cancellation::done ? nullptr : connection;
+    return messaging::cancel_send(*connection, *this, reason, rest);
   }
 
-  /// See `Channel::recall`.
-  void recall() { connection_->use().recall(*this); }
+  /// See `Channel::recall`. Returns the connection.
+  Connection& recall() {
+    connection_->use().recall(*this);
+    return *connection_;
+  }
 
  protected:
   /// `message` has one piece.
@@ -63,11 +63,7 @@ class Incoming : public protocol::TaggedReceive {
  public:
   /// The connection that must be waited for, or null if the receive has finished.
   Connection* withdraw(const error_code& reason, Rest rest = Rest::runs_on) {
-    if (protocol::Matcher::cancel(*this, reason) == protocol::Cancellation::done) return nullptr;
-    auto* connection = static_cast<Connection*>(envelope->receiver.owner());
-    const bool done = rest == Rest::is_dropped &&
-                      connection->use().abandon(*this, reason) == protocol::Cancellation::done;
-    return done ? nullptr : connection;
+    return messaging::cancel_receive(*this, reason, rest);
   }
 
   /// Its message is on the way, and the connection will finish it.

@@ -203,9 +203,24 @@ void Acceptor::on_handshake(Handshake& handshake, const Handshake::Outcome& outc
     network_ports_[port->worker().path()] = port;
   }
   if (options_.keeps_clients) return KeptClient::keep(*outcome.connection);
-  Endpoint endpoint = detail::Access::endpoint_for(*outcome.connection);
-  if (accepts_.empty()) return backlog_.push_back(std::move(endpoint));
-  PendingAccept::first_of(accepts_).succeed(std::move(endpoint));
+  hand_over(detail::Access::endpoint_for(*outcome.connection), false);
+}
+
+void Acceptor::hand_over(Endpoint client, bool is_oldest) {
+  if (!accepts_.empty()) return PendingAccept::first_of(accepts_).succeed(std::move(client));
+  if (socket_.is_open())
+    backlog_.insert(is_oldest ? backlog_.begin() : backlog_.end(), std::move(client));
+}
+
+void Acceptor::claim(detail::Claim& claim, std::shared_ptr<Acceptor> acceptor) {
+  claim.owner = std::move(acceptor);
+  claim.give_back = [](detail::Claim& cancelled, void* result) {
+    const auto self = std::static_pointer_cast<Acceptor>(cancelled.owner);
+    self->engine_.run([self, client = std::move(*static_cast<Endpoint*>(result))]() mutable {
+      self->hand_over(std::move(client), true);
+    });
+    return true;
+  };
 }
 
 void Acceptor::shut_down() {

@@ -22,6 +22,8 @@ class Acceptor final : public Resource {
   Acceptor(Engine& engine, Socket socket, ListenOptions options);
 
   void accept(detail::Completion& completion, Timeout timeout);
+  /// Lets a cancellation give the client back that an accept takes.
+  static void claim(detail::Claim& claim, std::shared_ptr<Acceptor> acceptor);
   void shut_down() override;
 
   [[nodiscard]] const SocketAddress& address() const { return address_; }
@@ -36,6 +38,7 @@ class Acceptor final : public Resource {
   void on_handshake(Handshake& handshake, const Handshake::Outcome& outcome);
   void pause(Timeout at_most);
   void resume();
+  void hand_over(Endpoint client, bool is_oldest);
 
   Engine& engine_;
   ListenOptions options_;

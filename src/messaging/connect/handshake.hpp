@@ -49,6 +49,8 @@ class Handshake final : public Resource, public std::enable_shared_from_this<Han
   [[nodiscard]] Clock::time_point started() const { return started_; }
   /// What it is waiting for, as the reason of a timeout.
   [[nodiscard]] const char* hold_up() const;
+  /// The other side has said something, and so has accepted the socket.
+  [[nodiscard]] bool has_heard() const { return terms_.peer_token != 0; }
   /// The client has not even said hello.
   [[nodiscard]] bool silent() const { return expected_ == Step::hello; }
 

@@ -104,6 +104,7 @@ struct HALYARD_API TaggedSendRequest {
 
 struct HALYARD_API TaggedReceiveRequest {
   using Result = Status;
+  static constexpr bool kCanGiveBack = true;
   Object* target = nullptr;
   MutableView data;
   int rank = 0;

@@ -5,6 +5,8 @@
 
 namespace halyard::detail {
 
+struct Claim;
+
 /// Where an operation leaves its outcome: a handler for the worker to run, or a blocking call's
 /// stack frame.
 struct Completion {
@@ -15,6 +17,8 @@ struct Completion {
   Completion* next = nullptr;
   /// Names the operation in a cancellation. Zero if nothing can cancel it.
   std::uint64_t ticket = 0;
+  /// Set if a cancellation can give back what the operation takes.
+  Claim* claim = nullptr;
   error_code error;
   bool done = false;
 };

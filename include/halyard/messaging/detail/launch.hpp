@@ -11,6 +11,7 @@
 #include <concepts>
 #include <halyard/core/detail/block.hpp>
 #include <halyard/core/version.hpp>
+#include <halyard/messaging/detail/claim.hpp>
 #include <halyard/messaging/detail/requests.hpp>
 #include <memory>
 #include <type_traits>
@@ -68,16 +69,20 @@ class Relay {
 /// Lives in the handler's cancellation slot.
 class CancellationHandler {
  public:
-  CancellationHandler(Object& target, Completion& completion, asio::cancellation_type honoured)
-      : canceller_{target, completion}, honoured_{honoured} {}
+  CancellationHandler(Object& target, Completion& completion, asio::cancellation_type honoured,
+                      std::weak_ptr<Claim> claim = {})
+      : canceller_{target, completion}, honoured_{honoured}, claim_{std::move(claim)} {}
 
   void operator()(asio::cancellation_type type) const {
-    if ((type & honoured_) != asio::cancellation_type::none) canceller_.cancel();
+    if ((type & honoured_) == asio::cancellation_type::none) return;
+    if (const auto claim = claim_.lock()) claim->is_cancelled = true;
+    canceller_.cancel();
   }
 
  private:
   Canceller canceller_;
   asio::cancellation_type honoured_;
+  std::weak_ptr<Claim> claim_;
 };
 
 /// A token that starts nothing, but learns which object a deferred operation is for.
@@ -110,6 +115,10 @@ class Initiation {
     const bool sent = send_at_once(request);
 
     auto slot = asio::get_associated_cancellation_slot(handler);
+    if constexpr (requires { Request::kCanGiveBack; }) {
+      if (slot.is_connected())
+        return start_with_claim(owned(std::forward<Handler>(handler)), slot, request);
+    }
     CompletionOf<Result>& completion = wrap(owned(std::forward<Handler>(handler)));
     if (sent) return complete(*target_, completion);
     if (slot.is_connected()) {
@@ -125,6 +134,19 @@ class Initiation {
   }
 
  private:
+  template <class Handler, class Slot>
+  [[gnu::noinline]] void start_with_claim(Handler&& handler, Slot slot, Request& request) const {
+    auto claim = std::allocate_shared<Claim>(BlockAllocator<Claim>{});
+    std::weak_ptr<Claim> watch = claim;
+    Claim* const address = claim.get();
+    CompletionOf<Result>& completion =
+        wrap(Claimant<Handler>{std::forward<Handler>(handler), std::move(claim)});
+    completion.claim = address;
+    slot.template emplace<CancellationHandler>(*target_, completion, honoured_for(request),
+                                               std::move(watch));
+    start(request, completion);
+  }
+
   static bool send_at_once([[maybe_unused]] const Request& request) {
     if constexpr (std::same_as<Request, SendRequest>) return try_send(request);
     return false;

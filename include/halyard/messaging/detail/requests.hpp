@@ -81,6 +81,7 @@ enum class From : std::uint8_t { this_endpoint, any_endpoint };
 
 struct HALYARD_API ReceiveDataRequest {
   using Result = MessageInfo;
+  static constexpr bool kCanGiveBack = true;
 
   ReceiveDataRequest(Object* receiver, From source, MessageId message_id, MutablePieces&& list,
                      const Options& given)
@@ -99,6 +100,7 @@ struct HALYARD_API ReceiveDataRequest {
 
 struct HALYARD_API ReceiveRequest {
   using Result = Message;
+  static constexpr bool kCanGiveBack = true;
   Object* target = nullptr;
   From from{};
   MessageId id = 0;
@@ -131,6 +133,7 @@ struct HALYARD_API ConnectRequest {
 
 struct HALYARD_API AcceptRequest {
   using Result = Endpoint;
+  static constexpr bool kCanGiveBack = true;
   Object* target = nullptr;
   Options options;
 };

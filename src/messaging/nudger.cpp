@@ -1,0 +1,44 @@
+#include "messaging/nudger.hpp"
+
+#include <chrono>
+#include <thread>
+
+#include "core/explained.hpp"
+#include "core/thread.hpp"
+#include "messaging/engine.hpp"
+
+namespace halyard::messaging {
+
+bool Nudger::wake(Engine& engine) {
+  // Each nudge takes the core from a rank that is bound to it.
+  static constexpr auto delay = std::chrono::milliseconds{5};
+  if (engine.is_shut_down()) return false;
+  if (state_ != nullptr) {
+    state_->store(State::due);
+    state_->notify_one();
+    return true;
+  }
+  auto state = std::make_shared<std::atomic<State>>(State::due);
+  const auto run = [state, known = engine.weak_from_this()] {
+    for (; state->load() != State::stopped; state->wait(State::idle)) {
+      std::this_thread::sleep_for(delay);
+      const auto owner = known.lock();
+      if (owner == nullptr) return;
+      owner->run([state, &loop = owner->loop()] {
+        State due = State::due;
+        if (state->compare_exchange_strong(due, State::idle)) loop.resume_postponed();
+      });
+    }
+  };
+  if (attempt([&] { start_thread(run).detach(); })) return false;
+  state_ = std::move(state);
+  return true;
+}
+
+void Nudger::stop() {
+  if (state_ == nullptr) return;
+  state_->store(State::stopped);
+  state_->notify_one();
+}
+
+}  // namespace halyard::messaging

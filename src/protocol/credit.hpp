@@ -1,0 +1,112 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <halyard/core/counters.hpp>
+
+#include "core/intrusive_list.hpp"
+#include "protocol/outbox.hpp"
+
+// The receiving side of flow control: how much each peer, and all of them, may store here.
+namespace halyard::protocol {
+
+class Window;
+struct AllWindows;
+
+/// A worker's limit, which its peers share equally.
+class Budget {
+ public:
+  explicit Budget(std::uint64_t limit) : limit_{limit} {}
+
+  [[nodiscard]] std::uint64_t limit() const { return limit_; }
+  /// Bytes that are stored with no credit.
+  [[nodiscard]] std::uint64_t outside() const { return outside_; }
+  void count(WorkerCounters& counters) const;
+
+ private:
+  friend Window;
+
+  [[nodiscard]] std::uint64_t free() const { return limit_ - std::min(limit_, granted_); }
+  [[nodiscard]] std::uint64_t least_window() const;
+  [[nodiscard]] std::uint64_t share() const;
+  void release(std::uint64_t bytes);
+  void reclaim();
+
+  std::uint64_t limit_;
+  std::uint64_t granted_ = 0;
+  /// The part of `granted_` that ended connections still take up.
+  std::uint64_t left_behind_ = 0;
+  std::uint64_t outside_ = 0;
+  std::uint64_t peers_ = 0;
+  std::uint64_t share_at_last_reclaim_ = UINT64_MAX;
+  List<Window, AllWindows> all_;
+  /// Those that the budget had too little for, the neediest first.
+  List<Window> short_;
+};
+
+/// One peer's credit. Each byte of it is with the peer, taken up by a stored message, or owed.
+class Window : public ListHook<>, public ListHook<AllWindows> {
+ public:
+  /// What a connection that has ended costs, for as long as it stays for its messages.
+  static constexpr std::uint64_t kConnectionOverhead = std::uint64_t{8} << 10U;
+
+  Window(Outbox& outbox, Budget& budget, std::uint64_t most)
+      : outbox_{outbox}, budget_{budget}, most_{most} {}
+
+  /// Returns the peer's first credit.
+  std::uint64_t open();
+  /// The peer sends no more. The budget gets the rest back as the stored messages go.
+  void end();
+
+  [[nodiscard]] bool has_room_for(std::uint64_t credit) const {
+    return used_ + owed_ + credit <= size_;
+  }
+  [[nodiscard]] std::uint64_t stored() const { return used_ + outside_; }
+
+  void store(std::uint64_t credit) { used_ += credit; }
+  void give_back(std::uint64_t credit) {
+    used_ -= credit;
+    owe(credit);
+  }
+  /// For a message that went straight into its receive.
+  void owe(std::uint64_t credit) {
+    owed_ += credit;
+    if (owed_ >= size_ / 4 || is_awaited_) [[unlikely]]
+      settle();
+  }
+  // For what is stored with no credit.
+  void store_outside(std::uint64_t bytes);
+  void free_outside(std::uint64_t bytes);
+
+  /// The peer may be announcing what more credit would let it send eagerly.
+  void on_announcement() {
+    if (size_ < most_) [[unlikely]]
+      settle_if_below_share();
+  }
+  void on_credit_request();
+  /// False if the peer gives up more than it has.
+  bool on_relinquish(std::uint64_t credit);
+
+ private:
+  friend Budget;
+
+  [[nodiscard]] std::uint64_t share() const { return std::min(most_, budget_.share()); }
+  [[nodiscard]] bool is_below_least() const;
+  void settle();
+  void settle_if_below_share();
+  void grow();
+  void shrink_after_end();
+
+  std::uint64_t size_ = 0;
+  std::uint64_t used_ = 0;
+  std::uint64_t owed_ = 0;
+  bool is_awaited_ = false;
+  bool has_ended_ = false;
+  bool is_reclaiming_ = false;
+  std::uint64_t outside_ = 0;
+  Outbox& outbox_;
+  Budget& budget_;
+  std::uint64_t most_;
+};
+
+}  // namespace halyard::protocol

@@ -1,0 +1,313 @@
+// The part of the receiver that moves announced payloads, and loses them.
+#include <algorithm>
+#include <halyard/memory/device.hpp>
+#include <utility>
+
+#include "core/explained.hpp"
+#include "protocol/intake.hpp"
+#include "protocol/receiver.hpp"
+#include "protocol/whole.hpp"
+
+namespace halyard::protocol {
+namespace {
+
+Intake* intake_of(const Envelope& envelope) {
+  return envelope.target == nullptr ? nullptr : envelope.target->intake.get();
+}
+
+bool is_from_any_peer(const ReceiveOperation& receive) {
+  return receive.goal == ReceiveOperation::Goal::data && receive.source == nullptr &&
+         !receive.is_tagged;
+}
+
+}  // namespace
+
+[[gnu::noinline]] void Delete::operator()(Keeper* keeper) const { delete keeper; }
+
+[[gnu::noinline]] void Receiver::pull(Envelope& envelope, ReceiveOperation& receive) {
+  envelope.payload = Payload::pulled;
+  // A receive from any peer outlasts this peer, so it must get nothing before it can get all.
+  if (is_from_any_peer(receive) && envelope.size != 0 && try_keep(envelope, receive)) {
+    wait_for_keeper(envelope, receive);
+  } else {
+    envelope.target = &receive;
+    receive.envelope = &envelope;
+  }
+  ReceiveOperation& target = *envelope.target;
+  envelope.cursor = PieceCursor{target.pieces.views()};
+  if (!target.on_device)
+    return outbox_.post(FrameKind::pull, envelope.serial, static_cast<MessageId>(payload_frames_));
+  target.intake.reset(new Intake{envelope.size});
+  outbox_.post_pull_into(envelope.serial,
+                         target.intake->offer_targets(target.pieces.views(), outbox_, sizes_));
+}
+
+Keeper& Receiver::keep(Envelope& envelope, Buffer memory) {
+  envelope.keeper.reset(new Keeper{std::move(memory)});
+  window_.store_outside(envelope.size);
+  return *envelope.keeper;
+}
+
+bool Receiver::try_keep(Envelope& envelope, const ReceiveOperation& receive) {
+  return !attempt([&] {
+    const MutableView first = PieceCursor{receive.pieces.views()}.peek();
+    envelope.target = &keep(envelope, first.kind() == MemoryKind::device
+                                          ? Buffer{first.kind(), envelope.size, Device::of(first)}
+                                          : Buffer{MemoryKind::host, envelope.size});
+  });
+}
+
+void Receiver::wait_for_keeper(Envelope& envelope, ReceiveOperation& receive) {
+  envelope.keeper->waiter = &receive;
+  receive.envelope = &envelope;
+  if (is_from_any_peer(receive)) ++waiters_for_any_peer_;
+}
+
+ReceiveOperation* Receiver::take_waiter(Envelope& envelope) {
+  ReceiveOperation* const receive = std::exchange(envelope.keeper->waiter, nullptr);
+  if (receive == nullptr) return nullptr;
+  receive->envelope = nullptr;
+  if (is_from_any_peer(*receive)) --waiters_for_any_peer_;
+  return receive;
+}
+
+void Receiver::finish_keeping(Envelope& envelope, const error_code& error) {
+  envelope.payload = error ? Payload::cut_off : Payload::stored;
+  envelope.target = nullptr;
+  if (ReceiveOperation* const receive = take_waiter(envelope)) {
+    return error ? finish_receive(envelope, *receive, error) : deliver_kept(envelope, *receive);
+  }
+  if (!in_list<ByPeer>(envelope)) {
+    if (!envelope.held) discard(envelope);
+  } else if (!envelope.label) {
+    matcher_.reveal(queues_, envelope.id);
+  }
+}
+
+[[gnu::noinline]] void Receiver::deliver_kept(Envelope& envelope, ReceiveOperation& receive) {
+  if (envelope.payload == Payload::pulled) return wait_for_keeper(envelope, receive);
+  if (envelope.payload != Payload::stored)
+    return finish_receive(envelope, receive, Error::device_failure);
+  finish_receive(envelope, receive, attempt([&] {
+                   ConstView rest = envelope.keeper->memory;
+                   PieceCursor{receive.pieces.views()}.advance(
+                       envelope.size, [&](MutableView part) {
+                         copy(part, rest.subview(0, part.size()));
+                         rest = rest.subview(part.size());
+                       });
+                 }));
+}
+
+// Leaves the rest of the payload to a keeper. False if the receive must stay.
+bool Receiver::try_part(Envelope& envelope, ReceiveOperation& receive) {
+  if (envelope.keeper != nullptr) return take_waiter(envelope) != nullptr;
+  if (envelope.landings != 0 || (receive.intake && receive.intake->has_targets()) || attempt([&] {
+        if (receive.intake) receive.intake->settle();
+        keep(envelope, copy_of_start(receive.pieces.views(), envelope.arrived, envelope.size));
+      })) {
+    return false;
+  }
+  if (std::exchange(envelope.is_split, false)) {
+    borrower_.drop(envelope.serial, true);
+    envelope.is_split_dropped = true;
+  }
+  receive.intake.reset();
+  receive.envelope = nullptr;
+  envelope.target = envelope.keeper.get();
+  envelope.cursor = PieceCursor{envelope.target->pieces.views()};
+  envelope.cursor.skip(envelope.arrived);
+  return true;
+}
+
+Cancellation Receiver::detach(ReceiveOperation& receive, const error_code& reason) {
+  Envelope& envelope = *receive.envelope;
+  if (!try_part(envelope, receive)) return Cancellation::too_late;
+  const bool was_matched = receive.goal == ReceiveOperation::Goal::data;
+  receive.finish(reason);
+  if (was_matched) matcher_.put_back(envelope);
+  return Cancellation::done;
+}
+
+Cancellation Receiver::abandon(ReceiveOperation& receive, const error_code& reason) {
+  Envelope& envelope = *receive.envelope;
+  // A chunk that the link lands by itself needs a place.
+  const bool may_land =
+      receive.intake ? receive.intake->has_targets() : sizes_.least_lent != SIZE_MAX;
+  if (may_land || envelope.landings != 0 || envelope.is_split || envelope.keeper != nullptr) {
+    if (!try_part(envelope, receive)) return Cancellation::too_late;
+  } else {
+    receive.intake.reset();
+    receive.envelope = nullptr;
+    envelope.target = nullptr;
+  }
+  receive.finish(reason);
+  return Cancellation::done;
+}
+
+void Receiver::free_receives_from_any_peer() {
+  // A receive may go on to another peer that stalls, and each of them keeps a whole payload here.
+  const Budget& budget = matcher_.budget();
+  std::vector<ReceiveOperation*> receives;
+  for (Envelope* envelope : announced_in(Payload::pulled)) {
+    const Keeper* const keeper = envelope->keeper.get();
+    if (keeper == nullptr || keeper->waiter == nullptr || !is_from_any_peer(*keeper->waiter) ||
+        budget.outside() - envelope->size >= budget.limit()) {
+      continue;
+    }
+    receives.push_back(take_waiter(*envelope));
+    matcher_.put_back(*envelope);
+  }
+  for (ReceiveOperation* receive : receives)
+    receive->cancelled ? receive->finish(*receive->cancelled) : matcher_.restart(*receive);
+}
+
+Envelope* Receiver::expecting(const Chunk& chunk, std::uint64_t size) {
+  const auto found = announced_.find(chunk.serial);
+  if (found == announced_.end()) return nullptr;
+  Envelope& envelope = *found->second;
+  const bool is_next = envelope.payload == Payload::pulled && !envelope.is_split &&
+                       !envelope.is_split_dropped && chunk.offset == envelope.arrived &&
+                       size <= envelope.size - chunk.offset;
+  return is_next ? &envelope : nullptr;
+}
+
+void Receiver::accept(Envelope& envelope, const Chunk& chunk, std::uint64_t size) {
+  envelope.arrived += size;
+  envelope.has_written |= size != 0;
+  envelope.is_confirmed = chunk.confirmed;
+}
+
+bool Receiver::on_chunk(const Chunk& chunk, Bytes payload) {
+  Envelope* envelope = expecting(chunk, payload.size());
+  if (envelope == nullptr) return false;
+  if (Intake* intake = intake_of(*envelope)) {
+    intake->write(envelope->cursor, payload);
+  } else if (envelope->target != nullptr) {
+    envelope->size >= kHugeOutput ? envelope->cursor.write(payload, copy_into_huge_output)
+                                  : envelope->cursor.write(payload);
+  }
+  accept(*envelope, chunk, payload.size());
+  count_payload_frame(payload.size());
+  finish_if_whole(*envelope);
+  return true;
+}
+
+bool Receiver::on_loan(const Chunk& chunk, const Loan& loan) {
+  Envelope* envelope = expecting(chunk, loan.size);
+  if (envelope == nullptr || loan.size == 0 || loan.size > sizes_.most_mapped) return false;
+  if (try_split(*envelope, loan)) return true;
+  Intake* const intake = intake_of(*envelope);
+  const bool taken = envelope->target == nullptr || borrower_.read(loan, [&](Bytes lent) {
+    envelope->has_written = true;
+    PieceCursor<MutableView> to = envelope->cursor;
+    return intake != nullptr ? intake->write(to, lent) : borrower_.write(to, lent);
+  });
+  if (!taken && intake != nullptr) intake->settle();  // These bytes will come again.
+  end_loan(*envelope, taken ? loan.size : 0);
+  return true;
+}
+
+bool Receiver::try_split(Envelope& envelope, const Loan& loan) {
+  if (loan.size < sizes_.least_split || envelope.target == nullptr || envelope.landings != 0)
+    return false;
+  const auto share = borrower_.split(envelope.serial, loan, envelope.cursor.peek());
+  if (share) outbox_.post_help(envelope.serial, envelope.arrived + share->start, share->pages);
+  envelope.has_written |= share.has_value();
+  return envelope.is_split = share.has_value();
+}
+
+bool Receiver::on_helped(std::uint64_t serial, bool helped) {
+  const auto found = announced_.find(serial);
+  if (found == announced_.end()) return false;
+  Envelope& envelope = *found->second;
+  const bool was_dropped = std::exchange(envelope.is_split_dropped, false);
+  if (!was_dropped && !std::exchange(envelope.is_split, false)) return false;
+  end_loan(envelope, was_dropped ? 0 : borrower_.join(serial, helped));
+  return true;
+}
+
+// Its answer is its acknowledgement, so a loan does not count as a frame with payload.
+void Receiver::end_loan(Envelope& envelope, std::size_t taken) {
+  outbox_.post(taken != 0 ? FrameKind::taken : FrameKind::declined, envelope.serial);
+  if (taken == 0) return;
+  if (envelope.target != nullptr) envelope.cursor.skip(taken);
+  accept(envelope, {}, taken);
+  counters_.bytes_received += taken;
+  counters_.bytes_mapped += taken;
+  finish_if_whole(envelope);
+}
+
+Envelope* Receiver::begin_landing(const Chunk& chunk, std::uint64_t size,
+                                  std::vector<MutableView>& places) {
+  Envelope* envelope = expecting(chunk, size);
+  if (envelope == nullptr || envelope->target == nullptr) return nullptr;
+  if (const Intake* intake = intake_of(*envelope)) {
+    if (!intake->has_target(chunk.offset, size)) return nullptr;
+    counters_.bytes_direct += size;
+  }
+  envelope->cursor.advance(size, [&](MutableView part) { places.push_back(part); });
+  accept(*envelope, chunk, size);
+  count_payload_frame(size);
+  ++envelope->landings;
+  ++landings_;
+  return envelope;
+}
+
+void Receiver::end_landing(Envelope& envelope) {
+  --landings_;
+  --envelope.landings;
+  outbox_.request_pump();
+  if (!cut_off_reason_) {
+    finish_if_whole(envelope);
+  } else if (envelope.landings == 0) {
+    lose(envelope, Payload::cut_off);
+  }
+}
+
+void Receiver::finish_if_whole(Envelope& envelope) {
+  if (envelope.arrived < envelope.size || envelope.landings != 0 || !envelope.is_confirmed) return;
+  announced_.erase(envelope.serial);
+  ++counters_.rendezvous_received;
+  if (ReceiveOperation* const target = envelope.target) {
+    const error_code error = target->intake ? target->intake->finish(counters_) : error_code{};
+    target->intake.reset();
+    envelope.keeper != nullptr ? finish_keeping(envelope, error)
+                               : finish_receive(envelope, *target, error);
+  } else {
+    envelope.payload = Payload::fetched;
+    if (!envelope.held) discard(envelope);
+  }
+  if (stopped_) outbox_.request_pump();  // A close may be waiting for this.
+}
+
+// The payload of an announced message will never come.
+void Receiver::lose(Envelope& envelope, Payload how) {
+  announced_.erase(envelope.serial);
+  const bool hid_others =
+      envelope.payload == Payload::pulled && !envelope.label && in_list<ByPeer>(envelope);
+  const MessageId id = envelope.id;
+  envelope.payload = how;
+  if (std::exchange(envelope.is_split, false))
+    borrower_.drop(envelope.serial, how == Payload::cut_off);
+  ReceiveOperation* receive = std::exchange(envelope.target, nullptr);
+  if (receive != nullptr) receive->intake.reset();
+  if (envelope.keeper != nullptr) receive = take_waiter(envelope);
+  // A receive that succeeds has written nothing but its message, so this one can take no other.
+  const bool is_spoilt = envelope.has_written && envelope.keeper == nullptr;
+  if (!envelope.held) discard(envelope);
+  if (hid_others) matcher_.reveal(queues_, id);
+  if (receive == nullptr) return;
+
+  receive->envelope = nullptr;
+  const bool depends_on_peer = !is_from_any_peer(*receive);
+  if (receive->goal == ReceiveOperation::Goal::fetch ||
+      (how == Payload::cut_off && depends_on_peer)) {
+    receive->finish(error_of(how));
+  } else if (receive->cancelled || is_spoilt) {
+    receive->finish(receive->cancelled.value_or(error_of(how)));
+  } else {
+    matcher_.restart(*receive);
+  }
+}
+
+}  // namespace halyard::protocol
