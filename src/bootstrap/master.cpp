@@ -15,6 +15,7 @@
 #include "core/asio_errors.hpp"
 #include "core/explained.hpp"
 #include "core/log.hpp"
+#include "core/text.hpp"
 #include "messaging/connect/acceptor.hpp"
 
 namespace halyard::bootstrap {
@@ -192,7 +193,7 @@ class Master final : public Launcher {
   [[nodiscard]] std::optional<Attempt> attempt_in(const std::string& line) const {
     if (!line.starts_with(greeting())) return std::nullopt;
     Attempt theirs;
-    std::istringstream words{line.substr(greeting().size())};
+    std::istringstream words = text_reader(line.substr(greeting().size()));
     words.imbue(std::locale::classic());
     words >> theirs.rank >> theirs.agent >> theirs.restarts;
     if (!words || theirs.rank < 1 || theirs.rank >= size_) return std::nullopt;

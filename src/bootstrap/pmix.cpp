@@ -53,7 +53,7 @@ constexpr const char* kLibraryName = "libpmix.so.2";
 std::string launchers_library() {
   // Scripts may stand between the launcher and this process.
   for (pid_t process = ::getppid(); process > 0; process = parent_of(process)) {
-    std::ifstream mappings{concat("/proc/", process, "/maps")};
+    std::ifstream mappings = file_reader(concat("/proc/", process, "/maps"));
     for (std::string line; std::getline(mappings, line);) {
       if (line.find(concat('/', kLibraryName)) != std::string::npos)
         return line.substr(line.find('/'));

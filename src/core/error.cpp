@@ -7,6 +7,7 @@
 
 #include "core/asio_errors.hpp"
 #include "core/explained.hpp"
+#include "core/fork.hpp"
 
 namespace halyard {
 namespace {
@@ -158,6 +159,7 @@ error_code explained(const error_code& code, const std::string& text) {
 
   const bool ours = code.category() == error_category();
   if (!ours && code.category() != boost::system::system_category()) return code;
+  const ForkDelay delay;
   const std::scoped_lock lock{mutex};
   if (known.size() >= most_texts && !known.contains({ours, text})) return code;
   return {code.value(), known.try_emplace({ours, text}, code.category(), text).first->second};

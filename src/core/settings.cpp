@@ -8,6 +8,7 @@
 #include <span>
 #include <string_view>
 
+#include "core/floating_point.hpp"
 #include "core/text.hpp"
 
 namespace halyard {
@@ -41,6 +42,7 @@ std::optional<std::uint64_t> read_quantity(const std::string& variable, std::spa
   if (text.empty()) return std::nullopt;
   if (text == "0") return 0;
 
+  const MaskedTraps masked;
   double number = 0;
   const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   const auto unit = std::ranges::find(units, lower_case(trim(rest)), &Unit::name);

@@ -5,6 +5,8 @@
 #include <initializer_list>
 #include <string_view>
 
+#include "core/text.hpp"
+
 namespace halyard {
 namespace {
 
@@ -12,12 +14,12 @@ constexpr std::uint64_t kUnlimited = UINT64_MAX;
 
 std::uint64_t number_in(const std::string& path, std::uint64_t otherwise) {
   std::uint64_t number = 0;
-  return (std::ifstream{path} >> number).fail() ? otherwise : number;
+  return (file_reader(path) >> number).fail() ? otherwise : number;
 }
 
 std::uint64_t sum_of(const std::string& path, std::initializer_list<std::string_view> names) {
   std::uint64_t sum = 0;
-  std::ifstream lines{path};
+  std::ifstream lines = file_reader(path);
   for (std::string name, rest; lines >> name; std::getline(lines, rest)) {
     std::uint64_t value = 0;
     if (std::ranges::find(names, name) != names.end() && lines >> value) sum += value;
@@ -41,7 +43,7 @@ std::uint64_t left_in_group(const std::string& folder, bool version_1) {
 std::uint64_t available_memory(const std::string& root) {
   const std::uint64_t kibibytes = sum_of(root + "proc/meminfo", {"MemAvailable:", "SwapFree:"});
   std::uint64_t least = kibibytes == 0 ? kUnlimited : kibibytes * 1024;
-  std::ifstream groups{root + "proc/self/cgroup"};
+  std::ifstream groups = file_reader(root + "proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
     const bool version_1 = line.find(":memory:/") != std::string::npos;
     if (!version_1 && !line.starts_with("0::/")) continue;

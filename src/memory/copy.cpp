@@ -10,6 +10,8 @@
 #include <immintrin.h>
 #endif
 
+#include "core/text.hpp"
+
 namespace halyard {
 namespace {
 
@@ -54,18 +56,18 @@ template <std::size_t streams, std::size_t ahead>
 
 // Within a group of cores a copy takes less than this, even into cold memory. Zen 5, the first with
 // VP2INTERSECT, is twice as fast both within a group and between two.
-std::chrono::duration<double, std::nano> slow_byte() {
-  using Nanoseconds = std::chrono::duration<double, std::nano>;
+std::chrono::duration<std::size_t, std::pico> slow_byte() {
+  using Picoseconds = std::chrono::duration<std::size_t, std::pico>;
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512vp2intersect")) return Nanoseconds{0.1};
+  if (__builtin_cpu_supports("avx512vp2intersect")) return Picoseconds{100};
 #endif
-  return Nanoseconds{0.22};
+  return Picoseconds{220};
 }
 
 // Not CPUID, which valgrind and emulators answer in their own way: the layout of shared memory
 // depends on this, so all processes of a host must agree.
 [[gnu::noinline, gnu::cold]] bool kernel_reports_amd() {
-  std::ifstream facts{"/proc/cpuinfo"};
+  std::ifstream facts = file_reader("/proc/cpuinfo");
   for (std::string line; std::getline(facts, line) && !line.empty();) {
     if (line.starts_with("vendor_id")) return line.ends_with("AuthenticAMD");
   }

@@ -3,6 +3,7 @@
 #include <array>
 #include <halyard/memory/buffer.hpp>
 
+#include "core/per_thread.hpp"
 #include "core/text.hpp"
 #include "memory/cuda/allocation.hpp"
 #include "memory/measure.hpp"
@@ -13,7 +14,8 @@ namespace {
 
 // The driver is asked once for a page. An answer that is out of date can only hide a mistake.
 bool is_off_devices(const void* address) {
-  thread_local std::array<std::uintptr_t, 64> known_pages{};
+  struct KnownPages : std::array<std::uintptr_t, 64> {};
+  auto& known_pages = per_thread<KnownPages>();
   const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(address) / 4096;
   std::uintptr_t& known = known_pages[page % known_pages.size()];
   if (known == page) return true;

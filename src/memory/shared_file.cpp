@@ -62,7 +62,7 @@ bool move_pages_to(std::byte* start, Pages pages) {
 
 bool host_never_overcommits() {
   struct Policy {
-    bool is_strict = std::ifstream{"/proc/sys/vm/overcommit_memory"}.get() == '2';
+    bool is_strict = file_reader("/proc/sys/vm/overcommit_memory").get() == '2';
   };
   return per_process<Policy>().is_strict;
 }

@@ -17,7 +17,7 @@ using Action = detail::Completion::Action;
 constexpr Clock::duration kLinger = 500ms;
 constexpr Clock::duration kDeliveryLookInterval = 50ms;
 
-thread_local Engine* engine_in_turn = nullptr;
+[[gnu::tls_model("initial-exec")]] thread_local constinit Engine* engine_in_turn = nullptr;
 
 struct Engines {
   std::mutex mutex;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <functional>
 #include <halyard/messaging/detail/completion.hpp>
@@ -10,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/flat_map.hpp"
 #include "messaging/leftovers.hpp"
 #include "messaging/loop/driver.hpp"
 #include "messaging/loop/gate.hpp"
@@ -183,7 +183,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
 
   std::unique_ptr<Pending>& spent_operation() { return spent_operation_; }
   /// Operations that have a cancellation slot, by ticket.
-  boost::unordered_flat_map<std::uint64_t, Pending*>& cancellable() { return cancellable_; }
+  FlatMap<std::uint64_t, Pending*>& cancellable() { return cancellable_; }
   /// Connections that the user has not let go of.
   std::unordered_map<EndpointId, Connection*>& connections() { return connections_; }
   /// Null until the first such wait.
@@ -225,7 +225,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
   PortPool ports_;
   std::unique_ptr<Driver> driver_;
   std::atomic<std::uint64_t> last_ticket_ = 0;
-  boost::unordered_flat_map<std::uint64_t, Pending*> cancellable_;
+  FlatMap<std::uint64_t, Pending*> cancellable_;
   std::unordered_map<EndpointId, Connection*> connections_;
   DeviceWaits* device_waits_ = nullptr;
   std::unordered_map<Resource*, std::shared_ptr<Resource>> resources_;

@@ -110,7 +110,7 @@ bool has_one_cpu() {
 
 std::string Runtime::describe() const {
   const ucx::Survey survey = ucx::survey(settings());
-  std::ostringstream out;
+  std::ostringstream out = text_writer();
   const auto row = [&](const char* name, const auto& value) {
     out << "  " << std::left << std::setw(35) << name << value << '\n';
   };

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <vector>
 
+#include "core/per_thread.hpp"
 #include "mpi/arguments.hpp"
 
 namespace halyard::mpi {
@@ -76,12 +77,10 @@ constexpr std::array kClasses{
 };
 static_assert(kClasses.size() == MPI_ERR_ABI + 1);
 
-// No string, because MPI may be called after a thread's destructors have run.
 struct Cause {
   int code = MPI_SUCCESS;
   std::array<char, MPI_MAX_ERROR_STRING> text{};
 };
-thread_local Cause last_cause;
 
 struct AddedCode {
   int error_class;
@@ -136,11 +135,13 @@ std::string text_of(int code) {
     return added()[code].text;
   }
   const char* text = kClasses.at(static_cast<std::size_t>(code));
+  const Cause& last_cause = per_thread<Cause>();
   if (code == MPI_SUCCESS || code != last_cause.code) return text;
   return concat(text, " (", last_cause.text.data(), ')');
 }
 
 void remember_cause(int code, const std::string& cause) {
+  auto& last_cause = per_thread<Cause>();
   last_cause.code = code;
   put_text(last_cause.text.data(), cause, last_cause.text.size());
 }

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <algorithm>
-#include <boost/unordered/unordered_flat_map.hpp>
 #include <halyard/core/limits.hpp>
 #include <set>
 #include <utility>
 
+#include "core/flat_map.hpp"
 #include "protocol/credit.hpp"
 #include "protocol/envelope.hpp"
 #include "protocol/id_table.hpp"
@@ -182,7 +182,7 @@ class Matcher {
   void look_up_mailbox(std::uint32_t id);
 
   IdTable<Queues<ByWorker>> any_peer_;
-  boost::unordered_flat_map<std::uint32_t, Mailbox*> mailboxes_;
+  FlatMap<std::uint32_t, Mailbox*> mailboxes_;
   std::pair<std::uint32_t, Mailbox*> last_found_{};
   std::uint32_t last_mailbox_ = 0;
   AccessServer* access_server_ = nullptr;

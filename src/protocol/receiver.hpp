@@ -1,11 +1,11 @@
 #pragma once
 
-#include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <halyard/core/counters.hpp>
 #include <utility>
 #include <vector>
 
+#include "core/flat_map.hpp"
 #include "protocol/borrower.hpp"
 #include "protocol/envelope.hpp"
 #include "protocol/matcher.hpp"
@@ -198,8 +198,8 @@ class Receiver final : public Starved {
   Link::Sizes sizes_;
   Borrower borrower_;
   PeerQueues queues_;
-  boost::unordered_flat_map<std::uint64_t, Envelope*> announced_;  // Or pulled.
-  boost::unordered_flat_map<std::uint64_t, Envelope*> stored_calls_;
+  FlatMap<std::uint64_t, Envelope*> announced_;  // Or pulled.
+  FlatMap<std::uint64_t, Envelope*> stored_calls_;
 };
 
 }  // namespace halyard::protocol

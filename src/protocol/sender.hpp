@@ -1,12 +1,12 @@
 #pragma once
 
-#include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <halyard/core/counters.hpp>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "core/flat_map.hpp"
 #include "memory/measure.hpp"
 #include "memory/staging.hpp"
 #include "protocol/backlog.hpp"
@@ -210,7 +210,7 @@ class Sender {
   List<SendOperation> streaming_;
   List<SendOperation, StartOrder> unsent_;
   /// Those that the peer can name: announcements and calls.
-  boost::unordered_flat_map<std::uint64_t, SendOperation*> by_serial_;
+  FlatMap<std::uint64_t, SendOperation*> by_serial_;
   /// Calls that have their reply, although the callee may yet fetch the request.
   List<SendOperation> answered_;
   /// Copies of such requests, until they are pulled.

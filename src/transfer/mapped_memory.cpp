@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "core/explained.hpp"
+#include "core/text.hpp"
 #include "memory/cuda/allocation.hpp"
 #include "memory/peer_process.hpp"
 #include "transfer/control.hpp"
@@ -36,7 +37,7 @@ bool force_copies(std::byte* start, std::size_t size) {
 // RDMA counts its pages there, and so does io_uring for a process without CAP_IPC_LOCK. The kernel
 // does not say which pages they are.
 bool process_has_pinned_pages() {
-  std::ifstream status{"/proc/self/status"};
+  std::ifstream status = file_reader("/proc/self/status");
   for (std::string word; status >> word;) {
     if (word == "VmPin:") return status >> word && word != "0";
   }

@@ -21,6 +21,7 @@ set(linking bash "${CMAKE_CURRENT_SOURCE_DIR}/linking_test.sh" "$<TARGET_FILE_DI
 halyard_add_script_test("A program with other Asio macros than the library fails to link and says which"
   ${linking} asio_macros)
 halyard_add_script_test("A program that only links the library keeps its signals" ${linking} signals)
+halyard_add_script_test("The libraries take at most 64 bytes of static thread-local storage" ${linking} static_tls)
 if(HALYARD_BUILD_TOOLS)
   halyard_add_script_test("An older UCX than the library was built with works or is named" ${linking} older_ucx)
 endif()

@@ -14,7 +14,7 @@
 namespace test {
 namespace {
 
-constexpr int kTraps = FE_ALL_EXCEPT & ~FE_INEXACT;
+constexpr int kTraps = FE_ALL_EXCEPT;
 
 void exchange_with_traps(const Line& /*parent*/, const Arguments& arguments) {
   const auto fabric = static_cast<Fabric>(std::stoi(arguments[0]));

@@ -47,6 +47,13 @@ SOURCE
     link -DHANG_UP=SIG_IGN
     env --default-signal nohup ./program
     ;;
+  static_tls)
+    for file in "$library" "$(dirname "$library")/libmpi_abi.so"; do
+      [[ -e $file ]] || continue
+      size=$(readelf -lW "$file" | awk '$1 == "TLS" { print $6 }')
+      ((${size:-0} <= 64))
+    done
+    ;;
   older_ucx)
     fails_with 'UCX version 1.12.0, which is older than the 1.' with_ucx_release 12 halyard-info
     # The system's own is older if the library was built with conda's.

@@ -7,6 +7,7 @@
 
 #include "guest/exchange.hpp"
 #include "support/catch.hpp"
+#include "support/environment.hpp"
 #include "support/job.hpp"
 
 namespace test {
@@ -43,6 +44,27 @@ TEST_CASE("Only their owner may open a connection's segments") {
   const std::vector<int> modes = segments_of(::getpid());
   REQUIRE(!modes.empty());
   CHECK(modes == std::vector(modes.size(), 0600));
+}
+
+TEST_CASE("What had arrived is delivered in order after a send to a vanished segment fails") {
+  // The queue then lies in several segments, each of which a sender attaches at its first use.
+  const ScopedVariable growth{"UCX_MM_RX_BUFS_GROW", "2"};
+  Pair pair{Fabric::shared_memory, [](Child& child) {
+              child.parent.hear();
+              for (std::size_t i = 0; i < 20; ++i) child.peer.send_data(1, pattern(i * 300, i));
+              child.parent.tell();
+              child.parent.hear();
+            }};
+  pair.child.tell();
+  pair.child.hear();
+  pair.child.kill();
+  const Data data(5000);
+  std::array<Outcome, 20> sends;
+  for (Outcome& send : sends) pair.peer.async_send_data(2, data, send.handler());
+  pair.run();
+  CHECK(sends.back().is(Error::peer_lost));
+  CHECK(contains(pair.peer.describe(), "UCX reports"));
+  for (std::size_t i = 0; i < 20; ++i) CHECK(receive_any_size(pair.peer, 1) == pattern(i * 300, i));
 }
 
 // The limit is that of a new IPC namespace.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 
 namespace halyard {
 
@@ -13,10 +14,9 @@ class Timeout {
   /// A negative time counts as zero, and over a century as no limit.
   template <class Rep, class Period>
   constexpr Timeout(std::chrono::duration<Rep, Period> time) {
-    const std::chrono::duration<double> seconds = time;
-    if (seconds <= std::chrono::seconds{0}) {
+    if (time <= time.zero()) {
       duration_ = {};
-    } else if (seconds < std::chrono::years{100}) {
+    } else if (is_under_a_century(time)) {
       duration_ = std::chrono::duration_cast<std::chrono::nanoseconds>(time);
     }
   }
@@ -26,6 +26,19 @@ class Timeout {
 
  private:
   static constexpr auto kUnlimited = std::chrono::nanoseconds::max();
+
+  // A whole number is not converted, which would fire a trap for inexact results.
+  template <class Rep, class Period>
+  static constexpr bool is_under_a_century(std::chrono::duration<Rep, Period> time) {
+    constexpr double century =
+        std::chrono::duration<double, Period>{std::chrono::years{100}}.count();
+    if constexpr (std::chrono::treat_as_floating_point_v<Rep>) {
+      return time.count() < century;
+    } else {
+      constexpr auto ticks = century < 0x1p64 ? static_cast<std::uint64_t>(century) : UINT64_MAX;
+      return static_cast<std::uint64_t>(time.count()) < ticks;
+    }
+  }
 
   std::chrono::nanoseconds duration_ = kUnlimited;
 };

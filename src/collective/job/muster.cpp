@@ -202,7 +202,7 @@ class Roll {
     for (auto& [rank, process] : muster_.neighbours) {
       const auto& [contact, text] = contacts_[static_cast<std::size_t>(rank)];
       Board::Bells<std::string>& names = bell_names_.emplace_back();
-      std::istringstream{text} >> names.news >> names.wake_up;
+      text_reader(text) >> names.news >> names.wake_up;
       if (rank != muster_.rank) process = watch_process(contact.process);
     }
   }
@@ -244,7 +244,7 @@ class Roll {
   // An address that this host has too, as with a container bridge, would lead back here.
   [[nodiscard]] std::vector<std::string> hosts_of(std::size_t rank) const {
     if (messaging::share_loopback(locality(), places_[rank].text)) return {"127.0.0.1"};
-    std::istringstream words{contacts_[rank].text};
+    std::istringstream words = text_reader(contacts_[rank].text);
     std::string bell_name;
     words >> bell_name >> bell_name;
     std::vector<std::string> hosts;
