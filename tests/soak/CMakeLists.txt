@@ -1,5 +1,6 @@
-add_executable(soak main.cpp session.cpp)
+add_executable(soak jobs.cpp main.cpp rank.cpp session.cpp)
 target_link_libraries(soak PRIVATE halyard_test_processes)
-add_test(NAME "A short soak finds no hang or wrong byte" COMMAND soak 10)
+halyard_compile_together(soak)
+add_test(NAME "A short soak finds no hang or wrong byte" COMMAND soak 8)
 set_tests_properties("A short soak finds no hang or wrong byte" PROPERTIES
   TIMEOUT 180 PROCESSORS 2 ENVIRONMENT ${test_environment})

@@ -1,7 +1,6 @@
 // One long-lived process exchanges random traffic with short-lived ones, which it kills, stops,
-// aborts and closes. Two more are left alone, and must never notice.
-
-#include <malloc.h>
+// aborts and closes. Two more are left alone, and must never notice. In turns with that, other
+// processes run jobs; see jobs.hpp.
 
 #include <algorithm>
 #include <charconv>
@@ -11,6 +10,8 @@
 #include <map>
 #include <stdexcept>
 
+#include "core/text.hpp"
+#include "soak/jobs.hpp"
 #include "soak/session.hpp"
 
 namespace soak {
@@ -19,9 +20,8 @@ namespace {
 using namespace test;
 using Milliseconds = std::chrono::duration<double, std::milli>;
 
-constexpr Clock::duration kHangsAfter = 30s;
 constexpr Clock::duration kGrace = 300ms;
-constexpr std::size_t kAllowedGrowth = 16 << 20;
+constexpr std::size_t kAllowedGrowthKib = 16 << 10;
 constexpr std::size_t kClientsPerUcxWorker = 1024;
 
 // Only for a peer that is stopped on purpose is the grace short enough to run out.
@@ -64,11 +64,6 @@ void expect_error(const Peer& peer, const error_code& expected) {
                            "'"};
 }
 
-struct Footprint {
-  std::size_t descriptors = open_descriptors();
-  std::size_t resident = (::malloc_trim(0), resident_bytes());
-};
-
 class Hub {
  public:
   explicit Hub(std::uint64_t seed) : random_{seed} {
@@ -107,12 +102,10 @@ class Hub {
 
   /// The least of several looks, because the bystanders' traffic comes and goes.
   Footprint footprint() {
-    Footprint least;
+    Footprint least = Footprint::now();
     for (int i = 0; i < 10; ++i) {
       run_for(20ms);
-      const Footprint now;
-      least = {std::min(least.descriptors, now.descriptors),
-               std::min(least.resident, now.resident)};
+      least = least.least(Footprint::now());
     }
     return least;
   }
@@ -277,20 +270,33 @@ std::uint64_t number_from(std::string_view text) {
 void soak(std::chrono::seconds duration, std::uint64_t seed) {
   std::cout << "Soaking for " << duration.count() << " s with seed " << seed << '\n' << std::flush;
   Hub hub{seed};
+  Jobs jobs{seed};
   const auto start = Clock::now();
-  std::vector<Footprint> footprints;
+  std::vector<std::vector<Footprint>> history;
   for (int tenth = 1; tenth <= 10; ++tenth) {
-    while (Clock::now() < start + (duration * tenth / 10.0)) hub.play_round();
-    footprints.push_back(hub.footprint());
-    std::cout << std::setw(4) << tenth * 10 << "%: " << footprints.back().descriptors
-              << " descriptors, " << (footprints.back().resident >> 20U) << " MiB\n"
+    // In short turns, because nothing answers the hub's bystanders meanwhile.
+    while (Clock::now() < start + (duration * tenth / 10.0)) {
+      for (const auto limit = Clock::now() + 200ms; Clock::now() < limit;) hub.play_round();
+      jobs.play_round();
+    }
+    std::vector<Footprint>& now = history.emplace_back(jobs.footprints());
+    now.push_back(hub.footprint());
+    std::cout << std::setw(4) << tenth * 10 << "%: hub " << now.back() << "; rank " << now.front()
+              << '\n'
               << std::flush;
   }
+  jobs.finish();
   hub.report(std::cout);
+  jobs.report(std::cout);
 
   // The first third is for pools and caches to fill.
-  EXPECT(footprints.back().descriptors <= footprints[2].descriptors);
-  EXPECT(kSanitized || footprints.back().resident <= footprints[2].resident + kAllowedGrowth);
+  for (std::size_t process = 0; const Footprint& last : history.back()) {
+    const Footprint& early = history[2][process++];
+    const bool has_more_memory = last.resident_kib > early.resident_kib + kAllowedGrowthKib ||
+                                 last.heap_kib > early.heap_kib + kAllowedGrowthKib;
+    if (last.descriptors > early.descriptors || (has_more_memory && !kSanitized))
+      throw std::runtime_error{halyard::concat("a process grew from ", early, " to ", last)};
+  }
   std::cout << "No hang, wrong byte or growth.\n";
 }
 

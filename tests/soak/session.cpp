@@ -11,6 +11,12 @@
 #include <stdexcept>
 
 namespace soak {
+
+struct Label {
+  std::uint64_t number;  // Counts only the sends that succeeded.
+  std::uint64_t salt;
+};
+
 namespace {
 
 using namespace test;
@@ -22,11 +28,6 @@ constexpr std::size_t kLargest = 2 << 20;
 constexpr std::size_t kSalts = 4096;
 constexpr std::uint8_t kSpoilt = 0xee;
 constexpr auto kResults = asio::as_tuple(asio::use_awaitable);
-
-struct Label {
-  std::uint64_t number;  // Counts only the sends that succeeded.
-  std::uint64_t salt;
-};
 
 std::span<const std::uint8_t> content(std::size_t size, std::uint64_t salt) {
   static const Data source = pattern(kLargest + kSalts);

@@ -12,6 +12,8 @@ namespace soak {
 
 using Clock = std::chrono::steady_clock;
 
+inline constexpr Clock::duration kHangsAfter = std::chrono::seconds{30};
+
 struct Totals {
   std::uint64_t messages = 0;
   std::uint64_t bytes = 0;
