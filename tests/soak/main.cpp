@@ -20,7 +20,6 @@ namespace {
 using namespace test;
 using Milliseconds = std::chrono::duration<double, std::milli>;
 
-constexpr Clock::duration kGrace = 300ms;
 constexpr std::size_t kAllowedGrowthKib = 16 << 10;
 constexpr std::size_t kClientsPerUcxWorker = 1024;
 

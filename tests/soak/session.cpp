@@ -131,10 +131,12 @@ Task Session::receive_messages() {
   std::uint8_t& first = room.as_span<std::uint8_t>().front();
   for (;;) {
     first = kSpoilt;
+    const auto start = Clock::now();
     const halyard::Options options{.timeout = random_timeout()};
     const auto [error, info] = co_await peer_.async_receive_data(kMessage, room, options, kResults);
     if (was_cut_short(error)) {
-      EXPECT(error != asio::error::timed_out || first == kSpoilt);
+      // Only a payload that stood still for the grace may be left half written.
+      EXPECT(error != asio::error::timed_out || first == kSpoilt || Clock::now() - start >= kGrace);
       continue;
     }
     if (label_of(info).number != received_) {

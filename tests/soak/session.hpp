@@ -13,6 +13,8 @@ namespace soak {
 using Clock = std::chrono::steady_clock;
 
 inline constexpr Clock::duration kHangsAfter = std::chrono::seconds{30};
+/// The shortest `cancel_grace` of any process.
+inline constexpr Clock::duration kGrace = std::chrono::milliseconds{300};
 
 struct Totals {
   std::uint64_t messages = 0;
