@@ -41,6 +41,7 @@ endfunction()
 halyard_add_tests(thread_tests halyard_test_processes
   messaging/threads_test.cpp
   support/process_main.cpp)
+add_subdirectory(threads)
 add_subdirectory(transfer)
 if(HALYARD_SANITIZE STREQUAL thread)
   return()

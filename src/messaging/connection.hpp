@@ -115,6 +115,7 @@ class Connection final : public Resource,
   /// Null once the connection has let go of UCX.
   [[nodiscard]] const std::shared_ptr<Port>& port() const { return port_; }
 
+  void start_close(protocol::WaitOperation& close);
   void leave();
   /// The worker's end then does not wait for this peer to read its completed sends.
   void give_up_on_peer() { is_given_up_ = true; }
@@ -215,6 +216,7 @@ class Connection final : public Resource,
   CallbackTimer timer_;
   CallbackTimer device_timer_;
   CallbackTimer stall_timer_;
+  CallbackTimer close_timer_{[this] { use().sender().withdraw_answered_requests(); }};
   std::uint64_t bytes_at_last_look_ = 0;
   Clock::time_point last_look_at_lifeline_;
   TransferOrder transfers_;

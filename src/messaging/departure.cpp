@@ -147,6 +147,13 @@ void Connection::on_timer() {
   }
 }
 
+// A callee may fetch a request just after its reply, but may also hold it unfetched until the end.
+void Connection::start_close(protocol::WaitOperation& close) {
+  if (phase_ == Phase::running)
+    engine_.loop().poller().start_timer(close_timer_, engine_.settings().cancel_grace);
+  use().start_close(close);
+}
+
 void Connection::leave() {
   engine_.connections().erase(id_);
   on_open_ = nullptr;
@@ -198,6 +205,7 @@ void Connection::tear_down() {
   timer_.stop_timer();
   device_timer_.stop_timer();
   stall_timer_.stop_timer();
+  close_timer_.stop_timer();
   if (!link_.draining()) {
     Clock::duration grace = engine_.settings().cancel_grace;
     if (link_.lands_on_device()) {

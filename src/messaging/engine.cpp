@@ -4,8 +4,8 @@
 #include <exception>
 
 #include "core/asio_errors.hpp"
-#include "core/fork.hpp"
 #include "core/log.hpp"
+#include "memory/per_process.hpp"
 #include "messaging/pending.hpp"
 
 namespace halyard::messaging {
@@ -22,17 +22,14 @@ constexpr Clock::duration kDeliveryLookInterval = 50ms;
 struct Engines {
   std::mutex mutex;
   std::vector<std::weak_ptr<Engine>> all;
-  std::uint32_t fork_depth = 0;
 };
 
-Engines& engines() {
-  static Engines& only = *new Engines;
-  return only;
-}
+// A forked child leaves its parent's engines alone.
+Engines& engines() { return per_process<Engines>(); }
 
 std::vector<std::shared_ptr<Engine>> all_engines() {
   std::vector<std::shared_ptr<Engine>> alive;
-  const ForkDelay delay;
+
   const std::scoped_lock lock{engines().mutex};
   for (const auto& known : engines().all) {
     if (auto engine = known.lock()) alive.push_back(std::move(engine));
@@ -57,10 +54,9 @@ Engine::~Engine() { drop_ready(); }
 
 void Engine::set_driver(std::unique_ptr<Driver> driver) {
   driver_ = std::move(driver);
-  const ForkDelay delay;
+
   const std::scoped_lock lock{engines().mutex};
-  // A forked child leaves its parent's engines alone.
-  if (std::exchange(engines().fork_depth, fork_depth()) != fork_depth()) engines().all.clear();
+
   std::erase_if(engines().all, [](const auto& known) { return known.expired(); });
   engines().all.push_back(weak_from_this());
 }

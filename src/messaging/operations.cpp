@@ -131,7 +131,7 @@ class PendingWait final : public protocol::WaitOperation, public Pending, Transf
     if (loss) shortfall_ = loss;
     protocol::Channel& channel = connection_.use();
     if (what_ == For::flush) return channel.start_flush(*this);
-    if (!connection_.is_in_job()) return channel.start_close(*this);
+    if (!connection_.is_in_job()) return connection_.start_close(*this);
     // The job needs its connection, so only what the endpoint's users do on it ends.
     channel.end_receives_and_calls(Error::endpoint_closed);
     channel.start_flush(*this);

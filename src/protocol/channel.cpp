@@ -142,7 +142,7 @@ void Channel::advance() {
       send_close();
       end(Error::peer_closed, end_of_stream(), false);
     } else if (state_ == State::closing && sender_.sent_all_before(sender_.next_serial()) &&
-               !receiver_.pulling()) {
+               !receiver_.pulling() && !sender_.offers_answered_requests()) {
       send_close();
     }
     // The close may be waiting for the peer, which must not in turn wait for what we drop.

@@ -45,6 +45,7 @@ void Matcher::post(ReceiveOperation& receive, Place place) {
       return receive.finish(Error::messages_dropped);
     if (!starved_.empty()) [[unlikely]]
       want_from_starved(receive.id);
+    hide_overtakers(any);
     post(any, receive, place);
   }
 }
@@ -105,9 +106,10 @@ void Matcher::offer(Envelope& envelope) {
     leave_list<>(*receive);
     if (match(*receive, envelope)) return;
   }
-  auto& messages = peer[envelope.id].messages;
-  const bool is_hidden = !messages.empty() && !in_list<ByWorker>(messages.back());
-  messages.push_back(envelope);
+  auto& lane = peer[envelope.id];
+  const bool is_hidden = lane.awaited_payloads != 0 ||
+                         (!lane.messages.empty() && !in_list<ByWorker>(lane.messages.back()));
+  lane.messages.push_back(envelope);
   if (is_hidden) [[unlikely]]
     return;
   auto& any = any_peer_[envelope.id];
@@ -122,31 +124,46 @@ void Matcher::put_back(Envelope& envelope) {
   }
   PeerQueues& peer = envelope.receiver.queues();
   insert_in_order(peer[envelope.id].messages, envelope);
+  hide(peer[envelope.id]);
   reveal(peer, envelope.id);
 }
 
-template <class Scope>
-void Matcher::match_waiting(Queues<Scope>& queues) {
-  while (!queues.messages.empty() && !queues.receives.empty()) {
-    ReceiveOperation& receive = queues.receives.front();
-    queues.receives.pop_front();
-    match(receive, queues.messages.front());
+void Matcher::match_first(List<ReceiveOperation>& receives, Envelope& envelope) {
+  ReceiveOperation& receive = receives.front();
+  receives.pop_front();
+  match(receive, envelope);
+}
+
+[[gnu::noinline]] void Matcher::hide(Queues<ByPeer>& lane) {
+  for (Envelope& envelope : lane.messages) leave_list<ByWorker>(envelope);
+}
+
+// Only when one is about to be taken, and not an announced one, whose payload follows the awaited
+// ones anyway. So a long queue of large messages costs linear time.
+void Matcher::hide_overtakers(Queues<ByWorker>& any) {
+  while (!any.messages.empty()) {
+    const Envelope& first = any.messages.front();
+    if (!first.receiver.holds_up_any_peer() || first.payload == Envelope::Payload::announced)
+      return;
+    auto& lane = first.receiver.queues()[first.id];
+    if (lane.awaited_payloads == 0) return;
+    hide(lane);
   }
 }
 
 void Matcher::reveal(PeerQueues& peer, MessageId id) {
-  match_waiting(peer[id]);
+  while (!peer[id].messages.empty() && !peer[id].receives.empty())
+    match_first(peer[id].receives, peer[id].messages.front());
+  auto& lane = peer[id];
+  if (lane.awaited_payloads != 0) return;
   auto& any = any_peer_[id];
-  bool is_hidden = false;
-  for (Envelope& envelope : peer[id].messages) {
-    const bool was_hidden = !in_list<ByWorker>(envelope);
-    leave_list<ByWorker>(envelope);
-    is_hidden |= envelope.payload == Envelope::Payload::pulled;
-    if (is_hidden) continue;
-    any.messages.push_back(envelope);
-    if (was_hidden && any.subscriber != nullptr) any.subscriber->on_message_kept();
+  auto next = lane.messages.end();
+  while (next != lane.messages.begin() && !in_list<ByWorker>(*std::prev(next))) --next;
+  for (; next != lane.messages.end() && next->payload != Envelope::Payload::pulled; ++next) {
+    any.messages.push_back(*next);
+    if (any.subscriber != nullptr) any.subscriber->on_message_kept();
   }
-  match_waiting(any);
+  while (!any.receives.empty() && has_message(id)) match_first(any.receives, any.messages.front());
   // A receive that waited behind a hidden message has asked the peer for nothing.
   if (!starved_.empty() && (!any.receives.empty() || any.subscriber != nullptr))
     want_from_starved(id);

@@ -44,10 +44,12 @@ struct Queues {
   bool asked_for = false;
   /// Of one peer: it has been told that the next message is wanted.
   bool is_wanted = false;
+  /// Of one peer: receives from any peer that wait for its payloads, and may yet let go of them.
+  std::uint32_t awaited_payloads = 0;
 
   /// Whether a sweep may take it. One that was asked for survives the first.
   bool expire() {
-    return receives.empty() && messages.empty() && subscriber == nullptr &&
+    return receives.empty() && messages.empty() && subscriber == nullptr && awaited_payloads == 0 &&
            !std::exchange(asked_for, false);
   }
 };
@@ -91,7 +93,7 @@ class Matcher {
     auto& named = peer[id];
     if (!named.receives.empty()) [[likely]]
       return &named.receives.front();
-    if (!named.messages.empty()) return nullptr;
+    if (!named.messages.empty() || named.awaited_payloads != 0) return nullptr;
     auto& any = any_peer_[id].receives;
     return any.empty() ? nullptr : &any.front();
   }
@@ -109,7 +111,8 @@ class Matcher {
   /// The same for one that had been matched. It goes before those that its peer sent later.
   void put_back(Envelope& envelope);
   /// A receive from any peer does not see a message that is still being pulled, which could hold it
-  /// up, nor the later ones of that peer and id. Call this when the first of them has changed.
+  /// up. Nor does it see that peer's later ones of the id, which must not overtake, also while
+  /// another such receive waits for the pull. Call this when the pull or that wait has ended.
   void reveal(PeerQueues& peer, MessageId id);
 
   /// With no server, the call is dropped unanswered.
@@ -127,7 +130,11 @@ class Matcher {
   void subscribe(MessageId id, Subscriber* subscriber);
 
   Subscriber* subscriber(MessageId id) { return any_peer_[id].subscriber; }
-  bool has_message(MessageId id) { return !any_peer_[id].messages.empty(); }
+  bool has_message(MessageId id) {
+    auto& any = any_peer_[id];
+    hide_overtakers(any);
+    return !any.messages.empty();
+  }
   std::size_t count_messages(MessageId id) { return any_peer_[id].messages.size(); }
 
   /// Whether messages of this id are taken from any peer, and so are of use without their endpoint.
@@ -174,8 +181,9 @@ class Matcher {
   /// False if the receive only peeked or was too small: it has finished and the message is
   /// untouched.
   bool match(ReceiveOperation& receive, Envelope& envelope);
-  template <class Scope>
-  void match_waiting(Queues<Scope>& queues);
+  void match_first(List<ReceiveOperation>& receives, Envelope& envelope);
+  static void hide_overtakers(Queues<ByWorker>& any);
+  static void hide(Queues<ByPeer>& lane);
 
   std::uint32_t add(Mailbox& mailbox);
   void remove_mailbox(std::uint32_t id);

@@ -60,28 +60,33 @@ bool Receiver::try_keep(Envelope& envelope, const ReceiveOperation& receive) {
 void Receiver::wait_for_keeper(Envelope& envelope, ReceiveOperation& receive) {
   envelope.keeper->waiter = &receive;
   receive.envelope = &envelope;
-  if (is_from_any_peer(receive)) ++waiters_for_any_peer_;
+  if (!is_from_any_peer(receive)) return;
+  ++waiters_for_any_peer_;
+  ++queues_[envelope.id].awaited_payloads;
 }
 
 ReceiveOperation* Receiver::take_waiter(Envelope& envelope) {
   ReceiveOperation* const receive = std::exchange(envelope.keeper->waiter, nullptr);
   if (receive == nullptr) return nullptr;
   receive->envelope = nullptr;
-  if (is_from_any_peer(*receive)) --waiters_for_any_peer_;
+  if (is_from_any_peer(*receive)) {
+    --waiters_for_any_peer_;
+    --queues_[envelope.id].awaited_payloads;
+  }
   return receive;
 }
 
 void Receiver::finish_keeping(Envelope& envelope, const error_code& error) {
   envelope.payload = error ? Payload::cut_off : Payload::stored;
   envelope.target = nullptr;
+  const bool is_tagged{envelope.label};
+  const MessageId id = envelope.id;
   if (ReceiveOperation* const receive = take_waiter(envelope)) {
-    return error ? finish_receive(envelope, *receive, error) : deliver_kept(envelope, *receive);
+    error ? finish_receive(envelope, *receive, error) : deliver_kept(envelope, *receive);
+  } else if (!in_list<ByPeer>(envelope) && !envelope.held) {
+    discard(envelope);
   }
-  if (!in_list<ByPeer>(envelope)) {
-    if (!envelope.held) discard(envelope);
-  } else if (!envelope.label) {
-    matcher_.reveal(queues_, envelope.id);
-  }
+  if (!is_tagged) matcher_.reveal(queues_, id);
 }
 
 [[gnu::noinline]] void Receiver::deliver_kept(Envelope& envelope, ReceiveOperation& receive) {
@@ -283,8 +288,7 @@ void Receiver::finish_if_whole(Envelope& envelope) {
 // The payload of an announced message will never come.
 void Receiver::lose(Envelope& envelope, Payload how) {
   announced_.erase(envelope.serial);
-  const bool hid_others =
-      envelope.payload == Payload::pulled && !envelope.label && in_list<ByPeer>(envelope);
+  const bool hid_others = envelope.keeper != nullptr && !envelope.label;
   const MessageId id = envelope.id;
   envelope.payload = how;
   if (std::exchange(envelope.is_split, false))
@@ -295,19 +299,18 @@ void Receiver::lose(Envelope& envelope, Payload how) {
   // A receive that succeeds has written nothing but its message, so this one can take no other.
   const bool is_spoilt = envelope.has_written && envelope.keeper == nullptr;
   if (!envelope.held) discard(envelope);
-  if (hid_others) matcher_.reveal(queues_, id);
-  if (receive == nullptr) return;
-
-  receive->envelope = nullptr;
-  const bool depends_on_peer = !is_from_any_peer(*receive);
-  if (receive->goal == ReceiveOperation::Goal::fetch ||
-      (how == Payload::cut_off && depends_on_peer)) {
-    receive->finish(error_of(how));
-  } else if (receive->cancelled || is_spoilt) {
-    receive->finish(receive->cancelled.value_or(error_of(how)));
-  } else {
-    matcher_.restart(*receive);
+  if (receive != nullptr) {
+    receive->envelope = nullptr;
+    const bool depends_on_peer = how == Payload::cut_off && !is_from_any_peer(*receive);
+    if (receive->goal == ReceiveOperation::Goal::fetch || depends_on_peer) {
+      receive->finish(error_of(how));
+    } else if (receive->cancelled || is_spoilt) {
+      receive->finish(receive->cancelled.value_or(error_of(how)));
+    } else {
+      matcher_.restart(*receive);
+    }
   }
+  if (hid_others) matcher_.reveal(queues_, id);
 }
 
 }  // namespace halyard::protocol

@@ -296,6 +296,7 @@ void Receiver::release(Envelope& envelope) {
 }
 
 void Receiver::put_back(Envelope& envelope, Buffer payload) {
+  if (envelope.payload == Payload::cut_off && has_failed_) drop_behind(envelope);
   if (envelope.payload == Payload::withdrawn || envelope.payload == Payload::cut_off)
     return release(envelope);
   if (!payload.empty()) keep(envelope, std::move(payload));
@@ -328,29 +329,30 @@ void Receiver::forget_call(const Envelope& call) {
 }
 
 void Receiver::drop_messages_behind_losses() {
+  has_failed_ = true;
   // By mailbox, or else by id.
-  std::map<std::pair<std::uint32_t, MessageId>, std::uint64_t> first_lost;
+  std::map<std::pair<std::uint32_t, MessageId>, const Envelope*> first_lost;
   for (const auto& [serial, envelope] : announced_) {
     if (envelope->held) continue;  // Its fetch will report the loss.
-    const auto [entry, is_new] = first_lost.try_emplace(
-        {envelope->label.mailbox, envelope->label ? 0 : envelope->id}, envelope->arrival);
-    entry->second = std::min(entry->second, envelope->arrival);
+    const Envelope*& first =
+        first_lost[{envelope->label.mailbox, envelope->label ? 0 : envelope->id}];
+    if (first == nullptr || envelope->arrival < first->arrival) first = envelope;
   }
-  const auto drop_later = [&](auto& messages, std::uint64_t arrival) {
+  for (const auto& [lane, lost] : first_lost) drop_behind(*lost);
+}
+
+void Receiver::drop_behind(const Envelope& lost) {
+  const auto drop_from = [&](auto& messages) {
     for (auto next = messages.begin(); next != messages.end();) {
-      Envelope& envelope = *next++;
-      if (&envelope.receiver == this && envelope.arrival > arrival &&
-          envelope.payload == Payload::stored)
-        discard(envelope);
+      Envelope& other = *next++;
+      if (&other.receiver == this && other.arrival > lost.arrival &&
+          other.payload == Payload::stored)
+        discard(other);
     }
   };
-  for (const auto& [lane, arrival] : first_lost) {
-    if (lane.first == 0) {
-      drop_later(queues_[lane.second].messages, arrival);
-    } else if (Mailbox* const mailbox = matcher_.find_mailbox(lane.first)) {
-      drop_later(mailbox->messages(), arrival);
-    }
-  }
+  if (!lost.label) return drop_from(queues_[lost.id].messages);
+  if (Mailbox* const mailbox = matcher_.find_mailbox(lost.label.mailbox))
+    drop_from(mailbox->messages());
 }
 
 // Newest first, so that receives which go back to the head of a queue keep their order.

@@ -172,6 +172,7 @@ class Receiver final : public Starved {
   [[nodiscard]] error_code error_of(Payload payload) const;
   [[nodiscard]] std::vector<Envelope*> announced_in(Payload payload) const;
   void drop_stored_call(std::uint64_t serial);
+  void drop_behind(const Envelope& lost);
   void forget_call(const Envelope& call);
   void discard(Envelope& envelope);
 
@@ -189,6 +190,7 @@ class Receiver final : public Starved {
   std::size_t wanted_accesses_ = 0;  // That are being served.
   std::size_t waiters_for_any_peer_ = 0;
   std::size_t landings_ = 0;
+  bool has_failed_ = false;
   bool access_waits_ = false;
   bool has_missed_wants_ = false;
   bool stopped_ = false;

@@ -64,6 +64,7 @@ class Sender::RequestCopy final : public SendOperation {
 
   void finish(const error_code& /*error*/) override {
     sender_.copied_bytes_ -= size;
+    sender_.outbox_.request_pump();  // Another copy or a close may have waited for this one.
     delete this;
   }
 
@@ -93,7 +94,7 @@ void Sender::enqueue(SendOperation& send) {
   send.serial = next_serial_++;
   pending_ += weight_of(send);
   ++waiting_;
-  unsent_.push_back(send);
+  (send.role == kTagged ? unsent_tagged_ : unsent_).push_back(send);
   queued_.push_back(send);
 }
 
@@ -477,8 +478,6 @@ void Sender::stop(const error_code& reason) {
 }
 
 void Sender::abandon_replies(const error_code& reason) {
-  while (!copies_.empty()) withdraw(copies_.front(), reason);
-  while (!answered_.empty()) withdraw(answered_.front(), {});
   for (SendOperation& send : unsent_) {
     if (send.role == kCall && !std::exchange(send.decided, true)) send.verdict = reason;
   }
@@ -489,9 +488,17 @@ void Sender::abandon_replies(const error_code& reason) {
   for (SendOperation* call : waiting) conclude(*call, reason);
 }
 
+void Sender::withdraw_answered_requests() {
+  outbox_.request_pump();
+  while (!answered_.empty()) withdraw(answered_.front(), {});
+  while (!copies_.empty()) withdraw(copies_.front(), {});
+}
+
 void Sender::fail_waiting(const error_code& error) {
-  for (auto next = unsent_.begin(); next != unsent_.end();) {
-    if (SendOperation& send = *next++; is_waiting(send)) conclude(send, error);
+  for (auto* sends : {&unsent_, &unsent_tagged_}) {
+    for (auto next = sends->begin(); next != sends->end();) {
+      if (SendOperation& send = *next++; is_waiting(send)) conclude(send, error);
+    }
   }
 }
 
@@ -499,8 +506,7 @@ bool Sender::withdraw_untaken(const error_code& reason) {
   bool any = false;
   for (auto next = unsent_.begin(); next != unsent_.end();) {
     SendOperation& send = *next++;
-    if (send.role == kTagged || (send.stage != Stage::blocked && send.stage != Stage::announced))
-      continue;
+    if (send.stage != Stage::blocked && send.stage != Stage::announced) continue;
     withdraw(send, reason);
     any = true;
   }
@@ -510,7 +516,7 @@ bool Sender::withdraw_untaken(const error_code& reason) {
 void Sender::cancel_untagged(const error_code& reason) {
   std::vector<SendOperation*> sends;
   for (SendOperation& send : unsent_) {
-    if (send.role != kTagged && !send.is_batch) sends.push_back(&send);
+    if (!send.is_batch) sends.push_back(&send);
   }
   for (const auto& [serial, call] : by_serial_) {
     if (call->stage == Stage::sent) sends.push_back(call);
@@ -519,7 +525,7 @@ void Sender::cancel_untagged(const error_code& reason) {
 }
 
 void Sender::fail(const error_code& error, std::uint64_t acknowledged) {
-  while (!answered_.empty()) conclude(answered_.front(), {});
+  withdraw_answered_requests();
   if (error == Error::peer_closed) {
     // That error says that a call has not run, so those that the peer had get another.
     std::vector<SendOperation*> calls;
@@ -532,6 +538,7 @@ void Sender::fail(const error_code& error, std::uint64_t acknowledged) {
       conclude(*call, call->decided ? call->verdict : Error::no_reply);
   }
   while (!unsent_.empty()) conclude(unsent_.front(), error);
+  while (!unsent_tagged_.empty()) conclude(unsent_tagged_.front(), error);
   abandon_replies(error);
   receivers_arenas_.clear();
 }

@@ -114,6 +114,11 @@ class Sender {
 
   /// Ends each call with `reason` as soon as its request is sent.
   void abandon_replies(const error_code& reason);
+  /// Whether a callee that has replied can still fetch a request.
+  [[nodiscard]] bool offers_answered_requests() const {
+    return !copies_.empty() || !answered_.empty();
+  }
+  void withdraw_answered_requests();
   /// Ends the sends that the peer has not heard of, after `stop`.
   void fail_waiting(const error_code& error);
   /// Ends the sends that the peer has yet to ask for. False if there were none.
@@ -209,6 +214,8 @@ class Sender {
   Backlog backlog_;
   List<SendOperation> streaming_;
   List<SendOperation, StartOrder> unsent_;
+  /// They are the job's, so an endpoint's flush does not wait for them.
+  List<SendOperation, StartOrder> unsent_tagged_;
   /// Those that the peer can name: announcements and calls.
   FlatMap<std::uint64_t, SendOperation*> by_serial_;
   /// Calls that have their reply, although the callee may yet fetch the request.

@@ -74,8 +74,14 @@ TEST_CASE("Closing or aborting the endpoint to a rank ends what is pending on it
             next.async_receive(5, receive.handler());
             next.send_data(4, {});
             if (me.rank == 1) next.async_send_data(6, large, send.handler());
+            Outcome tagged;
+            me.world.async_send(large, (me.rank + 1) % me.size, 7, tagged.handler());
             me.rank == 1 ? next.abort() : next.close();
+            me.world.barrier();
+            Data room(large.size());
+            me.world.receive(room, halyard::any_source, 7);
             me.run();
+            EXPECT(tagged.is({}));
             EXPECT(receive.is(me.rank == 1 ? asio::error::operation_aborted
                                            : error_code{Error::endpoint_closed}));
             EXPECT(me.rank != 1 || send.is(asio::error::operation_aborted));

@@ -272,6 +272,7 @@ TEST_CASE("A request can be fetched after the reply although its call has ended"
   call.role = protocol::kCall;
   Receive taken{1, 0, Receive::Goal::envelope};
   Receive fetch{1, 1000, Receive::Goal::fetch};
+  Wait close;
   Rig rig;
   taken.start_at(rig.b);
   rig.a.channel.start_send(call);
@@ -280,6 +281,8 @@ TEST_CASE("A request can be fetched after the reply although its call has ended"
   rig.settle();
   REQUIRE(call.succeeded());
   std::ranges::fill(call.data, 0);
+  rig.a.channel.start_close(close);
+  rig.settle();
   rig.b.channel.receiver().fetch(*taken.envelope, fetch);
   rig.settle();
   CHECK((fetch.succeeded() && fetch.data == pattern(1000)));
@@ -311,6 +314,40 @@ TEST_CASE("After a failure no message takes the place of one that was lost") {
     CHECK((is_tagged ? tagged.got(earlier) : plain.got(earlier.data)) == is_first);
     CHECK((is_tagged ? tagged.pending() : plain.pending()) != is_first);
   }
+}
+
+TEST_CASE("No message overtakes one that a receive from any peer may yet let go of") {
+  const bool later_is_stored = GENERATE(false, true);
+  Send large{1, pattern(290)};
+  Send later{1, pattern(10)};
+  Receive first{1, 290};
+  Receive second{1, 290};
+  Rig rig;
+  rig.a.channel.start_send(large);
+  rig.a.channel.start_send(later);
+  if (later_is_stored) rig.settle();
+  rig.matcher_b.start(first);
+  rig.matcher_b.start(second);
+  while (rig.a.deliver_to(rig.b)) {
+  }
+  rig.b.channel.receiver().free_receives_from_any_peer();
+  CHECK((first.pending() && second.pending()));
+  rig.settle();
+  CHECK((first.got(large.data) && second.got(later.data)));
+}
+
+TEST_CASE("A lost message that is put back takes the later ones with it") {
+  Send lost{1, pattern(1000)};
+  Send later{1, pattern(10)};
+  Receive taken{1, 0, Receive::Goal::envelope};
+  Rig rig;
+  taken.start_at(rig.b);
+  rig.a.channel.start_send(lost);
+  rig.a.channel.start_send(later);
+  rig.settle();
+  rig.b.cut(Error::peer_lost);
+  rig.b.channel.receiver().put_back(*taken.envelope, {});
+  CHECK_FALSE(rig.matcher_b.has_message(1));
 }
 
 TEST_CASE("A receive that a withdrawn message has written to takes no other") {

@@ -66,6 +66,7 @@ void Dial::on_timer() {
 }
 
 void Dial::probe_hosts() {
+  engine_.loop().poller().start_timer(limit_, engine_.settings().connect_timeout);
   probes_.clear();
   for (const auto& pending : attempts_) {
     if (!pending->socket.is_open()) continue;

@@ -118,9 +118,13 @@ void Mesh::connect(int rank, Waiter& waiter) {
 
 void Mesh::connect_to_self(Peer& self) try {
   const SocketAddress here = resolve({.host = "127.0.0.1"}, messaging::Lookup::numeric_only).at(0);
-  const std::string obstacle = ports_.shared_memory_obstacle();
-  const auto port =
-      (obstacle.empty() ? ports_.for_shared_memory() : ports_.for_network(here, here, {})).port;
+  std::string obstacle = ports_.shared_memory_obstacle();
+  std::shared_ptr<messaging::Port> port;
+  if (obstacle.empty()) {
+    if (const error_code error = attempt([&] { port = ports_.for_shared_memory().port; }))
+      obstacle = error.message();
+  }
+  if (port == nullptr) port = ports_.for_network(here, here, {}).port;
   const std::uint64_t token = messaging::random_token();
   const auto connection = std::make_shared<Connection>(
       engine_, Connection::Terms{.peer_address = "this process",
