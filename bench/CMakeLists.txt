@@ -15,6 +15,7 @@ add_executable(halyard-bench
   transfer/target.cpp
   ucx_contender.cpp
   workload.cpp)
+halyard_compile_together(halyard-bench)
 target_link_libraries(halyard-bench PRIVATE bench_report UCX::UCX CLI11::CLI11)
 if(TARGET halyard-run)
   add_dependencies(halyard-bench halyard-run)

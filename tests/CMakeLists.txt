@@ -25,6 +25,7 @@ set(test_environment UCX_MEM_MMAP_HOOK_MODE=none)
 
 function(halyard_add_tests target library)
   add_executable(${target} ${ARGN})
+  halyard_compile_together(${target})
   target_link_libraries(${target} PRIVATE halyard_test_runner ${library})
   if(library STREQUAL halyard_test_processes AND NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
     target_precompile_headers(${target} REUSE_FROM ${library})
@@ -33,9 +34,13 @@ function(halyard_add_tests target library)
     ${test_properties})
   catch_discover_tests(${target} TEST_SPEC "~[busy]~[long]" ${test_prefix} PROPERTIES ${properties})
   # Two processes that spin for each other take ten times as long without a core each.
-  catch_discover_tests(${target} TEST_SPEC "[busy]~[long]" ${test_prefix} PROPERTIES ${properties} PROCESSORS 2)
-  # `./dev test` leaves these to `./dev check`.
-  catch_discover_tests(${target} TEST_SPEC "[long]" ${test_prefix} PROPERTIES ${properties} PROCESSORS 2 LABELS long)
+  if(target MATCHES "^(messaging|allocation)_tests$")
+    catch_discover_tests(${target} TEST_SPEC "[busy]" PROPERTIES ${properties} RUN_SERIAL ON)
+  endif()
+  # `./dev test` leaves the label `long` to `./dev check`.
+  if(target STREQUAL messaging_tests)
+    catch_discover_tests(${target} TEST_SPEC "[long]" PROPERTIES ${properties} RUN_SERIAL ON LABELS long)
+  endif()
 endfunction()
 
 halyard_add_tests(thread_tests halyard_test_processes

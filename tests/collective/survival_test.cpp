@@ -11,7 +11,7 @@
 namespace test {
 namespace {
 
-constexpr std::size_t kLarge = 32 << 20;
+constexpr std::size_t kStreamed = 32 << 20;
 
 void expect_a_working_job(Rank& me) {
   int sum = 1;
@@ -30,7 +30,7 @@ TEST_CASE("A timeout on a large message with a rank that computes ends only that
   Job job{layout, 2,
           [](Rank& me) {
             const bool sends = (me.rank == 0) == (me.argument != 0);
-            Data data = sends ? pattern(kLarge) : Data(kLarge);
+            Data data = sends ? pattern(kStreamed) : Data(kStreamed);
             const halyard::Endpoint other = me.world.connect(1 - me.rank);
             const halyard::Options options = {.timeout = me.rank == 0 ? halyard::Timeout{500ms}
                                                                       : halyard::Timeout{}};
@@ -46,7 +46,7 @@ TEST_CASE("A timeout on a large message with a rank that computes ends only that
               if (!sends) {
                 std::ranges::fill(data, 0);
                 me.world.receive(data, 1, 1);
-                EXPECT(data == pattern(kLarge));
+                EXPECT(data == pattern(kStreamed));
               }
               return expect_a_working_job(me);
             }

@@ -73,5 +73,5 @@ if(HALYARD_PATCHELF AND EXISTS "${ucx_folder}/../conda-meta" AND CMAKE_BUILD_TYP
   set(name "The GPU bundle runs from a moved folder")
   halyard_add_device_script("${name}"
     bundle_test.sh "${PROJECT_BINARY_DIR}" "${ucx_folder}/.." "${stand_in_folder}")
-  set_tests_properties("${name}" PROPERTIES PROCESSORS 2)
+  set_tests_properties("${name}" PROPERTIES RUN_SERIAL ON)
 endif()

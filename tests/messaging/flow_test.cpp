@@ -177,10 +177,10 @@ TEST_CASE("Five million messages to a stopped receiver wait without growing in s
   flood_late_receiver(Fabric::shared_memory, Receiver::stopped);
 }
 TEST_CASE("Five million messages to a receiver that ignores them wait without growing over TCP",
-          "[busy]") {
+          "[long]") {
   flood_late_receiver(Fabric::tcp, Receiver::ignoring);
 }
-TEST_CASE("Five million messages to a stopped receiver wait without growing over TCP", "[busy]") {
+TEST_CASE("Five million messages to a stopped receiver wait without growing over TCP", "[long]") {
   flood_late_receiver(Fabric::tcp, Receiver::stopped);
 }
 

@@ -13,7 +13,7 @@
 namespace test {
 namespace {
 
-constexpr std::size_t kLarge = 16 << 20;
+constexpr std::size_t kStreamed = 16 << 20;
 
 TEST_CASE("A receive that is cancelled before its handler has run gives its message back") {
   enum class Way : std::uint8_t { data, any_peer, envelope };
@@ -66,7 +66,7 @@ TEST_CASE("An accept that is cancelled before its handler has run gives its clie
 }
 
 constexpr std::size_t kRaced = 2000;
-std::size_t size_of(std::size_t number) { return number % 16 == 0 ? 300'000 : 8; }
+std::size_t raced_size(std::size_t number) { return number % 16 == 0 ? 300'000 : 8; }
 
 Task race_each_receive(halyard::Endpoint& peer) {
   using namespace asio::experimental::awaitable_operators;
@@ -77,7 +77,7 @@ Task race_each_receive(halyard::Endpoint& peer) {
     const auto winner = co_await (timer.async_wait(asio::use_awaitable) ||
                                   peer.async_receive_data(1, room, asio::use_awaitable));
     if (winner.index() == 0) continue;
-    const Data expected = pattern(size_of(number), number);
+    const Data expected = pattern(raced_size(number), number);
     EXPECT(std::get<1>(winner).size() == expected.size() &&
            std::equal(expected.begin(), expected.end(), room.begin()));
     ++number;
@@ -88,7 +88,7 @@ TEST_CASE("A receive that races a timer by Asio's operator loses no message") {
   const Fabric fabric = BOTH_FABRICS;
   Pair pair{fabric, [](Child& child) {
               for (std::size_t i = 0; i < kRaced; ++i)
-                child.peer.send_data(1, pattern(size_of(i), i));
+                child.peer.send_data(1, pattern(raced_size(i), i));
               child.peer.close();
             }};
   CHECK_NOTHROW(pair.run(race_each_receive(pair.peer)));
@@ -96,7 +96,7 @@ TEST_CASE("A receive that races a timer by Asio's operator loses no message") {
 
 /// Gets a part of a large message across, and then polls no more until it is told to.
 void send_a_part(Child& child) {
-  const Data data = pattern(kLarge);
+  const Data data = pattern(kStreamed);
   child.peer.async_send_data(1, data, must_succeed);
   child.peer.async_send_data(1, "behind"sv, must_succeed);
   while (child.peer.counters().bytes_sent < 100) child.io.run_one();
@@ -112,7 +112,7 @@ TEST_CASE(
   const bool dies = GENERATE(false, true);
   CAPTURE(fabric, dies);
   Pair pair{fabric, send_a_part};
-  Data room(kLarge, 0xee);
+  Data room(kStreamed, 0xee);
   Outcome outcome;
   pair.worker.async_receive_data(1, room, outcome.handler());
   pair.run_until_told(pair.child);
@@ -126,7 +126,7 @@ TEST_CASE(
   pair.run();
   REQUIRE(outcome.is({}));
   CHECK(std::ranges::count(room, 7) == 3);
-  CHECK(std::ranges::count(room, 0xee) == kLarge - 3);
+  CHECK(std::ranges::count(room, 0xee) == kStreamed - 3);
   error_code error;
   pair.worker.receive(1, {.timeout = 0s}, error);
   CHECK(error == asio::error::timed_out);  // What came behind the large message does not overtake.
@@ -134,14 +134,14 @@ TEST_CASE(
 
   pair.child.tell();
   pair.worker.receive_data(1, room);
-  CHECK((room == pattern(kLarge)));
+  CHECK((room == pattern(kStreamed)));
   CHECK(pair.worker.receive_data(1, room).size() == 6);
 }
 
 TEST_CASE("A receive that times out in mid-message leaves all of it to the next") {
   const Fabric fabric = BOTH_FABRICS;
   Pair pair{fabric, send_a_part};
-  Data room(kLarge);
+  Data room(kStreamed);
   error_code error;
   while (pair.peer.counters().bytes_received < 100)
     pair.peer.receive_data(1, room, {.timeout = 10ms}, error);
@@ -150,7 +150,7 @@ TEST_CASE("A receive that times out in mid-message leaves all of it to the next"
   std::ranges::fill(room, 0);
   pair.child.tell();
   pair.peer.receive_data(1, room);
-  CHECK((room == pattern(kLarge)));
+  CHECK((room == pattern(kStreamed)));
   CHECK(pair.peer.receive_data(1, room).size() == 6);
 }
 

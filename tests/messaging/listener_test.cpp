@@ -236,7 +236,8 @@ void reconnect_again_and_again(Child& child) {
   }
 }
 
-TEST_CASE("A thousand reconnects to a listener that keeps being replaced leave nothing behind") {
+TEST_CASE("A thousand reconnects to a listener that keeps being replaced leave nothing behind",
+          "[long]") {
   Pair pair{BOTH_FABRICS, reconnect_again_and_again};
   const std::string address = pair.listener.address();
   Footprint footprint;

@@ -13,7 +13,7 @@ if(HALYARD_BUILD_BENCH)
   halyard_add_script_test("halyard-bench writes a row for each test" ${programs} bench)
   halyard_add_script_test("halyard-bench times transfers alone and as two commands" ${programs} bench_transfer)
   set_tests_properties("halyard-bench writes a row for each test" PROPERTIES
-    PROCESSORS 2 SKIP_RETURN_CODE 77)
+    RUN_SERIAL ON SKIP_RETURN_CODE 77)
 endif()
 
 if(HALYARD_SANITIZE OR NOT HALYARD_INSTALL)
@@ -36,3 +36,5 @@ if(HALYARD_BUILD_MPI AND HALYARD_BUILD_TOOLS)
   halyard_add_script_test("MPI: A moved install works through its wrappers and CMake" ${consume} mpi)
 endif()
 halyard_add_script_test("Each public header compiles alone and hides UCX" ${consume} headers)
+set_tests_properties("The tutorial works through FetchContent from a git URL"
+  "Each public header compiles alone and hides UCX" PROPERTIES LABELS long)

@@ -14,7 +14,8 @@ TEST_CASE("A completed write has wholly landed") {
   Owned owned{way};
   const std::array sources{owned.local(pattern(kRegionSize, 0)),
                            owned.local(pattern(kRegionSize, 1))};
-  for (std::size_t round = 0; round < (kSanitized ? 20 : 400); ++round) {
+  constexpr std::size_t rounds = kSanitized ? 20 : 400;
+  for (std::size_t round = 0; round < rounds; ++round) {
     if (round % 4 < 2) {
       owned.remote.write(0, sources.at(round % 2));
     } else {
@@ -24,7 +25,8 @@ TEST_CASE("A completed write has wholly landed") {
     REQUIRE(owned.holds(kRegionSize, round % 2));
   }
   const halyard::Counters counters = owned.peer.counters();
-  CHECK((counters.bytes_sent == 0) == (way.path == TransferPath::mapped));
+  CHECK(counters.bytes_sent == rounds * kRegionSize);
+  CHECK((way.path != TransferPath::mapped || counters.bytes_mapped == counters.bytes_sent));
   CHECK((counters.bytes_direct != 0) ==
         (way.path == TransferPath::direct && way.kind == MemoryKind::device));
   owned.ask("quit");
