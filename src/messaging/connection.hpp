@@ -119,8 +119,7 @@ class Connection final : public Resource,
   void leave();
   /// The worker's end then does not wait for this peer to read its completed sends.
   void give_up_on_peer() { is_given_up_ = true; }
-  /// After a death, the job has no more use for it.
-  void note_end_of_job() { is_given_up_ = is_job_over_ = true; }
+
   /// Messages that have not been received then outlast the last handle.
   void keep_messages() { keeps_messages_ = true; }
   void abort();
@@ -130,7 +129,7 @@ class Connection final : public Resource,
   /// For a cancelled transfer that stands still inside UCX, which gives its memory back only if the
   /// connection is closed by force. A job needs its connections, so there the transfer is awaited.
   void end_stall() {
-    if (!in_job_ || is_job_over_)
+    if (!in_job_)
       fail(Error::outcome_unknown, "a cancelled transfer stood still for the whole grace");
   }
   [[nodiscard]] bool is_in_job() const { return in_job_; }
@@ -195,7 +194,7 @@ class Connection final : public Resource,
   Phase phase_ = Phase::running;
   bool in_job_;
   bool is_given_up_ = false;
-  bool is_job_over_ = false;
+
   bool has_left_ = false;
   bool peer_has_left_ = false;
   bool lifeline_is_abused_ = false;

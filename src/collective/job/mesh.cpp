@@ -274,8 +274,7 @@ void Mesh::spread_death(int rank) {
   for_each_peer([&](const Peer& other) {
     if (other.state != Peer::State::open) return;
     other.connection->catch_up(Connection::kPollsToDrain);
-    other.connection->note_end_of_job();
-    if (other.connection->transport() != Transport::shared_memory) return;
+
     const std::string cause = concat("rank ", rank, " of the job died or cannot be reached");
     other.connection->fail(explained(Error::peer_lost, cause), cause);
   });

@@ -69,8 +69,8 @@ class Mesh final : private messaging::Service {
 
   void catch_up() { ports_.catch_up(); }
 
-  /// Tells the others, and makes no more connections. Those in shared memory fail, because
-  /// the dead rank may have blocked their queue.
+  /// Tells the others, and makes no more connections. Those that stand fail: the dead rank may have
+  /// blocked their queue, and a send that the death cancels must not leave a gap before later ones.
   void spread_death(int rank);
   void say_goodbye();
   /// The worker's end then does not wait for that rank, or for any with `close(false)`.
