@@ -28,9 +28,9 @@ class Exchange final : public messaging::Transfer, public Dependent {
   void receive(Goal goal, MutableView data, int source, int tag) {
     ++unfinished_;
     group_.watch(source);
-    receive_.emplace(*this, goal, data, source, tag).holds =
-        goal == Goal::data && claim() != nullptr;
-    engine().matcher().start(*receive_);
+    Receive& incoming = receive_.emplace(*this, goal, data, source, tag);
+    incoming.holds = goal == Goal::data && claim() != nullptr;
+    engine().matcher().start(incoming);
   }
 
   /// Owns what is sent from it.

@@ -49,7 +49,7 @@ class Pending : public Timer, public detail::Cached {
 
   Engine& engine() { return engine_; }
   /// Null unless a cancellation can give back what the operation takes.
-  detail::Claim* claim() { return completion_.claim; }
+  [[nodiscard]] detail::Claim* claim() const { return completion_.claim; }
   void on_timer() override;
 
  private:

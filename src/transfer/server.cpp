@@ -92,12 +92,13 @@ class Serving final : public messaging::Service, private Registration::User, pub
     const std::uint64_t moved = fetch_ ? counters.bytes_received : counters.bytes_sent;
     if (std::exchange(bytes_at_last_look_, moved) != moved) return;
     constexpr auto rest = messaging::Rest::is_dropped;
-    const bool is_stuck =
-        fetch_ ? !fetch_->outcome &&
-                     messaging::cancel_receive(*fetch_, Error::no_such_region, rest) != nullptr
-               : !reply_->outcome &&
-                     messaging::cancel_send(*connection_, *reply_, aborted(), rest) != nullptr;
-    if (is_stuck) connection_->end_stall();
+    messaging::Connection* stuck = nullptr;
+    if (fetch_ && !fetch_->outcome) {
+      stuck = messaging::cancel_receive(*fetch_, Error::no_such_region, rest);
+    } else if (reply_ && !reply_->outcome) {
+      stuck = messaging::cancel_send(*connection_, *reply_, aborted(), rest);
+    }
+    if (stuck != nullptr) stuck->end_stall();
   }
 
   const Server& server_;

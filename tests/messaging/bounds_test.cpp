@@ -58,16 +58,16 @@ TEST_CASE("Kept clients' leftovers have a bound and only ids that nothing asks f
   error_code error;
   server.worker.receive(1, {.timeout = 0s}, error);
   static constexpr int clients = 20;
-  Client child{Fabric::shared_memory, listener.address(), [](Child& me) {
-                 for (int client = 0; client < clients; ++client) {
-                   halyard::Endpoint peer = me.worker.connect(me.peer.peer_address());
-                   peer.send_data(1, halyard::view_of(client));
-                   for (int i = 0; i < 100; ++i) peer.send_data(2, Data(700));
-                   peer.close();
-                 }
-                 me.peer.flush();
-                 me.parent.tell();
-               }};
+  const Client child{Fabric::shared_memory, listener.address(), [](Child& me) {
+                       for (int client = 0; client < clients; ++client) {
+                         halyard::Endpoint peer = me.worker.connect(me.peer.peer_address());
+                         peer.send_data(1, halyard::view_of(client));
+                         for (int i = 0; i < 100; ++i) peer.send_data(2, Data(700));
+                         peer.close();
+                       }
+                       me.peer.flush();
+                       me.parent.tell();
+                     }};
   server.run_until_told(child);
   const halyard::WorkerCounters counters = server.worker.counters();
   CHECK(counters.left_behind_bytes <= settings.worker_credit_bytes / 4);
@@ -81,7 +81,7 @@ TEST_CASE("Kept clients' leftovers have a bound and only ids that nothing asks f
   CHECK(error == Error::messages_dropped);
   std::uint64_t kept = 0;
   while (server.worker.receive(2, {.timeout = 0s}, error)) ++kept;
-  CHECK(kept + server.worker.counters().dropped_messages == clients * 100);
+  CHECK(kept + server.worker.counters().dropped_messages == std::uint64_t{clients} * 100);
 }
 
 }  // namespace

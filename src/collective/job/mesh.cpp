@@ -295,7 +295,7 @@ void Mesh::say_goodbye() {
   }
 }
 
-void Mesh::give_up_on(int rank) {
+void Mesh::give_up_on(int rank) const {
   if (Connection* connection = connection_to(rank)) connection->give_up_on_peer();
 }
 

@@ -28,7 +28,11 @@ int start(int argc, char** argv) {
 
   CommandLine line = translate_mpirun_options({argv + 1, argv + argc});
   std::ranges::reverse(line.options);  // CLI11 takes them from the back.
-  CLI11_PARSE(app, line.options);
+  try {
+    app.parse(line.options);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error);
+  }
   if (const auto unknown = app.remaining(); !unknown.empty())
     throw std::runtime_error{"there is no option " + unknown.front() + "; see --help"};
   if (plan.ranks == 0) throw std::runtime_error{"-n,--ranks is required; see --help"};
