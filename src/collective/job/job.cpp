@@ -44,6 +44,11 @@ Job::Job(messaging::Engine& engine, Muster& muster, std::unique_ptr<protocol::Ma
       " on this host", muster.crowded ? ", which has fewer processors" : "");
 }
 
+void Job::add(std::uint32_t id, User& user) {
+  users_.emplace(id, &user);
+  if (const auto early = early_verdicts_.extract(id)) user.on_notice(early.mapped());
+}
+
 void Job::remove(std::uint32_t id) {
   users_.erase(id);
   if (users_.empty()) shut_down();
@@ -127,9 +132,16 @@ void Job::on_notice(int rank, const Notice& notice) {
   if (const auto found = users_.find(notice.to_group); found != users_.end()) {
     return found->second->on_notice(notice);
   }
-  if (notice.kind != Notice::Kind::question) return;
-  const bool being_made = engine_.matcher().find_mailbox(notice.to_group) != nullptr;
-  notices_.send(rank, notice.answer(being_made ? Notice::kNotStarted : Notice::kLostTrack));
+  const auto is_being_made = [this](std::uint32_t group) {
+    return engine_.matcher().find_mailbox(group) != nullptr;
+  };
+  if (notice.kind == Notice::Kind::question) {
+    notices_.send(rank, notice.answer(is_being_made(notice.to_group) ? Notice::kNotStarted
+                                                                     : Notice::kLostTrack));
+  } else if (notice.kind == Notice::Kind::verdict && is_being_made(notice.to_group)) {
+    std::erase_if(early_verdicts_, [&](const auto& entry) { return !is_being_made(entry.first); });
+    early_verdicts_.emplace(notice.to_group, notice);
+  }
 }
 
 void Job::say_goodbye() {

@@ -43,7 +43,7 @@ class Job final : public messaging::Resource, private Mesh::Owner {
   Notices& notices() { return notices_; }
 
   /// `id` is that of the group's tagged mailbox. The process leaves the job with its last group.
-  void add(std::uint32_t id, User& user) { users_.emplace(id, &user); }
+  void add(std::uint32_t id, User& user);
   void remove(std::uint32_t id);
 
   /// So that the rank's end will be noticed.
@@ -105,6 +105,8 @@ class Job final : public messaging::Resource, private Mesh::Owner {
   std::map<int, error_code> losses_;
   std::optional<Death> death_;
   std::map<std::uint32_t, User*> users_;
+  /// For groups that this rank is still making. Nobody would send them again.
+  std::map<std::uint32_t, Notice> early_verdicts_;
   std::list<messaging::Watch> watches_;
   Mesh mesh_;
   Notices notices_;
