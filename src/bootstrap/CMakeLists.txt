@@ -1,4 +1,5 @@
 target_sources(halyard PRIVATE
+  environment.cpp
   launcher.cpp
   master.cpp
   pmi.cpp

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <charconv>
 #include <condition_variable>
 #include <cstdlib>
 #include <mutex>
@@ -25,12 +24,10 @@ class Alone final : public Launcher {
   }
 };
 
-bool is_set(const char* variable) { return !environment(variable).empty(); }
-
 // Each of them would go on as rank 0 of 1, and compute a wrong result.
-void refuse_unreachable_launcher() {
-  const auto refuse_unless = [](const char* variable, const char* alone, const char* advice) {
-    if (const std::string value = environment(variable); !value.empty() && value != alone) {
+void refuse_unreachable_launcher(const Environment& variables) {
+  const auto refuse_unless = [&](const char* variable, const char* alone, const char* advice) {
+    if (const std::string value = variables.text(variable); !value.empty() && value != alone) {
       give_up(
           concat(variable, '=', value, " says that this process is one of a job, but ", advice));
     }
@@ -41,14 +38,14 @@ void refuse_unreachable_launcher() {
   refuse_unless("OMPI_COMM_WORLD_SIZE", "1", "PMIX_NAMESPACE is not set");
   refuse_unless("PMIX_RANK", "0", "PMIX_NAMESPACE is not set");
   refuse_unless("SLURM_STEP_NUM_TASKS", "1", "srun was not given --mpi=pmix or --mpi=pmi2");
-  if (is_set("MASTER_ADDR")) refuse_unless("RANK", "0", "WORLD_SIZE is not set");
+  if (variables.has("MASTER_ADDR")) refuse_unless("RANK", "0", "WORLD_SIZE is not set");
 }
 
-std::string settings_of(std::initializer_list<const char*> variables) {
+std::string settings_of(const Environment& variables, std::initializer_list<const char*> names) {
   std::string text;
-  for (const char* variable : variables) {
-    if (is_set(variable))
-      text += concat(text.empty() ? "" : " ", variable, '=', environment(variable));
+  for (const char* name : names) {
+    if (variables.has(name))
+      text += concat(text.empty() ? "" : " ", name, '=', variables.text(name));
   }
   return text;
 }
@@ -63,11 +60,14 @@ struct Joins {
   std::condition_variable turn_ended;
   std::set<std::string> busy_places;
 
+  std::atomic<int> open_jobs = 0;
+  std::atomic<bool> is_exiting = false;
+
   // PMI and PMIx take one greeting and one farewell from a process, however often that joins.
   // These belong to whoever has the turn at `kLaunchersLine`.
   std::atomic<bool> has_greeted = false;
   std::unique_ptr<Launcher> launcher;
-  std::string variables;
+  std::string settings;
   std::string failure;
 };
 
@@ -110,32 +110,44 @@ class Turn {
   std::string place_;
 };
 
-void finalize_at_exit() try {
+// A static worker may leave its job after the exit handlers have run.
+void finalize_if_done() try {
+  Joins& own = joins();
+  if (!own.is_exiting || own.open_jobs > 0) return;
   const Turn turn{kLaunchersLine, Deadline::clock::now()};
-  if (joins().launcher != nullptr && joins().failure.empty()) joins().launcher->finalize();
+  if (own.launcher == nullptr || !own.failure.empty()) return;
+  own.failure = "the process is exiting";
+  own.launcher->finalize();
 } catch (const system_error&) {
   return;  // An abandoned join is in the middle of an exchange.
 }
 
-void with_launchers_line(Deadline deadline, const std::function<void(Launcher&)>& use) {
+void finalize_at_exit() {
+  joins().is_exiting = true;
+  finalize_if_done();
+}
+
+void with_launchers_line(const Environment& variables, Deadline deadline,
+                         const std::function<void(Launcher&)>& use) {
   Joins& own = joins();
-  const bool speaks_pmi = is_set("PMI_FD");
-  const std::string variables = speaks_pmi ? settings_of({"PMI_FD", "PMI_RANK", "PMI_SIZE"})
-                                           : settings_of({"PMIX_NAMESPACE", "PMIX_RANK"});
+  const bool speaks_pmi = variables.has("PMI_FD");
+  const std::string settings = speaks_pmi
+                                   ? settings_of(variables, {"PMI_FD", "PMI_RANK", "PMI_SIZE"})
+                                   : settings_of(variables, {"PMIX_NAMESPACE", "PMIX_RANK"});
   if (own.launcher_is_parents) {
-    give_up(concat("this process was forked from the rank with ", variables,
+    give_up(concat("this process was forked from the rank with ", settings,
                    "; unset those to make a job of its own"));
   }
   const Turn turn{kLaunchersLine, deadline};
   if (own.launcher == nullptr) {
     own.has_greeted = true;
-    own.launcher = speaks_pmi ? connect_by_pmi(deadline) : connect_by_pmix();
-    own.variables = variables;
+    own.launcher = speaks_pmi ? connect_by_pmi(variables, deadline) : connect_by_pmix();
+    own.settings = settings;
+    if (own.open_jobs > 0) report_membership(true);  // By torchrun's variables.
     if (std::atexit(finalize_at_exit) != 0) give_up("no room for an exit handler");
   }
-  if (variables != own.variables)
-    give_up(
-        concat("the launcher's variables have changed from ", own.variables, " to ", variables));
+  if (settings != own.settings)
+    give_up(concat("the launcher's variables have changed from ", own.settings, " to ", settings));
   if (!own.failure.empty()) give_up("an earlier join failed: " + own.failure);
   try {
     use(*own.launcher);
@@ -147,31 +159,32 @@ void with_launchers_line(Deadline deadline, const std::function<void(Launcher&)>
 
 }  // namespace
 
-void with_launcher(Deadline deadline, const std::function<void(Launcher&)>& use) {
+void with_launcher(const Environment& variables, Deadline deadline,
+                   const std::function<void(Launcher&)>& use) {
   // torchrun is often started by another launcher, whose variables then reach its children too.
-  const bool by_torchrun = is_set("TORCHELASTIC_RUN_ID");
-  if (!by_torchrun && (is_set("PMI_FD") || is_set("PMIX_NAMESPACE")))
-    return with_launchers_line(deadline, use);
-  if (by_torchrun || is_set("WORLD_SIZE")) {
-    const Turn turn{
-        settings_of({"MASTER_ADDR", "MASTER_PORT", "HALYARD_MASTER_PORT", "WORLD_SIZE", "RANK"}),
-        deadline};
-    return use(*meet_at_master(deadline));
+  const bool by_torchrun = variables.has("TORCHELASTIC_RUN_ID");
+  if (!by_torchrun && (variables.has("PMI_FD") || variables.has("PMIX_NAMESPACE")))
+    return with_launchers_line(variables, deadline, use);
+  if (by_torchrun || variables.has("WORLD_SIZE")) {
+    const Turn turn{settings_of(variables, {"MASTER_ADDR", "MASTER_PORT", "HALYARD_MASTER_PORT",
+                                            "WORLD_SIZE", "RANK"}),
+                    deadline};
+    return use(*meet_at_master(variables, deadline));
   }
-  refuse_unreachable_launcher();
+  refuse_unreachable_launcher(variables);
   Alone alone;
   use(alone);
 }
 
-int number_from(const std::string& variable, int least, int most) {
-  const std::string text = environment(variable);
-  if (text.empty()) give_up(variable + " is not set");
-  int number = 0;
-  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || *rest != '\0' || number < least || number > most) {
-    give_up(concat(variable, "='", text, "' is not a number from ", least, " to ", most));
-  }
-  return number;
+// Only the first join and the last leave are reported, so that the socket always has room.
+void report_join() {
+  if (joins().open_jobs++ == 0) report_membership(true);
+}
+
+void report_leave() {
+  if (--joins().open_jobs != 0) return;
+  report_membership(false);
+  finalize_if_done();
 }
 
 void give_up(const std::string& reason) { throw system_error{Error::launcher_failure, reason}; }

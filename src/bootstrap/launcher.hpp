@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "bootstrap/environment.hpp"
+
 // Who am I, and where are the others. All of it blocks, and throws `launcher_failure` or
 // `timed_out`.
 namespace halyard::bootstrap {
@@ -33,14 +35,16 @@ class Launcher {
   virtual void finalize() {}
 };
 
-/// Gives `use` the launcher that the environment names now, for as long as it runs. Calls that
+/// Gives `use` the launcher that the `variables` name, for as long as it runs. Calls that
 /// name the same one take turns.
-void with_launcher(Deadline deadline, const std::function<void(Launcher&)>& use);
+void with_launcher(const Environment& variables, Deadline deadline,
+                   const std::function<void(Launcher&)>& use);
 
 /// Tells halyard-run that if this rank fails, that one failed first. Never blocks.
 void blame(int rank);
 
-/// Tell halyard-run that this process has entered a job, and left one in good order. Never block.
+/// This process has entered a job, or left one in good order. If it ends in between, its launcher
+/// takes it for failed.
 void report_join();
 void report_leave();
 
@@ -49,12 +53,12 @@ void ask_for_abort(int status);
 
 // The kinds of launcher.
 
-std::unique_ptr<Launcher> connect_by_pmi(Deadline deadline);
+std::unique_ptr<Launcher> connect_by_pmi(const Environment& variables, Deadline deadline);
 std::unique_ptr<Launcher> connect_by_pmix();
-std::unique_ptr<Launcher> meet_at_master(Deadline deadline);
+std::unique_ptr<Launcher> meet_at_master(const Environment& variables, Deadline deadline);
 
-/// An environment variable that must be a number from `least` to `most`.
-int number_from(const std::string& variable, int least, int most);
+/// Tells halyard-run whether this process is in a job. Never blocks.
+void report_membership(bool is_in_job);
 
 [[noreturn]] void give_up(const std::string& reason);
 

@@ -39,11 +39,11 @@ constexpr auto kTimeForSuccessors = 2s;
 struct Attempt {
   static constexpr int kNoAgent = -1;
 
-  static Attempt own() {
-    const auto read = [](const char* variable, int otherwise) {
-      return environment(variable).empty() ? otherwise : number_from(variable, 0, INT_MAX);
+  static Attempt own(const Environment& variables) {
+    const auto read = [&](const char* variable, int otherwise) {
+      return variables.has(variable) ? variables.number(variable, 0, INT_MAX) : otherwise;
     };
-    return {number_from("RANK", 0, INT_MAX), read("GROUP_RANK", kNoAgent),
+    return {variables.number("RANK", 0, INT_MAX), read("GROUP_RANK", kNoAgent),
             read("TORCHELASTIC_RESTART_COUNT", 0)};
   }
 
@@ -78,16 +78,19 @@ struct Line {
 
 class Master final : public Launcher {
  public:
-  explicit Master(Deadline deadline)
-      : size_{number_from("WORLD_SIZE", 1, INT_MAX)}, rank_{number_from("RANK", 0, size_ - 1)} {
+  Master(const Environment& variables, Deadline deadline)
+      : size_{variables.number("WORLD_SIZE", 1, INT_MAX)},
+        rank_{variables.number("RANK", 0, size_ - 1)},
+        attempt_{Attempt::own(variables)},
+        run_{variables.text("TORCHELASTIC_RUN_ID")} {
     if (size_ == 1) return;
     // MASTER_PORT itself belongs to torch's store.
-    const int port = environment("HALYARD_MASTER_PORT").empty()
-                         ? number_from("MASTER_PORT", 1, kHighestPort - 1) + 1
-                         : number_from("HALYARD_MASTER_PORT", 1, kHighestPort);
-    place_ = {.host = environment("MASTER_ADDR"), .port = static_cast<std::uint16_t>(port)};
+    const int port = variables.text("HALYARD_MASTER_PORT").empty()
+                         ? variables.number("MASTER_PORT", 1, kHighestPort - 1) + 1
+                         : variables.number("HALYARD_MASTER_PORT", 1, kHighestPort);
+    place_ = {.host = variables.text("MASTER_ADDR"), .port = static_cast<std::uint16_t>(port)};
     if (place_.host.empty()) give_up("WORLD_SIZE is set, but MASTER_ADDR is not");
-    if (environment("LOCAL_WORLD_SIZE") == std::to_string(size_) || place_.host == "localhost") {
+    if (variables.text("LOCAL_WORLD_SIZE") == std::to_string(size_) || place_.host == "localhost") {
       place_.host = "127.0.0.1";
     }
     if (rank_ == 0) {
@@ -139,8 +142,7 @@ class Master final : public Launcher {
 
   // All of a rank's first line but its attempt. It keeps out the ranks of another job.
   [[nodiscard]] std::string greeting() const {
-    return concat("halyard 2 run ", to_hex(environment("TORCHELASTIC_RUN_ID")), ". size ", size_,
-                  " attempt ");
+    return concat("halyard 2 run ", to_hex(run_), ". size ", size_, " attempt ");
   }
 
   // A host's own name may mean loopback to itself alone, so only a number is taken at its word.
@@ -296,7 +298,8 @@ class Master final : public Launcher {
 
   int size_;
   int rank_;
-  Attempt attempt_ = Attempt::own();
+  Attempt attempt_;
+  std::string run_;
   bool is_superseded_ = false;
   Deadline last_arrival_;
   messaging::HostAndPort place_;
@@ -305,8 +308,8 @@ class Master final : public Launcher {
 
 }  // namespace
 
-std::unique_ptr<Launcher> meet_at_master(Deadline deadline) {
-  return std::make_unique<Master>(deadline);
+std::unique_ptr<Launcher> meet_at_master(const Environment& variables, Deadline deadline) {
+  return std::make_unique<Master>(variables, deadline);
 }
 
 }  // namespace halyard::bootstrap

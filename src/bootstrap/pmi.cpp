@@ -29,8 +29,6 @@ constexpr char kEndMark = '.';
 std::atomic<int> launcher_socket = -1;
 std::atomic<int> halyard_run_socket = -1;
 std::atomic<pid_t> ranks_process = 0;
-// Only the first join and the last leave are reported, so that the socket always has room.
-std::atomic<int> open_jobs = 0;
 
 // A forked child inherits the socket, but does not speak for the rank.
 void tell(int socket, const std::string& line) {
@@ -38,8 +36,8 @@ void tell(int socket, const std::string& line) {
     ::send(socket, line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-int socket_from_environment() {
-  const int socket = number_from("PMI_FD", 0, INT_MAX);
+int socket_named_by(const Environment& variables) {
+  const int socket = variables.number("PMI_FD", 0, INT_MAX);
   int type = 0;
   socklen_t size = sizeof type;
   if (::getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &size) != 0) {
@@ -53,10 +51,10 @@ int socket_from_environment() {
 
 class Pmi final : public Launcher {
  public:
-  explicit Pmi(Deadline deadline)
-      : size_{number_from("PMI_SIZE", 1, INT_MAX)},
-        rank_{number_from("PMI_RANK", 0, size_ - 1)},
-        socket_{socket_from_environment()},
+  Pmi(const Environment& variables, Deadline deadline)
+      : size_{variables.number("PMI_SIZE", 1, INT_MAX)},
+        rank_{variables.number("PMI_RANK", 0, size_ - 1)},
+        socket_{socket_named_by(variables)},
         stream_{socket_, concat("the launcher at PMI_FD=", socket_)} {
     ask("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init", deadline);
     const std::string longest = pmi_field(ask("cmd=get_maxes", "maxes", deadline), "vallen_max");
@@ -66,7 +64,6 @@ class Pmi final : public Launcher {
     ranks_process = ::getpid();
     launcher_socket = socket_;
     if (job_.starts_with(kHalyardRunJob)) halyard_run_socket = socket_;
-    if (open_jobs > 0) tell(halyard_run_socket, "cmd=joined\n");  // By torchrun's variables.
   }
 
   [[nodiscard]] int rank() const override { return rank_; }
@@ -159,18 +156,14 @@ class Pmi final : public Launcher {
 
 }  // namespace
 
-std::unique_ptr<Launcher> connect_by_pmi(Deadline deadline) {
-  return std::make_unique<Pmi>(deadline);
+std::unique_ptr<Launcher> connect_by_pmi(const Environment& variables, Deadline deadline) {
+  return std::make_unique<Pmi>(variables, deadline);
 }
 
 void blame(int rank) { tell(halyard_run_socket, concat("cmd=blame rank=", rank, '\n')); }
 
-void report_join() {
-  if (open_jobs++ == 0) tell(halyard_run_socket, "cmd=joined\n");
-}
-
-void report_leave() {
-  if (--open_jobs == 0) tell(halyard_run_socket, "cmd=left\n");
+void report_membership(bool is_in_job) {
+  tell(halyard_run_socket, is_in_job ? "cmd=joined\n" : "cmd=left\n");
 }
 
 void ask_for_abort(int status) {

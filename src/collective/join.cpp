@@ -1,7 +1,11 @@
 // From a process to a rank.
 
+#include <stdio_ext.h>
 #include <sys/epoll.h>
 
+#include <array>
+#include <atomic>
+#include <cstdio>
 #include <list>
 #include <utility>
 
@@ -43,6 +47,17 @@ bool shares_memory(const Settings& settings) {
          ucx::shared_memory_obstacle(settings).empty();
 }
 
+// When one rank fails the launcher kills the others, whose buffered lines would be lost. Programs
+// rely on seeing them, because Open MPI and MPICH also keep lines from staying in the buffer.
+void write_output_by_lines() {
+  constinit static std::atomic<bool> done = false;
+  const bool unbuffered = ::__fbufsize(stdout) == 1;
+  if (done.exchange(true) || unbuffered || ::__flbf(stdout) != 0) return;
+  // Given no new buffer, glibc would not notice every line's end in a stream that has been used.
+  static std::array<char, BUFSIZ> buffer;
+  std::ignore = std::setvbuf(stdout, buffer.data(), _IOLBF, buffer.size());
+}
+
 class Joiner final : public messaging::Resource, private messaging::Service {
  public:
   Joiner(messaging::Engine& engine, detail::Completion& completion,
@@ -52,9 +67,9 @@ class Joiner final : public messaging::Resource, private messaging::Service {
         mailboxes_{std::make_unique<Mailboxes>(engine.matcher())},
         meeting_{
             [own = Card{.notices = notices_->id(), .world = mailboxes_->ids(), .addresses = {}},
-             shares = shares_memory(engine.settings()),
+             shares = shares_memory(engine.settings()), variables = bootstrap::Environment{},
              deadline = messaging::Clock::now() + timeout] {
-              return muster(own, shares, deadline);
+              return muster(own, shares, variables, deadline);
             }},
         watch_{engine.loop().poller(), [this] { on_muster(); }} {
     watch_.start(meeting_.descriptor(), EPOLLIN);
@@ -103,6 +118,7 @@ class Joiner final : public messaging::Resource, private messaging::Service {
     } catch (const system_error& error) {
       return finish(explained(error));
     }
+    if (job_->size() > 1) write_output_by_lines();
     // The ranks form a circle, so that each one's death is seen by some other, and can be passed
     // on.
     const int rank = job_->rank();

@@ -1,4 +1,3 @@
-#include <stdio_ext.h>
 #include <unistd.h>
 
 #include <array>
@@ -31,16 +30,6 @@ struct Running {
 constinit Running* running = nullptr;
 constinit pthread_t main_thread{};
 
-// When one rank fails the launcher kills the others, whose buffered lines would be lost. Programs
-// rely on seeing them, because Open MPI and MPICH also keep lines from staying in the buffer.
-void write_output_by_lines() {
-  const bool unbuffered = ::__fbufsize(stdout) == 1;
-  if (unbuffered || ::__flbf(stdout) != 0) return;
-  // Given no new buffer, glibc would not notice every line's end in a stream that has been used.
-  static std::array<char, BUFSIZ> buffer;
-  std::ignore = std::setvbuf(stdout, buffer.data(), _IOLBF, buffer.size());
-}
-
 // Any thread may call at any time, whatever the level.
 void Init_thread(int* /*argc*/, char*** /*argv*/, int required, int* provided) {
   if (world.phase != Phase::before) fail(MPI_ERR_OTHER, "MPI has been initialised before");
@@ -51,7 +40,6 @@ void Init_thread(int* /*argc*/, char*** /*argv*/, int required, int* provided) {
   Communicator everyone = join(*started->worker);
   world.rank = everyone.rank();
   world.size = everyone.size();
-  if (world.size > 1) write_output_by_lines();
   world.has_devices = Device::count() != 0;
   open_communicators(std::move(everyone));
   main_thread = ::pthread_self();

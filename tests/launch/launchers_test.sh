@@ -31,6 +31,7 @@ check_launcher() {
   "$@" -n 2 sh -c 'test_rank && true' >out
   has_all_ranks 2 out
   if "$@" -n 3 test_rank crash 1; then return 1; fi
+  if "$@" -n 3 test_rank vanish 1; then return 1; fi
   # Each rank joins twice.
   "$@" -n 2 halyard-bench collective --only allreduce --sizes 8 --turns 1 | grep '^2 ranks'
 }
@@ -116,6 +117,9 @@ case $2 in
     wait $!
     [[ $(xargs <out0) == '0/2 0/2 1/2 0/1' && $(sed 's/:.*//' out1 | xargs) == 'error 1/2 1/2 0/2 0/1' ]]
     [[ $(RANK=0 test_joins abandon_join WORLD_SIZE=1 join_briefly) == 0/1 ]]
+    RANK=1 test_joins join_and_unset >out1 &
+    [[ $(RANK=0 test_joins join_and_unset) == 0/2 ]]
+    wait $!
     ;;
   hydra)
     check_launcher "$3" -launcher fork -hosts 127.0.0.1 -iface lo

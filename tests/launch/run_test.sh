@@ -147,6 +147,14 @@ case $2 in
     [[ $(grep -cx 'a whole line' out) == 2 ]]
     exits_with 137 halyard-run -n 3 test_rank outlive 1 >out
     [[ $(grep -cx 'a whole line' out) == 2 ]]
+    exits_with 137 halyard-run -n 5 test_rank lose_line 1 >out
+    [[ $(grep -cx 'a whole line' out) == 5 ]]
+    for status in 0 3; do
+      exits_with $status halyard-run -n 2 bash -c "exec > >(sleep 0.5; cat); echo filtered; exit $status" >out
+      [[ $(grep -cx filtered out) == 2 ]]
+    done
+    exits_with 137 halyard-run -n 2 test_rank chatter 1 >out
+    grep -F 'rank 0 has left the job but not ended' errors
     ;;
   silent_exit)
     exits_with 1 halyard-run -n 3 test_rank vanish 1
@@ -173,6 +181,8 @@ case $2 in
     mkdir inner
     ln -s "$(command -v printenv)" printenv
     [[ $(halyard-run -n 1 -wdir inner ./printenv PWD) == "$(pwd -P)/inner" ]]
+    ln -s printenv here
+    [[ $(halyard-run -n 1 here PYTHONUNBUFFERED) == "${PYTHONUNBUFFERED-1}" ]]
     [[ $(halyard-run -n 1 --wd inner readlink -f .) == "$(pwd -P)/inner" ]]
     [[ $(echo a:b | halyard-run -n 1 cut -d : -f 2) == b ]]
     for options in '-host elsewhere.invalid' '-wdir missing' '-f missing' '--bind-to socket' \

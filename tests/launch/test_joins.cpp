@@ -2,7 +2,8 @@
 //
 //   test_joins STEP...
 //
-// A step is `join`, `join_briefly`, `join_in_child`, `abandon_join`, `NAME=VALUE`, or `!COMMAND`.
+// A step is `join`, `join_briefly`, `join_in_child`, `join_and_unset`, `abandon_join`,
+// `NAME=VALUE`, or `!COMMAND`.
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -42,6 +43,17 @@ void abandon_join() {
   side.io.run_for(1s);
 }
 
+// The join has begun, so it must not see the change.
+void join_and_unset() {
+  Side side;
+  halyard::async_join(side.worker, [&](halyard::error_code, const halyard::Communicator& world) {
+    std::cout << world.rank() << '/' << world.size() << '\n' << std::flush;
+    side.io.stop();
+  });
+  ::unsetenv("WORLD_SIZE");
+  side.io.run();
+}
+
 bool join_in_child() {
   const pid_t child = ::fork();
   if (child == 0) {
@@ -60,6 +72,8 @@ bool take(const std::string& step) {
   if (step == "join_in_child") return join_in_child();
   if (step == "abandon_join") {
     abandon_join();
+  } else if (step == "join_and_unset") {
+    join_and_unset();
   } else {
     join(step == "join_briefly" ? 1s : 60s);
   }

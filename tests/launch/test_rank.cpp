@@ -1,13 +1,13 @@
 // One rank for the tests of launchers: it joins, checks an allreduce, and prints what it is.
 //
-//   test_rank [exit RANK | give_up RANK | crash RANK | vanish RANK | fail_first RANK | outlive RANK
-//   |
-//              lose_line RANK | hold | memory]
+//   test_rank [exit RANK | give_up RANK | crash RANK | vanish RANK | fail_first RANK |
+//              outlive RANK | chatter RANK | lose_line RANK | hold | memory]
 
 #include <unistd.h>
 
 #include <boost/asio/io_context.hpp>
 #include <csignal>
+#include <cstdlib>
 #include <fstream>
 #include <halyard/halyard.hpp>
 #include <iostream>
@@ -25,7 +25,7 @@ long proportional_kibibytes() {
   return size;
 }
 
-// With no flush, so that a rank that is killed loses the line unless it writes to a terminal.
+// With no flush, so that a rank that is killed loses the line if it is still in a buffer.
 void print_line() { std::cout << "a whole line\n"; }
 
 /// Endings at which no rank waits for another. Null for other modes.
@@ -36,8 +36,15 @@ std::optional<int> end_alone(halyard::Communicator& world, const std::string& mo
     return chosen ? std::raise(SIGKILL) : ::pause();
   }
   if (mode == "vanish") {
-    if (chosen) ::_exit(0);
+    if (chosen) std::exit(0);  // NOLINT(concurrency-mt-unsafe): no other thread exits
     return ::pause();
+  }
+  if (mode == "chatter") {
+    if (chosen) return std::raise(SIGKILL);
+    halyard::error_code death;
+    while (!death) world.barrier(death);
+    world = {};
+    for (;; std::this_thread::sleep_for(std::chrono::milliseconds{100})) print_line();
   }
   if (mode != "fail_first" && mode != "outlive") return std::nullopt;
   if (mode == "outlive" && !chosen) world = {};

@@ -272,9 +272,10 @@ class Roll {
 
 }  // namespace
 
-Muster muster(const Card& own, bool shares_memory, bootstrap::Deadline deadline) {
+Muster muster(const Card& own, bool shares_memory, const bootstrap::Environment& variables,
+              bootstrap::Deadline deadline) {
   Muster result;
-  bootstrap::with_launcher(deadline, [&](bootstrap::Launcher& launcher) {
+  bootstrap::with_launcher(variables, deadline, [&](bootstrap::Launcher& launcher) {
     result = Roll{launcher, deadline}.call(own, shares_memory);
   });
   return result;

@@ -58,6 +58,7 @@ struct Muster {
 };
 
 /// Meets the other ranks. `own` has the mailboxes. It blocks, and throws.
-Muster muster(const Card& own, bool shares_memory, bootstrap::Deadline deadline);
+Muster muster(const Card& own, bool shares_memory, const bootstrap::Environment& variables,
+              bootstrap::Deadline deadline);
 
 }  // namespace halyard::collective

@@ -46,6 +46,8 @@ bool has_devices_that_pin_memory() {
   for (std::string& word : words) pointers.push_back(word.data());
   pointers.push_back(nullptr);
   ::execvp(pointers.front(), pointers.data());
+  // As with mpirun, a program in the working directory needs no "./".
+  if (errno == ENOENT) ::execv(pointers.front(), pointers.data());
   const int error = errno;
   [[maybe_unused]] const auto written = ::write(report.number(), &error, sizeof error);
   ::_exit(1);
@@ -68,7 +70,8 @@ void prepare_to_spawn() {
   descriptors.rlim_cur = std::max(descriptors.rlim_cur, std::min(descriptors.rlim_max, plenty));
   ::setrlimit(RLIMIT_NOFILE, &descriptors);
 
-  ::unsetenv("TORCHELASTIC_RUN_ID");  // It would make the ranks look for another launcher.
+  ::unsetenv("TORCHELASTIC_RUN_ID");     // It would make the ranks look for another launcher.
+  ::setenv("PYTHONUNBUFFERED", "1", 0);  // Python's buffer would die with a rank that is ended.
   // UCX's memory hooks serve only such devices, and can take 0.4 s of each rank's start.
   if (!has_devices_that_pin_memory()) ::setenv("UCX_MEM_MMAP_HOOK_MODE", "none", 0);
 }

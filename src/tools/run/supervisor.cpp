@@ -34,6 +34,10 @@ constexpr auto kTimeForLastWords = 1s;
 constexpr auto kTimeToLeaveToo = 5s;
 // A rank that has left needs no other, so it may finish unless it is silent for this long.
 constexpr auto kSilenceAfterLeaving = 10s;
+// One that prints for ever must end too.
+constexpr auto kLongestAfterLeaving = 60s;
+// A rank's output may still be on its way through a filter that it has started, such as `tee`.
+constexpr auto kTimeToDrain = 2s;
 
 struct Rank {
   pid_t process;
@@ -45,6 +49,7 @@ struct Rank {
   /// It may run on for now, although the job is being ended.
   bool spared = false;
   Clock::time_point last_output{};
+  Clock::time_point drains_until{};
 };
 
 std::string describe_failure(int ending) {
@@ -67,7 +72,8 @@ class Supervisor {
       say(error.what());
       return error.status;
     }
-    while (running_ != 0 || (phase_ == Phase::ending && kill_at_ && has_children_)) {
+    while (running_ != 0 || is_draining() ||
+           (phase_ == Phase::ending && kill_at_ && has_children_)) {
       wait_and_serve();
       reap();
       decide();
@@ -126,12 +132,14 @@ class Supervisor {
     }
     const timespec a_moment{.tv_sec = 0, .tv_nsec = 50'000'000};
     const bool has_deadline = phase_ == Phase::finding_culprit || phase_ == Phase::ending ||
-                              first.output.holds_prompt() || first.errors.holds_prompt();
+                              is_draining() || first.output.holds_prompt() ||
+                              first.errors.holds_prompt();
     // Writing lets signals in too, so an end may have come unseen since the last look.
     const timespec at_once{};
     const timespec* limit = has_deadline ? &a_moment : nullptr;
     ::ppoll(events.data(), events.size(), std::exchange(wrote_, false) ? &at_once : limit,
             &open_signal_mask());
+    polled_at_ = Clock::now();
     for (std::size_t i = 0; i < ranks_.size(); ++i) {
       if (events[3 * i].revents != 0) ranks_[i].output.pass_on();
       if (events[(3 * i) + 1].revents != 0) ranks_[i].errors.pass_on();
@@ -150,6 +158,7 @@ class Supervisor {
       const auto found = std::ranges::find(ranks_, process, &Rank::process);
       if (found == ranks_.end() || found->ending) continue;  // An orphan of some rank.
       found->ending = ending;
+      if (!asked_to_end_.contains(process)) found->drains_until = Clock::now() + kTimeToDrain;
       --running_;
       const auto rank = static_cast<std::size_t>(found - ranks_.begin());
       pmi_.drop(rank);
@@ -160,6 +169,13 @@ class Supervisor {
       }
     }
     has_children_ = process == 0;
+  }
+
+  [[nodiscard]] bool is_draining() const {
+    return !interrupted_ && std::ranges::any_of(ranks_, [this](const Rank& rank) {
+      return polled_at_ < rank.drains_until &&
+             (rank.output.descriptor() >= 0 || rank.errors.descriptor() >= 0);
+    });
   }
 
   void decide() {
@@ -208,6 +224,7 @@ class Supervisor {
   void end_job(int status, Clock::duration patience) {
     status_ = status_.value_or(status);
     enter(Phase::ending, patience);
+    ending_since_ = Clock::now();
     for (Rank& rank : ranks_) {
       rank.spared = true;
       rank.last_output = Clock::now();
@@ -216,11 +233,11 @@ class Supervisor {
   }
 
   void go_on_ending() {
+    if (is_draining()) return;
     bool fewer_spared = false;
     for (std::size_t i = 0; i < ranks_.size(); ++i) {
       Rank& rank = ranks_[i];
-      const auto limit = pmi_.has_left(i) ? rank.last_output + kSilenceAfterLeaving : deadline_;
-      if (!rank.spared || (!rank.ending && Clock::now() < limit)) continue;
+      if (!rank.spared || (!rank.ending && polled_at_ < spared_until(i))) continue;
       if (!rank.ending && pmi_.has_left(i))
         say_about(i, "has left the job but not ended; ending it");
       rank.spared = false;
@@ -231,6 +248,14 @@ class Supervisor {
       signal_descendants(SIGKILL, spared());
       kill_at_.reset();
     }
+  }
+
+  [[nodiscard]] Clock::time_point spared_until(std::size_t rank) const {
+    if (!pmi_.has_left(rank)) return deadline_;
+    // It has no result to write if it left because of the failure, or the job was aborted.
+    if (pmi_.blamed_by(rank) || pmi_.abort()) return ending_since_ + kSilenceAfterLeaving;
+    return std::min(ranks_[rank].last_output + kSilenceAfterLeaving,
+                    ending_since_ + kLongestAfterLeaving);
   }
 
   // A rank may be a script, and the program that it runs needs the time to end well.
@@ -281,6 +306,9 @@ class Supervisor {
   std::size_t running_ = 0;
   Phase phase_ = Phase::running;
   Clock::time_point deadline_;
+  Clock::time_point ending_since_;
+  /// What a rank has written since then is unseen, for as long as a slow reader holds this up.
+  Clock::time_point polled_at_;
   std::size_t first_failed_ = 0;
   std::optional<int> status_;
   std::set<pid_t> asked_to_end_;
