@@ -26,6 +26,7 @@ halyard_add_mpi_test("Programs get the standard's results on 1 to 5 ranks" stand
 halyard_add_mpi_test("They get the same by messages and over TCP" messages_only)
 halyard_add_mpi_test("Collectives are right in any memory and over many laps of the ring" rings)
 halyard_add_mpi_test("Wrong handles and sizes and ranks that have left are errors" promises)
+halyard_add_mpi_test("A receive finds its message behind a million pending sends" million)
 halyard_add_mpi_test("A blocked call sleeps" sleeping)
 halyard_add_mpi_test("A fatal error or an abort or a death ends the job with its cause" endings)
 halyard_add_script_test("MPI: The exports and the manual follow the table"

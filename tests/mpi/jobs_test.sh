@@ -37,6 +37,7 @@ case $2 in
       halyard-run -n 2 mpi_tests listener_thread
     done
     ;;
+  million) halyard-run -n 2 mpi_tests million_sends single ;;
   sleeping) halyard-run -n 2 mpi_tests sleeping ;;
   endings)
     exits_with 55 halyard-run -n 2 mpi_tests unsupported

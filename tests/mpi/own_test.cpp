@@ -4,12 +4,15 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <ranges>
+#include <span>
 #include <string>
 #include <thread>
 
@@ -145,6 +148,25 @@ MPI_CASE_ON_ITS_OWN(burst_before_computing) {
     std::atomic_ref{* flag} = 1;
   }
   MPI_Win_free(&window);
+}
+
+// The message that the receiver wants first comes last.
+MPI_CASE_ON_ITS_OWN(million_sends) {
+  constexpr int count = 1'100'000;
+  Ints values(count + 1);
+  if (rank == 0) {
+    std::vector<MPI_Request> sends(values.size());
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      values[i] = static_cast<int>(i);
+      MPI_Isend(&values[i], 1, MPI_INT, 1, i == count ? 1 : 0, MPI_COMM_WORLD, &sends[i]);
+    }
+    MPI_Waitall(count + 1, sends.data(), MPI_STATUSES_IGNORE);
+    return;
+  }
+  MPI_Recv(&values.back(), 1, MPI_INT, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  for (int& value : std::span{values}.first(count))
+    MPI_Recv(&value, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  EXPECT(std::ranges::equal(values, std::views::iota(0, count + 1)));
 }
 
 MPI_CASE_ON_ITS_OWN(claimed_before_a_death) {
