@@ -1,5 +1,7 @@
 #include "messaging/engine.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <exception>
 
@@ -18,6 +20,11 @@ constexpr Clock::duration kLinger = 500ms;
 constexpr Clock::duration kDeliveryLookInterval = 50ms;
 
 [[gnu::tls_model("initial-exec")]] thread_local constinit Engine* engine_in_turn = nullptr;
+
+// A child that a handler has forked is in no handler of its own workers.
+[[gnu::constructor]] void forget_turn_at_fork() {
+  ::pthread_atfork(nullptr, nullptr, [] { engine_in_turn = nullptr; });
+}
 
 struct Engines {
   std::mutex mutex;
@@ -256,7 +263,7 @@ void Engine::deliver_completed_sends() {
     if (is_first) log(LogLevel::info, "waiting for a peer to read the sends that have completed");
     // The peer may be a worker that only this thread would poll.
     for (const auto& other : all_engines()) {
-      if (other.get() != this) other->run([&other = *other] { other.take_in(); });
+      if (other.get() != this) other->run_as_chore([&other = *other] { other.take_in(); });
     }
     poll_for(kDeliveryLookInterval, [] { return false; });
   }

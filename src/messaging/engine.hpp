@@ -87,6 +87,17 @@ class Engine final : public std::enable_shared_from_this<Engine>, private Servic
     });
   }
 
+  /// For Halyard's own visits from another thread. They leave the executor alone until they have
+  /// the gate, because the program cannot know of them and may be destroying its context.
+  template <class Task>
+  void run_as_chore(Task task) {
+    if (gate_.held_here()) return task();
+    gate_.defer([this, task = std::move(task)]() mutable {
+      task();
+      follow_up();
+    });
+  }
+
   /// Holds the gate for a scope, waiting for it if need be.
   class Visit {
    public:

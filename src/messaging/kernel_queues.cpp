@@ -7,24 +7,38 @@
 #include <charconv>
 #include <fstream>
 #include <string>
+#include <vector>
 
 #include "core/text.hpp"
 
 namespace halyard::messaging {
+namespace {
 
-std::optional<std::uint64_t> longest_send_queue(int epoll) {
+// All at once, so that one free descriptor is enough however the sets are nested.
+std::optional<std::vector<int>> watched_by(int epoll) {
   std::ifstream description{concat("/proc/self/fdinfo/", epoll)};
   if (!description) return std::nullopt;
-  std::uint64_t longest = 0;
+  std::vector<int> watched;
   for (std::string line; std::getline(description, line);) {
     if (!line.starts_with("tfd:")) continue;
     const std::string_view number = trim(std::string_view{line}.substr(4));
-    int watched = -1;
-    std::from_chars(number.begin(), number.end(), watched);
+    std::from_chars(number.begin(), number.end(), watched.emplace_back(-1));
+  }
+  return watched;
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> longest_send_queue(int epoll) {
+  const auto descriptors = watched_by(epoll);
+  if (!descriptors) return std::nullopt;
+  std::uint64_t longest = 0;
+  for (const int watched : *descriptors) {
     int bytes = 0;
-    const bool is_socket = ::ioctl(watched, SIOCOUTQ, &bytes) == 0;
-    longest = std::max(longest, is_socket ? static_cast<std::uint64_t>(bytes)
-                                          : longest_send_queue(watched).value_or(0));
+    const auto queued = ::ioctl(watched, SIOCOUTQ, &bytes) == 0 ? static_cast<std::uint64_t>(bytes)
+                                                                : longest_send_queue(watched);
+    if (!queued) return std::nullopt;
+    longest = std::max(longest, *queued);
   }
   return longest;
 }

@@ -24,7 +24,7 @@ bool Nudger::wake(Engine& engine) {
       std::this_thread::sleep_for(delay);
       const auto owner = known.lock();
       if (owner == nullptr) return;
-      owner->run([state, &loop = owner->loop()] {
+      owner->run_as_chore([state, &loop = owner->loop()] {
         State due = State::due;
         if (state->compare_exchange_strong(due, State::idle)) loop.resume_postponed();
       });

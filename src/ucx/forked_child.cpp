@@ -1,5 +1,6 @@
 #include "ucx/forked_child.hpp"
 
+#include <pthread.h>
 #include <sys/timerfd.h>
 #include <ucs/sys/event_set.h>
 #include <ucs/time/time_def.h>
@@ -8,7 +9,6 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
-#include <optional>
 #include <thread>
 
 #include "core/descriptor.hpp"
@@ -18,6 +18,7 @@
 #include "core/thread.hpp"
 #include "ucx/compatibility.hpp"
 #include "ucx/guest.hpp"
+#include "ucx/imports.hpp"
 
 namespace halyard::ucx {
 namespace {
@@ -120,14 +121,30 @@ void use_event_thread(AsyncOperations& operations) {
   operations.remove_timer = [](void*, int id) { return event_thread.load()->remove_timer(id); };
 }
 
+constexpr std::uint32_t kNotStarted = UINT32_MAX;
+/// The `fork_depth` of the process that has UCX's event thread.
+constinit std::atomic<std::uint32_t> started_at{kNotStarted};
+
+int start_ucx_thread(pthread_t* thread, const pthread_attr_t* attributes, void* (*run)(void*),
+                     void* argument) {
+  std::uint32_t expected = kNotStarted;
+  started_at.compare_exchange_strong(expected, fork_depth());
+  return ::pthread_create(thread, attributes, run, argument);
+}
+
+// Another library of the program may be the one that starts UCX.
+[[gnu::constructor]] void watch_ucx_threads() {
+  redirect_import(ucs_status_string(UCS_OK), "pthread_create",
+                  reinterpret_cast<void*>(start_ucx_thread));
+}
+
 }  // namespace
 
 void recover_from_fork() {
   static std::mutex mutex;
-  static std::optional<std::uint32_t> started_at;
   const Call call;  // The new thread inherits its floating-point mask.
   const std::scoped_lock lock{mutex};
-  if (started_at.value_or(fork_depth()) != fork_depth()) {
+  if (started_at != kNotStarted && started_at != fork_depth()) {
     if (!has_known_async_operations()) {
       throw system_error{Error::transport_failure,
                          concat("UCX ", ucp_get_version_string(), " cannot start again in the ",

@@ -7,6 +7,7 @@ halyard_add_tests(guest_tests halyard_test_processes
   host_settings_test.cpp
   system_v_test.cpp
   ../support/process_main.cpp)
+target_link_libraries(guest_tests PRIVATE UCX::UCX)
 
 add_subdirectory(../rdma rdma)
 

@@ -1,5 +1,7 @@
 // A forked child starts a runtime of its own.
 
+#include <sys/eventfd.h>
+#include <ucs/async/async_fwd.h>
 #include <unistd.h>
 
 #include <thread>
@@ -41,6 +43,34 @@ void fork_and_close_descriptors(const Line& /*parent*/, const Arguments& /*argum
 
 TEST_CASE("A forked child may close the descriptors that it inherited") {
   CHECK(Process{fork_and_close_descriptors}.succeeded());
+}
+
+void fork_in_a_handler(const Line& /*parent*/, const Arguments& /*arguments*/) {
+  Loopback both;
+  bool succeeded = false;
+  const Data data = pattern(8);
+  both.peer.async_send_data(1, data, [&](error_code /*error*/) {
+    succeeded = succeeds_in_fork([] { fork_generations(Fabric::shared_memory, 0); });
+  });
+  both.run();
+  EXPECT(succeeded);
+}
+
+TEST_CASE("A child that a handler has forked makes blocking calls") {
+  CHECK(Process{fork_in_a_handler}.succeeded());
+}
+
+void fork_after_another_user_of_ucx(const Line& /*parent*/, const Arguments& /*arguments*/) {
+  const auto ignore = [](int /*id*/, ucs_event_set_types_t /*events*/, void* /*argument*/) {};
+  const int events = ::eventfd(0, EFD_CLOEXEC);
+  EXPECT(ucs_async_set_event_handler(UCS_ASYNC_MODE_THREAD_SPINLOCK, events, UCS_EVENT_SET_EVREAD,
+                                     ignore, nullptr, nullptr) == UCS_OK);
+  EXPECT(succeeds_in_fork([] { fork_generations(Fabric::tcp, 0); }));
+  EXPECT(ucs_async_remove_handler(events, 1) == UCS_OK);
+}
+
+TEST_CASE("A forked child starts a runtime though another library had started UCX") {
+  CHECK(Process{fork_after_another_user_of_ucx}.succeeded());
 }
 
 void fork_with_parents_runtime(const Line& /*parent*/, const Arguments& /*arguments*/) {

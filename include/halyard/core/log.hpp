@@ -16,7 +16,7 @@ using LogSink = std::function<void(LogLevel, std::string_view)>;
 HALYARD_API void set_log_level(LogLevel level);
 
 /// Sends lines of `level` and above to `sink` instead of standard error.
-/// An empty sink restores standard error.
+/// An empty sink restores standard error. The sink runs inside workers, and must not call Halyard.
 HALYARD_API void set_log_sink(LogSink sink, LogLevel level = LogLevel::info);
 
 }  // namespace halyard
