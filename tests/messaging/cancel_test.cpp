@@ -170,7 +170,9 @@ Task receive_against_a_timer(halyard::Endpoint peer, const Line& sender, int& ti
             peer.async_receive_data(1, halyard::view_of(number)), timer.async_wait(asio::deferred))
             .async_wait(asio::experimental::wait_for_one{}, asio::use_awaitable);
     EXPECT(!error || error == asio::error::operation_aborted);
-    EXPECT(number == (error ? expected - 1 : expected));
+    // A receive that gave its message back has written it, and the next must write it again.
+    EXPECT(number == expected || (error && number == -1));
+    number = -1;
     if (error && timeouts == 0) sender.tell();
     ++(error ? timeouts : expected);
   }
