@@ -314,7 +314,7 @@ void Sequencer::fail(const Failure& failure) {
   if (failure_.error != Error::peer_lost || !job_.latest_death()) inquiry_.spread(failure_);
   // The late rank may be stuck for good, and the end of this one must not wait for it.
   if (failure_.error == timed_out() && failure_.rank >= 0 && failure_.rank < roster_.size())
-    job_.mesh().give_up_on(roster_[failure_.rank].job_rank);
+    job_.mesh().suspect(roster_[failure_.rank].job_rank);
   const bool is_its_doing = failure_.error == Error::peer_closed ||
                             failure_.error == Error::collective_cancelled ||
                             is_of_own_memory(failure_.error);

@@ -15,7 +15,6 @@ namespace {
 
 constexpr std::size_t kTrailer = 4096;
 constexpr std::uint64_t kFreed = UINT64_MAX;
-constexpr std::uint64_t kNever = kFreed - 1;
 constexpr std::size_t kMostBorrowed = 1024;
 
 std::atomic<std::uint64_t>& generation_of(const SharedSegment& segment) {
@@ -80,24 +79,31 @@ bool SharedArena::discard_if_replaced(ConstView memory) {
 }
 
 bool SharedArena::has_replaced_pages(std::size_t offset, std::size_t size) const {
-  return std::ranges::any_of(replaced_, [&](const Replaced& pages) {
-    return pages.offset < offset + size && offset < pages.offset + pages.size;
-  });
+  return std::ranges::any_of(replaced_,
+                             [&](const Replaced& pages) { return pages.overlaps(offset, size); });
 }
 
-Loan SharedArena::lend(std::size_t offset, std::size_t size) {
+Loan SharedArena::lend(std::size_t offset, std::size_t size, bool may_write) {
   const std::scoped_lock lock{mutex_};
-  if (!replaced_.empty()) [[unlikely]]
+  if (!replaced_.empty() && !may_write) [[unlikely]]
     restore_pages_within(offset, size);
   return {segment_.handle(), offset, size,
-          has_replaced_pages(offset, size) ? kNever : generation_of(segment_).load()};
+          has_replaced_pages(offset, size) ? Loan::kNever : generation_of(segment_).load()};
 }
 
 // Only within a loan is it certain that no thread writes to the pages while they are copied.
 void SharedArena::restore_pages_within(std::size_t offset, std::size_t size) {
+  std::vector<Replaced> in_danger;
+  for (const Replaced& pages : replaced_) {
+    if (pages.overlaps(offset, size) && pages.writer != 0 && !has_exited(pages.writer))
+      in_danger.push_back(pages);
+  }
   std::erase_if(replaced_, [&](const Replaced& pages) {
+    const auto overlaps = [&](const Replaced& other) {
+      return other.overlaps(pages.offset, pages.size);
+    };
     if (pages.offset < offset || pages.offset + pages.size > offset + size ||
-        !has_exited(pages.writer)) {
+        std::ranges::any_of(in_danger, overlaps)) {
       return false;
     }
     bool restored = false;
@@ -113,14 +119,20 @@ void SharedArena::replace_pages(std::size_t offset, std::size_t size, std::int32
   if (segment_.is_inherited()) return;
   revoke_loans();
   const std::scoped_lock lock{mutex_};
-  // The loan of such pages was void, so the writer has none of them.
-  if (has_replaced_pages(offset, size)) return;
   replaced_.push_back({offset, size, writer});
   if (::mmap(segment_.data() + offset, size, PROT_READ | PROT_WRITE,
              MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED) {
     log(LogLevel::error,
         "a lost peer may still write to a shared buffer: ", last_system_error().message());
   }
+}
+
+void SharedArena::note_writer_done(std::size_t offset, std::int32_t writer) {
+  const std::scoped_lock lock{mutex_};
+  const auto found = std::ranges::find_if(replaced_, [&](const Replaced& pages) {
+    return pages.offset == offset && pages.writer == writer;
+  });
+  if (found != replaced_.end()) found->writer = 0;
 }
 
 void SharedArena::revoke_loans() const {

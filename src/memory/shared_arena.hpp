@@ -21,6 +21,9 @@ struct Loan {
   std::uint64_t size = 0;
   /// The loan holds while the arena's generation is this.
   std::uint64_t generation = 0;
+
+  [[nodiscard]] bool was_never_valid() const { return generation == kNever; }
+  static constexpr std::uint64_t kNever = UINT64_MAX - 1;
 };
 
 /// A segment whose last page has a generation. A mapping cannot be taken back from a peer that
@@ -47,9 +50,9 @@ class SharedArena {
   SharedArena& operator=(const SharedArena&) = delete;
   ~SharedArena();
 
-  /// No thread may be writing to the bytes. A loan that includes a replaced page is void from the
-  /// start, unless that page can be shared again because its writer has exited.
-  [[nodiscard]] Loan lend(std::size_t offset, std::size_t size);
+  /// A loan that includes a replaced page is void from the start. Such a page is first shared again
+  /// if its writers are done, unless the owner's threads `may_write` to the bytes meanwhile.
+  [[nodiscard]] Loan lend(std::size_t offset, std::size_t size, bool may_write = false);
 
   /// Voids all loans so far, so that their memory may be written again.
   void revoke_loans() const;
@@ -57,12 +60,19 @@ class SharedArena {
   /// Takes whole pages back from a process that may yet write to them. The owner gets new ones, of
   /// zeros, which no peer can map.
   void replace_pages(std::size_t offset, std::size_t size, std::int32_t writer);
+  /// That process has said that it writes to those pages no more.
+  void note_writer_done(std::size_t offset, std::int32_t writer);
 
  private:
   struct Replaced {
     std::size_t offset;
     std::size_t size;
+    /// Zero once it is done.
     std::int32_t writer;
+
+    [[nodiscard]] bool overlaps(std::size_t start, std::size_t length) const {
+      return offset < start + length && start < offset + size;
+    }
   };
 
   [[nodiscard]] bool has_replaced_pages(std::size_t offset, std::size_t size) const;

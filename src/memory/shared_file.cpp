@@ -128,7 +128,13 @@ Pages SharedFile::map(std::uint64_t offset, std::size_t size, Access access) con
 }
 
 Pages SharedFile::map_copy_on_write(std::uint64_t offset, std::size_t size) const {
-  return map_with(offset, size, PROT_READ | PROT_WRITE, MAP_PRIVATE);
+  // After `mlockall`, the kernel would copy every page of a writable mapping at once.
+  Pages pages = map_with(offset, size, PROT_NONE, MAP_PRIVATE);
+  if (::munlock(pages.get(), size) != 0 ||
+      ::mprotect(pages.get(), size, PROT_READ | PROT_WRITE) != 0) {
+    throw system_error{last_system_error()};
+  }
+  return pages;
 }
 
 Pages SharedFile::map_with(std::uint64_t offset, std::size_t size, int protection,

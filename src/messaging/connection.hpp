@@ -119,6 +119,8 @@ class Connection final : public Resource,
   void leave();
   /// The worker's end then does not wait for this peer to read its completed sends.
   void give_up_on_peer() { is_given_up_ = true; }
+  /// The same, but only until the peer is heard from again.
+  void suspect_peer() { suspected_at_ = channel_.signs_of_life(); }
 
   /// Messages that have not been received then outlast the last handle.
   void keep_messages() { keeps_messages_ = true; }
@@ -194,6 +196,7 @@ class Connection final : public Resource,
   Phase phase_ = Phase::running;
   bool in_job_;
   bool is_given_up_ = false;
+  std::optional<std::uint64_t> suspected_at_;
 
   bool has_left_ = false;
   bool peer_has_left_ = false;

@@ -243,7 +243,7 @@ bool Connection::wants_to_linger() const {
 
 bool Connection::has_undelivered_sends() const {
   if (phase_ != Phase::running || is_given_up_ || lifeline_error_ || channel_.peer_has_closed() ||
-      channel_.peer_has_completed_sends()) {
+      channel_.peer_has_completed_sends() || suspected_at_ == channel_.signs_of_life()) {
     return false;
   }
   const protocol::Sender& sender = channel_.sender();

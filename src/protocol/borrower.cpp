@@ -26,9 +26,11 @@ std::optional<Borrower::Share> Borrower::split(std::uint64_t serial, const Loan&
   const std::size_t size = (loan.size - start) / page * page;
   const std::optional<SharedArena::Place> place = SharedArena::place_of(to.subview(start, size));
   if (!place) return std::nullopt;
-  splits_.emplace(serial, Split{loan, to.as_span().data(), start, size, *place});
+  const Loan pages = place->arena->lend(place->offset, size);
+  splits_.emplace(serial,
+                  Split{loan, to.as_span().data(), start, size, *place, pages.was_never_valid()});
   has_unread_ = true;
-  return Share{start, place->arena->lend(place->offset, size)};
+  return Share{start, pages};
 }
 
 [[gnu::noinline]] void Borrower::read_unread() {
@@ -56,8 +58,16 @@ std::size_t Borrower::join(std::uint64_t serial, bool helped) {
 
 void Borrower::drop(std::uint64_t serial, bool sender_may_write) {
   const Split split = std::move(splits_.extract(serial).mapped());
-  if (!sender_may_write) return;
+  if (!sender_may_write || split.share_is_void) return;
   split.share.arena->replace_pages(split.share.offset, split.share_size, split.loan.arena.process);
+  dropped_[serial] = {split.share.arena, split.share.offset, split.loan.arena.process};
+}
+
+void Borrower::forget(std::uint64_t serial) {
+  const auto entry = dropped_.extract(serial);
+  if (entry.empty()) return;
+  if (const auto arena = entry.mapped().arena.lock())
+    arena->note_writer_done(entry.mapped().offset, entry.mapped().writer);
 }
 
 }  // namespace halyard::protocol

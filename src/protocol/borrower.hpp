@@ -44,6 +44,9 @@ class Borrower {
   /// Once it returns, nothing of the split writes to its target.
   void drop(std::uint64_t serial, bool sender_may_write);
 
+  /// The sender writes no more for a split that was dropped.
+  void forget(std::uint64_t serial);
+
   void unmap() { arenas_.clear(); }
 
  private:
@@ -53,8 +56,15 @@ class Borrower {
     std::size_t share_start;
     std::size_t share_size;
     SharedArena::Place share;
+    bool share_is_void;
     /// Whether our own part is right, once it has been read.
     std::optional<bool> intact{};
+  };
+
+  struct Dropped {
+    std::weak_ptr<SharedArena> arena;
+    std::size_t offset;
+    std::int32_t writer;
   };
 
   void read_unread();
@@ -62,6 +72,7 @@ class Borrower {
 
   bool has_unread_ = false;
   std::map<std::uint64_t, Split> splits_;
+  std::map<std::uint64_t, Dropped> dropped_;
   BorrowedArenas arenas_{SharedSegment::Access::read_only};
   HandOver hand_over_;
 };

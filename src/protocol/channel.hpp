@@ -93,6 +93,10 @@ class Channel {
   [[nodiscard]] bool took_everything() const { return took_everything_; }
   /// The peer broke the protocol. The owner must `fail` the channel.
   [[nodiscard]] bool violated() const { return violated_; }
+  /// Grows when the peer sends a payload or acknowledges one.
+  [[nodiscard]] std::uint64_t signs_of_life() const {
+    return receiver_.payload_frames() + acknowledged_;
+  }
   [[nodiscard]] bool all_acknowledged() const { return acknowledged_ == sender_.payload_frames(); }
   [[nodiscard]] bool peer_has_completed_sends() const {
     return std::max(acknowledged_, seen_) + sender_.tail().frames >= sender_.payload_frames();

@@ -227,6 +227,7 @@ bool Receiver::on_helped(std::uint64_t serial, bool helped) {
   Envelope& envelope = *found->second;
   const bool was_dropped = std::exchange(envelope.is_split_dropped, false);
   if (!was_dropped && !std::exchange(envelope.is_split, false)) return false;
+  if (was_dropped) borrower_.forget(serial);
   end_loan(envelope, was_dropped ? 0 : borrower_.join(serial, helped));
   return true;
 }
@@ -293,6 +294,7 @@ void Receiver::lose(Envelope& envelope, Payload how) {
   envelope.payload = how;
   if (std::exchange(envelope.is_split, false))
     borrower_.drop(envelope.serial, how == Payload::cut_off);
+  if (envelope.is_split_dropped && how != Payload::cut_off) borrower_.forget(envelope.serial);
   ReceiveOperation* receive = std::exchange(envelope.target, nullptr);
   if (receive != nullptr) receive->intake.reset();
   if (envelope.keeper != nullptr) receive = take_waiter(envelope);

@@ -17,9 +17,13 @@ bool Route::is_needed(std::span<const ConstView> pieces, const Link::Sizes& size
   });
 }
 
-Route::Route(std::span<const ConstView> pieces, const std::vector<Target>* targets, Outbox& outbox,
-             const Link::Sizes& sizes, Counters& counters)
-    : outbox_{outbox}, sizes_{sizes}, counters_{counters}, cursor_{pieces} {
+Route::Route(std::span<const ConstView> pieces, bool may_change, const std::vector<Target>* targets,
+             Outbox& outbox, const Link::Sizes& sizes, Counters& counters)
+    : outbox_{outbox},
+      sizes_{sizes},
+      counters_{counters},
+      may_change_{may_change},
+      cursor_{pieces} {
   std::span<const Target> ahead;
   if (targets != nullptr) ahead = *targets;
   for (const ConstView& piece : pieces) plan(piece, ahead, targets == nullptr);
@@ -119,7 +123,7 @@ std::size_t Route::send_next(std::uint64_t serial) {
 void Route::lend_to_receiver(std::uint64_t serial, std::size_t size) {
   std::optional<SharedArena::Place> place = SharedArena::place_of(cursor_.peek().subview(0, size));
   if (!place) throw system_error{Error::invalid_piece, "a shared buffer was freed during its send"};
-  outbox_.send_loan(serial, offset_, place->arena->lend(place->offset, size));
+  outbox_.send_loan(serial, offset_, place->arena->lend(place->offset, size, may_change_));
   loan_ = {std::move(place->arena), size};
 }
 

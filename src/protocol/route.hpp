@@ -25,8 +25,9 @@ class Route {
   };
 
   /// `targets` is null if the receiver has only host memory. The pieces must outlive the route.
-  Route(std::span<const ConstView> pieces, const std::vector<Target>* targets, Outbox& outbox,
-        const Link::Sizes& sizes, Counters& counters);
+  /// They `may_change` meanwhile if they are of a region.
+  Route(std::span<const ConstView> pieces, bool may_change, const std::vector<Target>* targets,
+        Outbox& outbox, const Link::Sizes& sizes, Counters& counters);
   Route(const Route&) = delete;
   Route& operator=(const Route&) = delete;
   /// Revokes a loan that is still out.
@@ -69,6 +70,7 @@ class Route {
   Outbox& outbox_;
   const Link::Sizes& sizes_;
   Counters& counters_;
+  bool may_change_;
   bool lends_ = false;
   std::vector<Leg> legs_;
   std::vector<ConstView> staged_pieces_;

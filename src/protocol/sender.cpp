@@ -307,7 +307,7 @@ void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets) {
   const std::vector<Target> none;
   if (send->copies_only) targets = &none;
   if (targets != nullptr || send->on_device || Route::is_needed(pieces, sizes_)) [[unlikely]] {
-    send->route.reset(new Route{pieces, targets, outbox_, sizes_, counters_});
+    send->route.reset(new Route{pieces, send->role == kReply, targets, outbox_, sizes_, counters_});
   }
   streaming_.push_back(*send);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/asio_errors.hpp"
 #include "core/explained.hpp"
 
 namespace halyard::transfer {
@@ -40,6 +41,9 @@ void Eviction::on_timer() {
   if (waited >= kTimeForWriters && !memory_->may_be_pinned()) {
     if (const error_code error = attempt([&] { memory_->detach_some(); })) return end(error);
     pause = kShortestPause;
+  } else if (waited >= engine_.settings().peer_timeout) {
+    return end(explained(timed_out(),
+                         "a peer stands still in a write, and the region's pages may be pinned"));
   }
   engine_.loop().poller().start_timer(timer_, pause);
 }

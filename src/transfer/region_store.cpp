@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
+#include <deque>
 #include <map>
 
 namespace halyard::transfer {
@@ -16,6 +18,7 @@ class RegionStore::File {
 
   /// Returns the range's start.
   std::uint64_t append(std::size_t size) {
+    free_again();
     const std::uint64_t start = file_.handle().size;
     file_.grow_by(size);
     ends_by_start_.emplace(start, start + size);
@@ -23,14 +26,34 @@ class RegionStore::File {
   }
 
   void remove(std::uint64_t start) {
-    ends_by_start_.erase(start);
+    free_again();
+    const std::uint64_t size = ends_by_start_.extract(start).mapped() - start;
+    if (size >= kLeastFreedAgain) removed_.push_back({start, size, Clock::now()});
     if (++removed_since_sweep_ >= std::max(kFewestBetweenSweeps, ends_by_start_.size())) sweep();
   }
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Removed {
+    std::uint64_t start;
+    std::uint64_t size;
+    Clock::time_point time;
+  };
+
   static constexpr std::size_t kFewestBetweenSweeps = 256;
+  static constexpr std::size_t kLeastFreedAgain = std::size_t{64} << 10U;
+  static constexpr std::chrono::milliseconds kTimeToFinishACopy{100};
 
   // A peer that touches a range after its end makes the kernel allocate those pages again.
+  void free_again() {
+    for (; !removed_.empty() && Clock::now() >= removed_.front().time + kTimeToFinishACopy;
+         removed_.pop_front()) {
+      file_.free_pages(removed_.front().start, removed_.front().size);
+    }
+  }
+
+  // For small ranges, and peers that stood still for longer.
   void sweep() {
     removed_since_sweep_ = 0;
     std::uint64_t gap = 0;
@@ -43,6 +66,7 @@ class RegionStore::File {
 
   SharedFile file_ = SharedFile::create();
   std::map<std::uint64_t, std::uint64_t> ends_by_start_;
+  std::deque<Removed> removed_;
   std::size_t removed_since_sweep_ = 0;
 };
 

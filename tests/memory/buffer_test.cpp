@@ -158,6 +158,27 @@ TEST_CASE("A shared buffer can be mapped again once its lost writer has exited")
   CHECK((can_be_mapped(buffer) && std::ranges::equal(buffer.as_span<std::uint8_t>(), data)));
 }
 
+TEST_CASE("Pages that two writers lost are shared again when both are done and the owner rests") {
+  Buffer buffer = shared_full_of('a', 200'000);
+  const std::size_t page = halyard::page_size();
+  const auto place = halyard::SharedArena::place_of(buffer).value_or(halyard::SharedArena::Place{});
+  REQUIRE(place.arena != nullptr);
+  halyard::SharedArena& arena = *place.arena;
+  const std::size_t start = halyard::round_up(place.offset, page);
+  const auto late_writers = halyard::SharedSegment::open(
+      arena.lend(start, 3 * page).arena, halyard::SharedSegment::Access::read_write);
+  arena.replace_pages(start + page, 2 * page, ::getpid());
+  arena.replace_pages(start, 2 * page, ::getppid());
+  halyard::copy(buffer, shared_full_of('b', buffer.size()));
+  arena.note_writer_done(start + page, ::getpid());
+  CHECK(!can_be_mapped(buffer));
+  std::fill_n(late_writers.data() + start, 2 * page, std::byte{'x'});
+  CHECK(is_full_of('b', buffer));
+  arena.note_writer_done(start, ::getppid());
+  CHECK(arena.lend(place.offset, buffer.size(), true).was_never_valid());
+  CHECK((can_be_mapped(buffer) && is_full_of('b', buffer)));
+}
+
 TEST_CASE("Wrong sizes and kinds of memory are named errors") {
   Data data(100);
   for (const MemoryKind kind : {MemoryKind::host, MemoryKind::shared}) {

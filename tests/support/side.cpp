@@ -66,7 +66,10 @@ Client::Client(Fabric fabric, const std::string& address, ChildMain main, int ar
                name_function(reinterpret_cast<void (*)()>(main)), std::to_string(argument)}} {}
 
 Pair::Pair(Fabric fabric, ChildMain main, int argument)
-    : Side{settings_for(fabric)},
+    : Pair{settings_for(fabric), fabric, main, argument} {}
+
+Pair::Pair(const halyard::Settings& settings, Fabric fabric, ChildMain main, int argument)
+    : Side{settings},
       listener{worker.listen("127.0.0.1:0")},
       child{fabric, listener.address(), main, argument} {
   peer = listener.accept({.timeout = 60s});

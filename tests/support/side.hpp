@@ -74,6 +74,8 @@ class Client : public Process {
 /// This process listening, and one child connected to it over `fabric`.
 struct Pair : Side {
   Pair(Fabric fabric, ChildMain main, int argument = 0);
+  /// The settings are only this side's.
+  Pair(const halyard::Settings& settings, Fabric fabric, ChildMain main, int argument = 0);
 
   halyard::Listener listener;
   Client child;

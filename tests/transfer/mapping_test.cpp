@@ -4,6 +4,7 @@
 #include <linux/io_uring.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -12,6 +13,7 @@
 #include <algorithm>
 #include <atomic>
 #include <csignal>
+#include <filesystem>
 #include <fstream>
 #include <thread>
 
@@ -44,7 +46,8 @@ void stand_still_in_a_write(Child& child) {
 }
 
 struct Stalled : Pair {
-  Stalled() : Pair{Fabric::shared_memory, stand_still_in_a_write} {
+  explicit Stalled(const halyard::Settings& settings = {})
+      : Pair{settings, Fabric::shared_memory, stand_still_in_a_write} {
     region.publish("data");
     child.tell();
     run_until_told(child);
@@ -74,7 +77,11 @@ TEST_CASE("The owner's threads lose no write while a region is taken from a stop
       for (std::size_t i = 0; i < words.size(); i += stride) ++std::atomic_ref{words[i]};
     }
   }};
+  const bool may_lock = ::mlock(words.data(), words.size_bytes()) == 0;
+  ::munlockall();
+  if (GENERATE(false, true) && may_lock) ::mlockall(MCL_FUTURE);
   stalled.region.deregister();
+  ::munlockall();
   is_over = true;
   counting.join();
   CHECK(stalled.finish_write() == "refused");
@@ -106,6 +113,29 @@ TEST_CASE("A stopped writer cannot reach a region that was made after its own wa
   CHECK((stalled.finish_write() == "refused" && stalled.bytes_written() == 0));
 }
 
+std::size_t bytes_in_shared_files() {
+  std::size_t total = 0;
+  for (const auto& entry : std::filesystem::directory_iterator{"/proc/self/fd"}) {
+    struct stat status{};
+    if (contains(std::filesystem::read_symlink(entry).string(), "memfd:halyard") &&
+        ::stat(entry.path().c_str(), &status) == 0) {
+      total += static_cast<std::size_t>(status.st_blocks) * S_BLKSIZE;
+    }
+  }
+  return total;
+}
+
+TEST_CASE("The pages that a late peer has touched in a dropped region are freed again") {
+  Stalled stalled;
+  stalled.region = {};
+  const std::size_t before = bytes_in_shared_files();
+  CHECK(stalled.finish_write() == "refused");
+  CHECK(bytes_in_shared_files() >= before + kStalledWriteSize);
+  std::this_thread::sleep_for(200ms);
+  Region::allocate(stalled.worker, 1);
+  CHECK(bytes_in_shared_files() <= before);
+}
+
 /// Pins the first page for as long as the result is open. Closed if that is not allowed.
 halyard::Descriptor pin(halyard::MutableView memory) {
   halyard::Descriptor pinning;
@@ -126,15 +156,15 @@ halyard::Descriptor pin(halyard::MutableView memory) {
 }
 
 TEST_CASE("Pinned pages stay in place and only a writer that lives is waited for") {
-  Stalled stalled;
+  Stalled stalled{{.peer_timeout = 2s}};
   const halyard::Descriptor pinning = pin(stalled.region.view());
   if (!pinning.is_open()) {
     WARN("SKIPPED because io_uring may not pin memory");
     return;
   }
   error_code error;
-  stalled.region.deregister({.timeout = 200ms}, error);
-  CHECK(error == asio::error::timed_out);
+  stalled.region.deregister(error);
+  CHECK((error == asio::error::timed_out && contains(error.message(), "pinned")));
   if (GENERATE(true, false)) {
     stalled.child.kill();
   } else {

@@ -295,8 +295,8 @@ void Mesh::say_goodbye() {
   }
 }
 
-void Mesh::give_up_on(int rank) const {
-  if (Connection* connection = connection_to(rank)) connection->give_up_on_peer();
+void Mesh::suspect(int rank) const {
+  if (Connection* connection = connection_to(rank)) connection->suspect_peer();
 }
 
 void Mesh::close(bool patiently) {

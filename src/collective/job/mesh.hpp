@@ -74,7 +74,7 @@ class Mesh final : private messaging::Service {
   void spread_death(int rank);
   void say_goodbye();
   /// The worker's end then does not wait for that rank, or for any with `close(false)`.
-  void give_up_on(int rank) const;
+  void suspect(int rank) const;
   void close(bool patiently);
 
  private:
