@@ -297,7 +297,9 @@ void Sequencer::fail_soon(const Failure& failure) {
 
 Failure Sequencer::settled_failure() const {
   const error_code loss = job_.loss(roster_[likely_failure_.rank].job_rank);
-  return loss ? Failure{loss, likely_failure_.rank} : likely_failure_;
+  if (!loss) return likely_failure_;
+  const bool is_own_fault = loss == Error::device_failure && job_.has_device_fault();
+  return {loss, is_own_fault ? roster_.rank() : likely_failure_.rank};
 }
 
 void Sequencer::fail(const Failure& failure) {

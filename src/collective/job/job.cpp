@@ -70,9 +70,11 @@ void Job::on_ended(int rank, Mesh::Ending ending, const std::string& cause) {
   if (board_ == nullptr) return;
   if (ending == Mesh::Ending::own_fault) return note_death({rank_, cause});
   if (ending == Mesh::Ending::severed) {
+    if (!cause.empty()) has_device_fault_ = true;
     return note_loss(rank, Error::device_failure,
-                     cause.empty() ? "lost its connection to this rank by a fault of its device"
-                                   : "is cut off by a fault of this rank's device: " + cause);
+                     cause.empty()
+                         ? concat("is cut off from rank ", rank_, " by a fault of its own device")
+                         : concat("is cut off by a fault of rank ", rank_, "'s device: ", cause));
   }
   // If it has died, the ranks that it was connected to will say so.
   if (ending == Mesh::Ending::unknown && !is_neighbour(rank))

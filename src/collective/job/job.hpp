@@ -63,6 +63,8 @@ class Job final : public messaging::Resource, private Mesh::Owner {
   [[nodiscard]] bool is_out_of_reach(int rank) const {
     return has_left(rank) || losses_.contains(rank);
   }
+  /// Whether this process's device has cut it off from another rank.
+  [[nodiscard]] bool has_device_fault() const { return has_device_fault_; }
   /// Or is out of reach.
   [[nodiscard]] bool has_any_left() const { return has_any_left_; }
 
@@ -101,6 +103,7 @@ class Job final : public messaging::Resource, private Mesh::Owner {
   bool said_goodbye_ = false;
 
   bool has_any_left_ = false;
+  bool has_device_fault_ = false;
   std::vector<std::uint8_t> left_;
   std::map<int, error_code> losses_;
   std::optional<Death> death_;
