@@ -147,21 +147,22 @@ void Loop::park_unused(List<Port>& ports) {
   }
 }
 
-// UCX's rule: progress until nothing happens, arm, and start over if arming is refused.
+// UCX's rule: progress until nothing happens, arm, and start over if arming is refused. Verbs add
+// one more poll, because a completion that came just before the arming need not raise an event.
 Loop::Parking Loop::park(Port& port) {
   constexpr int attempts = 3;  // A stale signal makes the first one fail.
   for (int i = 0; i < attempts; ++i) {
-    if (port.worker_.progress() != 0) {
+    const bool was_quiet = port.worker_.progress() == 0;
+    if (was_quiet && !port.worker_.arm()) continue;
+    if (!was_quiet || port.worker_.progress() != 0) {
       port.used_ = worked_ = true;
       return Parking::had_events;
     }
-    if (port.worker_.arm()) {
-      port.watch_.start(port.worker_.descriptor(), EPOLLIN | EPOLLONESHOT);
-      leave_list<>(port);
-      port.parked_ = true;
-      ++parked_ports_;
-      return Parking::parked;
-    }
+    port.watch_.start(port.worker_.descriptor(), EPOLLIN | EPOLLONESHOT);
+    leave_list<>(port);
+    port.parked_ = true;
+    ++parked_ports_;
+    return Parking::parked;
   }
   return Parking::stuck;
 }
