@@ -24,3 +24,4 @@ dependencies:
   - compiler-rt22
   - shellcheck
   - patchelf
+  - valgrind
