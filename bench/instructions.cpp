@@ -69,7 +69,8 @@ class Pair {
     });
     count("allreduce", [&] { reduce([&] { world_.allreduce(value_, halyard::max); }); });
     count("MPI_Allreduce", [&] {
-      reduce([&] { MPI_Allreduce(MPI_IN_PLACE, &value_, 1, MPI_UINT64_T, MPI_MAX, MPI_COMM_WORLD); });
+      reduce(
+          [&] { MPI_Allreduce(MPI_IN_PLACE, &value_, 1, MPI_UINT64_T, MPI_MAX, MPI_COMM_WORLD); });
     });
   }
 

@@ -10,6 +10,8 @@ add_compile_options(-fno-plt -fno-semantic-interposition)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   # GCC would clear small structures with `rep stos`, whose start alone takes some 10 ns.
   add_compile_options($<$<CONFIG:Release>:-mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign>)
+  # It would also pack neighbouring fields into vectors, whose loads stall on the stores before.
+  add_compile_options(-fno-tree-slp-vectorize)
 endif()
 
 # What needs no UCX. Its tests link it alone, which proves that.
@@ -24,16 +26,18 @@ target_include_directories(halyard_protocol SYSTEM PRIVATE
 target_compile_definitions(halyard_protocol PRIVATE FMT_HEADER_ONLY SPDLOG_NO_TLS
   $<FILTER:$<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_COMPILE_DEFINITIONS>,INCLUDE,^SPDLOG>)
 
+# The links, and what they need. Their conformance test links them without the layers above.
+add_library(halyard_transport OBJECT)
+target_link_libraries(halyard_transport PUBLIC halyard_protocol UCX::UCX)
+
 add_library(halyard SHARED)
-foreach(layer core memory protocol ucx messaging transfer bootstrap collective)
+foreach(layer core memory device progress net protocol transport messaging transfer bootstrap job
+    collective communicator)
   add_subdirectory(${layer})
 endforeach()
-# Beside another layer's requests, these would have theirs instantiated in the wrong file.
-set_source_files_properties(transfer/operations.cpp transfer/region.cpp transfer/remote.cpp
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(halyard::halyard ALIAS halyard)
 halyard_embed_kernels(halyard collective/on_device/reduce.cu halyard_reduce_image)
-halyard_compile_together(halyard_protocol halyard)
+halyard_compile_together(halyard_protocol halyard_transport halyard)
 # Sources stay compatible, but the headers share layouts with the library, and those may change.
 set_target_properties(halyard PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
@@ -43,7 +47,7 @@ target_include_directories(halyard PUBLIC
   "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 target_link_libraries(halyard
   PUBLIC halyard::boost Threads::Threads
-  PRIVATE $<BUILD_INTERFACE:halyard_protocol> UCX::UCX)
+  PRIVATE $<BUILD_INTERFACE:halyard_protocol> $<BUILD_INTERFACE:halyard_transport> UCX::UCX)
 if(halyard_ucx_run_path)
   # conda's linker looks for a library's own dependencies only where this points.
   target_link_options(halyard INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath-link,${halyard_ucx_run_path}>")

@@ -64,7 +64,7 @@ halyard_add_tests(protocol_tests halyard_protocol
   memory/section_test.cpp
   protocol/channel_test.cpp
   protocol/credit_test.cpp
-  protocol/loan_test.cpp
+  protocol/single_copy_test.cpp
   protocol/mailbox_test.cpp
   protocol/model.cpp
   protocol/property_test.cpp
@@ -72,6 +72,11 @@ halyard_add_tests(protocol_tests halyard_protocol
   transfer/access_test.cpp
   support/plain_main.cpp)
 target_precompile_headers(protocol_tests PRIVATE support/catch.hpp protocol/rig.hpp)
+
+halyard_add_tests(link_tests halyard_transport
+  transport/link_test.cpp
+  support/plain_main.cpp)
+target_link_libraries(link_tests PRIVATE halyard_protocol)
 
 halyard_add_tests(messaging_tests halyard_test_processes
   messaging/bad_input_test.cpp

@@ -97,7 +97,7 @@ inline MutableElements elements_of(const DLTensor& tensor) {
   });
   void* data = bytes == 0 ? nullptr : static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
   MemoryKind kind = detail::kind_of(tensor.device);
-  // DLPack has no word for it.
+  // DLPack has no device type for shared memory, so it has to be detected.
   if (kind == MemoryKind::host && detect_kind(data) == MemoryKind::shared)
     kind = MemoryKind::shared;
   return {wrap(data, bytes, kind),
@@ -105,8 +105,9 @@ inline MutableElements elements_of(const DLTensor& tensor) {
            .scalar = known == detail::kDlpackTypes.end() ? Scalar::other : known->scalar}};
 }
 
-/// Takes a `DLManagedTensor` or `DLManagedTensorVersioned` over: the buffer calls its deleter. If
-/// this throws, as it also does for a read-only one, the tensor stays the caller's.
+/// Takes ownership of a `DLManagedTensor` or `DLManagedTensorVersioned`: the buffer calls its
+/// deleter. Throws as `elements_of` does, and for a read-only tensor; the caller then still owns
+/// it.
 template <class Managed>
 Buffer from_dlpack(Managed* tensor) {
   detail::require_of_tensor(tensor != nullptr, "the tensor is null");

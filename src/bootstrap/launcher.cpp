@@ -17,14 +17,13 @@ namespace {
 
 class Alone final : public Launcher {
  public:
-  [[nodiscard]] int rank() const override { return 0; }
-  [[nodiscard]] int size() const override { return 1; }
   std::vector<std::string> exchange(const std::string& own, Deadline /*deadline*/) override {
     return {own};
   }
 };
 
-// Each of them would go on as rank 0 of 1, and compute a wrong result.
+// Throws if a launcher started this process but cannot be reached. Otherwise each process of the
+// job would run as rank 0 of 1, and compute a wrong result.
 void refuse_unreachable_launcher(const Environment& variables) {
   const auto refuse_unless = [&](const char* variable, const char* alone, const char* advice) {
     if (const std::string value = variables.text(variable); !value.empty() && value != alone) {
@@ -53,25 +52,25 @@ std::string settings_of(const Environment& variables, std::initializer_list<cons
 /// What the joins of one process share.
 struct Joins {
   pid_t process = ::getpid();
-  /// A process that this one was forked from has greeted the launcher.
+  /// A process that this one was forked from has connected to the launcher.
   bool launcher_is_parents = false;
 
   std::mutex mutex;
   std::condition_variable turn_ended;
-  std::set<std::string> busy_places;
+  std::set<std::string> busy_channels;
 
   std::atomic<int> open_jobs = 0;
   std::atomic<bool> is_exiting = false;
 
-  // PMI and PMIx take one greeting and one farewell from a process, however often that joins.
-  // These belong to whoever has the turn at `kLaunchersLine`.
-  std::atomic<bool> has_greeted = false;
+  // PMI and PMIx take one init and one finalize from a process, however often it joins. The members
+  // below are guarded by a `Turn` on `kPmiChannel`.
+  std::atomic<bool> has_connected = false;
   std::unique_ptr<Launcher> launcher;
   std::string settings;
   std::string failure;
 };
 
-constexpr const char* kLaunchersLine = "PMI";
+constexpr const char* kPmiChannel = "PMI";
 
 constinit std::atomic<Joins*> latest_joins = nullptr;
 
@@ -82,39 +81,40 @@ Joins& joins() {
   if (known != nullptr && known->process == ::getpid()) return *known;
   auto fresh = std::make_unique<Joins>();
   fresh->launcher_is_parents =
-      known != nullptr && (known->has_greeted || known->launcher_is_parents);
+      known != nullptr && (known->has_connected || known->launcher_is_parents);
   return latest_joins.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
 }
 
-/// Keeps this process's other joins away from a meeting place.
+/// Gives one join of this process exclusive use of a channel to a launcher.
 class Turn {
  public:
-  Turn(std::string place, Deadline deadline) : place_{std::move(place)} {
+  Turn(std::string channel, Deadline deadline) : channel_{std::move(channel)} {
     std::unique_lock lock{joins_.mutex};
-    // On the system's clock, because ThreadSanitizer does not know the other way to wait.
+    // Waits on the system clock, because ThreadSanitizer does not intercept steady-clock waits.
     const auto limit = std::chrono::system_clock::now() + (deadline - Deadline::clock::now());
     if (!joins_.turn_ended.wait_until(lock, limit,
-                                      [&] { return joins_.busy_places.insert(place_).second; }))
+                                      [&] { return joins_.busy_channels.insert(channel_).second; }))
       throw system_error{timed_out(), "an earlier join is still waiting"};
   }
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
   ~Turn() {
     const std::scoped_lock lock{joins_.mutex};
-    joins_.busy_places.erase(place_);
+    joins_.busy_channels.erase(channel_);
     joins_.turn_ended.notify_all();
   }
 
  private:
   Joins& joins_ = joins();
-  std::string place_;
+  std::string channel_;
 };
 
-// A static worker may leave its job after the exit handlers have run.
+// Finalizes PMI once the process is exiting and has left all its jobs. Either may come last, since
+// a static worker may leave its job after the exit handlers have run.
 void finalize_if_done() try {
   Joins& own = joins();
   if (!own.is_exiting || own.open_jobs > 0) return;
-  const Turn turn{kLaunchersLine, Deadline::clock::now()};
+  const Turn turn{kPmiChannel, Deadline::clock::now()};
   if (own.launcher == nullptr || !own.failure.empty()) return;
   own.failure = "the process is exiting";
   own.launcher->finalize();
@@ -127,8 +127,8 @@ void finalize_at_exit() {
   finalize_if_done();
 }
 
-void with_launchers_line(const Environment& variables, Deadline deadline,
-                         const std::function<void(Launcher&)>& use) {
+void with_pmi_launcher(const Environment& variables, Deadline deadline,
+                       const std::function<void(Launcher&)>& use) {
   Joins& own = joins();
   const bool speaks_pmi = variables.has("PMI_FD");
   const std::string settings = speaks_pmi
@@ -138,12 +138,12 @@ void with_launchers_line(const Environment& variables, Deadline deadline,
     give_up(concat("this process was forked from the rank with ", settings,
                    "; unset those to make a job of its own"));
   }
-  const Turn turn{kLaunchersLine, deadline};
+  const Turn turn{kPmiChannel, deadline};
   if (own.launcher == nullptr) {
-    own.has_greeted = true;
+    own.has_connected = true;
     own.launcher = speaks_pmi ? connect_by_pmi(variables, deadline) : connect_by_pmix();
     own.settings = settings;
-    if (own.open_jobs > 0) report_membership(true);  // By torchrun's variables.
+    if (own.open_jobs > 0) report_membership(true);  // A job joined through torchrun is open.
     if (std::atexit(finalize_at_exit) != 0) give_up("no room for an exit handler");
   }
   if (settings != own.settings)
@@ -164,12 +164,12 @@ void with_launcher(const Environment& variables, Deadline deadline,
   // torchrun is often started by another launcher, whose variables then reach its children too.
   const bool by_torchrun = variables.has("TORCHELASTIC_RUN_ID");
   if (!by_torchrun && (variables.has("PMI_FD") || variables.has("PMIX_NAMESPACE")))
-    return with_launchers_line(variables, deadline, use);
+    return with_pmi_launcher(variables, deadline, use);
   if (by_torchrun || variables.has("WORLD_SIZE")) {
     const Turn turn{settings_of(variables, {"MASTER_ADDR", "MASTER_PORT", "HALYARD_MASTER_PORT",
                                             "WORLD_SIZE", "RANK"}),
                     deadline};
-    return use(*meet_at_master(variables, deadline));
+    return use(*connect_by_master(variables, deadline));
   }
   refuse_unreachable_launcher(variables);
   Alone alone;

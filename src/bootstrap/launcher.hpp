@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <climits>
 #include <functional>
 #include <memory>
 #include <string>
@@ -8,13 +9,13 @@
 
 #include "bootstrap/environment.hpp"
 
-// Who am I, and where are the others. All of it blocks, and throws `launcher_failure` or
-// `timed_out`.
+// Asks the launcher for this process's rank, and exchanges data with the other ranks through it.
+// Calls block, and throw `launcher_failure` or `timed_out`.
 namespace halyard::bootstrap {
 
 using Deadline = std::chrono::steady_clock::time_point;
 
-/// This process's line to whatever started it.
+/// This process's connection to the launcher that started it.
 class Launcher {
  public:
   Launcher() = default;
@@ -22,29 +23,39 @@ class Launcher {
   Launcher& operator=(const Launcher&) = delete;
   virtual ~Launcher() = default;
 
-  [[nodiscard]] virtual int rank() const = 0;
-  [[nodiscard]] virtual int size() const = 0;
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return size_; }
 
   /// Waits for all ranks, and returns each one's bytes.
   virtual std::vector<std::string> exchange(const std::string& own, Deadline deadline) = 0;
 
-  /// An exchange has failed half way, so that no later one could match those of the other ranks.
-  [[nodiscard]] virtual bool is_out_of_step() const { return false; }
+  /// True if an exchange failed half way, so that no later one can match those of the other ranks.
+  [[nodiscard]] bool is_out_of_step() const { return out_of_step_; }
 
-  /// The process is ending in good order.
+  /// Tells the launcher that the process is exiting normally.
   virtual void finalize() {}
+
+ protected:
+  /// Takes the job's size and this process's rank from the variables with these names.
+  Launcher(const Environment& variables, const char* size, const char* rank)
+      : size_{variables.number(size, 1, INT_MAX)}, rank_{variables.number(rank, 0, size_ - 1)} {}
+
+  int size_ = 1;
+  int rank_ = 0;
+  bool out_of_step_ = false;
 };
 
-/// Gives `use` the launcher that the `variables` name, for as long as it runs. Calls that
-/// name the same one take turns.
+/// Calls `use` with the launcher that `variables` name. Calls that name the same launcher take
+/// turns.
 void with_launcher(const Environment& variables, Deadline deadline,
                    const std::function<void(Launcher&)>& use);
 
-/// Tells halyard-run that if this rank fails, that one failed first. Never blocks.
+/// Tells halyard-run that `rank` failed first, so that it reports that rank if this one fails too.
+/// Never blocks.
 void blame(int rank);
 
-/// This process has entered a job, or left one in good order. If it ends in between, its launcher
-/// takes it for failed.
+/// Tell the launcher that this process has joined a job, or left it normally. If the process ends
+/// in between, the launcher counts it as failed.
 void report_join();
 void report_leave();
 
@@ -55,7 +66,7 @@ void ask_for_abort(int status);
 
 std::unique_ptr<Launcher> connect_by_pmi(const Environment& variables, Deadline deadline);
 std::unique_ptr<Launcher> connect_by_pmix();
-std::unique_ptr<Launcher> meet_at_master(const Environment& variables, Deadline deadline);
+std::unique_ptr<Launcher> connect_by_master(const Environment& variables, Deadline deadline);
 
 /// Tells halyard-run whether this process is in a job. Never blocks.
 void report_membership(bool is_in_job);

@@ -10,7 +10,6 @@
 #include <climits>
 #include <cstdlib>
 #include <optional>
-#include <utility>
 
 #include "bootstrap/launcher.hpp"
 #include "bootstrap/pmi_line.hpp"
@@ -23,14 +22,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Ends the last piece of a value that was too long for one key.
+// Marks the end of a value, which is split over several keys if it is too long for one.
 constexpr char kEndMark = '.';
 
 std::atomic<int> launcher_socket = -1;
 std::atomic<int> halyard_run_socket = -1;
 std::atomic<pid_t> ranks_process = 0;
 
-// A forked child inherits the socket, but does not speak for the rank.
+// A forked child inherits the socket, but must not report in the rank's name.
 void tell(int socket, const std::string& line) {
   if (socket >= 0 && ranks_process == ::getpid())
     ::send(socket, line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -52,13 +51,12 @@ int socket_named_by(const Environment& variables) {
 class Pmi final : public Launcher {
  public:
   Pmi(const Environment& variables, Deadline deadline)
-      : size_{variables.number("PMI_SIZE", 1, INT_MAX)},
-        rank_{variables.number("PMI_RANK", 0, size_ - 1)},
+      : Launcher{variables, "PMI_SIZE", "PMI_RANK"},
         socket_{socket_named_by(variables)},
         stream_{socket_, concat("the launcher at PMI_FD=", socket_)} {
     ask("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init", deadline);
     const std::string longest = pmi_field(ask("cmd=get_maxes", "maxes", deadline), "vallen_max");
-    // Less the terminating zero, and so that a whole line fits Slurm's buffer.
+    // Leaves room for the terminating zero, and keeps a whole line within Slurm's buffer.
     longest_value_ = std::clamp(std::strtoul(longest.c_str(), nullptr, 10), 64UL, 768UL) - 1;
     job_ = pmi_field(ask("cmd=get_my_kvsname", "my_kvsname", deadline), "kvsname");
     ranks_process = ::getpid();
@@ -66,12 +64,9 @@ class Pmi final : public Launcher {
     if (job_.starts_with(kHalyardRunJob)) halyard_run_socket = socket_;
   }
 
-  [[nodiscard]] int rank() const override { return rank_; }
-  [[nodiscard]] int size() const override { return size_; }
-
   std::vector<std::string> exchange(const std::string& own, Deadline deadline) override {
     out_of_step_ = true;
-    // PMI has no way out of a barrier. A join that timed out in it is taken up there by the next.
+    // PMI cannot leave a barrier, so after a timeout the next join resumes waiting in the same one.
     if (!in_barrier_with_) enter_barrier(own, deadline);
     if (in_barrier_with_ != own) give_up("an earlier join timed out half way");
     if (!wait_until_ready(socket_, POLLIN, deadline)) {
@@ -81,7 +76,7 @@ class Pmi final : public Launcher {
           concat("waiting for all ranks to join, through the launcher at PMI_FD=", socket_)};
     }
     in_barrier_with_.reset();
-    hear("barrier_in", "barrier_out", deadline);
+    read_reply("barrier_in", "barrier_out", deadline);
     std::vector<std::string> all;
     all.reserve(static_cast<std::size_t>(size_));
     for (int rank = 0; rank < size_; ++rank)
@@ -90,14 +85,12 @@ class Pmi final : public Launcher {
     return all;
   }
 
-  [[nodiscard]] bool is_out_of_step() const override { return out_of_step_; }
-
   void finalize() override {
     if (in_barrier_with_) return;
     try {
       ask("cmd=finalize", "finalize_ack", Deadline::clock::now() + 5s);
     } catch (const system_error&) {
-      return;  // The launcher has gone, and needs no farewell.
+      return;  // The launcher has gone, so there is nobody to tell.
     }
   }
 
@@ -129,10 +122,10 @@ class Pmi final : public Launcher {
 
   std::string ask(const std::string& line, const char* expected, Deadline deadline) {
     stream_.write(line, deadline);
-    return hear(pmi_field(line, "cmd"), expected, deadline);
+    return read_reply(pmi_field(line, "cmd"), expected, deadline);
   }
 
-  std::string hear(const std::string& command, const char* expected, Deadline deadline) {
+  std::string read_reply(const std::string& command, const char* expected, Deadline deadline) {
     std::string reply = stream_.read(deadline);
     const std::string code = pmi_field(reply, "rc");
     if (pmi_field(reply, "cmd") == expected && (code.empty() || code == "0")) return reply;
@@ -142,16 +135,13 @@ class Pmi final : public Launcher {
         concat("the launcher answered ", command, " with '", reason.empty() ? reply : reason, "'"));
   }
 
-  int size_;
-  int rank_;
   int socket_;
   LineStream stream_;
   std::size_t longest_value_ = 0;
   std::string job_;
   unsigned round_ = 0;
-  /// This rank's bytes, while it waits for the others'.
+  /// What this rank has put, for as long as it waits in the barrier.
   std::optional<std::string> in_barrier_with_;
-  bool out_of_step_ = false;
 };
 
 }  // namespace

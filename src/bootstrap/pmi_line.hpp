@@ -3,11 +3,11 @@
 #include <string>
 #include <string_view>
 
-// PMI-1 speaks in lines such as "cmd=put key=a value=b". Its client and halyard-run share this.
+// Parses PMI-1's lines, such as "cmd=put key=a value=b", for both the client and halyard-run.
 namespace halyard::bootstrap {
 
-/// Starts the name of a job whose launcher also takes "cmd=blame rank=N", "cmd=joined" and
-/// "cmd=left", with no reply.
+/// The prefix of halyard-run's job names. It tells a client that the launcher also takes "cmd=blame
+/// rank=N", "cmd=joined" and "cmd=left", which get no reply.
 inline constexpr std::string_view kHalyardRunJob = "halyard-run";
 
 /// Empty if the line has no such field.

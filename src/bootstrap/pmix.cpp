@@ -29,7 +29,7 @@ struct Value {
   enum Type : std::uint16_t { kBool = 1, kString = 3, kInt = 6 };
 
   std::uint16_t type = 0;
-  /// A number, or the address of a text, and the rest of a union.
+  /// C's union. Its first word is a number, or the address of a string.
   std::array<std::uintptr_t, 3> data{};
 };
 
@@ -49,7 +49,8 @@ constexpr int kTimeoutStatus = -24;
 
 constexpr const char* kLibraryName = "libpmix.so.2";
 
-// The one that the launcher itself uses is sure to match it, and may be on no search path.
+// The path of the PMIx library that the launcher has loaded. That one is sure to match the
+// launcher, and may be on no search path.
 std::string launchers_library() {
   // Scripts may stand between the launcher and this process.
   for (pid_t process = ::getppid(); process > 0; process = parent_of(process)) {
@@ -85,16 +86,14 @@ class Pmix final : public Launcher {
     check(status, concat("reach the launcher of PMIX_NAMESPACE=", job));
     if (job != self_.job.data()) give_up(concat("PMIx found no launcher for PMIX_NAMESPACE=", job));
     size_ = static_cast<int>(get(kAllRanks, "pmix.job.size")->data[0] & UINT32_MAX);
-    if (size_ < 1 || rank() < 0 || rank() >= size_) give_up("PMIx gave a rank outside its job");
+    rank_ = static_cast<int>(self_.rank);
+    if (size_ < 1 || rank_ < 0 || rank_ >= size_) give_up("PMIx gave a rank outside its job");
   }
-
-  [[nodiscard]] int rank() const override { return static_cast<int>(self_.rank); }
-  [[nodiscard]] int size() const override { return size_; }
 
   std::vector<std::string> exchange(const std::string& own, Deadline deadline) override {
     out_of_step_ = true;
     const std::string key = concat("halyard-", ++round_);
-    const std::string text = '.' + to_hex(own);  // Never empty.
+    const std::string text = '.' + to_hex(own);  // The dot keeps the value from being empty.
     Value value{Value::kString, {reinterpret_cast<std::uintptr_t>(text.c_str())}};
     check(
         find<int(std::uint8_t, const char*, Value*)>("PMIx_Put")(kGlobalScope, key.c_str(), &value),
@@ -122,8 +121,6 @@ class Pmix final : public Launcher {
     out_of_step_ = false;
     return all;
   }
-
-  [[nodiscard]] bool is_out_of_step() const override { return out_of_step_; }
 
   void finalize() override { find<int(const Info*, std::size_t)>("PMIx_Finalize")(nullptr, 0); }
 
@@ -156,9 +153,7 @@ class Pmix final : public Launcher {
 
   void* library_ = load_library();
   Process self_;
-  int size_ = 0;
   unsigned round_ = 0;
-  bool out_of_step_ = false;
 };
 
 }  // namespace

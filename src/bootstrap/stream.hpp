@@ -8,20 +8,22 @@
 
 namespace halyard::bootstrap {
 
-/// False if the deadline comes first.
+/// Waits for `poll` events on a descriptor. False if the deadline comes first.
 bool wait_until_ready(int descriptor, short events, Deadline deadline);
 
 /// Lines of text over a socket that someone else owns.
 class LineStream {
  public:
-  /// `peer` is its name in errors.
-  LineStream(int socket, std::string peer) : socket_{socket}, peer_{std::move(peer)} {}
+  /// `peer` names the other end in errors. `unread` has been received from it already.
+  LineStream(int socket, std::string peer, std::string unread = {})
+      : socket_{socket}, peer_{std::move(peer)}, unread_{std::move(unread)} {}
 
   void write(std::string_view line, Deadline deadline) const;
   std::string read(Deadline deadline);
 
-  /// Takes in what has arrived. True if `read` would now not wait.
+  /// Reads what has arrived, without waiting. True if a whole line is there for `read`.
   bool has_line();
+  [[nodiscard]] const std::string& unread() const { return unread_; }
 
  private:
   void wait(short events, Deadline deadline) const;
@@ -31,7 +33,7 @@ class LineStream {
   std::string unread_;
 };
 
-// Launchers pass on only printable text with no blanks.
+// Binary data travels as hex, because launchers pass on only printable text with no blanks.
 std::string to_hex(std::string_view bytes);
 std::string from_hex(std::string_view text);
 

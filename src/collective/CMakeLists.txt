@@ -1,40 +1,23 @@
 target_sources(halyard_protocol PRIVATE
-  by_messages/schedule.cpp
+  algorithms/doubling.cpp
+  algorithms/pairwise.cpp
+  algorithms/ring.cpp
+  algorithms/schedule.cpp
+  algorithms/tree.cpp
   reducer.cpp)
-
 target_sources(halyard PRIVATE
   arguments.cpp
-  at_once.cpp
-  bare.cpp
-  bare_batch.cpp
-  bare_receiving.cpp
-  by_messages/message_run.cpp
-  exchange.cpp
-  group.cpp
+  failure_agreement.cpp
   idle_memory.cpp
-  inquiry.cpp
-  job/board.cpp
-  job/door.cpp
-  job/job.cpp
-  job/mesh.cpp
-  job/muster.cpp
-  job/notices.cpp
-  job/side_ports.cpp
-  job/segment_inbox.cpp
-  join.cpp
+  message_run.cpp
+  notices.cpp
   on_device/device_buffers.cpp
   on_node/direct_run.cpp
   on_node/node_run.cpp
+  on_node/offers.cpp
   on_node/ring.cpp
-  requests.cpp
-  roster.cpp
+  planner.cpp
   scratch.cpp
   sequencer.cpp
-  sharing.cpp
   signature.cpp
-  split.cpp
-  stages.cpp
-  tagged.cpp
-  wait_set.cpp
-  window.cpp
-  window_lock.cpp)
+  stall_detector.cpp)

@@ -7,48 +7,47 @@
 #include <span>
 
 #include "collective/reducer.hpp"
+#include "core/rank.hpp"
 
 namespace halyard::collective {
 
 class DeviceBuffers;
 
-/// Bytes of a buffer.
-struct Extent {
+struct ByteRange {
   std::size_t offset = 0;
   std::size_t size = 0;
 };
 
 /// Each rank's part of a buffer.
-class Layout {
+class Partition {
  public:
-  Layout() = default;
+  Partition() = default;
 
-  /// Blocks that follow each other, cut short where `total` ends.
-  static Layout even(std::size_t block, std::size_t total) { return {{}, block, total}; }
+  /// Consecutive parts of `block` bytes, cut short where `total` ends.
+  static Partition even(std::size_t block, std::size_t total) { return {{}, block, total}; }
 
-  /// As evenly as whole elements allow.
-  static Layout shares(std::size_t total, int ranks, std::size_t element_size) {
+  /// Divides `total` among the ranks as evenly as whole elements allow.
+  static Partition shares(std::size_t total, int ranks, std::size_t element_size) {
     const auto count = static_cast<std::size_t>(ranks);
     return even(((total / element_size) + count - 1) / count * element_size, total);
   }
 
-  static Layout listed(std::span<const Parts::Part> parts, std::size_t element_size,
-                       std::size_t total) {
+  static Partition listed(std::span<const Parts::Part> parts, std::size_t element_size,
+                          std::size_t total) {
     return {parts, element_size, total};
   }
 
-  [[nodiscard]] Extent of(int rank) const {
+  [[nodiscard]] ByteRange of(int rank) const {
     const auto index = static_cast<std::size_t>(rank);
     if (!parts_.empty()) return {parts_[index].offset * unit_, parts_[index].count * unit_};
     const std::size_t offset = std::min(index * unit_, total_);
     return {offset, std::min(unit_, total_ - offset)};
   }
 
-  /// The size of the buffer.
   [[nodiscard]] std::size_t total() const { return total_; }
 
  private:
-  Layout(std::span<const Parts::Part> parts, std::size_t unit, std::size_t total)
+  Partition(std::span<const Parts::Part> parts, std::size_t unit, std::size_t total)
       : parts_{parts}, unit_{unit}, total_{total} {}
 
   std::span<const Parts::Part> parts_;
@@ -64,7 +63,7 @@ enum class Pattern : std::uint8_t {
   allgather,
   alltoall,
   permute,
-  // Those that reduce.
+  // The patterns from here on reduce.
   reduce,
   allreduce,
   reduce_scatter,
@@ -72,12 +71,10 @@ enum class Pattern : std::uint8_t {
   exscan,
 };
 
-inline constexpr int kNobody = -1;
-
 /// One rank's side of a collective, checked and in bytes.
 struct Call {
   Pattern pattern{};
-  /// No rank knows the sizes of all the others' parts.
+  /// Parts differ in size, and no rank knows the sizes of all the others' parts.
   bool uneven = false;
   int rank = 0;
   int size = 1;
@@ -90,8 +87,8 @@ struct Call {
   std::byte* output = nullptr;
   /// The size of a buffer that is not divided among the ranks. For `alltoall`, of an even part.
   std::size_t bytes = 0;
-  Layout inputs{};
-  Layout outputs{};
+  Partition inputs{};
+  Partition outputs{};
   Reducer reducer{};
   /// If a buffer is on a device, all copies and reductions go through this.
   DeviceBuffers* device = nullptr;

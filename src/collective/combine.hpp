@@ -15,7 +15,7 @@ inline constexpr bool kIsHalf = std::same_as<T, Float16> || std::same_as<T, BFlo
 template <class T>
 inline constexpr bool kIsReal = kIsHalf<T> || std::is_arithmetic_v<T>;
 
-// Narrow integers would be promoted to int, whose overflow is undefined.
+// Widens halves to float, and narrow integers to unsigned, since int's overflow is undefined.
 template <class T>
 constexpr auto widen(T value) {
   if constexpr (kIsHalf<T>) {
@@ -52,7 +52,7 @@ template <Operator op, class T>
   if constexpr (op == bit_xor) return static_cast<T>(widen(left) ^ widen(right));
   if constexpr (op == minloc || op == maxloc) {
     const bool right_is_better = right_wins<op>(left.value, right.value);
-    // Of two NaNs, each wins over the other.
+    // Two NaNs each win over the other, which counts as a tie.
     const bool tie = right_is_better == right_wins<op>(right.value, left.value);
     const bool takes_right = tie ? right.index < left.index : right_is_better;
     return takes_right ? right : left;

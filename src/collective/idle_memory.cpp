@@ -10,11 +10,11 @@ using namespace std::chrono_literals;
 constexpr std::chrono::nanoseconds kLongestIdle = 1s;
 constexpr std::chrono::nanoseconds kSweepInterval = 250ms;
 
-// The latest few communicators keep their memory, and more of those that are used in turns.
+// How many recently used communicators keep their memory. More do if they are used in rotation.
 constexpr unsigned kMostKept = 2;
 constexpr unsigned kMostKeptIfRecurring = 16;
 
-// Several times as cheap as the exact time.
+// The coarse clock is several times cheaper to read than the exact one.
 std::chrono::nanoseconds coarse_time() {
   timespec time{};
   ::clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
@@ -23,7 +23,7 @@ std::chrono::nanoseconds coarse_time() {
 
 }  // namespace
 
-IdleMemory::IdleMemory(messaging::Poller& poller) : poller_{poller}, timer_{[this] { sweep(); }} {}
+IdleMemory::IdleMemory(Poller& poller) : poller_{poller}, timer_{[this] { sweep(); }} {}
 
 void IdleMemory::keep(Holder& holder) {
   holder.last_use_ = coarse_time();

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "core/intrusive_list.hpp"
-#include "messaging/loop/poller.hpp"
+#include "progress/poller.hpp"
 
 namespace halyard::collective {
 
@@ -18,8 +18,8 @@ class IdleMemory {
 
   class Holder : public ListHook<Holder>, public ListHook<Recent> {
    public:
-    /// False if some of it is still in use. If it has expired and this is true, it may have
-    /// destroyed itself.
+    /// Frees the idle memory, and returns false if some is still in use. An expired holder that
+    /// returns true may have destroyed itself.
     virtual bool release(Reason reason) = 0;
 
    protected:
@@ -29,19 +29,19 @@ class IdleMemory {
     friend IdleMemory;
 
     std::chrono::nanoseconds last_use_{};
-    /// It came back after others had been used, as in a loop over a few communicators.
+    /// The holder was used again after others, as in a loop over a few communicators.
     bool recurs_ = false;
     bool is_displaced_ = false;
   };
 
-  explicit IdleMemory(messaging::Poller& poller);
+  explicit IdleMemory(Poller& poller);
 
-  /// The holder has just been used. It will expire.
+  /// Notes that `holder` has just been used, and restarts its time to expiry.
   void keep(Holder& holder);
-  /// The same for a communicator, which may also displace others and be displaced.
+  /// Like `keep`, for a communicator, which may also displace others and be displaced.
   void keep_among_recent(Holder& holder);
 
-  /// For a program that is seldom in the loop, so that the timer may not run.
+  /// Sweeps without the timer, which may not fire in a program that seldom enters the loop.
   void release_expired() {
     if (!holders_.empty()) [[unlikely]]
       sweep_if_due();
@@ -52,11 +52,11 @@ class IdleMemory {
   void sweep();
   void plan_sweep(std::chrono::nanoseconds now);
 
-  messaging::Poller& poller_;
-  messaging::CallbackTimer timer_;
+  Poller& poller_;
+  CallbackTimer timer_;
   std::chrono::nanoseconds next_sweep_{};
   List<Holder, Holder> holders_;
-  /// The latest first.
+  /// Most recently used first.
   List<Holder, Recent> recent_;
 };
 

@@ -13,7 +13,7 @@ namespace {
 template <Operator op, class T>
 [[gnu::always_inline]] inline void combine_all(void* out, const void* left, const void* right,
                                                std::size_t count) {
-  // `out` is an operand exactly or apart from it, which the compiler's own test would not allow.
+  // `out` equals an operand or is disjoint from it. The compiler's alias check rejects the former.
 #ifndef __clang__
 #pragma GCC ivdep
 #pragma GCC unroll 1
@@ -36,13 +36,14 @@ template <Operator op, class T>
 [[gnu::target("avx2,prfchw")]] void avx2_kernel(const void* /*function*/, void* out,
                                                 const void* left, const void* right,
                                                 std::size_t count) {
+  if (count == 1) return combine_all<op, T>(out, left, right, 1);  // The commonest case.
   constexpr std::size_t line = 64 / sizeof(T);
   constexpr std::size_t ahead = 16 * line;
   auto* to = static_cast<T*>(out);
   const auto* first = static_cast<const T*>(left);
   const auto* second = static_cast<const T*>(right);
   std::size_t done = 0;
-  const bool prefetches = !has_core_groups();  // AMD's cores lose a tenth by it.
+  const bool prefetches = count > ahead && !has_core_groups();  // It slows AMD's cores by 10%.
   for (; prefetches && count - done > ahead; done += line) {
     __builtin_prefetch(to + done + ahead, 1);
     __builtin_prefetch(first + done + ahead);
@@ -130,20 +131,33 @@ const ScalarInfo* info_of(Scalar scalar) {
   return index < kScalars.size() ? &kScalars[index] : nullptr;
 }
 
+constexpr std::size_t kOperators = static_cast<std::size_t>(Operator::maxloc) + 1;
+
+// Indexed by scalar, by whether it is located, and by operator.
+const auto kKernels = [] {
+#ifdef __x86_64__
+  __builtin_cpu_init();
+#endif
+  std::array<std::array<std::array<detail::Kernel, kOperators>, 2>, kScalars.size()> all{};
+  for (std::size_t scalar = 0; scalar < all.size(); ++scalar) {
+    for (std::size_t op = 0; op < kOperators; ++op) {
+      for (const bool located : {false, true})
+        all[scalar][located ? 1 : 0][op] =
+            kScalars[scalar].find(static_cast<Operator>(op), located);
+    }
+  }
+  return all;
+}();
+
 }  // namespace
 
-Reducer::Reducer(const Reduction& reduction, ElementType type) : type_{type} {
-  if (reduction.kernel_ != nullptr) {
-    code_ = reduction.commutative_ ? kCommutativeFunction : kOrderedFunction;
-    function_ = reduction.function_.get();
-    if (reduction.type_ == type) kernel_ = reduction.kernel_;
-    return;
-  }
-  code_ = static_cast<std::uint8_t>(reduction.operator_);
+detail::Kernel Reducer::built_in_kernel(Operator op, ElementType type) {
   const ScalarInfo* scalar = info_of(type.scalar);
-  if (scalar != nullptr && type.size == (type.located ? scalar->located_size : scalar->size)) {
-    kernel_ = scalar->find(reduction.operator_, type.located);
-  }
+  const auto index = static_cast<std::size_t>(op);
+  if (scalar == nullptr || index >= kOperators ||
+      type.size != (type.located ? scalar->located_size : scalar->size))
+    return nullptr;
+  return kKernels[static_cast<std::size_t>(type.scalar) - 1][type.located ? 1 : 0][index];
 }
 
 Reduction Reducer::reduction_by(detail::Kernel kernel, std::shared_ptr<const void> function,

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <halyard/collective/reduction.hpp>
@@ -12,9 +11,18 @@ namespace halyard::collective {
 class Reducer {
  public:
   Reducer() = default;
-  Reducer(const Reduction& reduction, ElementType type);
+  Reducer(const Reduction& reduction, ElementType type) : type_{type} {
+    if (reduction.kernel_ == nullptr) [[likely]] {
+      code_ = static_cast<std::uint8_t>(reduction.operator_);
+      kernel_ = built_in_kernel(reduction.operator_, type);
+      return;
+    }
+    code_ = reduction.commutative_ ? kCommutativeFunction : kOrderedFunction;
+    function_ = reduction.function_.get();
+    if (reduction.type_ == type) kernel_ = reduction.kernel_;
+  }
 
-  /// A user's function that takes many elements at a time.
+  /// Wraps a user's function that reduces many elements at a time.
   static Reduction reduction_by(detail::Kernel kernel, std::shared_ptr<const void> function,
                                 ElementType type, Commutative commutative);
 
@@ -24,9 +32,9 @@ class Reducer {
   /// `out` may be either operand. Throws what a user's function throws.
   void operator()(void* out, const void* left, const void* right, std::size_t bytes) const {
     // A division would take longer than a small reduction.
-    const int shift = std::countr_zero(type_.size);
+    const bool is_power_of_two = (type_.size & (type_.size - 1)) == 0;
     kernel_(function_, out, left, right,
-            type_.size >> shift == 1 ? bytes >> shift : bytes / type_.size);
+            is_power_of_two ? bytes >> __builtin_ctz(type_.size) : bytes / type_.size);
   }
 
   [[nodiscard]] bool commutative() const { return code_ != kOrderedFunction; }
@@ -34,13 +42,16 @@ class Reducer {
   [[nodiscard]] ElementType element_type() const { return type_; }
   [[nodiscard]] bool is_built_in() const { return code_ < kCommutativeFunction; }
 
-  /// Tells reductions apart between ranks, as far as that is possible.
+  /// Identifies the reduction in a signature. Users' functions differ only in whether they commute.
   [[nodiscard]] std::uint8_t code() const { return code_; }
   static std::string name_of(std::uint8_t code);
 
  private:
   static constexpr std::uint8_t kCommutativeFunction = 128;
   static constexpr std::uint8_t kOrderedFunction = 129;
+
+  /// Null if the operator is not defined for the type.
+  static detail::Kernel built_in_kernel(Operator op, ElementType type);
 
   detail::Kernel kernel_ = nullptr;
   const void* function_ = nullptr;

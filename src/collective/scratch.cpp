@@ -12,10 +12,10 @@ namespace {
 
 constexpr std::size_t kMostOwnScratch = std::size_t{16} << 10U;
 
-// A call that needs a smaller share of a block than this may use it, but does not keep it alive.
+// A call that needs less than a quarter of a block may use it, but does not delay its expiry.
 constexpr std::size_t kLeastShareOfBlock = 4;
 
-// Not from malloc, which may keep what is freed. Only the pages in use take memory.
+// Uses mmap, because malloc may keep what is freed. Only the pages in use take memory.
 Buffer map_host_scratch(std::size_t size) {
   void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) throw std::bad_alloc{};

@@ -31,7 +31,7 @@ class ScratchPool {
   ScratchPool& operator=(const ScratchPool&) = delete;
   ~ScratchPool();
 
-  /// On the host if there is no device. Throws `std::bad_alloc`, or what a `Buffer` throws.
+  /// Host memory unless `device` is given. Throws `std::bad_alloc`, or what a `Buffer` throws.
   std::unique_ptr<Block> take(std::size_t size, std::optional<Device> device);
   void give_back(std::unique_ptr<Block> block, std::size_t size_used);
 
@@ -42,7 +42,7 @@ class ScratchPool {
   };
 
   IdleMemory& idle_;
-  /// It owns them.
+  /// Owns its blocks.
   boost::intrusive::multiset<Block, boost::intrusive::key_of_value<KeyOf>,
                              boost::intrusive::constant_time_size<false>>
       unused_;
@@ -53,7 +53,7 @@ class Scratch {
  public:
   explicit Scratch(ScratchPool& pool) : pool_{pool} {}
 
-  // Valid until `give_back`. They throw as the pool does.
+  // The memory is valid until `give_back`. Both throw what `ScratchPool::take` does.
   std::byte* on_host(std::size_t size) { return size <= own_.size() ? own_.data() : grow(size); }
   MutableView on_device(std::size_t size, Device device) { return borrow(size, device); }
 

@@ -2,29 +2,30 @@
 
 #include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 
-#include "collective/by_messages/message_run.hpp"
-#include "collective/commons.hpp"
-#include "collective/inquiry.hpp"
+#include "collective/failure_agreement.hpp"
+#include "collective/job_resources.hpp"
+#include "collective/message_run.hpp"
 #include "collective/on_node/node_run.hpp"
-#include "messaging/pending.hpp"
+#include "collective/planner.hpp"
+#include "collective/stall_detector.hpp"
+#include "progress/pending.hpp"
 
 namespace halyard::collective {
 
 class Sequencer;
 
 /// A user's collective operation: one call, or several in a row.
-class PendingCollective : public messaging::Pending, public ListHook<> {
+class PendingCollective : public Pending, public ListHook<> {
  public:
   void cancel(const error_code& reason) final;
 
  protected:
-  PendingCollective(Sequencer& sequencer, detail::Completion& completion, Timeout timeout,
-                    const Call& first_call, const Signature& first_signature);
+  PendingCollective(Sequencer& sequencer, Request& request, Timeout timeout, const Call& first_call,
+                    const Signature& first_signature);
 
-  /// The call has succeeded. True if this has set up another; otherwise it must have completed.
+  /// Called on success. Returns true if it has set up another call, and otherwise must complete.
   virtual bool on_call_done() = 0;
 
   Call& call() { return call_; }
@@ -42,21 +43,23 @@ class PendingCollective : public messaging::Pending, public ListHook<> {
 
 /// Runs a communicator's collectives, one after the other. The first failure ends all of them, on
 /// all ranks.
-class Sequencer final : private messaging::Service,
-                        private WaitSet::Waiter,
+class Sequencer final : private DeferredTask,
+                        private job::WaitSet::Waiter,
                         private IdleMemory::Holder {
  public:
-  /// `ring` is null if the cluster has no others.
-  Sequencer(Job& job, const Roster& roster, protocol::Mailbox& mailbox, SharedSegment ring);
+  /// `ring` is empty if this rank is alone in its cluster.
+  Sequencer(std::shared_ptr<JobResources> resources, const job::Group& group,
+            protocol::Mailbox& mailbox, SharedSegment ring);
   Sequencer(const Sequencer&) = delete;
   Sequencer& operator=(const Sequencer&) = delete;
   ~Sequencer() = default;
 
   void add(PendingCollective& operation);
 
-  /// For a blocking call with no timeout: runs it with no operation, if it is small and the other
-  /// ranks are at hand. If not, `add_after_attempt` must follow.
-  bool try_at_once(const Call& call, const Signature& signature);
+  /// Runs a call of one ring step without a `PendingCollective`, if the other ranks have published
+  /// theirs or, with `waits`, do so within a moment. If it returns false, the call may have been
+  /// published, and `add_after_attempt` must follow.
+  bool try_inline(const Call& call, const Signature& signature, bool waits);
 
   template <class Make>
   void add_after_attempt(Make make) {
@@ -68,23 +71,21 @@ class Sequencer final : private messaging::Service,
     }
   }
 
-  [[nodiscard]] WaitSet& waits() const { return commons_->waits; }
+  [[nodiscard]] const std::shared_ptr<JobResources>& resources() const { return resources_; }
 
   void on_job_news();
-  void on_notice(const Notice& notice) { inquiry_.on_notice(notice); }
 
-  /// Aborts what is pending, and refuses all else with `later`. Calls `on_idle` when none is left.
+  /// Aborts pending calls and fails new ones with `later`. Calls `on_idle` when none is pending.
   void close(const error_code& later, std::function<void()> on_idle);
 
   [[nodiscard]] const Failure& failure();
 
-  // For the inquiry.
+  void fail(const Failure& failure) { agreement_.propose(failure); }
 
-  /// Only the first one counts.
-  void fail(const Failure& failure);
+  // Fails because some earlier call, which cannot be identified, differed from `other_rank`'s.
   void fail_for_the_past(int other_rank);
   [[nodiscard]] const History& history() const { return history_; }
-  /// Changes whenever a call gets on.
+  /// Changes whenever a call makes progress.
   [[nodiscard]] std::uint64_t moves() const { return moves_; }
   /// The rank that the current call is waiting for, or `kNobody`.
   [[nodiscard]] int awaited() const;
@@ -92,9 +93,9 @@ class Sequencer final : private messaging::Service,
  private:
   friend PendingCollective;
 
-  void serve() override { drive(); }
+  void run_deferred() override { drive(); }
   bool look() override { return drive(); }
-  [[nodiscard]] Board::Subject subject() const override;
+  [[nodiscard]] job::NodeControlBlock::Subject subject() const override;
   bool release(IdleMemory::Reason reason) override;
 
   void read_notices_after_pause();
@@ -102,47 +103,95 @@ class Sequencer final : private messaging::Service,
   Advance advance(std::size_t& bytes);
   Advance give_up_for(const error_code& code, const std::string& cause);
   void start_stage();
-  void finish_stage();
-  void note_memory_use(bool is_much);
+  void finish_stage(Advance result);
+  void note_memory_use(bool is_much) {
+    if (is_much) resources_->idle_memory.keep_among_recent(*this);
+    resources_->idle_memory.release_expired();
+  }
   void on_waiting();
-  void on_discord(const Discord& discord);
+  void on_mismatch(const Mismatch& mismatch);
   void give_up(const PendingCollective& operation, const error_code& reason);
-  void fail_soon(const Failure& failure);
-  [[nodiscard]] Failure settled_failure() const;
+  void fail_soon_for_leave_of(int rank);
+  [[nodiscard]] bool has_failed() const { return agreement_.failure().error.failed(); }
   void halt();
   void stop();
   void wind_down();
 
-  Job& job_;
-  const Roster& roster_;
+  std::shared_ptr<JobResources> resources_;
+  job::Job& job_;
+  Loop& loop_ = job_.engine().loop();
+  const job::Group& group_;
   protocol::Mailbox& mailbox_;
-  std::shared_ptr<Board> board_;
-  std::shared_ptr<Commons> commons_;
-  std::optional<Ring> ring_;
+  std::shared_ptr<job::NodeControlBlock> control_block_;
+  std::unique_ptr<Ring> ring_;
+  /// `ring_` if it spans all ranks. Null otherwise, and once the collectives have halted.
+  Ring* inline_ring_ = group_.leaders().size() == 1 ? ring_.get() : nullptr;
   std::unique_ptr<NodeRun> node_run_;
   MessageRun message_run_;
-  Inquiry inquiry_;
+  StallDetector stall_detector_;
+  FailureAgreement agreement_;
 
   List<PendingCollective> queue_;
-  Stages planner_;
-  /// What is left of the first operation's call. Empty if that has not started.
+  Planner planner_;
+  /// The remaining stages of the current call. Empty until that call starts.
   std::span<const Stage> stages_;
-  bool stage_runs_ = false;
-  /// `try_at_once` has published the next call.
+  /// Runs the current stage. Null until that stage starts.
+  Executor* executor_ = nullptr;
+  /// `try_inline` has published the next call.
   bool is_ahead_ = false;
   bool was_displaced_ = false;
-  messaging::Clock::time_point last_start_;
+  Clock::time_point last_start_;
   History history_;
   std::uint64_t moves_ = 0;
   /// The call cannot go on, but the reason is not yet settled.
   bool halted_ = false;
-  int differing_rank_ = kNobody;  // In some earlier call.
-  Failure likely_failure_;
-  messaging::CallbackTimer settling_;
-  Failure failure_;
-  /// What this rank's pending operations end with, if that is not the failure.
+  int differing_rank_ = kNobody;  // A rank that differed in some earlier call.
+
+  /// If set, this rank's pending operations end with this instead of the agreed failure.
   error_code own_reason_;
   std::function<void()> on_idle_;
 };
+
+// Inline, so that a caller that knows the collective compiles only the branches that it needs.
+inline bool Sequencer::try_inline(const Call& call, const Signature& signature, bool waits) {
+  if (inline_ring_ == nullptr || !queue_.empty() || call.uneven || !call.reducer.is_built_in())
+    return false;
+  Ring& ring = *inline_ring_;
+  const Lanes lanes = Lanes::of(call);
+  const std::size_t part = Lanes::longest_part(call);
+  const RingStep<true> step{ring, call, lanes, Lanes::size_in_one_step(part)};
+  if (part * lanes.count > Lanes::kMostInOneStep || Planner::reduces_in_shares(call) ||
+      ring.has_failure() || ring.blocker(step.size(), lanes.publishes) != kNobody) {
+    return false;
+  }
+
+  const CollectiveHeader header = history_.add(signature);
+  std::byte* const payload = ring.open(step.size());
+  if (lanes.publishes) {
+    step.fill(payload, [](auto... range) { copy_bytes(range...); });
+    ring.publish(header, 0);
+  }
+  ++moves_;
+
+  if (loop_.yields()) control_block_->notify(ring.own_subject());
+  note_memory_use(ring.has_used_much());  // Done while the others' data is on its way.
+
+  int next = lanes.first_source;
+  const auto has_heard_all = [&] {
+    return step.hear(next, lanes.end_of_sources, header) == Advance::done;
+  };
+  const bool is_late = !has_heard_all() && !(waits && loop_.wait_briefly(has_heard_all));
+  if (is_late) {
+    is_ahead_ = true;
+  } else {
+    const OwnPart own = OwnPart::of(call, lanes);
+    copy_bytes(own.to, own.from, own.size);
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): written before it is read
+    alignas(std::max_align_t) std::array<std::byte, Lanes::kMostInOneStep> partial;
+    step.consume([&](std::size_t /*size*/) { return partial.data(); });
+  }
+  control_block_->notify(ring.own_subject());
+  return !is_late;
+}
 
 }  // namespace halyard::collective

@@ -1,7 +1,7 @@
 #include "collective/signature.hpp"
 
 #include <algorithm>
-#include <halyard/collective/detail/requests.hpp>
+#include <halyard/collective/detail/descriptors.hpp>
 
 #include "collective/reducer.hpp"
 #include "core/text.hpp"
@@ -21,9 +21,9 @@ std::optional<std::uint64_t> History::first_difference(const History& other) con
   const std::uint64_t end = std::min(calls_, other.calls_);
   for (std::uint64_t call = end - std::min<std::uint64_t>(end, recent_.size()); call < end;
        ++call) {
-    const Signature* ours = find(call);
-    const Signature* theirs = other.find(call);
-    if (ours != nullptr && theirs != nullptr && *ours != *theirs) return call;
+    const std::optional<Signature> ours = find(call);
+    const std::optional<Signature> theirs = other.find(call);
+    if (ours && theirs && ours != theirs) return call;
   }
   return std::nullopt;
 }

@@ -34,19 +34,27 @@ struct Signature {
   bool operator==(const Signature&) const = default;
 };
 
-/// Goes with all data of a collective.
-struct Seal {
-  Signature signature;
-  /// How many collectives came before it.
-  std::uint32_t sequence = 0;
-  /// Of all signatures so far, so that a barrier also vouches for the calls before it.
-  std::uint32_t digest = 0;
-
-  bool operator==(const Seal&) const = default;
-};
-
-static_assert(sizeof(Seal) == 32 && offsetof(Signature, scalar) == 16 &&
+static_assert(sizeof(Signature) == 24 && offsetof(Signature, scalar) == 16 &&
               offsetof(Signature, what) == 19);
+
+/// Travels with all data of a collective. It has only whole words, which can stay in registers:
+/// loading a word whose fields have just been stored stalls the processor.
+struct CollectiveHeader {
+  [[nodiscard]] Signature signature() const {
+    return std::bit_cast<Signature>(std::array{bytes, shape, kind});
+  }
+  /// How many collectives came before it.
+  [[nodiscard]] std::uint32_t sequence() const { return static_cast<std::uint32_t>(place); }
+  /// A digest of all signatures so far, so that a barrier also checks the calls before it.
+  [[nodiscard]] std::uint32_t digest() const { return static_cast<std::uint32_t>(place >> 32U); }
+
+  bool operator==(const CollectiveHeader&) const = default;
+
+  std::uint64_t bytes = 0;
+  std::uint64_t shape = 0;
+  std::uint64_t kind = 0;
+  std::uint64_t place = 0;
+};
 
 constexpr std::uint32_t mix(std::uint32_t digest, std::uint64_t value) {
   value = (value ^ digest) * 0x9e37'79b9'7f4a'7c15;
@@ -56,40 +64,40 @@ constexpr std::uint32_t mix(std::uint32_t digest, std::uint64_t value) {
 /// The last calls of one rank on one communicator.
 class History {
  public:
-  Seal add(const Signature& signature) {
-    // Put together in registers: to load whole words of fields just stored stalls the processor.
+  CollectiveHeader add(const Signature& signature) {
     const auto byte = [](auto field, unsigned place) {
       return std::uint64_t{static_cast<std::uint8_t>(field)} << (8 * place);
     };
-    const std::array<std::uint64_t, 3> words{
-        signature.bytes, signature.root | (std::uint64_t{signature.element_size} << 32U),
-        byte(signature.scalar, 0) | byte(signature.located, 1) | byte(signature.reduction, 2) |
-            byte(signature.what, 3)};
-    const std::uint64_t digest =
-        mix(last_.digest,
-            (words[0] * 0xbf58'476d'1ce4'e5b9) + (words[1] * 0x94d0'49bb'1331'11eb) + words[2]);
-    const std::array<std::uint64_t, 4> seal{words[0], words[1], words[2],
-                                            (calls_ & UINT32_MAX) | (digest << 32U)};
-    recent_[calls_++ % recent_.size()] = std::bit_cast<Signature>(words);
-    return last_ = std::bit_cast<Seal>(seal);
+    const std::uint64_t bytes = signature.bytes;
+    const std::uint64_t shape = signature.root | (std::uint64_t{signature.element_size} << 32U);
+    const std::uint64_t kind = byte(signature.scalar, 0) | byte(signature.located, 1) |
+                               byte(signature.reduction, 2) | byte(signature.what, 3);
+    const std::uint64_t digest = mix(
+        last().digest(), (bytes * 0xbf58'476d'1ce4'e5b9) + (shape * 0x94d0'49bb'1331'11eb) + kind);
+    const std::uint64_t call = calls_++;
+    const CollectiveHeader header{bytes, shape, kind, (call & UINT32_MAX) | (digest << 32U)};
+    recent_[call % recent_.size()] = header;
+    return header;
   }
 
-  [[nodiscard]] const Seal& last() const { return last_; }
+  /// The reference stays valid until the history wraps around.
+  [[nodiscard]] const CollectiveHeader& last() const {
+    return recent_[(calls_ - 1) % recent_.size()];
+  }
   [[nodiscard]] std::uint64_t calls() const { return calls_; }
 
   /// Null for a call that is still to come, or forgotten.
-  [[nodiscard]] const Signature* find(std::uint64_t call) const {
-    const bool known = call < calls_ && calls_ - call <= recent_.size();
-    return known ? &recent_[call % recent_.size()] : nullptr;
+  [[nodiscard]] std::optional<Signature> find(std::uint64_t call) const {
+    if (call >= calls_ || calls_ - call > recent_.size()) return std::nullopt;
+    return recent_[call % recent_.size()].signature();
   }
 
-  /// The first call that both remember, and differently.
+  /// The number of the first call that both histories hold with different signatures.
   [[nodiscard]] std::optional<std::uint64_t> first_difference(const History& other) const;
 
  private:
   std::uint64_t calls_ = 0;
-  Seal last_;
-  std::array<Signature, 64> recent_{};
+  std::array<CollectiveHeader, 64> recent_{};
 };
 
 const char* name_of(detail::Collective what);
@@ -97,7 +105,6 @@ const char* name_of(detail::Collective what);
 /// Such as "allreduce of 8 float32 with sum".
 std::string describe(const Signature& signature);
 
-/// Names both ranks and both calls.
 std::string describe_mismatch(std::uint64_t call, int rank, const Signature& signature,
                               int other_rank, const Signature& others);
 

@@ -3,7 +3,7 @@
 #include <cerrno>
 #include <halyard/core/error.hpp>
 
-// Asio's codes, for the many sources that need nothing else of Asio.
+// Asio's error codes, so that a source which needs only these does not have to include Asio.
 namespace halyard {
 
 error_code aborted();

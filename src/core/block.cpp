@@ -15,7 +15,8 @@
 namespace halyard::detail {
 namespace {
 
-// Both stay empty and without room, so the inline paths need not test for a thread with no cache.
+// Stand-ins for a thread that has no cache. Both stay empty and without room, so the inline paths
+// fall through to the functions below without a test of their own.
 constinit FreeLists before_first_use{};
 constinit FreeLists after_thread_exit{};
 
@@ -27,12 +28,12 @@ namespace {
 
 constexpr std::size_t kLargestLinear = kLinearClasses * kCacheLine;
 
-// A class is granted room by steps, each of which holds at least one block.
+// The cache of a size class grows in steps of this many bytes. A step holds at least one block.
 constexpr std::size_t kGrantStep = std::size_t{64} << 10U;
 constexpr std::size_t kStepsPerClass = 64;
 constexpr std::size_t kStepsPerThread = 128;
 constexpr std::size_t kStepsPerProcess = 1024;
-// A thread gets these even when other threads have used up the process's.
+// A thread gets this many steps even when other threads have used up `kStepsPerProcess`.
 constexpr std::size_t kAssuredSteps = 8;
 
 constinit std::atomic<std::size_t> steps_of_process{0};
@@ -55,7 +56,7 @@ struct BlockCache : FreeLists {
   BlockCache& operator=(const BlockCache&) = delete;
   ~BlockCache();
 
-  /// False if the class has its fair share already.
+  /// Lets a size class cache one more step. False if it has its fair share already.
   bool grant_room(std::size_t size_class) {
     if (steps[size_class] == kStepsPerClass) return false;
     if (total_steps >= kAssuredSteps &&
@@ -88,7 +89,7 @@ struct BlockCache : FreeLists {
 
 FreeLists*& own_lists() {
 #ifdef __SANITIZE_ADDRESS__
-  // The inline paths then find nothing, and every block passes the poisoning below.
+  // Hides the cache from the inline paths, so that every block passes the poisoning below.
   thread_local constinit FreeLists* hidden = &before_first_use;
   return hidden;
 #else
@@ -129,7 +130,7 @@ bool make_room_in(std::size_t size_class) {
   FreeList& list = (*own_lists())[size_class];
   if (list.room == 0 && !make_room_in(size_class)) return ::operator delete(block);
   list.push(block);
-  // The link stays readable, or the leak checker would lose the rest of the list.
+  // The block's `next` pointer stays readable, or the leak checker would lose the rest of the list.
   ASAN_POISON_MEMORY_REGION(list.head + 1, size_of(size_class) - sizeof(FreeBlock));
 }
 

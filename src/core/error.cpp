@@ -122,7 +122,7 @@ class Category final : public boost::system::error_category {
   }
 };
 
-/// Stands for another category in all but the message.
+/// A category that compares equal to `real`, but gives its own text as the message of every code.
 // NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): Boost's base protects its own
 class Explanation final : public boost::system::error_category {
  public:
@@ -150,9 +150,8 @@ class Explanation final : public boost::system::error_category {
 
 }  // namespace
 
-error_code explained(const error_code& code, const std::string& text) {
-  // A code may be kept for ever, and so must its text. The bound is for a program that keeps
-  // failing.
+[[gnu::noinline]] error_code explained(const error_code& code, const std::string& text) {
+  // Texts are never freed, because a program may keep a code for ever. So their number is bounded.
   constexpr std::size_t most_texts = 16384;
   static auto& known = *new std::map<std::pair<bool, std::string>, Explanation>;
   static std::mutex mutex;
@@ -165,7 +164,7 @@ error_code explained(const error_code& code, const std::string& text) {
   return {code.value(), known.try_emplace({ours, text}, code.category(), text).first->second};
 }
 
-error_code explained(const system_error& error) {
+[[gnu::noinline]] error_code explained(const system_error& error) {
   const std::string detail = detail_of(error);
   if (detail.empty()) return error.code();
   const bool ours = error.code().category() == error_category();

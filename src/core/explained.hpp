@@ -6,11 +6,11 @@
 
 namespace halyard {
 
-/// Equal to `code`, which is Halyard's or the system's, but with `text` as its message. That is how
-/// an asynchronous operation, which has only a code to give, can name a rank or a size.
+/// Returns a code that equals `code` (Halyard's or the system's) but has `text` as its message.
+/// That is how an asynchronous operation, which has only a code to give, can name a rank or a size.
 error_code explained(const error_code& code, const std::string& text);
 
-/// The exception's code, with all of its text.
+/// Returns the exception's code, with the exception's whole text as its message.
 error_code explained(const system_error& error);
 
 /// Runs `action`, and returns what it throws as a code.
@@ -26,7 +26,7 @@ error_code attempt(Action action) {
   }
 }
 
-/// What an exception adds to its code's own message.
+/// Returns the text that an exception adds to the message of its code.
 std::string detail_of(const system_error& error);
 
 }  // namespace halyard

@@ -7,8 +7,8 @@
 
 namespace halyard {
 
-/// Boost's flat map, which divides by its load factor when it grows. That would fire the trap of a
-/// program that watches for inexact results.
+/// Boost's flat map, with floating-point traps masked while it grows. Growing divides by the load
+/// factor, which would raise SIGFPE in a program that traps inexact results.
 template <class Key, class Value>
 class FlatMap : boost::unordered_flat_map<Key, Value> {
   using Map = boost::unordered_flat_map<Key, Value>;
@@ -26,8 +26,14 @@ class FlatMap : boost::unordered_flat_map<Key, Value> {
 
   Value& operator[](Key key) { return emplace(key, Value{}).first->second; }
 
+  /// For a map of pointers: the value of `key`, or null if there is none.
+  [[nodiscard]] Value get(Key key) const {
+    const auto found = find(key);
+    return found == end() ? nullptr : found->second;
+  }
+
  private:
-  // Not inlined, so that the arithmetic cannot move out of the mask.
+  // Not inlined, so that the compiler cannot move the arithmetic out of the masked scope.
   [[gnu::noinline]] auto emplace_and_grow(Key key, Value value) {
     return Map::emplace(key, std::move(value));
   }

@@ -8,8 +8,7 @@
 
 namespace halyard {
 
-/// Masks every floating-point trap on this thread, and puts the program's mask, rounding and flags
-/// back at the end.
+/// Masks this thread's floating-point traps, and then restores the mask, rounding mode and flags.
 class MaskedTraps {
  public:
   MaskedTraps() {
@@ -26,7 +25,7 @@ class MaskedTraps {
 
 #ifdef __x86_64__
 
-/// The same in a few cycles, for code that uses no `long double`.
+/// Like `MaskedTraps`, but takes only a few cycles. It does not cover `long double` arithmetic.
 class QuicklyMaskedTraps {
  public:
   QuicklyMaskedTraps() {

@@ -11,7 +11,7 @@
 namespace halyard {
 namespace {
 
-// A thread that delays a fork may be in a log sink that waits for the forking thread.
+// Bounded, because the delaying thread may be in a log sink that waits for the forking thread.
 constexpr std::chrono::seconds kLongestForkDelay{5};
 
 struct Forks {
@@ -34,7 +34,7 @@ void after_fork_in_parent() {
   forks().delays.unlock();
 }
 
-// The lock cannot be released, because it counts waiters that the child does not have.
+// The lock is made anew, because it counts waiting threads that the child does not have.
 void after_fork_in_child() {
   std::construct_at(&forks().delays);
   forks().forking_thread = std::thread::id{};

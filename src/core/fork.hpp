@@ -5,7 +5,7 @@
 namespace halyard {
 
 /// Makes a `fork` on another thread wait, so that no child inherits a process-wide lock that is
-/// taken, or the half-changed state behind it. Threads do not wait for each other, and it may nest.
+/// held, or the half-changed state behind it. Delays do not exclude each other, and may nest.
 class ForkDelay {
  public:
   ForkDelay();
@@ -14,7 +14,8 @@ class ForkDelay {
   ~ForkDelay();
 };
 
-/// One more in a forked child than in its parent. Unlike a process id, it cannot come round again.
+/// The number of forks between the first process and this one. It tells a child from its parent
+/// and, unlike a process id, cannot be reused by a descendant.
 std::uint32_t fork_depth();
 
 }  // namespace halyard

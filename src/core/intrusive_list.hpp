@@ -12,8 +12,11 @@ using ListHook =
                                      boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
 template <class Item, class Tag = void>
-using List = boost::intrusive::list<Item, boost::intrusive::base_hook<ListHook<Tag>>,
-                                    boost::intrusive::constant_time_size<false>>;
+struct List : boost::intrusive::list<Item, boost::intrusive::base_hook<ListHook<Tag>>,
+                                     boost::intrusive::constant_time_size<false>> {
+  /// Boost's own also tests for a state that a list never has, and hot paths ask this often.
+  [[nodiscard]] bool empty() const { return this->begin() == this->end(); }
+};
 
 template <class Tag = void>
 void leave_list(std::type_identity_t<ListHook<Tag>>& item) {

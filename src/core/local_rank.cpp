@@ -15,7 +15,7 @@ struct Variables {
   const char* size;
 };
 
-// A launcher that may itself be started by another comes before that one.
+// The first match wins, so a launcher that can be started by another is listed before that one.
 constexpr std::array<Variables, 5> kLaunchers{
     {{"LOCAL_RANK", "LOCAL_WORLD_SIZE"},
      {"HALYARD_LOCAL_RANK", "HALYARD_LOCAL_SIZE"},
@@ -23,12 +23,12 @@ constexpr std::array<Variables, 5> kLaunchers{
      {"MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
      {"SLURM_LOCALID", nullptr}}};
 
-struct Seat {
+struct Joined {
   int rank;
   int size;
 };
 
-constinit std::atomic<Seat> joined{Seat{0, 0}};
+constinit std::atomic<Joined> last_joined{Joined{0, 0}};
 
 }  // namespace
 
@@ -43,18 +43,18 @@ std::optional<int> index_from_environment(const char* variable) {
 }
 
 std::optional<LocalRank> local_rank() {
-  const Seat seat = joined;
+  const Joined in_job = last_joined;
   for (const auto& [rank_variable, size_variable] : kLaunchers) {
     if (const std::optional<int> rank = index_from_environment(rank_variable)) {
       const auto size =
           size_variable == nullptr ? std::nullopt : index_from_environment(size_variable);
-      return LocalRank{*rank, size.value_or(seat.size), rank_variable};
+      return LocalRank{*rank, size.value_or(in_job.size), rank_variable};
     }
   }
-  if (seat.size == 0) return std::nullopt;
-  return LocalRank{seat.rank, seat.size, "the job"};
+  if (in_job.size == 0) return std::nullopt;
+  return LocalRank{in_job.rank, in_job.size, "the job"};
 }
 
-void note_joined_as(int rank, int size) { joined = Seat{rank, size}; }
+void note_joined_as(int rank, int size) { last_joined = Joined{rank, size}; }
 
 }  // namespace halyard

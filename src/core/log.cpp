@@ -21,7 +21,7 @@ struct Level {
   spdlog::level::level_enum spdlogs;
 };
 
-// The last two are spellings that spdlog's users type.
+// The last two are aliases, because spdlog's users know the levels by those names.
 constexpr std::array<Level, 7> kLevels{{{"debug", LogLevel::debug, spdlog::level::debug},
                                         {"info", LogLevel::info, spdlog::level::info},
                                         {"warn", LogLevel::warn, spdlog::level::warn},
@@ -49,8 +49,8 @@ Log& the_log() {
   return log;
 }
 
-// A thread that the child lacks may have been writing a line. The fork does not wait for that,
-// because a sink may wait for the forking thread.
+// Resets the mutex in a forked child, because another thread of the parent may have held it. The
+// fork cannot wait for that thread, because a log sink may itself wait for the forking thread.
 [[gnu::constructor]] void free_log_in_forked_children() {
   ::pthread_atfork([] { the_log(); }, nullptr, [] { std::construct_at(&the_log().mutex); });
 }

@@ -8,8 +8,8 @@
 namespace halyard {
 
 /// This thread's own `T`, on the heap. Use it in place of `thread_local`: the block cache's
-/// initial-exec pointer makes all of a library's thread-local data static, and `dlopen` fails when
-/// the little room for that is used up. It still works while the thread or the process ends.
+/// initial-exec pointer puts all of the library's thread-local data into static TLS, and `dlopen`
+/// fails when that small area is full. It still works while the thread or the process ends.
 template <class T>
 T& per_thread() {
   static const pthread_key_t key = [] {

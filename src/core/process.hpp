@@ -8,7 +8,7 @@
 
 namespace halyard {
 
-/// Zero if the process has none, or has gone.
+/// Returns the parent's process id, or zero if the process has no parent or has gone.
 inline pid_t parent_of(pid_t process) {
   std::string line;
   std::getline(file_reader(concat("/proc/", process, "/stat")), line, '\0');

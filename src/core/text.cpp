@@ -1,22 +1,17 @@
 #include "core/text.hpp"
 
-#include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/trim.hpp>
 #include <cstdlib>
 
 namespace halyard {
 
 std::string_view trim(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  const auto first = text.find_first_not_of(blanks);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(blanks) - first + 1);
+  return boost::trim_copy_if(text, boost::is_any_of(" \t\r\n"));
 }
 
 std::string lower_case(std::string_view text) {
-  std::string result{text};
-  std::ranges::transform(result, result.begin(),
-                         [](char c) { return std::tolower(c, std::locale::classic()); });
-  return result;
+  return boost::to_lower_copy(std::string{text}, std::locale::classic());
 }
 
 std::string environment(const std::string& name) {

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-// Nothing here depends on the program's C or C++ locale. A stream that is made in another way takes
-// the global one, and may group digits or read a decimal comma.
+// Text functions that ignore the program's C and C++ locales. Make streams only through these: any
+// other takes the global locale, and may group digits or read a decimal comma.
 namespace halyard {
 
 inline std::ostringstream text_writer() {

@@ -8,8 +8,8 @@
 
 namespace halyard {
 
-/// Holds this thread's signals back, so that a thread which starts meanwhile never takes one of the
-/// program's. Faults still reach the program's handlers.
+/// Blocks this thread's signals for a scope. A thread started meanwhile inherits the mask, and so
+/// never takes one of the program's signals. Faults still reach the program's handlers.
 class BlockedSignals {
  public:
   BlockedSignals() {
@@ -28,7 +28,7 @@ class BlockedSignals {
   sigset_t programs_{};
 };
 
-/// A thread that takes none of the program's signals. Throws a system error.
+/// Starts a thread that takes none of the program's signals. Throws a system error.
 template <class Function>
 std::thread start_thread(Function function) try {
   const BlockedSignals blocked;

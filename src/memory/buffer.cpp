@@ -18,11 +18,11 @@ namespace {
 
 constexpr std::size_t kMiB = std::size_t{1} << 20U;
 
-// A shared slab takes a descriptor, but no memory until it is written.
+// Shared slabs are large, because each takes a file descriptor but no memory until it is written.
 constexpr Pool::Sizes kSharedSizes{.slab = 64 * kMiB, .most_unused = 256 * kMiB};
 constexpr Pool::Sizes kDriverSizes{.slab = 8 * kMiB, .most_unused = 256 * kMiB};
 
-// Device memory comes from the one call whose memory CUDA IPC can export.
+// Device memory comes from cuMemAlloc, the only allocator whose memory CUDA IPC can export.
 Pool::Memory allocate_by_driver(MemoryKind kind, int device, std::size_t size) {
   const cuda::Functions& driver = cuda::driver();
   const cuda::Scope scope{device};
@@ -64,7 +64,7 @@ Pool& pool_of(MemoryKind kind, int device) {
   return pools().all.try_emplace({kind, device}, source, kDriverSizes).first->second;
 }
 
-// On a page if it is large, where copies are fastest.
+// A large buffer is aligned to a page, which makes copies fastest.
 std::shared_ptr<void> allocate_on_host(std::size_t size) {
   void* start = nullptr;
   if (::posix_memalign(&start, size >= kMiB / 16 ? 4096 : Pool::kAlignment, size) != 0) {

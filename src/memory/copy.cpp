@@ -18,17 +18,17 @@ namespace {
 constexpr std::size_t kLine = 64;
 constexpr std::size_t kShortestWorthAFence = 4096;
 
-constexpr std::size_t kTimedAtOnce = std::size_t{16} << 10U;
+constexpr std::size_t kTimedPart = std::size_t{16} << 10U;
 constexpr std::size_t kUntimedBytes = std::size_t{256} << 10U;
-// One may have met an interrupt or a page fault.
+// A single slow copy may only have met an interrupt or a page fault.
 constexpr unsigned kSlowCopiesToBeSure = 4;
-// Of bytes that go past the caches before those are tried again.
+// A spell is the number of bytes that bypass the caches before a cached copy is timed again.
 constexpr std::size_t kShortestSpell = std::size_t{256} << 10U;
 constexpr std::size_t kLongestSpell = std::size_t{16} << 20U;
 
 #ifdef __x86_64__
-// The processor's own prefetching follows one stream in each page, so several pages at a time keep
-// more lines on their way. It never prefetches past the end, where another core may be reading.
+// Copies several pages in turn, because the processor prefetches one stream per page and so keeps
+// more lines in flight. It never prefetches past the end, where another core may be reading.
 template <std::size_t streams, std::size_t ahead>
 [[gnu::target("avx2,prfchw")]] void copy_lines(std::byte* to, const std::byte* from,
                                                std::size_t length) {
@@ -54,8 +54,8 @@ template <std::size_t streams, std::size_t ahead>
 }
 #endif
 
-// Within a group of cores a copy takes less than this, even into cold memory. Zen 5, the first with
-// VP2INTERSECT, is twice as fast both within a group and between two.
+// The time per byte beyond which a copy must have crossed core groups. Within a group it takes
+// less, even into cold memory. Zen 5, the first with VP2INTERSECT, is twice as fast in both cases.
 std::chrono::duration<std::size_t, std::pico> slow_byte() {
   using Picoseconds = std::chrono::duration<std::size_t, std::pico>;
 #ifdef __x86_64__
@@ -64,8 +64,8 @@ std::chrono::duration<std::size_t, std::pico> slow_byte() {
   return Picoseconds{220};
 }
 
-// Not CPUID, which valgrind and emulators answer in their own way: the layout of shared memory
-// depends on this, so all processes of a host must agree.
+// Asks the kernel and not CPUID, which valgrind and emulators answer in their own way. The layout
+// of shared memory depends on the answer, so all processes of a host must agree.
 [[gnu::noinline, gnu::cold]] bool kernel_reports_amd() {
   std::ifstream facts = file_reader("/proc/cpuinfo");
   for (std::string line; std::getline(facts, line) && !line.empty();) {
@@ -76,8 +76,8 @@ std::chrono::duration<std::size_t, std::pico> slow_byte() {
 
 }  // namespace
 
-// glibc would use `rep movsb`. On Skylake and Zen 3 a loop that prefetches beats it, most of all
-// into lines that another core holds, and on Zen 4 a plain one. VBMI tells the generations apart.
+// glibc would use `rep movsb`. On Skylake and Zen 3 a loop that prefetches is faster, most of all
+// into lines that another core holds; on Zen 4 a plain loop is. VBMI tells the generations apart.
 [[gnu::noinline]] void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size) {
 #ifdef __x86_64__
   if (!__builtin_cpu_supports("avx512vbmi")) return copy_by_vectors(to, from, size);
@@ -86,9 +86,9 @@ std::chrono::duration<std::size_t, std::pico> slow_byte() {
   copy_nearby(to, from, size);
 }
 
-// AMD's `rep movsb` is up to 25 times slower if the target lies just past the source's place in its
-// page. A large block from malloc lies 16 bytes into one.
-void copy_nearby(std::byte* to, const std::byte* from, std::size_t size) {
+// AMD's `rep movsb` is up to 25 times slower if the target's offset in its page is just above the
+// source's. That is common, because a large block from malloc starts 16 bytes into a page.
+[[gnu::noinline]] void copy_nearby(std::byte* to, const std::byte* from, std::size_t size) {
   const auto lead = reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
   if ((lead - 1) % 4096 < 31) return copy_by_vectors(to, from, size);
   if (size != 0) std::memcpy(to, from, size);
@@ -116,8 +116,9 @@ bool has_core_groups() {
   return answer;
 }
 
-// One of Intel's cores has too few buffers for stores that bypass the caches to gain anything.
-void copy_into_huge_output(std::byte* to, const std::byte* from, std::size_t size) {
+// Only AMD's cores gain from stores that bypass the caches: Intel's have too few buffers for them.
+[[gnu::noinline]] void copy_into_huge_output(std::byte* to, const std::byte* from,
+                                             std::size_t size) {
   const bool gains = has_core_groups() && size >= kShortestWorthAFence;
   gains ? copy_past_caches(to, from, size) : void(copy_bytes(to, from, size));
 }
@@ -139,10 +140,10 @@ void copy_past_caches(std::byte* to, const std::byte* from, std::size_t size) {
   copy_bytes(to + done, from + done, size - done);
 }
 
-void HandOver::copy_large(std::byte* to, const std::byte* from, std::size_t size) {
+void AdaptiveCopy::copy_large(std::byte* to, const std::byte* from, std::size_t size) {
   if (!has_core_groups()) return copy_many_bytes(to, from, size);
   while (size >= kSmallestWithAChoice && left_past_caches_ == 0 && left_untimed_ == 0) {
-    const std::size_t part = std::min(size, kTimedAtOnce);
+    const std::size_t part = std::min(size, kTimedPart);
     copy_timed(std::exchange(to, to + part), std::exchange(from, from + part), part);
     size -= part;
   }
@@ -152,7 +153,7 @@ void HandOver::copy_large(std::byte* to, const std::byte* from, std::size_t size
   left -= std::min(left, size);
 }
 
-void HandOver::copy_timed(std::byte* to, const std::byte* from, std::size_t size) {
+void AdaptiveCopy::copy_timed(std::byte* to, const std::byte* from, std::size_t size) {
   const auto start = std::chrono::steady_clock::now();
   copy_many_bytes(to, from, size);
   if (std::chrono::steady_clock::now() - start < size * slow_byte()) {

@@ -7,18 +7,18 @@
 // Copies of ranges that do not overlap. An empty range may be null.
 namespace halyard {
 
-/// In the way that is fastest on this processor.
+/// Copies a large range in the way that is fastest on this processor.
 void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size);
 
 void copy_by_vectors(std::byte* to, const std::byte* from, std::size_t size);
 
-/// For what is likely to be in this core's caches, both sides of it.
+/// For a source and a target that are both likely to be in this core's caches.
 void copy_nearby(std::byte* to, const std::byte* from, std::size_t size);
 
-/// Writes straight to main memory. What this thread stores afterwards is seen after it.
+/// Writes straight to main memory, and ends with a fence that orders it before later stores.
 void copy_past_caches(std::byte* to, const std::byte* from, std::size_t size);
 
-/// An output of this size would leave the caches unread, after pushing all else out.
+/// An output this large would evict all else from the caches, and be evicted before it is read.
 inline constexpr std::size_t kHugeOutput = std::size_t{8} << 20U;
 void copy_into_huge_output(std::byte* to, const std::byte* from, std::size_t size);
 
@@ -39,14 +39,14 @@ inline std::byte* copy_bytes(void* to, const void* from, std::size_t size) {
   return target + size;
 }
 
-/// Whether the cores are AMD's: in groups, each with a last cache that holds only what its cores
-/// have evicted. A line moves fastest once it is there, and slowest between groups.
+/// True on AMD, whose cores come in groups. Each group has a last-level cache that holds only what
+/// its cores have evicted. A line moves fastest once it is there, and slowest between groups.
 bool has_core_groups();
 
-/// Copies into memory that another core has read before and will read again. Between groups of
-/// cores, the way through main memory is five times as fast; within one it is half as fast. A
-/// virtual machine hides which it is, and changes it, so this times the way through the caches.
-class HandOver {
+/// Copies into memory that another core has read before and will read again. Bypassing the caches
+/// is five times as fast between core groups, but half as fast within one. A virtual machine hides
+/// which case applies, and changes it, so this class times the cached copy and chooses.
+class AdaptiveCopy {
  public:
   void copy(std::byte* to, const std::byte* from, std::size_t size) {
     if (size < kSmallestWithAChoice) {
@@ -64,7 +64,8 @@ class HandOver {
 
   std::size_t left_past_caches_ = 0;
   std::size_t left_untimed_ = 0;
-  /// It doubles while the caches stay slow, because they also are when they are cold.
+  /// How many bytes last bypassed the caches. It doubles while cached copies stay slow, and starts
+  /// small because they are also slow when the caches are only cold.
   std::size_t last_spell_ = 0;
   /// Rises with each slow copy, and falls with each fast one.
   unsigned suspicion_ = 0;

@@ -1,7 +1,8 @@
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <boost/uuid/uuid_io.hpp>
 #include <halyard/memory/device.hpp>
-#include <iomanip>
 
 #include "core/local_rank.hpp"
 #include "core/log.hpp"
@@ -74,13 +75,9 @@ std::string Device::uuid() const {
   cuda::Uuid bytes{};
   cuda::check(cuda::driver().device_uuid(&bytes, cuda::handle_of(id_)),
               "asking for a device's UUID");
-  std::string text = "GPU";
-  for (std::size_t i = 0; i < bytes.size(); ++i) {
-    const bool starts_group = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
-    text += concat(starts_group ? "-" : "", std::hex, std::setw(2), std::setfill('0'),
-                   unsigned{bytes[i]});
-  }
-  return text;
+  boost::uuids::uuid id{};
+  std::ranges::copy(bytes, id.begin());
+  return "GPU-" + boost::uuids::to_string(id);
 }
 
 std::string Device::describe() const {

@@ -1,4 +1,4 @@
-// What kind of memory an address is, and whether a view tells the truth.
+// Detects the kind of memory at an address, and checks the kind that a view states.
 
 #include <array>
 #include <halyard/memory/buffer.hpp>
@@ -12,7 +12,7 @@
 namespace halyard {
 namespace {
 
-// The driver is asked once for a page. An answer that is out of date can only hide a mistake.
+// Caches the driver's answer for each page. A stale entry can only hide a program's mistake.
 bool is_off_devices(const void* address) {
   struct KnownPages : std::array<std::uintptr_t, 64> {};
   auto& known_pages = per_thread<KnownPages>();
@@ -28,7 +28,7 @@ bool is_off_devices(const void* address) {
 
 constinit std::atomic<MemoryKind> least_checked_kind{MemoryKind::device};
 
-// Not inlined, as all that the flattened paths of small messages reach only with a device.
+// Not inlined into the flattened paths of small messages, which need it only with a device.
 [[gnu::noinline]] Error check_kind(ConstView piece) {
   if (!is_on_device(piece)) {
     return is_off_devices(piece.data()) ? kNoError : Error::wrong_memory_kind;

@@ -12,7 +12,7 @@ namespace halyard {
 
 inline constexpr std::uint64_t kImpossibleSize = ConstView::impossible_size;
 
-/// Error{} when all is well. Cheaper to pass around than an error_code.
+/// Success, as an `Error`, which is cheaper to pass around than an `error_code`.
 inline constexpr Error kNoError{};
 
 template <class View>
@@ -20,19 +20,19 @@ bool is_valid(const View& piece) {
   return piece.size() < kImpossibleSize && (piece.data() != nullptr || piece.empty());
 }
 
-/// The CPU could copy managed memory too, but that would move its pages to the host.
+/// Includes managed memory: the CPU could copy that, but it would move the pages to the host.
 template <class View>
 bool is_on_device(const View& piece) {
   return piece.kind() >= MemoryKind::device && !piece.empty();
 }
 
-/// Kinds from this one on are checked with the driver: all of them, once the process uses a device.
+/// The driver checks views of this kind or a later one: all, once the process uses a device.
 extern constinit std::atomic<MemoryKind> least_checked_kind;
 
-/// Whether the memory is what the view says, as far as that decides how it can be reached.
+/// Asks the driver whether the memory has the view's kind, as far as that matters for access.
 Error check_kind(ConstView piece);
 
-/// Valid, and known without a look-up to be for the CPU.
+/// True if the view is valid, and known to be host memory without asking the driver.
 template <class View>
 bool is_plain(const View& piece) {
   return is_valid(piece) && piece.kind() < least_checked_kind.load(std::memory_order_relaxed);
@@ -56,7 +56,7 @@ void require_usable(ConstView memory, const char* name);
 struct Measure {
   std::uint64_t size = 0;
   Error error = kNoError;
-  /// Some of it must be copied by the driver.
+  /// At least one piece must be copied by the driver.
   bool on_device = false;
 };
 
@@ -74,6 +74,19 @@ Measure measure(std::span<const View> pieces) {
     all.on_device |= is_on_device(piece);
   }
   return all;
+}
+
+[[gnu::noinline]] inline std::uint64_t size_of_unusual(std::span<const ConstView> pieces) {
+  const Measure all = measure(pieces);
+  return all.error != kNoError || all.on_device ? kImpossibleSize : all.size;
+}
+
+/// `kImpossibleSize` unless the list is valid and the CPU copies all of it.
+inline std::uint64_t size_for_the_cpu(std::span<const ConstView> pieces) {
+  if (pieces.size() == 1 && pieces.front().data() != nullptr &&
+      pieces.front().kind() < least_checked_kind.load(std::memory_order_relaxed)) [[likely]]
+    return pieces.front().size();
+  return size_of_unusual(pieces);
 }
 
 inline bool overlap(ConstView one, ConstView other) {

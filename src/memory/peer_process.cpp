@@ -5,14 +5,14 @@
 
 #include <cerrno>
 
-#include "core/descriptor.hpp"
+#include "core/file_descriptor.hpp"
 
 namespace halyard {
 
 bool has_exited(std::int32_t process) {
   const auto result = static_cast<int>(::syscall(SYS_pidfd_open, process, 0));
   if (result < 0) return errno == ESRCH;
-  const Descriptor watched{result, "pidfd_open"};
+  const FileDescriptor watched{result, "pidfd_open"};
   pollfd exit{watched.number(), POLLIN, 0};
   return ::poll(&exit, 1, 0) > 0;
 }

@@ -6,8 +6,8 @@
 
 #include "core/fork.hpp"
 
-// Keeps a forked child away from what it inherited: the shared memory is still its parent's, and a
-// mutex may be held by a thread that the child does not have.
+// Keeps a forked child from using state that it inherited: the shared memory is still its parent's,
+// and a mutex may be held by a thread that the child does not have.
 namespace halyard {
 
 /// Remembers the process in which it was made.

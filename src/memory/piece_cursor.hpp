@@ -10,16 +10,15 @@ namespace halyard {
 
 using Bytes = std::span<const std::byte>;
 
-/// A position in a list of pieces, taken as one run of bytes.
-/// The caller never moves it past the list's total size, and reads and writes only what the CPU
-/// can.
+/// A position in a list of pieces, taken as one run of bytes. The caller must not move it past the
+/// list's end, and may `read` and `write` only pieces that the CPU can access.
 template <class View>
 class PieceCursor {
  public:
   PieceCursor() = default;
   explicit PieceCursor(std::span<const View> pieces) : piece_{pieces.data()} {}
 
-  /// What is left of the next piece that has bytes.
+  /// Returns the rest of the current piece, skipping empty ones.
   View peek() {
     for (; offset_ == piece_->size(); offset_ = 0) ++piece_;
     return piece_->subview(offset_);
@@ -27,7 +26,7 @@ class PieceCursor {
 
   [[nodiscard]] bool is_within_piece() const { return offset_ != 0 && offset_ != piece_->size(); }
 
-  /// Moves on by `size` bytes, showing `visit` each contiguous part.
+  /// Advances by `size` bytes, and calls `visit` with each contiguous part.
   template <class Visitor>
   void advance(std::size_t size, Visitor visit) {
     while (size > 0) {
@@ -62,7 +61,7 @@ class PieceCursor {
   std::size_t offset_ = 0;
 };
 
-/// The pieces must have room.
+/// Copies `from` across the pieces, which must have room for it.
 inline void scatter(Bytes from, std::span<const MutableView> pieces) {
   if (pieces.size() == 1) [[likely]] {
     copy_bytes(pieces.front().data(), from.data(), from.size());

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t kPage = 4096;
 
-// Eight sizes to a doubling, so that a block suits later requests and wastes an eighth at most.
+// Eight sizes per doubling, so that a block suits later requests and wastes an eighth at most.
 std::size_t size_class(std::size_t size) {
   return round_up(size, std::max(kPage, std::bit_floor(size) / 8));
 }
@@ -89,7 +89,7 @@ void Pool::add_gap(std::byte* start, std::size_t size) {
   gaps_by_size_.emplace(size, start);
 }
 
-// Returns its size, or zero if none starts there.
+// Returns the size of the gap, or zero if none starts there.
 std::size_t Pool::remove_gap(std::byte* start) {
   const auto gap = gaps_.extract(start);
   if (gap.empty()) return 0;

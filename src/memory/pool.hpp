@@ -14,16 +14,16 @@
 
 namespace halyard {
 
-/// Hands out memory that is slow to get, or of which a process can have few blocks. Small requests
-/// share slabs, and unused blocks are kept for a while. It never touches the memory. Thread-safe.
-/// What a forked child gives back to its parent's pool is ignored.
+/// Caches memory that is slow to allocate, or of which a process can have few blocks. Small
+/// requests share slabs, and unused blocks are kept up to a limit. It never touches the memory.
+/// Thread-safe. What a forked child gives back to its parent's pool is ignored.
 class Pool {
  public:
   using Memory = std::shared_ptr<std::byte>;
-  /// Throws `out_of_memory`.
+  /// Allocates a block, or throws `out_of_memory`.
   using Source = std::function<Memory(std::size_t)>;
 
-  /// Sees all memory that comes back. True if that must not be handed out again.
+  /// Called for all memory that comes back. Returns true if it must not be handed out again.
   using Discard = std::function<bool(std::byte*, std::size_t)>;
 
   static constexpr std::size_t kAlignment = 256;
@@ -73,7 +73,7 @@ class Pool {
   std::deque<Block> unused_;  // The oldest first.
   std::size_t unused_bytes_ = 0;
   std::map<std::byte*, Slab, std::greater<>> slabs_;
-  // The free parts of slabs, in two orders.
+  // The free parts of slabs, by address and by size.
   std::map<std::byte*, std::size_t> gaps_;
   std::set<std::pair<std::size_t, std::byte*>> gaps_by_size_;
 };

@@ -33,7 +33,7 @@ void retire(Buffer buffer, std::vector<Event> unused_after) {
 }
 
 void free_retired() {
-  decltype(Retired::all) over;  // Freed after the mutex is released: that may wait for kernels.
+  decltype(Retired::all) over;  // Freed after unlocking, because it may wait for kernels.
   const std::scoped_lock lock{retired().mutex};
   auto& all = retired().all;
   for (auto next = all.begin(); next != all.end();) {

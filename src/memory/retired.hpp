@@ -4,12 +4,12 @@
 #include <halyard/memory/queue.hpp>
 #include <vector>
 
-// Buffers that queued work may still use, on their way back to the pools. Thread-safe.
+// Holds buffers that queued device work may still use, until they can be freed. Thread-safe.
 namespace halyard {
 
 void retire(Buffer buffer, std::vector<Event> unused_after);
 
-/// Frees those whose events have all happened.
+/// Frees the retired buffers whose events have all happened.
 void free_retired();
 
 }  // namespace halyard

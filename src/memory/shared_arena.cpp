@@ -13,14 +13,6 @@
 namespace halyard {
 namespace {
 
-constexpr std::size_t kTrailer = 4096;
-constexpr std::uint64_t kFreed = UINT64_MAX;
-constexpr std::size_t kMostBorrowed = 1024;
-
-std::atomic<std::uint64_t>& generation_of(const SharedSegment& segment) {
-  return *segment.at<std::atomic<std::uint64_t>>(segment.handle().size - kTrailer);
-}
-
 struct Arenas {
   std::mutex mutex;
   std::map<const void*, std::weak_ptr<SharedArena>, std::greater<>> by_start;
@@ -56,7 +48,7 @@ SharedArena::SharedArena(std::size_t size)
 
 SharedArena::~SharedArena() {
   if (segment_.is_inherited()) return;
-  // Peers keep their mappings for a while, which must not keep the pages.
+  // Frees the pages explicitly, because peers keep their mappings for a while.
   generation_of(segment_) = kFreed;
   segment_.file().free_pages(0, size_);
   const std::scoped_lock lock{arenas().mutex};
@@ -83,15 +75,16 @@ bool SharedArena::has_replaced_pages(std::size_t offset, std::size_t size) const
                              [&](const Replaced& pages) { return pages.overlaps(offset, size); });
 }
 
-Loan SharedArena::lend(std::size_t offset, std::size_t size, bool may_write) {
+ArenaKey SharedArena::expose(std::size_t offset, std::size_t size, bool may_write) {
   const std::scoped_lock lock{mutex_};
   if (!replaced_.empty() && !may_write) [[unlikely]]
     restore_pages_within(offset, size);
   return {segment_.handle(), offset, size,
-          has_replaced_pages(offset, size) ? Loan::kNever : generation_of(segment_).load()};
+          has_replaced_pages(offset, size) ? ArenaKey::kNever : generation_of(segment_).load()};
 }
 
-// Only within a loan is it certain that no thread writes to the pages while they are copied.
+// Shares replaced pages again, but only inside the range being exposed: elsewhere, another thread
+// could write to them while they are copied.
 void SharedArena::restore_pages_within(std::size_t offset, std::size_t size) {
   std::vector<Replaced> in_danger;
   for (const Replaced& pages : replaced_) {
@@ -108,7 +101,8 @@ void SharedArena::restore_pages_within(std::size_t offset, std::size_t size) {
     }
     bool restored = false;
     return !attempt([&] {
-      Pages shared = segment_.file().map(pages.offset, pages.size, SharedFile::Access::read_write);
+      Pages shared =
+          segment_.file().map(pages.offset, pages.size, SharedFile::Permission::read_write);
       copy_bytes(shared.get(), segment_.data() + pages.offset, pages.size);
       restored = move_pages_to(segment_.data() + pages.offset, std::move(shared));
     }) && restored;
@@ -117,7 +111,7 @@ void SharedArena::restore_pages_within(std::size_t offset, std::size_t size) {
 
 void SharedArena::replace_pages(std::size_t offset, std::size_t size, std::int32_t writer) {
   if (segment_.is_inherited()) return;
-  revoke_loans();
+  revoke_keys();
   const std::scoped_lock lock{mutex_};
   replaced_.push_back({offset, size, writer});
   if (::mmap(segment_.data() + offset, size, PROT_READ | PROT_WRITE,
@@ -135,38 +129,8 @@ void SharedArena::note_writer_done(std::size_t offset, std::int32_t writer) {
   if (found != replaced_.end()) found->writer = 0;
 }
 
-void SharedArena::revoke_loans() const {
+void SharedArena::revoke_keys() const {
   if (!segment_.is_inherited()) ++generation_of(segment_);
-}
-
-const SharedSegment* BorrowedArenas::map(const Loan& loan) {
-  const std::uint64_t total = loan.arena.size;
-  if (total < kTrailer || total % kTrailer != 0 || loan.offset > total - kTrailer ||
-      loan.size > total - kTrailer - loan.offset) {
-    return nullptr;
-  }
-  const auto found = by_inode_.find(loan.arena.inode);
-  if (found != by_inode_.end() && found->second.handle().size == total) [[likely]]
-    return &found->second;
-  if (loan.arena.process == closed_process_) return nullptr;
-
-  std::erase_if(by_inode_, [](const auto& entry) { return generation_of(entry.second) == kFreed; });
-  if (by_inode_.size() >= kMostBorrowed) clear();
-  const SharedSegment* segment = nullptr;
-  if (const error_code error = attempt([&] {
-        SharedSegment opened = SharedSegment::open(loan.arena, access_);
-        segment = &(by_inode_[loan.arena.inode] = std::move(opened));
-      })) {
-    log(LogLevel::info, "a peer's shared buffer is copied twice: ", error.message());
-    if (error == error_code{EACCES, boost::system::system_category()})
-      closed_process_ = loan.arena.process;
-  }
-  return segment;
-}
-
-bool BorrowedArenas::holds(const Loan& loan, const SharedSegment& segment) {
-  std::atomic_thread_fence(std::memory_order_acquire);
-  return generation_of(segment).load() == loan.generation;
 }
 
 }  // namespace halyard

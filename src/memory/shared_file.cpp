@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <fstream>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -27,7 +26,7 @@ std::uint64_t largest_file() {
   return std::min<std::uint64_t>(files.rlim_cur, INT64_MAX);
 }
 
-struct stat status_of(const Descriptor& file) {
+struct stat status_of(const FileDescriptor& file) {
   struct stat status{};
   ::fstat(file.number(), &status);
   return status;
@@ -68,7 +67,7 @@ bool host_never_overcommits() {
 }
 
 SharedFile SharedFile::create() {
-  Descriptor file{::memfd_create("halyard", MFD_CLOEXEC | MFD_ALLOW_SEALING), "memfd_create"};
+  FileDescriptor file{::memfd_create("halyard", MFD_CLOEXEC | MFD_ALLOW_SEALING), "memfd_create"};
   ::fcntl(file.number(), F_ADD_SEALS, F_SEAL_SHRINK);
   const Handle handle{.version = Handle::kVersion,
                       .process = ::getpid(),
@@ -77,22 +76,22 @@ SharedFile SharedFile::create() {
   return {handle, std::move(file)};
 }
 
-SharedFile SharedFile::open(const Handle& handle, Access access) {
+SharedFile SharedFile::open(const Handle& handle, Permission permission) {
   if (handle.version != Handle::kVersion) {
     throw system_error{Error::version_mismatch, "opening a shared segment"};
   }
   const std::string path = path_of(handle);
-  // The descriptor may by now be a device or a pipe, which even opening would disturb.
+  // The descriptor's number may now belong to a device or a pipe, which opening would disturb.
   if (struct stat status{}; ::stat(path.c_str(), &status) == 0 && !is_behind(handle, status))
     throw_replaced(handle);
   const std::string action = "opening the shared segment " + path;
-  const int mode = access == Access::read_write ? O_RDWR : O_RDONLY;
+  const int mode = permission == Permission::read_write ? O_RDWR : O_RDONLY;
   return adopt(handle,
                {::open(path.c_str(), mode | O_CLOEXEC | O_NOCTTY | O_NONBLOCK), action.c_str()});
 }
 
-SharedFile SharedFile::adopt(const Handle& handle, Descriptor file) {
-  // A file that is or becomes shorter than its mapping would end in SIGBUS.
+SharedFile SharedFile::adopt(const Handle& handle, FileDescriptor file) {
+  // Using the mapping of a file that is too short, or that shrinks, would raise SIGBUS.
   const int seals = ::fcntl(file.number(), F_GET_SEALS);
   if (!is_behind(handle, status_of(file)) || seals < 0 || (seals & F_SEAL_SHRINK) == 0)
     throw_replaced(handle);
@@ -108,11 +107,12 @@ void SharedFile::grow_by(std::size_t bytes) {
     throw system_error{Error::out_of_memory,
                        concat(bytes, " bytes of shared memory are needed, and ", reason...)};
   };
-  // Past memory the kernel would kill some process, and past the limit on files send a signal.
+  // Out of memory the kernel would kill some process, and past `ulimit -f` it would send SIGXFSZ.
   const std::uint64_t room = bytes <= kAlwaysFits ? bytes : available_memory();
   if (bytes > room) refuse("the host has ", room);
   if (!can_grow_by(bytes)) refuse("ulimit -f allows ", largest_file());
-  // Pages are left to their first user, and so to its NUMA node, unless that could end in SIGBUS.
+  // Pages are allocated on first use, and so on their user's NUMA node. Without overcommit that
+  // could raise SIGBUS, so there they are reserved now.
   const auto start = static_cast<off_t>(handle_.size);
   const auto length = static_cast<off_t>(bytes);
   if ((host_never_overcommits() ? ::fallocate(descriptor(), 0, start, length)
@@ -122,13 +122,13 @@ void SharedFile::grow_by(std::size_t bytes) {
   handle_.size += bytes;
 }
 
-Pages SharedFile::map(std::uint64_t offset, std::size_t size, Access access) const {
-  return map_with(offset, size, PROT_READ | (access == Access::read_write ? PROT_WRITE : 0),
+Pages SharedFile::map(std::uint64_t offset, std::size_t size, Permission permission) const {
+  return map_with(offset, size, PROT_READ | (permission == Permission::read_write ? PROT_WRITE : 0),
                   MAP_SHARED);
 }
 
 Pages SharedFile::map_copy_on_write(std::uint64_t offset, std::size_t size) const {
-  // After `mlockall`, the kernel would copy every page of a writable mapping at once.
+  // Not writable yet: after `mlockall`, the kernel would copy every page of a writable mapping.
   Pages pages = map_with(offset, size, PROT_NONE, MAP_PRIVATE);
   if (::munlock(pages.get(), size) != 0 ||
       ::mprotect(pages.get(), size, PROT_READ | PROT_WRITE) != 0) {

@@ -6,28 +6,28 @@
 
 namespace halyard {
 
-SharedSegment::SharedSegment(SharedFile file, Access access)
-    : memory_{file.map(0, file.handle().size, access)}, file_{std::move(file)} {}
+SharedSegment::SharedSegment(SharedFile file, Permission permission)
+    : memory_{file.map(0, file.handle().size, permission)}, file_{std::move(file)} {}
 
 SharedSegment SharedSegment::create(std::size_t size) {
   SharedFile file = SharedFile::create();
   file.grow_by(size);
-  return {std::move(file), Access::read_write};
+  return {std::move(file), Permission::read_write};
 }
 
-SharedSegment SharedSegment::open(const Handle& handle, Access access) {
-  return of_another_process(SharedFile::open(handle, access), access);
+SharedSegment SharedSegment::open(const Handle& handle, Permission permission) {
+  return of_another_process(SharedFile::open(handle, permission), permission);
 }
 
-SharedSegment SharedSegment::adopt(const Handle& handle, Descriptor file) {
-  return of_another_process(SharedFile::adopt(handle, std::move(file)), Access::read_write);
+SharedSegment SharedSegment::adopt(const Handle& handle, FileDescriptor file) {
+  return of_another_process(SharedFile::adopt(handle, std::move(file)), Permission::read_write);
 }
 
-SharedSegment SharedSegment::of_another_process(SharedFile file, Access access) {
+SharedSegment SharedSegment::of_another_process(SharedFile file, Permission permission) {
   if (file.current_size() != file.handle().size)
     throw system_error{Error::protocol_violation,
                        "a shared segment differs from its handle in size"};
-  SharedSegment segment{std::move(file), access};
+  SharedSegment segment{std::move(file), permission};
   segment.withdraw_offer();
   return segment;
 }

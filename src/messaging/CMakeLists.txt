@@ -1,30 +1,22 @@
 target_sources(halyard PRIVATE
-  asio_driver.cpp
-  blocking.cpp
+  cancellation.cpp
   claims.cpp
-  connect/acceptor.cpp
-  connect/dialer.cpp
-  connect/handshake.cpp
   connection.cpp
+  connector.cpp
   departure.cpp
   device_wait.cpp
   engine.cpp
+  flush.cpp
   handles.cpp
-  kernel_queues.cpp
+  handshake.cpp
   leftovers.cpp
-  loop/gate.cpp
-  loop/loop.cpp
-  loop/poller.cpp
-  net/address.cpp
-  net/locality.cpp
-  net/socket.cpp
-  nudger.cpp
-  operations.cpp
-  pending.cpp
-  port_pool.cpp
+  lifeline.cpp
+  listener.cpp
+  polling.cpp
   progress_thread.cpp
+  receive.cpp
   report.cpp
-  requests.cpp
   runtime.cpp
+  send.cpp
   subscription.cpp
   worker.cpp)

@@ -2,7 +2,6 @@
 
 #include "core/explained.hpp"
 #include "messaging/handles.hpp"
-#include "protocol/whole.hpp"
 
 namespace halyard::messaging {
 namespace {
@@ -16,12 +15,13 @@ void put_back(std::shared_ptr<detail::Object> endpoint, Envelope& envelope, Buff
   });
 }
 
-// Outside the gate, which is safe because nothing else changes an envelope that is held and whole.
+// Runs without the worker lock, which is safe because nothing else changes a held, whole envelope.
 bool give_data_back(detail::Claim& claim, void* /*result*/) {
   auto& envelope = *static_cast<Envelope*>(claim.item);
   Buffer payload;
   if (envelope.stored_size != envelope.size && envelope.keeper == nullptr && attempt([&] {
-        payload = protocol::copy_of_start(claim.pieces.views(), envelope.size, envelope.size);
+        payload = envelope.receiver.io().copy_of_start(claim.pieces.views(), envelope.size,
+                                                       envelope.size);
       })) {
     return false;
   }
@@ -33,8 +33,8 @@ bool give_data_back(detail::Claim& claim, void* /*result*/) {
 }  // namespace
 
 void claim_data(detail::Claim& claim, protocol::ReceiveOperation& receive) {
-  const Endpoint endpoint = detail::Access::endpoint_for(connection_of(*receive.envelope));
-  claim.owner = detail::Access::share_of(endpoint);
+  const Endpoint endpoint = detail::HandleAccess::endpoint_for(connection_of(*receive.envelope));
+  claim.owner = detail::HandleAccess::share_of(endpoint);
   claim.item = receive.envelope;
   claim.pieces = std::move(receive.pieces);
   claim.give_back = give_data_back;
@@ -48,7 +48,7 @@ void claim_data(detail::Claim& claim, protocol::ReceiveOperation& receive) {
 
 void claim_message(detail::Claim& claim) {
   claim.give_back = [](detail::Claim& /*claim*/, void* result) {
-    auto [endpoint, envelope] = detail::Access::let_go(*static_cast<Message*>(result));
+    auto [endpoint, envelope] = detail::HandleAccess::let_go(*static_cast<Message*>(result));
     put_back(std::move(endpoint), *envelope, {});
     return true;
   };

@@ -4,10 +4,10 @@
 
 #include "protocol/envelope.hpp"
 
-// What lets a cancellation give a received message back. See `detail::Claim`.
+// Lets a cancellation give a received message back. See `detail::Claim`.
 namespace halyard::messaging {
 
-/// For a receive that `holds`, and has succeeded. The claim takes its envelope and its pieces.
+/// Moves the envelope and pieces of a successful receive with `holds` set into `claim`.
 void claim_data(detail::Claim& claim, protocol::ReceiveOperation& receive);
 /// For a receive whose result is a `Message`.
 void claim_message(detail::Claim& claim);

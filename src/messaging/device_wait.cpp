@@ -1,4 +1,5 @@
-// Waits for a device's events, which are polled for a moment and then ring the loop's bell.
+// Waits for a device's events. An event is polled for a moment, and then a driver callback wakes
+// the loop.
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -8,27 +9,27 @@
 #include "core/asio_errors.hpp"
 #include "core/explained.hpp"
 #include "memory/cuda/driver.hpp"
-#include "messaging/operations.hpp"
-#include "messaging/pending.hpp"
+#include "messaging/adapters.hpp"
+#include "progress/pending.hpp"
 
 namespace halyard::messaging {
 
-using Bell = std::shared_ptr<const Descriptor>;
+using SharedEventFd = std::shared_ptr<const FileDescriptor>;
 
 /// What a wait shares with the driver's thread.
 // NOLINTNEXTLINE(misc-use-internal-linkage): a class that the engine names has it as a member
 struct Alarm {
-  Bell bell;
+  SharedEventFd doorbell;
   std::atomic<bool> has_rung = false;
 };
 
 namespace {
 
-// Each takes a microsecond or so, and a callback tens of them.
+// A poll takes about a microsecond, and a callback tens of them.
 constexpr int kPollsBeforeCallback = 256;
 
-// On a stream of its own, so that it holds up nothing. Unlike a host function, a callback also runs
-// when the device has failed.
+// Rings the alarm once the event has happened. It uses a stream of its own, so that it holds up no
+// other work, and a callback, which unlike a host function also runs when the device has failed.
 void ring_after(const Event& event, const std::shared_ptr<Alarm>& alarm) {
   using Share = std::shared_ptr<Alarm>;
   const Queue queue{event.device()};
@@ -38,7 +39,7 @@ void ring_after(const Event& event, const std::shared_ptr<Alarm>& alarm) {
   const cuda::Callback ring = [](cuda::Stream /*stream*/, cuda::Result /*result*/, void* own) {
     const std::unique_ptr<Share> share{static_cast<Share*>(own)};
     (*share)->has_rung = true;
-    (*share)->bell->signal();
+    (*share)->doorbell->signal();
   };
   cuda::check(cuda::driver().stream_callback(queue.native_handle(), ring, state.get(), 0),
               "asking a device for a wake-up");
@@ -50,17 +51,15 @@ void ring_after(const Event& event, const std::shared_ptr<Alarm>& alarm) {
 // NOLINTNEXTLINE(misc-use-internal-linkage): as `Alarm`
 class PendingEvent final : public Pending, public Polled, public ListHook<PendingEvent> {
  public:
-  PendingEvent(Engine& engine, detail::Completion& completion, Timeout timeout, const Event& event,
-               const Bell& bell)
-      : Pending{engine, completion, timeout}, event_{event}, bell_{bell} {}
-
-  void cancel(const error_code& reason) override { complete(reason); }
+  PendingEvent(Scheduler& scheduler, Request& request, Timeout timeout, const Event& event,
+               const SharedEventFd& doorbell)
+      : Pending{scheduler, request, timeout}, event_{event}, doorbell_{doorbell} {}
 
   bool poll() override {
     const bool has_rung = alarm_ != nullptr && alarm_->has_rung;
     bool happened = false;
     if (!error_) error_ = attempt([&] { happened = event_.has_happened(); });
-    // The program may have recorded its own event again since.
+    // `has_rung` counts by itself, because the program may have recorded the event again since.
     if (happened || error_ || has_rung) {
       complete(error_);
       return true;
@@ -74,7 +73,7 @@ class PendingEvent final : public Pending, public Polled, public ListHook<Pendin
     if (alarm_ != nullptr || error_) return;
     error_ = attempt([&] {
       const auto alarm = std::make_shared<Alarm>();
-      alarm->bell = bell_;
+      alarm->doorbell = doorbell_;
       ring_after(event_, alarm);
       alarm_ = alarm;
     });
@@ -82,7 +81,7 @@ class PendingEvent final : public Pending, public Polled, public ListHook<Pendin
 
  private:
   Event event_;
-  const Bell& bell_;
+  const SharedEventFd& doorbell_;
   int polls_ = 0;
   std::shared_ptr<Alarm> alarm_;
   error_code error_;
@@ -90,24 +89,24 @@ class PendingEvent final : public Pending, public Polled, public ListHook<Pendin
 
 class DeviceWaits final : public Resource {
  public:
-  explicit DeviceWaits(Engine& engine)
-      : engine_{engine}, watch_{engine.loop().poller(), [this] { on_bell(); }} {
-    watch_.start(bell_->number(), EPOLLIN);
+  explicit DeviceWaits(Scheduler& scheduler)
+      : scheduler_{scheduler}, watch_{scheduler.poller(), [this] { on_doorbell(); }} {
+    watch_.start(doorbell_->number(), EPOLLIN);
   }
 
   static DeviceWaits& of(Engine& engine) {
     if (engine.device_waits() == nullptr) {
       const auto waits = std::make_shared<DeviceWaits>(engine);
-      engine.adopt(waits);
+      engine.resources().adopt(waits);
       engine.device_waits() = waits.get();
     }
     return *engine.device_waits();
   }
 
-  void add(const Event& event, detail::Completion& completion, Timeout timeout) {
-    auto& wait = *new PendingEvent{engine_, completion, timeout, event, bell_};
+  void add(const Event& event, Request& request, Timeout timeout) {
+    auto& wait = *new PendingEvent{scheduler_, request, timeout, event, doorbell_};
     waits_.push_back(wait);
-    engine_.loop().keep_polling(wait);
+    scheduler_.loop().keep_polling(wait);
   }
 
   void shut_down() override {
@@ -116,28 +115,33 @@ class DeviceWaits final : public Resource {
   }
 
  private:
-  void on_bell() {
-    bell_->clear();
+  void on_doorbell() {
+    doorbell_->clear();
     for (auto next = waits_.begin(); next != waits_.end();) next++->poll();
   }
 
-  Engine& engine_;
-  Bell bell_ = std::make_shared<Descriptor>(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
+  Scheduler& scheduler_;
+  SharedEventFd doorbell_ =
+      std::make_shared<FileDescriptor>(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
   Watch watch_;
   List<PendingEvent, PendingEvent> waits_;
 };
 
-void begin(detail::DeviceWaitRequest& request, detail::Completion& completion) {
-  Engine& engine = request.target->engine;
-  const error_code error = engine.is_shut_down() ? Error::worker_closed : attempt([&] {
-    const Queue* queue = std::get_if<Queue>(&request.awaited);
-    DeviceWaits::of(engine).add(
-        queue != nullptr ? queue->record() : std::get<Event>(request.awaited), completion,
-        request.options.timeout);
-  });
-  if (!error) return;
-  completion.error = error;
-  engine.complete(completion);
+}  // namespace halyard::messaging
+
+namespace halyard::detail {
+
+void submit(DeviceWaitDescriptor& descriptor, Request& request) {
+  messaging::Engine& engine = descriptor.target->engine;
+  if (engine.is_shut_down()) return engine.complete(request, Error::worker_closed);
+  const Queue* queue = std::get_if<Queue>(&descriptor.awaited);
+  messaging::DeviceWaits::of(engine).add(
+      queue != nullptr ? queue->record() : std::get<Event>(descriptor.awaited), request,
+      descriptor.options.timeout);
 }
 
-}  // namespace halyard::messaging
+std::string describe(const DeviceWaitDescriptor& /*descriptor*/) { return "wait for a device"; }
+
+HALYARD_INSTANTIATE(DeviceWaitDescriptor);
+
+}  // namespace halyard::detail

@@ -2,9 +2,10 @@
 
 #include <utility>
 
-#include "messaging/asio_driver.hpp"
-#include "messaging/connect/acceptor.hpp"
+#include "core/text.hpp"
 #include "messaging/connection.hpp"
+#include "messaging/listener.hpp"
+#include "progress/asio_driver.hpp"
 
 namespace halyard {
 namespace messaging {
@@ -13,29 +14,36 @@ Handle::Handle(Engine& owner)
     : Object{.engine = owner, .executor = executor_of(owner)},
       keep_alive{owner.shared_from_this()} {}
 
-WorkerState::~WorkerState() {
+WorkerHandle::~WorkerHandle() {
   engine.run([&owner = engine] { owner.shut_down(); });
 }
 
-EndpointState::EndpointState(Connection& joined)
+EndpointHandle::EndpointHandle(Connection& joined)
     : Handle{joined.engine()}, connection{joined.shared_from_this()} {}
 
-EndpointState::~EndpointState() {
+EndpointHandle::~EndpointHandle() {
   engine.run_in_any_order([connection = std::move(connection)] { connection->leave(); });
 }
 
-ListenerState::ListenerState(Engine& owner, std::shared_ptr<Acceptor> listening)
-    : Handle{owner}, acceptor{std::move(listening)} {}
+ListenerHandle::ListenerHandle(Engine& owner, std::shared_ptr<ListenerState> listening)
+    : Handle{owner}, listener{std::move(listening)} {}
 
-ListenerState::~ListenerState() {
-  engine.run([acceptor = std::move(acceptor)] { acceptor->shut_down(); });
+ListenerHandle::~ListenerHandle() {
+  engine.run([listener = std::move(listener)] { listener->shut_down(); });
+}
+
+std::string peer_of(detail::Object& endpoint) {
+  const Scheduler::Guard guard{endpoint.engine};
+  const Connection& connection = connection_of(endpoint);
+  if (connection.failure().empty()) return connection.peer_address();
+  return concat(connection.peer_address(), " (", connection.failure(), ')');
 }
 
 namespace {
 
-std::shared_ptr<EndpointState> shared_state(Connection& connection) {
+std::shared_ptr<EndpointHandle> shared_state(Connection& connection) {
   auto state = connection.handle().lock();
-  if (state == nullptr) connection.handle() = state = std::make_shared<EndpointState>(connection);
+  if (state == nullptr) connection.handle() = state = std::make_shared<EndpointHandle>(connection);
   return state;
 }
 
@@ -50,16 +58,26 @@ std::weak_ptr<Object> watch(Object& target) {
   return static_cast<messaging::Handle&>(target).weak_from_this();
 }
 
-Endpoint Access::endpoint_for(messaging::Connection& connection) {
+Canceller::Canceller(Object& target, Request& request)
+    : scheduler_{target.engine.weak_from_this()}, ticket_{target.engine.new_ticket()} {
+  request.ticket = ticket_;
+}
+
+void Canceller::cancel() const {
+  if (const auto scheduler = scheduler_.lock())
+    scheduler->run([&locked = *scheduler, ticket = ticket_] { locked.cancel(ticket); });
+}
+
+Endpoint HandleAccess::endpoint_for(messaging::Connection& connection) {
   return handle_from<Endpoint>(messaging::shared_state(connection));
 }
 
-std::pair<std::shared_ptr<Object>, protocol::Envelope*> Access::let_go(Message& message) {
+std::pair<std::shared_ptr<Object>, protocol::Envelope*> HandleAccess::let_go(Message& message) {
   message.envelope_->info = std::move(static_cast<MessageInfo&>(message));
   return {std::move(message.endpoint_), message.envelope_};
 }
 
-void Access::hold(Message& message, protocol::Envelope& envelope) {
+void HandleAccess::hold(Message& message, protocol::Envelope& envelope) {
   static_cast<MessageInfo&>(message) = std::move(envelope.info);
   message.endpoint_ = messaging::shared_state(messaging::connection_of(envelope));
   message.envelope_ = &envelope;
@@ -84,23 +102,25 @@ void Message::release() noexcept {
   });
 }
 
-Endpoint Message::endpoint() const { return detail::Access::handle_from<Endpoint>(endpoint_); }
+Endpoint Message::endpoint() const {
+  return detail::HandleAccess::handle_from<Endpoint>(endpoint_);
+}
 
 void Endpoint::abort() {
-  const auto& state = messaging::state_of<messaging::EndpointState>(state_);
+  const auto& state = messaging::state_of<messaging::EndpointHandle>(state_);
   state.engine.run([connection = state.connection] { connection->abort_for_user(); });
 }
 
 namespace {
 
 messaging::Connection& connection_behind(const std::shared_ptr<detail::Object>& state) {
-  return *messaging::state_of<messaging::EndpointState>(state).connection;
+  return *messaging::state_of<messaging::EndpointHandle>(state).connection;
 }
 
 template <class Read>
-auto read_inside_gate(const std::shared_ptr<detail::Object>& state, Read read) {
+auto read_locked(const std::shared_ptr<detail::Object>& state, Read read) {
   messaging::Connection& connection = connection_behind(state);
-  const messaging::Engine::Visit visit{connection.engine()};
+  const Scheduler::Guard guard{connection.engine()};
   return read(connection);
 }
 
@@ -108,15 +128,15 @@ auto read_inside_gate(const std::shared_ptr<detail::Object>& state, Read read) {
 
 bool Endpoint::is_open() const {
   return state_ != nullptr &&
-         read_inside_gate(state_, [](auto& connection) { return connection.channel().is_open(); });
+         read_locked(state_, [](auto& connection) { return connection.channel().is_open(); });
 }
 
 Counters Endpoint::counters() const {
-  return read_inside_gate(state_, [](auto& connection) { return connection.counters(); });
+  return read_locked(state_, [](auto& connection) { return connection.counters(); });
 }
 
 std::string Endpoint::describe() const {
-  return read_inside_gate(state_, [](auto& connection) { return connection.describe(); });
+  return read_locked(state_, [](auto& connection) { return connection.describe(); });
 }
 
 EndpointId Endpoint::id() const { return connection_behind(state_).id(); }
@@ -129,17 +149,17 @@ Endpoint::executor_type Endpoint::get_executor() const {
 }
 
 void Listener::close() {
-  const auto& state = messaging::state_of<messaging::ListenerState>(state_);
-  const messaging::Engine::Visit visit{state.engine};
-  state.acceptor->shut_down();
+  const auto& state = messaging::state_of<messaging::ListenerHandle>(state_);
+  const Scheduler::Guard guard{state.engine};
+  state.listener->shut_down();
 }
 
 std::string Listener::address() const {
-  return messaging::state_of<messaging::ListenerState>(state_).acceptor->address().to_string();
+  return messaging::state_of<messaging::ListenerHandle>(state_).listener->address().to_string();
 }
 
 std::uint16_t Listener::port() const {
-  return messaging::state_of<messaging::ListenerState>(state_).acceptor->address().port();
+  return messaging::state_of<messaging::ListenerHandle>(state_).listener->address().port();
 }
 
 Listener::executor_type Listener::get_executor() const {

@@ -3,43 +3,44 @@
 #include <halyard/messaging/worker.hpp>
 #include <memory>
 
+#include "messaging/connection.hpp"
 #include "messaging/engine.hpp"
 #include "protocol/receiver.hpp"
 
-// What the public handles point to. Each keeps its engine alive, and ends its part when it goes.
+// The state behind public handles. Each keeps its engine alive, and closes its object when it goes.
 namespace halyard {
 namespace messaging {
 
-class Acceptor;
+class ListenerState;
 
 struct Handle : detail::Object, std::enable_shared_from_this<Handle> {
   explicit Handle(Engine& owner);
   Handle(const Handle&) = delete;
   Handle& operator=(const Handle&) = delete;
 
-  std::shared_ptr<Engine> keep_alive;
+  std::shared_ptr<Scheduler> keep_alive;
 
  protected:
   ~Handle() = default;
 };
 
-struct WorkerState final : Handle {
+struct WorkerHandle final : Handle {
   using Handle::Handle;
-  ~WorkerState();
+  ~WorkerHandle();
 };
 
-struct EndpointState final : Handle {
-  explicit EndpointState(Connection& joined);
-  ~EndpointState();
+struct EndpointHandle final : Handle {
+  explicit EndpointHandle(Connection& joined);
+  ~EndpointHandle();
 
   std::shared_ptr<Connection> connection;
 };
 
-struct ListenerState final : Handle {
-  ListenerState(Engine& owner, std::shared_ptr<Acceptor> listening);
-  ~ListenerState();
+struct ListenerHandle final : Handle {
+  ListenerHandle(Engine& owner, std::shared_ptr<ListenerState> listening);
+  ~ListenerHandle();
 
-  std::shared_ptr<Acceptor> acceptor;
+  std::shared_ptr<ListenerState> listener;
 };
 
 /// Throws `empty_handle` for null.
@@ -50,8 +51,11 @@ State& state_of(const std::shared_ptr<detail::Object>& object) {
 }
 
 inline Connection& connection_of(detail::Object& endpoint) {
-  return *static_cast<EndpointState&>(endpoint).connection;
+  return *static_cast<EndpointHandle&>(endpoint).connection;
 }
+
+/// For an error's text: the address, and what broke the connection if it is broken.
+std::string peer_of(detail::Object& endpoint);
 
 inline Connection& connection_of(const protocol::Envelope& envelope) {
   return *static_cast<Connection*>(envelope.receiver.owner());
@@ -59,8 +63,8 @@ inline Connection& connection_of(const protocol::Envelope& envelope) {
 
 }  // namespace messaging
 
-/// The library's way to fill the public handles.
-struct detail::Access {
+/// The library's access to the private members of the public handles.
+struct detail::HandleAccess {
   static Endpoint endpoint_for(messaging::Connection& connection);
 
   template <class Public>
@@ -79,12 +83,12 @@ struct detail::Access {
   static std::shared_ptr<Object> share_of(const Public& handle) {
     return handle.state_;
   }
-  /// Undoes `hold`, and leaves the envelope held.
+  /// Undoes `hold`, but does not release the envelope.
   static std::pair<std::shared_ptr<Object>, protocol::Envelope*> let_go(Message& message);
   /// Makes an empty `message` the holder of a held envelope.
   static void hold(Message& message, protocol::Envelope& envelope);
 
-  static FetchRequest fetch_of(const Message& message, MutablePieces pieces) {
+  static FetchDescriptor fetch_of(const Message& message, MutablePieces pieces) {
     return {message.target(), message.envelope_, std::move(pieces), {}};
   }
 };

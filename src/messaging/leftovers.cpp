@@ -9,7 +9,7 @@ namespace halyard::messaging {
 void Leftovers::add(Client& client) {
   const std::uint64_t unwanted = client.receiver.unwanted_bytes();
   if (unwanted == 0) return;
-  bytes_ += client.bytes = unwanted + protocol::Window::kConnectionOverhead;
+  bytes_ += client.bytes = unwanted + protocol::CreditWindow::kConnectionOverhead;
   clients_.push_back(client);
   while (bytes_ > limit_) {
     Client& oldest = clients_.front();

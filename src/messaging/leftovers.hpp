@@ -8,9 +8,9 @@
 
 namespace halyard::messaging {
 
-/// Bounds what kept clients leave behind under ids that nothing has ever asked for. Making live
-/// clients wait for those to be received could stop the worker for good, so the oldest are dropped,
-/// and the worker reports that.
+/// Bounds the memory of messages that a listener's kept clients leave behind when they go, under
+/// ids that nothing has ever received. Making live clients wait for that memory could stop the
+/// worker for good, so the oldest messages are dropped, with an error in the log.
 class Leftovers {
  public:
   struct Client : ListHook<> {

@@ -5,41 +5,41 @@
 
 namespace halyard {
 
-/// The thread is a blocking call that waits for nothing but its end.
-class ProgressThread::State final : public messaging::Resource {
+/// The thread polls by blocking on a request that completes only at shutdown.
+class ProgressThread::State final : public Resource {
  public:
-  explicit State(messaging::Engine& owner) : engine{owner.shared_from_this()} {}
+  explicit State(Scheduler& owner) : scheduler{owner.shared_from_this()} {}
 
   void run(const std::shared_ptr<State>& self) {
-    const messaging::Engine::Visit visit{*engine};
-    if (engine->is_shut_down()) return;
-    engine->adopt(self);
-    engine->wait_for(end_, visit);
-    engine->retire(*this);
-    engine->loop().run_services();
+    const Scheduler::Guard guard{*scheduler};
+    if (scheduler->is_shut_down()) return;
+    scheduler->resources().adopt(self);
+    scheduler->wait_for(end_, guard);
+    scheduler->resources().retire(*this);
+    scheduler->loop().run_deferred_tasks();
   }
 
-  void shut_down() override { engine->complete(end_); }
+  void shut_down() override { scheduler->complete(end_); }
 
-  std::shared_ptr<messaging::Engine> engine;
+  std::shared_ptr<Scheduler> scheduler;
   std::thread thread;
 
  private:
-  detail::Completion end_;
+  Request end_;
 };
 
 ProgressThread::ProgressThread(Worker& worker) {
-  const detail::Object* target = detail::Access::state_of(worker);
+  const detail::Object* target = detail::HandleAccess::state_of(worker);
   if (target == nullptr) detail::throw_empty_handle();
   state_ = std::make_shared<State>(target->engine);
   state_->thread = start_thread([state = state_] { state->run(state); });
 }
 
 ProgressThread::~ProgressThread() {
-  messaging::Engine& engine = *state_->engine;
-  engine.run_in_any_order([state = state_] { state->shut_down(); });
-  // Inside a handler, the thread cannot get the gate that it needs to end.
-  if (engine.gate().held_here()) {
+  Scheduler& scheduler = *state_->scheduler;
+  scheduler.run_in_any_order([state = state_] { state->shut_down(); });
+  // Joining inside a handler would deadlock: the thread needs the worker lock in order to end.
+  if (scheduler.worker_lock().held_here()) {
     state_->thread.detach();
   } else {
     state_->thread.join();

@@ -1,4 +1,4 @@
-// What a runtime says about itself.
+// `Runtime::describe` and `Runtime::slow_paths`, which halyard-info prints.
 
 #include <sched.h>
 #include <unistd.h>
@@ -17,14 +17,14 @@
 #include "core/text.hpp"
 #include "messaging/runtime_state.hpp"
 #include "protocol/wire.hpp"
-#include "ucx/context.hpp"
+#include "transport/ucx/context.hpp"
 
 namespace halyard {
 namespace {
 
 using Unit = std::pair<const char*, std::uint64_t>;
 
-// In the largest unit that is exact, so that it can be set again as it stands.
+// Formats a value in the largest unit that divides it, so that the text can be used as a setting.
 template <std::size_t count>
 std::string in_units(std::uint64_t value, const std::array<Unit, count>& units) {
   if (value == 0) return "0";

@@ -8,10 +8,10 @@
 namespace halyard::messaging {
 namespace {
 
-using Action = detail::Completion::Action;
+using Action = Request::Action;
 
-/// Messages stay in the matcher until the moment that the handler runs. So they hold their
-/// sender's credit meanwhile, and none is lost when the handler is cleared.
+/// Calls a handler for each message with one id. A message stays in the matcher until the handler
+/// runs, so that it holds its sender's credit meanwhile, and is not lost if the handler is cleared.
 class Subscription final : public Resource,
                            public protocol::Subscriber,
                            public std::enable_shared_from_this<Subscription> {
@@ -20,7 +20,7 @@ class Subscription final : public Resource,
       : engine_{engine}, id_{id}, handler_{std::move(handler)} {}
 
   void start() {
-    engine_.adopt(shared_from_this());
+    engine_.resources().adopt(shared_from_this());
     engine_.add_work();
     engine_.matcher().subscribe(id_, this);
     open_round().messages += engine_.matcher().count_messages(id_);
@@ -31,15 +31,15 @@ class Subscription final : public Resource,
     engine_.matcher().subscribe(id_, nullptr);
     engine_.remove_work();
     open_round();  // The user's function is destroyed where it would run, not inside the loop.
-    engine_.retire(*this);
+    engine_.resources().retire(*this);
   }
 
   void on_message_kept() override { ++open_round().messages; }
 
  private:
-  /// A place in the engine's queue for messages that have arrived. They are all handled before
-  /// anything that completes later, such as a wait for their sender's close.
-  struct Round final : detail::Completion, detail::Cached {
+  /// An entry in the queue of completions for the messages that have arrived. They are all handled
+  /// before anything that completes later, such as a wait for their sender's close.
+  struct Round final : Request, detail::Cached {
     std::shared_ptr<Subscription> owner;
     std::size_t messages = 0;
   };
@@ -48,8 +48,9 @@ class Subscription final : public Resource,
     if (open_round_ != nullptr) return *open_round_;
     open_round_ = new Round;
     open_round_->owner = shared_from_this();
-    open_round_->consume = [](detail::Completion& completion, Action action) {
-      std::unique_ptr<Round> round{static_cast<Round*>(&completion)};
+    open_round_->waiter = Request::Waiter::handler;
+    open_round_->consume = [](Request& request, Action action) {
+      std::unique_ptr<Round> round{static_cast<Round*>(&request)};
       const auto owner = round->owner;
       owner->run(std::move(round), action);
     };
@@ -63,7 +64,7 @@ class Subscription final : public Resource,
     if (action == Action::destroy || !active_) return;
     if (!engine_.matcher().has_message(id_)) return engine_.matcher().want_from_starved(id_);
     Message message;
-    detail::Access::hold(message, engine_.matcher().take(id_));
+    detail::HandleAccess::hold(message, engine_.matcher().take(id_));
     if (round->messages-- > 1) engine_.resume_next(*round.release());
     handler_(std::move(message));
   }

@@ -9,7 +9,7 @@ namespace halyard::messaging {
 
 using MessageHandler = std::function<void(Message)>;
 
-/// Replaces the handler of an id. An empty one only clears it.
+/// Replaces the handler for messages with this id. An empty `handler` only removes the old one.
 void subscribe(Engine& engine, MessageId id, MessageHandler handler);
 
 }  // namespace halyard::messaging

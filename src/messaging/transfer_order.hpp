@@ -17,7 +17,7 @@ class TransferOrder {
     Entry& operator=(const Entry&) = delete;
 
     [[nodiscard]] virtual bool is_wait() const { return false; }
-    /// For a wait. `loss` is set if a transfer ended with the connection.
+    /// Called on a wait once earlier transfers end. `loss` is set if one ended with the connection.
     virtual void on_turn(const error_code& /*loss*/) {}
 
    protected:

@@ -2,10 +2,9 @@
 #include <utility>
 
 #include "core/text.hpp"
-#include "messaging/asio_driver.hpp"
-#include "messaging/connect/acceptor.hpp"
 #include "messaging/connection.hpp"
 #include "messaging/handles.hpp"
+#include "messaging/listener.hpp"
 #include "messaging/subscription.hpp"
 
 namespace halyard {
@@ -15,19 +14,18 @@ using messaging::state_of;
 
 Worker::Worker(const Runtime& runtime, const executor_type& executor) {
   if (!executor) throw system_error{Error::empty_handle, "a worker needs an executor"};
-  const auto engine = std::make_shared<Engine>(runtime.state_);
-  messaging::drive_with_asio(engine, executor);
-  state_ = std::make_shared<messaging::WorkerState>(*engine);
+  const auto engine = Engine::create(runtime.state_, executor);
+  state_ = std::make_shared<messaging::WorkerHandle>(*engine);
 }
 
 Listener Worker::listen(std::string_view address, const ListenOptions& options) {
   Engine& engine = state_of<detail::Object>(state_).engine;
-  // First, so that a listener which was dropped from another thread has freed its port.
-  const Engine::Visit visit{engine};
-  messaging::Socket socket = messaging::listen_at(address);
-  auto acceptor = messaging::Acceptor::start(engine, std::move(socket), options);
-  return detail::Access::handle_from<Listener>(
-      std::make_shared<messaging::ListenerState>(engine, std::move(acceptor)));
+  // Locking first runs queued tasks, so a listener dropped on another thread has freed its port.
+  const Scheduler::Guard guard{engine};
+  Socket socket = listen_at(address);
+  auto listener = messaging::ListenerState::start(engine, std::move(socket), options);
+  return detail::HandleAccess::handle_from<Listener>(
+      std::make_shared<messaging::ListenerHandle>(engine, std::move(listener)));
 }
 
 Listener Worker::listen(std::string_view address, const ListenOptions& options, error_code& error) {
@@ -55,15 +53,15 @@ void Worker::clear_handler(MessageId id) { set_handler(id, nullptr); }
 
 Endpoint Worker::find_endpoint(EndpointId id) const {
   Engine& engine = state_of<detail::Object>(state_).engine;
-  const Engine::Visit visit{engine};
+  const Scheduler::Guard guard{engine};
   const auto found = engine.connections().find(id);
   if (found == engine.connections().end()) return {};
-  return detail::Access::handle_from<Endpoint>(found->second->handle().lock());
+  return detail::HandleAccess::handle_from<Endpoint>(found->second->handle().lock());
 }
 
 WorkerCounters Worker::counters() const {
   Engine& engine = state_of<detail::Object>(state_).engine;
-  const Engine::Visit visit{engine};
+  const Scheduler::Guard guard{engine};
   return engine.matcher().counters();
 }
 

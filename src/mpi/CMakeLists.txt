@@ -13,16 +13,15 @@ add_library(halyard_mpi SHARED
   groups.cpp
   handles.cpp
   info.cpp
-  layout.cpp
   memory.cpp
   messages.cpp
   packing.cpp
   predefined_types.cpp
   reducing.cpp
   request.cpp
-  small_receive.cpp
   statuses.cpp
   topologies.cpp
+  type_map.cpp
   type_queries.cpp
   unsupported.cpp
   windows.cpp)

@@ -8,7 +8,6 @@
 
 #include "mpi/fault.hpp"
 
-// Reading and writing what the C functions are given.
 namespace halyard::mpi {
 
 template <class T>
@@ -37,7 +36,7 @@ void put_count(Number* place, MPI_Count value) {
 
 inline void put_flag(int* place, bool value) { at(place) = value ? 1 : 0; }
 
-/// The standard types an address that it gives out as `void*`.
+/// The standard declares such an output as `void*`, though it is a `void**`.
 inline void put_address(void* place, void* address) { at(static_cast<void**>(place)) = address; }
 
 /// `room` counts the terminating zero. Returns the length.

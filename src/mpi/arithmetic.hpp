@@ -14,7 +14,7 @@ struct Arithmetic {
   /// One bit for each `Operator` that applies.
   std::uint32_t operators = 0;
   ElementType element;
-  /// For types that Halyard has no kernels for.
+  /// Makes the reduction for a type that Halyard has no kernels for. Null for other types.
   Reduction (*reduction_for)(Operator) = nullptr;
 };
 

@@ -24,7 +24,8 @@ struct Key {
 
 using AnyKey = std::variant<Key<MPI_Comm>, Key<MPI_Datatype>, Key<MPI_Win>>;
 
-// Above the predefined keys. A number is never used again, so its attributes outlast it.
+// Above the predefined keys. A key's number is never reused, so attributes stay valid after their
+// key is freed.
 constexpr int kFirstKey = 1024;
 
 /// Guards the keys and all attachments. It is never held during a callback.
@@ -68,7 +69,7 @@ void check_callback(int code) {
 }
 
 std::optional<void*> predefined_attribute(MPI_Comm /*comm*/, int key) {
-  // In the order of their keys, up to the two that change.
+  // The constant attributes, in the order of their keys from MPI_TAG_UB to MPI_APPNUM.
   static std::array values{INT_MAX, int{MPI_ANY_SOURCE}, int{MPI_PROC_NULL}, 0, 0};
   if (key >= MPI_TAG_UB && key <= MPI_APPNUM)
     return &values.at(static_cast<std::size_t>(key - MPI_TAG_UB));
@@ -177,7 +178,7 @@ void copy_attributes(Handle from, Attachments& to) {
   for (const auto& [number, value] : attributes_of(from)) {
     const Key<Handle> key = key_of<Handle>(number);
     void* copied = value;
-    // MPI_COMM_DUP_FN and its kin are the number one.
+    // MPI_COMM_DUP_FN and the other predefined copy callbacks have the value 1.
     int is_copied = reinterpret_cast<std::uintptr_t>(key.copy) == 1 ? 1 : 0;
     if (key.copy != nullptr && is_copied == 0)
       check_callback(

@@ -15,7 +15,7 @@ struct Attachments {
   std::vector<std::pair<int, void*>> attributes{};
 };
 
-// Both run the keys' callbacks.
+// These run the copy or delete callback of each attribute's key.
 template <class Handle>
 void copy_attributes(Handle from, Attachments& to);
 template <class Handle>

@@ -1,18 +1,42 @@
 #include "mpi/entry.hpp"
 #include "mpi/reducing.hpp"
 #include "mpi/request.hpp"
-#include "mpi/small_collectives.hpp"
 
 namespace halyard::mpi {
 namespace {
 
 using detail::Collective;
 
+[[gnu::noinline]] std::shared_ptr<const detail::RankLists> share_lists(const Parts* sent,
+                                                                       const Parts* received,
+                                                                       std::size_t element_size) {
+  const auto lists = std::make_shared<detail::RankLists>();
+  if (received != nullptr) lists->output_parts = *received;
+  if (sent == nullptr) return lists;
+  if (element_size == 1) {
+    lists->input_parts = *sent;
+    return lists;
+  }
+  std::vector<std::size_t> counts;
+  for (const Parts::Part& part : sent->list()) counts.push_back(part.count / element_size);
+  lists->input_parts = counts;
+  return lists;
+}
+
+std::shared_ptr<const detail::RankLists> lists_of(Collective what, const Parts* sent,
+                                                  const Parts* received, std::size_t element_size) {
+  if (sent == nullptr && received == nullptr) return nullptr;
+  const bool is_in_place = what == Collective::alltoallv && sent == nullptr;
+  return share_lists(is_in_place ? received : sent, received, element_size);
+}
+
 /// A collective, in terms of packed bytes.
 struct Collecting {
+  using Result = void;
+
   Collecting(Comm& its_comm, Collective its_kind, int its_root = 0)
       : comm{its_comm}, what{its_kind}, root{its_root} {
-    check_rank(root, comm.size, "the root", MPI_ERR_ROOT);
+    if (root != 0) check_rank(root, comm.size, "the root", MPI_ERR_ROOT);
   }
 
   [[nodiscard]] bool is_root() const { return comm.rank == root; }
@@ -20,7 +44,7 @@ struct Collecting {
     return all.part(comm.rank, comm.size);
   }
 
-  /// Programs interleave the two buffers, which Halyard does not allow.
+  /// Prepares both buffers. Copies the input if they interleave, which Halyard would refuse.
   void use_both() {
     if (overlaps(in, out)) [[unlikely]]
       in.use_copy();
@@ -38,25 +62,22 @@ struct Collecting {
 
   static bool has_peer() { return true; }
 
-  detail::CollectiveRequest prepare() {
-    const bool is_uneven_in_place =
-        what == Collective::alltoallv && input.data() == output.data() && in.parts().list().empty();
+  detail::CollectiveDescriptor prepare() {
     return {.target = comm.target,
             .what = what,
             .input = {input, reducing.element},
             .output = {output, reducing.element},
-            .reduction = std::move(reducing.reduction),
+            .reduction = reducing.reduction(),
             .root = root,
-            .input_parts = (is_uneven_in_place ? out : in).parts_in(reducing.element.size),
-            .output_parts = out.parts()};
+            .lists = lists_of(what, in.parts(), out.parts(), reducing.element.size)};
   }
 
-  void finish(MPI_Status* /*status*/) const {
-    check(completion.error);
+  void finish(const detail::RequestOf<Result>& request, MPI_Status* /*status*/) const {
+    check(request.error);
     out.store();
   }
 
-  static Remnant remnant() { return Remnant::nothing; }
+  static FinalizePolicy finalize_policy() { return FinalizePolicy::nothing; }
 
   Comm& comm;
   Collective what;
@@ -66,17 +87,12 @@ struct Collecting {
   Packed out;
   ConstView input;
   MutableView output;
-  detail::Completion completion;
 };
 
-Packed one(const void* buffer, MPI_Count count, MPI_Datatype type) {
-  return Packed{Data::of(buffer, count, type)};
-}
-
-// Each of these packs a buffer with a part for every rank, if this rank turns out to use it.
+// These return a function that packs a buffer with a part per rank, called only if it is used.
 
 auto even(const void* buffer, MPI_Count count, MPI_Datatype type) {
-  return [=](int ranks) { return one(buffer, times(checked_count(count), ranks), type); };
+  return [=](int ranks) { return Packed{buffer, times(checked_count(count), ranks), type}; };
 }
 
 auto uneven(const void* buffer, Numbers counts, Numbers offsets, MPI_Datatype type) {
@@ -87,7 +103,7 @@ auto uneven(const void* buffer, Numbers counts, Numbers offsets, MPI_Datatype ty
       Data& part = parts.emplace_back(Data::of(buffer, counts[rank], type));
       part.address = plus(part.address, times(offsets[rank], part.type->extent()));
     }
-    return Packed{std::move(parts)};
+    return Packed::of_parts(std::move(parts));
   };
 }
 
@@ -101,7 +117,7 @@ auto mixed(const void* buffer, Numbers counts, Numbers offsets, const MPI_Dataty
       parts.push_back(
           Data::of(reinterpret_cast<void*>(address), count, count == 0 ? MPI_BYTE : type));
     }
-    Packed packed{std::move(parts)};
+    Packed packed = Packed::of_parts(std::move(parts));
     packed.use_copy();  // The parts may lie in memory of several kinds.
     return packed;
   };
@@ -122,7 +138,7 @@ Collecting gathering(Collecting call, const void* buffer, MPI_Count count, MPI_D
     call.work_in_place(true);
     return call;
   }
-  call.in = one(buffer, count, type);
+  call.in = {buffer, count, type};
   call.use_both();
   if (receives) require_same_size(call.input, call.own_part(call.out));
   return call;
@@ -131,7 +147,7 @@ Collecting gathering(Collecting call, const void* buffer, MPI_Count count, MPI_D
 Collecting scattering(Collecting call, auto all, void* buffer, MPI_Count count, MPI_Datatype type) {
   if (call.is_root()) call.in = all(call.comm.size);
   const bool is_in_place = call.is_root() && buffer == MPI_IN_PLACE;
-  if (!is_in_place) call.out = one(buffer, count, type);
+  if (!is_in_place) call.out = {buffer, count, type};
   call.use_both();
   if (is_in_place) call.output = call.own_part(call.in);
   if (call.is_root()) require_same_size(call.own_part(call.in), call.output);
@@ -156,20 +172,20 @@ Collecting reducing_whole(Collecting call, const void* input, void* output, MPI_
   const bool receives = call.what == Collective::reduce
                             ? call.is_root()
                             : call.what != Collective::exscan || call.comm.rank != 0;
-  if (receives) call.out = Packed{call.reducing.data(output, count)};
+  if (receives) call.out = call.reducing.packed(output, count);
   if (receives && input == MPI_IN_PLACE) {
     call.work_in_place(false);
     return call;
   }
   const bool reads_output = input == MPI_IN_PLACE && call.what == Collective::exscan;
-  call.in = Packed{call.reducing.data(reads_output ? output : input, count)};
+  call.in = call.reducing.packed(reads_output ? output : input, count);
   call.use_both();
   return call;
 }
 
-/// In place, the result goes to the start of the input, and so through a copy.
+/// In place, MPI puts the result at the start of the input, so it goes through a copy.
 Collecting scattering_result(Collecting call, void* output, MPI_Count count) {
-  call.out = Packed{call.reducing.data(output, count)};
+  call.out = call.reducing.packed(output, count);
   if (overlaps(call.in, call.out)) call.out.use_copy();
   call.use_both();
   return call;
@@ -183,7 +199,7 @@ constexpr auto broadcast = [](void* buffer, MPI_Count count, MPI_Datatype type, 
                               MPI_Comm comm) {
   Collecting call{comm_of(comm), Collective::broadcast, root};
   Packed& data = call.is_root() ? call.in : call.out;
-  data = one(buffer, count, type);
+  data = {buffer, count, type};
   call.in.load();
   call.input = call.output = data.view();
   return call;
@@ -267,8 +283,8 @@ constexpr auto reduce_scatter_block = [](const void* input, void* output, MPI_Co
                                          MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
   Collecting call{comm_of(comm), Collective::reduce_scatter};
   call.reducing = {op, type};
-  call.in = Packed{call.reducing.data(input == MPI_IN_PLACE ? output : input,
-                                      times(checked_count(each), call.comm.size))};
+  call.in = call.reducing.packed(input == MPI_IN_PLACE ? output : input,
+                                 times(checked_count(each), call.comm.size));
   return scattering_result(std::move(call), output, each);
 };
 
@@ -284,7 +300,7 @@ constexpr auto reduce_scatter = [](const void* input, void* output, Numbers coun
     part.address += std::exchange(offset, plus(offset, times(part.count, part.type->extent())));
   }
   const bool has_gaps = !parts.front().type->is_contiguous(2);
-  call.in = Packed{std::move(parts)};
+  call.in = Packed::of_parts(std::move(parts));
   if (has_gaps) call.in.use_copy();
   const MPI_Count own = counts[call.comm.rank];
   return scattering_result(std::move(call), output, own);
@@ -294,33 +310,27 @@ constexpr auto reduce_scatter = [](const void* input, void* output, Numbers coun
 #define HALYARD_MPI_FORMS(name, nonblocking_name, make) \
   constexpr auto name = blocking<make>;                 \
   constexpr auto nonblocking_name = nonblocking<make>
-#define HALYARD_MPI_QUICK_FORMS(name, nonblocking_name, make, try_small) \
-  constexpr auto name = with_short_cut<try_small, blocking<make>>;       \
-  constexpr auto nonblocking_name = nonblocking<make>
 // NOLINTEND(bugprone-macro-parentheses)
 
-HALYARD_MPI_QUICK_FORMS(Barrier, Ibarrier, barrier, try_small_barrier);
-HALYARD_MPI_QUICK_FORMS(Bcast, Ibcast, broadcast, try_small_broadcast);
+HALYARD_MPI_FORMS(Barrier, Ibarrier, barrier);
+HALYARD_MPI_FORMS(Bcast, Ibcast, broadcast);
 HALYARD_MPI_FORMS(Gather, Igather, gather);
 HALYARD_MPI_FORMS(Gatherv, Igatherv, gatherv);
 HALYARD_MPI_FORMS(Scatter, Iscatter, scatter);
 HALYARD_MPI_FORMS(Scatterv, Iscatterv, scatterv);
-HALYARD_MPI_QUICK_FORMS(Allgather, Iallgather, allgather,
-                        try_small_exchange<Collective::allgather>);
+HALYARD_MPI_FORMS(Allgather, Iallgather, allgather);
 HALYARD_MPI_FORMS(Allgatherv, Iallgatherv, allgatherv);
-HALYARD_MPI_QUICK_FORMS(Alltoall, Ialltoall, alltoall, try_small_exchange<Collective::alltoall>);
+HALYARD_MPI_FORMS(Alltoall, Ialltoall, alltoall);
 HALYARD_MPI_FORMS(Alltoallv, Ialltoallv, alltoallv);
 HALYARD_MPI_FORMS(Alltoallw, Ialltoallw, alltoallw);
-HALYARD_MPI_QUICK_FORMS(Reduce, Ireduce, reduce, try_small_reduce<Collective::reduce>);
-HALYARD_MPI_QUICK_FORMS(Allreduce, Iallreduce, reduce_for_all<Collective::allreduce>,
-                        try_small_reduce_for_all<Collective::allreduce>);
+HALYARD_MPI_FORMS(Reduce, Ireduce, reduce);
+HALYARD_MPI_FORMS(Allreduce, Iallreduce, reduce_for_all<Collective::allreduce>);
 HALYARD_MPI_FORMS(Scan, Iscan, reduce_for_all<Collective::scan>);
 HALYARD_MPI_FORMS(Exscan, Iexscan, reduce_for_all<Collective::exscan>);
 HALYARD_MPI_FORMS(Reduce_scatter, Ireduce_scatter, reduce_scatter);
-HALYARD_MPI_QUICK_FORMS(Reduce_scatter_block, Ireduce_scatter_block, reduce_scatter_block,
-                        try_small_reduce_for_all<Collective::reduce_scatter>);
+HALYARD_MPI_FORMS(Reduce_scatter_block, Ireduce_scatter_block, reduce_scatter_block);
 
 }  // namespace
 }  // namespace halyard::mpi
 
-HALYARD_MPI_EXPORT(HALYARD_MPI_COLLECTIVES)
+HALYARD_MPI_EXPORT_HOT(HALYARD_MPI_COLLECTIVES)

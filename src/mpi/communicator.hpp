@@ -5,7 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "collective/bare.hpp"
+#include "communicator/mpi_support.hpp"
+#include "messaging/polling.hpp"
 #include "mpi/attributes.hpp"
 #include "mpi/group.hpp"
 
@@ -17,7 +18,7 @@ struct Axis {
 };
 
 struct Comm : Attachments, std::enable_shared_from_this<Comm> {
-  /// Once, before any use.
+  /// Binds the native communicator. Call once, before any use.
   void become(Communicator made);
 
   [[nodiscard]] Culprit as_culprit() const { return {.comm = handle, .handler = errhandler}; }
@@ -27,12 +28,17 @@ struct Comm : Attachments, std::enable_shared_from_this<Comm> {
   detail::Object* target = nullptr;
   int rank = 0;
   int size = 0;
-  std::shared_ptr<const Group> group;
-  /// The same on all its ranks, and unlikely to be another's.
+  detail::OwnSends own_sends{};
+  std::shared_ptr<const RankSet> group;
+  /// An id that is the same on all ranks, and unlikely to equal another communicator's.
   std::size_t lineage = 0;
   std::size_t children = 0;
   std::atomic<MPI_Errhandler> errhandler = MPI_ERRORS_ARE_FATAL;
   std::optional<std::vector<Axis>> grid;
+  // Counts live requests under the request table's lock, which is cheaper than a shared_ptr each.
+  std::size_t requests = 0;
+  /// Points to this communicator if it was freed while it had requests.
+  std::shared_ptr<Comm> kept_for_requests;
 };
 
 extern constinit Table<MPI_Comm, std::shared_ptr<Comm>> communicators;
@@ -44,10 +50,13 @@ inline Comm& comm_of(MPI_Comm handle) {
   return comm;
 }
 
+/// A target for polling the worker, which all communicators share.
+inline detail::Object& worker() { return *communicators[MPI_COMM_SELF]->target; }
+
 void open_communicators(Communicator everyone);
 void close_communicators();
 
-/// MPI_COMM_NULL for MPI_UNDEFINED.
+/// Returns MPI_COMM_NULL if `color` is MPI_UNDEFINED.
 MPI_Comm split(Comm& parent, int color, int key);
 
 }  // namespace halyard::mpi

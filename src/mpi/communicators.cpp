@@ -4,7 +4,6 @@
 #include "mpi/entry.hpp"
 #include "mpi/info.hpp"
 #include "mpi/request.hpp"
-#include "mpi/small_receive.hpp"
 #include "mpi/world.hpp"
 
 namespace halyard::mpi {
@@ -15,13 +14,16 @@ void Comm::become(Communicator made) {
   native = std::move(made);
   rank = native.rank();
   size = native.size();
-  if (group == nullptr) group = std::make_shared<Group>(collective::job_ranks_of(native));
-  target = collective::target_of(native);
+  own_sends = world.thread_level == MPI_THREAD_MULTIPLE ? detail::OwnSends::yes
+                                                        : detail::OwnSends::if_any_so_far;
+  if (group == nullptr) group = std::make_shared<RankSet>(communicator::job_ranks_of(native));
+  target = communicator::target_of(native);
 }
 
 namespace {
 
-/// Where the members of a new group meet, out of reach of the program's receives.
+/// A copy of the world over which MPI_Comm_create_group communicates, so that the program's
+/// receives cannot match its messages.
 constinit Communicator* meeting_place = nullptr;
 
 std::size_t descendant_of(const Comm& parent, std::size_t number) {
@@ -37,7 +39,7 @@ std::shared_ptr<Comm> child_of(const Comm& parent, std::size_t lineage) {
   return child;
 }
 
-/// For a collective of the whole parent.
+/// For a communicator that is made by a collective of all the parent's ranks.
 std::shared_ptr<Comm> next_child_of(Comm& parent) {
   return child_of(parent, descendant_of(parent, ++parent.children));
 }
@@ -53,6 +55,8 @@ MPI_Comm publish(const std::shared_ptr<Comm>& comm, Communicator native) {
 }
 
 struct Duplicating {
+  using Result = Communicator;
+
   Duplicating(MPI_Comm handle, MPI_Info info, MPI_Comm* place)
       : comm{comm_of(handle)}, made{at(place)} {
     check_info(info);
@@ -66,22 +70,21 @@ struct Duplicating {
 
   static bool has_peer() { return true; }
 
-  [[nodiscard]] detail::SplitRequest prepare() const {
+  [[nodiscard]] detail::SplitDescriptor prepare() const {
     return {.target = comm.target, .what = detail::Collective::dup, .options = {}};
   }
 
-  void finish(MPI_Status* /*status*/) {
-    if (completion.error) communicators.take(copy->handle);
-    check(completion.error);
-    copy->become(std::move(completion.result));
+  void finish(detail::RequestOf<Result>& request, MPI_Status* /*status*/) {
+    if (request.error) communicators.take(copy->handle);
+    check(request.error);
+    copy->become(std::move(request.result));
   }
 
-  static Remnant remnant() { return Remnant::nothing; }
+  static FinalizePolicy finalize_policy() { return FinalizePolicy::nothing; }
 
   Comm& comm;
   MPI_Comm& made;
   std::shared_ptr<Comm> copy;
-  detail::CompletionOf<Communicator> completion;
 };
 
 constexpr auto with_info = [](auto... given) { return Duplicating{given...}; };
@@ -114,7 +117,8 @@ void Comm_split(MPI_Comm comm, int color, int key, MPI_Comm* made) {
   *made = split(comm_of(comm), color, key);
 }
 
-// Ranks with MPI_UNDEFINED must take part in the same calls, so it takes two.
+// Splits twice, by host and then by color, because ranks that pass MPI_UNDEFINED must take part in
+// the same collectives as the others.
 void Comm_split_type(MPI_Comm handle, int type, int key, MPI_Info info, MPI_Comm* made) {
   Comm& comm = comm_of(handle);
   at(made) = MPI_COMM_NULL;
@@ -127,8 +131,8 @@ void Comm_split_type(MPI_Comm handle, int type, int key, MPI_Info info, MPI_Comm
   *made = publish(next_child_of(comm), comm.native.split_shared().split(color, key));
 }
 
-const Group& subgroup_of(const Comm& comm, MPI_Group handle) {
-  const Group& group = *groups[handle];
+const RankSet& subgroup_of(const Comm& comm, MPI_Group handle) {
+  const RankSet& group = *groups[handle];
   for (const int member : group.members()) {
     if (comm.group->rank_of(member) == MPI_UNDEFINED)
       fail(MPI_ERR_GROUP, "rank ", member,
@@ -138,14 +142,14 @@ const Group& subgroup_of(const Comm& comm, MPI_Group handle) {
 }
 
 void Comm_create(MPI_Comm comm, MPI_Group handle, MPI_Comm* made) {
-  const Group& group = subgroup_of(comm_of(comm), handle);
+  const RankSet& group = subgroup_of(comm_of(comm), handle);
   const int rank = group.rank_of(world.rank);
   Comm_split(comm, rank == MPI_UNDEFINED ? rank : group.members().front(), rank, made);
 }
 
 void Comm_create_group(MPI_Comm comm, MPI_Group handle, int tag, MPI_Comm* made) {
   const Comm& parent = comm_of(comm);
-  const Group& group = subgroup_of(parent, handle);
+  const RankSet& group = subgroup_of(parent, handle);
   checked_count(tag, "the tag", MPI_ERR_TAG);
   at(made) = MPI_COMM_NULL;
   if (group.rank_of(world.rank) == MPI_UNDEFINED) return;
@@ -153,11 +157,11 @@ void Comm_create_group(MPI_Comm comm, MPI_Group handle, int tag, MPI_Comm* made)
   boost::hash_combine(lineage, group.members());
   const auto own_tag = static_cast<int>(lineage % INT_MAX);
   *made = publish(child_of(parent, lineage),
-                  collective::form_among(*meeting_place, group.members(), own_tag));
+                  communicator::form_among(*meeting_place, group.members(), own_tag));
 }
 
 void Comm_free(MPI_Comm* handle) {
-  // Destructors of global objects do this, and there is nothing left to free.
+  // Destructors of global objects call this after MPI_Finalize, which has freed everything.
   if (world.phase == Phase::over) {
     at(handle) = MPI_COMM_NULL;
     return;
@@ -170,8 +174,7 @@ void Comm_free(MPI_Comm* handle) {
     fault.culprit = comm.as_culprit();
     throw;
   }
-  communicators.take(*handle);
-  SmallReceive::drop_spares();
+  keep_for_requests(communicators.take(*handle));
 }
 
 void Comm_set_info(MPI_Comm comm, MPI_Info info) {
@@ -197,7 +200,8 @@ void define(MPI_Comm handle, const char* name, Communicator native) {
 
 void open_communicators(Communicator everyone) {
   auto copy = std::make_unique<Communicator>(everyone.dup());
-  define(MPI_COMM_SELF, "MPI_COMM_SELF", collective::form_among(*copy, std::array{world.rank}, 0));
+  define(MPI_COMM_SELF, "MPI_COMM_SELF",
+         communicator::form_among(*copy, std::array{world.rank}, 0));
   define(MPI_COMM_WORLD, "MPI_COMM_WORLD", std::move(everyone));
   meeting_place = copy.release();
 }

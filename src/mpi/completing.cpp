@@ -1,78 +1,97 @@
-// Waiting for requests, and testing them.
+// Waiting for MPI requests, and testing them.
 
 #include <algorithm>
-#include <array>
 #include <boost/container/small_vector.hpp>
-#include <functional>
 
 #include "mpi/entry.hpp"
 #include "mpi/request.hpp"
-#include "mpi/small_receive.hpp"
 #include "mpi/status.hpp"
 
 namespace halyard::mpi {
 namespace {
 
-using collective::Until;
+enum class Until : std::uint8_t { now, any_is_done, all_are_done };
 
-/// The requests of one call.
+[[gnu::noinline]] Fault* blame(const Fault& fault, const Comm& comm) {
+  auto* copy = new Fault{fault};
+  copy->culprit = comm.as_culprit();
+  return copy;
+}
+
+/// The requests of one wait or test. Reporting one also completes it, unless `Handle` is const.
+template <class Handle, std::size_t kExtent>
 class Requests {
- public:
-  /// Those that are reported will be completed, unless `handles` is constant.
-  Requests(int count, MPI_Request* handles, Until until)
-      : Requests{count, static_cast<const MPI_Request*>(handles), until} {
-    completed_ = handles;
-  }
+  static constexpr bool kCompletes = !std::is_const_v<Handle>;
 
-  Requests(int count, const MPI_Request* handles, Until until)
-      : handles_{array_of(handles, count, MPI_ERR_COUNT)} {
-    boost::container::small_vector<collective::Started*, kUsual> operations;
-    for (MPI_Request handle : handles_) {
-      Request* const request = active(handle);
-      if (request != nullptr) operations.push_back(&request->started);
-      has_active_ |= request != nullptr || handle == sent_at_once();
-      if (handle == sent_at_once() && until == Until::any_is_done) until = Until::now;
+ public:
+  /// Both arrays are as long as `handles`.
+  Requests(std::span<Handle, kExtent> handles, Request** scratch, detail::Request** natives,
+           Until until)
+      : handles_{handles}, active_{scratch} {
+    std::size_t count = 0;
+    bool is_any_sent = false;
+    for (std::size_t i = 0; i < handles_.size(); ++i) {
+      active_[i] = nullptr;
+      if (handles_[i] == sent_at_once()) {
+        is_any_sent = true;
+      } else if (Request* const request = find_active(handles_[i])) {
+        active_[i] = request;
+        natives[count++] = request->native;
+      }
     }
-    if (has_active_) {
-      collective::advance(*comm_of(MPI_COMM_SELF).target, {operations.data(), operations.size()},
-                          until);
-    }
+    has_active_ = is_any_sent || count != 0;
+    if (has_active_)
+      advance({natives, count}, is_any_sent && until == Until::any_is_done ? Until::now : until);
     unpack_freed_receives();
   }
 
-  /// False if there are active ones, and none is done.
+  Requests(const Requests&) = delete;
+  Requests& operator=(const Requests&) = delete;
+  ~Requests() {
+    if (spent_ != 0) delete_requests({active_, spent_});
+  }
+
+  /// Request `i` must be done.
+  void report_one(std::size_t i, MPI_Status* status) {
+    report(i, status);
+    raise_first_fault();
+  }
+
+  /// False if some requests are active, and none is done.
   bool report_any(int* index, MPI_Status* status) {
     at(index) = MPI_UNDEFINED;
     if (!has_active_) report_inactive(status);
     for (std::size_t i = 0; i < handles_.size(); ++i) {
       if (!is_done(i)) continue;
       *index = static_cast<int>(i);
-      report(i, status);
-      raise_first_fault();
+      report_one(i, status);
       return true;
     }
     return !has_active_;
   }
 
   [[nodiscard]] bool are_all_done() const {
-    return std::ranges::all_of(handles_, [](MPI_Request handle) {
-      const Request* const request = active(handle);
-      return request == nullptr || request->started.is_done;
+    return std::all_of(active_, active_ + handles_.size(), [](const Request* request) {
+      return request == nullptr || request->native->test();
     });
   }
 
+  /// All requests must be done.
   void report_all(MPI_Status* statuses) {
-    for (std::size_t i = 0; i < handles_.size(); ++i) {
-      if (!is_done(i)) report_inactive(statuses == nullptr ? nullptr : statuses + i);
+    // The same loop twice: in the first, the compiler drops all that concerns statuses.
+    for (std::size_t i = 0; statuses == nullptr && i < handles_.size(); ++i) report(i, nullptr);
+    for (std::size_t i = 0; statuses != nullptr && i < handles_.size(); ++i)
       report_among(i, statuses, i);
-    }
+    if (first_fault_) first_fault_->is_in_status = true;
     raise_first_fault();
   }
 
   void report_some(int* count, int* indices, MPI_Status* statuses) {
     at(count) = has_active_ ? 0 : MPI_UNDEFINED;
     for (std::size_t i = 0; i < handles_.size(); ++i) {
-      if (!is_done(i)) continue;
+      const bool was_reported =
+          active_[i] != nullptr && active_[i]->is_persistent && !active_[i]->is_active;
+      if (was_reported || !is_done(i)) continue;
       (&at(indices))[*count] = static_cast<int>(i);
       report_among(i, statuses, static_cast<std::size_t>((*count)++));
     }
@@ -80,19 +99,21 @@ class Requests {
   }
 
  private:
-  static constexpr std::size_t kUsual = 64;
-
-  /// Null if it is not, or was sent at once. It is looked up each time, because a handle that
-  /// stands twice in the array has lost its request by the second.
-  static Request* active(MPI_Request handle) {
-    if (handle == MPI_REQUEST_NULL || handle == sent_at_once()) return nullptr;
+  /// Null for a null handle or an inactive request.
+  static Request* find_active(MPI_Request handle) {
+    if (handle == MPI_REQUEST_NULL) return nullptr;
     Request& request = request_of(handle);
     return request.is_active ? &request : nullptr;
   }
 
+  static void advance(std::span<detail::Request* const> natives, Until until) {
+    if (until == Until::now) return detail::poll(worker());
+    until == Until::any_is_done ? detail::wait_any(worker(), natives)
+                                : detail::wait_all(worker(), natives);
+  }
+
   [[nodiscard]] bool is_done(std::size_t i) const {
-    const Request* const request = active(handles_[i]);
-    return request != nullptr ? request->started.is_done : handles_[i] == sent_at_once();
+    return active_[i] != nullptr ? active_[i]->native->test() : handles_[i] == sent_at_once();
   }
 
   static void report_inactive(MPI_Status* status) {
@@ -100,33 +121,36 @@ class Requests {
     if (status != MPI_STATUS_IGNORE) status->MPI_ERROR = MPI_SUCCESS;
   }
 
-  /// Returns the class of its error.
+  /// Reports request `i`, and returns its error class.
   int report(std::size_t i, MPI_Status* status) {
-    Request* const found = active(handles_[i]);
-    if (found == nullptr) {
-      if (!is_done(i)) return MPI_SUCCESS;
+    Request* const request = active_[i];
+    if (handles_[i] == sent_at_once()) {
       describe(status);
-      if (completed_ != nullptr) completed_[i] = MPI_REQUEST_NULL;
+      if constexpr (kCompletes) handles_[i] = MPI_REQUEST_NULL;
       return MPI_SUCCESS;
     }
-    Request& request = *found;
-    SmallReceive* const small = completed_ == nullptr ? nullptr : SmallReceive::from(request);
-    if (small != nullptr && small->has_simply_succeeded()) {
-      spares_.add(*small, status);
-      completed_[i] = MPI_REQUEST_NULL;
+    if (request == nullptr || !request->is_active) [[unlikely]] {
+      if (request != nullptr) request_of(handles_[i]);  // Throws if a duplicate was freed.
+      report_inactive(status);
       return MPI_SUCCESS;
     }
-    const Fault* fault = request.settle(status);
-    const int error_class = fault == nullptr ? MPI_SUCCESS : note(*fault);
-    if (completed_ == nullptr) return error_class;
-    request.is_active = false;
-    if (!request.is_persistent) requests.take(completed_[i]);
-    return error_class;
+    if constexpr (kCompletes) complete(*request, handles_[i]);
+    try {
+      describe(status);
+      kCompletes ? request->settle(status) : request->settle_for_later(status);
+      return MPI_SUCCESS;
+    } catch (const Fault& fault) {
+      if (!first_fault_) first_fault_.reset(blame(fault, *request->comm));
+      return fault.error_class;
+    }
   }
 
-  [[gnu::noinline]] int note(const Fault& fault) {
-    if (!first_fault_) first_fault_.emplace(fault);
-    return fault.error_class;
+  // Reports go through `active_` in order, so its start can collect the requests to delete.
+  void complete(Request& request, MPI_Request& handle) {
+    request.is_active = false;
+    if (request.is_persistent) return;
+    handle = MPI_REQUEST_NULL;
+    active_[spent_++] = &request;
   }
 
   // The statuses get their error fields only if some request has failed.
@@ -146,85 +170,72 @@ class Requests {
       throw std::move(*first_fault_);
   }
 
-  std::span<const MPI_Request> handles_;
+  std::span<Handle, kExtent> handles_;
+  Request** active_;
+  std::size_t spent_ = 0;
   bool has_active_ = false;
-  MPI_Request* completed_ = nullptr;
-  std::optional<Fault> first_fault_;
-  SmallReceive::Spares spares_;
+  std::unique_ptr<Fault> first_fault_;
 };
 
-/// The short cut for sends that left at once and small receives. If it fails, it has completed
-/// none.
-[[gnu::flatten]] bool try_small_wait(int count, MPI_Request* handles, MPI_Status* statuses) {
-  constexpr int most = 256;
-  if (count <= 0 || count > most || handles == nullptr) return false;
-  // NOLINTBEGIN(cppcoreguidelines-pro-type-member-init): written before they are read
-  std::array<SmallReceive*, most> receives;
-  std::array<collective::Started*, most> operations;
-  // NOLINTEND(cppcoreguidelines-pro-type-member-init)
-  std::size_t pending = 0;
-  for (MPI_Request handle : std::span{handles, handles + count}) {
-    if (handle == sent_at_once()) continue;
-    SmallReceive* const receive =
-        handle == MPI_REQUEST_NULL ? nullptr : SmallReceive::from(request_of(handle));
-    if (receive == nullptr) return false;
-    receives[pending] = receive;
-    operations[pending++] = &receive->started;
-  }
-  collective::advance(*comm_of(MPI_COMM_SELF).target, {operations.data(), pending},
-                      Until::all_are_done);
-  if (!std::all_of(receives.begin(), receives.begin() + pending,
-                   std::mem_fn(&SmallReceive::has_simply_succeeded)))
-    return false;
-  unpack_freed_receives();
-  SmallReceive::Spares spares;
-  SmallReceive** next = receives.data();
-  for (int i = 0; i < count; ++i) {
-    MPI_Status* const status = statuses == nullptr ? nullptr : statuses + i;
-    handles[i] == sent_at_once() ? describe(status) : spares.add(**next++, status);
-    handles[i] = MPI_REQUEST_NULL;
-  }
-  return true;
+template <class Handle, class Report>
+[[gnu::flatten]] void with_requests(int count, Handle* handles, Until until, Report report) {
+  constexpr std::size_t usual = 256;
+  const std::span all = array_of(handles, count, MPI_ERR_COUNT);
+  using boost::container::default_init;
+  boost::container::small_vector<Request*, usual> scratch(all.size(), default_init);
+  boost::container::small_vector<detail::Request*, usual> natives(all.size(), default_init);
+  report(Requests{all, scratch.data(), natives.data(), until});
+}
+
+template <class Handle, class Report>
+[[gnu::flatten]] void with_request(Handle* handle, Until until, Report report) {
+  Request* scratch = nullptr;
+  detail::Request* natives = nullptr;
+  report(Requests{std::span<Handle, 1>{&at(handle), 1}, &scratch, &natives, until});
 }
 
 void Waitany(int count, MPI_Request* handles, int* index, MPI_Status* status) {
-  Requests{count, handles, count == 1 ? Until::all_are_done : Until::any_is_done}.report_any(
-      index, status);
+  with_requests(count, handles, Until::any_is_done,
+                [&](auto&& all) { all.report_any(index, status); });
 }
 
 void Waitall(int count, MPI_Request* handles, MPI_Status* statuses) {
-  if (try_small_wait(count, handles, statuses)) return;
-  Requests{count, handles, Until::all_are_done}.report_all(statuses);
+  with_requests(count, handles, Until::all_are_done, [&](auto&& all) { all.report_all(statuses); });
 }
 
 void Waitsome(int count, MPI_Request* handles, int* done, int* indices, MPI_Status* statuses) {
-  Requests{count, handles, Until::any_is_done}.report_some(done, indices, statuses);
+  with_requests(count, handles, Until::any_is_done,
+                [&](auto&& all) { all.report_some(done, indices, statuses); });
 }
 
 void Wait(MPI_Request* handle, MPI_Status* status) {
-  int index = 0;
-  if (!try_small_wait(1, handle, status)) Waitany(1, handle, &index, status);
+  with_request(handle, Until::all_are_done, [&](auto&& one) { one.report_one(0, status); });
 }
 
 void Testany(int count, auto* handles, int* index, int* flag, MPI_Status* status) {
-  Requests tested{count, handles, Until::now};
-  at(flag) = 1;  // Also for a request that has failed.
-  put_flag(flag, tested.report_any(index, status));
+  with_requests(count, handles, Until::now, [&](auto&& all) {
+    at(flag) = 1;  // Also for a request that has failed.
+    put_flag(flag, all.report_any(index, status));
+  });
 }
 
 void Testall(int count, auto* handles, int* flag, MPI_Status* statuses) {
-  Requests tested{count, handles, Until::now};
-  put_flag(flag, tested.are_all_done());
-  if (*flag != 0) tested.report_all(statuses);
+  with_requests(count, handles, Until::now, [&](auto&& all) {
+    put_flag(flag, all.are_all_done());
+    if (*flag != 0) all.report_all(statuses);
+  });
 }
 
 void Testsome(int count, auto* handles, int* done, int* indices, MPI_Status* statuses) {
-  Requests{count, handles, Until::now}.report_some(done, indices, statuses);
+  with_requests(count, handles, Until::now,
+                [&](auto&& all) { all.report_some(done, indices, statuses); });
 }
 
 void Test(auto* handle, int* flag, MPI_Status* status) {
-  int index = 0;
-  Testany(1, handle, &index, flag, status);
+  with_request(handle, Until::now, [&](auto&& one) {
+    put_flag(flag, one.are_all_done());
+    if (*flag != 0) one.report_one(0, status);
+  });
 }
 
 void Request_get_status(MPI_Request handle, int* flag, MPI_Status* status) {
@@ -264,11 +275,9 @@ void Request_free(MPI_Request* handle) {
     *handle = MPI_REQUEST_NULL;
     return;
   }
-  request_of(*handle);
-  std::unique_ptr<Request> request = requests.take(*handle);
-  if (!request->is_active) return;
-  if (!request->started.is_done) return keep_until_done(std::move(request));
-  request->settle(MPI_STATUS_IGNORE);
+  Request& request = request_of(*handle);
+  *handle = MPI_REQUEST_NULL;
+  free_request(request);
 }
 
 }  // namespace

@@ -41,78 +41,74 @@ void Data::unpack(ConstView from) const {
                                   {const_cast<void*>(from.data()), from.size(), from.kind()});
 }
 
-Packed::Packed(std::vector<Data> parts) : rest_{new Rest{std::move(parts)}} {
-  if (!std::ranges::all_of(rest_->parts, &Data::is_contiguous)) {
-    use_copy();
-    return;
-  }
+[[gnu::noinline]] Packed Packed::of_any(const void* buffer, MPI_Count count, MPI_Datatype handle) {
+  const Data data = Data::of(buffer, count, handle);
+  if (!data.is_contiguous()) return with_copy({}, new Rest{{data}});
+  Packed packed;
+  packed.view_ = view_at(data.start(), data.size());
+  return packed;
+}
+
+[[gnu::noinline]] Packed Packed::of_parts(std::vector<Data> parts) {
   std::optional<Bounds> all;
-  for (const Data& part : rest_->parts) {
+  for (const Data& part : parts) {
     if (part.size() == 0) continue;
     const Bounds own{part.start(), plus(part.start(), part.size())};
     all = all ? Bounds{std::min(all->low, own.low), std::max(all->high, own.high)} : own;
   }
   const Bounds span = all.value_or(Bounds{});
-  view_ = view_at(span.low, span.extent());
   std::vector<MPI_Count> sizes;
   std::vector<MPI_Aint> offsets;
   MPI_Aint end = 0;
-  for (const Data& part : rest_->parts) {
+  for (const Data& part : parts) {
     offsets.push_back(part.size() == 0 ? end : part.start() - span.low);
     end = offsets.back() + sizes.emplace_back(part.size());
   }
-  rest_->places = {sizes, offsets};
-}
-
-std::span<const Data> Packed::pieces() const {
-  return whole_.type != nullptr ? std::span{&whole_, 1} : std::span<const Data>{rest_->parts};
-}
-
-[[gnu::noinline]] void Packed::use_copy() {
-  if (has_copy()) return;
-  if (rest_ == nullptr) rest_.reset(new Rest);
-  std::vector<MPI_Count> sizes;
-  MPI_Count total = 0;
-  for (const Data& piece : pieces()) {
-    rest_->types.push_back(piece.type->shared_from_this());
-    total = plus(total, sizes.emplace_back(piece.size()));
+  const bool is_contiguous = std::ranges::all_of(parts, &Data::is_contiguous);
+  Packed packed;
+  packed.rest_.reset(new Rest{std::move(parts), {sizes, offsets}});
+  if (is_contiguous) {
+    packed.view_ = view_at(span.low, span.extent());
+  } else {
+    packed.use_copy();
   }
-  if (!rest_->parts.empty()) rest_->places = sizes;
-  rest_->copy = {MemoryKind::host, static_cast<std::size_t>(total)};
-  view_ = rest_->copy;
+  return packed;
 }
 
-Parts Packed::parts_in(std::size_t element_size) const {
-  if (element_size == 1 || rest_ == nullptr) return parts();
-  std::vector<std::size_t> counts;
-  for (const Parts::Part& place : rest_->places.list())
-    counts.push_back(place.count / element_size);
-  return counts;
-}
-
-MutableView Packed::part(int rank, int ranks) const {
-  const auto index = static_cast<std::size_t>(rank);
-  if (rest_ == nullptr || rest_->parts.empty()) {
-    const std::size_t size = view_.size() / static_cast<std::size_t>(ranks);
-    return view_.subview(index * size, size);
+[[gnu::noinline]] Packed Packed::with_copy(MutableView view, Rest* rest) {
+  Packed packed;
+  packed.rest_.reset(
+      rest != nullptr
+          ? rest
+          : new Rest{{Data::of(view.data(), static_cast<MPI_Count>(view.size()), MPI_BYTE)}});
+  rest = packed.rest_.get();
+  if (!packed.has_copy()) {
+    std::vector<MPI_Count> sizes;
+    MPI_Count total = 0;
+    for (const Data& piece : rest->pieces) {
+      rest->types.push_back(piece.type->shared_from_this());
+      total = plus(total, sizes.emplace_back(piece.size()));
+    }
+    if (packed.parts() != nullptr) rest->places = sizes;
+    rest->copy = {MemoryKind::host, static_cast<std::size_t>(total)};
   }
-  const Parts::Part& place = rest_->places.list()[index];
-  return view_.subview(place.offset, place.count);
+  packed.view_ = rest->copy;
+  return packed;
 }
 
-[[gnu::noinline]] void Packed::load_copy() const {
-  MutableView rest = view_;
-  for (const Data& piece : pieces()) {
-    piece.pack(rest);
-    rest = rest.subview(static_cast<std::size_t>(piece.size()));
+[[gnu::noinline]] void Packed::Rest::load() {
+  MutableView left = copy;
+  for (const Data& piece : pieces) {
+    piece.pack(left);
+    left = left.subview(static_cast<std::size_t>(piece.size()));
   }
 }
 
-[[gnu::noinline]] void Packed::store_copy(std::size_t size) const {
-  ConstView rest = view_.subview(0, size);
-  for (const Data& piece : pieces()) {
-    piece.unpack(rest);
-    rest = rest.subview(static_cast<std::size_t>(piece.size()));
+[[gnu::noinline]] void Packed::Rest::store(std::size_t size) const {
+  ConstView left = ConstView{copy}.subview(0, size);
+  for (const Data& piece : pieces) {
+    piece.unpack(left);
+    left = left.subview(static_cast<std::size_t>(piece.size()));
   }
 }
 

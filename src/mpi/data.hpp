@@ -12,20 +12,18 @@
 
 namespace halyard::mpi {
 
-/// Memory of whatever kind it is.
+/// A view of memory. Its kind is detected only from `world.least_detected` bytes on.
 inline MutableView view_at(MPI_Aint address, MPI_Count size) {
-  // For less, it makes no difference that memory is shared.
-  constexpr MPI_Count least_mapped = 16 << 10;
   auto* start = reinterpret_cast<void*>(address);
-  const bool must_ask = size >= least_mapped || (world.has_devices && size != 0);
+  const bool must_ask = size >= world.least_detected;
   return {start, static_cast<std::size_t>(size), must_ask ? detect_kind(start) : MemoryKind::host};
 }
 
 /// A buffer as MPI describes one.
 struct Data {
-  /// Checks the arguments.
+  /// Throws if an argument is invalid.
   static Data of(const void* buffer, MPI_Count count, MPI_Datatype handle) {
-    // Other libraries do not look at the type of nothing.
+    // Other MPI libraries accept a null datatype with a count of zero.
     const Datatype& type =
         *datatypes[count == 0 && handle == MPI_DATATYPE_NULL ? MPI_BYTE : handle];
     if (!type.is_committed) fail(MPI_ERR_TYPE, "the datatype has not been committed");
@@ -55,42 +53,59 @@ class Packed {
  public:
   Packed() = default;
 
-  explicit Packed(const Data& data) : whole_{data} {
-    if (data.is_contiguous()) [[likely]] {
-      view_ = view_at(data.start(), data.size());
+  /// Throws if an argument is invalid.
+  Packed(const void* buffer, MPI_Count count, MPI_Datatype handle) {
+    const auto address = reinterpret_cast<MPI_Aint>(buffer);
+    const std::shared_ptr<Datatype>* type = datatypes.find(handle);
+    if (type != nullptr && (*type)->plain_size != 0 && std::in_range<std::uint32_t>(count) &&
+        address > reinterpret_cast<MPI_Aint>(MPI_IN_PLACE)) [[likely]] {
+      view_ = view_at(address, count * (*type)->plain_size);
     } else {
-      use_copy();
+      *this = of_any(buffer, count, handle);
     }
   }
 
   /// One part for each rank.
-  explicit Packed(std::vector<Data> parts);
+  static Packed of_parts(std::vector<Data> parts);
 
-  /// Only before the call that gave the data returns, because its type may then be freed.
-  void use_copy();
+  /// Switches to a copy. Call before the MPI function returns, as the datatype may then be freed.
+  void use_copy() { *this = with_copy(view_, rest_.release()); }
 
   [[nodiscard]] MutableView view() const { return view_; }
   [[nodiscard]] bool has_copy() const { return rest_ != nullptr && !rest_->types.empty(); }
-  /// In bytes of the view. Empty unless it was made from parts.
-  [[nodiscard]] Parts parts() const { return rest_ == nullptr ? Parts{} : rest_->places; }
-  [[nodiscard]] Parts parts_in(std::size_t element_size) const;
-  /// Without parts of its own, it is divided evenly.
-  [[nodiscard]] MutableView part(int rank, int ranks) const;
+  /// The ranks' parts, in bytes of the view. Null unless this came from `of_parts`.
+  [[nodiscard]] const Parts* parts() const {
+    return rest_ == nullptr || rest_->places.list().empty() ? nullptr : &rest_->places;
+  }
 
-  /// From the program's memory to the copy, if there is one.
+  /// The part of `rank`. Without `parts`, the view is divided evenly.
+  [[nodiscard]] MutableView part(int rank, int ranks) const {
+    const auto index = static_cast<std::size_t>(rank);
+    if (parts() != nullptr)
+      return view_.subview(parts()->list()[index].offset, parts()->list()[index].count);
+    const std::size_t size = view_.size() / static_cast<std::size_t>(ranks);
+    return view_.subview(index * size, size);
+  }
+
+  /// Packs the program's memory into the copy, if there is one.
   void load() const {
     if (has_copy()) [[unlikely]]
-      load_copy();
+      rest_->load();
   }
-  /// The other way, of the first `size` bytes.
+
+  /// Unpacks the first `size` bytes of the copy, if there is one, into the program's memory.
   void store(std::size_t size = SIZE_MAX) const {
     if (has_copy()) [[unlikely]]
-      store_copy(size);
+      rest_->store(size);
   }
 
  private:
+  // Rarely needed state. Out-of-line code gets only this, so a `Packed` can stay in registers.
   struct Rest {
-    std::vector<Data> parts{};
+    void load();
+    void store(std::size_t size) const;
+
+    std::vector<Data> pieces{};
     Parts places{};
     std::vector<SharedType> types{};
     Buffer copy{};
@@ -100,11 +115,10 @@ class Packed {
     [[gnu::noinline]] void operator()(Rest* rest) const { delete rest; }
   };
 
-  [[nodiscard]] std::span<const Data> pieces() const;
-  void load_copy() const;
-  void store_copy(std::size_t size) const;
+  static Packed of_any(const void* buffer, MPI_Count count, MPI_Datatype handle);
+  /// Takes ownership of `rest`, which may be null.
+  static Packed with_copy(MutableView view, Rest* rest);
 
-  Data whole_;
   MutableView view_;
   std::unique_ptr<Rest, DeleteRest> rest_;
 };

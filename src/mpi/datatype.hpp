@@ -40,11 +40,11 @@ struct Recipe {
 };
 
 /// Where the bytes of one element lie. It is a tree, no larger than the arguments that made it.
-struct Layout {
-  static Layout basic(MPI_Count size, MPI_Aint alignment);
+struct TypeMap {
+  static TypeMap basic(MPI_Count size, MPI_Aint alignment);
 
   void append(Blocks more);
-  /// As a compiler pads a structure.
+  /// Pads the extent to the alignment, as a compiler pads a structure.
   void pad();
   void resize(MPI_Aint low, MPI_Aint extent);
 
@@ -61,7 +61,7 @@ struct Layout {
   template <class Visit>
   bool for_each_run(MPI_Aint address, MPI_Count count, Visit& visit) const;
 
-  /// None for a basic type.
+  /// Empty for a basic type.
   std::vector<Blocks> blocks;
   MPI_Count size = 0;
   MPI_Count basic_elements = 0;
@@ -73,17 +73,19 @@ struct Layout {
   bool is_one_run = true;
 };
 
-struct Datatype : Layout, Attachments, std::enable_shared_from_this<Datatype> {
-  Datatype(Layout layout, Recipe its_recipe)
-      : Layout{std::move(layout)}, recipe{std::move(its_recipe)} {}
+struct Datatype : TypeMap, Attachments, std::enable_shared_from_this<Datatype> {
+  Datatype(TypeMap layout, Recipe its_recipe)
+      : TypeMap{std::move(layout)}, recipe{std::move(its_recipe)} {}
 
   Recipe recipe;
   bool is_committed = false;
-  /// The program, and each of its operations that will still be called with the handle.
+  /// Counts the program, and each pending reduction that will pass the handle to a user's function.
   std::atomic<int> handle_holders = 1;
-  // Only of a predefined type.
+  // Set only for a predefined type.
   MPI_Datatype predefined = MPI_DATATYPE_NULL;
   const Arithmetic* arithmetic = nullptr;
+  /// The size of a predefined type with no gaps, and otherwise zero.
+  std::uint8_t plain_size = 0;
 };
 
 extern constinit Table<MPI_Datatype, std::shared_ptr<Datatype>> datatypes;
@@ -94,7 +96,7 @@ inline void let_go_of(MPI_Datatype handle) {
 }
 
 template <class Visit>
-bool Layout::for_each_run(MPI_Aint address, MPI_Count count, Visit& visit) const {
+bool TypeMap::for_each_run(MPI_Aint address, MPI_Count count, Visit& visit) const {
   if (size == 0 || count == 0) return true;
   if (is_contiguous(count)) return visit(address + true_bounds.low, count * size);
   for (; count != 0; --count, address += extent()) {

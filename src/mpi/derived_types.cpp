@@ -7,10 +7,11 @@ namespace {
 
 enum class Unit : bool { elements, bytes };
 
-/// Notes a constructor's arguments, in their order, while the layout is put together.
-class Builder : public Layout {
+/// Builds a derived type's map, and records the constructor's arguments, in order, for
+/// MPI_Type_get_contents.
+class Builder : public TypeMap {
  public:
-  /// `example` is a count, whose type tells a large-count form.
+  /// Only the type of `example` matters: it shows whether the large-count form was called.
   template <class Count>
   Builder(int combiner, Count /*example*/)
       : recipe_{.combiner = combiner}, is_large_{sizeof(Count) > sizeof(int)} {}
@@ -30,7 +31,7 @@ class Builder : public Layout {
   SharedType note(MPI_Datatype type) { return recipe_.types.emplace_back(datatypes[type]); }
 
   std::shared_ptr<Datatype> finish() {
-    return std::make_shared<Datatype>(std::move(static_cast<Layout&>(*this)), std::move(recipe_));
+    return std::make_shared<Datatype>(std::move(static_cast<TypeMap&>(*this)), std::move(recipe_));
   }
   void finish(MPI_Datatype* made) { at(made) = datatypes.add(finish()); }
 
@@ -43,7 +44,7 @@ MPI_Count checked_length(MPI_Count length) {
   return checked_count(length, "the length of a block", MPI_ERR_ARG);
 }
 
-MPI_Aint in_bytes(MPI_Count distance, Unit unit, const Layout& type) {
+MPI_Aint in_bytes(MPI_Count distance, Unit unit, const TypeMap& type) {
   return unit == Unit::bytes ? distance : times(distance, type.extent());
 }
 
@@ -133,7 +134,7 @@ void Type_create_subarray(int axes, const Count* sizes, Numbers lengths, Numbers
   type.note_integer(axes);
   for (const Numbers numbers : {Numbers{sizes}, lengths, starts}) type.note(numbers, axes);
   type.note_integer(order);
-  // From the axis that varies fastest: each is a part of a row of the one before.
+  // Starts at the axis that varies fastest. Each step takes a range of the previous step's rows.
   SharedType row = type.note(inner);
   for (int step = 0; step < axes; ++step) {
     const int axis = order == MPI_ORDER_C ? axes - 1 - step : step;
@@ -142,7 +143,7 @@ void Type_create_subarray(int axes, const Count* sizes, Numbers lengths, Numbers
       fail(MPI_ERR_ARG, "in dimension ", axis, ", ", lengths[axis], " elements from ", starts[axis],
            " on do not lie within ", sizes[axis]);
     }
-    Layout rows;
+    TypeMap rows;
     rows.append(
         {.offset = times(starts[axis], row->extent()), .length = lengths[axis], .type = row});
     rows.resize(0, times(sizes[axis], row->extent()));

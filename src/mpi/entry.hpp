@@ -6,8 +6,9 @@
 #include "mpi/fault.hpp"
 #include "mpi/signature.hpp"
 
-// From the C functions to their bodies. A body has the function's name without `MPI_`, serves its
-// large-count form too, and throws its errors. It returns nothing if the function returns a code.
+// Generates MPI's C functions from their bodies. A body has the function's name without `MPI_`,
+// serves its large-count form too, and throws its errors. It returns void if the C function returns
+// an error code.
 namespace halyard::mpi {
 
 template <class... Arguments>
@@ -30,14 +31,14 @@ struct Entry {
     if constexpr (!std::is_void_v<decltype(body(arguments...))>) {
       return body(arguments...);
     } else {
-      std::exception_ptr thrown;
+      std::exception_ptr* thrown = nullptr;
       try {
         body(arguments...);
         return int{MPI_SUCCESS};
       } catch (const std::exception&) {
-        thrown = std::current_exception();
+        thrown = keep_current_exception();
       }
-      // Outside the catch, because a handler need not return.
+      // Outside the catch, because an error handler need not return.
       return raise(function, thrown, culprit_among(arguments...));
     }
   }
@@ -52,7 +53,7 @@ Entry(const char*, Body) -> Entry<Body>;
 }  // namespace halyard::mpi
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names
-/// A profiling library may replace the weak name.
+/// Defines PMPI_name, and MPI_name as a weak alias that a profiling library may replace.
 #define HALYARD_MPI_DEFINE(Result, name, types, ...)                                 \
   extern "C" HALYARD_API Result PMPI_##name(HALYARD_MPI_PARAMETERS(Result, types)) { \
     return __VA_ARGS__;                                                              \
@@ -69,4 +70,9 @@ Entry(const char*, Body) -> Entry<Body>;
 
 /// Exports one part of the table of functions.
 #define HALYARD_MPI_EXPORT(part) part(HALYARD_MPI_ENTER_PLAIN, HALYARD_MPI_ENTER_LARGE)
+/// Exports a part with each function flattened, so that the usual arguments stay in registers.
+#define HALYARD_MPI_ENTER_HOT(Result, name, types)      \
+  extern "C" [[gnu::flatten]] Result PMPI_##name types; \
+  HALYARD_MPI_ENTER_PLAIN(Result, name, types)
+#define HALYARD_MPI_EXPORT_HOT(part) part(HALYARD_MPI_ENTER_HOT, HALYARD_MPI_ENTER_LARGE)
 // NOLINTEND(bugprone-macro-parentheses)

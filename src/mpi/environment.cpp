@@ -3,10 +3,8 @@
 #include <array>
 #include <boost/asio/io_context.hpp>
 #include <chrono>
-#include <cstdio>
 #include <halyard/memory/device.hpp>
 #include <halyard/messaging/runtime.hpp>
-#include <thread>
 
 #include "mpi/arguments.hpp"
 #include "mpi/entry.hpp"
@@ -22,7 +20,7 @@ constinit World world;
 namespace {
 
 struct Running {
-  /// It never runs: the program's calls poll the worker.
+  /// This context is never run: the program's MPI calls poll the worker.
   asio::io_context io;
   std::unique_ptr<Worker> worker = std::make_unique<Worker>(Runtime{}, io.get_executor());
 };
@@ -30,7 +28,7 @@ struct Running {
 constinit Running* running = nullptr;
 constinit pthread_t main_thread{};
 
-// Any thread may call at any time, whatever the level.
+// The thread level is only reported back: any thread may call MPI at any time, whatever the level.
 void Init_thread(int* /*argc*/, char*** /*argv*/, int required, int* provided) {
   if (world.phase != Phase::before) fail(MPI_ERR_OTHER, "MPI has been initialised before");
   const std::array levels{MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED};
@@ -41,6 +39,8 @@ void Init_thread(int* /*argc*/, char*** /*argv*/, int required, int* provided) {
   world.rank = everyone.rank();
   world.size = everyone.size();
   world.has_devices = Device::count() != 0;
+  if (world.has_devices) world.least_detected = 1;
+
   open_communicators(std::move(everyone));
   main_thread = ::pthread_self();
   running = started.release();
@@ -52,7 +52,7 @@ void Init(int* argc, char*** argv) {
   Init_thread(argc, argv, MPI_THREAD_SINGLE, &provided);
 }
 
-// No barrier, in which this rank would wait for good for one that waits for its message.
+// Has no barrier: that would hang if another rank still waited for a message from this one.
 void Finalize() {
   delete_attributes(MPI_COMM_SELF);
   delete_attributes(MPI_COMM_WORLD);
@@ -110,7 +110,7 @@ double Wtick() { return Seconds{std::chrono::steady_clock::duration{1}}.count();
 
 HALYARD_MPI_EXPORT(HALYARD_MPI_ENVIRONMENT)
 
-// It is meant for a profiling library, and the standard has it do nothing otherwise.
+// MPI_Pcontrol is meant for a profiling library, and the standard has it do nothing otherwise.
 // NOLINTBEGIN(modernize-avoid-variadic-functions): the standard's signature
 extern "C" HALYARD_API int PMPI_Pcontrol(int /*level*/, ...) { return MPI_SUCCESS; }
 extern "C" HALYARD_API __attribute__((weak, alias("PMPI_Pcontrol"))) int MPI_Pcontrol(int, ...);

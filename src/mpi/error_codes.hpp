@@ -10,11 +10,11 @@ bool is_code(int number);
 /// Throws for a number that is no code.
 int class_of(int code);
 
-/// With the cause, if this thread's last error had that code.
+/// The code's text. It includes the cause if this thread's last error had that code.
 std::string text_of(int code);
 void remember_cause(int code, const std::string& cause);
 
-/// With no class, it makes a new one.
+/// Adds a code to `error_class`, or a new class if that is null.
 int add_code(const int* error_class);
 void set_text(int code, const char* text);
 

@@ -1,4 +1,4 @@
-// Error handlers, and the way to them.
+// Error handlers, and how an error reaches one.
 
 #include <unistd.h>
 
@@ -16,7 +16,7 @@ namespace {
 
 using Handler = std::variant<MPI_Comm_errhandler_function*, MPI_Win_errhandler_function*>;
 
-// One for each function, for good. So no reference to one needs counting.
+// One handler for each function, never freed, so that references to it need no counting.
 constinit Table<MPI_Errhandler, std::unique_ptr<Handler>> handlers;
 
 constinit std::atomic<bool> self_has_own_handler = false;
@@ -97,7 +97,7 @@ MPI_Errhandler checked_handler(MPI_Errhandler handler) {
 void Comm_create_errhandler(auto... arguments) { create_handler(arguments...); }
 void Win_create_errhandler(auto... arguments) { create_handler(arguments...); }
 
-// Also before MPI_Comm_idup is complete, which mpi4py relies on.
+// Works even before MPI_Comm_idup has completed, which mpi4py relies on.
 void Comm_set_errhandler(MPI_Comm comm, MPI_Errhandler handler) {
   communicators[comm]->errhandler = checked_handler<MPI_Comm_errhandler_function>(handler);
   if (comm == MPI_COMM_SELF) self_has_own_handler = true;
@@ -127,7 +127,13 @@ void Win_call_errhandler(MPI_Win window, int code) {
 
 }  // namespace
 
-int raise(const char* function, const std::exception_ptr& thrown, const Culprit& culprit) {
+[[gnu::noinline]] std::exception_ptr* keep_current_exception() {
+  return new std::exception_ptr{std::current_exception()};
+}
+
+[[gnu::noinline]] int raise(const char* function, std::exception_ptr* kept,
+                            const Culprit& culprit) {
+  const std::exception_ptr thrown = *std::unique_ptr<std::exception_ptr>{kept};
   const Fault fault = fault_in(thrown);
   const std::string cause = concat(function, ": ", fault.what());
   remember_cause(fault.error_class, cause);
@@ -158,10 +164,10 @@ void abort_job(int status, const std::string& last_words) {
   std::ignore = std::fflush(stdout);
   std::ignore = std::fputs(line.c_str(), stderr);
   std::ignore = std::fflush(stderr);
-  // Only a byte of it reaches the shell, and that must not look like success.
+  // Only the low byte of the status reaches the shell, and that must not look like success.
   if (status != 0 && status % 256 == 0) status = 1;
   // If another rank's death is the cause, the launcher will name that one.
-  if (status != MPI_ERR_PROC_ABORTED) collective::ask_launcher_to_abort(status);
+  if (status != MPI_ERR_PROC_ABORTED) communicator::ask_launcher_to_abort(status);
   ::_exit(status);
 }
 

@@ -16,7 +16,7 @@ namespace halyard::mpi {
 struct Culprit {
   MPI_Comm comm = nullptr;
   MPI_Win window = nullptr;
-  /// Set where the object may have been freed.
+  /// Set if the object may be freed before the error is raised.
   MPI_Errhandler handler = nullptr;
 };
 
@@ -25,14 +25,15 @@ struct Fault : std::runtime_error {
   explicit Fault(const error_code& error);
 
   int error_class;
-  /// Unless it is among the function's arguments.
+  /// If unset, the culprit is taken from the function's arguments.
   std::optional<Culprit> culprit;
   /// The function returns MPI_ERR_IN_STATUS, though its handler gets the class.
   bool is_in_status = false;
 };
 
+// Throws a `Fault`. Takes values, so that the caller's variables can stay in registers.
 template <class... Words>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(int error_class, const Words&... words) {
+[[noreturn, gnu::cold, gnu::noinline]] void fail(int error_class, Words... words) {
   throw Fault{error_class, concat(words...)};
 }
 
@@ -44,11 +45,13 @@ inline void check(const error_code& error) {
   if (error) fail_with(error);
 }
 
+/// Returns a raw pointer for `raise` to delete, so that a successful call has nothing to destroy.
+std::exception_ptr* keep_current_exception();
 /// Calls the error handler, and gives the code that `function` returns.
-int raise(const char* function, const std::exception_ptr& thrown, const Culprit& culprit);
+int raise(const char* function, std::exception_ptr* kept, const Culprit& culprit);
 int raise_unsupported(const char* function, const Culprit& culprit);
 
-/// The highest error code so far, at an address that stays.
+/// The highest error code so far, at a stable address.
 int* last_used_code();
 
 /// Ends this process and, through the launcher, the job.

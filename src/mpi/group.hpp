@@ -8,27 +8,27 @@
 
 namespace halyard::mpi {
 
-class Group {
+class RankSet {
  public:
   /// `world_ranks` are the members' ranks in MPI_COMM_WORLD.
-  explicit Group(std::vector<int> world_ranks);
+  explicit RankSet(std::vector<int> world_ranks);
 
   [[nodiscard]] const std::vector<int>& members() const { return members_; }
   [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
-  /// MPI_UNDEFINED for one that is not a member.
+  /// MPI_UNDEFINED if that rank of the world is not a member.
   [[nodiscard]] int rank_of(int world_rank) const;
   /// MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL.
-  [[nodiscard]] int compare(const Group& other) const;
+  [[nodiscard]] int compare(const RankSet& other) const;
 
  private:
   std::vector<int> members_;
   std::unordered_map<int, int> ranks_;
 };
 
-extern constinit Table<MPI_Group, std::shared_ptr<const Group>> groups;
+extern constinit Table<MPI_Group, std::shared_ptr<const RankSet>> groups;
 
 inline void check_rank(int rank, int size, const char* name, int error_class = MPI_ERR_RANK) {
-  if (rank < 0 || rank >= size)
+  if (static_cast<unsigned>(rank) >= static_cast<unsigned>(size))
     fail(error_class, name, " is ", rank, ", but the ranks are 0 to ", size - 1);
 }
 

@@ -7,18 +7,18 @@
 
 namespace halyard::mpi {
 
-constinit Table<MPI_Group, std::shared_ptr<const Group>> groups;
+constinit Table<MPI_Group, std::shared_ptr<const RankSet>> groups;
 
-Group::Group(std::vector<int> world_ranks) : members_{std::move(world_ranks)} {
+RankSet::RankSet(std::vector<int> world_ranks) : members_{std::move(world_ranks)} {
   for (int rank = 0; const int member : members_) ranks_.emplace(member, rank++);
 }
 
-int Group::rank_of(int world_rank) const {
+int RankSet::rank_of(int world_rank) const {
   const auto found = ranks_.find(world_rank);
   return found == ranks_.end() ? MPI_UNDEFINED : found->second;
 }
 
-int Group::compare(const Group& other) const {
+int RankSet::compare(const RankSet& other) const {
   if (members_ == other.members_) return MPI_IDENT;
   const auto is_shared = [&](int member) { return other.ranks_.contains(member); };
   return size() == other.size() && std::ranges::all_of(members_, is_shared) ? MPI_SIMILAR
@@ -28,23 +28,23 @@ int Group::compare(const Group& other) const {
 namespace {
 
 [[gnu::constructor]] void define_empty_group() {
-  groups.define(MPI_GROUP_EMPTY, std::make_shared<Group>(std::vector<int>{}));
+  groups.define(MPI_GROUP_EMPTY, std::make_shared<RankSet>(std::vector<int>{}));
 }
 
 MPI_Group make_group(std::vector<int> members) {
   return members.empty() ? MPI_GROUP_EMPTY
-                         : groups.add(std::make_shared<Group>(std::move(members)));
+                         : groups.add(std::make_shared<RankSet>(std::move(members)));
 }
 
-/// Those members of `group` that are in `other`, or that are not.
-std::vector<int> sift(const Group& group, const Group& other, bool keeps_shared) {
+/// The members of `group` that are in `other` if `keeps_shared`, and otherwise those that are not.
+std::vector<int> sift(const RankSet& group, const RankSet& other, bool keeps_shared) {
   std::vector<int> kept = group.members();
   std::erase_if(
       kept, [&](int member) { return (other.rank_of(member) != MPI_UNDEFINED) != keeps_shared; });
   return kept;
 }
 
-std::vector<int> pick(const Group& group, std::span<const int> ranks) {
+std::vector<int> pick(const RankSet& group, std::span<const int> ranks) {
   std::vector<bool> is_picked(group.members().size());
   std::vector<int> members;
   for (const int rank : ranks) {
@@ -57,7 +57,7 @@ std::vector<int> pick(const Group& group, std::span<const int> ranks) {
   return members;
 }
 
-std::vector<int> pick(const Group& group, std::span<int[3]> ranges) {
+std::vector<int> pick(const RankSet& group, std::span<int[3]> ranges) {
   std::vector<int> ranks;
   for (const auto& [first, last, stride] : ranges) {
     if (stride == 0 || (stride > 0 ? last < first : last > first))
@@ -78,8 +78,8 @@ void Group_compare(MPI_Group one, MPI_Group other, int* result) {
 
 void Group_translate_ranks(MPI_Group from, int count, const int* ranks, MPI_Group to,
                            int* results) {
-  const Group& source = *groups[from];
-  const Group& target = *groups[to];
+  const RankSet& source = *groups[from];
+  const RankSet& target = *groups[to];
   std::ranges::transform(array_of(ranks, count), array_of(results, count).begin(), [&](int rank) {
     if (rank == MPI_PROC_NULL) return rank;
     check_rank(rank, source.size(), "a rank");
@@ -92,7 +92,7 @@ void Group_incl(MPI_Group group, int count, auto* ranks, MPI_Group* made) {
 }
 
 void Group_excl(MPI_Group group, int count, auto* ranks, MPI_Group* made) {
-  const Group left_out{pick(*groups[group], array_of(ranks, count))};
+  const RankSet left_out{pick(*groups[group], array_of(ranks, count))};
   at(made) = make_group(sift(*groups[group], left_out, false));
 }
 

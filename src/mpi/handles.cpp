@@ -1,4 +1,4 @@
-// Handles as integers, which they are anyway.
+// Converts handles to and from integers. A handle is an integer already, so these only cast.
 
 #include <cstdint>
 

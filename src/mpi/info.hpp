@@ -14,7 +14,7 @@ using Hints = std::vector<std::pair<std::string, std::string>>;
 
 MPI_Info make_info(Hints hints = {});
 
-// Both accept MPI_INFO_NULL.
+// These two accept MPI_INFO_NULL.
 void check_info(MPI_Info info);
 std::optional<std::string> hint_in(MPI_Info info, std::string_view key);
 

@@ -1,13 +1,8 @@
-// Sends, receives and probes.
-
 #include <boost/asio/error.hpp>
 
-#include "collective/at_once.hpp"
 #include "mpi/data.hpp"
 #include "mpi/entry.hpp"
 #include "mpi/request.hpp"
-#include "mpi/small.hpp"
-#include "mpi/small_receive.hpp"
 #include "mpi/status.hpp"
 
 namespace halyard::mpi {
@@ -17,10 +12,12 @@ namespace {
 constexpr std::size_t kBuffered = std::size_t{16} << 10U;
 
 struct Sending {
+  using Result = void;
+
   Sending(const void* buffer, MPI_Count count, MPI_Datatype type, int destination, int its_tag,
           MPI_Comm handle, Protocol its_protocol)
       : comm{comm_of(handle)},
-        data{Data::of(buffer, count, type)},
+        data{buffer, count, type},
         rank{destination},
         tag{its_tag},
         protocol{its_protocol} {
@@ -30,20 +27,22 @@ struct Sending {
 
   [[nodiscard]] bool has_peer() const { return rank != MPI_PROC_NULL; }
 
-  [[nodiscard]] collective::BareSend prepare() const {
+  [[nodiscard]] detail::TaggedSendDescriptor prepare() const {
     data.load();
-    return {comm.target, data.view(), rank, tag, protocol};
+    return {comm.target, data.view(), rank, tag, {}, protocol};
   }
 
-  // A moment before that rank left, the same send would have succeeded.
-  void finish(MPI_Status* /*status*/) const {
-    if (completion.error && (completion.error != Error::peer_closed || remnant() == Remnant::send))
-      check(completion.error);
+  // A small send to a rank that has left is no error: a moment earlier it would have succeeded.
+  void finish(const detail::RequestOf<Result>& request, MPI_Status* /*status*/) const {
+    if (request.error &&
+        (request.error != Error::peer_closed || finalize_policy() == FinalizePolicy::send))
+      check(request.error);
   }
 
-  [[nodiscard]] Remnant remnant() const {
-    return protocol == Protocol::automatic && data.view().size() <= kBuffered ? Remnant::small_send
-                                                                              : Remnant::send;
+  [[nodiscard]] FinalizePolicy finalize_policy() const {
+    return protocol == Protocol::automatic && data.view().size() <= kBuffered
+               ? FinalizePolicy::small_send
+               : FinalizePolicy::send;
   }
 
   Comm& comm;
@@ -51,14 +50,7 @@ struct Sending {
   int rank;
   int tag;
   Protocol protocol;
-  detail::Completion completion;
 };
-
-collective::BareReceive bare_receive(const Comm& comm, MutableView data, int source, int tag) {
-  static_assert(MPI_ANY_SOURCE == any_source);
-  return {comm.target, data, source, tag == MPI_ANY_TAG ? any_tag : tag,
-          world.thread_level == MPI_THREAD_MULTIPLE};
-}
 
 /// Which messages a receive or a probe takes.
 struct Wanted {
@@ -70,8 +62,14 @@ struct Wanted {
 
   [[nodiscard]] bool has_peer() const { return source != MPI_PROC_NULL; }
 
-  [[nodiscard]] collective::BareReceive into(MutableView data) const {
-    return bare_receive(comm, data, source, tag);
+  [[nodiscard]] detail::TaggedReceiveDescriptor into(MutableView data) const {
+    static_assert(MPI_ANY_SOURCE == any_source);
+    return {.target = comm.target,
+            .data = data,
+            .rank = source,
+            .tag = tag == MPI_ANY_TAG ? any_tag : tag,
+            .truncates = true,
+            .own_sends = comm.own_sends};
   }
 
   Comm& comm;
@@ -80,32 +78,39 @@ struct Wanted {
 };
 
 void deliver(const Status& found, const Packed& data, MPI_Status* status) {
-  data.store(std::min(found.size, data.view().size()));
-  report_received(found, data.view().size(), status);
+  const std::size_t room = data.view().size();
+  if (data.has_copy()) [[unlikely]]
+    data.store(std::min(found.size, room));
+  describe(status, found.source, found.tag, static_cast<MPI_Count>(std::min(found.size, room)));
+  if (found.size <= room) [[likely]]
+    return;
+  fail(MPI_ERR_TRUNCATE, "the message with tag ", found.tag, " from rank ", found.source, " has ",
+       found.size, " bytes, but the buffer has ", room);
 }
 
 constexpr Status kFromNobody{.source = MPI_PROC_NULL, .tag = MPI_ANY_TAG};
 
-Remnant remnant_of(const Packed& received) {
-  return received.has_copy() ? Remnant::packed_receive : Remnant::nothing;
+FinalizePolicy finalize_policy_of(const Packed& received) {
+  return received.has_copy() ? FinalizePolicy::packed_receive : FinalizePolicy::nothing;
 }
 
 struct Receiving : Wanted {
+  using Result = Status;
+
   Receiving(void* buffer, MPI_Count count, MPI_Datatype type, int from, int its_tag,
             MPI_Comm handle)
-      : Wanted{from, its_tag, handle}, data{Data::of(buffer, count, type)} {}
+      : Wanted{from, its_tag, handle}, data{buffer, count, type} {}
 
-  [[nodiscard]] collective::BareReceive prepare() const { return into(data.view()); }
+  [[nodiscard]] detail::TaggedReceiveDescriptor prepare() const { return into(data.view()); }
 
-  void finish(MPI_Status* status) const {
-    check(completion.error);
-    deliver(has_peer() ? completion.result : kFromNobody, data, status);
+  void finish(const detail::RequestOf<Result>& request, MPI_Status* status) const {
+    check(request.error);
+    has_peer() ? deliver(request.result, data, status) : describe(status, MPI_PROC_NULL);
   }
 
-  [[nodiscard]] Remnant remnant() const { return remnant_of(data); }
+  [[nodiscard]] FinalizePolicy finalize_policy() const { return finalize_policy_of(data); }
 
   Packed data;
-  detail::CompletionOf<Status> completion;
 };
 
 /// What a matched probe took.
@@ -118,8 +123,10 @@ struct Claimed {
 constinit Table<MPI_Message, std::unique_ptr<Claimed>> claimed_messages;
 
 struct Fetching {
+  using Result = void;
+
   Fetching(void* buffer, MPI_Count count, MPI_Datatype type, MPI_Message* handle)
-      : data{Data::of(buffer, count, type)}, claimed{take(at(handle))}, comm{*claimed->comm} {}
+      : data{buffer, count, type}, claimed{take(at(handle))}, comm{*claimed->comm} {}
 
   static std::unique_ptr<Claimed> take(MPI_Message& handle) {
     if (handle != MPI_MESSAGE_NO_PROC) return claimed_messages.take(handle);
@@ -129,16 +136,16 @@ struct Fetching {
 
   [[nodiscard]] bool has_peer() const { return static_cast<bool>(claimed->message); }
 
-  collective::BareFetch prepare() {
+  detail::FetchDescriptor prepare() {
     const std::size_t room = data.view().size();
-    if (claimed->status.size <= room) return {comm.target, &claimed->message, data.view()};
+    if (claimed->status.size <= room) return communicator::fetch_of(claimed->message, data.view());
     excess = {MemoryKind::host, claimed->status.size - room};
-    return {comm.target, &claimed->message, {data.view(), excess}};
+    return communicator::fetch_of(claimed->message, {data.view(), excess});
   }
 
-  void finish(MPI_Status* status) const {
+  void finish(const detail::RequestOf<Result>& request, MPI_Status* status) const {
     try {
-      check(completion.error);
+      check(request.error);
       deliver(claimed->status, data, status);
     } catch (Fault& fault) {
       fault.culprit = comm.as_culprit();
@@ -146,13 +153,12 @@ struct Fetching {
     }
   }
 
-  [[nodiscard]] Remnant remnant() const { return remnant_of(data); }
+  [[nodiscard]] FinalizePolicy finalize_policy() const { return finalize_policy_of(data); }
 
   Packed data;
   std::unique_ptr<Claimed> claimed;
   Comm& comm;
   Buffer excess;
-  detail::Completion completion;
 };
 
 constexpr auto standard = [](auto... given) { return Sending{given..., Protocol::automatic}; };
@@ -160,31 +166,54 @@ constexpr auto synchronous = [](auto... given) { return Sending{given..., Protoc
 constexpr auto receiving = [](auto... given) { return Receiving{given...}; };
 constexpr auto fetching = [](auto... given) { return Fetching{given...}; };
 
-template <bool blocks>
-[[gnu::flatten]] bool try_small_send(const void* buffer, MPI_Count count, MPI_Datatype type,
-                                     int destination, int tag, MPI_Comm comm) {
-  const Small data{count, type};
-  if (!data.lies_at(buffer) ||
-      !collective::try_send_at_once<blocks>(*comm_of(comm).target, {buffer, data.bytes()},
-                                            destination, tag)) {
-    return false;
+/// A standard send that did not end within its call.
+class StartedSend final : public Request {
+ public:
+  using Native = detail::OwnedRequest;
+
+  // The send must not be destroyed while it runs, so if this throws it first waits for the send.
+  [[gnu::noinline]] static MPI_Request issue(Sending send, Native* started) {
+    std::unique_ptr<Native> native{started};
+    std::unique_ptr<Request> request;
+    try {
+      request.reset(new StartedSend{send, native});
+      return add_request(request);
+    } catch (...) {
+      detail::wait_all(worker(), std::array<detail::Request*, 1>{started});
+      throw;
+    }
   }
-  if constexpr (blocks) unpack_freed_receives();
-  return true;
+
+  [[nodiscard]] FinalizePolicy finalize_policy() const override { return send_.finalize_policy(); }
+
+ private:
+  StartedSend(Sending& send, std::unique_ptr<Native>& started)
+      : Request{send.comm, *started}, send_{std::move(send)}, native_{std::move(started)} {
+    is_active = true;
+  }
+
+  void finish(MPI_Status* status) override { send_.finish(*native_, status); }
+
+  Sending send_;
+  std::unique_ptr<Native> native_;
+};
+
+void Isend(const void* buffer, MPI_Count count, MPI_Datatype type, int destination, int tag,
+           MPI_Comm comm, MPI_Request* place) {
+  MPI_Request& handle = at(place);
+  Sending send = standard(buffer, count, type, destination, tag, comm);
+  std::unique_ptr<StartedSend::Native> native;
+  if (send.has_peer()) {
+    detail::TaggedSendDescriptor descriptor = send.prepare();
+    native = detail::start_polled(descriptor);
+  }
+  handle =
+      native == nullptr ? sent_at_once() : StartedSend::issue(std::move(send), native.release());
 }
 
-bool try_small_start(const void* buffer, MPI_Count count, MPI_Datatype type, int destination,
-                     int tag, MPI_Comm comm, MPI_Request* handle) {
-  if (handle == nullptr || !try_small_send<false>(buffer, count, type, destination, tag, comm))
-    return false;
-  *handle = sent_at_once();
-  return true;
-}
-
-constexpr auto Send = with_short_cut<try_small_send<true>, blocking<standard>>;
+constexpr auto Send = blocking<standard>;
 constexpr auto Rsend = Send;
 constexpr auto Ssend = blocking<synchronous>;
-constexpr auto Isend = with_short_cut<try_small_start, nonblocking<standard>>;
 constexpr auto Irsend = Isend;
 constexpr auto Issend = nonblocking<synchronous>;
 constexpr auto Imrecv = nonblocking<fetching>;
@@ -193,45 +222,12 @@ constexpr auto Rsend_init = Send_init;
 constexpr auto Ssend_init = nonblocking<synchronous, Persistent::yes>;
 constexpr auto Recv_init = nonblocking<receiving, Persistent::yes>;
 
-/// Its target is null unless the receive can take the short cut.
-collective::BareReceive small_receive(void* buffer, MPI_Count count, MPI_Datatype type, int source,
-                                      int tag, const Comm& comm) {
-  const Small data{count, type};
-  if (!data.lies_at(buffer) || source < MPI_ANY_SOURCE || source >= comm.size ||
-      (tag < 0 && tag != MPI_ANY_TAG)) {
-    return {};
-  }
-  return bare_receive(comm, {buffer, data.bytes()}, source, tag);
-}
+constexpr auto Irecv = nonblocking<receiving>;
 
-[[gnu::flatten]] bool try_small_receive(void* buffer, MPI_Count count, MPI_Datatype type,
-                                        int source, int tag, MPI_Comm comm, MPI_Status* status) {
-  collective::BareReceive wanted = small_receive(buffer, count, type, source, tag, comm_of(comm));
-  if (wanted.target == nullptr) return false;
-  detail::CompletionOf<Status> completion;
-  collective::run_bare(wanted, completion);
-  unpack_freed_receives();
-  check(completion.error);
-  report_received(completion.result, wanted.data.size(), status);
-  return true;
-}
-
-[[gnu::flatten]] bool try_small_post(void* buffer, MPI_Count count, MPI_Datatype type, int source,
-                                     int tag, MPI_Comm handle, MPI_Request* request) {
-  Comm& comm = comm_of(handle);
-  collective::BareReceive wanted = small_receive(buffer, count, type, source, tag, comm);
-  if (wanted.target == nullptr || request == nullptr) return false;
-  *request = SmallReceive::issue(comm, wanted);
-  return true;
-}
-
-constexpr auto any_receive = [](void* buffer, MPI_Count count, MPI_Datatype type, int source,
-                                int tag, MPI_Comm comm, MPI_Status* status) {
+void Recv(void* buffer, MPI_Count count, MPI_Datatype type, int source, int tag, MPI_Comm comm,
+          MPI_Status* status) {
   perform(Receiving{buffer, count, type, source, tag, comm}, status);
-};
-
-constexpr auto Recv = with_short_cut<try_small_receive, any_receive>;
-constexpr auto Irecv = with_short_cut<try_small_post, nonblocking<receiving>>;
+}
 
 void Mrecv(void* buffer, MPI_Count count, MPI_Datatype type, MPI_Message* message,
            MPI_Status* status) {
@@ -240,16 +236,18 @@ void Mrecv(void* buffer, MPI_Count count, MPI_Datatype type, MPI_Message* messag
 
 void exchange(Sending& out, Receiving& in, MPI_Status* status) {
   detail::Object& target = *in.comm.target;
-  collective::Started sent = start_operation(out);
-  collective::Started received = start_operation(in);
-  collective::advance(target, std::array{&sent}, collective::Until::all_are_done);
-  // The receive would wait in vain, and must be over before its memory goes.
-  if (out.completion.error && out.remnant() == Remnant::send)
-    collective::withdraw(target, received);
-  collective::advance(target, std::array{&received}, collective::Until::all_are_done);
+  NativeRequest<Sending> sent;
+  NativeRequest<Receiving> received;
+  start_operation(out, sent);
+  start_operation(in, received);
+  detail::wait_all(target, std::array<detail::Request*, 1>{&sent});
+  // After a failed send the receive may wait for ever, and it must end before its memory is freed.
+  if (sent.error && out.finalize_policy() == FinalizePolicy::send)
+    detail::cancel_if_unmatched(target, received);
+  detail::wait_all(target, std::array<detail::Request*, 1>{&received});
   unpack_freed_receives();
-  out.finish(MPI_STATUS_IGNORE);
-  in.finish(status);
+  out.finish(sent, MPI_STATUS_IGNORE);
+  in.finish(received, status);
 }
 
 void Sendrecv(const void* input, MPI_Count input_count, MPI_Datatype input_type, int destination,
@@ -270,24 +268,27 @@ void Sendrecv_replace(void* buffer, MPI_Count count, MPI_Datatype type, int dest
 
 enum class Waits : bool { no, yes };
 
-/// With `claimed`, it takes the message.
+/// If `claimed` is not null, the matched message is moved there.
 std::optional<Status> probe(const Wanted& wanted, Waits waits, Message* claimed) {
   if (!wanted.has_peer()) return kFromNobody;
-  collective::BareReceive request = wanted.into({});
-  request.only_probes = true;
-  request.claimed = claimed;
-  detail::CompletionOf<Status> completion;
+  detail::TaggedReceiveDescriptor descriptor = wanted.into({});
+  descriptor.only_probes = true;
+  descriptor.taken = claimed;
+  detail::RequestOf<Status> request;
   if (waits == Waits::yes) {
-    collective::run_bare(request, completion);
+    detail::submit_and_wait(descriptor, request);
   } else {
-    collective::probe_once(request, completion);
-    if (completion.error == asio::error::operation_aborted) return std::nullopt;
+    detail::start_polled(descriptor, request);
+    detail::poll(*descriptor.target);
+    if (!request.test()) detail::cancel_if_unmatched(*descriptor.target, request);
+    if (request.error == asio::error::operation_aborted) return std::nullopt;
   }
-  check(completion.error);
-  return completion.result;
+  check(request.error);
+  return request.result;
 }
 
-bool look(const Wanted& wanted, Waits waits, MPI_Status* status, MPI_Message* handle = nullptr) {
+[[gnu::noinline]] bool look(const Wanted& wanted, Waits waits, MPI_Status* status,
+                            MPI_Message* handle = nullptr) {
   Message message;
   const std::optional<Status> found = probe(wanted, waits, handle == nullptr ? nullptr : &message);
   if (!found) return false;
@@ -325,4 +326,4 @@ void drop_messages() { claimed_messages.clear(); }
 
 }  // namespace halyard::mpi
 
-HALYARD_MPI_EXPORT(HALYARD_MPI_MESSAGES)
+HALYARD_MPI_EXPORT_HOT(HALYARD_MPI_MESSAGES)

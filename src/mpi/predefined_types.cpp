@@ -3,11 +3,8 @@
 
 #include "mpi/arithmetic.hpp"
 #include "mpi/datatype.hpp"
-#include "mpi/small.hpp"
 
 namespace halyard::mpi {
-
-constinit std::array<const Arithmetic*, 256> plain_types{};
 
 constinit Table<MPI_Datatype, std::shared_ptr<Datatype>> datatypes;
 
@@ -52,12 +49,13 @@ Reduction reduction_of_pairs(Operator op) {
   return Reduction::of<T>(combine, Commutative::yes);
 }
 
-void define(MPI_Datatype handle, const char* name, Layout layout, const Arithmetic& arithmetic) {
+void define(MPI_Datatype handle, const char* name, TypeMap layout, const Arithmetic& arithmetic) {
   auto type = std::make_shared<Datatype>(std::move(layout), Recipe{});
   type->name = name;
   type->is_committed = true;
   type->predefined = handle;
   type->arithmetic = &arithmetic;
+  if (type->is_contiguous(2)) type->plain_size = static_cast<std::uint8_t>(type->size);
   datatypes.define(handle, std::move(type));
 }
 
@@ -69,8 +67,7 @@ void define_basic(MPI_Datatype handle, const char* name) {
       found.reduction_for = reduction_of_numbers<T>;
     return found;
   }();
-  define(handle, name, Layout::basic(sizeof(T), alignof(T)), arithmetic);
-  plain_types.at(index_of_type(handle)) = &arithmetic;
+  define(handle, name, TypeMap::basic(sizeof(T), alignof(T)), arithmetic);
 }
 
 template <class Value, class Index>
@@ -81,9 +78,9 @@ void define_pair(MPI_Datatype handle, const char* name) {
           ? Arithmetic{kPair, element_type_of<Located<Value>>}
           : Arithmetic{kPair, element_type_of<Both>, reduction_of_pairs<Both>};
   const auto basic = []<class T>(T /*example*/) {
-    return std::make_shared<Datatype>(Layout::basic(sizeof(T), alignof(T)), Recipe{});
+    return std::make_shared<Datatype>(TypeMap::basic(sizeof(T), alignof(T)), Recipe{});
   };
-  Layout layout;
+  TypeMap layout;
   layout.append({.type = basic(Value{})});
   layout.append({.offset = offsetof(Both, index), .type = basic(Index{})});
   layout.pad();

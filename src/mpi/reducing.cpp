@@ -1,20 +1,12 @@
 #include "mpi/reducing.hpp"
 
-#include <variant>
-
-#include "collective/bare.hpp"
-#include "mpi/arithmetic.hpp"
+#include "communicator/mpi_support.hpp"
 #include "mpi/entry.hpp"
 
 namespace halyard::mpi {
+constinit Table<MPI_Op, std::unique_ptr<Operation>> operations;
+
 namespace {
-
-struct UserOperation {
-  std::variant<MPI_User_function*, MPI_User_function_c*> function;
-  bool is_commutative;
-};
-
-constinit Table<MPI_Op, std::unique_ptr<UserOperation>> user_operations;
 
 /// Room for elements as the program lays them out.
 class Unpacked {
@@ -25,7 +17,7 @@ class Unpacked {
         std::min(type.bounds.low, type.true_bounds.low) + std::min<MPI_Aint>(last, 0);
     const MPI_Aint high =
         std::max(type.bounds.high, type.true_bounds.high) + std::max<MPI_Aint>(last, 0);
-    // So that the elements are aligned as they would be from address zero.
+    // Aligns the elements as they would be from address zero.
     const auto slack = static_cast<MPI_Aint>(static_cast<std::size_t>(low) % 64);
     room_ = {MemoryKind::host, static_cast<std::size_t>(high - low + slack)};
     data_.address = reinterpret_cast<MPI_Aint>(room_.data()) + slack - low;
@@ -45,7 +37,7 @@ class Unpacked {
 
 /// A program's function, for packed elements of one type.
 struct UserKernel {
-  UserKernel(const UserOperation& its_operation, MPI_Datatype its_handle)
+  UserKernel(const Operation& its_operation, MPI_Datatype its_handle)
       : operation{its_operation}, type{datatypes[its_handle]}, handle{its_handle} {
     ++datatypes[handle]->handle_holders;
   }
@@ -87,75 +79,82 @@ struct UserKernel {
   void call(void* in, void* in_and_out, MPI_Count count) const {
     MPI_Datatype its_type = handle;
     int small_count = static_cast<int>(count);
-    if (const auto* small = std::get_if<0>(&operation.function))
+    if (const auto* small = std::get_if<MPI_User_function*>(&operation.function))
       return (*small)(in, in_and_out, &small_count, &its_type);
-    std::get<1>(operation.function)(in, in_and_out, &count, &its_type);
+    std::get<MPI_User_function_c*>(operation.function)(in, in_and_out, &count, &its_type);
   }
 
-  UserOperation operation;
+  Operation operation;
   SharedType type;
   MPI_Datatype handle;
 };
 
 void Op_create(auto* function, int is_commutative, MPI_Op* made) {
   if (function == nullptr) fail(MPI_ERR_ARG, "the function is null");
-  at(made) = user_operations.add(std::make_unique<UserOperation>(function, is_commutative != 0));
+  at(made) = operations.add(std::make_unique<Operation>(function, is_commutative != 0));
 }
 
 void Op_free(MPI_Op* op) {
-  if (at(op) != MPI_OP_NULL) decltype(user_operations)::require_made(*op);
-  user_operations.take(*op);
+  if (at(op) != MPI_OP_NULL) decltype(operations)::require_made(*op);
+  operations.take(*op);
 }
 
 void Op_commutative(MPI_Op op, int* flag) {
   const bool is_for_windows = op == MPI_REPLACE || op == MPI_NO_OP;
-  put_flag(flag, !is_for_windows && (operator_of(op) || user_operations[op]->is_commutative));
+  put_flag(flag, !is_for_windows && operations[op]->is_commutative);
 }
 
 void Reduce_local(const void* in, void* in_and_out, MPI_Count count, MPI_Datatype type, MPI_Op op) {
   const Reducing reducing{op, type};
-  Packed left{reducing.data(in, count)};
-  Packed right{reducing.data(in_and_out, count)};
+  Packed left = reducing.packed(in, count);
+  Packed right = reducing.packed(in_and_out, count);
   if (right.view().empty()) return;
   for (Packed* operand : {&left, &right}) {
     if (is_on_device(operand->view())) operand->use_copy();
     operand->load();
   }
-  collective::reduce_into(right.view(), left.view(), reducing.reduction, reducing.element);
+  communicator::reduce_into(right.view(), left.view(), reducing.reduction(), reducing.element);
   right.store();
+}
+
+[[gnu::constructor]] void define_operations() {
+  // In the order of `Operator`.
+  const std::array all{MPI_SUM,  MPI_PROD, MPI_MIN, MPI_MAX,  MPI_LAND,   MPI_LOR,
+                       MPI_LXOR, MPI_BAND, MPI_BOR, MPI_BXOR, MPI_MINLOC, MPI_MAXLOC};
+  for (std::size_t i = 0; i < all.size(); ++i)
+    operations.define(all.at(i), std::make_unique<Operation>(static_cast<Operator>(i)));
 }
 
 }  // namespace
 
-Reducing::Reducing(MPI_Op op, MPI_Datatype type) : type_{type} {
-  const SharedType::element_type& layout = *datatypes[type];
-  if (const std::optional<Operator> built_in = operator_of(op)) [[likely]] {
+[[gnu::noinline]] Reducing Reducing::of_any(MPI_Op op, MPI_Datatype type) {
+  if (op == MPI_REPLACE || op == MPI_NO_OP) fail(MPI_ERR_OP, "the operation is only for windows");
+  const Datatype& layout = *datatypes[type];
+  const Operation& operation = *operations[op];
+  Reducing made;
+  made.type_ = type;
+  if (const Operator* built_in = std::get_if<Operator>(&operation.function)) {
     const Arithmetic* arithmetic = layout.arithmetic;
     if (arithmetic == nullptr || !arithmetic->takes(*built_in)) {
       fail(MPI_ERR_OP, "the operation does not apply to ",
            arithmetic == nullptr ? "a derived datatype" : layout.name);
     }
-    element = arithmetic->element;
-    reduction =
-        arithmetic->reduction_for == nullptr ? *built_in : arithmetic->reduction_for(*built_in);
-    return;
+    made.operator_ = *built_in;
+    made.element = arithmetic->element;
+    made.keeps_padding_ = std::cmp_not_equal(layout.size, made.element.size);
+    if (arithmetic->reduction_for != nullptr)
+      made.function_.reset(new Reduction{arithmetic->reduction_for(*built_in)});
+    return made;
   }
-  if (op == MPI_REPLACE || op == MPI_NO_OP) fail(MPI_ERR_OP, "the operation is only for windows");
-  const UserOperation& operation = *user_operations[op];
+
   if (std::cmp_greater(layout.size, UINT32_MAX))
     fail(MPI_ERR_TYPE, "an element of 4 GiB or more cannot be reduced");
-  is_predefined_ = false;
-  element = {.size = std::max(1U, static_cast<std::uint32_t>(layout.size)),
-             .scalar = Scalar::other};
-  reduction = collective::reduction_by(
-      UserKernel::run, std::make_shared<UserKernel>(operation, type), element,
-      operation.is_commutative ? Commutative::yes : Commutative::no);
-}
-
-Data Reducing::data(const void* buffer, MPI_Count count) const {
-  const Data data = Data::of(buffer, count, type_);
-  if (!is_predefined_ || std::cmp_equal(data.type->size, element.size)) return data;
-  return Data::of(buffer, times(count, element.size), MPI_BYTE);
+  made.element = {.size = std::max(1U, static_cast<std::uint32_t>(layout.size)),
+                  .scalar = Scalar::other};
+  made.function_.reset(new Reduction{communicator::reduction_by(
+      UserKernel::run, std::make_shared<UserKernel>(operation, type), made.element,
+      operation.is_commutative ? Commutative::yes : Commutative::no)});
+  return made;
 }
 
 }  // namespace halyard::mpi

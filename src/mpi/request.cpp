@@ -2,17 +2,14 @@
 
 #include <boost/asio/error.hpp>
 
-#include "mpi/small_receive.hpp"
 #include "mpi/status.hpp"
 
 namespace halyard::mpi {
 
-constinit Table<MPI_Request, std::unique_ptr<Request>> requests;
+constinit RequestTable requests;
 constinit std::atomic<bool> has_freed_receives = false;
 
 namespace {
-
-using collective::Until;
 
 struct FreedRequests {
   std::mutex mutex;
@@ -25,69 +22,99 @@ FreedRequests& freed() {
   return only;
 }
 
-void advance_all(const std::vector<collective::Started*>& operations, Until until) {
-  collective::advance(*comm_of(MPI_COMM_SELF).target, operations, until);
+// Ignores the error, because the program has freed the request.
+void settle_freed(Request& request) try {
+  request.settle(MPI_STATUS_IGNORE);
+} catch (const Fault&) {  // NOLINT(bugprone-empty-catch)
+}
+
+std::unique_ptr<Request> remove_locked(Request& request) {
+  Comm& comm = *request.comm;
+  if (--comm.requests == 0 && comm.kept_for_requests != nullptr) [[unlikely]]
+    request.keep(std::move(comm.kept_for_requests));
+  return requests.take_locked(*request.slot);
 }
 
 }  // namespace
 
-void Request::start() {
-  started = begin();
-  activate();
-  fault_.reset();
+struct Request::Extras {
+  std::shared_ptr<Comm> comm;
+  bool is_cancelled = false;
+  /// The outcome, once the request has been settled.
+  std::optional<MPI_Status> status;
+  std::optional<Fault> fault;
+};
+
+[[gnu::noinline]] void Request::DeleteExtras::operator()(Extras* extras) const { delete extras; }
+
+Request::Extras& Request::extras() {
+  if (extras_ == nullptr) extras_.reset(new Extras);
+  return *extras_;
+}
+
+[[gnu::noinline]] void Request::keep(std::shared_ptr<Comm> share) {
+  extras().comm = std::move(share);
+}
+
+[[gnu::noinline]] void Request::forget_outcome() {
+  extras_ = nullptr;
+  native->done = false;
+  native->pending = nullptr;
+  native->error = {};
 }
 
 void Request::cancel() {
-  is_cancelled_ = true;
-  collective::withdraw(*comm->target, started);
+  extras().is_cancelled = true;
+  detail::cancel_if_unmatched(*comm->target, *native);
 }
 
-[[gnu::noinline]] void Request::note(const Fault& fault) {
-  fault_ = std::make_unique<Fault>(fault);
-  fault_->culprit = comm->as_culprit();
-}
-
-[[gnu::noinline]] const Fault* Request::settle(MPI_Status* status) {
-  if (!std::exchange(is_settled_, true)) {
-    describe(&status_);
-    const error_code& error = started.completion->error;
-    if (error && is_cancelled_ &&
+[[gnu::noinline]] void Request::settle_for_later(MPI_Status* status) {
+  Extras& outcome = extras();
+  if (!outcome.status) {
+    describe(&outcome.status.emplace());
+    const error_code& error = native->error;
+    if (outcome.is_cancelled &&
         (error == asio::error::operation_aborted || error == Error::peer_closed)) {
-      cancelled_flag(status_) = 1;
+      cancelled_flag(*outcome.status) = 1;
     } else {
       try {
-        finish(status_);
+        finish(&*outcome.status);
       } catch (const Fault& fault) {
-        note(fault);
+        outcome.fault = fault;
       }
     }
   }
   if (status != MPI_STATUS_IGNORE) {
-    const int error = status->MPI_ERROR;
-    *status = status_;
-    status->MPI_ERROR = error;
+    outcome.status->MPI_ERROR = status->MPI_ERROR;
+    *status = *outcome.status;
   }
-  return fault_.get();
+  if (outcome.fault) throw Fault{*outcome.fault};
 }
 
-MPI_Request issue(std::unique_ptr<Request> request, Persistent persistent) {
-  Request& issued = *request;
-  issued.is_persistent = persistent == Persistent::yes;
-  // First, because a request that has started must not go if this fails.
-  MPI_Request handle = requests.add(std::move(request));
-  try {
-    if (!issued.is_persistent) issued.start();
-  } catch (...) {
-    requests.take(handle);
-    throw;
+void delete_requests(std::span<Request* const> spent) {
+  {
+    const std::scoped_lock lock{requests.mutex()};
+    for (Request* request : spent) std::ignore = remove_locked(*request).release();
   }
-  return handle;
+  for (const Request* request : spent) delete request;
 }
 
-void keep_until_done(std::unique_ptr<Request> request) {
+void keep_for_requests(const std::shared_ptr<Comm>& comm) {
+  const std::scoped_lock lock{requests.mutex()};
+  if (comm->requests != 0) comm->kept_for_requests = comm;
+}
+
+[[gnu::noinline]] void free_request(Request& request) {
+  request.keep(request.comm->shared_from_this());
+  std::unique_lock table_lock{requests.mutex()};
+  std::unique_ptr<Request> kept = remove_locked(request);
+  table_lock.unlock();
+  if (!request.is_active) return;
+  if (request.native->test()) return settle_freed(request);
+
   std::unique_lock lock{freed().mutex};
-  if (request->remnant() == Remnant::packed_receive) has_freed_receives = true;
-  freed().active.push_back(std::move(request));
+  if (request.finalize_policy() == FinalizePolicy::packed_receive) has_freed_receives = true;
+  freed().active.push_back(std::move(kept));
   if (freed().active.size() < freed().next_sweep) return;
   lock.unlock();
   sweep_freed_requests();
@@ -96,39 +123,37 @@ void keep_until_done(std::unique_ptr<Request> request) {
 [[gnu::noinline]] void sweep_freed_requests() {
   const std::scoped_lock lock{freed().mutex};
   auto& active = freed().active;
-  std::vector<collective::Started*> operations;
-  operations.reserve(active.size());
-  for (const auto& request : active) operations.push_back(&request->started);
-  advance_all(operations, Until::now);
+  detail::poll(worker());
   std::erase_if(active, [](const auto& request) {
-    if (request->started.is_done) request->settle(MPI_STATUS_IGNORE);
-    return request->started.is_done;
+    if (!request->native->test()) return false;
+    settle_freed(*request);
+    return true;
   });
   freed().next_sweep = 2 * active.size();
-  has_freed_receives = std::ranges::any_of(
-      active, [](const auto& request) { return request->remnant() == Remnant::packed_receive; });
+  has_freed_receives = std::ranges::any_of(active, [](const auto& request) {
+    return request->finalize_policy() == FinalizePolicy::packed_receive;
+  });
 }
 
 void finish_last_sends() {
-  std::vector<collective::Started*> sends;
+  std::vector<detail::Request*> sends;
   for (const auto& request : freed().active) {
-    const Remnant remnant = request->remnant();
-    if (remnant == Remnant::send || remnant == Remnant::small_send)
-      sends.push_back(&request->started);
+    const FinalizePolicy policy = request->finalize_policy();
+    if (policy == FinalizePolicy::send || policy == FinalizePolicy::small_send)
+      sends.push_back(request->native);
   }
   requests.for_each([&](const auto& request) {
-    if (request->is_active && request->remnant() == Remnant::small_send)
-      sends.push_back(&request->started);
+    if (request->is_active && request->finalize_policy() == FinalizePolicy::small_send)
+      sends.push_back(request->native);
   });
-  advance_all(sends, Until::all_are_done);
+  detail::wait_all(worker(), sends);
   sweep_freed_requests();
 }
 
 void drop_requests() {
   freed().active.clear();
   has_freed_receives = false;
-  SmallReceive::drop_spares();
-  requests.clear();
+  requests.for_each([](const auto& request) { delete_requests(std::array{request.get()}); });
 }
 
 }  // namespace halyard::mpi

@@ -10,166 +10,198 @@
 // An operation is a checked call, which can run in the blocking, the non-blocking or the persistent
 // way. It has these members:
 //   comm                  where it runs, and raises its errors
-//   completion
+//   Result                of Halyard's request
 //   has_peer()            false if there is nothing to do
-//   prepare()             the request for Halyard
-//   finish(MPI_Status*)   once it is done; throws its error
-//   remnant()             what becomes of it if the program never completes it
+//   prepare()             the descriptor for Halyard
+//   finish(done, status)  gets that request once it is done, and throws its error
+//   finalize_policy()     what becomes of it if the program never completes it
+
 namespace halyard::mpi {
 
-enum class Remnant : std::uint8_t {
+enum class FinalizePolicy : std::uint8_t {
   nothing,
-  /// It needs no receive, and other libraries deliver it although nobody waits.
+  /// Needs no receive. Other MPI libraries deliver it even if the program never waits for it.
   small_send,
   send,
   /// Its data still has to be unpacked.
   packed_receive,
 };
 
-class Request {
+class Request;
+using RequestTable = Table<MPI_Request, std::unique_ptr<Request>>;
+
+/// What an MPI_Request stands for.
+class Request : public detail::Cached {
  public:
   Request(const Request&) = delete;
   Request& operator=(const Request&) = delete;
   virtual ~Request() = default;
 
-  void start();
+  /// Starts a persistent request.
+  virtual void start() {}
   void cancel();
-  /// Once it is done. Gives the status, and the error if there is one. It may be called again.
-  const Fault* settle(MPI_Status* status);
 
-  [[nodiscard]] virtual Remnant remnant() const = 0;
+  /// Fills `status` and throws the error, if any. The request must be done.
+  void settle(MPI_Status* status) {
+    if (extras_ != nullptr) [[unlikely]]
+      return settle_for_later(status);
+    finish(status);
+  }
+  /// Like `settle`, but keeps the outcome so that the request can be settled again.
+  void settle_for_later(MPI_Status* status);
 
-  std::shared_ptr<Comm> comm;
-  collective::Started started;
+  /// Keeps the communicator alive, for when the program may have freed it.
+  void keep(std::shared_ptr<Comm> share);
+
+  [[nodiscard]] virtual FinalizePolicy finalize_policy() const = 0;
+
+  Comm* comm;
+  detail::Request* native;
+  RequestTable::Slot* slot = nullptr;
   bool is_persistent = false;
   bool is_active = false;
-  bool is_small_receive = false;
 
  protected:
-  Request() = default;
-
-  void activate() {
-    is_active = true;
-    is_cancelled_ = is_settled_ = false;
-  }
+  Request(Comm& its_comm, detail::Request& its_native) : comm{&its_comm}, native{&its_native} {}
+  void forget_outcome();
 
  private:
-  /// Unless the request starts itself.
-  virtual collective::Started begin() { return started; }
-  virtual void finish(MPI_Status& status) = 0;
-  void note(const Fault& fault);
+  /// State that few requests need, allocated on demand.
+  struct Extras;
+  struct DeleteExtras {
+    void operator()(Extras* extras) const;
+  };
 
-  bool is_cancelled_ = false;
-  bool is_settled_ = false;
-  MPI_Status status_{};
-  std::unique_ptr<Fault> fault_;
+  virtual void finish(MPI_Status* status) = 0;
+  Extras& extras();
+
+  std::unique_ptr<Extras, DeleteExtras> extras_;
 };
 
-extern constinit Table<MPI_Request, std::unique_ptr<Request>> requests;
+extern constinit RequestTable requests;
 
 /// The handle of all sends that ended within their call. It stands for no object.
 inline MPI_Request sent_at_once() {
   return reinterpret_cast<MPI_Request>(kKindOf<MPI_Request>.null + 1);
 }
 
-[[noreturn]] inline void refuse_request(MPI_Request handle) {
-  refuse_handle(kKindOf<MPI_Request>, reinterpret_cast<std::uintptr_t>(handle));
-}
-
 /// Throws for a handle that the program does not hold.
 inline Request& request_of(MPI_Request handle) {
   Request& request = *requests[handle];
   if (!request.is_active && !request.is_persistent) [[unlikely]]
-    refuse_request(handle);
+    refuse_handle(kKindOf<MPI_Request>, reinterpret_cast<std::uintptr_t>(handle));
   return request;
 }
 
-/// For one that the program has freed while it was active.
-void keep_until_done(std::unique_ptr<Request> request);
+/// Gives `request` a handle and takes ownership, unless it throws.
+inline MPI_Request add_request(std::unique_ptr<Request>& request) {
+  Request& added = *request;
+  const std::scoped_lock lock{requests.mutex()};
+  added.slot = &requests.add_locked(request);
+  ++added.comm->requests;
+  return added.slot->handle;
+}
+
+void delete_requests(std::span<Request* const> spent);
+/// For MPI_Request_free. An active request runs on.
+void free_request(Request& request);
+/// For MPI_Comm_free: keeps `comm` alive until its last request is deleted.
+void keep_for_requests(const std::shared_ptr<Comm>& comm);
+
 /// Whether a receive that was freed while active has yet to be unpacked.
 extern constinit std::atomic<bool> has_freed_receives;
 void sweep_freed_requests();
 
-/// For each call from which the program may conclude that such a receive has ended.
+/// Call wherever the program may conclude that a freed receive has ended.
 inline void unpack_freed_receives() {
   if (has_freed_receives.load(std::memory_order_relaxed)) [[unlikely]]
     sweep_freed_requests();
 }
 
-// For MPI_Finalize: before the worker ends, and after.
+// MPI_Finalize calls the first before the worker ends, and the second after.
 void finish_last_sends();
 void drop_requests();
 void drop_messages();
 
 template <class Operation>
-collective::Started start_operation(Operation& operation) {
-  if (!operation.has_peer()) return {.completion = &operation.completion, .is_done = true};
-  auto native = operation.prepare();
-  return collective::start_bare(native, operation.completion);
+using NativeRequest = detail::RequestOf<typename std::remove_cvref_t<Operation>::Result>;
+
+template <class Operation>
+void start_operation(Operation& operation, NativeRequest<Operation>& request) {
+  if (!operation.has_peer()) return request.done.store(true, std::memory_order_relaxed);
+  auto descriptor = operation.prepare();
+  detail::start_polled(descriptor, request);
 }
 
 template <class Operation>
-[[gnu::always_inline]] inline void perform(Operation&& operation, MPI_Status* status = nullptr) {
+void perform(Operation&& operation, MPI_Status* status = nullptr) {
+  NativeRequest<Operation> request;
   if (operation.has_peer()) [[likely]] {
-    auto native = operation.prepare();
-    collective::run_bare(native, operation.completion);
+    auto descriptor = operation.prepare();
+    detail::submit_and_wait(descriptor, request);
   }
   unpack_freed_receives();
-  operation.finish(status);
+  operation.finish(request, status);
 }
 
 template <class Operation>
-class RequestOf final : public Request, public detail::Cached {
+class RequestOf final : public Request {
  public:
-  template <class Make>
-  explicit RequestOf(Make make) : operation_{make()} {
-    comm = operation_.comm.shared_from_this();
+  explicit RequestOf(Operation&& operation)
+      : Request{operation.comm, request_}, operation_{std::move(operation)} {}
+
+  void start_first() {
+    start_operation(operation_, request_);
+    is_active = true;
   }
 
-  [[nodiscard]] Remnant remnant() const override { return operation_.remnant(); }
+  void start() override {
+    forget_outcome();
+    start_first();
+  }
+
+  [[nodiscard]] FinalizePolicy finalize_policy() const override {
+    return operation_.finalize_policy();
+  }
 
  private:
-  collective::Started begin() override {
-    if (is_persistent) operation_.completion = {};
-    return start_operation(operation_);
-  }
-  void finish(MPI_Status& status) override { operation_.finish(&status); }
+  [[gnu::flatten]] void finish(MPI_Status* status) override { operation_.finish(request_, status); }
 
   Operation operation_;
+  NativeRequest<Operation> request_;
 };
 
 enum class Persistent : bool { no, yes };
 
-MPI_Request issue(std::unique_ptr<Request> request, Persistent persistent);
+template <class Operation>
+MPI_Request issue(Operation&& operation, Persistent persistent) {
+  auto& request = *new RequestOf<Operation>{std::forward<Operation>(operation)};
+  request.is_persistent = persistent == Persistent::yes;
+  // The handle is made first, because a started request must not be destroyed if that fails.
+  std::unique_ptr<Request> owner{&request};
+  MPI_Request handle = add_request(owner);
+  try {
+    if (persistent == Persistent::no) request.start_first();
+  } catch (...) {
+    free_request(request);
+    throw;
+  }
+  return handle;
+}
 
-// The forms of a function, from what makes its operation of all its arguments but the last.
+// An MPI function's forms. `make` builds the operation from all arguments but the `MPI_Request*`.
 
 template <auto make>
 inline constexpr auto blocking = [](auto... arguments) { perform(make(arguments...)); };
-
-/// Apart, so that a short cut need not set up its stack frame.
-template <auto general>
-[[gnu::noinline]] void take_long_way(auto... arguments) {
-  general(arguments...);
-}
-
-template <auto try_short_cut, auto general>
-inline constexpr auto with_short_cut = [](auto... arguments) {
-  if (!try_short_cut(arguments...)) take_long_way<general>(arguments...);
-};
 
 template <auto make, Persistent persistent = Persistent::no>
 inline constexpr auto nonblocking = [](auto... arguments) {
   const std::tuple all{arguments...};
   constexpr std::size_t last = sizeof...(arguments) - 1;
   MPI_Request& handle = at(std::get<last>(all));
-  const auto made = [&] {
-    return [&]<std::size_t... index>(std::index_sequence<index...>) {
-      return make(std::get<index>(all)...);
-    }(std::make_index_sequence<last>{});
-  };
-  // NOLINTNEXTLINE(modernize-avoid-c-style-cast): it takes the template argument for one
-  handle = issue(std::make_unique<RequestOf<decltype(made())>>(made), persistent);
+  handle = [&]<std::size_t... index>(std::index_sequence<index...>) {
+    return issue(make(std::get<index>(all)...), persistent);
+  }(std::make_index_sequence<last>{});
 };
 
 }  // namespace halyard::mpi

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-// The hidden part of a status has the size in bytes, and then whether it was cancelled.
+// `MPI_internal` of a status holds the message's size in bytes, and then whether it was cancelled.
 namespace halyard::mpi {
 
 inline MPI_Count size_in(const MPI_Status& status) {
@@ -19,7 +19,8 @@ inline void set_size(MPI_Status& status, MPI_Count size) {
 
 inline auto& cancelled_flag(auto& status) { return status.MPI_internal[2]; }
 
-/// It leaves MPI_ERROR alone, as the standard wants. Null is ignored.
+/// Fills a status, unless it is MPI_STATUS_IGNORE. MPI_ERROR stays as it is, as the standard
+/// demands.
 inline void describe(MPI_Status* status, int source = MPI_ANY_SOURCE, int tag = MPI_ANY_TAG,
                      MPI_Count size = 0) {
   if (status == MPI_STATUS_IGNORE) return;

@@ -14,10 +14,11 @@ namespace halyard::mpi {
 
 struct HandleKind {
   std::uintptr_t null;
-  /// Sets the handles of each kind apart.
+  /// Gives each kind its own range of handles.
   std::uintptr_t number;
   int error_class;
   const char* name;
+  bool has_predefined = true;
 };
 
 template <class Handle>
@@ -37,14 +38,14 @@ inline constexpr HandleKind kKindOf<MPI_Info>{0x130, 6, MPI_ERR_INFO, "info obje
 template <>
 inline constexpr HandleKind kKindOf<MPI_Errhandler>{0x140, 7, MPI_ERR_ERRHANDLER, "error handler"};
 template <>
-inline constexpr HandleKind kKindOf<MPI_Request>{0x180, 8, MPI_ERR_REQUEST, "request"};
+inline constexpr HandleKind kKindOf<MPI_Request>{0x180, 8, MPI_ERR_REQUEST, "request", false};
 template <>
 inline constexpr HandleKind kKindOf<MPI_Datatype>{0x200, 9, MPI_ERR_TYPE, "datatype"};
 
-/// Also says so if that is because MPI is not running.
+/// Throws for an invalid handle, and says so if the cause is that MPI is not running.
 [[noreturn]] void refuse_handle(const HandleKind& kind, std::uintptr_t handle);
 
-/// For a few instructions. A mutex would take twice as many atomic ones.
+/// For very short critical sections, where a mutex would take twice as many atomic instructions.
 class SpinLock {
  public:
   void lock() {
@@ -63,17 +64,28 @@ class Table {
   static constexpr const HandleKind& kKind = kKindOf<Handle>;
 
  public:
-  /// Null for a handle that stands for nothing.
-  [[nodiscard]] Pointer* find(Handle handle) const {
-    const std::size_t index = index_of(handle);
+  struct Slot {
+    Pointer object{};
+    Slot* next_free = nullptr;
+    Handle handle{};
+  };
+
+  constexpr Table() {}  // NOLINT(modernize-use-equals-default): the union would delete it
+  Table(const Table&) = delete;
+  Table& operator=(const Table&) = delete;
+  ~Table() {}  // NOLINT(modernize-use-equals-default)
+
+  /// Null for an invalid handle.
+  [[nodiscard]] Pointer* find(Handle handle) {
+    if (kKind.has_predefined && is_predefined(handle))
+      return unless_null(predefined_[index_of(handle)]);
+    const std::size_t index = reinterpret_cast<std::uintptr_t>(handle) - (kKind.number * kMost);
     Chunk* chunk =
         index < kMost ? chunks_[index / kChunk].load(std::memory_order_acquire) : nullptr;
-    if (chunk == nullptr) return nullptr;
-    Pointer& object = (*chunk)[index % kChunk].object;
-    return object == nullptr ? nullptr : &object;
+    return chunk == nullptr ? nullptr : unless_null((*chunk)[index % kChunk].object);
   }
 
-  Pointer& operator[](Handle handle) const {
+  Pointer& operator[](Handle handle) {
     if (Pointer* object = find(handle)) [[likely]]
       return *object;
     refuse_handle(kKind, reinterpret_cast<std::uintptr_t>(handle));
@@ -81,21 +93,26 @@ class Table {
 
   void define(Handle predefined, Pointer object) {
     const std::scoped_lock lock{mutex_};
-    slot(index_of(predefined)).object = std::move(object);
+    predefined_.at(index_of(predefined)) = std::move(object);
   }
 
   Handle add(Pointer object) {
     const std::scoped_lock lock{mutex_};
-    const std::size_t index = first_free_ != 0 ? first_free_ : kPredefined + made_;
-    if (index == kMost) fail(MPI_ERR_NO_MEM, "there are ", made_, " of the kind ", kKind.name);
-    Slot& place = slot(index);
-    if (first_free_ == 0) ++made_;
-    first_free_ = std::exchange(place.next_free, 0);
-    place.object = std::move(object);
-    return reinterpret_cast<Handle>((kKind.number * kMost) + index);
+    return add_locked(object).handle;
   }
 
-  /// Also sets the handle to the null one.
+  /// The functions whose names end in `_locked` need this lock.
+  SpinLock& mutex() { return mutex_; }
+
+  /// Takes ownership of `object`, unless it throws.
+  Slot& add_locked(Pointer& object) {
+    Slot& place = first_free_ != nullptr ? *first_free_ : grow();
+    first_free_ = place.next_free;
+    std::construct_at(&place.object, std::move(object));  // The old pointer is null.
+    return place;
+  }
+
+  /// Removes the object, and sets `handle` to the null handle.
   Pointer take(Handle& handle) {
     std::ignore = (*this)[handle];
     require_made(handle);
@@ -103,22 +120,27 @@ class Table {
   }
 
   Pointer take_unchecked(Handle handle) {
-    const std::size_t index = index_of(handle);
     const std::scoped_lock lock{mutex_};
-    Slot& place = slot(index);
-    place.next_free = std::exchange(first_free_, index);
+    return take_locked(slot(index_of(handle)));
+  }
+
+  Pointer take_locked(Slot& place) {
+    place.next_free = std::exchange(first_free_, &place);
     return std::move(place.object);
   }
 
   static void require_made(Handle handle) {
-    if (index_of(handle) < kPredefined)
+    if (is_predefined(handle))
       fail(kKind.error_class, "a predefined ", kKind.name, " cannot be freed");
   }
 
   /// No other thread may use the table meanwhile.
   template <class Visit>
   void for_each(Visit visit) {
-    for (std::size_t index = 0; index < kPredefined + made_; ++index) {
+    for (Pointer& object : predefined_) {
+      if (object) visit(object);
+    }
+    for (std::size_t index = kPredefined; index < kPredefined + made_; ++index) {
       if (Pointer& object = slot(index).object) visit(object);
     }
   }
@@ -132,28 +154,38 @@ class Table {
   static constexpr std::size_t kChunk = 512;
   static constexpr std::size_t kMost = std::size_t{1} << 24U;
 
-  struct Slot {
-    Pointer object{};
-    std::size_t next_free = 0;
-  };
   using Chunk = std::array<Slot, kChunk>;
 
-  static std::size_t index_of(Handle handle) {
-    const auto value = reinterpret_cast<std::uintptr_t>(handle);
-    if (value - kKind.null < kPredefined) return value - kKind.null;
-    const std::size_t index = value - (kKind.number * kMost);
-    return index < kPredefined ? kMost : index;
+  static bool is_predefined(Handle handle) {
+    return reinterpret_cast<std::uintptr_t>(handle) - kKind.null < kPredefined;
   }
 
+  static std::size_t index_of(Handle handle) {
+    return reinterpret_cast<std::uintptr_t>(handle) -
+           (is_predefined(handle) ? kKind.null : kKind.number * kMost);
+  }
+
+  static Pointer* unless_null(Pointer& object) { return object == nullptr ? nullptr : &object; }
+
   Slot& slot(std::size_t index) {
-    std::atomic<Chunk*>& chunk = chunks_[index / kChunk];
-    if (chunk.load(std::memory_order_relaxed) == nullptr) chunk = new Chunk;
-    return (*chunk.load(std::memory_order_relaxed))[index % kChunk];
+    return (*chunks_[index / kChunk].load(std::memory_order_relaxed))[index % kChunk];
+  }
+
+  [[gnu::noinline]] Slot& grow() {
+    const std::size_t index = kPredefined + made_;
+    if (index == kMost) fail(MPI_ERR_NO_MEM, "there are ", made_, " of the kind ", kKind.name);
+    if (chunks_[index / kChunk] == nullptr) chunks_[index / kChunk] = new Chunk;
+    ++made_;
+    slot(index).handle = reinterpret_cast<Handle>((kKind.number * kMost) + index);
+    return slot(index);
   }
 
   SpinLock mutex_;
   std::size_t made_ = 0;
-  std::size_t first_free_ = 0;
+  Slot* first_free_ = nullptr;
+  union {  // Never destroyed, so that exit handlers still find the objects.
+    std::array<Pointer, kPredefined> predefined_{};
+  };
   std::array<std::atomic<Chunk*>, kMost / kChunk> chunks_{};
 };
 

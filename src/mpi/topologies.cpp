@@ -12,7 +12,7 @@ namespace {
 
 using Grid = std::vector<Axis>;
 
-/// Stops growing once it is beyond an int.
+/// The result stops growing once it exceeds an int, so that it cannot overflow.
 MPI_Count power(MPI_Count base, std::size_t exponent) {
   MPI_Count result = 1;
   for (; exponent != 0 && base != 1 && result <= INT_MAX; --exponent) result *= base;
@@ -94,7 +94,7 @@ std::vector<int> coordinates_of(const Grid& grid, int rank) {
   return coordinates;
 }
 
-/// MPI_PROC_NULL if it lies beyond an end.
+/// MPI_PROC_NULL if a coordinate lies beyond the end of an axis that is not periodic.
 int rank_at(const Grid& grid, const auto& coordinates) {
   MPI_Count rank = 0;
   for (std::size_t index = 0; const auto& [length, is_periodic] : grid) {

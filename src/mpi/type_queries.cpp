@@ -56,7 +56,7 @@ T* room_for(std::size_t needed, T* array, MPI_Count room) {
 
 MPI_Datatype handle_for(const SharedType& type) {
   if (type->predefined != MPI_DATATYPE_NULL) return type->predefined;
-  auto copy = std::make_shared<Datatype>(static_cast<const Layout&>(*type), type->recipe);
+  auto copy = std::make_shared<Datatype>(static_cast<const TypeMap&>(*type), type->recipe);
   copy->is_committed = type->is_committed;
   return datatypes.add(std::move(copy));
 }

@@ -13,7 +13,7 @@ struct Window : Attachments {
   static constexpr int kAllRanks = -1;
 
   SharedWindow<std::byte> native;
-  std::shared_ptr<const Group> group;
+  std::shared_ptr<const RankSet> group;
   std::vector<MPI_Aint> units;
   std::atomic<MPI_Errhandler> errhandler = MPI_ERRORS_ARE_FATAL;
 

@@ -27,7 +27,8 @@ void Win_allocate_shared(MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm h
     fail(MPI_ERR_RMA_SHARED,
          "the ranks are not all on one host; use MPI_Comm_split_type with MPI_COMM_TYPE_SHARED");
   }
-  // Fences are not ordered with the communicator's collectives.
+  // The window gets its own communicator, because fences are not ordered with the parent's
+  // collectives.
   Communicator own = comm.native.dup();
   auto window = std::make_unique<Window>();
   window->native = SharedWindow<std::byte>::allocate(own, static_cast<std::size_t>(size));
@@ -89,7 +90,7 @@ void Win_fence(int assertions, MPI_Win handle) {
   unpack_freed_receives();
 }
 
-/// Whether a lock covers that rank, or with `kAllRanks` any.
+/// Whether this process holds a lock that covers `rank`. With `kAllRanks`, whether it holds any.
 bool is_locked(Window& window, int rank) {
   const std::scoped_lock lock{window.mutex};
   return rank == Window::kAllRanks
@@ -113,7 +114,7 @@ void drop_lock(Window& window, int rank) {
   if (held.empty()) fail(MPI_ERR_RMA_SYNC, "this process holds no such lock");
 }
 
-/// False for MPI_PROC_NULL.
+/// Checks the rank. False for MPI_PROC_NULL.
 bool is_target(const Window& window, int rank) {
   if (rank != MPI_PROC_NULL) check_rank(rank, window.group->size(), "the rank");
   return rank != MPI_PROC_NULL;
@@ -137,11 +138,12 @@ void Win_lock_all(int assertions, MPI_Win window) {
 
 void Win_unlock_all(MPI_Win window) { drop_lock(*windows[window], Window::kAllRanks); }
 
-// Programs spin on this, and what they wait for may need this rank's messages or its core.
+// Also polls the worker: programs spin on this call, and what they wait for may need this rank's
+// messages or its core.
 void Win_sync(MPI_Win window) {
   std::ignore = windows[window];
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  collective::advance(*comm_of(MPI_COMM_SELF).target, {}, collective::Until::now);
+  detail::poll(worker());
 }
 
 void flush(MPI_Win window, int rank) {

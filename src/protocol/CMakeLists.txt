@@ -1,11 +1,9 @@
 target_sources(halyard_protocol PRIVATE
   backlog.cpp
-  borrower.cpp
   channel.cpp
   credit.cpp
   frame.cpp
   greeting.cpp
-  intake.cpp
   link.cpp
   mailbox.cpp
   matcher.cpp
@@ -13,5 +11,4 @@ target_sources(halyard_protocol PRIVATE
   outbox.cpp
   pulling.cpp
   receiver.cpp
-  route.cpp
   sender.cpp)

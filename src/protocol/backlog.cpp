@@ -5,7 +5,7 @@
 namespace halyard::protocol {
 namespace {
 
-LaneId lane_of(const SendOperation& send) { return send.is_access ? kAccessLane : send.id; }
+LaneId lane_of(const SendOperation& send) { return send.is_internal ? kInternalLane : send.id; }
 
 }  // namespace
 

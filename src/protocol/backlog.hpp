@@ -8,26 +8,26 @@
 
 namespace halyard::protocol {
 
-/// The sends that wait for credit, each in its lane. The receiver hears which lanes wait, and says
-/// when it wants the next message of one. That message then needs no credit, so that messages
-/// which nobody receives never hold up one that somebody does.
+/// The sends that wait for credit, in one queue per lane. The receiver is told which lanes wait,
+/// and answers `want` when it has a receive for one. That lane's next message then needs no credit,
+/// so messages that nobody receives never hold up one that somebody waits for.
 class Backlog {
  public:
   explicit Backlog(Outbox& outbox) : outbox_{outbox} {}
 
   [[nodiscard]] bool empty() const { return lanes_.empty(); }
-  /// Whether an earlier send of its lane waits.
+  /// Whether an earlier send of the same lane is waiting.
   [[nodiscard]] bool is_ahead_of(const SendOperation& send) const;
 
   void add(SendOperation& send);
-  /// Takes out a send that leaves, or one that has ended.
+  /// Removes a send. `leaves` is true if it is being sent, and false if it has ended unsent.
   void remove(SendOperation& send, bool leaves);
 
   struct Next {
     SendOperation* send = nullptr;
     bool is_wanted = false;
   };
-  /// The head of a lane that is wanted, or of one for which `has_credit` holds.
+  /// Returns the first send of a lane that is wanted, or for which `has_credit` is true, if any.
   template <class HasCredit>
   Next next(HasCredit has_credit) {
     if (list_is_due_) list_lanes();
@@ -48,7 +48,7 @@ class Backlog {
   void on_list_request() { list_is_due_ = true; }
 
  private:
-  /// For each return of credit, so that many lanes cost linear time. They take turns.
+  /// Lanes take turns, this many per return of credit, so that many lanes cost linear time.
   static constexpr std::size_t kMostLooks = 64;
 
   struct Lane : ListHook<> {
@@ -60,7 +60,7 @@ class Backlog {
 
   Outbox& outbox_;
   std::unordered_map<LaneId, Lane> lanes_;
-  /// Those that are wanted come first.
+  /// The order in which lanes are tried. Wanted lanes come first.
   List<Lane> turns_;
   bool may_move_ = false;
   bool list_is_due_ = false;

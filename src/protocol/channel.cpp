@@ -15,15 +15,16 @@ Receiver::Chunk read_chunk_head(const Prefix& prefix, WireReader& in) {
 
 }  // namespace
 
-Channel::Channel(Link& link, Matcher& matcher, const Config& config)
-    : outbox_{link, config.peer_token, config.sizes},
-      sender_{outbox_, config.sizes, config.peer_credit, config.max_pending},
-      receiver_{outbox_, matcher, config.id, config.owner, config.our_credit, config.sizes},
+Channel::Channel(Link& link, PayloadIo& io, Matcher& matcher, const Config& config)
+    : outbox_{link, config.peer_token},
+      sender_{outbox_, io, config.peer_credit, config.max_pending},
+      receiver_{outbox_, matcher, config.id, config.owner, config.our_credit, io},
       opens_first_{config.opens_first},
       takes_tagged_{config.takes_tagged} {}
 
 Counters Channel::counters() const {
   Counters both = receiver_.counters();
+  both.stored_bytes = receiver_.stored_bytes();
   both.eager_sent = sender_.counters().eager_sent;
   both.rendezvous_sent = sender_.counters().rendezvous_sent;
   both.bytes_sent = sender_.counters().bytes_sent;
@@ -136,7 +137,7 @@ void Channel::advance() {
     }
   }
 
-  // What we acknowledge must have landed.
+  // Waits while the link is still writing chunks, because only complete ones may be acknowledged.
   if (!ended() && !receiver_.landing()) {
     if (peer_closed_) {
       send_close();
@@ -145,7 +146,7 @@ void Channel::advance() {
                !receiver_.pulling() && !sender_.offers_answered_requests()) {
       send_close();
     }
-    // The close may be waiting for the peer, which must not in turn wait for what we drop.
+    // Our close may be waiting for the peer, so tell the peer not to wait for the messages we drop.
     if (receiver_.dropped_payload() && !close_sent_ && !std::exchange(closing_sent_, true)) {
       outbox_.post(FrameKind::closing, receiver_.payload_frames());
     }
@@ -162,7 +163,7 @@ void Channel::send_close() {
 }
 
 void Channel::leave(Receiver::Discard which) {
-  // First, so that the peer hears what became of each call before it sees the end.
+  // Stops the receiver first, so that the peer learns the outcome of each call before the close.
   receiver_.stop(aborted(), Error::endpoint_closed);
   receiver_.discard_stored(which);
   if (!ended() && !receiver_.landing()) send_close();
@@ -177,7 +178,7 @@ void Channel::abort() {
 }
 
 void Channel::fail(const error_code& error) {
-  // The peer's close may only have been waiting for a pump.
+  // If the peer's close has arrived and only awaits a pump, the end is orderly after all.
   if (peer_closed_ && !receiver_.landing()) end(Error::peer_closed, end_of_stream(), false);
   if (!ended()) receiver_.drop_messages_behind_losses();
   end(error, error, false);
@@ -187,7 +188,7 @@ void Channel::fail(const error_code& error) {
 void Channel::end(const error_code& for_sends, const error_code& for_receives, bool by_user) {
   if (ended()) return;
   state_ = State::ended;
-  deaf_ = true;
+  ignores_frames_ = true;
   const bool orderly = for_sends == Error::peer_closed;
   const bool delivered = all_acknowledged() && sender_.sent_all_before(sender_.next_serial());
   const error_code later = by_user ? Error::endpoint_closed : for_sends;
@@ -210,10 +211,11 @@ void Channel::on_link_ready() {
   outbox_.request_pump();
 }
 
-void Channel::on_frame(Bytes frame, Bytes separate_payload) {
+// Flattened, because this is the whole receive path of a small message.
+[[gnu::flatten]] void Channel::on_frame(Bytes frame) {
   WireReader in{frame};
   const Prefix prefix = Prefix::read(in);
-  if (in.ok() && separate_payload.empty() && peer_opened_ && !deaf_) [[likely]] {
+  if (in.ok() && peer_opened_ && !ignores_frames_) [[likely]] {
     if (prefix.is_plain_message()) {
       if (receiver_.try_take_plain(prefix.id, in.rest())) return;
     } else if (prefix.is_plain_tagged() && takes_tagged_) {
@@ -221,13 +223,13 @@ void Channel::on_frame(Bytes frame, Bytes separate_payload) {
       if (in.ok() && label && receiver_.try_take_plain(prefix.id, in.rest(), label)) return;
     }
   }
-  on_any_frame(frame, separate_payload);
+  on_any_frame(frame, {});
 }
 
 [[gnu::noinline]] void Channel::on_any_frame(Bytes frame, Bytes separate_payload) {
   WireReader in{frame};
   const Prefix prefix = Prefix::read(in);
-  if (deaf_ && prefix.kind != FrameKind::close) [[unlikely]]
+  if (ignores_frames_ && prefix.kind != FrameKind::close) [[unlikely]]
     return;
   const bool valid = in.ok() && (prefix.kind == FrameKind::message && separate_payload.empty()
                                      ? on_message(prefix, in, frame.size())
@@ -271,12 +273,12 @@ bool Channel::on_other_frame(const Prefix& prefix, WireReader body, Bytes separa
   }
   if (!separate_payload.empty()) return false;
   if (prefix.kind == FrameKind::batch) return on_batch(prefix, body);
-  if (prefix.kind == FrameKind::loan || prefix.kind == FrameKind::help) {
+  if (prefix.kind == FrameKind::single_copy || prefix.kind == FrameKind::help) {
     const Receiver::Chunk chunk = read_chunk_head(prefix, body);
-    const Loan loan = read_loan(body);
+    const ArenaKey key = read_arena_key(body);
     if (!body.read_exactly()) return false;
-    return prefix.kind == FrameKind::loan ? receiver_.on_loan(chunk, loan)
-                                          : sender_.on_help(chunk.serial, chunk.offset, loan);
+    return prefix.kind == FrameKind::single_copy ? receiver_.on_single_copy(chunk, key)
+                                                 : sender_.on_help(chunk.serial, chunk.offset, key);
   }
   outbox_.request_pump();
   const auto value = body.take<std::uint64_t>();
@@ -293,8 +295,8 @@ bool Channel::on_other_frame(const Prefix& prefix, WireReader body, Bytes separa
   return true;
 }
 
-Envelope* Channel::begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places) {
-  if (deaf_) return nullptr;
+void* Channel::begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places) {
+  if (ignores_frames_) return nullptr;
   WireReader in{head};
   const Prefix prefix = Prefix::read(in);
   const Receiver::Chunk chunk = read_chunk_head(prefix, in);
@@ -318,7 +320,7 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
       return true;
     case FrameKind::taken:
     case FrameKind::declined:
-      sender_.on_loan_ended(value, kind == FrameKind::taken);
+      sender_.on_single_copy_ended(value, kind == FrameKind::taken);
       return true;
     case FrameKind::helped:
     case FrameKind::not_helped:
@@ -340,15 +342,6 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
     case FrameKind::recall:
       receiver_.on_recall(value);
       return true;
-    case FrameKind::credit:
-    case FrameKind::credit_request:
-    case FrameKind::reclaim:
-    case FrameKind::relinquish:
-    case FrameKind::waiting:
-    case FrameKind::none_waiting:
-    case FrameKind::list_waiting:
-    case FrameKind::want:
-      return peer_opened_ && on_flow_control(kind, value);
     case FrameKind::ack_request:
       ack_wanted_ = true;
       return true;
@@ -361,36 +354,46 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
       return true;
     case FrameKind::close:
       if (violated_ || !on_ack(value)) return false;
-      took_everything_ = !deaf_ && !receiver_.dropped_payload();
-      peer_closed_ = deaf_ = true;
+      took_everything_ = !ignores_frames_ && !receiver_.dropped_payload();
+      peer_closed_ = ignores_frames_ = true;
       return true;
-    case FrameKind::message:
-    case FrameKind::chunk:
-    case FrameKind::batch:
-    case FrameKind::pull_into:
-    case FrameKind::loan:
-    case FrameKind::help:
-      break;
+    default:
+      return peer_opened_ && on_flow_control(kind, value);
   }
-  return false;
 }
 
 bool Channel::on_flow_control(FrameKind kind, std::uint64_t value) {
-  if (kind == FrameKind::credit) return sender_.on_credit(value);
-  if (kind == FrameKind::relinquish) return receiver_.window().on_relinquish(value);
-  if (kind == FrameKind::waiting) return receiver_.on_waiting(value);
-  if (kind == FrameKind::credit_request) receiver_.window().on_credit_request();
-  if (kind == FrameKind::reclaim) sender_.on_reclaim(value);
-  if (kind == FrameKind::none_waiting) receiver_.on_none_waiting();
-  if (kind == FrameKind::list_waiting) sender_.backlog().on_list_request();
-  if (kind == FrameKind::want) sender_.backlog().on_want(value);
-  return true;
+  switch (kind) {
+    case FrameKind::credit:
+      return sender_.on_credit(value);
+    case FrameKind::relinquish:
+      return receiver_.window().on_relinquish(value);
+    case FrameKind::waiting:
+      return receiver_.on_waiting(value);
+    case FrameKind::credit_request:
+      receiver_.window().on_credit_request();
+      return true;
+    case FrameKind::reclaim:
+      sender_.on_reclaim(value);
+      return true;
+    case FrameKind::none_waiting:
+      receiver_.on_none_waiting();
+      return true;
+    case FrameKind::list_waiting:
+      sender_.backlog().on_list_request();
+      return true;
+    case FrameKind::want:
+      sender_.backlog().on_want(value);
+      return true;
+    default:
+      return false;
+  }
 }
 
 void Channel::on_close_confirmed() {
   if (!close_sent_ || peer_closed_) return;
   on_ack(sender_.payload_frames());
-  peer_closed_ = deaf_ = true;
+  peer_closed_ = ignores_frames_ = true;
 }
 
 void Channel::on_peer_closing() {
@@ -412,7 +415,7 @@ bool Channel::on_ack(std::uint64_t count) {
 }
 
 void Channel::note_violation() {
-  violated_ = deaf_ = true;
+  violated_ = ignores_frames_ = true;
   outbox_.request_pump();
 }
 

@@ -12,26 +12,25 @@
 
 namespace halyard::protocol {
 
-/// One connection's protocol, with no I/O: it routes frames to its two halves, and opens, flushes
-/// and ends the connection. Nothing that the link calls sends a frame; only `pump` does.
-class Channel {
+/// One connection's protocol, with no I/O. It passes frames to its sender and receiver, and opens,
+/// flushes and ends the connection. Nothing that the link calls sends a frame; only `pump` does.
+class Channel final : public FrameSink {
  public:
   struct Config {
     EndpointId id{};
     void* owner = nullptr;
-    /// The listening side, which speaks first because it is ready last.
+    /// True for the listening side, which sends the first frame because it is ready last.
     bool opens_first = false;
     std::uint64_t peer_token = 0;
-    /// The most that each side ever grants.
+    /// The most credit that each side ever grants.
     std::uint64_t our_credit = 0;
     std::uint64_t peer_credit = 0;
-    Link::Sizes sizes{};
     std::size_t max_pending = limits::max_pending_sends;
-    /// Only the ranks of a job may reach its mailboxes.
+    /// Whether the peer may send tagged messages, and so reach this worker's mailboxes.
     bool takes_tagged = false;
   };
 
-  Channel(Link& link, Matcher& matcher, const Config& config);
+  Channel(Link& link, PayloadIo& io, Matcher& matcher, const Config& config);
 
   // From the layer above.
 
@@ -42,28 +41,29 @@ class Channel {
   void start_send(SendOperation& send);
   void start_reply(Envelope& call, SendOperation& send);
   Cancellation cancel(SendOperation& send, const error_code& reason);
-  /// For an announced send. It ends with `rejected`, unless a receive meets it first.
+  /// Asks the peer to drop an announced send, which then ends with `rejected`. That has no effect
+  /// if a receive has already matched it.
   void recall(const SendOperation& send) { outbox_.post(FrameKind::recall, send.serial); }
 
-  /// Also ends a payload that is under way, unless the link may be moving it straight from the
-  /// user's memory.
+  /// Like `cancel`, but also ends a payload that is under way, unless that is a zero-copy send.
   Cancellation abandon(SendOperation& send, const error_code& reason);
-  /// `flush.mark` is the sender's next serial as of the moment that the flush stands for.
+  /// The flush waits for the sends whose serial is below `flush.mark`, which the caller sets.
   void start_flush(WaitOperation& flush);
   /// Asks the peer's Halyard for a sign of life, and for all credit that it owes.
   void ping();
-  /// How many answers to `ping` and to flushes have come.
+  /// The number of acknowledgements received, for pings and for flushes.
   [[nodiscard]] std::uint64_t acks() const { return acks_; }
-  /// Lets a close go on without the sends that the peer has not asked for. False if there are none.
+  /// Ends the sends that the peer has not asked for, so that a close can go on. False if none.
   bool give_up_untaken(const error_code& reason);
-  /// Ends what users of an endpoint wait for, and leaves a job's own traffic alone.
+  /// Ends the receives from this peer and the calls that await a reply, but nothing tagged.
   void end_receives_and_calls(const error_code& reason);
+  /// Also ends the untagged sends and the flushes.
   void cancel_untagged(const error_code& reason);
   void start_close(WaitOperation& close);
   void start_wait_for_end(WaitOperation& wait);
   void pump();
 
-  /// The user let go: aborts all operations, but still tells the peer that the stream has ended.
+  /// The user has dropped the endpoint: aborts all operations, but still sends the peer a close.
   void leave(Receiver::Discard which);
   /// The user aborted. The link must be closed next.
   void abort();
@@ -72,24 +72,25 @@ class Channel {
 
   // From the link.
 
-  /// `frame` starts with the prefix. A chunk's payload may come apart from it.
-  void on_frame(Bytes frame, Bytes separate_payload = {});
-  /// A chunk that the transport writes into `places` itself. Null if it must be dropped.
-  Envelope* begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places);
-  void on_link_ready();
+  void on_frame(Bytes frame) override;
+  void on_chunk(Bytes head, Bytes payload) override { on_any_frame(head, payload); }
+  void* begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places) override;
+  void end_landing(void* landing) override {
+    receiver_.end_landing(*static_cast<Envelope*>(landing));
+  }
+  void on_link_ready() override;
 
-  /// The peer says, by another road than the link, that it has our close and all before it.
-  /// Its own close may be stuck behind frames that we no longer want, or lost with its exit.
+  /// The peer has confirmed, outside the link, that it has our close and all frames before it. Its
+  /// own close may be stuck behind frames that we no longer want, or lost with its exit.
   void on_close_confirmed();
-  /// The peer has left or died. No further frame is sent, so no send passes for completed.
+  /// The peer has left or died. No further frame is sent, so that no send is reported as completed.
   void mute() { outbox_.mute(); }
 
-  /// Frames have passed both ways.
-  [[nodiscard]] bool established() const { return established_; }
+  [[nodiscard]] bool established() const override { return established_; }
   [[nodiscard]] bool is_open() const { return state_ == State::open && !peer_closing_; }
   [[nodiscard]] bool ended() const { return state_ == State::ended; }
   [[nodiscard]] bool peer_has_closed() const { return peer_closed_ && ended(); }
-  /// Once the peer has closed: nothing that it sent was dropped.
+  /// After the peer's close: true if none of its messages was dropped.
   [[nodiscard]] bool took_everything() const { return took_everything_; }
   /// The peer broke the protocol. The owner must `fail` the channel.
   [[nodiscard]] bool violated() const { return violated_; }
@@ -132,19 +133,20 @@ class Channel {
   bool takes_tagged_;
   bool peer_opened_ = false;
   bool established_ = false;
-  bool deaf_ = false;  // To all but a close.
+  bool ignores_frames_ = false;  // All but a close.
   bool violated_ = false;
   bool ack_wanted_ = false;
   bool closing_sent_ = false;
   bool close_sent_ = false;
-  bool peer_closing_ = false;  // `acknowledged_` is final.
+  bool peer_closing_ = false;  // The peer drops new messages; `acknowledged_` is final.
   bool peer_closed_ = false;
   bool took_everything_ = false;
   std::uint64_t acknowledged_ = 0;
   std::uint64_t acks_ = 0;
-  /// As `acknowledged_`, from what a pull says in passing. The frames may not have landed.
+  /// The count of our frames that the peer reported in its last pull. Unlike `acknowledged_`, it
+  /// may include chunks that the peer's link is still writing.
   std::uint64_t seen_ = 0;
-  /// Once ended: the result of a flush or close, and of a wait for the end.
+  /// After the end: the result of a later flush or close, and of a later wait for the end.
   error_code delivery_;
   error_code ending_;
 

@@ -7,14 +7,14 @@
 namespace halyard::protocol {
 
 void Budget::count(WorkerCounters& counters) const {
-  for (const Window& window : all_) {
+  for (const CreditWindow& window : all_) {
     counters.stored_bytes += window.stored();
     if (window.has_ended_) counters.left_behind_bytes += window.stored();
   }
 }
 
-// Live peers get this much even beyond the limit, since it is bounded by their number. What
-// departed ones leave is not, so once that fills the limit, nobody gets more.
+// Each live peer gets this much even beyond the limit, since their number bounds the total. Nothing
+// bounds what departed peers leave behind, so once that fills the limit, nobody gets more.
 std::uint64_t Budget::least_window() const {
   return left_behind_ < limit_ ? limits::min_credit_bytes : 0;
 }
@@ -28,26 +28,26 @@ void Budget::release(std::uint64_t bytes) {
   granted_ -= bytes;
   while (!short_.empty() && least_window() != 0 &&
          (free() >= least_window() || short_.front().is_below_least())) {
-    Window& window = short_.front();
+    CreditWindow& window = short_.front();
     short_.pop_front();
     window.settle();
   }
 }
 
-// Asks for room ahead, and again only when the share has fallen that far. So n peers cost O(n)
-// requests in all.
+// Asks peers to give up unused credit. It asks for a quarter more than is needed, and again only
+// when the share has fallen that far, so n peers cost O(n) requests in all.
 void Budget::reclaim() {
   if (share() > share_at_last_reclaim_ / 4 * 3) return;
   share_at_last_reclaim_ = share();
   const std::uint64_t enough = std::max(least_window(), share() / 4 * 3);
-  for (Window& window : all_) {
+  for (CreditWindow& window : all_) {
     if (window.has_ended_ || window.size_ <= enough || std::exchange(window.is_reclaiming_, true))
       continue;
     window.outbox_.post(FrameKind::reclaim, window.size_ - enough);
   }
 }
 
-std::uint64_t Window::open() {
+std::uint64_t CreditWindow::open() {
   if (has_ended_) return 0;
   budget_.all_.push_back(*this);
   ++budget_.peers_;
@@ -55,18 +55,18 @@ std::uint64_t Window::open() {
   return std::exchange(owed_, 0);
 }
 
-void Window::end() {
+void CreditWindow::end() {
   if (std::exchange(has_ended_, true) || !in_list<AllWindows>(*this)) return;
   leave_list<>(*this);
   --budget_.peers_;
-  is_awaited_ = true;  // So that each message that goes is settled.
+  is_awaited_ = true;  // So that the budget gets each message's credit back immediately.
   owed_ = size_ - used_;
   budget_.granted_ += kConnectionOverhead;
   budget_.left_behind_ += size_ + kConnectionOverhead;
   shrink_after_end();
 }
 
-void Window::shrink_after_end() {
+void CreditWindow::shrink_after_end() {
   if (!in_list<AllWindows>(*this)) return;
   size_ -= owed_;
   std::uint64_t freed = std::exchange(owed_, 0);
@@ -78,34 +78,34 @@ void Window::shrink_after_end() {
   budget_.release(freed);
 }
 
-void Window::store_outside(std::uint64_t bytes) {
+void CreditWindow::store_outside(std::uint64_t bytes) {
   outside_ += bytes;
   budget_.outside_ += bytes;
 }
 
-void Window::free_outside(std::uint64_t bytes) {
+void CreditWindow::free_outside(std::uint64_t bytes) {
   outside_ -= bytes;
   budget_.outside_ -= bytes;
   if (has_ended_) shrink_after_end();
 }
 
-void Window::on_credit_request() {
+void CreditWindow::on_credit_request() {
   is_awaited_ = true;
   settle();
 }
 
-bool Window::on_relinquish(std::uint64_t credit) {
+bool CreditWindow::on_relinquish(std::uint64_t credit) {
   if (!std::exchange(is_reclaiming_, false) || credit > size_ - used_ - owed_) return false;
   size_ -= credit;
   budget_.release(credit);
   return true;
 }
 
-[[gnu::noinline]] void Window::settle_if_below_share() {
+[[gnu::noinline]] void CreditWindow::settle_if_below_share() {
   if (size_ < share() / 4 * 3) settle();
 }
 
-void Window::grow() {
+void CreditWindow::grow() {
   const std::uint64_t least = std::min(most_, budget_.least_window());
   const std::uint64_t size = std::max({size_, least, std::min(share(), size_ + budget_.free())});
   if (size < share()) budget_.reclaim();
@@ -121,10 +121,12 @@ void Window::grow() {
   }
 }
 
-bool Window::is_below_least() const { return size_ < std::min(most_, limits::min_credit_bytes); }
+bool CreditWindow::is_below_least() const {
+  return size_ < std::min(most_, limits::min_credit_bytes);
+}
 
 // Moves the window toward the peer's share, and pays what is then owed.
-[[gnu::noinline]] void Window::settle() {
+[[gnu::noinline]] void CreditWindow::settle() {
   if (has_ended_) return shrink_after_end();
   const std::uint64_t excess = std::min(owed_, size_ - std::min(size_, share()));
   size_ -= excess;

@@ -10,21 +10,21 @@
 // The receiving side of flow control: how much each peer, and all of them, may store here.
 namespace halyard::protocol {
 
-class Window;
+class CreditWindow;
 struct AllWindows;
 
-/// A worker's limit, which its peers share equally.
+/// The most bytes that a worker stores for all of its peers, which share it equally.
 class Budget {
  public:
   explicit Budget(std::uint64_t limit) : limit_{limit} {}
 
   [[nodiscard]] std::uint64_t limit() const { return limit_; }
-  /// Bytes that are stored with no credit.
+  /// The bytes that are stored without taking credit.
   [[nodiscard]] std::uint64_t outside() const { return outside_; }
   void count(WorkerCounters& counters) const;
 
  private:
-  friend Window;
+  friend CreditWindow;
 
   [[nodiscard]] std::uint64_t free() const { return limit_ - std::min(limit_, granted_); }
   [[nodiscard]] std::uint64_t least_window() const;
@@ -39,23 +39,24 @@ class Budget {
   std::uint64_t outside_ = 0;
   std::uint64_t peers_ = 0;
   std::uint64_t share_at_last_reclaim_ = UINT64_MAX;
-  List<Window, AllWindows> all_;
-  /// Those that the budget had too little for, the neediest first.
-  List<Window> short_;
+  List<CreditWindow, AllWindows> all_;
+  /// The windows that got less than their share, the neediest first.
+  List<CreditWindow> short_;
 };
 
 /// One peer's credit. Each byte of it is with the peer, taken up by a stored message, or owed.
-class Window : public ListHook<>, public ListHook<AllWindows> {
+class CreditWindow : public ListHook<>, public ListHook<AllWindows> {
  public:
-  /// What a connection that has ended costs, for as long as it stays for its messages.
+  /// The memory charged for a connection that has ended, but stays for its stored messages.
   static constexpr std::uint64_t kConnectionOverhead = std::uint64_t{8} << 10U;
 
-  Window(Outbox& outbox, Budget& budget, std::uint64_t most)
+  CreditWindow(Outbox& outbox, Budget& budget, std::uint64_t most)
       : outbox_{outbox}, budget_{budget}, most_{most} {}
 
   /// Returns the peer's first credit.
   std::uint64_t open();
-  /// The peer sends no more. The budget gets the rest back as the stored messages go.
+  /// The peer sends no more. Unused credit returns to the budget now, and the rest as the stored
+  /// messages are consumed.
   void end();
 
   [[nodiscard]] bool has_room_for(std::uint64_t credit) const {
@@ -68,17 +69,17 @@ class Window : public ListHook<>, public ListHook<AllWindows> {
     used_ -= credit;
     owe(credit);
   }
-  /// For a message that went straight into its receive.
+  /// Notes credit to return to the peer, as for a message that went straight into its receive.
   void owe(std::uint64_t credit) {
     owed_ += credit;
     if (owed_ >= size_ / 4 || is_awaited_) [[unlikely]]
       settle();
   }
-  // For what is stored with no credit.
+  // These two count bytes that are stored without taking credit.
   void store_outside(std::uint64_t bytes);
   void free_outside(std::uint64_t bytes);
 
-  /// The peer may be announcing what more credit would let it send eagerly.
+  /// Grows a small window, because the peer may be announcing messages only for lack of credit.
   void on_announcement() {
     if (size_ < most_) [[unlikely]]
       settle_if_below_share();

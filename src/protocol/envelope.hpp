@@ -18,7 +18,8 @@ struct ByWorker;
 struct BySource;
 struct ByTag;
 
-/// Takes a pulled payload into Halyard's own memory, so that no receive depends on its sender.
+/// A receive into Halyard's own memory. It takes a pulled payload so that the user's receive can
+/// end, or take another message, if the sender stalls.
 struct Keeper final : ReceiveOperation {
   explicit Keeper(Buffer its_memory)
       : ReceiveOperation{Goal::fetch, {}}, memory{std::move(its_memory)} {
@@ -26,6 +27,11 @@ struct Keeper final : ReceiveOperation {
     on_device = is_on_device(memory);
   }
   void finish(const error_code& /*error*/) override {}
+
+  /// Defined out of line to keep `~Envelope` small: few envelopes have a keeper.
+  struct Delete {
+    void operator()(Keeper* keeper) const;
+  };
 
   Buffer memory;
   /// The receive that gets the payload once it is whole, or null.
@@ -71,28 +77,28 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, List
   std::uint32_t stored_size;
   std::uint64_t size;
   std::uint64_t serial = 0;
-  std::uint64_t credit;       // Still to be given back.
+  std::uint64_t credit;       // Not yet returned to the peer.
   std::uint64_t arrival = 0;  // Grows with each message of its peer.
   Label label;
   Payload payload = Payload::stored;
   bool is_call = false;
-  bool is_access = false;
-  bool is_outside_window = false;  // Its `credit` is only counted.
+  bool is_internal = false;
+  bool is_outside_window = false;  // It took no credit; `credit` only counts its memory.
   bool replied = false;
   bool held = false;  // By the layer above, until it calls Receiver::release.
   bool was_taken = false;
 
   // While the payload is pulled.
-  bool is_split = false;  // A loan, of which the sender is writing a share.
+  bool is_split = false;  // The sender is writing its share of a single copy.
   bool is_split_dropped = false;
-  bool has_written = false;    // To the target.
+  bool has_written = false;    // Some bytes of the target may have changed.
   bool is_confirmed = true;    // See `kUnconfirmed`.
-  std::uint32_t landings = 0;  // Chunks that the transport is still writing.
+  std::uint32_t landings = 0;  // Chunks that the link is still writing.
   ReceiveOperation* target = nullptr;
   std::uint64_t arrived = 0;
   PieceCursor<MutableView> cursor;
-  /// If there is one, it is the target, and then has the stored payload.
-  std::unique_ptr<Keeper, Delete> keeper;
+  /// If set, it is the target while the payload arrives, and holds the payload afterwards.
+  std::unique_ptr<Keeper, Keeper::Delete> keeper;
 
  private:
   Envelope(Receiver& owner, MessageId message_id, std::size_t payload_size, std::uint64_t cost)

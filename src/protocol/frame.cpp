@@ -33,20 +33,20 @@ SharedSegment::Handle read_segment_handle(WireReader& in) {
           .size = in.take<std::uint64_t>()};
 }
 
-void write_loan(WireWriter& out, const Loan& loan) {
-  out.put(loan.size);
-  out.put(loan.offset);
-  out.put(loan.generation);
-  write_segment_handle(out, loan.arena);
+void write_arena_key(WireWriter& out, const ArenaKey& key) {
+  out.put(key.size);
+  out.put(key.offset);
+  out.put(key.generation);
+  write_segment_handle(out, key.arena);
 }
 
-Loan read_loan(WireReader& in) {
-  Loan loan;
-  loan.size = in.take<std::uint64_t>();
-  loan.offset = in.take<std::uint64_t>();
-  loan.generation = in.take<std::uint64_t>();
-  loan.arena = read_segment_handle(in);
-  return loan;
+ArenaKey read_arena_key(WireReader& in) {
+  ArenaKey key;
+  key.size = in.take<std::uint64_t>();
+  key.offset = in.take<std::uint64_t>();
+  key.generation = in.take<std::uint64_t>();
+  key.arena = read_segment_handle(in);
+  return key;
 }
 
 bool MessageFrame::read(const Prefix& prefix, WireReader in) {
@@ -55,7 +55,7 @@ bool MessageFrame::read(const Prefix& prefix, WireReader in) {
   flags = has_short_label ? std::uint8_t{kTagged} : prefix.flags;
   const unsigned roles = flags & (unsigned{kCall} | kReply | kTagged);
   if ((flags & ~unsigned{kKnownFlags}) != 0 || (roles & (roles - 1)) != 0) return false;
-  if (has(kAccess) && !has(kCall)) return false;
+  if (has(kInternal) && !has(kCall)) return false;
   if (has(kAnnounced) || has(kCall)) serial = in.take<std::uint64_t>();
   if (has(kReply)) call = in.take<std::uint64_t>();
   if (has(kAnnounced)) size = in.take<std::uint64_t>();

@@ -10,7 +10,7 @@
 #include "memory/shared_arena.hpp"
 #include "protocol/wire.hpp"
 
-// The frames of a connection, one per UCX active message. docs/wire-format.md has the tables.
+// The frames of a connection. docs/wire-format.md has the tables.
 namespace halyard::protocol {
 
 enum class FrameKind : std::uint8_t {
@@ -31,9 +31,9 @@ enum class FrameKind : std::uint8_t {
   closing,
   taken,
   declined,
-  // The others.
+  // Frames with more fields.
   pull_into,
-  loan,
+  single_copy,
   help,
   // Control frames again.
   helped,
@@ -56,20 +56,20 @@ enum MessageFlags : std::uint8_t {
   kPieceTable = 1U << 3U,
   kTagged = 1U << 4U,
   /// A call that the peer's Halyard answers by itself.
-  kAccess = 1U << 5U,
-  /// It answers a `want`, and takes no credit.
+  kInternal = 1U << 5U,
+  /// The message answers a `want`, and takes no credit.
   kWanted = 1U << 7U,
-  kKnownFlags = kAnnounced | kCall | kReply | kPieceTable | kTagged | kAccess | kWanted,
-  /// All the flags of a tagged message that is otherwise plain, or of a batch of such. Its source
-  /// stands in the place of the header's size, which leaves a cache line room for 8 bytes.
+  kKnownFlags = kAnnounced | kCall | kReply | kPieceTable | kTagged | kInternal | kWanted,
+  /// The exact flags of a tagged message that is otherwise plain, or of a batch of such. The source
+  /// takes the place of the header's size, so that an 8-byte payload fits the same cache line.
   kPlainTagged = kTagged | (1U << 6U),
 };
 
-/// A chunk's flag: it is only valid if another follows, because its sender may have given up and
-/// reused the memory before the link read it.
+/// Marks a zero-copy chunk, which is valid only once another chunk follows: its sender may have
+/// given up and reused the memory before the link read it.
 inline constexpr std::uint8_t kUnconfirmed = 1;
 
-/// Bytes of a payload that will land in one piece of a device's memory, which the link can reach.
+/// A range of a payload whose destination is one piece of device memory that the link can write to.
 struct Target {
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
@@ -77,18 +77,18 @@ struct Target {
 
 inline constexpr std::size_t kMostTargets = 4096;
 
-/// Reads all the rest. False unless they are in order and apart.
+/// Reads targets to the end of the frame. False unless they ascend and do not overlap.
 bool read_targets(WireReader in, std::vector<Target>& targets);
 
 inline constexpr std::size_t kSegmentHandleSize = 32;
 void write_segment_handle(WireWriter& out, const SharedSegment::Handle& handle);
 SharedSegment::Handle read_segment_handle(WireReader& in);
 
-inline constexpr std::size_t kLoanSize = 24 + kSegmentHandleSize;
-void write_loan(WireWriter& out, const Loan& loan);
-Loan read_loan(WireReader& in);
+inline constexpr std::size_t kArenaKeySize = 24 + kSegmentHandleSize;
+void write_arena_key(WireWriter& out, const ArenaKey& key);
+ArenaKey read_arena_key(WireReader& in);
 
-/// Where a tagged message goes, and what its sender is called there. Its id is its tag.
+/// The mailbox of a tagged message, and its sender's number there. The message id is the tag.
 struct Label {
   std::uint32_t mailbox = 0;
   std::uint32_t source = 0;
@@ -124,14 +124,14 @@ struct Prefix {
     return kind == FrameKind::message && flags == kPlainTagged;
   }
 
-  /// For a plain message or a batch. With a label, which must be short, its mailbox follows.
+  /// Writes the head of a plain message or a batch. A label must be short; its mailbox comes last.
   void write_plain(WireWriter& out, Label label) const {
     if (!label) return write(out);
     Prefix{token, kind, kPlainTagged, static_cast<std::uint16_t>(label.source), id}.write(out);
     out.put(label.mailbox);
   }
 
-  /// What follows a prefix with `kPlainTagged`.
+  /// Reads the label of a frame whose flags are `kPlainTagged`.
   Label read_short_label(WireReader& in) const {
     return {.mailbox = in.take<std::uint32_t>(), .source = header_size};
   }
@@ -153,7 +153,7 @@ struct Prefix {
 
 inline constexpr std::size_t kControlFrameSize = Prefix::kSize + 8;
 
-/// Behind UCX's own 8 bytes, this puts the payload on a cache line, which speeds up both copies.
+/// With UCX's own 8 bytes, this aligns the payload to a cache line, which speeds up both copies.
 inline constexpr std::size_t kChunkHeadSize = 56;
 inline constexpr std::size_t kChunkPadding = kChunkHeadSize - Prefix::kSize - 16;
 
@@ -168,14 +168,14 @@ constexpr std::uint64_t credit_cost(std::uint64_t frame_size) {
   return frame_size + kStorageOverhead;
 }
 
-/// Alone or in a batch.
+/// The credit that a plain message takes, whether it is sent alone or in a batch.
 constexpr std::uint64_t plain_credit_cost(std::uint64_t payload_size, Label label = {}) {
   return credit_cost(Prefix::plain_size(label) + payload_size);
 }
 
-/// Messages that wait for credit do so in order, in a lane for each id and one for all accesses.
+/// A lane is a queue of messages that wait for credit: one per id, and one for internal calls.
 using LaneId = std::uint64_t;
-inline constexpr LaneId kAccessLane = LaneId{1} << 32U;
+inline constexpr LaneId kInternalLane = LaneId{1} << 32U;
 
 /// A message frame to be written. Its head is all but the payload.
 struct MessageOutline {
@@ -189,15 +189,22 @@ struct MessageOutline {
   Label label{};
 
   [[nodiscard]] bool is_plain_tagged() const {
-    return flags == kTagged && pieces.size() == 1 && header.empty() && label && label.is_short();
+    return flags == kTagged && pieces.size() == 1 && header.empty() && label.is_short();
   }
 
   [[nodiscard]] std::size_t head_size() const {
-    if (is_plain_tagged()) return Prefix::plain_size(label);
+    if (is_plain_tagged()) return Prefix::kSize + sizeof label.mailbox;
     return Prefix::kSize + ((flags & (kAnnounced | kCall)) != 0 ? 8 : 0) +
            ((flags & kReply) != 0 ? 8 : 0) + ((flags & kAnnounced) != 0 ? 8 : 0) +
            ((flags & kTagged) != 0 ? 8 : 0) + (pieces.size() != 1 ? 4 + (8 * pieces.size()) : 0) +
            header.size();
+  }
+
+  /// Writes the whole frame. For an announcement, `payload` is empty.
+  void write(std::byte* frame, std::uint64_t token, std::span<const ConstView> payload) const {
+    WireWriter out{frame};
+    write_head(out, token);
+    for (const ConstView& piece : payload) out.put_bytes(piece);
   }
 
   void write_head(WireWriter& out, std::uint64_t token) const {
@@ -225,7 +232,7 @@ struct MessageOutline {
   }
 };
 
-/// A message frame as it arrived. It points into the transport's memory.
+/// A message frame as it arrived. It points into the link's memory.
 struct MessageFrame {
   MessageId id = 0;
   std::uint8_t flags = 0;
@@ -254,11 +261,9 @@ struct MessageFrame {
 
   /// Fills an empty `info`.
   void describe(MessageInfo& info, EndpointId sender) const {
-    info.size_ = size;
-    info.sender_ = sender;
-    info.id_ = id;
+    describe_plain(info, sender, id, size);
     info.piece_count_ = piece_count;
-    info.protocol_ = has(kAnnounced) ? Protocol::rendezvous : Protocol::eager;
+    if (has(kAnnounced)) info.protocol_ = Protocol::rendezvous;
     if (!table.empty() || !header.empty()) copy_table_and_header(info);
   }
 

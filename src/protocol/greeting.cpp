@@ -61,7 +61,7 @@ std::vector<std::byte> encode(const Greeting& greeting) {
   out.put(static_cast<std::uint32_t>(body_size));
   out.put(greeting.token);
   out.put(greeting.credit);
-  out.put(greeting.port);
+  out.put(greeting.worker);
   put_string(out, greeting.locality);
   put_string(out, obstacle);
   put_string(out, greeting.ucx_address);
@@ -87,7 +87,7 @@ DecodedGreeting decode_greeting(Bytes received) {
   Greeting greeting{.step = step,
                     .token = in.take<std::uint64_t>(),
                     .credit = in.take<std::uint64_t>(),
-                    .port = in.take<std::uint64_t>(),
+                    .worker = in.take<std::uint64_t>(),
                     .locality = take_string(in),
                     .obstacle = take_string(in),
                     .ucx_address = take_string(in)};

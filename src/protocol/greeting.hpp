@@ -16,11 +16,11 @@ struct Greeting {
   enum class Step : std::uint16_t { hello = 1, welcome, join, denial };
 
   Step step = Step::hello;
-  /// What frames for the sender of this greeting must start with.
+  /// The token that must start every frame to the sender of this greeting.
   std::uint64_t token = 0;
   std::uint64_t credit = 0;
   /// Names the sender's UCX worker.
-  std::uint64_t port = 0;
+  std::uint64_t worker = 0;
   /// Equal on both sides when they can share memory.
   std::string locality{};
   /// Why shared memory cannot be used, or empty if it can. In a denial, why the client is denied.
@@ -40,7 +40,7 @@ struct DecodedGreeting {
   Greeting greeting{};
 };
 
-/// Decodes the start of a stream. Junk is found out from its first wrong byte.
+/// Decodes the bytes received so far. A wrong magic number is reported from its first wrong byte.
 DecodedGreeting decode_greeting(Bytes received);
 
 }  // namespace halyard::protocol

@@ -31,8 +31,8 @@ void OutgoingFrame::copy_out(std::size_t offset, std::span<std::byte> to) {
   }
   std::byte* next = to.data();
   position_.advance(to.size(), [&](ConstView part) {
-    hand_over_.copy(std::exchange(next, next + part.size()),
-                    static_cast<const std::byte*>(part.data()), part.size());
+    adaptive_copy_.copy(std::exchange(next, next + part.size()),
+                        static_cast<const std::byte*>(part.data()), part.size());
   });
   position_offset_ = offset + to.size();
 }

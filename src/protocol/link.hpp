@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <halyard/memory/view.hpp>
@@ -9,7 +10,7 @@
 
 namespace halyard::protocol {
 
-/// A frame that the link copies out in parts: a head that it owns and the user's payload.
+/// A frame that the link copies out in parts. It owns its head, and points to the user's payload.
 class OutgoingFrame {
  public:
   /// Starts a new frame and returns where its head goes.
@@ -30,41 +31,65 @@ class OutgoingFrame {
   PieceCursor<ConstView> payload_;
   PieceCursor<ConstView> position_;  // Kept between parts, so that many pieces cost linear time.
   std::size_t position_offset_ = 0;
-  HandOver hand_over_;
+  AdaptiveCopy adaptive_copy_;
+};
+
+/// Receives a link's frames and events. These functions must not send through the link.
+class FrameSink {
+ public:
+  virtual void on_frame(Bytes frame) = 0;
+  /// For a chunk whose payload arrived apart from its head.
+  virtual void on_chunk(Bytes head, Bytes payload) = 0;
+
+  /// Starts a landing: a chunk that the link writes into `places` by itself. The link must pass the
+  /// result to `end_landing`, unless it is null, which means that the chunk must be dropped.
+  virtual void* begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places) = 0;
+  virtual void end_landing(void* landing) = 0;
+
+  virtual void on_link_ready() = 0;
+  /// Whether frames have passed both ways.
+  [[nodiscard]] virtual bool established() const = 0;
+
+ protected:
+  ~FrameSink() = default;
 };
 
 /// Carries a channel's frames reliably and in order.
 ///
-/// When `send` or `lend` returns false the link is still working on that frame: it gets no other,
-/// and the arguments stay valid, until it calls `Channel::on_link_ready`.
+/// When `send` or `send_zero_copy` returns false, the link is still working on that frame. It gets
+/// no other, and the arguments stay valid, until it calls `FrameSink::on_link_ready`.
 class Link {
  public:
-  /// Bounds for `Sizes::largest_at_once`.
+  /// The default and the upper bound of `Sizes::largest_inline`.
   static constexpr std::size_t kSmallFrameSize = 92;
-  static constexpr std::size_t kMostAtOnce = 2076;
+  static constexpr std::size_t kLargestInline = 2076;
+
+  using SmallFrame = std::array<std::byte, kLargestInline>;
 
   struct Sizes {
     std::size_t eager_threshold = 0;
     /// The payload of a chunk that goes by `send`.
     std::size_t copied_chunk = 0;
-    /// A contiguous run of at least `least_lent` bytes goes by `lend`, `most_lent` at a time.
-    std::size_t least_lent = 0;
-    std::size_t most_lent = 0;
+    /// The shortest contiguous run that goes by `send_zero_copy`, and the largest such chunk.
+    std::size_t least_zero_copy = 0;
+    std::size_t most_zero_copy = 0;
     /// The largest message that joins a batch, and the most messages and bytes in one.
     std::size_t largest_batched = 0;
     std::size_t batch_messages = 0;
     std::size_t batch_bytes = 0;
-    /// Such bounds for what the link moves into a device, and for what a receiver copies out of a
-    /// shared arena.
+    /// The same pair of bounds for what the link moves directly into a device, and for what a
+    /// receiver copies out of the sender's shared buffer.
     std::size_t least_direct = SIZE_MAX;
     std::size_t most_direct = 0;
     std::size_t least_mapped = SIZE_MAX;
     std::size_t most_mapped = 0;
-    /// From this size on, a receiver asks the sender to help with such a copy.
+    /// From this size on, a receiver asks the sender to do part of a copy out of a shared buffer.
     std::size_t least_split = SIZE_MAX;
     /// The largest message frame that `try_send` is offered.
-    std::size_t largest_at_once = kSmallFrameSize;
+    std::size_t largest_inline = kSmallFrameSize;
   };
+
+  [[nodiscard]] const Sizes& sizes() const { return sizes_; }
 
   /// Sends the frame now, or does nothing and returns false.
   virtual bool try_send(Bytes frame) = 0;
@@ -72,16 +97,18 @@ class Link {
   virtual bool send(OutgoingFrame& frame) = 0;
 
   /// Sends a chunk straight from the user's memory, which cannot be taken back.
-  virtual bool lend(Bytes head, ConstView payload) = 0;
+  virtual bool send_zero_copy(Bytes head, ConstView payload) = 0;
 
-  /// Whether it can lend this device memory, and land a chunk in it.
+  /// Whether the link can send from this device memory, and receive into it, without staging.
   virtual bool can_reach(ConstView on_device) = 0;
 
-  /// Asks for a call of `Channel::pump`, outside the transport's callbacks.
+  /// Asks for a later call of `Channel::pump`, outside the link's callbacks.
   virtual void request_pump() = 0;
 
  protected:
   ~Link() = default;
+
+  Sizes sizes_;
 };
 
 }  // namespace halyard::protocol

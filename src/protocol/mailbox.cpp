@@ -35,6 +35,8 @@ TaggedReceive* Mailbox::next_receive(std::uint32_t source, MessageId tag) {
 void Mailbox::post(TaggedReceive& receive, Matcher::Place place) {
   if (place == Matcher::Place::last) receive.order = next_order_++;
   const auto post_in = [&](auto& queues) {
+    if (queues.messages.empty() && place == Matcher::Place::last) [[likely]]
+      return queues.receives.push_back(receive);
     if (!queues.messages.empty()) receive.found_source = queues.messages.front().label.source;
     matcher_.post(queues, receive, place);
   };

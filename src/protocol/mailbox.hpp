@@ -8,7 +8,7 @@ namespace halyard::protocol {
 
 class Mailbox;
 
-/// A receive by source and tag, which is its `id`. Either may be `Mailbox::kAny`.
+/// A receive by source and tag; `id` is the tag. Either may be `Mailbox::kAny`.
 struct TaggedReceive : ReceiveOperation {
   TaggedReceive(Goal wanted, MutablePieces&& list) : ReceiveOperation{wanted, std::move(list)} {
     is_tagged = true;
@@ -16,7 +16,7 @@ struct TaggedReceive : ReceiveOperation {
 
   Mailbox* mailbox = nullptr;
   std::uint32_t wanted_source = 0;
-  /// Set with `info`.
+  /// The source of the matched message. It is set together with `info`.
   std::uint32_t found_source = 0;
 
   // The mailbox's own state.
@@ -38,7 +38,7 @@ class Mailbox {
   /// No receive may be unfinished.
   ~Mailbox() { close(); }
 
-  /// Drops the messages that are left, as later ones will be.
+  /// Drops the stored messages, and all that arrive later.
   void close();
 
   /// What senders put into `Label::mailbox`. Never zero.
@@ -47,10 +47,10 @@ class Mailbox {
   /// Like `Matcher::start`, for a receive whose `capacity` and `on_device` are set.
   void post(TaggedReceive& receive) { post(receive, Matcher::Place::last); }
 
-  /// The receive that the next such message would meet, or null.
+  /// The receive that the next message with this source and tag would match, or null.
   TaggedReceive* next_receive(std::uint32_t source, MessageId tag);
 
-  /// All that wait for a receive, each peer's in the order of their sends.
+  /// All stored messages. Those of one peer are in send order.
   List<Envelope, ByWorker>& messages() { return all_.messages; }
 
  private:
@@ -72,7 +72,7 @@ class Mailbox {
   std::uint64_t next_order_ = 0;
   IdTable<Queues<ByPeer>, std::uint64_t> exact_;
   Queues<ByWorker> all_;
-  // These two are kept only from the first wildcard on.
+  // The indexes by source and by tag are kept only once a wildcard receive has been posted.
   bool has_wildcards_ = false;
   IdTable<Queues<BySource>> by_source_;
   IdTable<Queues<ByTag>> by_tag_;

@@ -15,8 +15,6 @@ void Matcher::start(ReceiveOperation& receive) {
   post(receive, Place::last);
 }
 
-void Matcher::restart(ReceiveOperation& receive) { post(receive, Place::first); }
-
 Cancellation Matcher::cancel(ReceiveOperation& receive, const error_code& reason) {
   if (receive.envelope != nullptr) {
     receive.cancelled = reason;
@@ -50,7 +48,7 @@ void Matcher::post(ReceiveOperation& receive, Place place) {
   }
 }
 
-// While other peers' messages are at hand, the starved ones only take turns.
+// Asks every starved peer if no message of this id is stored. Otherwise the peers take turns.
 [[gnu::noinline]] void Matcher::want_from_starved(MessageId id) {
   if (starved_.empty()) return;
   if (!has_message(id)) {
@@ -86,14 +84,13 @@ void Matcher::remove_mailbox(std::uint32_t id) {
 }
 
 [[gnu::noinline]] void Matcher::look_up_mailbox(std::uint32_t id) {
-  const auto found = mailboxes_.find(id);
-  last_found_ = {id, found == mailboxes_.end() ? nullptr : found->second};
+  last_found_ = {id, mailboxes_.get(id)};
 }
 
-void Matcher::offer_access(Envelope& envelope) {
-  if (access_server_ == nullptr) return Receiver::release(envelope);
+void Matcher::offer_internal_call(Envelope& envelope) {
+  if (internal_server_ == nullptr) return Receiver::release(envelope);
   envelope.held = envelope.was_taken = true;
-  access_server_->on_access(envelope);
+  internal_server_->on_internal_call(envelope);
 }
 
 void Matcher::offer(Envelope& envelope) {
@@ -138,8 +135,9 @@ void Matcher::match_first(List<ReceiveOperation>& receives, Envelope& envelope) 
   for (Envelope& envelope : lane.messages) leave_list<ByWorker>(envelope);
 }
 
-// Only when one is about to be taken, and not an announced one, whose payload follows the awaited
-// ones anyway. So a long queue of large messages costs linear time.
+// Hides messages that would overtake an awaited payload of their peer. It looks only at the message
+// that is about to be taken, so a long queue of large messages costs linear time. An announced
+// message need not be hidden, because its payload follows the awaited ones anyway.
 void Matcher::hide_overtakers(Queues<ByWorker>& any) {
   while (!any.messages.empty()) {
     const Envelope& first = any.messages.front();
@@ -164,7 +162,7 @@ void Matcher::reveal(PeerQueues& peer, MessageId id) {
     if (any.subscriber != nullptr) any.subscriber->on_message_kept();
   }
   while (!any.receives.empty() && has_message(id)) match_first(any.receives, any.messages.front());
-  // A receive that waited behind a hidden message has asked the peer for nothing.
+  // A receive that waited behind a hidden message has not yet asked the starved peers for one.
   if (!starved_.empty() && (!any.receives.empty() || any.subscriber != nullptr))
     want_from_starved(id);
 }
@@ -203,7 +201,7 @@ Envelope& Matcher::take(MessageId id) {
 }
 
 void Matcher::note_dropped(MessageId id) {
-  // The peers choose the ids. Beyond this many, only the counter tells.
+  // The set is bounded, because peers choose the ids. Beyond it, only the counter shows the loss.
   constexpr std::size_t most_ids = 65536;
   ++dropped_messages_;
   if (dropped_ids_.size() < most_ids) dropped_ids_.insert(id);

@@ -15,7 +15,7 @@ namespace halyard::protocol {
 
 class Mailbox;
 
-/// Hears that a message of its id found no receive, and may `take` it later.
+/// Is told when a message of its id finds no receive, and may `take` the message later.
 class Subscriber {
  public:
   virtual void on_message_kept() = 0;
@@ -24,14 +24,14 @@ class Subscriber {
   ~Subscriber() = default;
 };
 
-/// Answers a worker's accesses.
-class AccessServer {
+/// Serves the calls that are meant for Halyard itself and not for the program.
+class InternalCallServer {
  public:
-  /// It must release the envelope, but not call into the protocol now.
-  virtual void on_access(Envelope& envelope) = 0;
+  /// The server must release the envelope later. It must not call into the protocol from here.
+  virtual void on_internal_call(Envelope& envelope) = 0;
 
  protected:
-  ~AccessServer() = default;
+  ~InternalCallServer() = default;
 };
 
 /// The receives and messages of one id that wait for each other. One of the lists is always empty.
@@ -42,12 +42,13 @@ struct Queues {
   Subscriber* subscriber = nullptr;
   /// A receive from any peer has asked for this id, so another is likely to.
   bool asked_for = false;
-  /// Of one peer: it has been told that the next message is wanted.
+  /// In a peer's queues: the peer has been sent a `want` for this id.
   bool is_wanted = false;
-  /// Of one peer: receives from any peer that wait for its payloads, and may yet let go of them.
+  /// In a peer's queues: how many receives from any peer wait for one of its payloads. They may
+  /// still give their messages back.
   std::uint32_t awaited_payloads = 0;
 
-  /// Whether a sweep may take it. One that was asked for survives the first.
+  /// Whether `IdTable` may erase this entry. One that was asked for survives one sweep.
   bool expire() {
     return receives.empty() && messages.empty() && subscriber == nullptr && awaited_payloads == 0 &&
            !std::exchange(asked_for, false);
@@ -65,17 +66,17 @@ void insert_in_order(List<Envelope, Scope>& messages, Envelope& envelope) {
   messages.insert(std::ranges::find_if(messages, is_later), envelope);
 }
 
-/// A peer's receiver, while that peer has sends that wait for credit.
+/// The base by which a receiver is listed while its peer has sends that wait for credit.
 struct Starved : ListHook<Starved> {
-  /// Lets the next message of this id come with no credit, unless one is here.
+  /// Lets the peer send the next message of this id without credit, unless one is already stored.
   virtual void want(MessageId id) = 0;
 
  protected:
   ~Starved() = default;
 };
 
-/// Pairs messages with receives for all peers of a worker, in constant time.
-/// A receive that names the peer goes before one from any peer, and that before a subscriber.
+/// Pairs messages with receives for all peers of a worker, in constant time. A receive that names
+/// the peer has priority over one from any peer, and that over a subscriber.
 class Matcher {
  public:
   explicit Matcher(std::uint64_t limit = limits::max_credit_bytes) : budget_{limit} {}
@@ -84,11 +85,11 @@ class Matcher {
   void start(ReceiveOperation& receive);
 
   /// Puts a receive whose message was lost back at the head of its queue.
-  void restart(ReceiveOperation& receive);
+  void restart(ReceiveOperation& receive) { post(receive, Place::first); }
 
   static Cancellation cancel(ReceiveOperation& receive, const error_code& reason);
 
-  /// The receive that the next message with this id from this peer would meet, or null.
+  /// The receive that the next message with this id from this peer would match, or null.
   ReceiveOperation* next_receive(PeerQueues& peer, MessageId id) {
     auto& named = peer[id];
     if (!named.receives.empty()) [[likely]]
@@ -108,18 +109,19 @@ class Matcher {
 
   /// Matches a new message or keeps it. A tagged one is dropped if its mailbox is gone.
   void offer(Envelope& envelope);
-  /// The same for one that had been matched. It goes before those that its peer sent later.
+  /// Like `offer`, for a message that had been matched. It goes before its peer's later messages.
   void put_back(Envelope& envelope);
-  /// A receive from any peer does not see a message that is still being pulled, which could hold it
-  /// up. Nor does it see that peer's later ones of the id, which must not overtake, also while
-  /// another such receive waits for the pull. Call this when the pull or that wait has ended.
+  /// Shows a peer's hidden messages to receives from any peer. A message is hidden from them while
+  /// it is being pulled, because a stalled sender would hold them up. So are the peer's later
+  /// messages of that id, which must not overtake it, also while another such receive waits for the
+  /// pull. Call this when the pull or that wait has ended.
   void reveal(PeerQueues& peer, MessageId id);
 
-  /// With no server, the call is dropped unanswered.
-  void offer_access(Envelope& envelope);
-  AccessServer*& access_server() { return access_server_; }
+  /// Passes the call to the server. If there is none, the call is dropped unanswered.
+  void offer_internal_call(Envelope& envelope);
+  InternalCallServer*& internal_server() { return internal_server_; }
 
-  /// Null if it is gone.
+  /// Null if the mailbox has been closed.
   Mailbox* find_mailbox(std::uint32_t id) {
     if (id != last_found_.first) [[unlikely]]
       look_up_mailbox(id);
@@ -137,7 +139,7 @@ class Matcher {
   }
   std::size_t count_messages(MessageId id) { return any_peer_[id].messages.size(); }
 
-  /// Whether messages of this id are taken from any peer, and so are of use without their endpoint.
+  /// Whether this id is received from any peer, so that its messages outlive their endpoint.
   bool is_wanted(MessageId id) {
     const auto& any = any_peer_[id];
     return any.asked_for || any.subscriber != nullptr;
@@ -146,7 +148,7 @@ class Matcher {
   /// The oldest kept message of this id, which must exist. The caller must release it.
   Envelope& take(MessageId id);
 
-  /// The next receive of this id from any peer then fails with `messages_dropped`.
+  /// Makes the next receive of this id from any peer fail with `messages_dropped`.
   void note_dropped(MessageId id);
   [[nodiscard]] WorkerCounters counters() const;
 
@@ -178,8 +180,7 @@ class Matcher {
   }
   void post(ReceiveOperation& receive, Place place);
 
-  /// False if the receive only peeked or was too small: it has finished and the message is
-  /// untouched.
+  /// False if the receive only peeked or was too small: it has finished, and the message stays.
   bool match(ReceiveOperation& receive, Envelope& envelope);
   void match_first(List<ReceiveOperation>& receives, Envelope& envelope);
   static void hide_overtakers(Queues<ByWorker>& any);
@@ -193,7 +194,7 @@ class Matcher {
   FlatMap<std::uint32_t, Mailbox*> mailboxes_;
   std::pair<std::uint32_t, Mailbox*> last_found_{};
   std::uint32_t last_mailbox_ = 0;
-  AccessServer* access_server_ = nullptr;
+  InternalCallServer* internal_server_ = nullptr;
   List<Starved, Starved> starved_;
   Budget budget_;
   std::set<MessageId> dropped_ids_;

@@ -10,25 +10,16 @@
 #include "core/intrusive_list.hpp"
 #include "memory/piece_cursor.hpp"
 #include "protocol/frame.hpp"
+#include "protocol/payload_io.hpp"
 
 namespace halyard::protocol {
 
 class Receiver;
 struct Envelope;
-class Route;
-class Intake;
-struct Keeper;
 
-/// Keeps what few operations need out of this header.
-struct Delete {
-  void operator()(Route* route) const;
-  void operator()(Intake* intake) const;
-  void operator()(Keeper* keeper) const;
-};
-
-/// What the layer above derives from and starts. It is finished exactly once.
+/// The base of the operations that the layer above starts. Each is finished exactly once.
 struct Operation : ListHook<> {
-  /// The protocol has let go of the operation and its memory. Must not call back into the protocol.
+  /// The protocol is done with the operation and its memory. Must not call back into the protocol.
   virtual void finish(const error_code& error) = 0;
 
  protected:
@@ -50,13 +41,13 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   ConstView header;
   MessageId id = 0;
   Protocol protocol = Protocol::automatic;
-  std::uint8_t role = 0;   // kCall, kReply, kTagged or none.
-  bool is_access = false;  // Of a call; see `kAccess`.
-  /// The link must not move the payload by itself.
+  std::uint8_t role = 0;     // kCall, kReply, kTagged or none.
+  bool is_internal = false;  // For a call; see `kInternal`.
+  /// Forbids zero-copy sends: the link must not move the payload by itself.
   bool copies_only = false;
   Label label;
 
-  /// A call that succeeded: its reply, which the owner must release.
+  /// The reply to a call that has succeeded. The owner must release it.
   Envelope* reply = nullptr;
 
   // The sender's own state.
@@ -64,16 +55,16 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   bool is_batch = false;
   bool is_copy = false;
   bool on_device = false;
-  bool decided = false;  // `verdict` is the result once the payload is free.
-  error_code verdict;
+  bool decided = false;  // `outcome` is final, and is reported once the payload is free.
+  error_code outcome;
   std::uint64_t serial = 0;
   std::uint64_t answered_call = 0;
-  /// Of an eager call: the count from which on an acknowledgement covers it.
+  /// For an eager call: an acknowledgement of at least this count means that the peer has it.
   std::uint64_t frame_number = 0;
   std::uint64_t size = 0;
   std::uint64_t streamed = 0;
   PieceCursor<ConstView> cursor;
-  std::unique_ptr<Route, Delete> route;
+  std::unique_ptr<PayloadStream> stream;
 
  protected:
   ~SendOperation() = default;
@@ -102,14 +93,26 @@ struct ReceiveOperation : Operation {
 
   ReceiveOperation(Goal wanted, MutablePieces&& list) : pieces{std::move(list)}, goal{wanted} {}
 
-  /// A message is larger than `capacity`. True if the pieces have been made to fit it.
+  /// Called for a message that is larger than `capacity`. True if the pieces were made to fit it.
   virtual bool make_room(std::uint64_t /*size*/) { return false; }
+
+  /// Whether `reset` can make a new operation of this one, which has succeeded.
+  [[nodiscard]] bool is_reusable() const { return staging == nullptr && !cancelled; }
+
+  void reset(Goal wanted, MutablePieces&& list) {
+    std::destroy_at(&pieces);
+    std::construct_at(&pieces, std::move(list));
+    goal = wanted;
+    holds = false;
+    source = nullptr;
+    envelope = nullptr;
+  }
 
   MutablePieces pieces;
   MessageId id = 0;
   Goal goal;
   bool is_tagged = false;
-  /// With `Goal::data`: it also ends with the `envelope`, which the owner must release or put back.
+  /// With `Goal::data`: also keep the `envelope`, which the owner must release or put back.
   bool holds = false;
   Receiver* source = nullptr;  // Null takes from any peer.
   MessageInfo* info = nullptr;
@@ -118,7 +121,7 @@ struct ReceiveOperation : Operation {
   // The receiver's own state.
   std::uint64_t capacity = 0;
   bool on_device = false;
-  std::unique_ptr<Intake, Delete> intake;  // While a payload is pulled into a device.
+  std::unique_ptr<ReceiveStaging> staging;  // While a payload is pulled into a device.
   std::optional<error_code> cancelled;
 
  protected:
@@ -127,7 +130,8 @@ struct ReceiveOperation : Operation {
 
 /// A flush, a close, or a wait for the end.
 struct WaitOperation : Operation {
-  /// First the serial of the next send, then the count that the peer must acknowledge.
+  /// A flush waits first for the sends below this serial, and then for the peer to acknowledge this
+  /// count of frames.
   std::uint64_t mark = 0;
 
  protected:

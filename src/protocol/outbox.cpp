@@ -1,5 +1,7 @@
 #include "protocol/outbox.hpp"
 
+#include <array>
+
 namespace halyard::protocol {
 
 void Outbox::post(FrameKind kind, std::uint64_t value, MessageId id) {
@@ -18,12 +20,12 @@ void Outbox::post_pull_into(std::uint64_t serial, std::span<const Target> target
   }
 }
 
-void Outbox::post_help(std::uint64_t serial, std::uint64_t offset, const Loan& pages) {
+void Outbox::post_help(std::uint64_t serial, std::uint64_t offset, const ArenaKey& pages) {
   if (shut_) return;
   post(FrameKind::help, serial);
-  WireWriter out{(controls_.back().rest = detail::Block{8 + kLoanSize}).data()};
+  WireWriter out{(controls_.back().rest = detail::Block{8 + kArenaKeySize}).data()};
   out.put(offset);
-  write_loan(out, pages);
+  write_arena_key(out, pages);
 }
 
 void Outbox::shut() {
@@ -39,10 +41,10 @@ void Outbox::send_queued_controls() {
     Prefix{.token = token_, .kind = control.kind, .id = control.id}.write(out);
     out.put(control.value);
     out.put_bytes({control.rest.data(), control.rest.size()});
-    // `open` takes the long way, which makes UCX finish its own handshake while the peer is there.
-    const bool may_go_at_once =
+    // Not `open`: a queued send makes UCX finish its own handshake while the peer is still there.
+    const bool may_go_inline =
         control.kind != FrameKind::open && frame_.size() <= Link::kSmallFrameSize;
-    if (!may_go_at_once || !link_.try_send(frame_.head())) send_frame();
+    if (!may_go_inline || !link_.try_send(frame_.head())) send_frame();
   }
   if (next_control_ == controls_.size()) {
     controls_.clear();
@@ -53,7 +55,11 @@ void Outbox::send_queued_controls() {
 void Outbox::send_message(const MessageOutline& message, std::span<const ConstView> payload) {
   const std::size_t head_size = message.head_size();
   const std::size_t payload_size = (message.flags & kAnnounced) != 0 ? 0 : message.size;
-  if (try_send(link_, message, payload, head_size + payload_size)) return;
+  if (head_size + payload_size <= sizes().largest_inline) {
+    Link::SmallFrame frame;  // NOLINT(cppcoreguidelines-pro-type-member-init): written first
+    message.write(frame.data(), token_, payload);
+    if (link_.try_send({frame.data(), head_size + payload_size})) return;
+  }
   WireWriter out{frame_.reset(head_size, PieceCursor{payload}, payload_size)};
   message.write_head(out, token_);
   send_frame();
@@ -81,19 +87,19 @@ void Outbox::send_chunk(std::uint64_t serial, std::uint64_t offset, PieceCursor<
   send_frame();
 }
 
-void Outbox::lend_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run) {
+void Outbox::send_zero_copy_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run) {
   start_chunk(serial, offset, kUnconfirmed, {}, 0);
-  if (!link_.lend(frame_.head(), run)) state_ = State::lending;
+  if (!link_.send_zero_copy(frame_.head(), run)) state_ = State::zero_copy;
 }
 
-void Outbox::send_loan(std::uint64_t serial, std::uint64_t offset, const Loan& loan) {
-  constexpr std::size_t size = kControlFrameSize + 8 + kLoanSize;
+void Outbox::send_single_copy(std::uint64_t serial, std::uint64_t offset, const ArenaKey& key) {
+  constexpr std::size_t size = kControlFrameSize + 8 + kArenaKeySize;
   static_assert(size <= Link::kSmallFrameSize);
   WireWriter out{frame_.reset(size, {}, 0)};
-  Prefix{.token = token_, .kind = FrameKind::loan}.write(out);
+  Prefix{.token = token_, .kind = FrameKind::single_copy}.write(out);
   out.put(serial);
   out.put(offset);
-  write_loan(out, loan);
+  write_arena_key(out, key);
   if (!link_.try_send(frame_.head())) send_frame();
 }
 
@@ -103,7 +109,7 @@ void Outbox::send_frame() {
 
 bool Outbox::release_payload() {
   if (state_ == State::copying) frame_.detach_payload();
-  return state_ != State::lending;
+  return state_ != State::zero_copy;
 }
 
 }  // namespace halyard::protocol

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -11,14 +9,15 @@
 
 namespace halyard::protocol {
 
-/// Encodes frames and hands them to the link, one at a time, so that everything not yet sent is
-/// still ours to cancel. A function that sends needs `!busy()`, and may leave the outbox busy.
+/// Encodes frames and passes them to the link one at a time, so that everything not yet sent can
+/// still be cancelled. A function that sends needs `!busy()`, and may leave the outbox busy.
 class Outbox {
  public:
-  Outbox(Link& link, std::uint64_t peer_token, const Link::Sizes& sizes)
-      : link_{link},
-        token_{peer_token},
-        largest_at_once_{std::min(sizes.largest_at_once, Link::kMostAtOnce)} {}
+  Outbox(Link& link, std::uint64_t peer_token) : link_{link}, token_{peer_token} {}
+
+  Link& link() { return link_; }
+  [[nodiscard]] const Link::Sizes& sizes() const { return link_.sizes(); }
+  [[nodiscard]] std::uint64_t token() const { return token_; }
 
   [[nodiscard]] bool busy() const { return state_ != State::ready || muted_; }
   /// The link has yet to take the last frame.
@@ -27,19 +26,19 @@ class Outbox {
   [[nodiscard]] bool empty() const { return !busy() && controls_.empty(); }
 
   void request_pump() { link_.request_pump(); }
-  bool can_reach(ConstView on_device) { return link_.can_reach(on_device); }
+
   void on_link_ready() { state_ = State::ready; }
 
-  /// Queues a control frame. Safe inside the transport's callbacks.
+  /// Queues a control frame. Safe inside the link's callbacks.
   void post(FrameKind kind, std::uint64_t value = 0, MessageId id = 0);
 
   void post_pull_into(std::uint64_t serial, std::span<const Target> targets);
-  /// Asks for the payload from `offset` on to be written to `pages`.
-  void post_help(std::uint64_t serial, std::uint64_t offset, const Loan& pages);
+  /// Asks the sender to write the payload from `offset` on into `pages`.
+  void post_help(std::uint64_t serial, std::uint64_t offset, const ArenaKey& pages);
 
   /// The link is gone: drops queued and later control frames.
   void shut();
-  /// The peer reads no more frames, so all that is to be sent waits until the channel ends.
+  /// The peer reads no more frames, so every send waits until the channel ends.
   void mute() { muted_ = true; }
 
   /// Sends queued control frames until the link is busy.
@@ -47,36 +46,21 @@ class Outbox {
     if (!controls_.empty()) send_queued_controls();
   }
 
-  /// Sends a whole message now if it is small and the link has room; otherwise does nothing.
-  template <class RealLink>
-  bool try_send(RealLink& link, const MessageOutline& message, std::span<const ConstView> payload,
-                std::size_t frame_size) {
-    if (frame_size > largest_at_once_) return false;
-    SmallFrame frame;  // NOLINT(cppcoreguidelines-pro-type-member-init): written before it is read
-    WireWriter out{frame.data()};
-    message.write_head(out, token_);
-    if ((message.flags & kAnnounced) == 0) {
-      for (const ConstView& piece : payload) out.put_bytes(piece);
-    }
-    return link.try_send({frame.data(), frame_size});
-  }
-
   /// An eager payload is read from `payload`, which has the bytes of the message's pieces.
   void send_message(const MessageOutline& message, std::span<const ConstView> payload);
   void send_batch(std::span<const ConstView, 1> records, Label label);
 
-  // The part of a pulled payload from `offset` on.
+  // These three send the part of a pulled payload that starts at `offset`.
   void send_chunk(std::uint64_t serial, std::uint64_t offset, PieceCursor<ConstView> from,
                   std::size_t size);
-  void lend_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run);
-  void send_loan(std::uint64_t serial, std::uint64_t offset, const Loan& loan);
+  void send_zero_copy_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run);
+  void send_single_copy(std::uint64_t serial, std::uint64_t offset, const ArenaKey& key);
 
-  /// Makes the frame in the link independent of the user's memory. False if that is lent.
+  /// Makes the frame in the link independent of the user's memory. False for a zero-copy send.
   bool release_payload();
 
  private:
-  enum class State : std::uint8_t { ready, copying, lending };
-  using SmallFrame = std::array<std::byte, Link::kMostAtOnce>;
+  enum class State : std::uint8_t { ready, copying, zero_copy };
 
   struct Control {
     FrameKind kind;
@@ -92,7 +76,7 @@ class Outbox {
 
   Link& link_;
   std::uint64_t token_;
-  std::size_t largest_at_once_;
+
   State state_ = State::ready;
   bool muted_ = false;
   bool shut_ = false;

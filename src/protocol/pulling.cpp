@@ -1,18 +1,35 @@
-// The part of the receiver that moves announced payloads, and loses them.
+// The part of the receiver that pulls announced payloads, and handles their loss.
 #include <algorithm>
-#include <halyard/memory/device.hpp>
 #include <utility>
 
 #include "core/explained.hpp"
-#include "protocol/intake.hpp"
 #include "protocol/receiver.hpp"
-#include "protocol/whole.hpp"
 
 namespace halyard::protocol {
 namespace {
 
-Intake* intake_of(const Envelope& envelope) {
-  return envelope.target == nullptr ? nullptr : envelope.target->intake.get();
+ReceiveStaging* staging_of(const Envelope& envelope) {
+  return envelope.target == nullptr ? nullptr : envelope.target->staging.get();
+}
+
+std::vector<Target> targets_in(std::span<const MutableView> pieces, std::uint64_t size,
+                               Outbox& outbox) {
+  std::vector<Target> targets;
+  std::uint64_t offset = 0;
+  PieceCursor{pieces}.advance(size, [&](MutableView part) {
+    if (part.kind() == MemoryKind::device && part.size() >= outbox.sizes().least_direct &&
+        targets.size() < kMostTargets && outbox.link().can_reach(part)) {
+      targets.push_back({offset, part.size()});
+    }
+    offset += part.size();
+  });
+  return targets;
+}
+
+bool lies_in_one(const std::vector<Target>& targets, std::uint64_t offset, std::uint64_t size) {
+  const auto after = std::ranges::upper_bound(targets, offset, {}, &Target::offset);
+  return after != targets.begin() && size != 0 &&
+         offset + size <= std::prev(after)->offset + std::prev(after)->size;
 }
 
 bool is_from_any_peer(const ReceiveOperation& receive) {
@@ -22,11 +39,11 @@ bool is_from_any_peer(const ReceiveOperation& receive) {
 
 }  // namespace
 
-[[gnu::noinline]] void Delete::operator()(Keeper* keeper) const { delete keeper; }
+[[gnu::noinline]] void Keeper::Delete::operator()(Keeper* keeper) const { delete keeper; }
 
 [[gnu::noinline]] void Receiver::pull(Envelope& envelope, ReceiveOperation& receive) {
   envelope.payload = Payload::pulled;
-  // A receive from any peer outlasts this peer, so it must get nothing before it can get all.
+  // A receive from any peer must stay usable if this peer dies, so a keeper takes the payload.
   if (is_from_any_peer(receive) && envelope.size != 0 && try_keep(envelope, receive)) {
     wait_for_keeper(envelope, receive);
   } else {
@@ -37,9 +54,9 @@ bool is_from_any_peer(const ReceiveOperation& receive) {
   envelope.cursor = PieceCursor{target.pieces.views()};
   if (!target.on_device)
     return outbox_.post(FrameKind::pull, envelope.serial, static_cast<MessageId>(payload_frames_));
-  target.intake.reset(new Intake{envelope.size});
-  outbox_.post_pull_into(envelope.serial,
-                         target.intake->offer_targets(target.pieces.views(), outbox_, sizes_));
+  target.staging = io_.open_staging(envelope.size);
+  target.staging->targets = targets_in(target.pieces.views(), envelope.size, outbox_);
+  outbox_.post_pull_into(envelope.serial, target.staging->targets);
 }
 
 Keeper& Receiver::keep(Envelope& envelope, Buffer memory) {
@@ -51,9 +68,7 @@ Keeper& Receiver::keep(Envelope& envelope, Buffer memory) {
 bool Receiver::try_keep(Envelope& envelope, const ReceiveOperation& receive) {
   return !attempt([&] {
     const MutableView first = PieceCursor{receive.pieces.views()}.peek();
-    envelope.target = &keep(envelope, first.kind() == MemoryKind::device
-                                          ? Buffer{first.kind(), envelope.size, Device::of(first)}
-                                          : Buffer{MemoryKind::host, envelope.size});
+    envelope.target = &keep(envelope, io_.allocate_near(first, envelope.size));
   });
 }
 
@@ -97,26 +112,27 @@ void Receiver::finish_keeping(Envelope& envelope, const error_code& error) {
                    ConstView rest = envelope.keeper->memory;
                    PieceCursor{receive.pieces.views()}.advance(
                        envelope.size, [&](MutableView part) {
-                         copy(part, rest.subview(0, part.size()));
+                         io_.copy(part, rest.subview(0, part.size()));
                          rest = rest.subview(part.size());
                        });
                  }));
 }
 
-// Leaves the rest of the payload to a keeper. False if the receive must stay.
+// Frees the receive, and leaves the rest of the payload to a keeper. False if that is not possible.
 bool Receiver::try_part(Envelope& envelope, ReceiveOperation& receive) {
   if (envelope.keeper != nullptr) return take_waiter(envelope) != nullptr;
-  if (envelope.landings != 0 || (receive.intake && receive.intake->has_targets()) || attempt([&] {
-        if (receive.intake) receive.intake->settle();
-        keep(envelope, copy_of_start(receive.pieces.views(), envelope.arrived, envelope.size));
+  if (envelope.landings != 0 || (receive.staging && !receive.staging->targets.empty()) ||
+      attempt([&] {
+        if (receive.staging) receive.staging->settle();
+        keep(envelope, io_.copy_of_start(receive.pieces.views(), envelope.arrived, envelope.size));
       })) {
     return false;
   }
   if (std::exchange(envelope.is_split, false)) {
-    borrower_.drop(envelope.serial, true);
+    io_.drop(envelope.serial, true);
     envelope.is_split_dropped = true;
   }
-  receive.intake.reset();
+  receive.staging.reset();
   receive.envelope = nullptr;
   envelope.target = envelope.keeper.get();
   envelope.cursor = PieceCursor{envelope.target->pieces.views()};
@@ -135,13 +151,13 @@ Cancellation Receiver::detach(ReceiveOperation& receive, const error_code& reaso
 
 Cancellation Receiver::abandon(ReceiveOperation& receive, const error_code& reason) {
   Envelope& envelope = *receive.envelope;
-  // A chunk that the link lands by itself needs a place.
-  const bool may_land =
-      receive.intake ? receive.intake->has_targets() : sizes_.least_lent != SIZE_MAX;
+  // If the link may write chunks by itself, they need a destination, so a keeper takes over.
+  const bool may_land = receive.staging ? !receive.staging->targets.empty()
+                                        : outbox_.sizes().least_zero_copy != SIZE_MAX;
   if (may_land || envelope.landings != 0 || envelope.is_split || envelope.keeper != nullptr) {
     if (!try_part(envelope, receive)) return Cancellation::too_late;
   } else {
-    receive.intake.reset();
+    receive.staging.reset();
     receive.envelope = nullptr;
     envelope.target = nullptr;
   }
@@ -150,7 +166,8 @@ Cancellation Receiver::abandon(ReceiveOperation& receive, const error_code& reas
 }
 
 void Receiver::free_receives_from_any_peer() {
-  // A receive may go on to another peer that stalls, and each of them keeps a whole payload here.
+  // The budget bounds this, because a receive may go on to other peers that stall, and each of them
+  // leaves a keeper with a whole payload.
   const Budget& budget = matcher_.budget();
   std::vector<ReceiveOperation*> receives;
   for (Envelope* envelope : announced_in(Payload::pulled)) {
@@ -167,13 +184,12 @@ void Receiver::free_receives_from_any_peer() {
 }
 
 Envelope* Receiver::expecting(const Chunk& chunk, std::uint64_t size) {
-  const auto found = announced_.find(chunk.serial);
-  if (found == announced_.end()) return nullptr;
-  Envelope& envelope = *found->second;
-  const bool is_next = envelope.payload == Payload::pulled && !envelope.is_split &&
-                       !envelope.is_split_dropped && chunk.offset == envelope.arrived &&
-                       size <= envelope.size - chunk.offset;
-  return is_next ? &envelope : nullptr;
+  Envelope* const envelope = announced_.get(chunk.serial);
+  if (envelope == nullptr) return nullptr;
+  const bool is_next = envelope->payload == Payload::pulled && !envelope->is_split &&
+                       !envelope->is_split_dropped && chunk.offset == envelope->arrived &&
+                       size <= envelope->size - chunk.offset;
+  return is_next ? envelope : nullptr;
 }
 
 void Receiver::accept(Envelope& envelope, const Chunk& chunk, std::uint64_t size) {
@@ -185,8 +201,8 @@ void Receiver::accept(Envelope& envelope, const Chunk& chunk, std::uint64_t size
 bool Receiver::on_chunk(const Chunk& chunk, Bytes payload) {
   Envelope* envelope = expecting(chunk, payload.size());
   if (envelope == nullptr) return false;
-  if (Intake* intake = intake_of(*envelope)) {
-    intake->write(envelope->cursor, payload);
+  if (ReceiveStaging* staging = staging_of(*envelope)) {
+    staging->write(envelope->cursor, payload);
   } else if (envelope->target != nullptr) {
     envelope->size >= kHugeOutput ? envelope->cursor.write(payload, copy_into_huge_output)
                                   : envelope->cursor.write(payload);
@@ -197,43 +213,44 @@ bool Receiver::on_chunk(const Chunk& chunk, Bytes payload) {
   return true;
 }
 
-bool Receiver::on_loan(const Chunk& chunk, const Loan& loan) {
-  Envelope* envelope = expecting(chunk, loan.size);
-  if (envelope == nullptr || loan.size == 0 || loan.size > sizes_.most_mapped) return false;
-  if (try_split(*envelope, loan)) return true;
-  Intake* const intake = intake_of(*envelope);
-  const bool taken = envelope->target == nullptr || borrower_.read(loan, [&](Bytes lent) {
-    envelope->has_written = true;
-    PieceCursor<MutableView> to = envelope->cursor;
-    return intake != nullptr ? intake->write(to, lent) : borrower_.write(to, lent);
-  });
-  if (!taken && intake != nullptr) intake->settle();  // These bytes will come again.
-  end_loan(*envelope, taken ? loan.size : 0);
+bool Receiver::on_single_copy(const Chunk& chunk, const ArenaKey& key) {
+  Envelope* envelope = expecting(chunk, key.size);
+  if (envelope == nullptr || key.size == 0 || key.size > outbox_.sizes().most_mapped) return false;
+  if (try_split(*envelope, key)) return true;
+  ReceiveStaging* const staging = staging_of(*envelope);
+  using Read = PayloadIo::Read;
+  const Read read =
+      envelope->target == nullptr ? Read::done : io_.read(key, envelope->cursor, staging);
+  const bool taken = read == Read::done;
+  envelope->has_written |= envelope->target != nullptr && read != Read::refused;
+  if (!taken && staging != nullptr) staging->settle();  // These bytes will come again.
+  end_single_copy(*envelope, taken ? key.size : 0);
   return true;
 }
 
-bool Receiver::try_split(Envelope& envelope, const Loan& loan) {
-  if (loan.size < sizes_.least_split || envelope.target == nullptr || envelope.landings != 0)
+bool Receiver::try_split(Envelope& envelope, const ArenaKey& key) {
+  if (key.size < outbox_.sizes().least_split || envelope.target == nullptr ||
+      envelope.landings != 0)
     return false;
-  const auto share = borrower_.split(envelope.serial, loan, envelope.cursor.peek());
+  const auto share = io_.split(envelope.serial, key, envelope.cursor.peek());
   if (share) outbox_.post_help(envelope.serial, envelope.arrived + share->start, share->pages);
   envelope.has_written |= share.has_value();
+  has_unread_splits_ |= share.has_value();
   return envelope.is_split = share.has_value();
 }
 
 bool Receiver::on_helped(std::uint64_t serial, bool helped) {
-  const auto found = announced_.find(serial);
-  if (found == announced_.end()) return false;
-  Envelope& envelope = *found->second;
-  const bool was_dropped = std::exchange(envelope.is_split_dropped, false);
-  if (!was_dropped && !std::exchange(envelope.is_split, false)) return false;
-  if (was_dropped) borrower_.forget(serial);
-  end_loan(envelope, was_dropped ? 0 : borrower_.join(serial, helped));
+  Envelope* const envelope = announced_.get(serial);
+  if (envelope == nullptr) return false;
+  const bool was_dropped = std::exchange(envelope->is_split_dropped, false);
+  if (!was_dropped && !std::exchange(envelope->is_split, false)) return false;
+  if (was_dropped) io_.forget(serial);
+  end_single_copy(*envelope, was_dropped ? 0 : io_.join(serial, helped));
   return true;
 }
 
-// Its answer is its acknowledgement, so a loan does not count as a frame with payload.
-void Receiver::end_loan(Envelope& envelope, std::size_t taken) {
+// A single copy does not count as a frame with payload, because this answer acknowledges it.
+void Receiver::end_single_copy(Envelope& envelope, std::size_t taken) {
   outbox_.post(taken != 0 ? FrameKind::taken : FrameKind::declined, envelope.serial);
   if (taken == 0) return;
   if (envelope.target != nullptr) envelope.cursor.skip(taken);
@@ -247,8 +264,8 @@ Envelope* Receiver::begin_landing(const Chunk& chunk, std::uint64_t size,
                                   std::vector<MutableView>& places) {
   Envelope* envelope = expecting(chunk, size);
   if (envelope == nullptr || envelope->target == nullptr) return nullptr;
-  if (const Intake* intake = intake_of(*envelope)) {
-    if (!intake->has_target(chunk.offset, size)) return nullptr;
+  if (const ReceiveStaging* staging = staging_of(*envelope)) {
+    if (!lies_in_one(staging->targets, chunk.offset, size)) return nullptr;
     counters_.bytes_direct += size;
   }
   envelope->cursor.advance(size, [&](MutableView part) { places.push_back(part); });
@@ -275,8 +292,8 @@ void Receiver::finish_if_whole(Envelope& envelope) {
   announced_.erase(envelope.serial);
   ++counters_.rendezvous_received;
   if (ReceiveOperation* const target = envelope.target) {
-    const error_code error = target->intake ? target->intake->finish(counters_) : error_code{};
-    target->intake.reset();
+    const error_code error = target->staging ? target->staging->finish(counters_) : error_code{};
+    target->staging.reset();
     envelope.keeper != nullptr ? finish_keeping(envelope, error)
                                : finish_receive(envelope, *target, error);
   } else {
@@ -292,13 +309,13 @@ void Receiver::lose(Envelope& envelope, Payload how) {
   const bool hid_others = envelope.keeper != nullptr && !envelope.label;
   const MessageId id = envelope.id;
   envelope.payload = how;
-  if (std::exchange(envelope.is_split, false))
-    borrower_.drop(envelope.serial, how == Payload::cut_off);
-  if (envelope.is_split_dropped && how != Payload::cut_off) borrower_.forget(envelope.serial);
+  if (std::exchange(envelope.is_split, false)) io_.drop(envelope.serial, how == Payload::cut_off);
+  if (envelope.is_split_dropped && how != Payload::cut_off) io_.forget(envelope.serial);
   ReceiveOperation* receive = std::exchange(envelope.target, nullptr);
-  if (receive != nullptr) receive->intake.reset();
+  if (receive != nullptr) receive->staging.reset();
   if (envelope.keeper != nullptr) receive = take_waiter(envelope);
-  // A receive that succeeds has written nothing but its message, so this one can take no other.
+  // A receive that succeeds has written nothing but its message, so one that has part of this
+  // payload cannot take another.
   const bool is_spoilt = envelope.has_written && envelope.keeper == nullptr;
   if (!envelope.held) discard(envelope);
   if (receive != nullptr) {

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "memory/measure.hpp"
-#include "protocol/intake.hpp"
 #include "protocol/mailbox.hpp"
 
 namespace halyard::protocol {
@@ -41,9 +40,27 @@ void Receiver::finish_direct(ReceiveOperation& receive, Bytes payload, std::uint
 
 error_code Receiver::write_whole(ReceiveOperation& receive, Bytes payload) {
   if (receive.on_device) [[unlikely]]
-    return Intake::write_whole(receive.pieces.views(), payload, counters_);
+    return stage_whole(receive, payload);
   scatter(payload, receive.pieces.views());
   return {};
+}
+
+[[gnu::noinline]] error_code Receiver::stage_whole(ReceiveOperation& receive, Bytes payload) {
+  const auto staging = io_.open_staging(payload.size());
+  PieceCursor cursor{receive.pieces.views()};
+  staging->write(cursor, payload);
+  return staging->finish(counters_);
+}
+
+// Apart, so that a message which meets its receive needs fewer registers.
+[[gnu::noinline, gnu::flatten]] void Receiver::store_plain(MessageId id, Bytes payload, Label label,
+                                                           std::uint64_t credit) {
+  Envelope& envelope = Envelope::create(*this, id, payload, credit);
+  MessageFrame::describe_plain(envelope.info, id_, id, payload.size());
+  envelope.label = label;
+  envelope.arrival = ++arrivals_;
+  window_.store(credit);
+  matcher_.offer(envelope);
 }
 
 bool Receiver::try_take_plain(MessageId id, Bytes payload, Label label) {
@@ -58,15 +75,6 @@ bool Receiver::try_take_plain(MessageId id, Bytes payload, Label label) {
   }
   count_eager(payload.size());
   return true;
-}
-
-void Receiver::store_plain(MessageId id, Bytes payload, Label label, std::uint64_t credit) {
-  Envelope& envelope = Envelope::create(*this, id, payload, credit);
-  MessageFrame::describe_plain(envelope.info, id_, id, payload.size());
-  envelope.label = label;
-  envelope.arrival = ++arrivals_;
-  window_.store(credit);
-  matcher_.offer(envelope);
 }
 
 [[gnu::flatten]] bool Receiver::on_batch(WireReader records, Label label) {
@@ -85,7 +93,8 @@ bool Receiver::on_message(const MessageFrame& frame, std::size_t frame_size) {
     return true;
   }
   const std::uint64_t cost = credit_cost(frame_size);
-  // A legal MPI program may need any number of messages to be announced ahead of the one it awaits.
+  // Tagged announcements take no credit, because a legal MPI program may need any number of them
+  // ahead of the message that it waits for.
   const bool is_outside = frame.has(kWanted) || (frame.has(kAnnounced) && frame.has(kTagged));
   if (frame.has(kWanted) ? wants_-- == 0 : !is_outside && !window_.has_room_for(cost)) return false;
   if (!frame.has(kAnnounced)) [[likely]] {
@@ -102,10 +111,10 @@ bool Receiver::on_message(const MessageFrame& frame, std::size_t frame_size) {
   envelope->is_outside_window = is_outside;
   is_outside ? window_.store_outside(cost) : window_.store(cost);
   if (frame.has(kAnnounced)) window_.on_announcement();
-  if (frame.has(kAccess)) {
-    envelope->is_access = true;
-    wanted_accesses_ += is_outside ? 1 : 0;
-    matcher_.offer_access(*envelope);
+  if (frame.has(kInternal)) {
+    envelope->is_internal = true;
+    wanted_internal_calls_ += is_outside ? 1 : 0;
+    matcher_.offer_internal_call(*envelope);
     return true;
   }
   if (frame.has(kCall) && !frame.has(kAnnounced) &&
@@ -128,13 +137,13 @@ void Receiver::refuse_after_stop(const MessageFrame& frame) {
 }
 
 bool Receiver::on_waiting(LaneId lane) {
-  if (lane > kAccessLane) return false;
+  if (lane > kInternalLane) return false;
   const auto id = static_cast<MessageId>(lane);
   if (stopped_) {
-    post_want(lane);  // To be refused, or the peer's close and ours might wait for each other.
-  } else if (lane == kAccessLane) {
-    access_waits_ = wanted_accesses_ != 0;
-    if (!access_waits_) post_want(lane);
+    post_want(lane);  // So that we can refuse it, or both closes might wait for each other.
+  } else if (lane == kInternalLane) {
+    internal_call_waits_ = wanted_internal_calls_ != 0;
+    if (!internal_call_waits_) post_want(lane);
   } else {
     queues_[id].is_wanted = false;
     if (matcher_.waits_for(queues_, id)) want(id);
@@ -149,7 +158,7 @@ void Receiver::want(MessageId id) {
 }
 
 void Receiver::post_want(LaneId lane) {
-  // Toward a peer that does not read, these must not pile up.
+  // Bounds the queue to a peer that does not read. The missed lanes are asked for again later.
   constexpr std::size_t most_queued = 16384;
   if (outbox_.queued_controls() >= most_queued) {
     has_missed_wants_ = true;
@@ -200,7 +209,8 @@ Envelope* Receiver::open_envelope(const MessageFrame& frame, std::uint64_t credi
   return &envelope;
 }
 
-// The frame tells a caller whether its call may have run.
+// Tells the sender that an announced payload will not be pulled. For a call, the kind of frame says
+// whether it may have run.
 void Receiver::refuse_payload(const Envelope& envelope) {
   FrameKind kind = FrameKind::reject;
   if (envelope.replied) {
@@ -245,37 +255,30 @@ void Receiver::finish_receive(Envelope& envelope, ReceiveOperation& receive,
   }
   if (receive.goal == Goal::data) *receive.info = std::move(envelope.info);
   receive.finish(error);
-  // An access has its credit until it is answered, or the answers would have no bound.
-  if (!envelope.is_access) give_back(envelope);
+  // An internal call keeps its credit until it is answered, or nothing would bound the answers.
+  if (!envelope.is_internal) give_back(envelope);
   if (!envelope.held) discard(envelope);
 }
 
 bool Receiver::on_withdraw(std::uint64_t serial) {
-  const auto found = announced_.find(serial);
-  if (found == announced_.end()) {
-    drop_stored_call(serial);
+  if (Envelope* const announced = announced_.get(serial)) {
+    if (announced->landings != 0) return false;
+    lose(*announced, Payload::withdrawn);
     return true;
   }
-  Envelope& envelope = *found->second;
-  if (envelope.landings != 0) return false;
-  lose(envelope, Payload::withdrawn);
+  // A stored call whose caller has given up would only take up credit. If the call is not there,
+  // the withdrawal has crossed our answer.
+  if (Envelope* const call = stored_calls_.get(serial); call != nullptr && in_list<ByPeer>(*call)) {
+    call->replied = true;
+    discard(*call);
+  }
   return true;
 }
 
-// Its caller has given up, so it would only take up credit. If it is not there, the withdrawal has
-// crossed our answer.
-void Receiver::drop_stored_call(std::uint64_t serial) {
-  const auto found = stored_calls_.find(serial);
-  if (found == stored_calls_.end() || !in_list<ByPeer>(*found->second)) return;
-  found->second->replied = true;
-  discard(*found->second);
-}
-
 void Receiver::on_recall(std::uint64_t serial) {
-  const auto found = announced_.find(serial);
-  if (found == announced_.end()) return;
-  Envelope& envelope = *found->second;
-  if (envelope.payload == Payload::announced && !envelope.held) discard(envelope);
+  Envelope* const envelope = announced_.get(serial);
+  if (envelope != nullptr && envelope->payload == Payload::announced && !envelope->held)
+    discard(*envelope);
 }
 
 error_code Receiver::error_of(Payload payload) const {
@@ -287,7 +290,7 @@ error_code Receiver::error_of(Payload payload) const {
 void Receiver::release(Envelope& envelope) {
   envelope.held = false;
   if (envelope.payload == Payload::announced && envelope.size == 0) {
-    // Its holder has seen all there is, so the send must succeed.
+    // An empty message has been received in full, so its send must succeed.
     envelope.payload = Payload::pulled;
     envelope.receiver.outbox_.post(FrameKind::pull, envelope.serial);
   } else if (envelope.payload != Payload::pulled) {
@@ -320,17 +323,17 @@ void Receiver::discard(Envelope& envelope) {
 }
 
 void Receiver::forget_call(const Envelope& call) {
-  if (!call.is_access) {
+  if (!call.is_internal) {
     stored_calls_.erase(call.serial);
-  } else if (call.is_outside_window && --wanted_accesses_ == 0 &&
-             std::exchange(access_waits_, false)) {
-    post_want(kAccessLane);
+  } else if (call.is_outside_window && --wanted_internal_calls_ == 0 &&
+             std::exchange(internal_call_waits_, false)) {
+    post_want(kInternalLane);
   }
 }
 
 void Receiver::drop_messages_behind_losses() {
   has_failed_ = true;
-  // By mailbox, or else by id.
+  // The first lost message of each mailbox, and of each untagged id.
   std::map<std::pair<std::uint32_t, MessageId>, const Envelope*> first_lost;
   for (const auto& [serial, envelope] : announced_) {
     if (envelope->held) continue;  // Its fetch will report the loss.
@@ -380,7 +383,7 @@ void Receiver::stop(const error_code& pending, const error_code& later) {
 void Receiver::cut_off_pulls(const error_code& error) {
   if (cut_off_reason_) return;
   cut_off_reason_ = error;
-  borrower_.unmap();
+  io_.unmap();
   window_.end();
   for (Envelope* envelope : announced_in(Payload::pulled)) {
     if (envelope->landings == 0) lose(*envelope, Payload::cut_off);

@@ -6,30 +6,31 @@
 #include <vector>
 
 #include "core/flat_map.hpp"
-#include "protocol/borrower.hpp"
 #include "protocol/envelope.hpp"
 #include "protocol/matcher.hpp"
 #include "protocol/outbox.hpp"
 
 namespace halyard::protocol {
 
-/// The receiving half of a channel: stored messages, and in pulling.cpp the payloads that move.
-/// A function that takes what the peer sent returns false, or null, if that breaks the protocol.
+/// The receiving half of a channel. receiver.cpp stores messages, and pulling.cpp moves announced
+/// payloads. A function that takes what the peer sent returns false, or null, if that breaks the
+/// protocol.
 class Receiver final : public Starved {
  public:
   /// `owner` lets the layer above find its way from an envelope back to its connection.
   Receiver(Outbox& outbox, Matcher& matcher, EndpointId id, void* owner, std::uint64_t credit,
-           const Link::Sizes& sizes)
+           PayloadIo& io)
       : outbox_{outbox},
         window_{outbox, matcher.budget(), credit},
         matcher_{matcher},
         id_{id},
         owner_{owner},
-        sizes_{sizes} {}
+        io_{io} {}
 
-  Window& window() { return window_; }
+  CreditWindow& window() { return window_; }
+  [[nodiscard]] std::uint64_t stored_bytes() const { return window_.stored(); }
 
-  /// The fast path, for a plain message that breaks no rule. Otherwise it does nothing.
+  /// The fast path, for a plain message that breaks no rule. If it returns false, it did nothing.
   bool try_take_plain(MessageId id, Bytes payload, Label label = {});
 
   bool on_batch(WireReader records, Label label);
@@ -47,16 +48,17 @@ class Receiver final : public Starved {
   };
 
   bool on_chunk(const Chunk& chunk, Bytes payload);
-  bool on_loan(const Chunk& chunk, const Loan& loan);
+  bool on_single_copy(const Chunk& chunk, const ArenaKey& key);
   bool on_helped(std::uint64_t serial, bool helped);
-  /// Does what was put off until the control frames had left.
+  /// Does the work that has to wait until the control frames have been sent.
   void pump() {
-    borrower_.read_own_parts();
+    if (std::exchange(has_unread_splits_, false)) [[unlikely]]
+      io_.read_own_parts();
     if (has_missed_wants_) [[unlikely]]
       ask_what_waits();
   }
 
-  /// For a chunk that the transport writes itself: says where to. `end_landing` must follow.
+  /// Fills `places` for a chunk that the link writes by itself. `end_landing` must follow.
   Envelope* begin_landing(const Chunk& chunk, std::uint64_t size, std::vector<MutableView>& places);
   /// After a failed landing, the channel must have failed first.
   void end_landing(Envelope& envelope);
@@ -71,22 +73,23 @@ class Receiver final : public Starved {
   void deliver(Envelope& envelope, ReceiveOperation& receive);
   void fetch(Envelope& envelope, ReceiveOperation& receive);
 
-  /// Ends a receive whose payload is moving. The message goes on into Halyard's own memory, for the
-  /// next receive or fetch. That is too late if the link is writing to the receive's.
+  /// Ends a receive whose payload is moving. The message goes on into a keeper, for the next
+  /// receive or fetch. It is too late if the link is writing to the receive's memory.
   Cancellation detach(ReceiveOperation& receive, const error_code& reason);
-  /// The same for a message that nobody needs any more.
+  /// Like `detach`, for a message that nobody needs any more.
   Cancellation abandon(ReceiveOperation& receive, const error_code& reason);
   /// Whether a receive from any peer waits for a payload from this one.
   [[nodiscard]] bool holds_up_any_peer() const { return waiters_for_any_peer_ != 0; }
-  /// The peer stands still, so those receives go back to take other peers' messages.
+  /// Restarts those receives when the peer has stalled, so that they can take others' messages.
   void free_receives_from_any_peer();
   /// The holder is done with the envelope. Tells the sender if it goes unfetched or unanswered.
   static void release(Envelope& envelope);
-  /// The holder gives it back for another receive. If the envelope no longer has the payload,
-  /// `payload` must.
+  /// Returns a held message to the queues, for another receive. If the envelope no longer has the
+  /// payload, `payload` must hold it.
   void put_back(Envelope& envelope, Buffer payload);
 
-  /// Before a failure: what was sent after a message that is now lost must not take its place.
+  /// Called before a failure. Drops the messages that were sent after a lost one, so that no
+  /// receive skips over the gap.
   void drop_messages_behind_losses();
 
   /// Takes no more messages. Those stored can still be received, and pulls run on.
@@ -97,9 +100,9 @@ class Receiver final : public Starved {
   /// `unwanted` spares what a handler or a receive from any peer is going to take.
   enum class Discard : std::uint8_t { all, unwanted, none };
   void discard_stored(Discard which);
-  /// What `Discard::unwanted` would free.
+  /// The bytes that `Discard::unwanted` would free.
   std::uint64_t unwanted_bytes();
-  /// Discards that to make room, and has the matcher report it. Returns the number of messages.
+  /// Discards the unwanted messages, and has the matcher report the loss. Returns their number.
   std::size_t drop_unwanted();
 
   [[nodiscard]] bool stopped() const { return stopped_; }
@@ -111,12 +114,9 @@ class Receiver final : public Starved {
   [[nodiscard]] bool landing() const { return landings_ != 0; }
   /// How many frames with payload we may acknowledge.
   [[nodiscard]] std::uint64_t payload_frames() const { return payload_frames_; }
-  [[nodiscard]] Counters counters() const {
-    Counters all = counters_;
-    all.stored_bytes = window_.stored();
-    return all;
-  }
+  [[nodiscard]] const Counters& counters() const { return counters_; }
   [[nodiscard]] void* owner() const { return owner_; }
+  PayloadIo& io() { return io_; }
   PeerQueues& queues() { return queues_; }
 
  private:
@@ -137,7 +137,7 @@ class Receiver final : public Starved {
       give_back_what_had_no_credit(envelope);
     window_.give_back(std::exchange(envelope.credit, 0));
     if (stopped_ && !stores_messages()) [[unlikely]]
-      outbox_.request_pump();  // The owner may be staying only for these.
+      outbox_.request_pump();  // The owner may have been waiting for the last stored message.
   }
   void give_back_what_had_no_credit(Envelope& envelope);
   void post_want(LaneId lane);
@@ -162,23 +162,23 @@ class Receiver final : public Starved {
   ReceiveOperation* take_waiter(Envelope& envelope);
   void finish_keeping(Envelope& envelope, const error_code& error);
   void deliver_kept(Envelope& envelope, ReceiveOperation& receive);
-  bool try_split(Envelope& envelope, const Loan& loan);
-  void end_loan(Envelope& envelope, std::size_t taken);
+  bool try_split(Envelope& envelope, const ArenaKey& key);
+  void end_single_copy(Envelope& envelope, std::size_t taken);
   error_code write_whole(ReceiveOperation& receive, Bytes payload);
+  error_code stage_whole(ReceiveOperation& receive, Bytes payload);
   void pull(Envelope& envelope, ReceiveOperation& receive);
   void finish_if_whole(Envelope& envelope);
   void finish_receive(Envelope& envelope, ReceiveOperation& receive, const error_code& error);
   void lose(Envelope& envelope, Payload how);
   [[nodiscard]] error_code error_of(Payload payload) const;
   [[nodiscard]] std::vector<Envelope*> announced_in(Payload payload) const;
-  void drop_stored_call(std::uint64_t serial);
   void drop_behind(const Envelope& lost);
   void forget_call(const Envelope& call);
   void discard(Envelope& envelope);
 
   Outbox& outbox_;
   Counters counters_;
-  Window window_;
+  CreditWindow window_;
   Matcher& matcher_;
   EndpointId id_;
   void* owner_;
@@ -187,20 +187,20 @@ class Receiver final : public Starved {
   std::uint64_t arrivals_ = 0;
   /// How many messages may still come with no credit.
   std::uint64_t wants_ = 0;
-  std::size_t wanted_accesses_ = 0;  // That are being served.
+  std::size_t wanted_internal_calls_ = 0;  // Came with no credit, and are being served.
   std::size_t waiters_for_any_peer_ = 0;
   std::size_t landings_ = 0;
   bool has_failed_ = false;
-  bool access_waits_ = false;
+  bool has_unread_splits_ = false;
+  bool internal_call_waits_ = false;
   bool has_missed_wants_ = false;
   bool stopped_ = false;
   bool dropped_payload_ = false;  // Nothing after a dropped message may be acknowledged.
   error_code stop_reason_;
   error_code cut_off_reason_;
-  Link::Sizes sizes_;
-  Borrower borrower_;
+  PayloadIo& io_;
   PeerQueues queues_;
-  FlatMap<std::uint64_t, Envelope*> announced_;  // Or pulled.
+  FlatMap<std::uint64_t, Envelope*> announced_;  // Also while they are pulled.
   FlatMap<std::uint64_t, Envelope*> stored_calls_;
 };
 

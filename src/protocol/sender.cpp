@@ -7,21 +7,19 @@
 #include "core/explained.hpp"
 #include "protocol/envelope.hpp"
 #include "protocol/receiver.hpp"
-#include "protocol/route.hpp"
-#include "protocol/whole.hpp"
 
 namespace halyard::protocol {
 namespace {
 
-// One pump sends about this much. A frame counts as at least kFrameWeight.
+// One pump sends about this many bytes. Each frame adds `kFrameWeight` to the count.
 constexpr std::size_t kPumpBudget = std::size_t{256} << 10U;
 constexpr std::size_t kFrameWeight = 1024;
-// Of requests that were answered unfetched. Beyond it, such a call waits for its callee.
+// Bounds all `RequestCopy`s together. Beyond it, an answered call waits for its callee's fetch.
 constexpr std::uint64_t kMostCopiedBytes = std::uint64_t{64} << 20U;
 
 MessageOutline outline_of(const SendOperation& send) {
   return {.id = send.id,
-          .flags = static_cast<std::uint8_t>(send.role | (send.is_access ? kAccess : 0)),
+          .flags = static_cast<std::uint8_t>(send.role | (send.is_internal ? kInternal : 0)),
           .serial = send.serial,
           .call = send.answered_call,
           .size = send.size,
@@ -30,7 +28,7 @@ MessageOutline outline_of(const SendOperation& send) {
           .label = send.label};
 }
 
-// A reply is free: the caller asked for it, and so has bounded it.
+// A reply takes no credit: the caller asked for it, and so bounds the number of replies.
 std::uint64_t eager_cost(const SendOperation& send) {
   return send.role == kReply ? 0 : credit_cost(outline_of(send).head_size() + send.size);
 }
@@ -42,18 +40,19 @@ std::uint64_t announcement_cost(const SendOperation& send) {
   return credit_cost(message.head_size());
 }
 
+// Tagged sends do not count toward the limit on pending sends.
 std::size_t weight_of(const SendOperation& send) { return send.role == kTagged ? 0 : 1; }
 
 }  // namespace
 
-/// Stands in for a request that its callee may fetch after replying, so that the call can end. It
-/// owns itself.
+/// A copy of a request that the callee may still fetch after replying, so that the call can end. It
+/// deletes itself when it finishes.
 class Sender::RequestCopy final : public SendOperation {
  public:
   RequestCopy(Sender& sender, const SendOperation& call)
       : SendOperation{{}},
         sender_{sender},
-        memory_{copy_of_start(call.pieces.views(), call.size, call.size)} {
+        memory_{sender.io_.copy_of_start(call.pieces.views(), call.size, call.size)} {
     pieces = memory_;
     serial = call.serial;
     size = call.size;
@@ -163,7 +162,7 @@ void Sender::block(SendOperation& send) {
   request_credit();
 }
 
-// The receiver gives credit back in batches, and may be sitting on just what we need.
+// The receiver returns credit in batches, and may be holding back just what we need.
 void Sender::request_credit() {
   if (!std::exchange(credit_requested_, true)) outbox_.post(FrameKind::credit_request);
 }
@@ -175,13 +174,11 @@ void Sender::dequeue(SendOperation& send, bool leaves) {
   if (&send == open_batch_) open_batch_ = nullptr;
 }
 
-// Before the frame starts, which nothing may then interrupt. False if the send has failed.
+// Copies a device payload to the host before its frame starts, since a frame cannot fail halfway.
+// False if the send has failed.
 [[gnu::noinline]] bool Sender::stage_eager_payload(SendOperation& send) {
-  const auto pieces = send.pieces.views();
-  const error_code error = attempt([&] {
-    downloaded_ =
-        download_.emplace(std::vector(pieces.begin(), pieces.end()), send.size).take(send.size);
-  });
+  const error_code error =
+      attempt([&] { downloaded_ = io_.download(send.pieces.views(), send.size); });
   if (error) withdraw(send, error);
   if (!error) counters_.bytes_staged += send.size;
   return !error;
@@ -210,8 +207,9 @@ std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
   count_eager(send.size);
   send.frame_number = payload_frames_;
   send.stage = Stage::last_frame;
-  outbox_.send_message(message, send.on_device ? std::span{&downloaded_, 1} : message.pieces);
-  on_frame_handed_over(send);
+  if (send.on_device) downloaded_view_ = downloaded_;
+  outbox_.send_message(message, send.on_device ? std::span{&downloaded_view_, 1} : message.pieces);
+  on_frame_passed_to_link(send);
   return message.size;
 }
 
@@ -224,26 +222,29 @@ std::size_t Sender::send_batch(BatchOperation& batch) {
   batch.pieces = ConstView{batch.records.data(), size};
   batch.stage = Stage::last_frame;
   outbox_.send_batch(batch.pieces.views().first<1>(), batch.label);
-  on_frame_handed_over(batch);
+  on_frame_passed_to_link(batch);
   return size;
 }
 
 [[gnu::noinline]] std::size_t Sender::send_chunk(SendOperation& send) {
   std::size_t size = 0;
-  if (send.route == nullptr) [[likely]] {
+  if (send.stream == nullptr) [[likely]] {
     size = send_plain_chunk(send);
-  } else if (const error_code error = attempt([&] { size = send.route->send_next(send.serial); })) {
+  } else if (const error_code error =
+                 attempt([&] { size = send.stream->send_next(send.serial); })) {
     withdraw(send, error);
     return 0;
-  } else if (send.route->has_loan_out()) {
+  } else if (send.stream->awaits_single_copy()) {
     leave_list<>(send);
     return 0;
   }
   const Tail before = tail();
   tail_end_ = ++payload_frames_;
   count_streamed(send, size);
-  tail_ = send.stage == Stage::last_frame ? Tail{} : Tail{before.frames + 1, before.bytes + size};
-  on_frame_handed_over(send);
+  tail_ = {before.frames + 1, before.bytes + size};
+  const bool is_needed = !send.is_internal || !send.decided;
+  tail_completed_by_ = send.stage == Stage::last_frame && is_needed ? send.serial : 0;
+  on_frame_passed_to_link(send);
   return size;
 }
 
@@ -261,13 +262,13 @@ std::size_t Sender::send_plain_chunk(SendOperation& send) {
 void Sender::count_streamed(SendOperation& send, std::size_t size) {
   send.streamed += size;
   counters_.bytes_sent += size;
-  if (send.route == nullptr ? send.streamed != send.size : !send.route->is_finished()) return;
+  if (send.stream == nullptr ? send.streamed != send.size : !send.stream->is_finished()) return;
   ++counters_.rendezvous_sent;
   leave_list<>(send);
   send.stage = Stage::last_frame;
 }
 
-void Sender::on_frame_handed_over(SendOperation& send) {
+void Sender::on_frame_passed_to_link(SendOperation& send) {
   if (outbox_.has_frame_in_link()) {
     in_link_ = &send;
   } else if (send.stage == Stage::last_frame) {
@@ -277,24 +278,19 @@ void Sender::on_frame_handed_over(SendOperation& send) {
 
 void Sender::on_link_ready() {
   owes_a_frame_ = false;
-  if (SendOperation* send = std::exchange(in_link_, nullptr)) on_frame_handed_over(*send);
+  if (SendOperation* send = std::exchange(in_link_, nullptr)) on_frame_passed_to_link(*send);
 }
 
 void Sender::on_payload_sent(SendOperation& send) {
   send.stage = Stage::sent;
-  send.route.reset();
+  send.stream.reset();
   leave_list<StartOrder>(send);
-  if (send.decided || send.role != kCall) conclude(send, send.verdict);
+  if (send.decided || send.role != kCall) conclude(send, send.outcome);
 }
 
-SendOperation* Sender::find(std::uint64_t serial) {
-  const auto found = by_serial_.find(serial);
-  return found == by_serial_.end() ? nullptr : found->second;
-}
-
-// In this and the next ones, an unknown serial is a send that was cancelled meanwhile.
+// In this and the next handlers, an unknown serial belongs to a send that was cancelled meanwhile.
 void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets) {
-  SendOperation* send = find(serial);
+  SendOperation* send = by_serial_.get(serial);
   if (send == nullptr || send->stage != Stage::announced) return;
   send->stage = Stage::streaming;
   leave_list<>(*send);
@@ -306,54 +302,55 @@ void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets) {
   send->cursor = PieceCursor{pieces};
   const std::vector<Target> none;
   if (send->copies_only) targets = &none;
-  if (targets != nullptr || send->on_device || Route::is_needed(pieces, sizes_)) [[unlikely]] {
-    send->route.reset(new Route{pieces, send->role == kReply, targets, outbox_, sizes_, counters_});
-  }
+  const auto avoids_a_copy = [&](const ConstView& piece) {
+    return piece.size() >= sizes_.least_zero_copy ||
+           (piece.kind() == MemoryKind::shared && piece.size() >= sizes_.least_mapped);
+  };
+  if (targets != nullptr || send->on_device || std::ranges::any_of(pieces, avoids_a_copy))
+    send->stream = io_.open_stream(pieces, send->role == kReply, targets, outbox_, counters_);
   streaming_.push_back(*send);
 }
 
-void Sender::on_loan_ended(std::uint64_t serial, bool taken) {
-  SendOperation* send = find(serial);
-  if (send == nullptr || send->route == nullptr || !send->route->has_loan_out()) return;
+void Sender::on_single_copy_ended(std::uint64_t serial, bool taken) {
+  SendOperation* send = by_serial_.get(serial);
+  if (send == nullptr || send->stream == nullptr || !send->stream->awaits_single_copy()) return;
   streaming_.push_front(*send);
-  count_streamed(*send, send->route->end_loan(taken));
+  count_streamed(*send, send->stream->end_single_copy(taken));
   if (send->stage == Stage::last_frame) on_payload_sent(*send);
 }
 
-bool Sender::on_help(std::uint64_t serial, std::uint64_t offset, const Loan& pages) {
-  SendOperation* send = find(serial);
-  if (send == nullptr || send->route == nullptr || !send->route->has_loan_out()) return true;
-  const Bytes share = send->route->part_of_loan(offset, pages.size).as_span();
+bool Sender::on_help(std::uint64_t serial, std::uint64_t offset, const ArenaKey& pages) {
+  SendOperation* send = by_serial_.get(serial);
+  if (send == nullptr || send->stream == nullptr || !send->stream->awaits_single_copy())
+    return true;
+  const Bytes share = send->stream->part_of_single_copy(offset, pages.size).as_span();
   if (share.size() != pages.size) return false;
-  const bool helped = receivers_arenas_.use(pages, [&](std::span<std::byte> to) {
-    hand_over_.copy(to.data(), share.data(), share.size());
-  });
-  outbox_.post(helped ? FrameKind::helped : FrameKind::not_helped, serial);
+  outbox_.post(io_.write(pages, share) ? FrameKind::helped : FrameKind::not_helped, serial);
   return true;
 }
 
 void Sender::on_reject(std::uint64_t serial) {
-  SendOperation* send = find(serial);
+  SendOperation* send = by_serial_.get(serial);
   if (send != nullptr && send->stage == Stage::announced) conclude(*send, Error::rejected);
 }
 
 void Sender::on_released(std::uint64_t serial) {
-  SendOperation* send = find(serial);
+  SendOperation* send = by_serial_.get(serial);
   if (send != nullptr && send->stage == Stage::announced) on_payload_sent(*send);
 }
 
 void Sender::on_unseen(std::uint64_t serial) {
-  SendOperation* call = find(serial);
+  SendOperation* call = by_serial_.get(serial);
   if (call != nullptr && call->role == kCall) conclude(*call, Error::peer_closed);
 }
 
 void Sender::on_no_reply(std::uint64_t serial) {
-  SendOperation* call = find(serial);
+  SendOperation* call = by_serial_.get(serial);
   if (call == nullptr || call->role != kCall) return;
   if (!call->decided) {
     answer(*call, Error::no_reply);
   } else if (call->stage == Stage::announced) {
-    answer(*call, call->verdict);  // We are closing, and nobody will fetch it now.
+    answer(*call, call->outcome);  // We are closing, and nobody will fetch it now.
   }
 }
 
@@ -373,19 +370,22 @@ void Sender::on_reclaim(std::uint64_t bytes) {
 }
 
 SendOperation* Sender::find_call(std::uint64_t serial) {
-  SendOperation* send = find(serial);
+  SendOperation* send = by_serial_.get(serial);
   return send != nullptr && send->role == kCall && !send->decided ? send : nullptr;
 }
 
 void Sender::on_reply(SendOperation& call, Envelope& reply) {
   call.reply = &reply;
-  if (call.stage != Stage::announced || call.is_access) return answer(call, {});
+  // The callee of an internal call needs nothing more of it once it has answered.
+  if (call.is_internal && tail_completed_by_ == call.serial) tail_completed_by_ = 0;
+  if (call.stage != Stage::announced || call.is_internal) return answer(call, {});
   call.decided = true;
   answered_.push_back(call);
   outbox_.request_pump();
 }
 
-// Waiting for the fetch instead could deadlock with a callee that waits for its caller.
+// Ends answered calls by copying their requests. Waiting for the fetch instead could deadlock with
+// a callee that waits for its caller.
 [[gnu::noinline]] void Sender::copy_unfetched_requests() {
   while (!answered_.empty()) {
     SendOperation& call = answered_.front();
@@ -402,44 +402,44 @@ void Sender::on_reply(SendOperation& call, Envelope& reply) {
   }
 }
 
-void Sender::answer(SendOperation& call, const error_code& verdict) {
+void Sender::answer(SendOperation& call, const error_code& outcome) {
   if (call.stage == Stage::streaming) {
     call.decided = true;
-    call.verdict = verdict;
+    call.outcome = outcome;
     return;
   }
 
   if (call.stage == Stage::announced) outbox_.post(FrameKind::withdraw, call.serial);
-  conclude(call, verdict);
+  conclude(call, outcome);
 }
 
 Cancellation Sender::cancel(SendOperation& send, const error_code& reason) {
   const bool under_way = send.stage == Stage::streaming || send.stage == Stage::last_frame;
   if (under_way && send.role == kCall && !send.decided) {
     send.decided = true;
-    send.verdict = reason;
+    send.outcome = reason;
   }
   if (send.stage == Stage::streaming || (under_way && !outbox_.release_payload())) {
     return Cancellation::too_late;
   }
-  // A last frame will arrive, now from our own copy, so the send has succeeded.
-  owes_a_frame_ |= under_way && !send.verdict;
-  withdraw(send, under_way ? send.verdict : reason);
+  // If the last frame is in the link, it will still arrive from our own copy, so the send succeeds.
+  owes_a_frame_ |= under_way && !send.outcome;
+  withdraw(send, under_way ? send.outcome : reason);
   return Cancellation::done;
 }
 
 Cancellation Sender::abandon(SendOperation& send, const error_code& reason) {
-  const bool lends = send.route != nullptr && send.route->lends();
-  if (send.stage != Stage::streaming || lends) return cancel(send, reason);
+  const bool uses_zero_copy = send.stream != nullptr && send.stream->uses_zero_copy();
+  if (send.stage != Stage::streaming || uses_zero_copy) return cancel(send, reason);
   withdraw(send, reason);
   return Cancellation::done;
 }
 
-// Concludes the send, and tells the peer not to wait for what it has yet to get of it.
+// Concludes the send, and tells the peer not to wait for the rest of it.
 void Sender::withdraw(SendOperation& send, const error_code& reason) {
-  // A call that nobody has taken would keep its credit for good.
+  // A stored call that nobody takes would keep its credit for good, so it is withdrawn too.
   const bool is_unanswered_call =
-      send.role == kCall && !is_waiting(send) && send.reply == nullptr && !send.is_access;
+      send.role == kCall && !is_waiting(send) && send.reply == nullptr && !send.is_internal;
   if (send.stage == Stage::announced || send.stage == Stage::streaming ||
       (is_unanswered_call && send.frame_number != 0)) {
     outbox_.post(FrameKind::withdraw, send.serial);
@@ -450,7 +450,7 @@ void Sender::withdraw(SendOperation& send, const error_code& reason) {
 }
 
 // Finishes the operation as soon as the link no longer reads its memory.
-void Sender::conclude(SendOperation& send, error_code verdict) {
+void Sender::conclude(SendOperation& send, error_code outcome) {
   if (is_waiting(send)) dequeue(send, false);
   leave_list<>(send);
   leave_list<StartOrder>(send);
@@ -459,17 +459,17 @@ void Sender::conclude(SendOperation& send, error_code verdict) {
     if (!outbox_.release_payload()) {
       send.stage = Stage::last_frame;
       send.decided = true;
-      send.verdict = verdict;
+      send.outcome = outcome;
       return;
     }
     in_link_ = nullptr;
   }
-  send.route.reset();
-  if (download_ && in_link_ == nullptr) [[unlikely]]
-    download_.reset();
-  if (send.reply != nullptr && verdict) Receiver::release(*std::exchange(send.reply, nullptr));
+  send.stream.reset();
+  if (!downloaded_.empty() && in_link_ == nullptr) [[unlikely]]
+    downloaded_ = {};
+  if (send.reply != nullptr && outcome) Receiver::release(*std::exchange(send.reply, nullptr));
   pending_ -= weight_of(send);
-  send.finish(verdict);
+  send.finish(outcome);
 }
 
 void Sender::stop(const error_code& reason) {
@@ -479,7 +479,7 @@ void Sender::stop(const error_code& reason) {
 
 void Sender::abandon_replies(const error_code& reason) {
   for (SendOperation& send : unsent_) {
-    if (send.role == kCall && !std::exchange(send.decided, true)) send.verdict = reason;
+    if (send.role == kCall && !std::exchange(send.decided, true)) send.outcome = reason;
   }
   std::vector<SendOperation*> waiting;
   for (const auto& [serial, send] : by_serial_) {
@@ -527,7 +527,7 @@ void Sender::cancel_untagged(const error_code& reason) {
 void Sender::fail(const error_code& error, std::uint64_t acknowledged) {
   withdraw_answered_requests();
   if (error == Error::peer_closed) {
-    // That error says that a call has not run, so those that the peer had get another.
+    // `peer_closed` promises that a call has not run, so those that arrived get `no_reply`.
     std::vector<SendOperation*> calls;
     for (const auto& [serial, send] : by_serial_) {
       if (send->role == kCall && send->stage > Stage::announced &&
@@ -535,12 +535,11 @@ void Sender::fail(const error_code& error, std::uint64_t acknowledged) {
         calls.push_back(send);
     }
     for (SendOperation* call : calls)
-      conclude(*call, call->decided ? call->verdict : Error::no_reply);
+      conclude(*call, call->decided ? call->outcome : Error::no_reply);
   }
   while (!unsent_.empty()) conclude(unsent_.front(), error);
   while (!unsent_tagged_.empty()) conclude(unsent_tagged_.front(), error);
   abandon_replies(error);
-  receivers_arenas_.clear();
 }
 
 }  // namespace halyard::protocol

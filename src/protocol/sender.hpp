@@ -2,13 +2,10 @@
 
 #include <cstdint>
 #include <halyard/core/counters.hpp>
-#include <optional>
-#include <span>
 #include <vector>
 
 #include "core/flat_map.hpp"
 #include "memory/measure.hpp"
-#include "memory/staging.hpp"
 #include "protocol/backlog.hpp"
 #include "protocol/operation.hpp"
 #include "protocol/outbox.hpp"
@@ -18,36 +15,35 @@ namespace halyard::protocol {
 /// The sending half of a channel: order, credit, announcements, streams and calls in flight.
 class Sender {
  public:
-  Sender(Outbox& outbox, const Link::Sizes& sizes, std::uint64_t most_credit,
-         std::size_t max_pending)
+  Sender(Outbox& outbox, PayloadIo& io, std::uint64_t most_credit, std::size_t max_pending)
       : outbox_{outbox},
-        sizes_{sizes},
+        io_{io},
+        sizes_{outbox.sizes()},
         window_{most_credit},
         max_pending_{max_pending},
         backlog_{outbox} {}
 
-  /// The fast path: sends a small message with no operation, or does nothing and returns false.
-  /// `link` is the outbox's, by its real type, which spares a virtual call.
-  template <class RealLink>
-  bool try_send(RealLink& link, MessageOutline message, Protocol protocol) {
-    const auto [size, error, on_device] = measure(message.pieces);
-    if (error != kNoError || on_device || !is_for_the_cpu(message.header) ||
-        !wants_eager(protocol, size)) {
+  /// Sends a small message now, if it has credit and overtakes nothing. Otherwise it does nothing,
+  /// and the message needs a `SendOperation`.
+  bool try_send(MessageOutline message, Protocol protocol) {
+    const std::uint64_t size = size_for_the_cpu(message.pieces);
+    if (!is_for_the_cpu(message.header) || !wants_eager(protocol, size) || waiting_ != 0 ||
+        stopped_ || !outbox_.empty())
       return false;
-    }
-    if (waiting_ != 0 || stopped_ || !outbox_.empty()) return false;
     message.size = size;
     const std::size_t frame_size = message.head_size() + size;
-    if (credit_cost(frame_size) > credit_ ||
-        !outbox_.try_send(link, message, message.pieces, frame_size))
-      return false;
+    if (frame_size > sizes_.largest_inline || credit_cost(frame_size) > credit_) return false;
+
+    Link::SmallFrame frame;  // NOLINT(cppcoreguidelines-pro-type-member-init): written first
+    message.write(frame.data(), outbox_.token(), message.pieces);
+    if (!outbox_.link().try_send({frame.data(), frame_size})) return false;
     credit_ -= credit_cost(frame_size);
     count_eager(size);
     return true;
   }
 
-  /// Whether a plain message can go in a batch: it is small, has credit and overtakes nothing.
-  /// All of a batch have its label.
+  /// Whether a plain message can go in a batch: it is small, has credit, overtakes nothing, and has
+  /// the same label as the open batch.
   [[nodiscard]] bool can_batch(const ConstView& piece, Protocol protocol, Label label = {}) const {
     return piece.size() <= sizes_.largest_batched && is_for_the_cpu(piece) &&
            wants_eager(protocol, piece.size()) &&
@@ -55,8 +51,8 @@ class Sender {
            !stopped_ && label.is_short() && (open_batch_ == nullptr || open_batch_->label == label);
   }
 
-  /// A new message would have to wait for the link.
-  [[nodiscard]] bool has_backlog() const { return outbox_.busy(); }
+  /// Whether a new message would have to wait for the link.
+  [[nodiscard]] bool is_link_busy() const { return outbox_.busy(); }
 
   /// The batch that still takes messages, or null.
   BatchOperation* open_batch() { return open_batch_; }
@@ -80,25 +76,25 @@ class Sender {
   /// Queues the operation for `pump`. False if it was refused, and has finished.
   bool start(SendOperation& send);
   Cancellation cancel(SendOperation& send, const error_code& reason);
-  /// Unless the link lends, this also withdraws a payload that is half sent.
+  /// Like `cancel`, but also withdraws a half-sent payload, unless that is a zero-copy send.
   Cancellation abandon(SendOperation& send, const error_code& reason);
-  [[nodiscard]] bool may_lend() const { return sizes_.least_lent != SIZE_MAX; }
+  [[nodiscard]] bool has_zero_copy() const { return sizes_.least_zero_copy != SIZE_MAX; }
 
-  /// Sends what can be sent, up to a bound that keeps the caller's loop turning.
+  /// Sends what can be sent, up to a bound, so that the caller's loop keeps turning.
   void pump();
   void on_link_ready();
 
-  /// With `targets` if the receiver has device memory.
+  /// Starts to stream an announced payload. `targets` is given if the receiver has device memory.
   void on_pull(std::uint64_t serial, const std::vector<Target>* targets = nullptr);
-  void on_loan_ended(std::uint64_t serial, bool taken);
-  /// Writes a share of a loan to the receiver's pages. False if it is not within the loan.
-  bool on_help(std::uint64_t serial, std::uint64_t offset, const Loan& pages);
+  void on_single_copy_ended(std::uint64_t serial, bool taken);
+  /// Writes our share of a single copy to the receiver's pages. False if it was not offered.
+  bool on_help(std::uint64_t serial, std::uint64_t offset, const ArenaKey& pages);
   void on_reject(std::uint64_t serial);
   /// The callee has replied, and will not fetch the request.
   void on_released(std::uint64_t serial);
   /// The callee closed before it had taken the call.
   void on_unseen(std::uint64_t serial);
-  /// Also for a reply that `find_call` had no use for.
+  /// The call will get no reply. Also called for a reply that came after its call was decided.
   void on_no_reply(std::uint64_t serial);
   /// False if the peer gave back more than it was owed.
   bool on_credit(std::uint64_t bytes);
@@ -129,7 +125,7 @@ class Sender {
   void fail(const error_code& error, std::uint64_t acknowledged);
 
   [[nodiscard]] std::uint64_t next_serial() const { return next_serial_; }
-  /// Whether every send that started before `serial` is out of our hands.
+  /// Whether every untagged send that started before `serial` has been sent or has ended.
   [[nodiscard]] bool sent_all_before(std::uint64_t serial) const {
     return unsent_.empty() || unsent_.front().serial >= serial;
   }
@@ -140,16 +136,18 @@ class Sender {
   [[nodiscard]] std::uint64_t moves() const {
     return counters_.bytes_sent + payload_frames_ + credit_returns_;
   }
-  /// The last frames so far, as far back as they are parts of sends that have not completed.
+  /// The most recent frames, as far back as they are chunks of sends that have not completed.
   struct Tail {
     std::uint64_t frames = 0;
     std::uint64_t bytes = 0;
   };
-  [[nodiscard]] Tail tail() const { return tail_end_ == payload_frames_ ? tail_ : Tail{}; }
+  [[nodiscard]] Tail tail() const {
+    return tail_end_ == payload_frames_ && tail_completed_by_ == 0 ? tail_ : Tail{};
+  }
   /// The link has yet to take the last frame of a send that has succeeded.
   [[nodiscard]] bool owes_a_frame() const { return owes_a_frame_; }
   [[nodiscard]] bool low_on_credit() const { return credit_ < window_ / 2; }
-  [[nodiscard]] bool memory_is_lent() const { return in_link_ != nullptr; }
+  [[nodiscard]] bool link_reads_payload() const { return in_link_ != nullptr; }
 
  private:
   using Stage = SendOperation::Stage;
@@ -184,14 +182,14 @@ class Sender {
   std::size_t send_plain_chunk(SendOperation& send);
   void count_streamed(SendOperation& send, std::size_t size);
   void withdraw(SendOperation& send, const error_code& reason);
-  void on_frame_handed_over(SendOperation& send);
+  void on_frame_passed_to_link(SendOperation& send);
   void on_payload_sent(SendOperation& send);
-  SendOperation* find(std::uint64_t serial);
-  void answer(SendOperation& call, const error_code& verdict);
+  void answer(SendOperation& call, const error_code& outcome);
   void copy_unfetched_requests();
-  void conclude(SendOperation& send, error_code verdict);
+  void conclude(SendOperation& send, error_code outcome);
 
   Outbox& outbox_;
+  PayloadIo& io_;
   Counters counters_;
   Link::Sizes sizes_;
   std::uint64_t window_;
@@ -205,7 +203,6 @@ class Sender {
   std::uint64_t payload_frames_ = 0;
   bool stopped_ = false;
   bool credit_requested_ = false;
-
   bool streams_turn_ = false;
   bool owes_a_frame_ = false;
   error_code stop_reason_;
@@ -214,9 +211,9 @@ class Sender {
   Backlog backlog_;
   List<SendOperation> streaming_;
   List<SendOperation, StartOrder> unsent_;
-  /// They are the job's, so an endpoint's flush does not wait for them.
+  /// Tagged sends are listed apart, so that a flush or a close does not wait for them.
   List<SendOperation, StartOrder> unsent_tagged_;
-  /// Those that the peer can name: announcements and calls.
+  /// The sends that the peer can refer to by serial: announcements and calls.
   FlatMap<std::uint64_t, SendOperation*> by_serial_;
   /// Calls that have their reply, although the callee may yet fetch the request.
   List<SendOperation> answered_;
@@ -226,13 +223,13 @@ class Sender {
   std::uint64_t credit_returns_ = 0;
   Tail tail_;
   std::uint64_t tail_end_ = 0;
-  /// The one whose memory the link is reading.
+  /// The serial of the send whose last frame ends the tail, for as long as the peer needs it.
+  std::uint64_t tail_completed_by_ = 0;
+  /// The send whose memory the link is reading.
   SendOperation* in_link_ = nullptr;
   /// The last eager payload from a device, until the link has read it.
-  std::optional<Download> download_;
-  ConstView downloaded_;
-  BorrowedArenas receivers_arenas_{SharedSegment::Access::read_write};
-  HandOver hand_over_;
+  Buffer downloaded_;
+  ConstView downloaded_view_;
 };
 
 }  // namespace halyard::protocol

@@ -10,7 +10,7 @@
 
 namespace halyard::protocol {
 
-/// Covers the handshake and every frame.
+/// The version of the handshake and of every frame.
 inline constexpr std::uint16_t kWireVersion = 2;
 
 /// Writes little-endian fields into memory that the caller has sized.
@@ -26,8 +26,6 @@ class WireWriter {
   }
 
   void put_bytes(ConstView bytes) { next_ = copy_bytes(next_, bytes.data(), bytes.size()); }
-
-  [[nodiscard]] std::byte* position() const { return next_; }
 
  private:
   std::byte* next_;

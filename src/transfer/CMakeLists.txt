@@ -4,12 +4,10 @@ target_sources(halyard_protocol PRIVATE
   mapped_memory.cpp
   mapping.cpp
   region_store.cpp)
-
 target_sources(halyard PRIVATE
-  errand.cpp
-  eviction.cpp
   operations.cpp
   region.cpp
   registration.cpp
   remote.cpp
-  server.cpp)
+  server.cpp
+  transfer_operation.cpp)

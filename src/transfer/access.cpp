@@ -18,7 +18,7 @@ constexpr std::size_t kAnswerHeadSize = 9;
 constexpr std::size_t kDescriptionSize = 18 + protocol::kSegmentHandleSize;
 static_assert(kAccessHeadSize + (16 * kMostExtents) <= limits::max_header_size);
 
-// By their numbers on the wire. Any other error goes as the last.
+// An answer's errors, indexed by their numbers on the wire. Any other error is sent as the last.
 constexpr std::array kRefusals{Error{},
                                Error::no_such_region,
                                Error::out_of_bounds,

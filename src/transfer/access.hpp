@@ -10,11 +10,11 @@
 #include "memory/piece_cursor.hpp"
 #include "memory/shared_segment.hpp"
 
-// What an initiator asks of a region's owner, and its answer: the headers of a call and its reply.
+// The headers of a one-sided access by messages: the initiator's call, and the owner's reply.
 namespace halyard::transfer {
 
 inline constexpr std::size_t kLongestName = 1024;
-/// As many as fit a header.
+/// As many extents as fit in one header.
 inline constexpr std::size_t kMostExtents = 500;
 
 struct Extent {
@@ -27,14 +27,14 @@ struct Extent {
   bool operator==(const Extent&) const = default;
 };
 
-/// An operation on one word.
+/// An atomic operation on one 64-bit word of a region.
 struct Atomic {
   std::uint64_t offset = 0;
   std::uint64_t operand = 0;
-  /// With none, the operand is added.
+  /// Set for a compare-and-swap. Otherwise the operand is added.
   std::optional<std::uint64_t> expected{};
 
-  /// Why it cannot be done on such memory, or zero.
+  /// Why the operation is impossible on a region of this size, kind and address, or zero.
   [[nodiscard]] Error check(std::uint64_t size, MemoryKind kind, std::uintptr_t address) const;
   /// Returns the earlier value.
   std::uint64_t apply(void* memory) const;
@@ -46,7 +46,7 @@ struct Access {
   enum class What : std::uint8_t { open = 1, open_by_name, write, read, add, compare_swap };
 
   What what{};
-  /// Of a read: the link must not move the reply by itself.
+  /// For a read: the reply must be sent as copies, never by a zero-copy transfer.
   bool copies_only = false;
   std::uint64_t region = 0;
   std::string name{};
@@ -64,17 +64,17 @@ struct Description {
   std::uint64_t size = 0;
   MemoryKind kind{};
   bool read_only = false;
-  /// Its size is zero unless the region can be mapped. Then that is where the region's range of
-  /// the file ends.
+  /// The file that holds a mappable region. `size` is the offset at which the region's range ends,
+  /// or zero if the region cannot be mapped.
   SharedSegment::Handle segment{};
 };
 
 struct Answer {
   /// Zero for success.
   Error error{};
-  /// Of an atomic.
+  /// The earlier value, for an atomic operation.
   std::uint64_t value = 0;
-  /// Of an open that succeeded.
+  /// Set for an open that succeeded.
   std::optional<Description> region{};
 
   [[nodiscard]] std::vector<std::byte> encode() const;

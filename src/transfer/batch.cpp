@@ -9,7 +9,7 @@
 namespace halyard::transfer {
 namespace {
 
-// A block on a device takes a question to the driver.
+// Bounds the time of one step, since checking a block on a device takes a call to the driver.
 constexpr std::size_t kChecksAtATime = 512;
 
 }  // namespace

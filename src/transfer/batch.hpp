@@ -12,14 +12,15 @@ class Batch {
  public:
   explicit Batch(std::vector<WriteBlock> blocks) : blocks_{std::move(blocks)} {}
 
-  /// Checks a bounded number, merges those that follow each other on both sides, and drops empty
-  /// ones. True once all are done. Throws `out_of_bounds`, or what is wrong with local memory.
+  /// Checks a bounded number of blocks, merges those that are adjacent both locally and in the
+  /// region, and drops empty ones. True once all are checked. Throws `out_of_bounds`, or what is
+  /// wrong with the local memory.
   bool check_some(std::uint64_t region_size);
 
-  /// After the check: whether all has been taken.
+  /// After the check: whether all blocks have been taken.
   [[nodiscard]] bool is_spent() const { return taken_ == kept_; }
 
-  /// The next block, or its first bytes.
+  /// Takes the next block, or its first `most` bytes.
   WriteBlock take(std::size_t most);
 
  private:
@@ -31,7 +32,7 @@ class Batch {
   std::size_t taken_ = 0;
 };
 
-/// The memory of a block that is read, which was writable when the program gave it.
+/// The local memory that a read fills. The cast is safe, as the program passed it as writable.
 inline MutableView target_of(const WriteBlock& block) {
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast)
   return {const_cast<void*>(block.data.data()), block.data.size(), block.data.kind()};

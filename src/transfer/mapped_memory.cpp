@@ -34,8 +34,8 @@ bool force_copies(std::byte* start, std::size_t size) {
   return true;
 }
 
-// RDMA counts its pages there, and so does io_uring for a process without CAP_IPC_LOCK. The kernel
-// does not say which pages they are.
+// VmPin counts the pages that RDMA has pinned, and io_uring's for a process without CAP_IPC_LOCK.
+// The kernel does not say which pages they are.
 bool process_has_pinned_pages() {
   std::ifstream status = file_reader("/proc/self/status");
   for (std::string word; status >> word;) {
@@ -50,7 +50,7 @@ MappedMemory::MappedMemory(std::shared_ptr<RegionStore> store, std::size_t size)
     : store_{std::move(store)}, range_{store_->take(Control::range_size(size))}, size_{size} {
   try {
     pages_ = range_.shared_file().map(range_.start, Control::range_size(size),
-                                      SharedFile::Access::read_write);
+                                      SharedFile::Permission::read_write);
   } catch (...) {
     store_->give_back(range_);
     throw;

@@ -26,7 +26,8 @@ class MappedMemory {
   /// After `revoke`: whether a peer that lives may still change the memory.
   [[nodiscard]] bool has_writers() const;
 
-  /// Whether a device may hold the pages. It would go on using the old ones after `detach_some`.
+  /// Whether a device may have pinned the pages. It would keep using the old ones after
+  /// `detach_some`.
   [[nodiscard]] bool may_be_pinned() const;
 
   /// After `revoke`: moves the next few pages out of the writers' reach, with their bytes and at

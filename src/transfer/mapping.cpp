@@ -20,7 +20,7 @@
 namespace halyard::transfer {
 namespace {
 
-// A block costs at least as much as copying this many bytes: on the host, and with a device.
+// The fixed cost of one block, in bytes copied: for host memory, and for device memory.
 constexpr std::size_t kHostBlockWeight = 256;
 constexpr std::size_t kDeviceBlockWeight = std::size_t{16} << 10U;
 
@@ -47,11 +47,12 @@ class Writing {
 
 }  // namespace
 
-/// Tells of the end of a region's owner. All mappings of one worker's regions share one.
+/// Detects that a region's owner has exited or called exec. All mappings of one worker's regions
+/// share one.
 struct Mapping::Owner {
   /// Null if the region has been revoked, since its pipe's number may then be another file's.
   static std::shared_ptr<const Owner> of(const Control& control, std::int32_t id,
-                                         Descriptor process) {
+                                         FileDescriptor process) {
     struct Known {
       std::mutex mutex;
       std::map<std::pair<std::int32_t, std::uint64_t>, std::weak_ptr<const Owner>> by_pipe;
@@ -79,8 +80,8 @@ struct Mapping::Owner {
     return ::poll(ends.data(), ends.size(), 0) > 0;
   }
 
-  Descriptor process;
-  Descriptor pipe;
+  FileDescriptor process;
+  FileDescriptor pipe;
 };
 
 Mapping::Mapping(const Description& region) : own_process_{::getpid()} {
@@ -88,10 +89,11 @@ Mapping::Mapping(const Description& region) : own_process_{::getpid()} {
   const std::size_t size = Control::range_size(region.size);
   if (handle.size < size || handle.size % page_size() != 0)
     throw system_error{Error::protocol_violation};
-  // The process first: once the file has opened, it is known to be the owner.
-  Descriptor process{static_cast<int>(::syscall(SYS_pidfd_open, handle.process, 0)), "pidfd_open"};
+  // The pidfd comes first: if the file then opens, the process id had not been reused.
+  FileDescriptor process{static_cast<int>(::syscall(SYS_pidfd_open, handle.process, 0)),
+                         "pidfd_open"};
   const auto mode =
-      region.read_only ? SharedFile::Access::read_only : SharedFile::Access::read_write;
+      region.read_only ? SharedFile::Permission::read_only : SharedFile::Permission::read_write;
   pages_ = SharedFile::open(handle, mode).map(handle.size - size, size, mode);
   owner_ = Owner::of(Control::at_end_of(pages_), handle.process, std::move(process));
 }

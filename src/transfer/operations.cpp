@@ -1,145 +1,167 @@
-// An initiator's operations.
+// The initiator's operations on a remote region: open, transfer and atomic.
 
 #include <utility>
 
 #include "core/asio_errors.hpp"
 #include "core/explained.hpp"
 #include "core/text.hpp"
-#include "transfer/errand.hpp"
+#include "messaging/adapters.hpp"
 #include "transfer/remote.hpp"
+#include "transfer/transfer_operation.hpp"
 
 namespace halyard::transfer {
 namespace {
 
-using messaging::Clock;
+// A batch is sent as calls of a bounded size, of which a few are under way at once.
+constexpr std::size_t kCallsAtOnce = 4;
+constexpr std::size_t kBytesPerCall = std::size_t{64} << 20U;
 
-// A batch goes as errands of a bounded size, of which a few are under way at once.
-constexpr std::size_t kErrandsAtOnce = 4;
-constexpr std::size_t kPiecesPerErrand = kMostExtents;
-constexpr std::size_t kBytesPerErrand = std::size_t{64} << 20U;
-
-// Through a mapping: between turns of the loop, and between a blocking call's looks at its clock.
+// Bytes copied through a mapping in one turn of the loop, and between a blocking call's checks of
+// its timeout.
 constexpr std::size_t kBytesPerTurn = std::size_t{512} << 10U;
-constexpr std::size_t kBytesPerLook = std::size_t{32} << 20U;
+constexpr std::size_t kBytesPerClockCheck = std::size_t{32} << 20U;
 
-void check_start(const Remote& remote, const detail::TransferRequest& request) {
-  if (request.writes) remote.require_writable();
-  if (request.options.notify) require_usable(request.options.notify->data, "the notification");
+void check_start(const Remote& remote, const detail::TransferDescriptor& descriptor) {
+  if (descriptor.writes) remote.require_writable();
+  if (descriptor.options.notify)
+    require_usable(descriptor.options.notify->data, "the notification");
 }
 
-Atomic checked_atomic(const Remote& remote, const detail::AtomicRequest& request) {
+Atomic checked_atomic(const Remote& remote, const detail::AtomicDescriptor& descriptor) {
   remote.require_writable();
-  const Atomic atomic{request.offset, request.operand, request.expected};
-  // A mapping starts on a page. Only the owner knows where any other region does.
-  const Error error =
-      atomic.check(remote.region.size, remote.region.kind, remote.mapping ? 0 : 0 - request.offset);
+  const Atomic atomic{descriptor.offset, descriptor.operand, descriptor.expected};
+  // A mapping starts on a page, so its alignment can be checked here. Only the owner knows the
+  // address of any other region, so that gets one that passes.
+  const Error error = atomic.check(remote.region.size, remote.region.kind,
+                                   remote.mapping ? 0 : 0 - descriptor.offset);
   if (error != kNoError) throw system_error{error};
   return atomic;
 }
 
-class PendingOpen final : public PendingErrands {
+// Copies all blocks on the calling thread, and removes them from the descriptor.
+void copy_through_mapping(detail::TransferDescriptor& descriptor) {
+  const Remote& remote = Remote::of(*descriptor.target);
+  const Timeout timeout = descriptor.options.timeout;
+  const auto start = timeout.limited() ? Clock::now() : Clock::time_point{};
+  check_start(remote, descriptor);
+  Batch batch{std::exchange(descriptor.blocks, {})};
+  while (!batch.check_some(remote.region.size)) {
+  }
+  for (;;) {
+    remote.copy_some(batch, descriptor.writes, kBytesPerClockCheck);
+    if (timeout.limited()) descriptor.options.timeout = timeout.duration() - (Clock::now() - start);
+    descriptor.is_copied = batch.is_spent();
+    if (descriptor.is_copied) return;
+    if (descriptor.options.timeout.duration().count() == 0) throw system_error{timed_out()};
+  }
+}
+
+std::uint64_t apply_through_mapping(const detail::AtomicDescriptor& descriptor) {
+  const Remote& remote = Remote::of(*descriptor.target);
+  return remote.mapping->apply(checked_atomic(remote, descriptor));
+}
+
+class PendingOpen final : public TransferOperation {
  public:
-  PendingOpen(const detail::OpenRequest& request, detail::Completion& completion)
-      : PendingErrands{*request.target, messaging::connection_of(*request.target), completion,
-                       request.options.timeout},
-        request_{request} {}
+  PendingOpen(const detail::OpenDescriptor& descriptor, Request& request)
+      : TransferOperation{*descriptor.target, messaging::connection_of(*descriptor.target), request,
+                          descriptor.options.timeout},
+        descriptor_{descriptor} {}
 
  private:
-  bool go_on() override {
-    if (std::exchange(has_asked_, true)) return true;
-    if (const auto* name = std::get_if<std::string>(&request_.region)) {
+  bool advance(bool is_first) override {
+    if (!is_first) return true;
+    if (const auto* name = std::get_if<std::string>(&descriptor_.region)) {
       if (name->size() > kLongestName) throw system_error{Error::no_such_region};
-      start_errand({.what = Access::What::open_by_name, .name = *name});
+      start_call({.what = Access::What::open_by_name, .name = *name});
     } else {
-      start_errand(
-          {.what = Access::What::open, .region = id_in(std::get<RegionHandle>(request_.region))});
+      start_call({.what = Access::What::open,
+                  .region = id_in(std::get<RegionHandle>(descriptor_.region))});
     }
     return true;
   }
 
   void on_answer(const Answer& answer) override {
     if (!answer.region) throw system_error{Error::protocol_violation};
-    result<RemoteRegion>() = detail::Access::handle_from<RemoteRegion>(std::make_shared<Remote>(
-        messaging::connection_of(*request_.target), *answer.region, request_.options.path));
+    result<RemoteRegion>() = detail::HandleAccess::handle_from<RemoteRegion>(
+        std::make_shared<Remote>(messaging::connection_of(*descriptor_.target), *answer.region,
+                                 descriptor_.options.path));
   }
 
-  detail::OpenRequest request_;
-  bool has_asked_ = false;
+  detail::OpenDescriptor descriptor_;
 };
 
-class PendingAtomic final : public PendingErrands {
+class PendingAtomic final : public TransferOperation {
  public:
-  PendingAtomic(const detail::AtomicRequest& request, detail::Completion& completion)
-      : PendingErrands{*request.target, Remote::of(*request.target).connection, completion,
-                       request.options.timeout},
-        request_{request} {}
+  PendingAtomic(const detail::AtomicDescriptor& descriptor, Request& request)
+      : TransferOperation{*descriptor.target, Remote::of(*descriptor.target).connection, request,
+                          descriptor.options.timeout},
+        descriptor_{descriptor} {}
 
  private:
-  bool go_on() override {
-    if (std::exchange(has_asked_, true)) return true;
-    if (engine().is_shut_down()) throw system_error{Error::worker_closed};
-    const Remote& remote = Remote::of(*request_.target);
+  bool advance(bool is_first) override {
+    if (!is_first) return true;
+    if (scheduler().is_shut_down()) throw system_error{Error::worker_closed};
+    const Remote& remote = Remote::of(*descriptor_.target);
     if (remote.mapping) {
-      result<std::uint64_t>() = apply_through_mapping(request_);
+      result<std::uint64_t>() = apply_through_mapping(descriptor_);
     } else {
-      start_errand({.what = request_.expected ? Access::What::compare_swap : Access::What::add,
-                    .region = remote.region.id,
-                    .atomic = checked_atomic(remote, request_)});
+      start_call({.what = descriptor_.expected ? Access::What::compare_swap : Access::What::add,
+                  .region = remote.region.id,
+                  .atomic = checked_atomic(remote, descriptor_)});
     }
     return true;
   }
 
   void on_answer(const Answer& answer) override { result<std::uint64_t>() = answer.value; }
 
-  detail::AtomicRequest request_;
-  bool has_asked_ = false;
+  detail::AtomicDescriptor descriptor_;
 };
 
-class PendingTransfer final : public PendingErrands {
+class PendingTransfer final : public TransferOperation {
  public:
-  PendingTransfer(detail::TransferRequest& request, detail::Completion& completion)
-      : PendingErrands{*request.target, Remote::of(*request.target).connection, completion,
-                       request.options.timeout},
-        remote_{Remote::of(*request.target)},
-        batch_{std::exchange(request.blocks, {})},
-        request_{request} {}
+  PendingTransfer(detail::TransferDescriptor& descriptor, Request& request)
+      : TransferOperation{*descriptor.target, Remote::of(*descriptor.target).connection, request,
+                          descriptor.options.timeout},
+        remote_{Remote::of(*descriptor.target)},
+        batch_{std::exchange(descriptor.blocks, {})},
+        descriptor_{descriptor} {}
 
  private:
-  bool go_on() override {
-    const bool is_first = !std::exchange(has_started_, true);
-    if (is_first) check_start(remote_, request_);
-    if (engine().is_shut_down()) throw system_error{is_first ? Error::worker_closed : aborted()};
-    if (!batch_.check_some(remote_.region.size)) return go_on_later();
+  bool advance(bool is_first) override {
+    if (is_first) check_start(remote_, descriptor_);
+    if (scheduler().is_shut_down()) throw system_error{is_first ? Error::worker_closed : aborted()};
+    if (!batch_.check_some(remote_.region.size)) return advance_later();
     if (remote_.mapping) {
-      if ((is_first && !request_.is_copied) || !batch_.is_spent())
-        remote_.copy_some(batch_, request_.writes, kBytesPerTurn);
+      if ((is_first && !descriptor_.is_copied) || !batch_.is_spent())
+        remote_.copy_some(batch_, descriptor_.writes, kBytesPerTurn);
       if (!batch_.is_spent()) {
-        engine().loop().note_bytes(kBytesPerTurn);
-        return go_on_later();
+        scheduler().loop().note_bytes(kBytesPerTurn);
+        return advance_later();
       }
     } else {
-      // Even an empty transfer asks, and so tells whether the region is still there.
-      while (errands() < kErrandsAtOnce && (!std::exchange(has_asked_, true) || !batch_.is_spent()))
-        start_next_errand();
+      // Even an empty transfer makes one call, and so reports whether the region still exists.
+      while (calls() < kCallsAtOnce && (!std::exchange(has_asked_, true) || !batch_.is_spent()))
+        start_next_call();
     }
-    if (!batch_.is_spent() || errands() != 0) return false;
-    if (const auto notice = std::exchange(request_.options.notify, std::nullopt))
+    if (!batch_.is_spent() || calls() != 0) return false;
+    if (const auto notice = std::exchange(descriptor_.options.notify, std::nullopt))
       start_message(notice->id, notice->data);
     return true;
   }
 
-  bool go_on_later() {
-    engine().loop().request(*this);
+  bool advance_later() {
+    scheduler().loop().defer(*this);
     return false;
   }
 
-  void start_next_errand() {
-    Access access{.what = request_.writes ? Access::What::write : Access::What::read,
+  void start_next_call() {
+    Access access{.what = descriptor_.writes ? Access::What::write : Access::What::read,
                   .copies_only = remote_.copies_only,
                   .region = remote_.region.id};
     std::vector<MutableView> pieces;
-    for (std::size_t room = kBytesPerErrand;
-         room != 0 && pieces.size() < kPiecesPerErrand && !batch_.is_spent();) {
+    for (std::size_t room = kBytesPerCall;
+         room != 0 && pieces.size() < kMostExtents && !batch_.is_spent();) {
       const WriteBlock block = batch_.take(room);
       room -= pieces.emplace_back(target_of(block)).size();
       std::vector<Extent>& extents = access.extents;
@@ -147,51 +169,68 @@ class PendingTransfer final : public PendingErrands {
         extents.push_back({block.offset, 0});
       extents.back().size += block.data.size();
     }
-    if (request_.writes) return start_errand(access, pieces);
-    start_errand(access, {}, pieces);
+    if (descriptor_.writes) return start_call(access, pieces);
+    start_call(access, {}, pieces);
   }
 
   const Remote& remote_;
   Batch batch_;
-  detail::TransferRequest request_;
-  bool has_started_ = false;
+  detail::TransferDescriptor descriptor_;
   bool has_asked_ = false;
 };
 
 }  // namespace
-
-void begin(detail::OpenRequest& request, detail::CompletionOf<RemoteRegion>& completion) {
-  (new PendingOpen{request, completion})->serve();
-}
-
-void begin(detail::TransferRequest& request, detail::Completion& completion) {
-  (new PendingTransfer{request, completion})->serve();
-}
-
-void begin(detail::AtomicRequest& request, detail::CompletionOf<std::uint64_t>& completion) {
-  (new PendingAtomic{request, completion})->serve();
-}
-
-void copy_through_mapping(detail::TransferRequest& request) {
-  const Remote& remote = Remote::of(*request.target);
-  const Timeout timeout = request.options.timeout;
-  const auto start = timeout.limited() ? Clock::now() : Clock::time_point{};
-  check_start(remote, request);
-  Batch batch{std::exchange(request.blocks, {})};
-  while (!batch.check_some(remote.region.size)) {
-  }
-  for (;;) {
-    remote.copy_some(batch, request.writes, kBytesPerLook);
-    if (timeout.limited()) request.options.timeout = timeout.duration() - (Clock::now() - start);
-    request.is_copied = batch.is_spent();
-    if (request.is_copied) return;
-    if (request.options.timeout.duration().count() == 0) throw system_error{timed_out()};
-  }
-}
-
-std::uint64_t apply_through_mapping(const detail::AtomicRequest& request) {
-  const Remote& remote = Remote::of(*request.target);
-  return remote.mapping->apply(checked_atomic(remote, request));
-}
-
 }  // namespace halyard::transfer
+
+namespace halyard::detail {
+
+using transfer::Remote;
+
+void submit(OpenDescriptor& descriptor, Request& request) {
+  (new transfer::PendingOpen{descriptor, request})->run_deferred();
+}
+
+void submit(TransferDescriptor& descriptor, Request& request) {
+  (new transfer::PendingTransfer{descriptor, request})->run_deferred();
+}
+
+void submit(AtomicDescriptor& descriptor, Request& request) {
+  (new transfer::PendingAtomic{descriptor, request})->run_deferred();
+}
+
+bool submit_unlocked(TransferDescriptor& descriptor, Request& request) {
+  if (!Remote::of(*descriptor.target).mapping) return false;
+  request.error = attempt([&] { transfer::copy_through_mapping(descriptor); });
+  return request.error || !descriptor.options.notify;
+}
+
+bool submit_unlocked(AtomicDescriptor& descriptor, Request& request) {
+  if (!Remote::of(*descriptor.target).mapping) return false;
+  std::uint64_t& result = static_cast<RequestOf<std::uint64_t>&>(request).result;
+  request.error = attempt([&] { result = transfer::apply_through_mapping(descriptor); });
+  return true;
+}
+
+std::string describe(const OpenDescriptor& descriptor) {
+  const auto* name = std::get_if<std::string>(&descriptor.region);
+  return concat("open of ",
+                name == nullptr ? "a region" : "the region '" + name->substr(0, 80) + "'", " at ",
+                messaging::connection_of(*descriptor.target).peer_address());
+}
+
+std::string describe(const TransferDescriptor& descriptor) {
+  return concat(descriptor.writes ? "write to" : "read from", " a region at ",
+                Remote::of(*descriptor.target).connection.peer_address());
+}
+
+std::string describe(const AtomicDescriptor& descriptor) {
+  return concat(descriptor.expected ? "compare_swap" : "fetch_add", " at offset ",
+                descriptor.offset, " of a region at ",
+                Remote::of(*descriptor.target).connection.peer_address());
+}
+
+HALYARD_INSTANTIATE(OpenDescriptor);
+HALYARD_INSTANTIATE(TransferDescriptor);
+HALYARD_INSTANTIATE(AtomicDescriptor);
+
+}  // namespace halyard::detail

@@ -1,17 +1,16 @@
-// The owner's handle.
+// `Region`, the owner's handle to registered memory.
 
 #include <halyard/transfer/region.hpp>
 #include <utility>
 
 #include "core/text.hpp"
 #include "memory/measure.hpp"
-#include "messaging/requests.hpp"
+#include "messaging/adapters.hpp"
 #include "transfer/batch.hpp"
 #include "transfer/server.hpp"
 
 namespace halyard {
 namespace transfer {
-
 namespace {
 
 using messaging::Engine;
@@ -34,22 +33,22 @@ void let_go(const RegionState& state, Owner owner) {
     return engine.run_in_any_order(
         [&engine, region = state.registration] { Server::remove(engine, *region); });
   }
-  const Engine::Visit visit{engine};
+  const Scheduler::Guard guard{engine};
   Server::remove(engine, *state.registration);
   if (!state.registration->is_in_use()) return;
-  detail::Completion end;
+  Request end;
   state.registration->await_end(end, {});
-  engine.wait_for(end, visit);
+  engine.wait_for(end, guard);
 }
 
 Engine& engine_of(const Worker& worker) {
-  const detail::Object* target = detail::Access::state_of(worker);
+  const detail::Object* target = detail::HandleAccess::state_of(worker);
   if (target == nullptr) detail::throw_empty_handle();
   return target->engine;
 }
 
 std::shared_ptr<RegionStore> store_of(Engine& engine) {
-  const Engine::Visit visit{engine};
+  const Scheduler::Guard guard{engine};
   return Server::of(engine).store();
 }
 
@@ -59,11 +58,12 @@ Region make_region(Worker& worker, Buffer memory, Owner owner, bool read_only,
   require_usable(memory, "the region");
   const auto region =
       std::make_shared<Registration>(engine, std::move(memory), std::move(mapped), read_only);
-  const Engine::Visit visit{engine};
+  const Scheduler::Guard guard{engine};
   Server::of(engine).add(region);
   const auto state = std::make_shared<RegionState>(engine, region);
-  // A count of its own, because a request that waits for the gate keeps the state.
-  return detail::Access::handle_from<Region>(
+  // The handle gets its own reference count, because a request that waits for the worker lock keeps
+  // the state alive, and must not keep the region registered.
+  return detail::HandleAccess::handle_from<Region>(
       {state.get(), [state, owner](RegionState* /*last*/) { let_go(*state, owner); }});
 }
 
@@ -105,7 +105,7 @@ void Region::publish(std::string_view name) {
     throw system_error{Error::bad_argument,
                        concat("a region's name has 1 to ", transfer::kLongestName, " bytes")};
   }
-  const messaging::Engine::Visit visit{state.engine};
+  const Scheduler::Guard guard{state.engine};
   transfer::Server& server = transfer::Server::of(state.engine);
   if (state.registration->is_revoked())
     throw system_error{Error::no_such_region, "publishing a region that was deregistered"};
@@ -118,18 +118,15 @@ Region::executor_type Region::get_executor() const {
 
 namespace detail {
 
-// NOLINTBEGIN(misc-use-anonymous-namespace): argument-dependent look-up does not enter one
-static void begin_request(DeregisterRequest& request, Completion& completion,
-                          std::string* /*explanation*/) {
-  const auto& state = static_cast<RegionState&>(*request.target);
+void submit(DeregisterDescriptor& descriptor, Request& request) {
+  const auto& state = static_cast<RegionState&>(*descriptor.target);
   transfer::Server::remove(state.engine, *state.registration);
-  state.registration->await_end(completion, request.options.timeout);
+  state.registration->await_end(request, descriptor.options.timeout);
 }
 
-static std::string describe(const DeregisterRequest& /*request*/) { return "deregister"; }
-// NOLINTEND(misc-use-anonymous-namespace)
+std::string describe(const DeregisterDescriptor& /*descriptor*/) { return "deregister"; }
 
-HALYARD_INSTANTIATE(DeregisterRequest);
+HALYARD_INSTANTIATE(DeregisterDescriptor);
 
 }  // namespace detail
 }  // namespace halyard

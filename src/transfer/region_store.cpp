@@ -45,7 +45,8 @@ class RegionStore::File {
   static constexpr std::size_t kLeastFreedAgain = std::size_t{64} << 10U;
   static constexpr std::chrono::milliseconds kTimeToFinishACopy{100};
 
-  // A peer that touches a range after its end makes the kernel allocate those pages again.
+  // Frees removed ranges a second time, because a peer that was still copying has made the kernel
+  // allocate their pages again.
   void free_again() {
     for (; !removed_.empty() && Clock::now() >= removed_.front().time + kTimeToFinishACopy;
          removed_.pop_front()) {
@@ -53,7 +54,8 @@ class RegionStore::File {
     }
   }
 
-  // For small ranges, and peers that stood still for longer.
+  // Frees all gaps, for what `free_again` misses: small ranges, and peers that were stopped for
+  // longer.
   void sweep() {
     removed_since_sweep_ = 0;
     std::uint64_t gap = 0;
@@ -77,7 +79,7 @@ RegionStore::Range RegionStore::take(std::size_t size) {
   if (!pipe_end_.is_open()) {
     std::array<int, 2> ends{};
     const int result = ::pipe2(ends.data(), O_CLOEXEC);
-    pipe_end_ = Descriptor{result == 0 ? ends[1] : -1, "pipe2"};
+    pipe_end_ = FileDescriptor{result == 0 ? ends[1] : -1, "pipe2"};
     ::close(ends[0]);
     struct stat status{};
     ::fstat(pipe_end_.number(), &status);

@@ -9,9 +9,9 @@
 
 namespace halyard::transfer {
 
-/// Where a worker's mapped regions lie: each in a range of one sparse file, so that any number of
-/// them take two descriptors. No range is used twice, because a peer may still have it mapped.
-/// Thread-safe. It makes nothing before the first range.
+/// The memory of a worker's mapped regions. Each is a range of one sparse file, so that any number
+/// of them take two descriptors. No range is used twice, because a peer may still have it mapped.
+/// Thread-safe. It opens nothing before the first range is taken.
 class RegionStore {
  public:
   /// A pipe that closes when the owner calls exec, which a pidfd does not report.
@@ -24,7 +24,7 @@ class RegionStore {
 
   struct Range {
     std::shared_ptr<File> file;
-    /// Its size is the end of the range.
+    /// `handle.size` is the offset at which the range ends.
     SharedFile::Handle handle;
     std::uint64_t start = 0;
     Pipe pipe;
@@ -35,12 +35,12 @@ class RegionStore {
   /// `size` is a multiple of the page size. Throws `out_of_memory` or a system error.
   Range take(std::size_t size);
 
-  /// Frees its pages, also in peers' mappings.
+  /// Frees the range's pages, also in peers' mappings.
   void give_back(const Range& range);
 
  private:
   std::mutex mutex_;
-  Descriptor pipe_end_;
+  FileDescriptor pipe_end_;
   Pipe pipe_;
   std::shared_ptr<File> newest_;
 };

@@ -1,31 +1,78 @@
 #include "transfer/registration.hpp"
 
+#include <algorithm>
 #include <utility>
 
-#include "transfer/eviction.hpp"
+#include "core/asio_errors.hpp"
+#include "core/explained.hpp"
+#include "core/random.hpp"
 
 namespace halyard::transfer {
 
-class Registration::Wait final : public messaging::Pending, public ListHook<> {
+/// Gets the last writers out of a revoked mapped region, without blocking the worker. They have a
+/// moment to finish, and after that the region's pages are detached from them. It stops early when
+/// nobody waits for the region's end any more.
+class Registration::Eviction final : public Resource {
  public:
-  Wait(messaging::Engine& engine, detail::Completion& completion, Timeout timeout)
-      : Pending{engine, completion, timeout} {}
+  explicit Eviction(Registration& region) : region_{region.shared_from_this()} {}
 
-  void cancel(const error_code& reason) override { complete(reason); }
+  void step() {
+    if (!is_needed()) return end({});
+    const Clock::duration waited = Clock::now() - start_;
+    Clock::duration pause = std::clamp(waited / 8, kShortestPause, kTimeForWriters);
+    if (waited >= kTimeForWriters && !memory_->may_be_pinned()) {
+      if (const error_code error = attempt([&] { memory_->detach_some(); })) return end(error);
+      pause = kShortestPause;
+    } else if (waited >= scheduler_.settings().peer_timeout) {
+      return end(explained(timed_out(),
+                           "a peer stands still in a write, and the region's pages may be pinned"));
+    }
+    scheduler_.poller().start_timer(timer_, pause);
+  }
+
+  // The worker's loop has ended, so the pages are detached at once.
+  void shut_down() override {
+    if (region_ == nullptr) return;
+    end(attempt([&] {
+      while (is_needed()) {
+        if (memory_->may_be_pinned())
+          throw system_error{Error::worker_closed, "a peer is still writing to the region"};
+        memory_->detach_some();
+      }
+    }));
+  }
+
+ private:
+  static constexpr Clock::duration kTimeForWriters = std::chrono::milliseconds{50};
+  static constexpr Clock::duration kShortestPause = std::chrono::microseconds{50};
+
+  [[nodiscard]] bool is_needed() const { return region_->is_awaited() && memory_->has_writers(); }
+
+  void end(const error_code& error) {
+    timer_.stop_timer();
+    std::exchange(region_, nullptr)->end_waits(error);
+    scheduler_.resources().retire(*this);
+  }
+
+  /// Null once the eviction has ended.
+  std::shared_ptr<Registration> region_;
+  Scheduler& scheduler_ = region_->scheduler_;
+  std::shared_ptr<MappedMemory> memory_ = region_->mapped_;
+  Clock::time_point start_ = Clock::now();
+  CallbackTimer timer_{[this] { step(); }};
 };
 
-Registration::Registration(messaging::Engine& engine, Buffer memory,
+Registration::Registration(Scheduler& scheduler, Buffer memory,
                            std::shared_ptr<MappedMemory> mapped, bool read_only)
-    : engine_{engine},
+    : scheduler_{scheduler},
       memory_{std::move(memory)},
       mapped_{std::move(mapped)},
       // Random, so that a handle means nothing to another worker or to a restarted process.
-      description_{.id = messaging::random_token(),
+      description_{.id = random_token(),
                    .size = memory_.size(),
                    .kind = memory_.kind(),
                    .read_only = read_only,
-                   .segment = mapped_ == nullptr ? SharedSegment::Handle{} : mapped_->handle()},
-      grace_{[this] { end_stalled_users(); }} {}
+                   .segment = mapped_ == nullptr ? SharedSegment::Handle{} : mapped_->handle()} {}
 
 void Registration::remove(User& user) {
   leave_list<User>(user);
@@ -38,32 +85,26 @@ void Registration::revoke() {
   for (User& user : users_) user.hurry();
 }
 
-void Registration::end_stalled_users() {
-  if (waits_.empty()) return;  // The users keep the memory, and nobody needs it back.
-  for (User& user : users_) user.end_if_stalled();
-  engine_.loop().poller().start_timer(grace_, engine_.settings().cancel_grace);
-}
-
-void Registration::await_end(detail::Completion& completion, Timeout timeout) {
-  waits_.push_back(*new Wait{engine_, completion, timeout});
-  if (is_in_use() && !grace_.timer_runs()) end_stalled_users();
+void Registration::await_end(Request& request, Timeout timeout) {
+  waits_.push_back(*new QueuedPending{scheduler_, request, timeout});
+  for (User& user : users_) user.watch_for_stall();
   finish_if_unused();
 }
 
 void Registration::finish_if_unused() {
-  if (is_in_use()) return;
-  grace_.stop_timer();
-  if (waits_.empty()) return;
+  if (is_in_use() || !is_awaited()) return;
   if (mapped_ == nullptr) return end_waits({});
   if (std::exchange(is_evicting_, true)) return;
-  Eviction::start(
-      engine_, mapped_, [this] { return !waits_.empty(); },
-      [self = shared_from_this()](const error_code& error) { self->end_waits(error); });
+  if (!mapped_->has_writers()) return end_waits({});
+  const auto eviction = std::make_shared<Eviction>(*this);
+  if (scheduler_.is_shut_down()) return eviction->shut_down();
+  scheduler_.resources().adopt(eviction);
+  eviction->step();
 }
 
 void Registration::end_waits(const error_code& error) {
   is_evicting_ = false;
-  while (!waits_.empty()) static_cast<Wait&>(waits_.front()).cancel(error);
+  while (!waits_.empty()) waits_.front().complete(error);
 }
 
 }  // namespace halyard::transfer

@@ -5,56 +5,56 @@
 #include <string>
 #include <vector>
 
-#include "messaging/pending.hpp"
+#include "progress/pending.hpp"
 #include "transfer/access.hpp"
 #include "transfer/mapped_memory.hpp"
 
 namespace halyard::transfer {
 
-/// A region at its owner: its memory, the accesses that are using that, and its end.
+/// The owner's state of a region: its memory, the accesses that are using it, and the waits for its
+/// deregistration.
 class Registration : public std::enable_shared_from_this<Registration> {
  public:
   /// An access by messages, for as long as it may touch the memory.
   class User : public ListHook<User> {
    public:
-    /// Asks it to end soon.
+    /// Asks the access to end soon.
     virtual void hurry() = 0;
-    /// Closes its connection by force, if that has moved nothing since the last call.
-    virtual void end_if_stalled() = 0;
+    /// From now on the access is cut off if it stalls while somebody waits for the region's end.
+    virtual void watch_for_stall() = 0;
 
    protected:
     ~User() = default;
   };
 
   /// `mapped` may be null.
-  Registration(messaging::Engine& engine, Buffer memory, std::shared_ptr<MappedMemory> mapped,
+  Registration(Scheduler& scheduler, Buffer memory, std::shared_ptr<MappedMemory> mapped,
                bool read_only);
 
   [[nodiscard]] const Description& description() const { return description_; }
   [[nodiscard]] MutableView memory() { return memory_; }
 
-  // All the rest needs the gate.
+  // The functions below need the worker lock.
 
   std::vector<std::string>& names() { return names_; }
   [[nodiscard]] bool is_revoked() const { return revoked_; }
   [[nodiscard]] bool is_in_use() const { return !users_.empty(); }
-
+  [[nodiscard]] bool is_awaited() const { return !waits_.empty(); }
   void add(User& user) { users_.push_back(user); }
   void remove(User& user);
 
-  /// It must have been taken out of its server.
+  /// Lets no further access start. The server must drop the region too.
   void revoke();
   /// After `revoke`: completes when no peer touches the memory any more.
-  void await_end(detail::Completion& completion, Timeout timeout);
+  void await_end(Request& request, Timeout timeout);
 
  private:
-  class Wait;
+  class Eviction;
 
-  void end_stalled_users();
   void finish_if_unused();
   void end_waits(const error_code& error);
 
-  messaging::Engine& engine_;
+  Scheduler& scheduler_;
   Buffer memory_;
   std::shared_ptr<MappedMemory> mapped_;
   Description description_;
@@ -62,8 +62,7 @@ class Registration : public std::enable_shared_from_this<Registration> {
   bool revoked_ = false;
   bool is_evicting_ = false;
   List<User, User> users_;
-  List<ListHook<>> waits_;
-  messaging::CallbackTimer grace_;
+  List<QueuedPending> waits_;
 };
 
 }  // namespace halyard::transfer

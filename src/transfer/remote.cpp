@@ -1,10 +1,9 @@
-// The initiator's handle, the choice of its path, and its requests' way into the worker.
+// `RemoteRegion`, the initiator's handle, and the choice of its transfer path.
 
 #include "transfer/remote.hpp"
 
 #include "core/explained.hpp"
 #include "core/text.hpp"
-#include "messaging/requests.hpp"
 
 namespace halyard {
 namespace transfer {
@@ -24,23 +23,23 @@ std::string obstacle_to_direct(messaging::Connection& connection, const Descript
                ? ""
                : "device memory is staged because " + connection.device_obstacle();
   }
-  return connection.channel().sender().may_lend() ? "" : "the connection has no RDMA";
+  return connection.channel().sender().has_zero_copy() ? "" : "the connection has no RDMA";
 }
 
 }  // namespace
 
-Remote::Remote(messaging::Connection& joined, const Description& described,
+Remote::Remote(messaging::Connection& its_connection, const Description& described,
                std::optional<TransferPath> wanted)
-    : Handle{joined.engine()},
-      connection{joined},
-      endpoint{detail::Access::endpoint_for(joined)},
+    : Handle{its_connection.engine()},
+      connection{its_connection},
+      endpoint{detail::HandleAccess::endpoint_for(its_connection)},
       region{described},
       copies_only{wanted == TransferPath::messages} {
   for (const TransferPath faster : {TransferPath::mapped, TransferPath::direct}) {
     if (wanted.value_or(faster) != faster) continue;
     const bool maps = faster == TransferPath::mapped;
     std::string reason =
-        maps ? obstacle_to_mapping(joined, region) : obstacle_to_direct(joined, region);
+        maps ? obstacle_to_mapping(connection, region) : obstacle_to_direct(connection, region);
     if (maps && reason.empty()) {
       if (const error_code error = attempt([&] { mapping = std::make_unique<Mapping>(region); }))
         reason = error.message();
@@ -81,59 +80,8 @@ std::string RemoteRegion::describe() const {
                 remote.obstacle.empty() ? "" : " (" + remote.obstacle + ')');
 }
 
-namespace detail {
-
-Object* OpenRequest::target_of(const Endpoint& owner) { return Access::state_of(owner); }
-
-// NOLINTBEGIN(misc-use-anonymous-namespace): argument-dependent look-up does not enter one
-static void begin_request(OpenRequest& request, CompletionOf<RemoteRegion>& completion,
-                          std::string* /*explanation*/) {
-  transfer::begin(request, completion);
+detail::Object* detail::OpenDescriptor::target_of(const Endpoint& owner) {
+  return HandleAccess::state_of(owner);
 }
 
-static void begin_request(TransferRequest& request, Completion& completion,
-                          std::string* /*explanation*/) {
-  transfer::begin(request, completion);
-}
-
-static void begin_request(AtomicRequest& request, CompletionOf<std::uint64_t>& completion,
-                          std::string* /*explanation*/) {
-  transfer::begin(request, completion);
-}
-
-static bool run_outside_gate(TransferRequest& request, Completion& completion) {
-  if (!Remote::of(*request.target).mapping) return false;
-  completion.error = attempt([&] { transfer::copy_through_mapping(request); });
-  return completion.error || !request.options.notify;
-}
-
-static bool run_outside_gate(AtomicRequest& request, CompletionOf<std::uint64_t>& completion) {
-  if (!Remote::of(*request.target).mapping) return false;
-  completion.error = attempt([&] { completion.result = transfer::apply_through_mapping(request); });
-  return true;
-}
-
-static std::string describe(const OpenRequest& request) {
-  const auto* name = std::get_if<std::string>(&request.region);
-  return concat("open of ",
-                name == nullptr ? "a region" : "the region '" + name->substr(0, 80) + "'", " at ",
-                messaging::connection_of(*request.target).peer_address());
-}
-
-static std::string describe(const TransferRequest& request) {
-  return concat(request.writes ? "write to" : "read from", " a region at ",
-                Remote::of(*request.target).connection.peer_address());
-}
-
-static std::string describe(const AtomicRequest& request) {
-  return concat(request.expected ? "compare_swap" : "fetch_add", " at offset ", request.offset,
-                " of a region at ", Remote::of(*request.target).connection.peer_address());
-}
-// NOLINTEND(misc-use-anonymous-namespace)
-
-HALYARD_INSTANTIATE(OpenRequest);
-HALYARD_INSTANTIATE(TransferRequest);
-HALYARD_INSTANTIATE(AtomicRequest);
-
-}  // namespace detail
 }  // namespace halyard

@@ -4,26 +4,29 @@
 
 #include "core/asio_errors.hpp"
 #include "core/text.hpp"
+#include "messaging/cancellation.hpp"
 #include "messaging/handles.hpp"
-#include "messaging/pending.hpp"
 #include "transfer/watched.hpp"
 
 namespace halyard::transfer {
 namespace {
 
-/// One access, from its arrival to its answer. It owns itself.
-class Serving final : public messaging::Service, private Registration::User, public detail::Cached {
+/// Serves one access, from the arrival of its call until the reply is sent. It owns itself.
+class IncomingAccess final : public DeferredTask,
+                             private Registration::User,
+                             private messaging::PayloadMover,
+                             public detail::Cached {
  public:
-  Serving(const Server& server, protocol::Envelope& request)
+  IncomingAccess(const Server& server, protocol::Envelope& call)
       : server_{server},
-        request_{request},
-        connection_{messaging::connection_of(request).shared_from_this()} {}
+        call_{call},
+        connection_{messaging::connection_of(call).shared_from_this()} {}
 
-  void serve() override {
+  void run_deferred() override {
     if (!fetch_ && !reply_) start();
-    if (!reply_ && fetch_ && fetch_->outcome) answer({.error = refusal_for(*fetch_->outcome)});
-    if (!reply_ || !reply_->outcome) return;
-    protocol::Receiver::release(request_);
+    if (!reply_ && fetch_ && fetch_->result) answer({.error = refusal_for(*fetch_->result)});
+    if (!reply_ || !reply_->result) return;
+    protocol::Receiver::release(call_);
     if (region_ != nullptr) region_->remove(*this);
     delete this;
   }
@@ -35,7 +38,7 @@ class Serving final : public messaging::Service, private Registration::User, pub
   }
 
   void start() {
-    const std::optional<Access> access = Access::decode(request_.info.header().as_span());
+    const std::optional<Access> access = Access::decode(call_.info.header().as_span());
     if (!access) return answer({.error = Error::protocol_violation});
     std::shared_ptr<Registration> region = server_.find(*access);
     if (region == nullptr) return answer({.error = Error::no_such_region});
@@ -65,12 +68,11 @@ class Serving final : public messaging::Service, private Registration::User, pub
     const Measure all = measure<MutableView>(pieces);
     if (all.error != kNoError) return answer({.error = all.error});
     const bool writes = access.what == Access::What::write;
-    if (request_.size != (writes ? all.size : 0))
-      return answer({.error = Error::protocol_violation});
+    if (call_.size != (writes ? all.size : 0)) return answer({.error = Error::protocol_violation});
     (region_ = std::move(region))->add(*this);
     if (!writes) return answer({}, pieces, access.copies_only);
     connection_->use().receiver().fetch(
-        request_, fetch_.emplace(*connection_, *this, kFetch, MutablePieces{pieces}));
+        call_, fetch_.emplace(*connection_, *this, kFetch, MutablePieces{pieces}));
   }
 
   void answer(const Answer& content, ConstPieces data = {}, bool copies_only = false) {
@@ -78,48 +80,51 @@ class Serving final : public messaging::Service, private Registration::User, pub
     Sending& reply = reply_.emplace(*connection_, *this, std::move(data));
     reply.header = header_;
     reply.copies_only = copies_only;
-    // A write's answer needs nothing more of the region, and may have to wait for its peer.
+    // A write releases the region now: its reply does not need the memory, and may have to wait for
+    // the peer.
     if (fetch_) std::exchange(region_, nullptr)->remove(*this);
-    connection_->use().start_reply(request_, reply);
+    connection_->use().start_reply(call_, reply);
   }
 
   void hurry() override {
-    if (reply_ && !reply_->outcome) connection_->use().cancel(*reply_, aborted());
+    if (reply_ && !reply_->result) connection_->use().cancel(*reply_, aborted());
   }
 
-  void end_if_stalled() override {
-    const Counters counters = connection_->channel().counters();
-    const std::uint64_t moved = fetch_ ? counters.bytes_received : counters.bytes_sent;
-    if (std::exchange(bytes_at_last_look_, moved) != moved) return;
-    constexpr auto rest = messaging::Rest::is_dropped;
-    messaging::Connection* stuck = nullptr;
-    if (fetch_ && !fetch_->outcome) {
-      stuck = messaging::cancel_receive(*fetch_, Error::no_such_region, rest);
-    } else if (reply_ && !reply_->outcome) {
-      stuck = messaging::cancel_send(*connection_, *reply_, aborted(), rest);
-    }
-    if (stuck != nullptr) stuck->end_stall();
+  void watch_for_stall() override {
+    end_or_watch(Error::no_such_region, messaging::Rest::runs_on, messaging::Rest::is_dropped);
+  }
+
+  messaging::Connection* try_cancel(const error_code& reason, messaging::Rest rest) override {
+    if (rest == messaging::Rest::runs_on) return connection_.get();
+    if (region_ == nullptr || !region_->is_awaited()) return nullptr;
+    if (fetch_ && !fetch_->result) return messaging::cancel_receive(*fetch_, reason, rest);
+    return reply_ && !reply_->result
+               ? messaging::cancel_send(*connection_, *reply_, aborted(), rest)
+               : nullptr;
+  }
+
+  [[nodiscard]] Direction direction() const override {
+    return fetch_ ? Direction::receiving : Direction::sending;
   }
 
   const Server& server_;
-  protocol::Envelope& request_;
+  protocol::Envelope& call_;
   std::shared_ptr<messaging::Connection> connection_;
-  /// While its memory is in use.
+  /// Set while the access uses the region's memory.
   std::shared_ptr<Registration> region_;
   std::optional<Fetching> fetch_;
   std::vector<std::byte> header_;
   std::optional<Sending> reply_;
-  std::uint64_t bytes_at_last_look_ = UINT64_MAX;
 };
 
 }  // namespace
 
 Server& Server::of(messaging::Engine& engine) {
   if (engine.is_shut_down()) throw system_error{Error::worker_closed};
-  protocol::AccessServer*& known = engine.matcher().access_server();
+  protocol::InternalCallServer*& known = engine.matcher().internal_server();
   if (known == nullptr) {
     const auto server = std::make_shared<Server>(engine);
-    engine.adopt(server);
+    engine.resources().adopt(server);
     known = server.get();
   }
   return static_cast<Server&>(*known);
@@ -137,7 +142,8 @@ void Server::publish(const std::shared_ptr<Registration>& region, const std::str
 }
 
 void Server::remove(messaging::Engine& engine, Registration& region) {
-  if (!region.is_revoked()) static_cast<Server&>(*engine.matcher().access_server()).remove(region);
+  if (!region.is_revoked())
+    static_cast<Server&>(*engine.matcher().internal_server()).remove(region);
 }
 
 void Server::remove(Registration& region) {
@@ -155,13 +161,13 @@ std::shared_ptr<Registration> Server::find(const Access& access) const {
                                                    : look_up(by_id_, access.region);
 }
 
-void Server::on_access(protocol::Envelope& envelope) {
-  engine_.loop().request(*new Serving{*this, envelope});
+void Server::on_internal_call(protocol::Envelope& envelope) {
+  engine_.loop().defer(*new IncomingAccess{*this, envelope});
 }
 
 void Server::shut_down() {
   while (!by_id_.empty()) remove(*by_id_.begin()->second);
-  engine_.matcher().access_server() = nullptr;
+  engine_.matcher().internal_server() = nullptr;
 }
 
 }  // namespace halyard::transfer

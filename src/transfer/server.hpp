@@ -11,9 +11,9 @@
 namespace halyard::transfer {
 
 /// A worker's regions, and the accesses to them that come as messages.
-class Server final : public messaging::Resource, private protocol::AccessServer {
+class Server final : public Resource, private protocol::InternalCallServer {
  public:
-  /// Made on first use. Throws `worker_closed`.
+  /// The worker's server, which is made on first use. Throws `worker_closed`.
   static Server& of(messaging::Engine& engine);
 
   explicit Server(messaging::Engine& engine) : engine_{engine} {}
@@ -24,7 +24,7 @@ class Server final : public messaging::Resource, private protocol::AccessServer 
   /// Revokes the region, unless that has been done.
   static void remove(messaging::Engine& engine, Registration& region);
 
-  /// Null if there is none.
+  /// The region that an access names, or null.
   [[nodiscard]] std::shared_ptr<Registration> find(const Access& access) const;
 
   [[nodiscard]] const std::shared_ptr<RegionStore>& store() const { return store_; }
@@ -32,7 +32,7 @@ class Server final : public messaging::Resource, private protocol::AccessServer 
   void shut_down() override;
 
  private:
-  void on_access(protocol::Envelope& envelope) override;
+  void on_internal_call(protocol::Envelope& envelope) override;
   void remove(Registration& region);
 
   messaging::Engine& engine_;

@@ -7,26 +7,27 @@
 
 namespace halyard::transfer {
 
-/// An operation of the protocol that keeps its outcome for a service, which may then go on.
+/// A protocol operation that, when it finishes, stores its result and defers the task that waits
+/// for it.
 template <class Operation>
 class Watched final : public Operation {
  public:
   template <class... Arguments>
-  Watched(messaging::Connection& connection, messaging::Service& watcher, Arguments&&... arguments)
+  Watched(messaging::Connection& connection, DeferredTask& watcher, Arguments&&... arguments)
       : Operation{std::forward<Arguments>(arguments)...},
         loop_{connection.engine().loop()},
         watcher_{watcher} {}
 
   void finish(const error_code& error) override {
-    outcome = error;
-    loop_.request(watcher_);
+    result = error;
+    loop_.defer(watcher_);
   }
 
-  std::optional<error_code> outcome;
+  std::optional<error_code> result;
 
  private:
-  messaging::Loop& loop_;
-  messaging::Service& watcher_;
+  Loop& loop_;
+  DeferredTask& watcher_;
 };
 
 using Sending = Watched<protocol::SendOperation>;

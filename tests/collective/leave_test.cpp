@@ -50,6 +50,33 @@ TEST_CASE("A collective succeeds although a rank has left after doing its part")
   CHECK(Job{layout, 2, leave_right_after_the_own_part}.succeeded());
 }
 
+void end_worker_under_collectives(Rank& self) {
+  std::vector<Communicator> copies(40);
+  for (Communicator& copy : copies) copy = self.world.dup();
+  if (self.rank == 1) {
+    error_code error;
+    int number = 0;
+    self.world.receive(number, 0, 0, error);
+    EXPECT(error == Error::peer_closed);
+    return;
+  }
+  std::size_t ended = 0;
+  for (Communicator& copy : copies)
+    copy.async_barrier([&](error_code error) {
+      ended += error == halyard::asio::error::operation_aborted ? 1 : 0;
+    });
+  {
+    const halyard::Worker last = std::move(self.worker);
+  }
+  self.run();
+  EXPECT(ended == copies.size());
+}
+
+TEST_CASE("A worker may end while its communicators have collectives pending") {
+  EACH_LAYOUT(layout);
+  CHECK(Job{layout, 2, end_worker_under_collectives}.succeeded());
+}
+
 constexpr std::size_t kPage = 4096;
 
 // It stops this process at the first touch, and is readable once that runs on.

@@ -1,6 +1,6 @@
 // The algorithms over messages, for all ranks at once and with no network.
 
-#include "collective/by_messages/schedule.hpp"
+#include "collective/algorithms/schedule.hpp"
 
 #include <bit>
 #include <cstring>
@@ -14,6 +14,7 @@ namespace test {
 namespace {
 
 using namespace halyard::collective;
+using halyard::kNobody;
 using Numbers = std::vector<std::uint64_t>;
 
 constexpr std::size_t kElement = sizeof(std::uint64_t);
@@ -40,7 +41,7 @@ struct Case {
 
   /// With no buffers.
   [[nodiscard]] Call call_of(int rank, const halyard::Reduction& reduction) const {
-    const Layout parts = Layout::even(count * kElement, all() * kElement);
+    const Partition parts = Partition::even(count * kElement, all() * kElement);
     return {.pattern = pattern,
             .rank = rank,
             .size = ranks,

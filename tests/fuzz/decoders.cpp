@@ -85,12 +85,11 @@ class Victim {
     if (step % 8 != 0) frame.insert(frame.begin(), 8, std::byte{});  // The token, already checked.
     frame.shrink_to_fit();
     if (step < 96) return channel().on_frame(frame);
-    if (step < 112) return channel().on_frame(frame, take_part(script));
+    if (step < 112) return channel().on_chunk(frame, take_part(script));
     std::vector<halyard::MutableView> places;
-    protocol::Envelope* landing =
-        channel().begin_landing(frame, script.take<std::uint8_t>(), places);
+    void* landing = channel().begin_landing(frame, script.take<std::uint8_t>(), places);
     for (const auto& place : places) std::ranges::fill(place.as_span(), std::byte{1});
-    if (landing != nullptr) landings_.push_back(landing);
+    if (landing != nullptr) landings_.push_back(static_cast<protocol::Envelope*>(landing));
   }
 
   void act(unsigned what, std::uint8_t argument) {

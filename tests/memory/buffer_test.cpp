@@ -14,6 +14,7 @@
 #include "support/catch.hpp"
 #include "support/pattern.hpp"
 #include "support/process.hpp"
+#include "transport/peer_memory.hpp"
 
 namespace test {
 namespace {
@@ -123,10 +124,10 @@ TEST_CASE("A child has shared buffers though another thread used the pool at the
 /// Whether a peer that maps the buffer finds its bytes there.
 bool can_be_mapped(const Buffer& buffer) {
   const auto place = halyard::SharedArena::place_of(buffer);
-  halyard::BorrowedArenas peer{halyard::SharedSegment::Access::read_only};
+  halyard::transport::PeerMemory peer{halyard::SharedSegment::Permission::read_only};
   bool is_same = false;
   const auto compare = [&](auto bytes) { is_same = std::ranges::equal(bytes, buffer.as_span()); };
-  return place && peer.use(place->arena->lend(place->offset, buffer.size()), compare) && is_same;
+  return place && peer.use(place->arena->expose(place->offset, buffer.size()), compare) && is_same;
 }
 
 void replace_a_page(const Buffer& buffer, pid_t writer) {
@@ -166,7 +167,7 @@ TEST_CASE("Pages that two writers lost are shared again when both are done and t
   halyard::SharedArena& arena = *place.arena;
   const std::size_t start = halyard::round_up(place.offset, page);
   const auto late_writers = halyard::SharedSegment::open(
-      arena.lend(start, 3 * page).arena, halyard::SharedSegment::Access::read_write);
+      arena.expose(start, 3 * page).arena, halyard::SharedSegment::Permission::read_write);
   arena.replace_pages(start + page, 2 * page, ::getpid());
   arena.replace_pages(start, 2 * page, ::getppid());
   halyard::copy(buffer, shared_full_of('b', buffer.size()));
@@ -175,7 +176,7 @@ TEST_CASE("Pages that two writers lost are shared again when both are done and t
   std::fill_n(late_writers.data() + start, 2 * page, std::byte{'x'});
   CHECK(is_full_of('b', buffer));
   arena.note_writer_done(start, ::getppid());
-  CHECK(arena.lend(place.offset, buffer.size(), true).was_never_valid());
+  CHECK(arena.expose(place.offset, buffer.size(), true).was_never_valid());
   CHECK((can_be_mapped(buffer) && is_full_of('b', buffer)));
 }
 

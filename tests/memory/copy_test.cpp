@@ -39,14 +39,14 @@ TEST_CASE("Each way to copy is exact at any size and alignment") {
 }
 
 TEST_CASE("A hand-over copies exactly while it times its copies") {
-  halyard::HandOver hand_over;
+  halyard::AdaptiveCopy hand_over;
   const auto copy = [&](auto... arguments) { hand_over.copy(arguments...); };
   for (std::size_t i = 0; i < 600; ++i)
     REQUIRE(copies_exactly(copy, 4000 + (7 * i), i % 64, i % 5));
 }
 
 TEST_CASE("A hand-over copies exactly in steps") {
-  halyard::HandOver hand_over;
+  halyard::AdaptiveCopy hand_over;
   for (const std::size_t size : {131'071U, 131'072U, 131'073U, 1'000'003U}) {
     const Data from = pattern(size, size);
     Data to(size + 1);

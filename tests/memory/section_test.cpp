@@ -2,7 +2,7 @@
 #include <random>
 #include <set>
 
-#include "memory/box.hpp"
+#include "device/box.hpp"
 #include "support/catch.hpp"
 
 namespace test {

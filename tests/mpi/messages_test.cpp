@@ -1,3 +1,5 @@
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <thread>
@@ -77,6 +79,21 @@ MPI_CASE(sendrecv_turns_a_ring_also_in_place) {
                          &status);
     EXPECT(data == counting(count, next()) && count_in(status) == count);
   }
+}
+
+MPI_CASE(a_send_to_the_null_process_does_not_read_its_buffer) {
+  MPI_Datatype column = MPI_DATATYPE_NULL;
+  MPI_Type_vector(4, 1, 100, MPI_INT, &column);
+  MPI_Type_commit(&column);
+  void* const forbidden = ::mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  std::array<MPI_Request, 3> requests{};
+  MPI_Send(forbidden, 1, column, MPI_PROC_NULL, 0, MPI_COMM_WORLD);
+  MPI_Isend(forbidden, 1, column, MPI_PROC_NULL, 0, MPI_COMM_WORLD, requests.data());
+  MPI_Issend(forbidden, 1, column, MPI_PROC_NULL, 0, MPI_COMM_WORLD, &requests[1]);
+  MPI_Irecv(forbidden, 1, column, MPI_PROC_NULL, 0, MPI_COMM_WORLD, &requests[2]);
+  EXPECT(MPI_Waitall(3, requests.data(), MPI_STATUSES_IGNORE) == MPI_SUCCESS);
+  MPI_Type_free(&column);
+  ::munmap(forbidden, 4096);
 }
 
 MPI_CASE(the_null_process_sends_and_receives_nothing) {

@@ -291,6 +291,37 @@ TEST_CASE("A request can be fetched after the reply although its call has ended"
   rig.settle();
 }
 
+TEST_CASE("The payload of an internal call need not be delivered once it has been answered") {
+  struct Server final : protocol::InternalCallServer {
+    void on_internal_call(protocol::Envelope& envelope) override { call = &envelope; }
+    protocol::Envelope* call = nullptr;
+  } server;
+  Send call{0, pattern(1000), Protocol::rendezvous};
+  Send reply{0, {}};
+  call.role = protocol::kCall;
+  call.is_internal = true;
+  Receive fetch{0, 1000, Receive::Goal::fetch};
+  Rig rig;
+  rig.matcher_b.internal_server() = &server;
+  rig.a.channel.start_send(call);
+  rig.settle();
+  REQUIRE(server.call != nullptr);
+  rig.b.channel.receiver().fetch(*server.call, fetch);
+  const bool is_answered_first = GENERATE(false, true);
+  if (!is_answered_first) {
+    rig.settle();
+    CHECK(!rig.a.channel.peer_has_completed_sends());
+  }
+  rig.b.channel.start_reply(*server.call, reply);
+  while (rig.b.pump() || rig.b.deliver_to(rig.a)) {
+  }
+  rig.settle();
+  REQUIRE(call.succeeded());
+  CHECK(rig.a.channel.peer_has_completed_sends());
+  protocol::Receiver::release(*server.call);
+  protocol::Receiver::release(*call.reply);
+}
+
 TEST_CASE("After a failure no message takes the place of one that was lost") {
   const bool is_tagged = GENERATE(false, true);
   Send earlier{1, pattern(10, 1)};

@@ -58,16 +58,16 @@ Message::Message(Peer& sender, std::uint16_t its_number, std::size_t payload_siz
       payload{pattern(payload_size, number)},
       header_bytes{pattern(header_size, number)} {
   std::memcpy((header_size != 0 ? header_bytes : payload).data(), &number, sizeof number);
-  lent_ = payload;
-  lent_.insert(lent_.end(), header_bytes.begin(), header_bytes.end());
-  pieces = split(ConstView{lent_}.subview(0, payload_size), piece_count);
-  header = ConstView{lent_}.subview(payload_size);
+  zero_copy_ = payload;
+  zero_copy_.insert(zero_copy_.end(), header_bytes.begin(), header_bytes.end());
+  pieces = split(ConstView{zero_copy_}.subview(0, payload_size), piece_count);
+  header = ConstView{zero_copy_}.subview(payload_size);
   for (const ConstView& piece : pieces.views()) piece_sizes.push_back(piece.size());
 }
 
 void Message::on_finish() {
-  std::ranges::fill(lent_, 0xee);
-  lent_ = Data{};
+  std::ranges::fill(zero_copy_, 0xee);
+  zero_copy_ = Data{};
 }
 
 void Batch::on_finish() {

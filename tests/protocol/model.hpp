@@ -62,7 +62,7 @@ struct Message final : Timed<protocol::SendOperation> {
  private:
   // What the protocol reads. It is spoilt and freed as soon as the send finishes.
   void on_finish() override;
-  Data lent_;
+  Data zero_copy_;
 };
 
 struct Batch final : Timed<protocol::BatchOperation> {

@@ -80,8 +80,7 @@ class Episode {
     protocol::Sender& sender = peer.end.channel.sender();
     const auto pieces = message.pieces.views();
     const std::size_t way = below(4);
-    if (way == 0 && sender.try_send(peer.end.link,
-                                    {.id = message.id, .pieces = pieces, .header = message.header},
+    if (way == 0 && sender.try_send({.id = message.id, .pieces = pieces, .header = message.header},
                                     message.protocol)) {
       return message.finish({});
     }

@@ -9,6 +9,7 @@
 #include "protocol/channel.hpp"
 #include "protocol/mailbox.hpp"
 #include "support/pattern.hpp"
+#include "transport/payloads.hpp"
 
 // Channels joined by queues in memory, which move only when a test says so.
 namespace test {
@@ -23,6 +24,8 @@ using Frame = std::vector<std::byte>;
 /// Like UCX's queue: it holds a few frames, and reads a waiting one only when there is room.
 class FakeLink final : public protocol::Link {
  public:
+  explicit FakeLink(const Sizes& sizes) { sizes_ = sizes; }
+
   bool try_send(halyard::Bytes frame) override {
     if (in_flight.size() >= capacity) return false;
     in_flight.emplace_back(frame.begin(), frame.end());
@@ -34,8 +37,8 @@ class FakeLink final : public protocol::Link {
     return take_waiting_frame();
   }
 
-  bool lend(halyard::Bytes head, ConstView payload) override {
-    lent_ = {head, payload.as_span()};
+  bool send_zero_copy(halyard::Bytes head, ConstView payload) override {
+    zero_copy_ = {head, payload.as_span()};
     return take_waiting_frame();
   }
 
@@ -44,16 +47,16 @@ class FakeLink final : public protocol::Link {
 
   /// True if a frame was waiting and now has a place.
   bool take_waiting_frame() {
-    if (in_flight.size() >= capacity || (copying_ == nullptr && !lent_)) return false;
+    if (in_flight.size() >= capacity || (copying_ == nullptr && !zero_copy_)) return false;
     Frame& frame = in_flight.emplace_back();
     if (copying_ != nullptr) {
       frame.resize(copying_->size());
       const std::size_t half = frame.size() / 2;
       copying_->copy_out(0, std::span{frame}.first(half));
       copying_->copy_out(half, std::span{frame}.subspan(half));
-    } else if (lent_) {
-      frame.assign(lent_->first.begin(), lent_->first.end());
-      frame.insert(frame.end(), lent_->second.begin(), lent_->second.end());
+    } else if (zero_copy_) {
+      frame.assign(zero_copy_->first.begin(), zero_copy_->first.end());
+      frame.insert(frame.end(), zero_copy_->second.begin(), zero_copy_->second.end());
     }
     forget_waiting_frame();
     return true;
@@ -61,7 +64,7 @@ class FakeLink final : public protocol::Link {
 
   void forget_waiting_frame() {
     copying_ = nullptr;
-    lent_.reset();
+    zero_copy_.reset();
   }
 
   std::deque<Frame> in_flight;
@@ -70,15 +73,15 @@ class FakeLink final : public protocol::Link {
 
  private:
   protocol::OutgoingFrame* copying_ = nullptr;
-  std::optional<std::pair<halyard::Bytes, halyard::Bytes>> lent_;
+  std::optional<std::pair<halyard::Bytes, halyard::Bytes>> zero_copy_;
 };
 
 inline constexpr std::uint64_t kCredit = 4096;
 inline constexpr std::size_t kMaxPending = 64;
 inline constexpr protocol::Link::Sizes kSizes{.eager_threshold = 200,
                                               .copied_chunk = 100,
-                                              .least_lent = 300,
-                                              .most_lent = 400,
+                                              .least_zero_copy = 300,
+                                              .most_zero_copy = 400,
                                               .largest_batched = 32,
                                               .batch_messages = 4,
                                               .batch_bytes = 128,
@@ -89,14 +92,16 @@ struct End {
   End(protocol::Matcher& its_matcher, bool opens_first, std::uint64_t id, bool in_job = true,
       const protocol::Link::Sizes& sizes = kSizes, std::uint64_t credit = kCredit)
       : matcher{its_matcher},
+        link{sizes},
         channel{link,
+                payloads,
                 matcher,
                 {.id = halyard::EndpointId{id},
                  .opens_first = opens_first,
                  .peer_token = 0x1122334455667788,
                  .our_credit = credit,
                  .peer_credit = credit,
-                 .sizes = sizes,
+
                  .max_pending = kMaxPending,
                  .takes_tagged = in_job}} {
     channel.open();
@@ -132,6 +137,7 @@ struct End {
 
   protocol::Matcher& matcher;
   FakeLink link;
+  halyard::transport::Payloads payloads;
   protocol::Channel channel;
 };
 

@@ -120,7 +120,7 @@ TEST_CASE("A greeting decodes only when whole and asks for no byte beyond itself
   const Greeting sent{.step = Greeting::Step::welcome,
                       .token = 5,
                       .credit = 1 << 20,
-                      .port = 6,
+                      .worker = 6,
                       .locality = "here",
                       .obstacle = "far",
                       .ucx_address = "\0\1\2"s};

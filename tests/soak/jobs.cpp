@@ -12,7 +12,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "core/descriptor.hpp"
+#include "core/file_descriptor.hpp"
 #include "core/text.hpp"
 #include "soak/rank.hpp"
 #include "soak/session.hpp"
@@ -49,7 +49,7 @@ int unused_port() {
   for (std::random_device random;;) {
     const auto port = static_cast<std::uint16_t>(10'000 + (random() % 10'000));
     const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
-    const halyard::Descriptor socket{::socket(AF_INET, SOCK_STREAM, 0), "socket"};
+    const halyard::FileDescriptor socket{::socket(AF_INET, SOCK_STREAM, 0), "socket"};
     if (::bind(socket.number(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0)
       return port;
   }

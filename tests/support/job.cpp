@@ -74,7 +74,7 @@ Job::Job(Layout layout, int ranks, RankMain main, int argument, const Arguments&
     if (!set_up.empty()) first_host_->run(set_up);
   }
   for (int rank = 0; rank < ranks; ++rank) {
-    const halyard::Descriptor socket = server_.connect(static_cast<std::size_t>(rank));
+    const halyard::FileDescriptor socket = server_.connect(static_cast<std::size_t>(rank));
     ::fcntl(socket.number(), F_SETFD, 0);
     const auto& host = host_in(layout, rank, ranks) == 0 ? first_host_ : second_host_;
     Arguments launcher = host ? host->launcher() : Arguments{};

@@ -17,7 +17,7 @@
 #include <fstream>
 #include <thread>
 
-#include "core/descriptor.hpp"
+#include "core/file_descriptor.hpp"
 #include "transfer/owner.hpp"
 
 namespace test {
@@ -137,8 +137,8 @@ TEST_CASE("The pages that a late peer has touched in a dropped region are freed 
 }
 
 /// Pins the first page for as long as the result is open. Closed if that is not allowed.
-halyard::Descriptor pin(halyard::MutableView memory) {
-  halyard::Descriptor pinning;
+halyard::FileDescriptor pin(halyard::MutableView memory) {
+  halyard::FileDescriptor pinning;
   // The kernel does not count what io_uring pins for a thread with capabilities.
   std::thread{[&] {
     __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
@@ -147,7 +147,7 @@ halyard::Descriptor pin(halyard::MutableView memory) {
     io_uring_params parameters{};
     const auto result = static_cast<int>(::syscall(SYS_io_uring_setup, 1, &parameters));
     if (result < 0) return;
-    halyard::Descriptor ring{result, "io_uring_setup"};
+    halyard::FileDescriptor ring{result, "io_uring_setup"};
     const iovec page{memory.data(), 1};
     if (::syscall(SYS_io_uring_register, result, IORING_REGISTER_BUFFERS, &page, 1) == 0)
       pinning = std::move(ring);
@@ -157,7 +157,7 @@ halyard::Descriptor pin(halyard::MutableView memory) {
 
 TEST_CASE("Pinned pages stay in place and only a writer that lives is waited for") {
   Stalled stalled{{.peer_timeout = 2s}};
-  const halyard::Descriptor pinning = pin(stalled.region.view());
+  const halyard::FileDescriptor pinning = pin(stalled.region.view());
   if (!pinning.is_open()) {
     WARN("SKIPPED because io_uring may not pin memory");
     return;

@@ -49,7 +49,12 @@ struct ElementType {
   /// The element is a `Located` scalar.
   bool located = false;
 
-  bool operator==(const ElementType&) const = default;
+  /// With no padding, the type is copied and compared as one word.
+  std::uint16_t unused = 0;
+
+  constexpr bool operator==(const ElementType& other) const {
+    return std::bit_cast<std::uint64_t>(*this) == std::bit_cast<std::uint64_t>(other);
+  }
 };
 
 namespace detail {
@@ -83,8 +88,9 @@ inline constexpr ElementType element_type<Located<T>>{
 template <detail::PlainData T>
 inline constexpr ElementType element_type_of = detail::element_type<std::remove_cv_t<T>>;
 
-/// A view that knows the type of its elements. It owns nothing. Contiguous ranges of plain data
-/// convert to it, and so do single variables; views and buffers count as bytes; see `elements_of`.
+/// A view that knows the type of its elements. It owns nothing. Contiguous ranges of plain data and
+/// single variables convert to it. Views and buffers convert as bytes; `elements_of` gives them a
+/// type.
 template <class Void>
 class BasicElements {
   using View = BasicView<Void>;
@@ -104,7 +110,7 @@ class BasicElements {
   // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): it takes no BasicElements
   constexpr BasicElements(Buffer&& buffer) : view_{std::forward<Buffer>(buffer)} {}
 
-  // A temporary would be gone before an asynchronous operation has read it.
+  // Only lvalues: a temporary would be destroyed before an asynchronous operation has read it.
   template <class T>
     requires std::is_lvalue_reference_v<T> && (!std::ranges::range<T>) &&
                  (!requires(T elements) { elements.element_type(); }) &&

@@ -34,7 +34,7 @@ struct Float16 {
   std::uint16_t bits = 0;
 };
 
-/// The upper half of a `float`.
+/// The bfloat16 format: the upper 16 bits of a `float`.
 struct BFloat16 {
   BFloat16() = default;
 

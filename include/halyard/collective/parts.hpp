@@ -57,13 +57,13 @@ class Parts {
   std::vector<Part> parts_;
 };
 
-/// One pair of a `permute`.
+/// In a `permute`, the input of rank `source` goes to the output of rank `target`.
 struct Route {
   int source = 0;
   int target = 0;
 };
 
-/// A range of routes converts to it.
+/// The routes of a `permute`. Any range of `Route` converts to it.
 class Routes {
  public:
   Routes() = default;

@@ -9,7 +9,7 @@
 
 namespace halyard {
 
-/// Integers wrap around. `min` and `max` give NaN if any operand is NaN.
+/// The built-in reductions. Integers wrap around. `min` and `max` give NaN if any operand is NaN.
 enum class Operator : std::uint8_t {
   sum,
   product,
@@ -52,7 +52,7 @@ using Kernel = void (*)(const void* function, void* out, const void* left, const
 
 }  // namespace detail
 
-/// An operator, or a function of the user's.
+/// How a collective combines elements: a built-in `Operator`, or a function given to `of`.
 class Reduction {
  public:
   Reduction(Operator built_in) : operator_{built_in} {}
@@ -83,7 +83,7 @@ class Reduction {
 
   Operator operator_;
   bool commutative_ = true;
-  // For a function of the user's.
+  // Set only for a user-defined function.
   ElementType type_;
   detail::Kernel kernel_ = nullptr;
   std::shared_ptr<const void> function_;

@@ -11,7 +11,10 @@ inline constexpr int any_tag = -1;
 /// For `split`: this rank joins none of the new communicators.
 inline constexpr int no_color = -1;
 
-/// All about a tagged message but its payload.
+/// A window's part has either one exclusive holder, or any number of shared ones.
+enum class LockMode : std::uint8_t { exclusive, shared };
+
+/// The source, tag and size of a tagged message.
 struct Status {
   int source = any_source;
   int tag = any_tag;
@@ -21,10 +24,10 @@ struct Status {
 
 /// Why a communicator's collectives fail.
 struct Failure {
-  /// None while they work. Its message tells the whole story.
+  /// No error while the collectives work. Otherwise its message names the ranks and the cause.
   error_code error{};
-  /// The rank that died, left, was late or gave up, or either of two that differ. -1 if it is not
-  /// in this communicator.
+  /// The rank that died, left, was late or cancelled; after a mismatch, either of the two ranks. It
+  /// is -1 if that rank is not in this communicator.
   int rank = -1;
 };
 

@@ -15,7 +15,7 @@ struct Counters {
   std::uint64_t rendezvous_received = 0;
   std::uint64_t bytes_received = 0;
 
-  // Of the bytes sent and received, those that did not go as ordinary host memory does.
+  // The next three count the parts of `bytes_sent` and `bytes_received` that took a special path.
 
   /// From or into a device, by UCX's CUDA transports.
   std::uint64_t bytes_direct = 0;
@@ -32,14 +32,14 @@ struct Counters {
   std::uint64_t stored_bytes = 0;
 };
 
-/// What all peers of a worker make it hold.
+/// The memory that a worker holds for unconsumed messages of all its peers.
 struct WorkerCounters {
   /// The sum of `Counters::stored_bytes`, also over connections that have ended.
   std::uint64_t stored_bytes = 0;
-  /// The part of that from peers that have gone.
+  /// The part of `stored_bytes` that is from departed peers.
   std::uint64_t left_behind_bytes = 0;
-  /// Messages that kept clients left behind, and that were dropped because nothing had ever asked
-  /// for their id. See `Error::messages_dropped`.
+  /// Messages from departed clients of a `ListenOptions::keeps_clients` listener that were dropped
+  /// to bound memory, under ids that nothing had asked for. See `Error::messages_dropped`.
   std::uint64_t dropped_messages = 0;
 };
 

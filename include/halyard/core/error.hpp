@@ -64,5 +64,7 @@ HALYARD_API error_code make_error_code(Error error) noexcept;
 
 }  // namespace halyard
 
+/// @cond
 template <>
 struct boost::system::is_error_code_enum<halyard::Error> : std::true_type {};
+/// @endcond

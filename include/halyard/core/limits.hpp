@@ -7,10 +7,10 @@ namespace halyard::limits {
 
 inline constexpr std::size_t max_header_size = 8192;
 
-/// Pieces in one list, sent or received.
+/// The most pieces in one list, sent or received.
 inline constexpr std::size_t max_pieces = 65536;
 
-/// The payload of a message under `Protocol::eager`.
+/// The largest payload of a message under `Protocol::eager`, in bytes.
 inline constexpr std::size_t max_eager_size = std::size_t{1} << 20U;
 
 /// Unfinished sends, calls and replies on one endpoint. A job's tagged messages do not count.

@@ -15,11 +15,12 @@ struct HALYARD_API Settings {
   /// How many bytes of unconsumed messages one peer may store here. At least 64 KiB.
   std::uint64_t credit_bytes = std::uint64_t{4} << 20U;
 
-  /// The largest payload that `Protocol::automatic` sends eagerly. Unset, it suits the transport.
+  /// The largest payload that `Protocol::automatic` sends eagerly. If it is unset, each transport
+  /// has its own default.
   std::optional<std::uint64_t> eager_threshold{};
 
   /// How many peers of one worker get shared memory. Further ones use TCP. The ranks of a job do
-  /// not count; for them only 0 has an effect.
+  /// not count toward the limit, but 0 turns shared memory off for them too.
   std::uint64_t shared_memory_peers = 64;
 
   /// How long an idle worker polls before it sleeps.
@@ -31,7 +32,7 @@ struct HALYARD_API Settings {
   /// How long a peer's host may be silent before the peer counts as lost. At least 2 s.
   std::chrono::nanoseconds peer_timeout = std::chrono::seconds{30};
 
-  /// How long a transfer that is cancelled while its payload moves may stand still.
+  /// How long the payload of a cancelled operation may make no progress before it is cut off.
   std::chrono::nanoseconds cancel_grace = std::chrono::seconds{1};
 
   /// The bound on a join that has no timeout of its own.
@@ -44,8 +45,8 @@ struct HALYARD_API Settings {
   /// UCX settings without their prefix, such as {"TLS", "tcp,self"}. They win over Halyard's
   /// defaults, and `UCX_*` environment variables win over them.
   std::map<std::string, std::string> ucx{};
-  /// How many such bytes all peers of one worker may store together, also those that have gone.
-  /// It counts as at least `credit_bytes` times four.
+  /// How many bytes of unconsumed messages all peers of one worker, including departed ones, may
+  /// store together. It counts as at least four times `credit_bytes`.
   std::uint64_t worker_credit_bytes = std::uint64_t{256} << 20U;
 
   /// The defaults with the environment applied. Throws `Error::bad_setting`.

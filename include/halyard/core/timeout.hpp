@@ -27,7 +27,7 @@ class Timeout {
  private:
   static constexpr auto kUnlimited = std::chrono::nanoseconds::max();
 
-  // A whole number is not converted, which would fire a trap for inexact results.
+  // Integers are compared as integers: converting one to double could fire the inexact trap.
   template <class Rep, class Period>
   static constexpr bool is_under_a_century(std::chrono::duration<Rep, Period> time) {
     constexpr double century =

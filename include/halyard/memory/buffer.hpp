@@ -20,7 +20,7 @@ class HALYARD_API Buffer {
   Buffer(MemoryKind kind, std::size_t size);
   Buffer(MemoryKind kind, std::size_t size, Device device);
 
-  /// Memory from elsewhere, which stays valid as long as `owner` lives.
+  /// Adopts memory that was allocated elsewhere, and that stays valid as long as `owner` lives.
   Buffer(MutableView memory, std::shared_ptr<void> owner) noexcept
       : memory_{memory}, owner_{std::move(owner)} {}
 
@@ -33,7 +33,7 @@ class HALYARD_API Buffer {
   }
   ~Buffer() = default;
 
-  // Nothing can read what is received into a temporary.
+  // Only an lvalue gives writable memory, because data received into a temporary would be lost.
   [[nodiscard]] void* data() & { return memory_.data(); }
   [[nodiscard]] const void* data() const& { return memory_.data(); }
   [[nodiscard]] std::size_t size() const { return memory_.size(); }
@@ -65,7 +65,8 @@ class HALYARD_API Buffer {
 /// Gives the pools' unused memory back to the system and the driver.
 HALYARD_API void trim_pools();
 
-/// The kind of the memory at an address: `host` for all that neither Halyard nor CUDA knows.
+/// The kind of the memory at an address. It is `host` if neither Halyard nor CUDA knows the
+/// address.
 HALYARD_API MemoryKind detect_kind(const void* address);
 
 namespace detail {
@@ -76,6 +77,8 @@ HALYARD_API void require_kind(ConstView memory);
 /// untyped, lest the bytes be taken for a count of elements.
 template <class Void>
   requires std::is_void_v<Void>
+/// A view of the program's own memory, such as a tensor's, with its kind detected. It takes only a
+/// `void*`, so that `bytes` cannot be mistaken for a count of elements.
 BasicView<Void> wrap(Void* data, std::size_t bytes) {
   return {data, bytes, detect_kind(data)};
 }
@@ -84,6 +87,9 @@ BasicView<Void> wrap(Void* data, std::size_t bytes) {
 /// if it is known to end sooner. Pinned, shared and managed memory may also be called `host`.
 template <class Void>
   requires std::is_void_v<Void>
+/// A view of the program's own memory with its kind stated. Throws `wrong_memory_kind` if the
+/// memory is of another kind, and `bad_argument` if its allocation is known to end before `bytes`.
+/// Pinned, shared and managed memory may also be called `host`.
 BasicView<Void> wrap(Void* data, std::size_t bytes, MemoryKind kind) {
   const BasicView<Void> view{data, bytes, kind};
   detail::require_kind(view);

@@ -11,17 +11,17 @@ namespace halyard {
 /// runtime does, and leaves the calling thread's current context as it was.
 class HALYARD_API Device {
  public:
-  /// The process's own: `HALYARD_DEVICE`, or else the node-local rank modulo `count()`. The first
-  /// call decides. Throws `no_driver`, `no_device` or `bad_setting`.
+  /// The process's default device: `HALYARD_DEVICE`, or else the node-local rank modulo `count()`.
+  /// The first call fixes the choice. Throws `no_driver`, `no_device` or `bad_setting`.
   Device();
 
-  /// As CUDA numbers the visible devices. Throws `no_driver` or `no_device`.
+  /// The device with this CUDA ordinal among the visible ones. Throws `no_driver` or `no_device`.
   explicit Device(int id);
 
-  /// The one that holds device or managed memory. Throws `wrong_memory_kind` for any other.
+  /// The device that holds device or managed `memory`. Throws `wrong_memory_kind` for other kinds.
   static Device of(ConstView memory);
 
-  /// Zero with no driver.
+  /// The number of visible devices, which is zero if there is no driver.
   static int count();
 
   /// Why `count()` is zero, as `no_driver` or `no_device` with the driver's own words.
@@ -29,13 +29,14 @@ class HALYARD_API Device {
 
   [[nodiscard]] int id() const { return id_; }
   [[nodiscard]] std::string name() const;
-  /// The same for one GPU in all processes, as nvidia-smi prints it.
+  /// The GPU's UUID as nvidia-smi prints it. Unlike `id()`, it is the same in all processes.
   [[nodiscard]] std::string uuid() const;
 
-  /// One line for people: the above, why it was chosen, and whether other ranks will share it.
+  /// One line of diagnostics: the device, why it was chosen, and whether other ranks will share it.
   [[nodiscard]] std::string describe() const;
 
-  /// For the program's own CUDA calls on this thread, as `cudaSetDevice` would.
+  /// Makes this the calling thread's device for the program's own CUDA calls, as `cudaSetDevice`
+  /// does.
   void make_current() const;
 
   bool operator==(const Device&) const = default;

@@ -9,14 +9,14 @@
 
 namespace halyard {
 
-/// Counted copies of host arrays on a device, by OpenACC's rules. Thread-safe.
+/// Reference-counted copies of host arrays on a device, by OpenACC's rules. Thread-safe.
 ///
 /// A section is present if one mapping has all its elements. One that only overlaps a mapping is
-/// refused with `partly_present`. A view that is returned is the device's twin of the section's
-/// `cover()`: it starts at the section's first element, and has the host array's strides.
+/// refused with `partly_present`. A returned view is the device's copy of the section's `cover()`:
+/// it starts at the section's first element, and has the host array's strides.
 ///
-/// With a queue, copies run in its order, and the memory is not freed before the work that it has
-/// so far is done. Without one, a call returns when it is done, and waits for no queue.
+/// Given a queue, a call copies in the queue's order, and frees no memory before the queue's
+/// earlier work is done. Without a queue, a call blocks until it is done, and waits for no queue.
 class HALYARD_API DeviceMap {
  public:
   using OnQueue = std::optional<Queue>;
@@ -27,30 +27,31 @@ class HALYARD_API DeviceMap {
   /// Frees all mappings, and copies nothing.
   ~DeviceMap();
 
-  // These three add a reference to a section that is present, and do nothing else to it.
-
-  /// Allocates and copies to the device.
+  /// Adds a reference if the section is present. Otherwise allocates it and copies it to the
+  /// device.
   MutableView map_to(const Section& section, const OnQueue& queue = {});
-  /// Only allocates.
+  /// Adds a reference if the section is present. Otherwise allocates it, and copies nothing.
   MutableView allocate(const Section& section);
-  /// Throws `not_present`.
+  /// Adds a reference if the section is present. Otherwise throws `not_present`.
   MutableView present(const Section& section);
 
-  // These change no count. All but `is_present` and `references` throw `not_present`.
+  // These five leave the reference count unchanged.
 
   [[nodiscard]] bool is_present(const Section& section) const;
   [[nodiscard]] std::size_t references(const Section& section) const;
+  /// The device's copy of the section. Throws `not_present`.
   [[nodiscard]] MutableView on_device(const Section& section) const;
+  /// Copies the section from the host to the device. Throws `not_present`.
   void update_device(const Section& section, const OnQueue& queue = {});
+  /// Copies the section from the device to the host. Throws `not_present`.
   void update_host(const Section& section, const OnQueue& queue = {});
 
-  // These free the whole mapping that has the section, and do nothing if there is none.
-
-  /// Drops a reference, and frees with the last one.
+  /// Drops a reference to the mapping that has the section, and frees the whole mapping with the
+  /// last one. Does nothing if the section is not present.
   void release(const Section& section, const OnQueue& queue = {});
-  /// The same, but before it frees, it copies the section to the host.
+  /// Like `release`, but copies the section to the host before the mapping is freed.
   void map_from(const Section& section, const OnQueue& queue = {});
-  /// Frees whatever the count is.
+  /// Like `release`, but frees the mapping whatever its reference count is.
   void erase(const Section& section, const OnQueue& queue = {});
 
   [[nodiscard]] Device device() const;

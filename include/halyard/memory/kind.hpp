@@ -23,7 +23,7 @@ inline constexpr std::array memory_kinds{MemoryKind::host, MemoryKind::pinned, M
 
 constexpr bool cpu_can_access(MemoryKind kind) { return kind != MemoryKind::device; }
 
-/// Whether it can be allocated only where there is a GPU.
+/// Whether memory of this kind can be allocated only where there is a GPU.
 constexpr bool needs_device(MemoryKind kind) {
   return kind != MemoryKind::host && kind != MemoryKind::shared;
 }

@@ -73,7 +73,7 @@ class BasicPieces {
     return static_cast<View*>(const_cast<void*>(static_cast<const void*>(only_.data())));
   }
 
-  View only_;  // With several pieces, it points to their block.
+  View only_;  // With several pieces, it points to the allocated array of their views.
   std::size_t count_ = 1;
 };
 

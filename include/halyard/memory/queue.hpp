@@ -15,14 +15,14 @@ struct CUevent_st;
 struct CUfunc_st;
 // NOLINTEND(readability-identifier-naming)
 
-// A device's work. All that fails here throws, with `device_failure` if the driver says so. Copies
-// are handles to the same thing, and any thread may use them.
+// Failures in this header throw, with `device_failure` if the driver reports them. Copies of an
+// event, a kernel or a queue are handles to the same CUDA object, and any thread may use them.
 namespace halyard {
 
 /// A point in a queue's work. `Worker::async_wait` awaits it.
 class HALYARD_API Event {
  public:
-  /// The program's own CUDA event, which stays the program's.
+  /// Refers to the program's own CUDA event, without taking ownership.
   static Event wrap(CUevent_st* event, Device device = {});
 
   // No move, so that it is never empty.
@@ -31,7 +31,7 @@ class HALYARD_API Event {
   ~Event() = default;
 
   [[nodiscard]] bool has_happened() const;
-  /// Blocks the thread, and with it any worker that runs there.
+  /// Blocks until the event has happened, which also stalls any worker on this thread.
   void synchronize() const;
 
   [[nodiscard]] Device device() const { return device_; }
@@ -81,7 +81,8 @@ class HALYARD_API Queue {
   /// A new stream, which does not wait for CUDA's default one.
   explicit Queue(Device device = {});
 
-  /// The program's own stream of that device, which stays the program's. Null is the default one.
+  /// Refers to the program's own stream on `device`, without taking ownership. Null means CUDA's
+  /// default stream.
   static Queue wrap(CUstream_st* stream, Device device = {});
 
   Queue(const Queue&) = default;
@@ -100,13 +101,14 @@ class HALYARD_API Queue {
     launch_with(kernel, grid, pointers.data());
   }
 
-  /// Happens when the work so far is done.
+  /// An event that happens when the queue's work so far is done.
   [[nodiscard]] Event record() const;
 
-  /// Later work waits for the event. The call does not.
+  /// Makes the queue's later work wait for `event`. The call itself does not block.
   void wait_for(const Event& event) const;
 
-  /// Blocks the thread, and with it any worker that runs there; see `Worker::wait`.
+  /// Blocks until the queue's work is done, which also stalls any worker on this thread.
+  /// `Worker::wait` keeps polling instead.
   void synchronize() const;
 
   [[nodiscard]] Device device() const { return device_; }

@@ -12,7 +12,7 @@ namespace halyard {
 
 /// One dimension of an array, and the indices that are taken from it: `first`, `first + step`, ...
 struct Axis {
-  /// As many as fit.
+  /// As a `count`: all indices up to the end of the axis.
   static constexpr std::size_t rest = SIZE_MAX;
 
   std::size_t extent = 0;
@@ -52,13 +52,13 @@ class HALYARD_API Section {
     select(array, element_size, axes);
   }
 
-  /// From the first byte that it takes to the last, with the gaps.
+  /// The host memory from the section's first byte to its last, including the gaps.
   [[nodiscard]] ConstView cover() const { return cover_; }
 
  private:
   friend class Box;
 
-  /// Repeats all that is inside it.
+  /// Repeats the next inner level, or the innermost run, `count` times and `pitch` bytes apart.
   struct Level {
     std::size_t count;
     std::size_t pitch;

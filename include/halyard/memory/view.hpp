@@ -37,7 +37,7 @@ template <class T>
 concept PlainData = std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> && !UntypedBuffer<T> &&
                     !std::ranges::borrowed_range<T> && !TensorDescription<T>;
 
-/// A literal would bring its terminating zero along unseen. Write "text"sv.
+/// Views refuse string literals, whose terminating zero would be sent too. Write "text"sv.
 template <class T>
 concept StringLiteral = std::is_array_v<std::remove_reference_t<T>> &&
                         std::same_as<std::remove_extent_t<std::remove_reference_t<T>>, const char>;
@@ -66,7 +66,7 @@ class BasicView {
         size_and_kind_{(size < impossible_size ? size : impossible_size) |
                        (static_cast<std::size_t>(kind) << 56U)} {}
 
-  // Nothing can read what is received into a temporary.
+  // A writable view refuses a temporary container, because data received into it would be lost.
   template <detail::PlainRange Range>
     requires std::convertible_to<decltype(std::ranges::data(std::declval<Range&>())), Void*> &&
              (std::is_const_v<Void> || std::ranges::borrowed_range<Range>)

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <halyard/messaging/detail/launch.hpp>
+#include <halyard/messaging/detail/operation.hpp>
 #include <halyard/messaging/endpoint.hpp>
 #include <memory>
 #include <string>
@@ -19,23 +19,20 @@ class HALYARD_API Listener {
   Listener& operator=(Listener&&) noexcept = default;
   ~Listener() = default;
 
-  /// Completes with `(error_code, Endpoint)` for the next client.
-  template <detail::CompletionToken Token = asio::deferred_t>
-  auto async_accept(const Options& options, Token&& token = {}) {
-    return detail::launch<Token>(detail::AcceptRequest{state_.get(), options}, token);
-  }
-  template <detail::CompletionToken Token = asio::deferred_t>
-  auto async_accept(Token&& token = {}) {
-    return detail::launch<Token>(detail::AcceptRequest{state_.get(), {}}, token);
-  }
-  Endpoint accept(const Options& options = {});
-  Endpoint accept(const Options& options, error_code& error);
-  Endpoint accept(error_code& error);
+  /// Accepts the next client.
+  /// - Completes with `(error_code, Endpoint)`.
+  /// - Lifetimes: closing or destroying the listener aborts the accept.
+  /// - Cancellation: all types. The client stays for the next accept, even if this one had already
+  ///   succeeded and only its handler had not run.
+  /// - Errors: `listener_closed` if it starts after `close`; `bad_argument` if the listener has
+  ///   `ListenOptions::keeps_clients`. A client whose handshake fails is dropped with no error.
+  HALYARD_OPERATION(async_accept, Endpoint, accept, (),
+                    detail::AcceptDescriptor{state_.get(), options})
 
   /// Frees the port, drops unaccepted clients and aborts pending accepts, as the destructor does.
   void close();
 
-  /// What it is bound to, such as "127.0.0.1:7000", with the port that the system chose for port 0.
+  /// The bound address, such as "127.0.0.1:7000". If port 0 was asked for, it has the real port.
   [[nodiscard]] std::string address() const;
   [[nodiscard]] std::uint16_t port() const;
 
@@ -45,7 +42,7 @@ class HALYARD_API Listener {
   explicit operator bool() const { return state_ != nullptr; }
 
  private:
-  friend detail::Access;
+  friend detail::HandleAccess;
 
   std::shared_ptr<detail::Object> state_;
 };

@@ -18,16 +18,17 @@ struct SendOptions {
   Timeout timeout{};
 };
 
-/// For every other operation.
+/// For operations whose only option is a timeout.
 struct Options {
   Timeout timeout{};
 };
 
 struct ListenOptions {
-  /// Connections that wait for an accept. Further clients wait in the kernel's queue.
+  /// How many connections may wait for an accept. Further clients wait in the kernel's queue.
   std::size_t backlog = 128;
 
-  /// Unfinished handshakes. When all are taken, one that has stalled makes way.
+  /// How many handshakes may be unfinished. At the limit, a stalled one is dropped to make room for
+  /// a new client.
   std::size_t max_handshakes = 64;
 
   Timeout handshake_timeout = std::chrono::seconds{10};
@@ -36,9 +37,9 @@ struct ListenOptions {
   /// It runs inside the worker, also during blocking calls, and must not call Halyard.
   std::function<bool(std::string_view)> admit{};
 
-  /// The worker keeps each client until that closes, and there is nothing to accept. Clients can
-  /// use its regions, and their messages stay until a receive from any peer or a handler takes
-  /// them.
+  /// The worker holds each client's endpoint until that client closes, so there is nothing to
+  /// accept. Clients can use the worker's regions, and their messages stay until a receive from any
+  /// peer or a handler takes them.
   bool keeps_clients = false;
 };
 

@@ -5,9 +5,9 @@
 
 namespace halyard {
 
-/// Polls a worker for as long as it lives, and sleeps while there is no traffic. So peers are
-/// answered, and pending operations move, while the program computes. It runs no handler, and does
-/// not keep the executor running.
+/// A thread that polls a worker while this object lives, so that peers are answered and pending
+/// operations advance while the program computes. It sleeps while there is no traffic, runs no
+/// handler, and does not keep the executor running.
 class HALYARD_API ProgressThread {
  public:
   explicit ProgressThread(Worker& worker);

@@ -18,7 +18,7 @@ class RuntimeState;
 /// Thread-safe; copies share their state, and workers keep it alive.
 class HALYARD_API Runtime {
  public:
-  /// With `Settings::from_environment()`. Throws `Error::bad_setting`.
+  /// Takes its settings from `Settings::from_environment()`. Throws `Error::bad_setting`.
   Runtime();
   explicit Runtime(Settings settings);
 
@@ -33,7 +33,7 @@ class HALYARD_API Runtime {
   /// `Transport::shared_memory` or `Transport::tcp`.
   [[nodiscard]] std::map<std::string, std::string> ucx_settings(Transport transport) const;
 
-  /// Some lines for people: versions, transports, memory kinds and the settings in force.
+  /// Several lines of diagnostics: versions, transports, memory kinds and the settings in force.
   [[nodiscard]] std::string describe() const;
 
   /// A sentence for each thing in this build, these settings or this host that will cost speed.

@@ -3,7 +3,7 @@
 #include <functional>
 #include <halyard/core/counters.hpp>
 #include <halyard/messaging/detail/after.hpp>
-#include <halyard/messaging/detail/launch.hpp>
+#include <halyard/messaging/detail/operation.hpp>
 #include <halyard/messaging/endpoint.hpp>
 #include <halyard/messaging/listener.hpp>
 #include <halyard/messaging/runtime.hpp>
@@ -27,113 +27,100 @@ class HALYARD_API Worker {
   ~Worker() = default;
 
   /// Listens at `host:port`. Port 0 picks a free port, and `*:port` or `:port` all interfaces.
+  /// Throws `bad_address`, `bad_setting` for invalid options, or a system error such as
+  /// `address_in_use`.
   [[nodiscard]] Listener listen(std::string_view address, const ListenOptions& options = {});
   [[nodiscard]] Listener listen(std::string_view address, const ListenOptions& options,
                                 error_code& error);
   [[nodiscard]] Listener listen(std::string_view address, error_code& error);
 
-  /// Connects to a listener at `host:port`, `tcp://host:port` or `[IPv6]:port`. Completes with
-  /// `(error_code, Endpoint)`. With no timeout given, `Settings::connect_timeout` applies.
-  template <detail::CompletionToken Token = asio::deferred_t>
-  auto async_connect(std::string_view address, const Options& options, Token&& token = {}) {
-    return detail::launch<Token>(
-        detail::ConnectRequest{state_.get(), std::string{address}, options}, token);
-  }
-  template <detail::CompletionToken Token = asio::deferred_t>
-  auto async_connect(std::string_view address, Token&& token = {}) {
-    return detail::launch<Token>(detail::ConnectRequest{state_.get(), std::string{address}, {}},
-                                 token);
-  }
-  Endpoint connect(std::string_view address, const Options& options = {});
-  Endpoint connect(std::string_view address, const Options& options, error_code& error);
-  Endpoint connect(std::string_view address, error_code& error);
+  /// Connects to a listener at `host:port`, `tcp://host:port` or `[IPv6]:port`. Without a timeout,
+  /// `Settings::connect_timeout` applies.
+  /// - Completes with `(error_code, Endpoint)`.
+  /// - Lifetimes: `address` is copied.
+  /// - Cancellation: all types. It ends at once. The listener may see a client that disconnects.
+  /// - Errors: `bad_address`; `host_not_found`, `connection_refused` and other system errors; from
+  ///   the handshake, `connection_denied`, `version_mismatch`, `protocol_violation`,
+  ///   `transport_failure` or `peer_lost`.
+  HALYARD_OPERATION(async_connect, Endpoint, connect, (std::string_view address),
+                    detail::ConnectDescriptor{state_.get(), std::string{address}, options})
 
-  /// Receives the next message with this id from any peer into `pieces`, however the
-  /// sender split it. Completes with `(error_code, MessageInfo)`. After `buffer_too_small` the
-  /// info describes the message, which is still there to receive.
-  template <detail::CompletionToken Token = asio::deferred_t>
-  [[gnu::always_inline]] auto async_receive_data(MessageId id, MutablePieces pieces,
-                                                 const Options& options, Token&& token = {}) {
-    return detail::launch<Token>(
-        detail::ReceiveDataRequest{state_.get(), detail::From::any_endpoint, id, std::move(pieces),
-                                   options},
-        token);
-  }
-  template <detail::CompletionToken Token = asio::deferred_t>
-  [[gnu::always_inline]] auto async_receive_data(MessageId id, MutablePieces pieces,
-                                                 Token&& token = {}) {
-    return detail::launch<Token>(
-        detail::ReceiveDataRequest{
-            state_.get(), detail::From::any_endpoint, id, std::move(pieces), {}},
-        token);
-  }
-  MessageInfo receive_data(MessageId id, MutablePieces pieces, const Options& options = {});
-  MessageInfo receive_data(MessageId id, MutablePieces pieces, const Options& options,
-                           error_code& error);
-  MessageInfo receive_data(MessageId id, MutablePieces pieces, error_code& error);
+  /// Receives the next message with this id from any peer into `pieces`, which need not be split as
+  /// the sender's were. If a peer closes or dies, it keeps waiting for the others.
+  /// - Completes with `(error_code, MessageInfo)`.
+  /// - Lifetimes: the memory of `pieces` must stay valid until completion.
+  /// - Cancellation: all types. It consumes no message, even if it had already succeeded and only
+  ///   its handler had not run. The pieces may have been written to. After a timeout, a payload
+  ///   that is moving runs on as in `Endpoint::async_send_data`.
+  /// - Errors: `buffer_too_small`, after which the info describes the message and it can still be
+  ///   received; `too_many_pieces`; `invalid_piece`; `messages_dropped`, once, if messages with
+  ///   this id from departed clients were dropped; rarely `withdrawn`, if the sender cancels after
+  ///   part of the payload was written.
+  HALYARD_OPERATION(async_receive_data, MessageInfo, receive_data,
+                    (MessageId id, MutablePieces pieces),
+                    detail::ReceiveDataDescriptor{state_.get(), detail::From::any_endpoint, id,
+                                                  std::move(pieces), options})
 
-  /// Takes the next message with this id from any peer, leaving its payload to be fetched.
-  /// Completes with `(error_code, Message)`.
-  template <detail::CompletionToken Token = asio::deferred_t>
-  auto async_receive(MessageId id, const Options& options, Token&& token = {}) {
-    return detail::launch<Token>(
-        detail::ReceiveRequest{state_.get(), detail::From::any_endpoint, id, options}, token);
-  }
-  template <detail::CompletionToken Token = asio::deferred_t>
-  auto async_receive(MessageId id, Token&& token = {}) {
-    return detail::launch<Token>(
-        detail::ReceiveRequest{state_.get(), detail::From::any_endpoint, id, {}}, token);
-  }
-  Message receive(MessageId id, const Options& options = {});
-  Message receive(MessageId id, const Options& options, error_code& error);
-  Message receive(MessageId id, error_code& error);
+  /// Takes the next message with this id from any peer, leaving its payload to be fetched. If a
+  /// peer closes or dies, it keeps waiting for the others.
+  /// - Completes with `(error_code, Message)`.
+  /// - Lifetimes: it borrows no memory.
+  /// - Cancellation: all types. It consumes no message, even if it had already succeeded and only
+  ///   its handler had not run.
+  /// - Errors: `messages_dropped`, once, if messages with this id from departed clients were
+  ///   dropped.
+  HALYARD_OPERATION(async_receive, Message, receive, (MessageId id),
+                    detail::ReceiveDescriptor{state_.get(), detail::From::any_endpoint, id,
+                                              options})
 
-  /// Completes with `(error_code)` when an `Event` has happened, or a `Queue` has done the work
-  /// that it has when the wait starts. Cancelling it ends only the wait.
-  template <detail::DeviceWork Work, detail::CompletionToken Token = asio::deferred_t>
-  auto async_wait(const Work& work, const Options& options, Token&& token = {}) {
-    return detail::launch<Token>(detail::DeviceWaitRequest{state_.get(), work, options}, token);
-  }
-  template <detail::DeviceWork Work, detail::CompletionToken Token = asio::deferred_t>
-  auto async_wait(const Work& work, Token&& token = {}) {
-    return async_wait(work, Options{}, std::forward<Token>(token));
-  }
-  template <detail::DeviceWork Work>
-  void wait(const Work& work, const Options& options = {}) {
-    detail::run(detail::DeviceWaitRequest{state_.get(), work, options}, nullptr);
-  }
-  template <detail::DeviceWork Work>
-  void wait(const Work& work, const Options& options, error_code& error) {
-    detail::run(detail::DeviceWaitRequest{state_.get(), work, options}, &error);
-  }
-  template <detail::DeviceWork Work>
-  void wait(const Work& work, error_code& error) {
-    wait(work, {}, error);
-  }
+  /// Waits until `event` has happened, while the worker runs on.
+  /// - Completes with `(error_code)`.
+  /// - Lifetimes: the handle is copied. A CUDA event given to `Event::wrap` must stay valid until
+  ///   completion.
+  /// - Cancellation: all types. Only the wait ends; the device's work goes on.
+  /// - Errors: `device_failure`.
+  HALYARD_OPERATION(async_wait, void, wait, (const Event& event),
+                    detail::DeviceWaitDescriptor{state_.get(), event, options})
 
-  /// Waits as `async_wait` does, then starts a deferred operation, and completes as that does. Its
-  /// timeout and its place among other sends or collectives count from then. It never starts if the
-  /// wait fails, or if its endpoint or communicator has gone. A `Message`, and the objects of an
-  /// operation that is composed of others, must be kept until then.
+  /// Waits until `queue` has done the work that it holds when the wait starts.
+  /// - Completes with `(error_code)`.
+  /// - Lifetimes: the handle is copied. A stream given to `Queue::wrap` must stay valid until
+  ///   completion.
+  /// - Cancellation: all types. Only the wait ends; the device's work goes on.
+  /// - Errors: `device_failure`.
+  HALYARD_OPERATION(async_wait, void, wait, (const Queue& queue),
+                    detail::DeviceWaitDescriptor{state_.get(), queue, options})
+
+  /// Waits for an `Event` or a `Queue` as `async_wait` does, and then starts the deferred
+  /// `operation`. The operation's timeout, and its place among other sends or collectives, count
+  /// from that start. The wait has no timeout, and there is no blocking form.
+  /// - Completes with the signature of `operation`, which must begin with an `error_code`.
+  /// - Lifetimes: whatever the wait and `operation` borrow must stay valid until completion. A
+  ///   `Message` to fetch or answer, and the objects of a composed operation, must live until
+  ///   `operation` has started.
+  /// - Cancellation: all types during the wait, and `operation` then never starts. Afterwards, the
+  ///   types that `operation` honours.
+  /// - Errors: those of `operation`. It never starts after an error of `async_wait`, or if its
+  ///   endpoint or communicator was destroyed during the wait, which gives `operation_aborted`.
   template <detail::DeviceWork Work, class Operation, class Token = asio::deferred_t>
   auto async_after(const Work& work, Operation operation, Token&& token = {}) {
     return detail::after<Token>(async_wait(work), std::move(operation), token, get_executor());
   }
 
   /// Runs `handler` on the worker's executor for each message with this id that no receive takes,
-  /// also for those already here. It replaces the id's earlier handler, and counts as pending
-  /// work until it is cleared.
+  /// including those that have already arrived. It replaces the id's earlier handler, and keeps the
+  /// executor running until it is cleared.
   void set_handler(MessageId id, std::function<void(Message)> handler);
   void clear_handler(MessageId id);
 
-  /// The endpoint that `MessageInfo::sender` names, or an empty handle if it has been let go.
+  /// The endpoint that `MessageInfo::sender` names, or an empty handle if no handle to it is left.
   [[nodiscard]] Endpoint find_endpoint(EndpointId id) const;
   [[nodiscard]] WorkerCounters counters() const;
 
   [[nodiscard]] executor_type get_executor() const;
 
  private:
-  friend detail::Access;
+  friend detail::HandleAccess;
 
   std::shared_ptr<detail::Object> state_;
 };

@@ -10,7 +10,7 @@
 
 namespace halyard {
 
-/// Names a kind of message. Every value is the user's.
+/// Names a kind of message. Halyard reserves no value.
 using MessageId = std::uint32_t;
 
 /// Tells a worker's endpoints apart. A process never uses one twice, and none is zero.
@@ -29,7 +29,7 @@ namespace protocol {
 struct MessageFrame;
 }
 
-/// All about a received message but its payload.
+/// A received message's id, sender, header and sizes, without its payload.
 class HALYARD_API MessageInfo {
  public:
   [[nodiscard]] MessageId id() const { return id_; }
@@ -41,7 +41,7 @@ class HALYARD_API MessageInfo {
   /// The payload's size in bytes.
   [[nodiscard]] std::uint64_t size() const { return size_; }
 
-  /// Aligned to 8 bytes, and valid as long as this object.
+  /// The sender's header. It is aligned to 8 bytes, and valid as long as this object.
   [[nodiscard]] ConstView header() const {
     return ConstView{extra_.data(), extra_.size()}.subview(table_size());
   }

@@ -1,17 +1,18 @@
 #pragma once
 
 #include <halyard/messaging/worker.hpp>
-#include <halyard/transfer/detail/requests.hpp>
+#include <halyard/transfer/detail/descriptors.hpp>
 #include <memory>
 #include <string_view>
 
 namespace halyard {
 
-/// Memory of any kind that a worker's peers may read or write, with no receive on this side. Unless
-/// they map it, the worker must be polled for that; see `ProgressThread`.
+/// Memory of any kind that a worker's peers may read or write, with no receive on this side. The
+/// worker must be polled to serve them, except for peers that have mapped the region; see
+/// `ProgressThread`.
 ///
-/// Copies are handles to the same region. When the last one goes, the region is deregistered; if
-/// the memory is the program's, that blocks until no peer is using it.
+/// Copies are handles to the same region. Destroying the last one deregisters the region. If the
+/// memory was registered and not allocated, that blocks until no peer is using it.
 class HALYARD_API Region {
  public:
   using executor_type = asio::any_io_executor;
@@ -19,32 +20,41 @@ class HALYARD_API Region {
   /// An empty handle.
   Region() = default;
 
-  // The program's memory, which must stay valid until the region is deregistered.
+  /// Lets peers read and write `memory`, which must stay valid until the region is deregistered.
   static Region register_writable(Worker& worker, MutableView memory);
+  /// Lets peers read `memory`, which must stay valid until the region is deregistered.
   static Region register_read_only(Worker& worker, ConstView memory);
 
-  /// Memory that lasts as long as the handles. `shared` memory starts as zeros, and any other
-  /// uninitialised. Throws as `Buffer` does.
+  /// Allocates a region whose memory lasts as long as the handles. `shared` memory starts as zeros,
+  /// and other kinds are uninitialised. Throws as `Buffer` does.
   static Region allocate(Worker& worker, std::size_t size, const RegionOptions& options = {});
 
-  /// The owner may write to a read-only region, unless its memory is constant.
+  /// The region's memory. A read-only region restricts only peers: the owner may write to it,
+  /// unless it registered constant memory.
   [[nodiscard]] MutableView view() const;
   [[nodiscard]] RegionHandle handle() const;
 
-  /// Lets any peer open it by a name of 1 to 1,024 bytes, until it is deregistered.
-  /// Throws `name_taken`.
+  /// Lets any peer open the region by `name` until it is deregistered. Throws `name_taken`,
+  /// `bad_argument` unless the name has 1 to 1,024 bytes, or `no_such_region` after `deregister`.
   void publish(std::string_view name);
 
-  /// Refuses new accesses at once, and completes when no peer reads or changes the memory any more.
-  /// Cancelling it ends only the wait.
+  /// Refuses new accesses at once, and waits for those under way.
+  /// - Completes with `(error_code)` when no peer uses the memory any more. It does not wait for a
+  ///   read through a mapping, which fails with `no_such_region`.
+  /// - Lifetimes: registered memory must stay valid until this succeeds, or the last handle has
+  ///   been destroyed.
+  /// - Cancellation: `terminal` and `partial`. Only the wait ends: the region stays closed to new
+  ///   accesses, a peer may still be using it, and the call can be repeated.
+  /// - Errors: if a peer stalls in a write to a mapped region whose pages may be pinned,
+  ///   `timed_out` after `Settings::peer_timeout`, or `worker_closed` when the worker is destroyed.
   HALYARD_OPERATION(async_deregister, void, deregister, (),
-                    detail::DeregisterRequest{state_.get(), options})
+                    detail::DeregisterDescriptor{state_.get(), options})
 
   [[nodiscard]] executor_type get_executor() const;
   explicit operator bool() const { return state_ != nullptr; }
 
  private:
-  friend detail::Access;
+  friend detail::HandleAccess;
 
   std::shared_ptr<detail::Object> state_;
 };

@@ -1,24 +1,30 @@
 #pragma once
 
-#include <halyard/transfer/detail/requests.hpp>
+#include <halyard/transfer/detail/descriptors.hpp>
 #include <memory>
 #include <span>
 #include <string_view>
 
 namespace halyard {
 
-/// A peer's region. Copies are handles to the same one, and keep its endpoint. Any thread may use
-/// it.
+/// A peer's region. Copies are handles to the same region, and keep its endpoint alive. Any thread
+/// may use it.
 ///
-/// Each `HALYARD_OPERATION(async_x, Result, x, (parameters), ...)` stands for
-///
-///     async_x(parameters, [options], [token])     completing with (error_code[, Result])
-///     Result x(parameters, [options], [error])
-///
-/// A transfer completes when all of it has landed. Those that are pending together, and the blocks
-/// of a batch, land in any order. A list is copied; the memory that it points to is not.
+/// **Rules for transfers**: writes, reads and atomics
+/// - Order: a transfer completes when all its data has landed and its `notify`, if any, has been
+///   sent. Transfers that are pending together, and the blocks of a batch, land in any order.
+/// - Lifetimes: the local memory, and that of `notify`, must stay valid until completion, and
+///   unchanged if it is being sent. A list of blocks is copied. A transfer that has started holds a
+///   handle of its own.
+/// - Cancellation: `terminal` and `partial`. Any part of a write, or an atomic, may have taken
+///   effect or may still do so, and a read may have filled any part of its memory. Data that is
+///   moving can delay the completion until it arrives or stands still for `Settings::cancel_grace`.
+/// - Errors: `out_of_bounds`, `read_only`, or `bad_argument` for invalid local memory, with the
+///   region unchanged; `no_such_region` once the region is deregistered; `peer_lost` if its owner
+///   has died; `outcome_unknown` if the owner closes before it has answered a write or an atomic;
+///   the connection errors of `Endpoint`, which on the `mapped` path only `notify` can meet.
 class HALYARD_API RemoteRegion {
-  using Request = detail::TransferRequest;
+  using Descriptor = detail::TransferDescriptor;
 
  public:
   using executor_type = asio::any_io_executor;
@@ -26,38 +32,57 @@ class HALYARD_API RemoteRegion {
   /// An empty handle.
   RemoteRegion() = default;
 
+  /// Copies `data` into the region at the byte `offset`.
+  /// - Completes with `(error_code)`.
+  /// - Lifetimes, cancellation and errors: the rules for transfers in `RemoteRegion`.
   HALYARD_OPERATION_WITH(TransferOptions, async_write, void, write,
                          (std::uint64_t offset, ConstView data),
-                         Request::of_one(state_.get(), WriteBlock{offset, data}, options))
+                         Descriptor::of_one(state_.get(), WriteBlock{offset, data}, options))
 
+  /// Fills `data` from the region at the byte `offset`.
+  /// - Completes with `(error_code)`.
+  /// - Lifetimes, cancellation and errors: the rules for transfers in `RemoteRegion`.
   HALYARD_OPERATION_WITH(TransferOptions, async_read, void, read,
                          (std::uint64_t offset, MutableView data),
-                         Request::of_one(state_.get(), ReadBlock{offset, data}, options))
+                         Descriptor::of_one(state_.get(), ReadBlock{offset, data}, options))
 
+  /// Writes any number of blocks. All are checked before any is written.
+  /// - Completes with `(error_code)`.
+  /// - Lifetimes, cancellation and errors: the rules for transfers in `RemoteRegion`.
   HALYARD_OPERATION_WITH(TransferOptions, async_write_batch, void, write_batch,
                          (std::span<const WriteBlock> blocks),
-                         Request::of(state_.get(), blocks, options))
+                         Descriptor::of(state_.get(), blocks, options))
 
+  /// Reads any number of blocks. All are checked before any is read.
+  /// - Completes with `(error_code)`.
+  /// - Lifetimes, cancellation and errors: the rules for transfers in `RemoteRegion`.
   HALYARD_OPERATION_WITH(TransferOptions, async_read_batch, void, read_batch,
                          (std::span<const ReadBlock> blocks),
-                         Request::of(state_.get(), blocks, options))
+                         Descriptor::of(state_.get(), blocks, options))
 
-  // On an aligned word of a region that is not on a device. Both give the word's earlier value, and
-  // are atomic among all paths and with the owner's own `std::atomic_ref`.
-
+  /// Adds `value` to the 64-bit word at the byte `offset`. It is atomic with respect to all peers'
+  /// atomics, on any path, and to the owner's `std::atomic_ref`.
+  /// - Completes with `(error_code, std::uint64_t)`: the word's earlier value.
+  /// - Errors: `bad_argument` if the word is not aligned to 8 bytes; `wrong_memory_kind` if the
+  ///   region is `device` or `managed` memory.
+  /// - Lifetimes, cancellation and other errors: the rules for transfers in `RemoteRegion`.
   HALYARD_OPERATION(async_fetch_add, std::uint64_t, fetch_add,
                     (std::uint64_t offset, std::uint64_t value),
-                    detail::AtomicRequest{state_.get(), offset, value, std::nullopt, options})
+                    detail::AtomicDescriptor{state_.get(), offset, value, std::nullopt, options})
 
+  /// Sets the 64-bit word at the byte `offset` to `desired` if it equals `expected`, as atomically
+  /// as `async_fetch_add`.
+  /// - Completes with `(error_code, std::uint64_t)`: the word's earlier value.
+  /// - Lifetimes, cancellation and errors: as for `async_fetch_add`.
   HALYARD_OPERATION(async_compare_swap, std::uint64_t, compare_swap,
                     (std::uint64_t offset, std::uint64_t expected, std::uint64_t desired),
-                    detail::AtomicRequest{state_.get(), offset, desired, expected, options})
+                    detail::AtomicDescriptor{state_.get(), offset, desired, expected, options})
 
   [[nodiscard]] std::uint64_t size() const;
   [[nodiscard]] MemoryKind kind() const;
   [[nodiscard]] bool is_read_only() const;
   [[nodiscard]] TransferPath path() const;
-  /// One line for people: the region, its path, and why that is not a faster one.
+  /// One line of diagnostics: the region, its path, and why it has no faster path.
   [[nodiscard]] std::string describe() const;
 
   [[nodiscard]] Endpoint endpoint() const;
@@ -65,20 +90,34 @@ class HALYARD_API RemoteRegion {
   explicit operator bool() const { return state_ != nullptr; }
 
  private:
-  friend detail::Access;
+  friend detail::HandleAccess;
 
   std::shared_ptr<detail::Object> state_;
 };
 
-// Asks the worker at the other end of `owner` for one of its regions. Fails with `no_such_region`.
-
+/// Opens the region that `handle` names, of the worker at the other end of `owner`. That worker
+/// must be polled to answer.
+/// - Completes with `(error_code, RemoteRegion)`.
+/// - Lifetimes: `handle` is copied. Once started, the operation keeps the endpoint alive.
+/// - Cancellation: all types. Nothing is left open.
+/// - Errors: `no_such_region`; `path_unavailable` if the region cannot have `options.path`;
+///   `bad_argument` if `handle` is not from `Region::handle`; `version_mismatch` if it is from an
+///   incompatible Halyard; the connection errors of `Endpoint`.
 HALYARD_OPERATION_WITH(OpenRegionOptions, async_open_region, RemoteRegion, open_region,
                        (const Endpoint& owner, const RegionHandle& handle),
-                       detail::OpenRequest{detail::OpenRequest::target_of(owner), handle, options})
+                       detail::OpenDescriptor{detail::OpenDescriptor::target_of(owner), handle,
+                                              options})
 
+/// Opens the region that the worker at the other end of `owner` has published as `name`. That
+/// worker must be polled to answer.
+/// - Completes with `(error_code, RemoteRegion)`.
+/// - Lifetimes: `name` is copied. Once started, the operation keeps the endpoint alive.
+/// - Cancellation: all types. Nothing is left open.
+/// - Errors: `no_such_region`, also if the name is not published yet; `path_unavailable` if the
+///   region cannot have `options.path`; the connection errors of `Endpoint`.
 HALYARD_OPERATION_WITH(OpenRegionOptions, async_open_region, RemoteRegion, open_region,
                        (const Endpoint& owner, std::string_view name),
-                       detail::OpenRequest{detail::OpenRequest::target_of(owner), std::string{name},
-                                           options})
+                       detail::OpenDescriptor{detail::OpenDescriptor::target_of(owner),
+                                              std::string{name}, options})
 
 }  // namespace halyard

@@ -20,19 +20,20 @@ struct RegionHandle {
   bool operator==(const RegionHandle&) const = default;
 };
 
-/// Local memory, and its place in a region.
+/// Local memory to write, and the byte offset in the region that it goes to.
 struct WriteBlock {
   std::uint64_t offset = 0;
   ConstView data{};
 };
 
+/// Local memory to fill, and the byte offset in the region that it comes from.
 struct ReadBlock {
   std::uint64_t offset = 0;
   MutableView data{};
 };
 
 enum class TransferPath : std::uint8_t {
-  /// The initiator copies by itself, through a mapping. The owner need not poll.
+  /// The initiator maps the region and copies the data itself. The owner need not poll.
   mapped,
   /// The owner checks each access, and UCX moves large blocks by CUDA IPC or RDMA.
   direct,
@@ -58,13 +59,13 @@ struct TransferOptions {
 };
 
 struct OpenRegionOptions {
-  /// By default the fastest that there is.
+  /// The path to use. By default it is the fastest available.
   std::optional<TransferPath> path{};
   Timeout timeout{};
 };
 
 struct RegionOptions {
-  /// Peers on this host map only a `shared` region.
+  /// Only a `shared` region can be mapped by peers on this host.
   MemoryKind kind = MemoryKind::shared;
   bool read_only = false;
 };

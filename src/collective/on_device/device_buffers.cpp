@@ -9,7 +9,7 @@
 #include "memory/measure.hpp"
 #include "memory/shared_segment.hpp"
 
-/// reduce.cu as nvcc made it. Null if there was no nvcc.
+/// The compiled image of reduce.cu. Null if the build had no nvcc.
 extern "C" const void* const halyard_reduce_image;
 
 namespace halyard::collective {
@@ -111,7 +111,7 @@ const std::byte* DeviceBuffers::bring(const std::byte* from, std::byte* pinned, 
   return pinned;
 }
 
-void DeviceBuffers::copy(std::byte* to, const std::byte* from, std::size_t size) {
+[[gnu::noinline]] void DeviceBuffers::copy(std::byte* to, const std::byte* from, std::size_t size) {
   if (size == 0 || to == from) return;
   if (on_device(to)) {
     stream().copy(to, on_device(from) ? from : bring(from, pinned(size), size), size);
@@ -123,18 +123,18 @@ void DeviceBuffers::copy(std::byte* to, const std::byte* from, std::size_t size)
   }
 }
 
-void DeviceBuffers::zero(std::byte* to, std::size_t size) {
+[[gnu::noinline]] void DeviceBuffers::zero(std::byte* to, std::size_t size) {
   if (size != 0 && on_device(to)) return stream().zero(to, size);
   std::fill_n(to, size, std::byte{});
 }
 
-void DeviceBuffers::reduce(const Reducer& reducer, std::byte* to, const std::byte* left,
-                           const std::byte* right, std::size_t size) {
+[[gnu::noinline]] void DeviceBuffers::reduce(Reducer reducer, std::byte* to, const std::byte* left,
+                                             const std::byte* right, std::size_t size) {
   if (size == 0) return;
   const Kernel* kernel = on_device(to) ? kernel_for(reducer) : nullptr;
   if (kernel == nullptr) return reduce_on_host(reducer, to, left, right, size);
 
-  // The kernel reads pinned memory where it lies.
+  // Operands that the kernel cannot reach are copied to pinned memory, which it reads in place.
   if (!kernel_can_reach(left) || !kernel_can_reach(right)) {
     const std::size_t half = round_up(size, kOperandAlignment);
     std::byte* const both = pinned(2 * half);

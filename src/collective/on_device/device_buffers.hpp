@@ -7,42 +7,42 @@
 
 #include "collective/call.hpp"
 #include "collective/scratch.hpp"
-#include "memory/cuda/stream.hpp"
+#include "device/stream.hpp"
 
 namespace halyard::collective {
 
-/// Works on the memory of a call that has some of it on a device. It knows that by its address.
-/// Host memory is read or written before a function returns; a device's, once this `is_idle`.
-/// All throw what the driver reports.
+/// Copies and reduces for a call with device memory, which it recognises by address. Host memory is
+/// accessed before a function returns; device memory asynchronously, until `is_idle`. All functions
+/// throw what the driver reports.
 class DeviceBuffers {
  public:
   DeviceBuffers(ConstView input, ConstView output) : input_{input}, output_{output} {}
 
-  /// `host` for all that the CPU copies.
+  /// Returns `host` for any memory that the CPU copies.
   [[nodiscard]] MemoryKind kind_at(const void* address) const;
   [[nodiscard]] bool has_no_host_memory() const;
 
-  /// Whether no step of the call takes the CPU's time, however large it is.
+  /// True if the device does all of the call's work, so that large steps need not be divided.
   bool works_alone(const Call& call);
 
-  /// On the device.
+  /// Borrows scratch memory on the device.
   std::byte* scratch(Scratch& source, std::size_t size);
 
   void copy(std::byte* to, const std::byte* from, std::size_t size);
   void zero(std::byte* to, std::size_t size);
-  /// By a kernel, if the result goes to a device and the reduction is built in.
-  void reduce(const Reducer& reducer, std::byte* to, const std::byte* left, const std::byte* right,
+  /// Uses a kernel if the result goes to a device and the reduction is built in, and else the CPU.
+  void reduce(Reducer reducer, std::byte* to, const std::byte* left, const std::byte* right,
               std::size_t size);
 
   bool is_idle();
-  /// As of the last call of any other function.
+  /// Whether work was pending after the last operation. Does not ask the driver.
   [[nodiscard]] bool was_busy() const { return stream_ && stream_->was_busy(); }
 
  private:
   [[nodiscard]] bool on_device(const void* address) const {
     return kind_at(address) != MemoryKind::host;
   }
-  /// That of the output, or else of the input.
+  /// The output's device, or else the input's.
   Device device();
   cuda::OwnStream& stream();
   const Kernel* kernel_for(const Reducer& reducer);
@@ -62,7 +62,7 @@ class DeviceBuffers {
   std::optional<cuda::OwnStream> stream_;  // Last, so that its work ends before the buffers go.
 };
 
-// For any call.
+// These two work for any call, with or without device memory.
 
 inline void zero(const Call& call, std::byte* to, std::size_t size) {
   if (call.device != nullptr) return call.device->zero(to, size);

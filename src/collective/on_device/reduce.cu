@@ -1,11 +1,9 @@
-// The built-in reductions on a device.
-
 #include "collective/combine.hpp"
 
 namespace halyard::collective {
 namespace {
 
-/// std::complex does not run on a device. Unlike it, this makes no infinity out of NaNs.
+/// std::complex does not run on a device. Unlike it, this does not recover infinities from NaNs.
 template <class T>
 struct Complex {
   T real;

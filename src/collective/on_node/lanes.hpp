@@ -39,7 +39,7 @@ struct Lanes {
     }
   }
 
-  /// Of an even call. All ranks agree on it, also where the last parts are cut short.
+  /// For even calls. All ranks get the same value, even if the last parts are cut short.
   static std::size_t longest_part(const Call& call) {
     if (call.pattern == Pattern::allgather) return call.outputs.of(0).size;
     return call.pattern == Pattern::reduce_scatter ? call.inputs.of(0).size : call.bytes;
@@ -49,19 +49,19 @@ struct Lanes {
     return round_up(part, alignof(std::max_align_t));
   }
 
-  /// In the output.
-  static Extent coming_from(const Call& call, int rank) {
+  /// Where the data from `rank` goes in the output.
+  static ByteRange coming_from(const Call& call, int rank) {
     const bool divided = call.pattern == Pattern::gather || call.pattern == Pattern::allgather ||
                          call.pattern == Pattern::alltoall;
-    return divided ? call.outputs.of(rank) : Extent{0, call.bytes};
+    return divided ? call.outputs.of(rank) : ByteRange{0, call.bytes};
   }
 
-  /// In the input.
-  [[nodiscard]] Extent going_to(const Call& call, int rank) const {
-    return personal ? call.inputs.of(rank) : Extent{0, call.bytes};
+  /// Where the data for `rank` lies in the input.
+  [[nodiscard]] ByteRange going_to(const Call& call, int rank) const {
+    return personal ? call.inputs.of(rank) : ByteRange{0, call.bytes};
   }
 
-  /// A publisher has no lane for itself.
+  /// The reader's lane in a step. A publisher has no lane for itself.
   [[nodiscard]] std::size_t index(int publisher, int reader) const {
     return static_cast<std::size_t>(personal ? reader - (reader > publisher ? 1 : 0) : 0);
   }

@@ -3,63 +3,53 @@
 #include <cstring>
 #include <utility>
 
-#include "collective/on_device/device_buffers.hpp"
-
 namespace halyard::collective {
 namespace {
 
 // A part is cut into a few pieces even if it fits one step, so that its two copies overlap.
 constexpr std::size_t kFewestPieces = 4;
 constexpr std::size_t kSmallestPiece = Lanes::kMostInOneStep;
-
 constexpr std::size_t kLongestHead = 4096;
 constexpr std::size_t kLine = 64;
 
 }  // namespace
 
-void NodeRun::start(const Call& call, const Seal& seal) {
-  call_ = &call;
-  seal_ = &seal;
-  written_ = read_ = 0;
-  ranks_seen_ = 0;
-  lanes_ = Lanes::of(call);
-  goes_directly_ = DirectRun::suits(call);
-  if (goes_directly_) direct_.start(call, seal);
-  choose_pieces();
-  find_own_part();
+void NodeRun::start(const Stage& stage, const CollectiveHeader& header) {
+  call_ = stage.call;
+  header_ = &header;
+  lanes_ = Lanes::of(*call_);
+  start_pieces();
+  if (offers_.start(stage)) phase_ = Phase::offering;
 }
 
 bool NodeRun::release_memory() {
   direct_.unmap();
-  partial_ = std::vector<std::byte>{};
+  scratch_ = std::vector<std::byte>{};
   return ring_.release_bulk();
 }
 
-void NodeRun::choose_pieces() {
-  head_ = 0;
-  if (call_->uneven) return choose_head();
-  const std::size_t length = Lanes::longest_part(*call_);
-  if (length * lanes_.count > Lanes::kMostInOneStep) {
-    steps_ = divide(length);
-    return;
-  }
-  piece_ = length;
-  lane_size_ = Lanes::size_in_one_step(length);
+void NodeRun::start_pieces() {
+  phase_ = Phase::pieces;
+  written_ = read_ = head_ = 0;
+  ranks_heard_ = 0;
+  own_ = OwnPart::of(*call_, lanes_);
   steps_ = 1;
+  if (call_->uneven) return choose_head();
+  piece_ = Lanes::longest_part(*call_);
+  lane_size_ = Lanes::size_in_one_step(piece_);
+  if (piece_ * lanes_.count > Lanes::kMostInOneStep) steps_ = divide(piece_);
 }
 
 void NodeRun::choose_head() {
   const Call& call = *call_;
   lane_size_ = std::min(kLongestHead + kLine, ring_.capacity() / lanes_.count) / kLine * kLine;
   piece_ = whole_elements(lane_size_ - kLine);
-  steps_ = 1;
   longest_ = call.bytes;
-  for (int rank = 0; lanes_.personal && lanes_.publishes && rank < call.size; ++rank) {
-    longest_ = std::max<std::uint64_t>(longest_, going_to(rank).size);
-  }
+  for (int rank = 0; lanes_.personal && lanes_.publishes && rank < call.size; ++rank)
+    longest_ = std::max<std::uint64_t>(longest_, lanes_.going_to(call, rank).size);
 }
 
-// Returns the number of steps.
+// Chooses the piece size for parts of `length` bytes, and returns the number of steps.
 std::uint64_t NodeRun::divide(std::uint64_t length) {
   const std::size_t wanted = std::max<std::uint64_t>(kSmallestPiece, length / kFewestPieces);
   lane_size_ = std::min(round_up(wanted, kLine), ring_.capacity() / lanes_.count) / kLine * kLine;
@@ -71,44 +61,93 @@ std::size_t NodeRun::whole_elements(std::size_t bytes) const {
   return bytes - (bytes % call_->reducer.element_size());
 }
 
-Extent NodeRun::piece_of(Extent part, std::uint64_t step) const {
-  const std::size_t done =
-      std::min<std::uint64_t>(part.size, head_ + ((step - (head_ != 0 ? 1 : 0)) * piece_));
-  return {part.offset + done, std::min(piece_, part.size - done)};
-}
-
-const std::byte* NodeRun::lane_from(int rank) const {
-  return ring_.payload_of(rank) + (lanes_.index(rank, call_->rank) * lane_size_) +
-         (is_head(read_) ? kSizeField : 0);
+NodeRun::PieceStep NodeRun::step_at(std::uint64_t step) const {
+  const std::uint64_t start = head_ + ((step - (head_ != 0 ? 1 : 0)) * piece_);
+  return {ring_, *call_, lanes_, lane_size_, start, piece_, is_head(step)};
 }
 
 Advance NodeRun::advance(std::size_t& bytes) {
-  if (!goes_directly_) return advance_in_pieces(bytes);
-  const Advance direct = direct_.advance(bytes);
-  awaited_ = direct_.awaited();
-  if (direct == Advance::discord) discord_ = direct_.discord();
-  if (direct != Advance::done || !direct_.has_declined()) return direct;
-  goes_directly_ = false;
-  const Advance result = advance_in_pieces(bytes);
-  return result == Advance::waiting ? Advance::moved : result;
+  for (bool has_moved = false;; has_moved = true) {
+    const Phase before = phase_;
+    const Advance result = advance_phase(bytes);
+    if (phase_ == before) return has_moved && result == Advance::waiting ? Advance::moved : result;
+  }
+}
+
+Advance NodeRun::advance_phase(std::size_t& bytes) {
+  awaited_ = kNobody;
+  if (phase_ == Phase::pieces) return advance_in_pieces(bytes);
+  if (phase_ == Phase::offering) return exchange_offers();
+  return phase_ == Phase::direct ? advance_directly(bytes) : exchange_reports();
+}
+
+// If the offers choose the ring, the step stays open and its data is read as usual.
+Advance NodeRun::exchange_offers() {
+  const bool has_written = written_ == 0 && try_write();
+  if (written_ == 0) return Advance::waiting;
+  const Advance heard =
+      offers_.needs_all() ? hear(0, call_->size) : hear(call_->root, call_->root + 1);
+  if (heard != Advance::done)
+    return has_written && heard == Advance::waiting ? Advance::moved : heard;
+
+  using Way = Offers::Way;
+  const Way way = offers_.choose(ring_);
+  ranks_heard_ = 0;
+  if (way != Way::ring) ring_.finish();
+  if (way == Way::messages) return Advance::by_messages;
+  if (way == Way::ring_anew) start_pieces();
+  phase_ = way == Way::ring || way == Way::ring_anew ? Phase::pieces : Phase::direct;
+  is_by_kernel_ = way == Way::by_kernel;
+  if (phase_ == Phase::direct) direct_.start(*call_, !is_by_kernel_);
+  return Advance::moved;
+}
+
+Advance NodeRun::advance_directly(std::size_t& bytes) {
+  for (has_read_all_ = true; has_read_all_ && !direct_.is_done();) {
+    if (bytes >= kBytesPerAdvance) return Advance::moved;
+    has_read_all_ = direct_.read_some(bytes);
+  }
+  has_read_all_ = has_read_all_ && !ring_.has_any_withdrawn();
+  phase_ = Phase::reporting;
+  written_ = 0;
+  return Advance::moved;
+}
+
+Advance NodeRun::exchange_reports() {
+  const bool writes = written_ == 0;
+  if (writes) {
+    awaited_ = ring_.blocker(1, true);
+    if (awaited_ != kNobody) return Advance::waiting;
+    *ring_.open(1) = static_cast<std::byte>(has_read_all_);
+    ring_.publish(*header_, 0);
+    written_ = 1;
+  }
+  const Advance heard = hear(0, call_->size);
+  if (heard != Advance::done) return writes && heard == Advance::waiting ? Advance::moved : heard;
+  for (int rank = 0; rank < call_->size; ++rank)
+    has_read_all_ &= *ring_.payload_of(rank) != std::byte{};
+  ring_.finish();
+  if (has_read_all_) return Advance::done;
+  if (is_by_kernel_) offers_.note_kernel_refusal();
+  start_pieces();
+  return Advance::moved;
 }
 
 Advance NodeRun::advance_in_pieces(std::size_t& bytes) {
   for (Advance result = Advance::waiting;; result = Advance::moved) {
     if (call_->device != nullptr) [[unlikely]] {
-      awaited_ = kNobody;
       if (!call_->device->is_idle()) return result;
       if (has_done_all()) return Advance::done;
     }
     const bool wrote = written_ < steps_ && try_write();
     const Advance read = read_ < written_ ? try_read() : Advance::waiting;
-    if (read == Advance::discord) return read;
+    if (read == Advance::mismatch) return read;
     if (!wrote && read == Advance::waiting) {
-      // No other rank waits for this, so it fills the gaps.
+      // No other rank waits for the copy of this rank's own part, so it is done while idle.
       if (own_.size == 0) return result;
       copy_some_of_own_part();
     }
-    bytes += step_size();
+    bytes += lanes_.count * lane_size_;
     if (has_done_all() && call_->device == nullptr) return Advance::done;
     awaited_ = kNobody;
     if (bytes >= kBytesPerAdvance) return Advance::moved;
@@ -116,132 +155,72 @@ Advance NodeRun::advance_in_pieces(std::size_t& bytes) {
 }
 
 bool NodeRun::try_write() {
-  const bool publishes = lanes_.publishes || is_head(written_);
-  awaited_ = ring_.blocker(step_size(), publishes);
+  const PieceStep step = step_at(written_);
+  const bool offers = phase_ == Phase::offering;
+  const bool has_data = lanes_.publishes && !(offers && offers_.own().has(Offer::kWithholdsData));
+  const bool publishes = lanes_.publishes || step.has_sizes || (offers && offers_.needs_all());
+  awaited_ = ring_.blocker(step.size(), publishes);
   if (awaited_ != kNobody) return false;
-  std::byte* payload = ring_.open(step_size());
-  if (lanes_.publishes) publish(payload);
-  if (publishes) ring_.publish(*seal_, longest_);
-  if (own_.size != 0 && lanes_.publishes && !lanes_.personal)
-    copy_some_of_own_part();  // It has just been read.
+  std::byte* payload = ring_.open(step.size());
+  if (has_data) step.fill(payload, [this](auto... range) { adaptive_copy_.copy(range...); });
+  if (offers && publishes) std::memcpy(ring_.own_cell_payload(), &offers_.own(), sizeof(Offer));
+  if (publishes) ring_.publish(*header_, longest_);
+  if (own_.size != 0 && has_data && !offers && !lanes_.personal)
+    copy_some_of_own_part();  // It is in the cache now.
   ++written_;
   return true;
 }
 
-void NodeRun::publish(std::byte* payload) {
-  const auto fill_lane = [&](Extent part) {
-    std::byte* lane = std::exchange(payload, payload + lane_size_);
-    if (is_head(written_)) {
-      const std::uint64_t size = part.size;
-      std::memcpy(std::exchange(lane, lane + kSizeField), &size, sizeof size);
-    }
-    const Extent piece = piece_of(part, written_);
-    if (call_->device != nullptr) return deliver(lane, call_->input + piece.offset, piece.size);
-    hand_over_.copy(lane, call_->input + piece.offset, piece.size);
-  };
-  if (!lanes_.personal) return fill_lane({0, call_->bytes});
-  for (int rank = 0; rank < call_->size; ++rank) {
-    if (rank != call_->rank) fill_lane(going_to(rank));
-  }
-}
-
-void NodeRun::deliver(std::byte* to, const std::byte* from, std::size_t size, Origin origin) const {
-  if (call_->device != nullptr) return call_->device->copy(to, from, size);
-  copy_for(*call_, to, from, size, origin);
-}
-
-void NodeRun::find_own_part() {
-  const int rank = call_->rank;
-  own_ = {};
-  if (call_->reduces() || !lanes_.is_source(rank)) return;
-  const Extent from = going_to(rank);
-  own_ = {call_->output + coming_from(rank).offset, call_->input + from.offset, from.size};
-  if (own_.to == own_.from) own_.size = 0;
-}
-
 void NodeRun::copy_some_of_own_part() {
   const std::size_t size = std::min(own_.size, piece_);
-  deliver(own_.to, own_.from, size, Origin::own_input);
+  step_at(read_).deliver(own_.to, own_.from, size, Origin::own_input);
   own_ = {own_.to + size, own_.from + size, own_.size - size};
 }
 
+// Returns `done` once the ranks in [first, end) have published the oldest open step.
+Advance NodeRun::hear(int first, int end) {
+  ranks_heard_ = std::max(ranks_heard_, first);
+  const Advance heard = step_at(read_).hear(ranks_heard_, end, *header_);
+  if (heard == Advance::waiting) awaited_ = ranks_heard_;
+  if (heard == Advance::mismatch)
+    mismatch_ = {.rank = ranks_heard_, .header = ring_.cell_of(ranks_heard_)->header};
+  return heard;
+}
+
 Advance NodeRun::try_read() {
-  const bool hears_all = is_head(read_);
-  const int end = hears_all ? call_->size : lanes_.end_of_sources;
-  for (ranks_seen_ = std::max(ranks_seen_, hears_all ? 0 : lanes_.first_source); ranks_seen_ < end;
-       ++ranks_seen_) {
-    if (ranks_seen_ == call_->rank) continue;
-    const Ring::Cell* cell = ring_.cell_of(ranks_seen_);
-    if (cell == nullptr) {
-      awaited_ = ranks_seen_;
-      return Advance::waiting;
-    }
-    if (!agrees_with(ranks_seen_, *cell)) return Advance::discord;
-  }
-  if (call_->reduces()) {
-    reduce_pieces();
-  } else {
-    copy_pieces();
-  }
-  ring_.finish();
-  if (hears_all && longest_ > piece_) {
+  const PieceStep step = step_at(read_);
+  const Advance heard =
+      step.has_sizes ? hear(0, call_->size) : hear(lanes_.first_source, lanes_.end_of_sources);
+  if (heard != Advance::done) return heard;
+  if (step.has_sizes && !read_head(step)) return Advance::mismatch;
+  step.consume([this](std::size_t size) {
+    if (scratch_.size() < size) scratch_.resize(size);
+    return scratch_.data();
+  });
+  if (step.has_sizes && longest_ > piece_) {
     head_ = piece_;
     steps_ += divide(longest_ - head_);
   }
-  ranks_seen_ = 0;
+  ranks_heard_ = 0;
   ++read_;
   return Advance::moved;
 }
 
-bool NodeRun::agrees_with(int rank, const Ring::Cell& cell) {
-  if (std::memcmp(&cell.seal, seal_, sizeof(Seal)) != 0) [[unlikely]] {
-    discord_ = {.rank = rank, .seal = cell.seal};
+// Reads the sizes in an uneven call's first step. False if one is not what this rank expects.
+bool NodeRun::read_head(const PieceStep& step) {
+  for (int rank = 0; rank < call_->size; ++rank) {
+    if (rank == call_->rank) continue;
+    longest_ = std::max(longest_, ring_.cell_of(rank)->longest);
+    if (!lanes_.is_source(rank)) continue;
+    const std::uint64_t expected = Lanes::coming_from(*call_, rank).size;
+    if (step.size_of_part_from(rank) == expected) continue;
+    mismatch_ = {.rank = rank,
+                 .header = *header_,
+                 .bytes_sent = step.size_of_part_from(rank),
+                 .bytes_expected = expected};
     return false;
   }
-  if (!is_head(read_)) return true;
-  longest_ = std::max(longest_, cell.longest);
-  if (!lanes_.is_source(rank)) return true;
-  std::uint64_t sent = 0;
-  std::memcpy(&sent, lane_from(rank) - kSizeField, sizeof sent);
-  if (sent == coming_from(rank).size) return true;
-  discord_ = {.rank = rank,
-              .seal = cell.seal,
-              .bytes_sent = sent,
-              .bytes_expected = coming_from(rank).size};
-  return false;
-}
-
-void NodeRun::copy_pieces() const {
-  if (call_->pattern == Pattern::barrier) return;
-  for (int rank = lanes_.first_source; rank < lanes_.end_of_sources; ++rank) {
-    if (rank == call_->rank) continue;
-    const Extent piece = piece_of(coming_from(rank), read_);
-    deliver(call_->output + piece.offset, lane_from(rank), piece.size);
-  }
-  if (call_->pattern == Pattern::permute && call_->source == kNobody) {
-    const Extent piece = piece_of(coming_from(0), read_);
-    zero(*call_, call_->output + piece.offset, piece.size);
-  }
-}
-
-// In the order of the ranks, so that every rank gets the same bits.
-void NodeRun::reduce_pieces() {
-  const Extent piece = piece_of(coming_from(0), read_);
-  if (lanes_.end_of_sources == 0 || piece.size == 0) return;
-  const int own_rank = call_->rank;
-  std::byte* const result = call_->output + piece.offset;
-  const std::byte* const own = call_->input + piece_of(going_to(own_rank), read_).offset;
-  const auto operand = [&](int rank) { return rank == own_rank ? own : lane_from(rank); };
-
-  // In place, the result must not be written before this rank's operand has been read.
-  const bool spares_own = own == result && own_rank > 1 && own_rank < lanes_.end_of_sources;
-  if (spares_own && partial_.size() < piece.size) partial_.resize(piece.size);
-  const std::byte* so_far = operand(0);
-  for (int rank = 1; rank < lanes_.end_of_sources; ++rank) {
-    std::byte* to = spares_own && rank < own_rank ? partial_.data() : result;
-    reduce(*call_, to, std::exchange(so_far, to), operand(rank), piece.size);
-  }
-  if (so_far != result) deliver(result, so_far, piece.size);
+  return true;
 }
 
 }  // namespace halyard::collective

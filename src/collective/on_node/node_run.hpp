@@ -4,102 +4,85 @@
 #include <cstdint>
 #include <vector>
 
-#include "collective/call.hpp"
 #include "collective/on_node/direct_run.hpp"
-#include "collective/on_node/lanes.hpp"
-#include "collective/on_node/ring.hpp"
-#include "collective/run.hpp"
-#include "memory/copy.hpp"
+#include "collective/on_node/ring_step.hpp"
 
 namespace halyard::collective {
 
-/// Runs a call among the ranks of a ring. Each step moves one piece of every part: its sender
-/// publishes it, and its readers copy or reduce it straight into their output. A large
-/// call is first tried as a `DirectRun`.
-class NodeRun {
+/// Runs a call among the ranks of a ring, as a pipeline of `RingStep`s. The first step of a large
+/// call also carries the ranks' offers, which may turn it into a `DirectRun`.
+class NodeRun final : public Executor {
  public:
   /// Larger elements go by messages.
   static constexpr std::size_t kLargestElement = 512;
 
-  explicit NodeRun(Ring& ring) : ring_{ring}, direct_{ring} {}
+  explicit NodeRun(Ring& ring) : ring_{ring} {}
 
-  /// For two ranks or more. Both arguments must last until the run is over.
-  void start(const Call& call, const Seal& seal);
-
-  /// After `start`, for a call that a `OneStep` has published.
+  void start(const Stage& stage, const CollectiveHeader& header) override;
+  /// Call after `start` if `Sequencer::try_inline` has already published the call's only step.
   void skip_first_write() { written_ = 1; }
-
-  /// Adds what it copied to `bytes`.
-  Advance advance(std::size_t& bytes);
-
-  /// `kNobody` unless the last advance ended for want of that rank.
-  [[nodiscard]] int awaited() const { return awaited_; }
-  [[nodiscard]] const Discord& discord() const { return discord_; }
-
-  /// After a run: whether it has used memory that is worth giving back.
-  bool has_used_much() {
-    return ring_.has_used_much() || (goes_directly_ && direct_.has_mappings());
+  Advance advance(std::size_t& bytes) override;
+  [[nodiscard]] int awaited() const override { return awaited_; }
+  [[nodiscard]] Mismatch mismatch() const override { return mismatch_; }
+  bool finish() override {
+    return ring_.has_used_much() || (phase_ == Phase::reporting && direct_.has_mappings());
   }
-  /// Between runs. False if another rank still needs some of it.
+
+  /// Call only between runs. False if another rank still needs some of the memory.
   bool release_memory();
 
  private:
-  /// In the first step of an uneven call, its head, all ranks learn the longest part's length. Each
-  /// lane then starts with the size of its whole part, for the reader to check.
-  static constexpr std::size_t kSizeField = 16;
+  using PieceStep = RingStep<false>;
 
+  /// A direct run ends with a step in which each rank reports whether it has read all.
+  enum class Phase : std::uint8_t { offering, pieces, direct, reporting };
+
+  /// In the first step of an uneven call, its head, all ranks learn the longest part's length.
   [[nodiscard]] bool is_head(std::uint64_t step) const { return call_->uneven && step == 0; }
+  [[nodiscard]] PieceStep step_at(std::uint64_t step) const;
 
-  void choose_pieces();
+  void start_pieces();
   void choose_head();
   std::uint64_t divide(std::uint64_t length);
   [[nodiscard]] std::size_t whole_elements(std::size_t bytes) const;
-  [[nodiscard]] Extent going_to(int rank) const { return lanes_.going_to(*call_, rank); }
-  [[nodiscard]] Extent coming_from(int rank) const { return Lanes::coming_from(*call_, rank); }
-  [[nodiscard]] Extent piece_of(Extent part, std::uint64_t step) const;
-  [[nodiscard]] const std::byte* lane_from(int rank) const;
-  [[nodiscard]] std::size_t step_size() const { return lanes_.count * lane_size_; }
 
+  Advance advance_phase(std::size_t& bytes);
+  Advance exchange_offers();
   Advance advance_in_pieces(std::size_t& bytes);
-  [[nodiscard]] bool has_done_all() const { return read_ == steps_ && own_.size == 0; }
+  Advance advance_directly(std::size_t& bytes);
+  Advance exchange_reports();
+
   bool try_write();
-  void publish(std::byte* payload);
-  void deliver(std::byte* to, const std::byte* from, std::size_t size,
-               Origin origin = Origin::another_rank) const;
-  void find_own_part();
-  void copy_some_of_own_part();
+  Advance hear(int first, int end);
   Advance try_read();
-  bool agrees_with(int rank, const Ring::Cell& cell);
-  void copy_pieces() const;
-  void reduce_pieces();
+  bool read_head(const PieceStep& step);
+  void copy_some_of_own_part();
+  [[nodiscard]] bool has_done_all() const { return read_ == steps_ && own_.size == 0; }
 
   Ring& ring_;
   const Call* call_ = nullptr;
-  const Seal* seal_ = nullptr;
-
-  DirectRun direct_;
-  bool goes_directly_ = false;
+  const CollectiveHeader* header_ = nullptr;
+  Phase phase_{};
+  Offers offers_;
+  DirectRun direct_{offers_};
+  bool has_read_all_ = false;
+  bool is_by_kernel_ = false;
   Lanes lanes_;
   std::size_t piece_ = 0;
   std::size_t lane_size_ = 0;
-  /// What the head has moved of each part, once it is over.
+  /// The bytes of each part that the head step moved. Zero until that step is over.
   std::size_t head_ = 0;
   std::uint64_t longest_ = 0;
-
   std::uint64_t steps_ = 0;
   std::uint64_t written_ = 0;
   std::uint64_t read_ = 0;
   /// What this rank has yet to copy from its input to its output.
-  struct {
-    std::byte* to;
-    const std::byte* from;
-    std::size_t size;
-  } own_{};
-  int ranks_seen_ = 0;  // In the step that is being read.
+  OwnPart own_{};
+  int ranks_heard_ = 0;  // In the step that is being read.
   int awaited_ = kNobody;
-  Discord discord_;
-  std::vector<std::byte> partial_;
-  HandOver hand_over_;
+  Mismatch mismatch_;
+  std::vector<std::byte> scratch_;
+  AdaptiveCopy adaptive_copy_;
 };
 
 }  // namespace halyard::collective

@@ -23,10 +23,11 @@ std::size_t capacity_for(int ranks) {
 }  // namespace
 
 std::size_t Ring::bulk_start(int ranks) {
-  return round_up(sizeof(Notice) + (static_cast<std::size_t>(ranks) * sizeof(Desk)), page_size());
+  return round_up(sizeof(FailureSlot) + (static_cast<std::size_t>(ranks) * sizeof(RankSlot)),
+                  page_size());
 }
 
-// In a group of cores, a piece is written twice as fast once it has left its reader's own cache.
+// With core groups, a piece is written twice as fast once it has left its reader's own cache.
 std::size_t Ring::bulk_size_for(int ranks) {
   return std::max(kStepsInBulk * capacity_for(ranks), has_core_groups() ? kLongLap : kShortLap);
 }
@@ -37,16 +38,18 @@ std::size_t Ring::segment_size(int ranks) {
 
 Ring::Ring(SharedSegment segment, int rank, int ranks)
     : segment_{std::move(segment)},
+      slots_{segment_.at<RankSlot>(sizeof(FailureSlot))},
+      own_slot_{slots_ + rank},
       bulk_{segment_.data() + bulk_start(ranks)},
       rank_{rank},
       ranks_{ranks},
       capacity_{capacity_for(ranks)},
       bulk_size_{bulk_size_for(ranks)},
-      topic_{Board::topic_of(segment_)},
-      has_large_desks_{bulk_start(ranks) > kLittleMemory},
+      topic_{job::NodeControlBlock::topic_of(segment_)},
+      has_large_slots_{bulk_start(ranks) > kLittleMemory},
       much_from_{little_bulk()} {}
 
-// Of each rank, whose payloads may start and end within a page.
+// The bulk bytes that each rank may keep mapped when idle, less a partial page at each end.
 std::uint64_t Ring::little_bulk() const {
   const std::size_t left = kLittleMemory - std::min(kLittleMemory, bulk_start(ranks_));
   const std::size_t each = left / static_cast<std::size_t>(ranks_);
@@ -58,7 +61,7 @@ bool Ring::release_bulk() {
   const std::size_t start = bulk_start(ranks_);
   segment_.unmap_until_used(start, segment_.handle().size - start);
   for (int rank = 0; rank < ranks_; ++rank) {
-    if (desk(rank).steps_finished < end_of_bulk_steps_ && !desk(rank).has_withdrawn) return false;
+    if (slot(rank).steps_finished < end_of_bulk_steps_ && !slot(rank).has_withdrawn) return false;
   }
   if (!host_never_overcommits())
     segment_.free_pages(start + (static_cast<std::size_t>(rank_) * bulk_size_), bulk_size_);
@@ -67,15 +70,15 @@ bool Ring::release_bulk() {
   return true;
 }
 
-void Ring::release_desks() const {
-  if (has_large_desks_) segment_.unmap_until_used(0, bulk_start(ranks_));
+void Ring::release_slots() const {
+  if (has_large_slots_) segment_.unmap_until_used(0, bulk_start(ranks_));
 }
 
 [[gnu::noinline]] int Ring::find_blocker(std::size_t bytes) {
   int slowest = rank_;
   finished_by_all_ = finished_;
   for (int rank = 0; rank < ranks_; ++rank) {
-    const std::uint64_t steps = desk(rank).steps_finished.load(std::memory_order_acquire);
+    const std::uint64_t steps = slot(rank).steps_finished.load(std::memory_order_acquire);
     if (steps >= finished_by_all_) continue;
     finished_by_all_ = steps;
     slowest = rank;
@@ -86,16 +89,16 @@ void Ring::release_desks() const {
 bool Ring::has_any_withdrawn() const {
   std::atomic_thread_fence(std::memory_order_acquire);
   for (int rank = 0; rank < ranks_; ++rank) {
-    if (desk(rank).has_withdrawn) return true;
+    if (slot(rank).has_withdrawn) return true;
   }
   return false;
 }
 
-void Ring::post(const Verdict& verdict) {
+void Ring::post(const FailureRecord& failure_record) {
   std::uint32_t empty = 0;
-  if (segment_.is_inherited() || !notice().state.compare_exchange_strong(empty, 1)) return;
-  notice().verdict = verdict;
-  notice().state.store(Notice::kPosted);
+  if (segment_.is_inherited() || !failure_slot().state.compare_exchange_strong(empty, 1)) return;
+  failure_slot().failure_record = failure_record;
+  failure_slot().state.store(FailureSlot::kPosted);
 }
 
 }  // namespace halyard::collective

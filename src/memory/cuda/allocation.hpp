@@ -8,9 +8,9 @@ namespace halyard::cuda {
 
 /// What the driver knows of the memory around an address.
 struct Allocation {
-  /// Never `shared`.
+  /// Never `shared`, which the driver takes for host memory.
   MemoryKind kind = MemoryKind::host;
-  // The rest is not for host memory.
+  // The other fields have no meaning for host memory.
   int device = 0;
   std::byte* start = nullptr;
   std::size_t size = 0;
@@ -22,7 +22,7 @@ struct Allocation {
   bool is_unknown = false;
 };
 
-/// Host memory if there is no device.
+/// Reports host memory if the process has no device.
 Allocation allocation_at(const void* address);
 
 }  // namespace halyard::cuda

@@ -5,7 +5,7 @@
 #include <halyard/memory/queue.hpp>
 
 // The part of CUDA's driver interface that Halyard calls, so that it builds without CUDA. An
-// address on a device is a pointer here. tests/device/abi_test.cpp holds this against cuda.h.
+// address on a device is a pointer here. tests/device/abi_test.cpp compares this file with cuda.h.
 namespace halyard::cuda {
 
 enum class Result : unsigned {
@@ -32,7 +32,7 @@ inline constexpr unsigned kEventWithoutTiming = 2;
 inline constexpr unsigned kPortableAndMapped = 3;
 inline constexpr unsigned kAttachGlobal = 1;
 
-/// Rows of equal width.
+/// CUDA_MEMCPY2D: a copy of rows of equal width.
 struct Copy2d {
   struct Side {
     std::size_t x = 0;

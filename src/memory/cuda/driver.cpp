@@ -16,7 +16,7 @@ namespace {
 struct Library {
   Functions functions;
   error_code obstacle;
-  /// One for each device.
+  /// The primary context of each device, or null until its first use.
   std::vector<std::atomic<Context>> contexts;
 };
 
@@ -64,7 +64,7 @@ int count_devices(const Functions& functions) {
              visible == nullptr ? "" : concat(" with CUDA_VISIBLE_DEVICES='", visible, "'"))};
 }
 
-// Never destroyed, because buffers with static lifetimes come later.
+// Never destroyed, because buffers with static lifetimes may be freed later.
 Library& library() {
   static Library& only = *[] {
     auto* loaded = new Library;

@@ -23,7 +23,7 @@ inline void check(Result result, std::string_view action) {
   if (result != Result::success) fail(result, action);
 }
 
-/// The answer to a query of a stream or an event.
+/// Interprets the result of querying a stream or an event. Throws if the device has failed.
 inline bool is_done(Result result) {
   if (result != Result::not_ready) check(result, "waiting for a device");
   return result == Result::success;
@@ -32,13 +32,13 @@ inline bool is_done(Result result) {
 /// The driver's handle for a device.
 int handle_of(int device);
 
-/// Made on first use, and kept until the process ends.
+/// The device's primary context. It is made on first use, and kept until the process ends.
 Context primary_context(int device);
 
-/// A device whose primary context the process has, through Halyard or not; otherwise -1.
+/// Returns a device on which the process has a primary context, made by Halyard or not, or else -1.
 int device_in_use();
 
-/// Makes a device's context this thread's for a scope.
+/// Makes a device's context current on this thread for a scope.
 class Scope {
  public:
   explicit Scope(int device);
@@ -47,8 +47,8 @@ class Scope {
   ~Scope();
 };
 
-/// For destructors: calls `function(handle)` in the device's context, which must have been made.
-/// Failure is no matter, and normal once the process is ending.
+/// For destructors: calls `function(handle)` in the device's context, which must exist. It ignores
+/// failure, which is normal once the process is ending.
 template <class Handle>
 void release(int device, Result (*function)(Handle), Handle handle) {
   if (driver().context_push(primary_context(device)) != Result::success) return;

@@ -1,4 +1,4 @@
-// MPItrampoline reads its constants from variables. Those that it asks for, of MPI 3.1.
+// MPItrampoline reads MPI's constants from variables. These are the ones it asks for, from MPI 3.1.
 
 #include <mpi.h>
 
@@ -52,7 +52,7 @@
   X(WIN_NULL_DELETE_FN) X(WIN_SEPARATE) X(WIN_SIZE) X(WIN_UNIFIED) X(WTIME_IS_GLOBAL)
 // clang-format on
 
-// The sign makes an int of an enumerator.
+// The unary plus converts an enumerator to int.
 #define HALYARD_EXPORT_CONSTANT(name) HALYARD_API extern const auto MPIABI_##name = +MPI_##name;
 
 extern "C" {

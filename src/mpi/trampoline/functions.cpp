@@ -25,8 +25,8 @@ struct TrampolineStatus {
   int padding;
 };
 
-// MPItrampoline loads this file with RTLD_DEEPBIND, which would reach any library that it links.
-// UCX crashes under that.
+// Opens the MPI library instead of linking it. MPItrampoline loads this module with RTLD_DEEPBIND,
+// which would apply to any library that it links, and UCX crashes under that.
 void* load_library() {
   Dl_info self{};
   ::dladdr(reinterpret_cast<void*>(load_library), &self);
@@ -45,7 +45,7 @@ void* find_function(const char* name) {
   std::_Exit(EXIT_FAILURE);
 }
 
-/// One argument on its way, for as long as the call takes.
+/// Holds one argument for the length of a call. Only statuses are converted, in and out.
 template <class T>
 struct Passed {
   Passed(T given, int /*statuses*/) : value{given} {}
@@ -126,7 +126,8 @@ Forwarder<Result, Parameters...> forwarder_for(Result (* /*model*/)(Parameters..
   HALYARD_FORWARD_AS(MPIABI_##kind##_f2c, Handle, kind##_fromint, (int))
 // NOLINTEND(bugprone-macro-parentheses)
 
-// XLA calls from any thread, but only if this says that it is the main one. Halyard does not mind.
+// Always true: XLA calls MPI from any thread, but only if this says that it is the main one.
+// Halyard allows calls from any thread.
 extern "C" HALYARD_API int MPIABI_Is_thread_main(int* flag) {
   *flag = 1;
   return MPI_SUCCESS;

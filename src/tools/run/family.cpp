@@ -10,7 +10,6 @@
 #include <filesystem>
 #include <iostream>
 #include <map>
-#include <string>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -24,13 +23,13 @@ constexpr std::array kEndingSignals{SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 constexpr std::array kUsersOwnSignals{SIGUSR1, SIGUSR2};
 constexpr std::array kStopSignals{SIGTSTP, SIGTTIN, SIGTTOU};
 
-// The only signal that also reaches a child that is stopped.
+// The signal for the parent's death. SIGCONT is the only one that a stopped child can handle.
 constexpr int kParentsDeath = SIGCONT;
 
 // A rank's own handler of a stop signal gets this long, for example to restore the terminal.
 constexpr timespec kTimeToStop{.tv_sec = 0, .tv_nsec = 100'000'000};
 
-/// Zero in the parent itself.
+/// The parent's process id in the guarded child, and zero in the parent.
 volatile std::sig_atomic_t guarding_parent = 0;
 /// A stop signal, SIGCONT or zero.
 volatile std::sig_atomic_t job_control_signal = 0;
@@ -107,7 +106,7 @@ void suspend(int signal, bool reached_all) {
   if (is_continued_within(kTimeToStop)) return;
   signal_descendants(SIGSTOP);
   if (is_continued_within({})) return;
-  // By the same signal, so that a shell can tell the reason.
+  // Stops by the signal that came, so that a shell can show the reason.
   give_back(signal);
   static_cast<void>(std::raise(signal));
   take_over_job_control(signal);
@@ -137,7 +136,7 @@ void take_over_signals() {
   for (const int signal : {SIGCHLD, SIGPIPE}) handle(signal, [](int, siginfo_t*, void*) {});
 }
 
-/// From each process to its children.
+/// Maps each process on this host to its children.
 std::multimap<pid_t, pid_t> family_tree() {
   std::multimap<pid_t, pid_t> tree;
   std::error_code gone;
@@ -211,7 +210,7 @@ void restore_users_signals() {
 std::vector<pid_t> descendants(const std::vector<pid_t>& spared) {
   const auto tree = family_tree();
   std::vector<pid_t> family{::getpid()};
-  // The bound is for ids that were reused while the tree was read, and so form a circle.
+  // The bound is for process ids that were reused while the tree was read, and so form a cycle.
   for (std::size_t i = 0; i < family.size() && i <= tree.size(); ++i) {
     const auto [first, last] = tree.equal_range(family[i]);
     for (auto child = first; child != last; ++child) {
@@ -225,7 +224,8 @@ void signal_descendants(int signal, const std::vector<pid_t>& spared) {
   for (const pid_t process : descendants(spared)) ::kill(process, signal);
 }
 
-// Only children are killed, whose ids cannot be reused yet. Theirs then become this process's.
+// Kills only direct children, whose ids cannot be reused before they are reaped. Their children are
+// then adopted by this process, and killed in the next round.
 void kill_all_descendants() {
   while (::waitpid(-1, nullptr, WNOHANG) >= 0) {
     std::vector<pid_t> killed;

@@ -15,13 +15,13 @@ int run_in_guarded_child(const std::function<int()>& work);
 
 /// The signal that asked this process to end, or zero. SIGKILL if the parent has died.
 int ending_signal();
-/// It came from the terminal, which sends it to the ranks too.
+/// True if that signal came from the terminal, which sends it to the ranks too.
 bool ending_signal_reached_all();
 
 /// SIGUSR1 or SIGUSR2 if one has come since the last call, or zero.
 int take_signal_for_ranks();
 
-/// Those signals and SIGCHLD come only while a process waits with this mask.
+/// The mask to wait with. The signals above and SIGCHLD are blocked at all other times.
 const sigset_t& open_signal_mask();
 
 /// Gives a process that is about to exec the signal settings that halyard-run was started with.
@@ -32,7 +32,7 @@ std::vector<pid_t> descendants(const std::vector<pid_t>& spared = {});
 void signal_descendants(int signal, const std::vector<pid_t>& spared = {});
 void kill_all_descendants();
 
-/// As a shell reports the result of `waitpid`.
+/// The exit status that a shell would report for a result of `waitpid`.
 int shell_status(int wait_status);
 
 }  // namespace halyard::run

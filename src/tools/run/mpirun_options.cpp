@@ -5,12 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <boost/algorithm/string.hpp>
-#include <cstdint>
 #include <cstdlib>
 #include <deque>
 #include <filesystem>
 #include <fstream>
-#include <optional>
 #include <sstream>
 #include <stdexcept>
 #include <system_error>
@@ -19,47 +17,6 @@
 namespace halyard::run {
 namespace {
 
-enum class Meaning : std::uint8_t {
-  ranks,
-  ranks_per_host,
-  /// NAME or NAME=VALUE.
-  exported,
-  /// NAME VALUE or NAME=VALUE.
-  variable,
-  directory,
-  hosts,
-  host_file,
-  binding,
-  mapping,
-  tagging,
-  /// It asks for what halyard-run does anyway.
-  nothing,
-  nothing_with_value,
-  tuning,
-};
-
-struct Spellings {
-  Meaning meaning;
-  std::string_view names;
-};
-
-// Both launchers take each name after one dash or two.
-constexpr std::array kSpellings{
-    Spellings{Meaning::ranks, "n np c ranks"},
-    Spellings{Meaning::ranks_per_host, "N ppn npernode perhost"},
-    Spellings{Meaning::exported, "x"},
-    Spellings{Meaning::variable, "env genv"},
-    Spellings{Meaning::directory, "wdir wd"},
-    Spellings{Meaning::hosts, "H host hosts"},
-    Spellings{Meaning::host_file, "f hostfile machinefile"},
-    Spellings{Meaning::binding, "bind-to"},
-    Spellings{Meaning::mapping, "map-by rank-by"},
-    Spellings{Meaning::tagging, "l prepend-rank tag-output"},
-    Spellings{Meaning::nothing,
-              "oversubscribe allow-run-as-root use-hwthread-cpus envall genvall q quiet"},
-    Spellings{Meaning::nothing_with_value, "envlist genvlist"},
-    Spellings{Meaning::tuning, "mca gmca omca pmixmca prtemca"}};
-
 std::vector<std::string> split(std::string_view text, const char* separators) {
   std::vector<std::string> parts;
   return boost::split(parts, text, boost::is_any_of(separators));
@@ -67,15 +24,6 @@ std::vector<std::string> split(std::string_view text, const char* separators) {
 
 bool is_among(const std::string& word, std::string_view words) {
   return std::ranges::count(split(words, " "), word) != 0;
-}
-
-std::optional<Meaning> meaning_of(const std::string& word) {
-  if (!word.starts_with('-')) return std::nullopt;
-  const std::string name = word.substr(0, word.find('=')).substr(word.starts_with("--") ? 2 : 1);
-  for (const auto& [meaning, names] : kSpellings) {
-    if (is_among(name, names)) return meaning;
-  }
-  return std::nullopt;
 }
 
 // Names are not looked up, because a resolver may take long to say no.
@@ -106,11 +54,46 @@ class Translator {
   }
 
  private:
+  using Action = void (*)(Translator&);
+
+  /// What an option of mpirun or mpiexec does. Null if the word is none of theirs.
+  static Action action_for(const std::string& word) {
+    static const std::vector<std::pair<std::string_view, Action>> options{
+        {"n np c ranks", [](Translator& self) { self.set_ranks(self.value()); }},
+        {"N ppn npernode perhost", [](Translator& self) { self.ranks_per_host_ = self.value(); }},
+        {"x", [](Translator& self) { self.set_variable(self.value()); }},
+        {"env genv", [](Translator& self) { self.set_variable(self.name_and_value()); }},
+        {"wdir wd", [](Translator& self) { self.directory_ = self.value(); }},
+        {"H host hosts", [](Translator& self) { self.add_hosts(self.value()); }},
+        {"f hostfile machinefile", [](Translator& self) { self.read_hosts(self.value()); }},
+        {"bind-to",
+         [](Translator& self) {
+           if (self.policy("none core hwthread") == "none") self.add("--no-bind");
+         }},
+        {"map-by rank-by", [](Translator& self) { self.policy(" slot core hwthread node"); }},
+        {"l prepend-rank tag-output", [](Translator& self) { self.add("--tag-output"); }},
+        // These two groups ask for what halyard-run does anyway.
+        {"oversubscribe allow-run-as-root use-hwthread-cpus envall genvall q quiet",
+         [](Translator& /*self*/) {}},
+        {"envlist genvlist", [](Translator& self) { self.value(); }},
+        {"mca gmca omca pmixmca prtemca", [](Translator& self) {
+           self.refuse(
+               "it sets a parameter of Open MPI; Halyard's settings are HALYARD_* variables");
+         }}};
+    if (!word.starts_with('-')) return nullptr;
+    // Both launchers take each name after one dash or two.
+    const std::string name = word.substr(0, word.find('=')).substr(word.starts_with("--") ? 2 : 1);
+    for (const auto& [names, action] : options) {
+      if (is_among(name, names)) return action;
+    }
+    return nullptr;
+  }
+
   void take_option() {
     option_ = rest_.front();
     rest_.pop_front();
-    const std::optional<Meaning> meaning = meaning_of(option_);
-    if (!meaning) {
+    const Action action = action_for(option_);
+    if (action == nullptr) {
       has_ranks_ |= option_.starts_with("-n");  // As in -n4.
       return add(option_);
     }
@@ -118,47 +101,12 @@ class Translator {
       rest_.push_front(option_.substr(sign + 1));
       option_.erase(sign);
     }
-    apply(*meaning);
+    action(*this);
   }
 
-  void apply(Meaning meaning) {
-    switch (meaning) {
-      case Meaning::ranks:
-        has_ranks_ = true;
-        return add("--ranks", value());
-      case Meaning::ranks_per_host:
-        ranks_per_host_ = value();
-        return;
-      case Meaning::exported:
-        return set_variable(value());
-      case Meaning::variable: {
-        const std::string name = value();
-        return set_variable(name.find('=') == std::string::npos ? name + '=' + value() : name);
-      }
-      case Meaning::directory:
-        directory_ = value();
-        return;
-      case Meaning::hosts:
-        for (const std::string& host : split(value(), ",")) add_host(host);
-        return;
-      case Meaning::host_file:
-        return read_hosts(value());
-      case Meaning::binding:
-        if (policy("none core hwthread") == "none") add("--no-bind");
-        return;
-      case Meaning::mapping:
-        policy(" slot core hwthread node");
-        return;
-      case Meaning::tagging:
-        return add("--tag-output");
-      case Meaning::nothing:
-        return;
-      case Meaning::nothing_with_value:
-        value();
-        return;
-      case Meaning::tuning:
-        refuse("it sets a parameter of Open MPI; Halyard's settings are HALYARD_* variables");
-    }
+  void set_ranks(const std::string& count) {
+    has_ranks_ = true;
+    add("--ranks", count);
   }
 
   void add(const auto&... words) { (line_.options.emplace_back(words), ...); }
@@ -169,6 +117,12 @@ class Translator {
     rest_.pop_front();
     option_ += ' ' + word;
     return word;
+  }
+
+  /// Takes NAME VALUE or NAME=VALUE, and returns the latter.
+  std::string name_and_value() {
+    const std::string name = value();
+    return name.find('=') == std::string::npos ? name + '=' + value() : name;
   }
 
   [[noreturn]] void refuse(const std::string& reason) const {
@@ -207,6 +161,10 @@ class Translator {
                   : std::clamp(std::strtol(parts[1].c_str(), nullptr, 10), 0L, 1L << 20);
   }
 
+  void add_hosts(const std::string& list) {
+    for (const std::string& host : split(list, ",")) add_host(host);
+  }
+
   void read_hosts(const std::string& path) {
     std::ifstream file{path};
     if (!file) refuse(std::generic_category().message(errno));
@@ -221,14 +179,15 @@ class Translator {
     }
   }
 
-  // Otherwise all ranks would run the first program, with the second as its arguments.
+  // Refuses mpirun's "a : -n 2 b". All ranks would otherwise run `a`, with the rest as its
+  // arguments.
   void refuse_second_program() {
     const auto colon = std::ranges::find(rest_, ":");
     const auto count =
         std::adjacent_find(colon, rest_.end(), [](const auto& word, const auto& next) {
           return is_among(word, "-n -np --n --np") && boost::all(next, boost::is_digit());
         });
-    if (count == rest_.end() || !meaning_of(colon[1])) return;
+    if (count == rest_.end() || action_for(colon[1]) == nullptr) return;
     option_ = ": " + *count + ' ' + count[1];
     refuse(
         "all ranks run one program, which may choose by PMI_RANK; if these are its arguments, "
@@ -251,7 +210,7 @@ class Translator {
   }
 
   std::deque<std::string> rest_;
-  /// The option in hand as it was typed, for errors.
+  /// The current option as it was typed, for errors.
   std::string option_;
   CommandLine line_;
   bool has_ranks_ = false;

@@ -6,7 +6,7 @@
 namespace halyard::run {
 
 struct CommandLine {
-  /// In halyard-run's own spelling.
+  /// The options, in halyard-run's own spelling.
   std::vector<std::string> options;
   std::vector<std::string> command;
 };

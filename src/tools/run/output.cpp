@@ -32,7 +32,8 @@ void Sink::write(const void* writer, std::string_view text, std::string_view tag
   in_mid_line_ = text.ends_with('\n') ? nullptr : writer;
 }
 
-// In pieces that fit once there is room, so that a reader who has stopped cannot hold up a signal.
+// Writes pieces that cannot block once `ppoll` reports room, so that a stopped reader cannot hold
+// up the handling of a signal.
 void Sink::put(std::string_view text) {
   while (!text.empty() && !broken_) {
     pollfd room{.fd = descriptor_, .events = POLLOUT, .revents = 0};
@@ -46,11 +47,11 @@ void Sink::put(std::string_view text) {
         ::write(descriptor_, text.data(), std::min<std::size_t>(text.size(), PIPE_BUF));
     if (written >= 0) text.remove_prefix(static_cast<std::size_t>(written));
     broken_ = written < 0 && errno != EAGAIN && errno != EINTR;
-    if (broken_ && errno != EPIPE) trouble_ = errno;
+    if (broken_ && errno != EPIPE) write_error_ = errno;
   }
 }
 
-Output::Output(Descriptor pipe, Sink& sink, std::optional<Clock::duration> patience,
+Output::Output(FileDescriptor pipe, Sink& sink, std::optional<Clock::duration> patience,
                std::string tag)
     : pipe_{std::move(pipe)}, sink_{&sink}, patience_{patience}, tag_{std::move(tag)} {
   ::fcntl(descriptor(), F_SETFL, O_NONBLOCK);
@@ -71,8 +72,9 @@ bool Output::pass_on() {
   held_.erase(0, ready);
   if (held_.size() <= fresh.size()) held_since_ = Clock::now();
   pass_on_prompt();
-  // With no reader, the rank should learn that as it would without halyard-run.
-  if (size == 0 || sink_->broken()) pipe_ = Descriptor{};
+  // If the sink's reader has gone, the rank should get a broken pipe, as it would without
+  // halyard-run.
+  if (size == 0 || sink_->broken()) pipe_ = FileDescriptor{};
   return size != 0;
 }
 
@@ -82,7 +84,8 @@ void Output::pass_on_prompt() {
     sink_->write(this, std::exchange(held_, {}), tag_);
 }
 
-// A pseudo-terminal gives 4 KiB of its 68 at a time. The bound is for a writer that never pauses.
+// Reads repeatedly, since a pseudo-terminal gives only 4 KiB of its 68 at a time. The bound is for
+// a writer that never pauses.
 void Output::catch_up() {
   for (int reads = 0; reads < 32 && pass_on(); ++reads) {
   }
@@ -92,7 +95,7 @@ void Output::finish() {
   while (pass_on()) {
   }
   sink_->write(this, std::exchange(held_, {}), tag_);
-  pipe_ = Descriptor{};
+  pipe_ = FileDescriptor{};
 }
 
 }  // namespace halyard::run

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/descriptor.hpp"
+#include "core/file_descriptor.hpp"
 
 namespace halyard::run {
 
@@ -18,10 +18,10 @@ class Sink {
   void write(const void* writer, std::string_view text, std::string_view tag = {});
 
   [[nodiscard]] bool is_in_line_of(const void* writer) const { return in_mid_line_ == writer; }
-  /// Nobody reads it any more.
+  /// True once nothing more can be written, usually because the reader has gone.
   [[nodiscard]] bool broken() const { return broken_; }
-  /// The error number of a write that failed for any other reason, or zero.
-  [[nodiscard]] int trouble() const { return trouble_; }
+  /// The errno of a write that failed for another reason than a closed pipe, or zero.
+  [[nodiscard]] int write_error() const { return write_error_; }
 
  private:
   void put(std::string_view text);
@@ -29,7 +29,7 @@ class Sink {
   int descriptor_;
   const void* in_mid_line_ = nullptr;
   bool broken_ = false;
-  int trouble_ = 0;
+  int write_error_ = 0;
 };
 
 /// Passes a rank's pipe or pseudo-terminal on to a sink, in whole lines.
@@ -37,15 +37,15 @@ class Output {
  public:
   using Clock = std::chrono::steady_clock;
 
-  /// An unfinished line waits for its end for `patience`, or else for good.
-  Output(Descriptor pipe, Sink& sink, std::optional<Clock::duration> patience, std::string tag);
+  /// An unfinished line is held back for `patience`, or without one until its end comes.
+  Output(FileDescriptor pipe, Sink& sink, std::optional<Clock::duration> patience, std::string tag);
 
   /// Negative once the pipe has ended.
   [[nodiscard]] int descriptor() const { return pipe_.number(); }
 
-  /// False if nothing was there.
+  /// Reads once, and passes on the whole lines. False if there was nothing to read.
   bool pass_on();
-  /// An unfinished line is held, which `pass_on_prompt` will pass on when its time has come.
+  /// True if an unfinished line is held back, which `pass_on_prompt` passes on after `patience`.
   [[nodiscard]] bool holds_prompt() const { return patience_ && !held_.empty(); }
   void pass_on_prompt();
   /// Passes on what has been written so far.
@@ -54,7 +54,7 @@ class Output {
   void finish();
 
  private:
-  Descriptor pipe_;
+  FileDescriptor pipe_;
   Sink* sink_;
   std::optional<Clock::duration> patience_;
   std::string tag_;

@@ -17,7 +17,7 @@ int topology(std::size_t cpu, const char* name, int otherwise) {
   return file >> value ? value : otherwise;
 }
 
-// Package by package, so that neighbouring ranks share a cache.
+// The cores that this process may use, ordered by package so that neighbouring ranks share a cache.
 std::vector<Unit> allowed_cores() {
   cpu_set_t allowed{};
   ::sched_getaffinity(0, sizeof allowed, &allowed);

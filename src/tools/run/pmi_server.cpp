@@ -25,10 +25,10 @@ PmiServer::PmiServer(int ranks) : clients_(static_cast<std::size_t>(ranks)) {
   store_["PMI_process_mapping"] = concat("(vector,(0,1,", ranks, "))");  // For MPICH: one host.
 }
 
-Descriptor PmiServer::connect(std::size_t rank) {
+FileDescriptor PmiServer::connect(std::size_t rank) {
   std::array<int, 2> ends{-1, -1};
   ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
-  clients_[rank].socket = Descriptor{ends[0], "socketpair"};
+  clients_[rank].socket = FileDescriptor{ends[0], "socketpair"};
   return {ends[1], "socketpair"};
 }
 
@@ -39,7 +39,7 @@ void PmiServer::serve(std::size_t rank) {
     const ssize_t size = ::recv(client.socket.number(), buffer.data(), buffer.size(), MSG_DONTWAIT);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
     if (size <= 0 || client.unread.size() > kLongestLine) {
-      client.socket = Descriptor{};
+      client.socket = FileDescriptor{};
       return;
     }
     client.unread.append(buffer.data(), static_cast<std::size_t>(size));
@@ -52,7 +52,7 @@ void PmiServer::serve(std::size_t rank) {
 
 void PmiServer::drop(std::size_t rank) {
   serve(rank);
-  clients_[rank].socket = Descriptor{};
+  clients_[rank].socket = FileDescriptor{};
   if (!first_gone_) first_gone_ = rank;
   settle_barrier();
 }

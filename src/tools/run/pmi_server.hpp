@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/descriptor.hpp"
+#include "core/file_descriptor.hpp"
 
 namespace halyard::run {
 
@@ -16,7 +16,7 @@ class PmiServer {
   explicit PmiServer(int ranks);
 
   /// Returns the rank's end of its socket.
-  Descriptor connect(std::size_t rank);
+  FileDescriptor connect(std::size_t rank);
 
   /// Negative once the rank has gone.
   [[nodiscard]] int descriptor(std::size_t rank) const { return clients_[rank].socket.number(); }
@@ -45,16 +45,16 @@ class PmiServer {
 
  private:
   struct Client {
-    Descriptor socket;
+    FileDescriptor socket;
     std::string unread;
     bool in_barrier = false;
     bool has_joined = false;
-    /// Joins less leaves.
+    /// The number of joins minus the number of leaves.
     int jobs = 0;
     std::optional<std::size_t> blamed;
   };
 
-  /// Empty for no reply.
+  /// Handles one line. Returns the reply, or "" if there is none.
   std::string answer(std::size_t rank, const std::string& line);
   std::string get(const std::string& key) const;
   static void reply(Client& client, const std::string& line);

@@ -25,22 +25,22 @@ bool has_devices_that_pin_memory() {
          std::filesystem::exists("/dev/kfd", absent);
 }
 
-[[noreturn]] void become(const Birth& birth, const Descriptor& report) {
+[[noreturn]] void exec_rank(const RankSetup& setup, const FileDescriptor& report) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   restore_users_signals();
-  if (birth.processors != nullptr) ::sched_setaffinity(0, sizeof(cpu_set_t), birth.processors);
-  const int nothing = birth.rank == 0 ? -1 : ::open("/dev/null", O_RDONLY | O_CLOEXEC);
+  if (setup.processors != nullptr) ::sched_setaffinity(0, sizeof(cpu_set_t), setup.processors);
+  const int nothing = setup.rank == 0 ? -1 : ::open("/dev/null", O_RDONLY | O_CLOEXEC);
   if (nothing >= 0) ::dup2(nothing, STDIN_FILENO);
-  ::dup2(birth.output.number(), STDOUT_FILENO);
-  ::dup2(birth.errors.number(), STDERR_FILENO);
-  ::fcntl(birth.pmi.number(), F_SETFD, 0);
-  ::setenv("PMI_FD", std::to_string(birth.pmi.number()).c_str(), 1);
-  ::setenv("PMI_RANK", std::to_string(birth.rank).c_str(), 1);
-  ::setenv("PMI_SIZE", std::to_string(birth.ranks).c_str(), 1);
-  ::setenv("HALYARD_LOCAL_RANK", std::to_string(birth.rank).c_str(), 1);
-  ::setenv("HALYARD_LOCAL_SIZE", std::to_string(birth.ranks).c_str(), 1);
+  ::dup2(setup.output.number(), STDOUT_FILENO);
+  ::dup2(setup.errors.number(), STDERR_FILENO);
+  ::fcntl(setup.pmi.number(), F_SETFD, 0);
+  ::setenv("PMI_FD", std::to_string(setup.pmi.number()).c_str(), 1);
+  ::setenv("PMI_RANK", std::to_string(setup.rank).c_str(), 1);
+  ::setenv("PMI_SIZE", std::to_string(setup.ranks).c_str(), 1);
+  ::setenv("HALYARD_LOCAL_RANK", std::to_string(setup.rank).c_str(), 1);
+  ::setenv("HALYARD_LOCAL_SIZE", std::to_string(setup.ranks).c_str(), 1);
 
-  std::vector<std::string> words = birth.command;
+  std::vector<std::string> words = setup.command;
   std::vector<char*> pointers;
   pointers.reserve(words.size() + 1);
   for (std::string& word : words) pointers.push_back(word.data());
@@ -60,7 +60,7 @@ CannotRun::CannotRun(const std::string& program, int error)
       status{error == ENOENT ? 127 : 126} {}
 
 void prepare_to_spawn() {
-  // A standard stream that is closed would lend its number to a pipe.
+  // Opens any closed standard stream, whose number a pipe would otherwise take.
   for (int number = 0; number <= STDERR_FILENO; ++number) {
     if (::fcntl(number, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
   }
@@ -72,21 +72,21 @@ void prepare_to_spawn() {
 
   ::unsetenv("TORCHELASTIC_RUN_ID");     // It would make the ranks look for another launcher.
   ::setenv("PYTHONUNBUFFERED", "1", 0);  // Python's buffer would die with a rank that is ended.
-  // UCX's memory hooks serve only such devices, and can take 0.4 s of each rank's start.
+  // UCX's memory hooks serve only devices that pin memory, and can add 0.4 s to each rank's start.
   if (!has_devices_that_pin_memory()) ::setenv("UCX_MEM_MMAP_HOOK_MODE", "none", 0);
 }
 
-std::pair<Descriptor, Descriptor> make_pipe() {
+std::pair<FileDescriptor, FileDescriptor> make_pipe() {
   std::array<int, 2> ends{-1, -1};
   [[maybe_unused]] const int result = ::pipe2(ends.data(), O_CLOEXEC);
-  return {Descriptor{ends[0], "pipe"}, Descriptor{ends[1], "pipe"}};
+  return {FileDescriptor{ends[0], "pipe"}, FileDescriptor{ends[1], "pipe"}};
 }
 
-std::pair<Descriptor, Descriptor> make_output_channel() {
+std::pair<FileDescriptor, FileDescriptor> make_output_channel() {
   constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
   const int master = ::isatty(STDOUT_FILENO) != 0 ? ::posix_openpt(flags) : -1;
   if (master < 0) return make_pipe();
-  Descriptor ours{master, "posix_openpt"};
+  FileDescriptor ours{master, "posix_openpt"};
   const int slave = ::unlockpt(master) == 0 ? ::open(::ptsname(master), flags) : -1;
   if (slave < 0) return make_pipe();
   termios modes{};
@@ -95,18 +95,18 @@ std::pair<Descriptor, Descriptor> make_output_channel() {
   ::tcsetattr(slave, TCSANOW, &modes);
   if (winsize size{}; ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0)
     ::ioctl(slave, TIOCSWINSZ, &size);
-  return {std::move(ours), Descriptor{slave, "open"}};
+  return {std::move(ours), FileDescriptor{slave, "open"}};
 }
 
-pid_t spawn(const Birth& birth) {
-  auto [hearing, report] = make_pipe();
+pid_t spawn(const RankSetup& setup) {
+  auto [reader, report] = make_pipe();
   const pid_t child = ::fork();
   if (child < 0) throw std::system_error{errno, std::generic_category(), "fork"};
-  if (child == 0) become(birth, report);
-  report = Descriptor{};
+  if (child == 0) exec_rank(setup, report);
+  report = FileDescriptor{};
   int error = 0;
-  if (::read(hearing.number(), &error, sizeof error) > 0)
-    throw CannotRun{birth.command.front(), error};
+  if (::read(reader.number(), &error, sizeof error) > 0)
+    throw CannotRun{setup.command.front(), error};
   return child;
 }
 

@@ -8,39 +8,39 @@
 #include <utility>
 #include <vector>
 
-#include "core/descriptor.hpp"
+#include "core/file_descriptor.hpp"
 
 namespace halyard::run {
 
-struct Birth {
+struct RankSetup {
   const std::vector<std::string>& command;
   std::size_t rank = 0;
   int ranks = 1;
   /// Null leaves the rank unbound.
   const cpu_set_t* processors = nullptr;
-  const Descriptor& pmi;
-  const Descriptor& output;
-  const Descriptor& errors;
+  const FileDescriptor& pmi;
+  const FileDescriptor& output;
+  const FileDescriptor& errors;
 };
 
 /// The program cannot be started.
 struct CannotRun : std::runtime_error {
   CannotRun(const std::string& program, int error);
 
-  /// As a shell's.
+  /// The exit status that a shell would give.
   int status;
 };
 
-/// Readies this process for many children, and its environment for theirs.
+/// Raises this process's limit on descriptors, and sets the variables that all ranks inherit.
 void prepare_to_spawn();
 
-/// The end to read, and the end to write.
-std::pair<Descriptor, Descriptor> make_pipe();
+/// Returns the end to read, and the end to write.
+std::pair<FileDescriptor, FileDescriptor> make_pipe();
 
 /// Like `make_pipe`, but a pseudo-terminal if this process's standard output is a terminal. A
 /// program then writes each line at once, and loses none in its buffer when it is killed.
-std::pair<Descriptor, Descriptor> make_output_channel();
+std::pair<FileDescriptor, FileDescriptor> make_output_channel();
 
-pid_t spawn(const Birth& birth);
+pid_t spawn(const RankSetup& setup);
 
 }  // namespace halyard::run

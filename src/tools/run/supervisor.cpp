@@ -34,7 +34,7 @@ constexpr auto kTimeForLastWords = 1s;
 constexpr auto kTimeToLeaveToo = 5s;
 // A rank that has left needs no other, so it may finish unless it is silent for this long.
 constexpr auto kSilenceAfterLeaving = 10s;
-// One that prints for ever must end too.
+// The limit for a rank that has left but keeps printing.
 constexpr auto kLongestAfterLeaving = 60s;
 // A rank's output may still be on its way through a filter that it has started, such as `tee`.
 constexpr auto kTimeToDrain = 2s;
@@ -43,10 +43,10 @@ struct Rank {
   pid_t process;
   Output output;
   Output errors;
-  /// From `waitpid`.
+  /// The status from `waitpid`, once the process has ended.
   std::optional<int> ending{};
   bool failed = false;
-  /// It may run on for now, although the job is being ended.
+  /// The rank may run on for now, although the job is being ended.
   bool spared = false;
   Clock::time_point last_output{};
   Clock::time_point drains_until{};
@@ -83,7 +83,7 @@ class Supervisor {
       rank.output.finish();
       rank.errors.finish();
     }
-    if (const int error = output_.trouble(); error != 0) {
+    if (const int error = output_.write_error(); error != 0) {
       say("cannot write the output: " + std::generic_category().message(error));
       status_ = status_.value_or(1);
     }
@@ -134,7 +134,8 @@ class Supervisor {
     const bool has_deadline = phase_ == Phase::finding_culprit || phase_ == Phase::ending ||
                               is_draining() || first.output.holds_prompt() ||
                               first.errors.holds_prompt();
-    // Writing lets signals in too, so an end may have come unseen since the last look.
+    // Writing unblocks signals too, so after a write a SIGCHLD may have been handled already, and
+    // this poll must not sleep.
     const timespec at_once{};
     const timespec* limit = has_deadline ? &a_moment : nullptr;
     ::ppoll(events.data(), events.size(), std::exchange(wrote_, false) ? &at_once : limit,
@@ -192,7 +193,8 @@ class Supervisor {
     }
   }
 
-  // Follows who blames whom. Empty while that depends on a rank that may be about to end.
+  // The rank that failed first, found by following who blames whom. Empty while that depends on a
+  // rank that may be about to end.
   [[nodiscard]] std::optional<std::size_t> culprit() const {
     std::size_t rank = first_failed_;
     for (std::size_t hops = 0; hops < ranks_.size(); ++hops) {
@@ -252,13 +254,14 @@ class Supervisor {
 
   [[nodiscard]] Clock::time_point spared_until(std::size_t rank) const {
     if (!pmi_.has_left(rank)) return deadline_;
-    // It has no result to write if it left because of the failure, or the job was aborted.
+    // Output earns a rank no more time if it left because of the failure, or the job was aborted:
+    // it then has no result to write.
     if (pmi_.blamed_by(rank) || pmi_.abort()) return ending_since_ + kSilenceAfterLeaving;
     return std::min(ranks_[rank].last_output + kSilenceAfterLeaving,
                     ending_since_ + kLongestAfterLeaving);
   }
 
-  // A rank may be a script, and the program that it runs needs the time to end well.
+  // Signals all descendants: a rank may be a script, whose program also needs time to end cleanly.
   void ask_to_end(int signal) {
     for (const pid_t process : descendants(spared())) {
       if (!asked_to_end_.insert(process).second) continue;
@@ -307,7 +310,8 @@ class Supervisor {
   Phase phase_ = Phase::running;
   Clock::time_point deadline_;
   Clock::time_point ending_since_;
-  /// What a rank has written since then is unseen, for as long as a slow reader holds this up.
+  /// When the ranks' output was last polled. Time limits use this, because a slow reader may block
+  /// the supervisor, and hide what the ranks have written since.
   Clock::time_point polled_at_;
   std::size_t first_failed_ = 0;
   std::optional<int> status_;

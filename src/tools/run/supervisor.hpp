@@ -1,8 +1,18 @@
 #pragma once
 
-#include "tools/run/plan.hpp"
+#include <string>
+#include <vector>
 
 namespace halyard::run {
+
+/// The job that the command line asks for.
+struct Plan {
+  int ranks = 0;
+  bool keeps_going = false;
+  bool binds = true;
+  bool tags_output = false;
+  std::vector<std::string> command;
+};
 
 /// Runs the job to its end, and returns halyard-run's exit status.
 int supervise(const Plan& plan);

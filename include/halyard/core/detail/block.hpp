@@ -24,7 +24,7 @@ struct FreeBlock {
 
 struct FreeList {
   FreeBlock* head;
-  std::size_t room;  // How many more blocks it may take.
+  std::size_t room;  // How many more blocks the list may take.
 
   void* pop() {
     ++room;
@@ -39,7 +39,7 @@ struct FreeList {
 
 using FreeLists = std::array<FreeList, kSizeClasses>;
 
-// Initial-exec, so that reaching it takes no call. That makes it static thread-local data, which is
+// Initial-exec, so that access needs no call. That makes it static thread-local data, which is
 // scarce for a library that `dlopen` loads, so it is only a pointer. It is never null.
 [[gnu::tls_model("initial-exec")]] HALYARD_API extern thread_local constinit FreeLists* free_lists;
 
@@ -62,7 +62,7 @@ inline void free_block(void* block, std::size_t size) noexcept {
   free_any_block(block, size);
 }
 
-/// Makes `new` and `delete` of a derived class use the cache.
+/// Makes `new` and `delete` of a derived class use the block cache.
 struct Cached {
   // NOLINTNEXTLINE(misc-new-delete-overloads): only the sized form can find the block's class
   static void* operator new(std::size_t size) { return allocate_block(size); }

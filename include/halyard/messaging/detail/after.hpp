@@ -18,7 +18,7 @@ namespace halyard::detail {
 template <class T>
 concept DeviceWork = std::same_as<T, Event> || std::same_as<T, Queue>;
 
-/// Only for one of Halyard's own operations.
+/// Tracks an operation's target. Empty unless the operation is one of Halyard's own.
 using TargetWatch = std::optional<std::weak_ptr<Object>>;
 
 template <class Operation>
@@ -26,9 +26,9 @@ TargetWatch watch_target(const Operation& /*operation*/) {
   return std::nullopt;
 }
 
-template <class Signature, class Request>
-TargetWatch watch_target(
-    const asio::deferred_async_operation<Signature, Initiation<Request>, Request>& operation) {
+template <class Signature, class Descriptor>
+TargetWatch watch_target(const asio::deferred_async_operation<Signature, Initiation<Descriptor>,
+                                                              Descriptor>& operation) {
   Object* target = nullptr;
   auto copy = operation;
   std::move(copy)(AskForTarget{&target});

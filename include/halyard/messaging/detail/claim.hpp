@@ -13,7 +13,7 @@
 // cancelled after it has succeeded, but before its handler has run, gives back what it took.
 namespace halyard::detail {
 
-/// What an operation has taken, until its handler runs.
+/// The message or client that an operation has taken, held until its handler runs.
 struct Claim {
   Claim() = default;
   Claim(const Claim&) = delete;
@@ -24,8 +24,8 @@ struct Claim {
 
   std::atomic<bool> is_cancelled = false;
 
-  // Set by the library when the operation succeeds.
-  /// Gets the operation's result. False if that cannot be given back.
+  // Set by the library when the operation succeeds. Returns `result` to its queue, or false if it
+  // cannot be given back.
   bool (*give_back)(Claim&, void* result) = nullptr;
   void (*release)(Claim&) = nullptr;
   std::shared_ptr<void> owner;
@@ -46,7 +46,7 @@ struct BlockAllocator {
   bool operator==(const BlockAllocator&) const = default;
 };
 
-/// Settles the claim where the handler runs, which is also where its cancellation is emitted.
+/// Wraps a handler to settle its claim on the executor where its cancellation is also emitted.
 template <class Handler>
 struct Claimant {
   template <class Result>

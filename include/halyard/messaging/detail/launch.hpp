@@ -12,7 +12,7 @@
 #include <halyard/core/detail/block.hpp>
 #include <halyard/core/version.hpp>
 #include <halyard/messaging/detail/claim.hpp>
-#include <halyard/messaging/detail/requests.hpp>
+#include <halyard/messaging/detail/descriptors.hpp>
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -23,20 +23,21 @@ namespace halyard::detail {
 template <class T>
 inline constexpr bool kIsOptions = std::same_as<T, Options> || std::same_as<T, SendOptions>;
 
-/// Keeps an options argument from being taken for the token that may stand in its place.
+/// Keeps an options argument from being mistaken for a completion token.
 template <class T>
 concept CompletionToken = !kIsOptions<std::decay_t<T>>;
 
-/// A handler that runs on the worker's executor, and so straight from the progress loop.
+/// The request of a handler on the worker's executor, which the progress loop calls directly.
 template <class Handler, class Result>
-struct HandlerCompletion final : CompletionOf<Result>, Cached {
-  explicit HandlerCompletion(Handler&& user_handler) : handler{std::move(user_handler)} {
+struct HandlerRequest final : RequestOf<Result>, Cached {
+  explicit HandlerRequest(Handler&& user_handler) : handler{std::move(user_handler)} {
     this->consume = consume_handler;
+    this->waiter = Request::Waiter::handler;
   }
 
-  static void consume_handler(Completion& completion, Completion::Action action) {
-    const std::unique_ptr<HandlerCompletion> self{static_cast<HandlerCompletion*>(&completion)};
-    if (action == Completion::Action::destroy) return;
+  static void consume_handler(Request& request, Request::Action action) {
+    const std::unique_ptr<HandlerRequest> self{static_cast<HandlerRequest*>(&request)};
+    if (action == Request::Action::destroy) return;
     if (self->ticket != 0) asio::get_associated_cancellation_slot(self->handler).clear();
     if constexpr (std::is_void_v<Result>) {
       std::move(self->handler)(self->error);
@@ -66,12 +67,12 @@ class Relay {
   Handler handler_;
 };
 
-/// Lives in the handler's cancellation slot.
+/// Cancels a request from its handler's cancellation slot.
 class CancellationHandler {
  public:
-  CancellationHandler(Object& target, Completion& completion, asio::cancellation_type honoured,
+  CancellationHandler(Object& target, Request& request, asio::cancellation_type honoured,
                       std::weak_ptr<Claim> claim = {})
-      : canceller_{target, completion}, honoured_{honoured}, claim_{std::move(claim)} {}
+      : canceller_{target, request}, honoured_{honoured}, claim_{std::move(claim)} {}
 
   void operator()(asio::cancellation_type type) const {
     if ((type & honoured_) == asio::cancellation_type::none) return;
@@ -93,9 +94,9 @@ struct AskForTarget {
   Object** target;
 };
 
-template <class Request>
+template <class Descriptor>
 class Initiation {
-  using Result = typename Request::Result;
+  using Result = typename Descriptor::Result;
 
  public:
   using executor_type = asio::any_io_executor;
@@ -104,52 +105,45 @@ class Initiation {
 
   [[nodiscard]] executor_type get_executor() const noexcept { return target_->executor; }
 
-  void operator()(AskForTarget question, const Request& /*request*/) const {
+  void operator()(AskForTarget question, const Descriptor& /*descriptor*/) const {
     *question.target = target_;
   }
 
   template <class Handler>
     requires(!std::same_as<std::decay_t<Handler>, AskForTarget>)
-  void operator()(Handler&& handler, Request&& request) const {
-    // The message leaves first, so that the bookkeeping overlaps with its flight.
-    const bool sent = send_at_once(request);
-
+  void operator()(Handler&& handler, Descriptor&& descriptor) const {
     auto slot = asio::get_associated_cancellation_slot(handler);
-    if constexpr (requires { Request::kCanGiveBack; }) {
+    if constexpr (requires { Descriptor::kCanGiveBack; }) {
       if (slot.is_connected())
-        return start_with_claim(owned(std::forward<Handler>(handler)), slot, request);
+        return start_with_claim(owned(std::forward<Handler>(handler)), slot, descriptor);
     }
-    CompletionOf<Result>& completion = wrap(owned(std::forward<Handler>(handler)));
-    if (sent) return complete(*target_, completion);
+    RequestOf<Result>& request = wrap(owned(std::forward<Handler>(handler)));
+
     if (slot.is_connected()) {
-      slot.template emplace<CancellationHandler>(*target_, completion, honoured_for(request));
+      slot.template emplace<CancellationHandler>(*target_, request, honoured_for(descriptor));
     }
-    start(request, completion);
+    start(descriptor, request);
   }
 
   template <class Handler>
     requires(!std::same_as<std::decay_t<Handler>, AskForTarget>)
-  void operator()(Handler&& handler, const Request& request) const {
-    (*this)(std::forward<Handler>(handler), Request{request});
+  void operator()(Handler&& handler, const Descriptor& descriptor) const {
+    (*this)(std::forward<Handler>(handler), Descriptor{descriptor});
   }
 
  private:
   template <class Handler, class Slot>
-  [[gnu::noinline]] void start_with_claim(Handler&& handler, Slot slot, Request& request) const {
+  [[gnu::noinline]] void start_with_claim(Handler&& handler, Slot slot,
+                                          Descriptor& descriptor) const {
     auto claim = std::allocate_shared<Claim>(BlockAllocator<Claim>{});
     std::weak_ptr<Claim> watch = claim;
     Claim* const address = claim.get();
-    CompletionOf<Result>& completion =
+    RequestOf<Result>& request =
         wrap(Claimant<Handler>{std::forward<Handler>(handler), std::move(claim)});
-    completion.claim = address;
-    slot.template emplace<CancellationHandler>(*target_, completion, honoured_for(request),
+    request.claim = address;
+    slot.template emplace<CancellationHandler>(*target_, request, honoured_for(descriptor),
                                                std::move(watch));
-    start(request, completion);
-  }
-
-  static bool send_at_once([[maybe_unused]] const Request& request) {
-    if constexpr (std::same_as<Request, SendRequest>) return try_send(request);
-    return false;
+    start(descriptor, request);
   }
 
   // Copies an lvalue, and passes an rvalue on without moving it.
@@ -163,17 +157,17 @@ class Initiation {
   }
 
   template <class Handler>
-  CompletionOf<Result>& wrap(Handler&& handler) const {
+  RequestOf<Result>& wrap(Handler&& handler) const {
     using Own = asio::associated_executor_t<Handler>;
     if constexpr (!std::same_as<asio::associated_executor_t<Handler, asio::any_io_executor>,
                                 asio::any_io_executor> ||
                   std::same_as<Own, asio::any_io_executor>) {
       if (!is_the_workers(asio::get_associated_executor(handler))) {
-        return *new HandlerCompletion<Relay<Handler>, Result>{
+        return *new HandlerRequest<Relay<Handler>, Result>{
             Relay<Handler>{std::forward<Handler>(handler)}};
       }
     }
-    return *new HandlerCompletion<Handler, Result>{std::forward<Handler>(handler)};
+    return *new HandlerRequest<Handler, Result>{std::forward<Handler>(handler)};
   }
 
   template <class Executor>
@@ -186,17 +180,17 @@ class Initiation {
     }
   }
 
-  // Total cancellation promises no side effects, which a call, a close or a collective cannot.
-  static bool has_effects([[maybe_unused]] const Request& request) {
-    if constexpr (std::same_as<Request, WaitRequest>) {
-      return request.what == WaitRequest::For::close;
+  // Total cancellation promises no side effects, so operations that may have had one ignore it.
+  static bool has_effects([[maybe_unused]] const Descriptor& descriptor) {
+    if constexpr (std::same_as<Descriptor, WaitDescriptor>) {
+      return descriptor.what == WaitDescriptor::For::close;
     }
-    return requires { Request::kHasEffects; };
+    return requires { Descriptor::kHasEffects; };
   }
 
-  static asio::cancellation_type honoured_for(const Request& request) {
+  static asio::cancellation_type honoured_for(const Descriptor& descriptor) {
     using Type = asio::cancellation_type;
-    return has_effects(request) ? Type::terminal | Type::partial : Type::all;
+    return has_effects(descriptor) ? Type::terminal | Type::partial : Type::all;
   }
 
   Object* target_;
@@ -212,13 +206,14 @@ struct SignatureOf<void> {
   using type = void(error_code);
 };
 
-// Inlined, so that the request is built in place instead of being copied through memory.
-template <class Token, class Request>
-[[gnu::always_inline]] inline auto launch(Request&& request, std::type_identity_t<Token>& token) {
-  if (request.target == nullptr) [[unlikely]]
+// Inlined, so that the descriptor is built in place instead of being copied through memory.
+template <class Token, class Descriptor>
+[[gnu::always_inline]] inline auto launch(Descriptor&& descriptor,
+                                          std::type_identity_t<Token>& token) {
+  if (descriptor.target == nullptr) [[unlikely]]
     throw_empty_handle();
-  return asio::async_initiate<Token, typename SignatureOf<typename Request::Result>::type>(
-      Initiation<Request>{*request.target}, token, std::forward<Request>(request));
+  return asio::async_initiate<Token, typename SignatureOf<typename Descriptor::Result>::type>(
+      Initiation<Descriptor>{*descriptor.target}, token, std::forward<Descriptor>(descriptor));
 }
 
 }  // namespace halyard::detail

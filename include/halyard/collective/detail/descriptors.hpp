@@ -1,0 +1,176 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <halyard/collective/elements.hpp>
+#include <halyard/collective/parts.hpp>
+#include <halyard/collective/reduction.hpp>
+#include <halyard/collective/status.hpp>
+#include <halyard/messaging/detail/operation.hpp>
+#include <halyard/messaging/worker.hpp>
+#include <optional>
+
+namespace halyard {
+
+class HALYARD_API Communicator;
+class HALYARD_API WindowLock;
+
+namespace detail {
+
+class HALYARD_API Window;
+class LockWait;
+
+/// The numbers are part of the wire format.
+enum class Collective : std::uint8_t {
+  barrier,
+  broadcast,
+  reduce,
+  allreduce,
+  gather,
+  gatherv,
+  scatter,
+  scatterv,
+  allgather,
+  allgatherv,
+  alltoall,
+  alltoallv,
+  reduce_scatter,
+  reduce_scatterv,
+  scan,
+  exscan,
+  permute,
+  dup,
+  split,
+  split_shared,
+  allocate,
+  fence,
+  split_by_device,
+};
+
+/// The arguments that only the uneven collectives and `permute` take.
+struct RankLists {
+  Parts input_parts{};
+  Parts output_parts{};
+  Routes routes{};
+};
+
+struct HALYARD_API CollectiveDescriptor {
+  using Result = void;
+  static constexpr bool kIsHot = true;
+  static constexpr bool kHasEffects = true;
+
+  Object* target = nullptr;
+  Collective what{};
+  ConstElements input{};
+  MutableElements output{};
+  Reduction reduction = sum;
+  int root = 0;
+  std::shared_ptr<const RankLists> lists{};
+  Options options{};
+};
+
+struct HALYARD_API SplitDescriptor {
+  using Result = Communicator;
+  static constexpr bool kHasEffects = true;
+
+  Object* target = nullptr;
+  Collective what{};
+  int color = 0;
+  int key = 0;
+  Options options;
+  std::optional<Device> device{};
+};
+
+struct HALYARD_API JoinDescriptor {
+  using Result = Communicator;
+  static constexpr bool kHasEffects = true;
+
+  static Object* target_of(const Worker& worker);
+
+  Object* target = nullptr;
+  Options options;
+};
+
+struct HALYARD_API RankEndpointDescriptor {
+  using Result = Endpoint;
+  Object* target = nullptr;
+  int rank = 0;
+  Options options;
+};
+
+struct HALYARD_API TaggedSendDescriptor {
+  using Result = void;
+  static constexpr bool kIsHot = true;
+  Object* target = nullptr;
+  ConstView data;
+  int rank = 0;
+  int tag = 0;
+  Options options{};
+  Protocol protocol = Protocol::automatic;
+};
+
+/// Whether a receive from any rank still waits for this rank's sends once all others have left.
+enum class OwnSends : std::uint8_t { no, if_any_so_far, yes };
+
+struct HALYARD_API TaggedReceiveDescriptor {
+  using Result = Status;
+  static constexpr bool kIsHot = true;
+  static constexpr bool kCanGiveBack = true;
+  Object* target = nullptr;
+  MutableView data;
+  int rank = 0;
+  int tag = 0;
+  Options options{};
+  bool only_probes = false;
+  /// Accepts a message that is too large for `data`, and drops its end.
+  bool truncates = false;
+  OwnSends own_sends = OwnSends::no;
+  /// If set, a probe moves the matched message here, unfetched.
+  Message* taken = nullptr;
+};
+
+struct HALYARD_API SendReceiveDescriptor {
+  using Result = Status;
+  static constexpr bool kHasEffects = true;
+
+  Object* target = nullptr;
+  ConstView input;
+  int destination = 0;
+  int send_tag = 0;
+  MutableView output;
+  int source = 0;
+  int receive_tag = 0;
+  Options options;
+};
+
+struct HALYARD_API AllocateDescriptor {
+  using Result = Window;
+  static constexpr bool kHasEffects = true;
+
+  Object* target = nullptr;
+  std::size_t count = 0;
+  std::size_t element_size = 1;
+  Options options;
+};
+
+struct HALYARD_API LockDescriptor {
+  using Result = WindowLock;
+  Object* target = nullptr;
+  bool all = false;
+  int rank = 0;
+  LockMode mode{};
+  Options options;
+};
+
+HALYARD_DESCRIPTOR(CollectiveDescriptor);
+HALYARD_DESCRIPTOR(SplitDescriptor);
+HALYARD_DESCRIPTOR(JoinDescriptor);
+HALYARD_DESCRIPTOR(RankEndpointDescriptor);
+HALYARD_DESCRIPTOR(TaggedSendDescriptor);
+HALYARD_DESCRIPTOR(TaggedReceiveDescriptor);
+HALYARD_DESCRIPTOR(SendReceiveDescriptor);
+HALYARD_DESCRIPTOR(AllocateDescriptor);
+HALYARD_DESCRIPTOR(LockDescriptor);
+
+}  // namespace detail
+}  // namespace halyard

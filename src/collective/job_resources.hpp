@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "collective/notices.hpp"
+#include "collective/scratch.hpp"
+#include "job/job.hpp"
+#include "job/wait_set.hpp"
+
+namespace halyard::collective {
+
+/// What a job's communicators share in this process, so that its cost does not grow with their
+/// number. It lasts as long as any of them.
+struct JobResources {
+  /// The more calls stand still, the less often each one's stall detector asks.
+  struct StallLoad {
+    std::int64_t stalled_calls = 0;
+    /// `burst` counts the stalled calls that have asked their first question since `burst_start`.
+    Clock::time_point burst_start;
+    unsigned burst = 0;
+  };
+
+  JobResources(std::shared_ptr<job::Job> its_job, std::unique_ptr<protocol::Mailbox> notice_mailbox)
+      : job{std::move(its_job)}, notices{*job, std::move(notice_mailbox)} {}
+
+  std::shared_ptr<job::Job> job;
+  Notices notices;
+  job::WaitSet waits{job->engine().loop(), job->control_block()};
+  IdleMemory idle_memory{job->engine().poller()};
+  ScratchPool scratch{idle_memory};
+  StallLoad stall_load;
+};
+
+}  // namespace halyard::collective

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "collective/executor.hpp"
+#include "collective/on_node/ring.hpp"
+#include "memory/shared_arena.hpp"
+
+namespace halyard::collective {
+
+/// Says where a rank's memory is. It travels in the cell of a large call's first step.
+struct Offer {
+  enum Flag : std::uint16_t {
+    kUsesHost = 1,
+    kIsLarge = 2,
+    kIsSharedRoot = 4,
+    /// The rank expects a way other than the ring, and so has published no data.
+    kWithholdsData = 8,
+  };
+
+  [[nodiscard]] bool has(Flag flag) const { return (flags & flag) != 0; }
+
+  /// Empty unless the input is in a shared arena, and others may read it there.
+  ArenaKey key;
+  /// Null unless others may read the input in some way.
+  const std::byte* address = nullptr;
+  /// This record's address in its owner's process, by which a reader verifies `process`.
+  const Offer* original = nullptr;
+  std::int32_t process = 0;
+  std::uint16_t rank = 0;
+  std::uint16_t flags = 0;
+};
+
+static_assert(sizeof(Offer) <= sizeof(Ring::Cell::payload));
+
+/// Chooses how a large call's data travels, from the ranks' offers. All ranks choose alike.
+class Offers {
+ public:
+  /// From this size on, data that is on devices at all ranks goes by messages, and so by CUDA IPC.
+  static constexpr std::size_t kLeastBetweenDevices = std::size_t{64} << 10U;
+
+  enum class Way : std::uint8_t {
+    ring,
+    /// The ring, but some rank has withheld its data, so the first step must be taken again.
+    ring_anew,
+    mapped,
+    by_kernel,
+    messages,
+  };
+
+  /// Makes this rank's offer. False if the ring is the stage's only way.
+  bool start(const Stage& stage);
+
+  /// Whether the choice needs every rank's offer. Otherwise it needs only the root's.
+  [[nodiscard]] bool needs_all() const { return needs_all_; }
+  [[nodiscard]] const Offer& own() const { return own_; }
+  [[nodiscard]] const Offer& of(int rank) const { return all_[static_cast<std::size_t>(rank)]; }
+
+  /// Call once the ranks whose offers are needed have published the first step.
+  Way choose(const Ring& ring);
+
+  void note_kernel_refusal() { kernel_has_refused_ = true; }
+
+ private:
+  void offer_input(const Call& call);
+
+  const Stage* stage_ = nullptr;
+  bool needs_all_ = false;
+  bool kernel_has_refused_ = false;
+  Offer own_;
+  std::vector<Offer> all_;
+};
+
+}  // namespace halyard::collective

@@ -1,0 +1,99 @@
+#include "collective/planner.hpp"
+
+#include "collective/on_node/node_run.hpp"
+
+namespace halyard::collective {
+namespace {
+
+// From this size on, a broadcast of a shared buffer between two ranks is a message, of which each
+// copies half.
+constexpr std::size_t kLeastCopiedByBoth = std::size_t{64} << 10U;
+bool has_a_way_through_leaders(const Call& call) {
+  if (call.pattern == Pattern::barrier || call.pattern == Pattern::broadcast) return true;
+  // A cluster's ranks need not be consecutive, so the operator must commute.
+  return (call.pattern == Pattern::reduce || call.pattern == Pattern::allreduce) &&
+         call.reducer.commutative();
+}
+
+}  // namespace
+
+std::span<const Stage> Planner::plan(const Call& call, const job::Group& group,
+                                     bool may_have_devices) {
+  const auto ranks = static_cast<std::size_t>(call.size);
+  const std::size_t clusters = group.leaders().size();
+  const bool shares_memory =
+      clusters < ranks && call.reducer.element_size() <= NodeRun::kLargestElement;
+  const bool on_node = shares_memory && clusters == 1;
+  count_ = 0;
+  if (on_node && reduces_in_shares(call)) {
+    allreduce_in_shares(call);
+  } else if (shares_memory && !on_node && has_a_way_through_leaders(call)) {
+    through_leaders(call, group);
+  } else {
+    stages_[count_++] = {&call, on_node};
+  }
+  if (on_node) {
+    Stage& first = stages_.front();
+    first.devices_go_by_messages =
+        may_have_devices && (call.uneven || call.bytes >= Offers::kLeastBetweenDevices);
+    first.shared_root_goes_by_messages =
+        call.pattern == Pattern::broadcast && ranks == 2 && call.bytes >= kLeastCopiedByBoth;
+  }
+  return std::span{stages_}.first(count_);
+}
+
+void Planner::add(const Call& call, bool on_node, std::span<const int> members) {
+  calls_.at(count_) = call;
+  stages_.at(count_) = {&calls_.at(count_), on_node, members};
+  ++count_;
+}
+
+void Planner::allreduce_in_shares(const Call& call) {
+  const Partition shares = Partition::shares(call.bytes, call.size, call.reducer.element_size());
+  const ByteRange own = shares.of(call.rank);
+  Call share = call;
+  share.pattern = Pattern::reduce_scatter;
+  share.output += own.offset;
+  share.bytes = own.size;
+  share.inputs = share.outputs = shares;
+  add(share, true);
+  share.pattern = Pattern::allgather;
+  share.input = share.output;
+  share.output = call.output;
+  add(share, true);
+}
+
+// Three stages: reduce to each host's leader, exchange between the leaders, and broadcast on each
+// host. The root is the leader of its host.
+void Planner::through_leaders(const Call& call, const job::Group& group) {
+  leaders_ = group.leaders();
+  leaders_[static_cast<std::size_t>(group.cluster_of(call.root))] = call.root;
+  const std::vector<int>& cluster = group.cluster();
+  const int leader = leaders_[static_cast<std::size_t>(group.cluster_of(call.rank))];
+
+  Call inside = call;
+  inside.rank = group.place_in_cluster();
+  inside.size = static_cast<int>(cluster.size());
+  inside.root = static_cast<int>(std::ranges::lower_bound(cluster, leader) - cluster.begin());
+  Call across = call;
+  across.rank = group.cluster_of(call.rank);
+  across.size = static_cast<int>(leaders_.size());
+  across.root = group.cluster_of(call.root);
+
+  if (inside.size > 1 && call.pattern != Pattern::broadcast) {
+    if (call.pattern == Pattern::reduce && call.rank == leader && !call.is_root()) {
+      inside.output = partial_.on_host(call.bytes);
+    }
+    inside.pattern = call.reduces() ? Pattern::reduce : Pattern::barrier;
+    add(inside, true, cluster);
+    across.input = inside.output;
+  }
+  if (call.rank == leader) add(across, false, leaders_);
+  if (inside.size > 1 && call.pattern != Pattern::reduce) {
+    inside.pattern = Pattern::broadcast;
+    inside.input = inside.output;
+    add(inside, true, cluster);
+  }
+}
+
+}  // namespace halyard::collective

@@ -1,0 +1,13 @@
+target_sources(halyard PRIVATE
+  collective.cpp
+  connect.cpp
+  join.cpp
+  mpi_support.cpp
+  receive.cpp
+  segment_collective.cpp
+  send.cpp
+  sendrecv.cpp
+  split.cpp
+  state.cpp
+  window.cpp
+  window_lock.cpp)

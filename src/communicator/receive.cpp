@@ -1,0 +1,176 @@
+// A tagged receive, or a probe.
+
+#include <halyard/memory/buffer.hpp>
+
+#include "communicator/tagged.hpp"
+#include "messaging/adapters.hpp"
+#include "messaging/claims.hpp"
+
+namespace halyard::communicator {
+namespace {
+
+class PendingTaggedReceive final : public job::RankReceive,
+                                   public messaging::PayloadOperation,
+                                   public PointToPoint {
+ public:
+  static PendingTaggedReceive& make(CommunicatorState& communicator,
+                                    const detail::TaggedReceiveDescriptor& descriptor,
+                                    Request& request) {
+    Scheduler& scheduler = descriptor.target->engine;
+    auto* spare = static_cast<PendingTaggedReceive*>(
+        take_spare(scheduler, Scheduler::Spares::kTaggedReceives));
+    PendingTaggedReceive& receive = spare != nullptr ? *spare : make_new(scheduler, communicator);
+    const MutableView data = descriptor.data;
+    receive.reset(Goal::data, data);
+    receive.mailbox = &communicator.tagged();
+    receive.wanted_source = static_cast<std::uint32_t>(descriptor.rank);
+    receive.id = static_cast<MessageId>(descriptor.tag);
+    receive.capacity = data.size();
+
+    receive.communicator_ = &communicator;
+
+    receive.truncates_ = descriptor.truncates;
+    receive.own_sends_ = descriptor.own_sends;
+    if (data.kind() >= MemoryKind::device || request.claim != nullptr || descriptor.only_probes)
+        [[unlikely]]
+      receive.set_up_unusual(descriptor, request);
+    receive.begin(request, descriptor.options.timeout);
+    communicator.add(receive);
+    return receive;
+  }
+
+ private:
+  /// State that few receives need, allocated on demand.
+  struct Extras {
+    error_code obstacle;
+    /// The end of a message that does not fit.
+    Buffer excess;
+  };
+
+  struct DeleteExtras {
+    [[gnu::noinline]] void operator()(Extras* extras) const { delete extras; }
+  };
+
+  PendingTaggedReceive(Scheduler& scheduler, protocol::Mailbox& where)
+      : RankReceive{where, {}, {}, 0, 0}, PayloadOperation{scheduler} {}
+
+  [[gnu::noinline]] static PendingTaggedReceive& make_new(Scheduler& scheduler,
+                                                          const CommunicatorState& communicator) {
+    return *new PendingTaggedReceive{scheduler, communicator.tagged()};
+  }
+
+  void set_up_unusual(const detail::TaggedReceiveDescriptor& descriptor, const Request& request) {
+    is_usual_ = false;
+    on_device = is_on_device(descriptor.data);
+    holds = request.claim != nullptr && !descriptor.only_probes;
+    taken_ = descriptor.taken;
+    if (descriptor.only_probes) goal = taken_ == nullptr ? Goal::peek : Goal::envelope;
+  }
+
+  [[nodiscard]] Status status() const {
+    return {static_cast<int>(found_source), static_cast<int>(found.id()), found.size()};
+  }
+
+  [[gnu::flatten]] void finish(const error_code& error) override {
+    if (error || !is_usual_) [[unlikely]]
+      return finish_unusually(error);
+    result<Status>() = status();
+    leave_list<PointToPoint>(*this);
+    succeed_and_become_spare(Scheduler::Spares::kTaggedReceives);
+  }
+
+  [[gnu::noinline]] void finish_unusually(const error_code& error) {
+    if (!error && taken_ != nullptr) {
+      found = envelope->info;
+      detail::HandleAccess::hold(*taken_, *envelope);
+    }
+    if (!error && holds) messaging::claim_data(*request().claim, *this);
+    if (!error || error == Error::buffer_too_small) result<Status>() = status();
+    if (!error) return complete({});
+    if (extras_ != nullptr && extras_->obstacle) return complete(extras_->obstacle);
+    complete(communicator_->explain(error, status().source));
+  }
+
+  Extras& extras() {
+    is_usual_ = false;
+    if (extras_ == nullptr) extras_.reset(new Extras);
+    return *extras_;
+  }
+
+  [[gnu::noinline]] bool make_room(std::uint64_t size) override {
+    const MutableView data = pieces.views().front();
+    if (!truncates_ || attempt([&] { extras().excess = {MemoryKind::host, size - data.size()}; }))
+      return false;
+    pieces = MutablePieces{data, extras_->excess};
+    capacity = size;
+    return true;
+  }
+
+  [[nodiscard]] int awaited_rank() const {
+    if (is_matched()) return kNoRank;
+    const auto wanted = static_cast<int>(wanted_source);
+    if (wanted != any_source || own_sends_ == detail::OwnSends::no) return wanted;
+    job::Job& job = communicator_->job();
+    return own_sends_ == detail::OwnSends::yes || job.connections().is_in_touch(job.rank())
+               ? kNoRank
+               : wanted;
+  }
+
+  [[nodiscard]] int needed_rank() const override {
+    return request().waiter == Request::Waiter::poller ? kNoRank : awaited_rank();
+  }
+
+  [[nodiscard]] bool is_stranded() const override {
+    return in_list<PointToPoint>(*this) && communicator_->is_obstructed(awaited_rank());
+  }
+
+  void on_awaited() override {
+    if (in_list<PointToPoint>(*this) && communicator_->is_troubled()) communicator_->check(*this);
+  }
+
+  void fail(const error_code& obstacle) override { cancel(extras().obstacle = obstacle); }
+
+  std::function<bool()> cancel_if_unmatched() override {
+    if (!is_matched()) withdraw(aborted());
+    return {};
+  }
+
+  Connection* try_cancel(const error_code& reason, job::Rest rest) override {
+    is_usual_ = false;
+    return withdraw(reason, rest);
+  }
+  [[nodiscard]] Direction direction() const override { return Direction::receiving; }
+
+  CommunicatorState* communicator_ = nullptr;
+  Message* taken_ = nullptr;
+  /// True if the receive has nothing to release on success, and so can become a spare.
+  bool is_usual_ = true;
+  bool truncates_ = false;
+  detail::OwnSends own_sends_{};
+  std::unique_ptr<Extras, DeleteExtras> extras_;
+};
+
+}  // namespace
+}  // namespace halyard::communicator
+
+namespace halyard::detail {
+
+void submit(TaggedReceiveDescriptor& descriptor, Request& request) {
+  communicator::CommunicatorState& state = communicator::communicator_of(*descriptor.target);
+  communicator::check_receive(state.group(), descriptor.data, descriptor.rank, descriptor.tag);
+  state.watch(descriptor.rank);
+  auto& receive = communicator::PendingTaggedReceive::make(state, descriptor, request);
+  state.tagged().post(receive);
+  // Checked after posting, so that a message that has arrived is received despite a later failure.
+  if (state.is_troubled() && !request.test()) [[unlikely]]
+    state.check(receive);
+}
+
+std::string describe(const TaggedReceiveDescriptor& descriptor) {
+  return (descriptor.only_probes ? "probe for " : "receive of ") +
+         communicator::describe_source(descriptor.rank, descriptor.tag);
+}
+
+HALYARD_INSTANTIATE_POLLED(TaggedReceiveDescriptor);
+
+}  // namespace halyard::detail

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "communicator/state.hpp"
+#include "net/local_sockets.hpp"
+
+namespace halyard::communicator {
+
+/// A collective that may create shared segments. It takes up to three rounds, each an allgather:
+/// what every rank asks for, the segments' handles, and whether all ranks have mapped theirs. If a
+/// rank cannot open its segment, the maker passes the descriptor in two more rounds.
+class SegmentCollective : public collective::PendingCollective {
+ protected:
+  struct AllocationRequest {
+    std::int64_t first = 0;
+    std::int64_t second = 0;
+    job::MailboxIds mailboxes{};
+  };
+
+  struct Segment {
+    /// The rank that creates this rank's segment, or `kNobody`.
+    int maker = kNobody;
+    std::size_t size = 0;
+  };
+
+  SegmentCollective(CommunicatorState& communicator, Request& request, Timeout timeout,
+                    detail::Collective what, const AllocationRequest& own);
+
+  /// Returns this rank's segment. To end the collective instead, it completes the operation and
+  /// returns nothing. All ranks must decide alike.
+  virtual std::optional<Segment> on_requests(const std::vector<AllocationRequest>& requests) = 0;
+
+  /// Must complete the operation. `error` is that of the first rank that could not create or map
+  /// its segment.
+  virtual void on_shared(SharedSegment segment, const error_code& error) = 0;
+
+  [[nodiscard]] CommunicatorState& communicator() const { return communicator_; }
+
+ private:
+  struct Report {
+    SharedSegment::Handle handle;
+    /// The rank that must pass its segment to the inbox, or `kNobody`.
+    std::int64_t maker = kNobody;
+    SegmentInbox::Name inbox{};
+    collective::FailureRecord failure;
+  };
+
+  enum class Round : std::uint8_t { requests, handles, results, passed, taken };
+
+  template <class Record>
+  void gather(std::vector<Record>& records);
+  template <class Action>
+  void report_on(Action action);
+  [[nodiscard]] error_code first_failure() const;
+  void open_segment(Report& report);
+  void pass_segment();
+  bool on_call_done() final;
+
+  CommunicatorState& communicator_;
+  Round round_ = Round::requests;
+  std::vector<AllocationRequest> requests_;
+  std::vector<Report> reports_;
+  Segment plan_;
+  SharedSegment::Handle handle_;
+  std::optional<SegmentInbox> inbox_;
+  SharedSegment segment_;
+};
+
+}  // namespace halyard::communicator

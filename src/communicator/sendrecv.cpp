@@ -1,0 +1,103 @@
+#include <halyard/memory/buffer.hpp>
+#include <utility>
+
+#include "communicator/tagged.hpp"
+#include "messaging/adapters.hpp"
+
+namespace halyard::communicator {
+namespace {
+
+Buffer copy_of(ConstView data) {
+  Buffer twin = is_on_device(data) ? Buffer{MemoryKind::device, data.size(), Device::of(data)}
+                                   : Buffer{MemoryKind::host, data.size()};
+  copy(twin, data);
+  return twin;
+}
+
+/// Completes when both halves have, with the first error.
+class PendingSendReceive final : public Pending, private DeferredTask {
+ public:
+  PendingSendReceive(const detail::SendReceiveDescriptor& both, Request& request, Buffer input_copy)
+      : Pending{both.target->engine, request, both.options.timeout},
+        input_copy_{std::move(input_copy)} {}
+
+  void start(const detail::SendReceiveDescriptor& both) {
+    const ConstView input = input_copy_.empty() ? both.input : ConstView{input_copy_};
+    start(send_, detail::TaggedSendDescriptor{both.target, input, both.destination, both.send_tag});
+    if (!error_)
+      start(receive_, detail::TaggedReceiveDescriptor{both.target, both.output, both.source,
+                                                      both.receive_tag});
+    release();
+  }
+
+ private:
+  struct Half : RequestOf<Status> {
+    PendingSendReceive* owner = nullptr;
+  };
+
+  template <class Descriptor>
+  void start(Half& half, Descriptor descriptor) {
+    half.owner = this;
+    half.waiter = Request::Waiter::operation;
+    half.consume = [](Request& done, Request::Action /*action*/) {
+      static_cast<Half&>(done).owner->on_half_done(done.error);
+    };
+    ++unfinished_;
+    detail::submit_or_refuse(descriptor, half);
+  }
+
+  void on_half_done(const error_code& error) {
+    if (error && !error_) {
+      error_ = error;
+      scheduler().loop().defer(*this);  // The other half may wait in vain.
+    }
+    release();
+  }
+
+  void release() {
+    if (--unfinished_ != 0) return;
+    result<Status>() = receive_.result;
+    complete(error_);
+  }
+
+  void run_deferred() override { cancel(aborted()); }
+
+  void cancel(const error_code& reason) override {
+    ++unfinished_;
+    for (Half* half : {&receive_, &send_}) {
+      if (half->owner != nullptr && !half->test()) half->pending->cancel(reason);
+    }
+    release();
+  }
+
+  Buffer input_copy_;
+  Half send_;
+  Half receive_;
+  int unfinished_ = 1;  // The 1 stands for `start`, so that no half completes it early.
+  error_code error_;
+};
+
+}  // namespace
+}  // namespace halyard::communicator
+
+namespace halyard::detail {
+
+void submit(SendReceiveDescriptor& descriptor, Request& request) {
+  const job::Group& group = communicator::communicator_of(*descriptor.target).group();
+  communicator::check_destination(group, descriptor.destination, descriptor.send_tag);
+  communicator::require_valid(descriptor.input);
+  communicator::check_receive(group, descriptor.output, descriptor.source, descriptor.receive_tag);
+  Buffer copy = overlap(descriptor.input, descriptor.output)
+                    ? communicator::copy_of(descriptor.input)
+                    : Buffer{};
+  (new communicator::PendingSendReceive{descriptor, request, std::move(copy)})->start(descriptor);
+}
+
+std::string describe(const SendReceiveDescriptor& descriptor) {
+  return concat("sendrecv to rank ", descriptor.destination, " and of ",
+                communicator::describe_source(descriptor.source, descriptor.receive_tag));
+}
+
+HALYARD_INSTANTIATE(SendReceiveDescriptor);
+
+}  // namespace halyard::detail

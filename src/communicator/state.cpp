@@ -1,0 +1,138 @@
+#include "communicator/state.hpp"
+
+#include <utility>
+
+#include "core/asio_errors.hpp"
+
+namespace halyard::communicator {
+
+Communicator CommunicatorState::create(std::shared_ptr<collective::JobResources> resources,
+                                       job::Group group, std::unique_ptr<Mailboxes> mailboxes,
+                                       SharedSegment ring) {
+  auto communicator = std::make_shared<CommunicatorState>(std::move(resources), std::move(group),
+                                                          std::move(mailboxes), std::move(ring));
+  communicator->job().engine().resources().adopt(communicator);
+  communicator->job().add(communicator->tagged().id(), *communicator);
+  if (!communicator->job().membership().is_whole()) communicator->on_job_news();
+  return detail::HandleAccess::handle_from<Communicator>(
+      std::make_shared<CommunicatorHandle>(std::move(communicator)));
+}
+
+CommunicatorState::CommunicatorState(std::shared_ptr<collective::JobResources> resources,
+                                     job::Group group, std::unique_ptr<Mailboxes> mailboxes,
+                                     SharedSegment ring)
+    : job_{resources->job},
+      group_{std::move(group)},
+      mailboxes_{std::move(mailboxes)},
+      sequencer_{std::move(resources), group_, mailboxes_->collective, std::move(ring)} {
+  // Watching ranks of the same host needs no connection, and so costs nothing.
+  if (group_.local_size() == group_.size() && job_->watches_neighbours()) watch_all();
+}
+
+[[gnu::noinline]] error_code CommunicatorState::find_obstacle(int rank) const {
+  if (failure_) return failure_;
+  const job::Membership& membership = job_->membership();
+  const auto has_left = [&](int member) { return !membership.is_present(group_[member].job_rank); };
+  if (rank >= 0) return has_left(rank) ? explain(Error::peer_closed, rank) : error_code{};
+  if (rank != any_source || group_.size() == 1) return {};
+  for (int other = 0; other < group_.size(); ++other) {
+    if (other != group_.rank() && !has_left(other)) return {};
+  }
+  for (int other = 0; other < group_.size(); ++other) {
+    if (const error_code loss = membership.loss(group_[other].job_rank)) return loss;
+  }
+  return explained(Error::peer_closed, "all other ranks have left the job");
+}
+
+[[gnu::noinline]] error_code CommunicatorState::explain(const error_code& error, int rank) const {
+  if (error == timed_out() || error == Error::buffer_too_small) return error;
+  if (error == aborted()) return failure_ && !is_closed_ ? failure_ : error;
+  if (failure_) return failure_;
+  if (const auto death = job_->latest_death()) return failure_by_death(group_, *death).error;
+  if (rank < 0 || rank >= group_.size()) return error;
+  const int job_rank = group_[rank].job_rank;
+  if (const error_code loss = job_->membership().loss(job_rank)) return loss;
+  // A rank that leaves with transfers under way cannot close in order, so it may look lost.
+  const bool left = error == Error::peer_closed || error == Error::rejected ||
+                    error == end_of_stream() ||
+                    (error == Error::peer_lost && job_->connections().has_said_goodbye(job_rank));
+  if (left || error == Error::peer_lost) bootstrap::blame(job_rank);
+  if (left) return failure_by_leave(group_, rank).error;
+  return explained(error, group_.name(rank) + ": " + error.message());
+}
+
+[[gnu::noinline]] void CommunicatorState::watch_all() {
+  watches_all_ = true;
+  for (int other = 0; other < group_.size(); ++other) job_->watch(group_[other].job_rank);
+}
+
+void CommunicatorState::on_job_news() {
+  const job::Membership& membership = job_->membership();
+  is_troubled_ = !membership.is_whole();
+  sequencer_.on_job_news();
+  // The job gives up its connections at the first death, so that fails every communicator.
+  if (membership.first_death() && !failure_) {
+    const Failure failure = failure_by_death(group_, *membership.first_death());
+    failure_ = failure.error;
+    sequencer_.fail(failure);
+  }
+  if (is_troubled_) check_operations();
+}
+
+[[gnu::noinline]] void CommunicatorState::check(PointToPoint& operation) const {
+  const error_code error = find_obstacle(operation.needed_rank());
+  if (!error) return;
+  leave_list<PointToPoint>(operation);
+  operation.fail(error);
+}
+
+void CommunicatorState::check_operations() {
+  for (auto next = operations_.begin(); next != operations_.end();) check(*next++);
+}
+
+void CommunicatorState::shut_down() {
+  if (std::exchange(is_closed_, true)) return;
+  is_troubled_ = true;
+  failure_ = aborted();
+  check_operations();
+  failure_ = Error::worker_closed;  // A handle outlives this only if the worker has ended.
+  mailboxes_->tagged.close();
+  mailboxes_->collective.close();
+  sequencer_.close(failure_, [this] { job_->engine().resources().retire(*this); });
+  job_->remove(tagged().id());
+}
+
+CommunicatorHandle::CommunicatorHandle(std::shared_ptr<CommunicatorState> its_communicator)
+    : Handle{its_communicator->job().engine()}, communicator{std::move(its_communicator)} {}
+
+CommunicatorHandle::~CommunicatorHandle() {
+  engine.run([last = std::move(communicator)] { last->shut_down(); });
+}
+
+}  // namespace halyard::communicator
+
+namespace halyard {
+namespace {
+
+communicator::CommunicatorState& state_behind(const std::shared_ptr<detail::Object>& handle) {
+  return *messaging::state_of<communicator::CommunicatorHandle>(handle).communicator;
+}
+
+}  // namespace
+
+int Communicator::rank() const { return state_behind(state_).group().rank(); }
+int Communicator::size() const { return state_behind(state_).group().size(); }
+int Communicator::local_rank() const { return state_behind(state_).group().local_rank(); }
+int Communicator::local_size() const { return state_behind(state_).group().local_size(); }
+
+Failure Communicator::failure() const {
+  communicator::CommunicatorState& state = state_behind(state_);
+  const Scheduler::Guard guard{state_->engine};
+  return state.collectives().failure();
+}
+
+Communicator::executor_type Communicator::get_executor() const {
+  return messaging::state_of<detail::Object>(state_).executor;
+}
+
+}  // namespace halyard

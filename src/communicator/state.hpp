@@ -1,0 +1,108 @@
+#pragma once
+
+#include <halyard/collective/communicator.hpp>
+#include <memory>
+
+#include "collective/sequencer.hpp"
+#include "messaging/handles.hpp"
+
+namespace halyard::communicator {
+
+using job::Connection;
+
+/// A communicator's mailboxes on this rank. They open before other ranks learn their ids.
+struct Mailboxes {
+  explicit Mailboxes(protocol::Matcher& matcher) : tagged{matcher}, collective{matcher} {}
+
+  [[nodiscard]] job::MailboxIds ids() const { return {tagged.id(), collective.id()}; }
+
+  protocol::Mailbox tagged;
+  protocol::Mailbox collective;
+};
+
+/// For `obstacle`, where an operation needs no rank in particular.
+inline constexpr int kNoRank = -2;
+
+/// A communicator's operation that is not a collective. Its failure affects no other operation.
+class PointToPoint : public ListHook<PointToPoint> {
+ public:
+  /// The rank that the operation cannot succeed without, or `any_source` or `kNoRank`.
+  [[nodiscard]] virtual int needed_rank() const { return kNoRank; }
+  /// Ends the operation. It must not use the communicator again: a moving payload may outlast it.
+  virtual void fail(const error_code& obstacle) = 0;
+
+ protected:
+  ~PointToPoint() = default;
+};
+
+/// The state of a `Communicator`.
+class CommunicatorState final : public Resource, private job::Job::User {
+ public:
+  static Communicator create(std::shared_ptr<collective::JobResources> resources, job::Group group,
+                             std::unique_ptr<Mailboxes> mailboxes, SharedSegment ring);
+
+  CommunicatorState(std::shared_ptr<collective::JobResources> resources, job::Group group,
+                    std::unique_ptr<Mailboxes> mailboxes, SharedSegment ring);
+
+  [[nodiscard]] job::Job& job() const { return *job_; }
+  [[nodiscard]] const job::Group& group() const { return group_; }
+  [[nodiscard]] protocol::Mailbox& tagged() const { return mailboxes_->tagged; }
+  collective::Sequencer& collectives() { return sequencer_; }
+
+  /// Registers `operation`, to be failed when a death, a leave or the communicator's end blocks it.
+  void add(PointToPoint& operation) { operations_.push_back(operation); }
+  /// Fails `operation` if it is blocked already.
+  void check(PointToPoint& operation) const;
+
+  /// The error for an operation that needs `rank`, which may be `any_source` or `kNoRank`, or none.
+  [[nodiscard]] error_code obstacle(int rank) const {
+    if (!is_troubled_) [[likely]]
+      return {};
+    return find_obstacle(rank);
+  }
+  [[nodiscard]] bool is_obstructed(int rank) const { return is_troubled_ && find_obstacle(rank); }
+  /// False if there is no obstacle for any rank.
+  [[nodiscard]] bool is_troubled() const { return is_troubled_; }
+
+  /// Translates the error of a message to or from `rank` into one that names the rank and cause.
+  [[nodiscard]] error_code explain(const error_code& error, int rank) const;
+
+  /// Makes sure that the end of `rank`, or of all ranks for `any_source`, will be noticed.
+  void watch(int rank) {
+    if (!watches_all_) rank == any_source ? watch_all() : job_->watch(group_[rank].job_rank);
+  }
+
+  void say_goodbye() override { shut_down(); }
+  void shut_down() override;
+
+ private:
+  void on_job_news() override;
+  void watch_all();
+
+  void check_operations();
+  [[nodiscard]] error_code find_obstacle(int rank) const;
+
+  std::shared_ptr<job::Job> job_;
+  job::Group group_;
+  std::unique_ptr<Mailboxes> mailboxes_;
+  collective::Sequencer sequencer_;
+  List<PointToPoint, PointToPoint> operations_;
+  bool watches_all_ = false;
+  bool is_troubled_ = false;
+  bool is_closed_ = false;
+  /// Why all operations fail: a death, or the communicator's end.
+  error_code failure_;
+};
+
+struct CommunicatorHandle final : messaging::Handle {
+  explicit CommunicatorHandle(std::shared_ptr<CommunicatorState> its_communicator);
+  ~CommunicatorHandle();
+
+  std::shared_ptr<CommunicatorState> communicator;
+};
+
+inline CommunicatorState& communicator_of(detail::Object& handle) {
+  return *static_cast<CommunicatorHandle&>(handle).communicator;
+}
+
+}  // namespace halyard::communicator

@@ -1,0 +1,152 @@
+// A window's locks, which are words in its segment.
+
+#include <utility>
+
+#include "communicator/window.hpp"
+#include "core/asio_errors.hpp"
+#include "core/text.hpp"
+#include "messaging/adapters.hpp"
+
+namespace halyard {
+namespace {
+
+using communicator::WindowState;
+
+using Ranks = std::pair<int, int>;
+
+bool is_open_to(LockMode mode, std::uint32_t word) {
+  return mode == LockMode::shared ? (word & WindowState::kExclusive) == 0 : word == 0;
+}
+
+bool try_take(WindowState::Lock& lock, LockMode mode, int own_rank) {
+  const std::uint32_t own = WindowState::kExclusive | static_cast<std::uint32_t>(own_rank);
+  for (std::uint32_t word = lock.load(); is_open_to(mode, word);) {
+    if (lock.compare_exchange_weak(word, mode == LockMode::shared ? word + 1 : own)) return true;
+  }
+  return false;
+}
+
+void give_back(const WindowState& window, Ranks ranks, LockMode mode) {
+  for (int rank = ranks.first; rank < ranks.second; ++rank) {
+    if (mode == LockMode::shared) {
+      --window.lock_of(rank);
+    } else {
+      window.lock_of(rank) = 0;
+    }
+  }
+  for (int rank = ranks.first; rank < ranks.second; ++rank)
+    window.control_block->notify(window.subject_of(rank));
+}
+
+}  // namespace
+
+namespace detail {
+
+class LockWait final : public Pending,
+                       public communicator::PointToPoint,
+                       private job::WaitSet::Waiter {
+ public:
+  LockWait(const detail::LockDescriptor& descriptor, Request& request, Ranks ranks)
+      : Pending{descriptor.target->engine, request, descriptor.options.timeout},
+        window_{std::static_pointer_cast<WindowState>(
+            static_cast<messaging::Handle*>(descriptor.target)->shared_from_this())},
+        waits_{window_->communicator().collectives().resources()->waits},
+        ranks_{std::move(ranks)},
+        mode_{descriptor.mode} {}
+
+  void start() {
+    communicator::CommunicatorState& state = window_->communicator();
+    if (const error_code obstacle = state.obstacle(communicator::kNoRank)) return end(obstacle);
+    if (look()) return;
+    state.add(*this);
+    state.watch(any_source);
+    waits_.add(*this);
+  }
+
+  void cancel(const error_code& reason) override {
+    const int rank = first_taken();
+    if (reason != timed_out() || rank == kNobody) return end(reason);
+    const std::uint32_t word = window_->lock_of(rank);
+    const std::string holder = (word & WindowState::kExclusive) == 0
+                                   ? std::string{"is shared"}
+                                   : concat("rank ", word & ~WindowState::kExclusive, " holds");
+    end(explained(reason,
+                  concat("timed out waiting for the lock on rank ", rank, ", which ", holder)));
+  }
+
+  void fail(const error_code& obstacle) override { end(obstacle); }
+
+ private:
+  [[nodiscard]] int first_taken() const {
+    for (int rank = ranks_.first; rank < ranks_.second; ++rank) {
+      if (!is_open_to(mode_, window_->lock_of(rank))) return rank;
+    }
+    return kNobody;
+  }
+
+  bool look() override {
+    // Checks all locks before taking any, so as not to hold up other ranks with a lock that must be
+    // given back.
+    while ((awaited_ = first_taken()) == kNobody) {
+      int next = ranks_.first;
+      const int own_rank = window_->communicator().group().rank();
+      while (next < ranks_.second && try_take(window_->lock_of(next), mode_, own_rank)) ++next;
+      if (next == ranks_.second) return succeed();
+      give_back(*window_, {ranks_.first, next}, mode_);
+    }
+    return false;
+  }
+
+  [[nodiscard]] job::NodeControlBlock::Subject subject() const override {
+    return window_->subject_of(awaited_);
+  }
+
+  bool succeed() {
+    waits_.remove(*this);
+    ++window_->control_block->locks_held;
+    auto& lock = result<WindowLock>();
+    lock.window_ = std::move(window_);
+    lock.ranks_ = ranks_;
+    lock.mode_ = mode_;
+    complete({});
+    return true;
+  }
+
+  // Releases the window later: it may hold the job's last handle, and the job must not be left from
+  // inside one of its own callbacks.
+  void end(const error_code& error) {
+    waits_.remove(*this);
+    scheduler().resources().release_later(std::move(window_));
+    complete(error);
+  }
+
+  std::shared_ptr<WindowState> window_;
+  job::WaitSet& waits_;
+  Ranks ranks_;
+  LockMode mode_;
+  int awaited_ = kNobody;
+};
+
+void submit(LockDescriptor& descriptor, Request& request) {
+  const int size = static_cast<WindowState*>(descriptor.target)->communicator().group().size();
+  require_rank(descriptor.rank, size, "the locked rank");
+  const Ranks ranks = descriptor.all ? Ranks{0, size} : Ranks{descriptor.rank, descriptor.rank + 1};
+  (new LockWait{descriptor, request, ranks})->start();
+}
+
+std::string describe(const LockDescriptor& /*descriptor*/) { return "lock"; }
+
+HALYARD_INSTANTIATE(LockDescriptor);
+
+}  // namespace detail
+
+void WindowLock::unlock() noexcept {
+  if (window_ == nullptr) return;
+  const auto& window = static_cast<WindowState&>(*window_);
+  // In a forked child, the lock is still the parent's.
+  if (!window.segment.is_inherited()) give_back(window, ranks_, mode_);
+  --window.control_block->locks_held;
+  window_ = nullptr;
+}
+
+}  // namespace halyard

@@ -1,0 +1,9 @@
+target_sources(halyard PRIVATE
+  connection_table.cpp
+  group.cpp
+  job.cpp
+  node_control_block.cpp
+  rank_dialer.cpp
+  side_ports.cpp
+  wait_set.cpp
+  wire_up.cpp)

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <cstdint>
+#include <halyard/messaging/endpoint.hpp>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "job/wire_up.hpp"
+#include "messaging/handshake.hpp"
+#include "net/acceptor.hpp"
+
+namespace halyard::job {
+
+using messaging::Connection;
+
+/// A job's connections: at most one to each rank, made when either side first needs it.
+class ConnectionTable final : private DeferredTask {
+ public:
+  enum class Ending : std::uint8_t {
+    left,
+    died,
+    /// The rank was gone before a connection was open, so it could not say whether it left or died.
+    unknown,
+    /// The rank lives, but a device fault on either side has broken the connection.
+    severed,
+    /// This process cannot make connections.
+    own_fault,
+  };
+
+  /// Learns of the end of ranks. It is called from the loop.
+  class Owner {
+   public:
+    /// The connection has ended, and all that the rank sent has arrived. `cause` may say why.
+    virtual void on_ended(int rank, Ending ending, const std::string& cause) = 0;
+    /// Another rank reports that `rank` has died.
+    virtual void on_death(int rank) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  class Waiter : public ListHook<Waiter> {
+   public:
+    /// `connection` is null if the rank cannot be reached.
+    virtual void on_connection(Connection* connection) = 0;
+
+   protected:
+    ~Waiter() = default;
+  };
+
+  ConnectionTable(messaging::Engine& engine, Owner& owner, int rank,
+                  const std::vector<PeerInfo>& peer_infos, Socket listener, SidePorts side_ports);
+  ConnectionTable(const ConnectionTable&) = delete;
+  ConnectionTable& operator=(const ConnectionTable&) = delete;
+  ~ConnectionTable();
+
+  /// Null unless the connection is open.
+  [[nodiscard]] Connection* connection_to(int rank) const {
+    return open_[static_cast<std::size_t>(rank)];
+  }
+
+  /// Whether a connection is open or being made.
+  [[nodiscard]] bool is_in_touch(int rank) const;
+  [[nodiscard]] bool has_said_goodbye(int rank) const;
+
+  /// Starts to connect, unless that has been done, so that the rank's end will be noticed.
+  void connect(int rank);
+  /// Also tells `waiter` the result, perhaps at once. A rank's waiters are called in order.
+  void connect(int rank, Waiter& waiter);
+
+  void catch_up() { ucx_workers_.catch_up(); }
+
+  /// Reports a death to the connected ranks, and makes no more connections. The open ones fail: the
+  /// dead rank may have blocked their queue, and a send that the death cancels must not leave a gap
+  /// before later ones.
+  void spread_death(int rank);
+  void say_goodbye();
+  /// Keeps the worker's shutdown from waiting for that rank. `close(false)` does so for all ranks.
+  void suspect(int rank) const;
+  void close(bool patiently);
+
+ private:
+  struct Peer;
+
+  Peer& peer(int rank);
+  [[nodiscard]] const PeerInfo& peer_info(int rank) const {
+    return peer_infos_[static_cast<std::size_t>(rank)];
+  }
+  void tell_all(std::uint32_t note);
+  void connect_to_self(Peer& self);
+  void dial(Peer& other);
+  bool read_hello(HelloAcceptor::Caller& caller);
+  void read_farewells();
+  void end_unconnected(Peer& peer, const error_code& error, const std::string& cause);
+  void shake_hands(Peer& peer, Socket socket, const SocketAddress& address);
+  void on_handshake(Peer& peer, messaging::Handshake& handshake,
+                    const messaging::Handshake::Outcome& outcome);
+  void on_open(Peer& peer, Connection& connection);
+  void end(Peer& peer, Ending ending, const std::string& cause);
+  static void call_waiters(Peer& peer, Connection* connection);
+  static void stop_connecting(Peer& peer);
+  void stop_connecting();
+  void run_deferred() override;
+
+  messaging::Engine& engine_;
+  Owner& owner_;
+  int rank_;
+  const std::vector<PeerInfo>& peer_infos_;
+  ucx::WorkerPool ucx_workers_;
+  std::vector<Connection*> open_;
+  /// Only the ranks that this one has dialled, or that have dialled it.
+  std::map<int, std::unique_ptr<Peer>> peers_;
+  std::vector<Peer*> ended_;
+  std::optional<int> reported_death_;
+  bool connects_ = true;
+  bool closed_ = false;
+  SidePorts side_ports_;
+  Watch farewells_;
+  HelloAcceptor acceptor_;
+};
+
+}  // namespace halyard::job

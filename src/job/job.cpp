@@ -1,0 +1,149 @@
+#include "job/job.hpp"
+
+#include <sys/epoll.h>
+
+#include <exception>
+#include <utility>
+
+#include "core/explained.hpp"
+#include "core/local_rank.hpp"
+#include "core/log.hpp"
+
+namespace halyard::job {
+
+Job::Job(messaging::Engine& engine, WireUp& wire_up)
+    : engine_{engine},
+      rank_{wire_up.rank},
+      peer_infos_{std::move(wire_up.peer_infos)},
+      neighbours_{std::move(wire_up.neighbours)},
+      control_block_{std::move(wire_up.control_block)},
+      all_have_devices_{wire_up.all_have_devices},
+      membership_{peer_infos_.size()},
+      connections_{engine,
+                   *this,
+                   rank_,
+                   peer_infos_,
+                   std::move(wire_up.listener),
+                   std::move(wire_up.side_ports)} {
+  for (int rank = 0; rank < size(); ++rank) has_clusters_ |= peer_info(rank).cluster != rank;
+  note_joined_as(peer_info(rank_).local_rank, static_cast<int>(neighbours_.size()));
+  bootstrap::report_join();
+  if (wire_up.crowded) engine.loop().yield_when_idle();
+
+  Poller& poller = engine.poller();
+  const auto on_doorbell = [this] {
+    control_block_->doorbell().silence();
+    read_control_block();
+  };
+  watches_.emplace_back(poller, on_doorbell)
+      .start(control_block_->doorbell().descriptor(), EPOLLIN);
+  for (const auto& [rank, process] : neighbours_) {
+    if (!process.is_open()) continue;
+    watches_.emplace_back(poller, [this, exited = rank] { on_exit(exited); })
+        .start(process.number(), EPOLLIN | EPOLLONESHOT);
+  }
+  log(LogLevel::info, "joined as rank ", rank_, " of ", size(), ", with ", neighbours_.size(),
+      " on this host", wire_up.crowded ? ", which has fewer processors" : "");
+}
+
+void Job::add(std::uint32_t id, User& user) { users_.emplace(id, &user); }
+
+void Job::remove(std::uint32_t id) {
+  users_.erase(id);
+  if (users_.empty()) shut_down();
+}
+
+bool Job::is_watched_here(int rank) const {
+  if (control_block_ == nullptr || rank == rank_) return true;
+  return is_neighbour(rank) &&
+         neighbours_[static_cast<std::size_t>(peer_info(rank).local_rank)].process.is_open();
+}
+
+std::optional<Membership::Death> Job::latest_death() const {
+  if (membership_.first_death() || control_block_ == nullptr) return membership_.first_death();
+  if (const std::optional<int> rank = control_block_->death()) return Membership::Death{*rank, {}};
+  return std::nullopt;
+}
+
+void Job::on_ended(int rank, ConnectionTable::Ending ending, const std::string& cause) {
+  if (control_block_ == nullptr) return;
+  if (ending == ConnectionTable::Ending::own_fault) return note_death({rank_, cause});
+  if (ending == ConnectionTable::Ending::severed) {
+    if (!cause.empty()) has_device_fault_ = true;
+    return note_loss(rank, Error::device_failure,
+                     cause.empty()
+                         ? concat("is cut off from rank ", rank_, " by a fault of its own device")
+                         : concat("is cut off by a fault of rank ", rank_, "'s device: ", cause));
+  }
+  // This is not counted as a death: if it was one, the ranks that were connected to it will report
+  // it.
+  if (ending == ConnectionTable::Ending::unknown && !is_neighbour(rank))
+    return note_loss(rank, Error::peer_lost, "has gone without a word, and may have crashed");
+  // A rank of this host records its leave in the node control block before it closes anything.
+  const bool died = is_neighbour(rank) ? ending != ConnectionTable::Ending::left &&
+                                             !control_block_->has_left(peer_info(rank).local_rank)
+                                       : ending == ConnectionTable::Ending::died;
+  if (died) return note_death({rank, cause});
+  membership_.note_leave(rank);
+  read_control_block();
+}
+
+void Job::on_exit(int rank) {
+  if (control_block_->has_left(peer_info(rank).local_rank)) return read_control_block();
+  note_death({rank, "its process ended without leaving the job"});
+}
+
+void Job::read_control_block() {
+  if (const std::optional<int> rank = control_block_->death()) return note_death({*rank, {}});
+  for (const auto& [rank, process] : neighbours_) {
+    // If there is a connection, messages may still be on their way, so its end records the leave.
+    if (control_block_->has_left(peer_info(rank).local_rank) && !connections_.is_in_touch(rank))
+      membership_.note_leave(rank);
+  }
+  tell_users();
+}
+
+void Job::note_loss(int rank, Error error, const std::string& cause) {
+  membership_.note_loss(rank, explained(error, concat("rank ", rank, " of the job ", cause)));
+  read_control_block();
+}
+
+void Job::note_death(Membership::Death death) {
+  if (membership_.first_death() || control_block_ == nullptr) return;
+  if (const int first = control_block_->announce_death(death.rank); first != death.rank)
+    death = {first, {}};
+  log(LogLevel::warn, "rank ", death.rank, " is lost", death.cause.empty() ? "" : ": ",
+      death.cause);
+  bootstrap::blame(death.rank);
+  membership_.note_death(death);
+  connections_.spread_death(death.rank);
+  tell_users();
+}
+
+void Job::tell_users() {
+  for (const auto& [id, user] : users_) user->on_job_news();
+}
+
+void Job::say_goodbye() {
+  if (control_block_ == nullptr || std::exchange(said_goodbye_, true)) return;
+  // A rank that leaves with a window lock held counts as dead, since nothing else would end the
+  // waits for that lock.
+  if (control_block_->locks_held != 0)
+    return connections_.spread_death(control_block_->announce_death(rank_));
+  control_block_->announce_leave();
+  bootstrap::report_leave();
+  connections_.say_goodbye();
+}
+
+void Job::shut_down() {
+  if (control_block_ == nullptr) return;
+  say_goodbye();
+  watches_.clear();
+  neighbours_.clear();
+  control_block_ = nullptr;
+
+  connections_.close(!membership_.first_death() && std::uncaught_exceptions() == 0);
+  engine_.resources().retire(*this);
+}
+
+}  // namespace halyard::job

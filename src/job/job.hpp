@@ -1,0 +1,101 @@
+#pragma once
+
+#include <halyard/collective/status.hpp>
+#include <list>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "job/connection_table.hpp"
+#include "job/membership.hpp"
+#include "job/wire_up.hpp"
+
+namespace halyard::job {
+
+/// This process's part in a job. It learns which ranks have left or died, and tells its
+/// communicators.
+class Job final : public Resource, private ConnectionTable::Owner {
+ public:
+  /// A communicator. It is called from the loop.
+  class User {
+   public:
+    /// A rank has left or died, or a rank of this host has rung the doorbell for news.
+    virtual void on_job_news() = 0;
+
+   protected:
+    ~User() = default;
+  };
+
+  /// The caller must have the engine adopt the job. It takes all of `wire_up` but the ring.
+  Job(messaging::Engine& engine, WireUp& wire_up);
+
+  [[nodiscard]] messaging::Engine& engine() const { return engine_; }
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return static_cast<int>(peer_infos_.size()); }
+  [[nodiscard]] const PeerInfo& peer_info(int rank) const {
+    return peer_infos_[static_cast<std::size_t>(rank)];
+  }
+  /// Whether any two ranks run collectives through shared memory.
+  [[nodiscard]] bool has_clusters() const { return has_clusters_; }
+  /// Whether every rank can see a device, and so might have its data there.
+  [[nodiscard]] bool all_have_devices() const { return all_have_devices_; }
+  /// Null once this process has left.
+  [[nodiscard]] const std::shared_ptr<NodeControlBlock>& control_block() const {
+    return control_block_;
+  }
+  ConnectionTable& connections() { return connections_; }
+  [[nodiscard]] const Membership& membership() const { return membership_; }
+
+  /// `id` is that of the communicator's tagged mailbox. The process leaves the job when its last
+  /// communicator is removed.
+  void add(std::uint32_t id, User& user);
+  void remove(std::uint32_t id);
+
+  /// Makes sure that the rank's end will be noticed, by connecting to it if nothing else would
+  /// tell.
+  void watch(int rank) {
+    if (connections_.connection_to(rank) == nullptr && !is_watched_here(rank))
+      connections_.connect(rank);
+  }
+
+  /// Whether this process's device has cut it off from another rank.
+  [[nodiscard]] bool has_device_fault() const { return has_device_fault_; }
+
+  /// The first death, also if only another rank of this host has noticed it so far.
+  [[nodiscard]] std::optional<Membership::Death> latest_death() const;
+
+  /// Whether the kernel reports the exits of the ranks of this host.
+  [[nodiscard]] bool watches_neighbours() const { return watches_.size() == neighbours_.size(); }
+
+  void say_goodbye() override;
+  void shut_down() override;
+
+ private:
+  [[nodiscard]] bool is_neighbour(int rank) const {
+    return peer_info(rank).node == peer_info(rank_).node;
+  }
+  [[nodiscard]] bool is_watched_here(int rank) const;
+  void on_ended(int rank, ConnectionTable::Ending ending, const std::string& cause) override;
+  void on_death(int rank) override { note_death({rank, {}}); }
+  void on_exit(int rank);
+  void read_control_block();
+  void note_loss(int rank, Error error, const std::string& cause);
+  void note_death(Membership::Death death);
+  void tell_users();
+
+  messaging::Engine& engine_;
+  int rank_;
+  std::vector<PeerInfo> peer_infos_;
+  std::vector<WireUp::Neighbour> neighbours_;
+  std::shared_ptr<NodeControlBlock> control_block_;
+  bool all_have_devices_;
+  bool has_clusters_ = false;
+  bool said_goodbye_ = false;
+  bool has_device_fault_ = false;
+  Membership membership_;
+  std::map<std::uint32_t, User*> users_;
+  std::list<Watch> watches_;
+  ConnectionTable connections_;
+};
+
+}  // namespace halyard::job

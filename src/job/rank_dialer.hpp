@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "job/wire_up.hpp"
+#include "net/dialer.hpp"
+
+namespace halyard::job {
+
+/// Connects to a rank and sends the hello. It keeps dialling for as long as the rank's host answers
+/// within each `patience`.
+class RankDialer {
+ public:
+  /// `peer` must outlive the dialer.
+  RankDialer(Poller& poller, Clock::duration patience, const PeerInfo& peer, int own_rank,
+             Dialer::OnDone on_done);
+
+ private:
+  void dial();
+  void probe_host();
+  void on_limit();
+  void finish(error_code error, Socket socket, SocketAddress address);
+
+  Poller& poller_;
+  Clock::duration patience_;
+  const PeerInfo& peer_;
+  int own_rank_;
+  Dialer::OnDone on_done_;
+  std::optional<Dialer> dialer_;
+  std::optional<Dialer> probe_;
+  CallbackTimer probe_timer_{[this] { probe_host(); }};
+  CallbackTimer limit_{[this] { on_limit(); }};
+};
+
+}  // namespace halyard::job

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "bootstrap/launcher.hpp"
+#include "job/node_control_block.hpp"
+#include "job/side_ports.hpp"
+#include "net/socket.hpp"
+
+namespace halyard::job {
+
+/// The mailboxes in which a rank receives the messages of one communicator.
+struct MailboxIds {
+  std::uint32_t tagged = 0;
+  std::uint32_t collective = 0;
+};
+
+/// What the ranks of a job know about each of them.
+struct PeerInfo {
+  /// The lowest rank that can share memory with this one.
+  int node = 0;
+  /// This rank's index among the ranks of its node.
+  int local_rank = 0;
+  /// The lowest rank that runs collectives through shared memory with this one. It may be itself.
+  int cluster = 0;
+  /// What a rank that dials this one must send, to prove that it belongs to the job.
+  std::uint64_t secret = 0;
+  std::uint32_t notices = 0;
+  MailboxIds world;
+  /// The addresses to try, as seen from this process.
+  std::vector<SocketAddress> addresses;
+  SidePorts::Numbers side_ports{};
+};
+
+/// The result of the wire-up: all that a `Job` is made from.
+struct WireUp {
+  struct Neighbour {
+    int rank = 0;
+    /// A pidfd, readable once the process has exited. Not open for this process itself, or on
+    /// kernels before 5.3.
+    FileDescriptor process;
+  };
+
+  int rank = 0;
+  std::vector<PeerInfo> peer_infos;
+  /// The ranks of this node, by local rank.
+  std::vector<Neighbour> neighbours;
+  /// More ranks than processors share this kernel.
+  bool crowded = false;
+  bool all_have_devices = false;
+  Socket listener;
+  SidePorts side_ports;
+  std::shared_ptr<NodeControlBlock> control_block;
+  /// Shared memory for the world's collectives. Null unless this rank's cluster has other ranks.
+  SharedSegment ring;
+};
+
+/// The bytes of shared memory that so many ranks need for their collectives.
+using RingSize = std::size_t (*)(int ranks);
+
+/// Exchanges peer info with the other ranks through the launcher. `own` gives this rank's
+/// mailboxes. `ring_size` is null if this rank uses no ring. It blocks, and throws.
+WireUp wire_up(const PeerInfo& own, RingSize ring_size, const bootstrap::Environment& variables,
+               bootstrap::Deadline deadline);
+
+}  // namespace halyard::job

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <halyard/messaging/detail/descriptors.hpp>
+#include <string>
+#include <utility>
+
+#include "core/explained.hpp"
+#include "messaging/handles.hpp"
+#include "messaging/polling.hpp"
+
+// Takes the worker lock and calls a descriptor's `submit`, for each kind of caller. The file that
+// defines a `submit` instantiates these adapters for it.
+
+namespace halyard::detail {
+
+template <class Descriptor>
+[[gnu::noinline]] void submit_out_of_line(Descriptor& descriptor, Request& request) {
+  submit(descriptor, request);
+}
+
+[[gnu::noinline, gnu::cold]] inline void refuse(Scheduler& scheduler, Request& request,
+                                                const system_error& error) {
+  scheduler.complete(request, explained(error));
+}
+
+// The adapters are flattened, so that a hot `submit` and the worker lock become one function.
+template <class Descriptor>
+[[gnu::flatten]] void submit_or_refuse(Descriptor& descriptor, Request& request) {
+  Scheduler& scheduler = descriptor.target->engine;
+  try {
+    if constexpr (requires { Descriptor::kIsHot; }) {
+      submit(descriptor, request);
+    } else {
+      submit_out_of_line(descriptor, request);
+    }
+  } catch (const system_error& error) {
+    refuse(scheduler, request, error);
+  }
+}
+
+template <class Descriptor>
+[[gnu::noinline]] void start_in_turn(Descriptor& descriptor, Request& request) {
+  // The task may run after the caller's handle has gone.
+  auto keep_alive = static_cast<messaging::Handle*>(descriptor.target)->shared_from_this();
+  keep_alive->engine.run([descriptor = std::move(descriptor), &request, keep_alive]() mutable {
+    submit_or_refuse(descriptor, request);
+  });
+}
+
+template <class Descriptor>
+void start(Descriptor& descriptor, Request& request) {
+  if (descriptor.target->engine.worker_lock().is_clear_here()) [[likely]]
+    return submit_or_refuse(descriptor, request);
+  start_in_turn(descriptor, request);
+}
+
+template <class Descriptor>
+[[gnu::flatten]] void start_polled(Descriptor& descriptor, Request& request) {
+  const Scheduler::Guard guard{descriptor.target->engine};
+  request.waiter = Request::Waiter::poller;
+  submit_or_refuse(descriptor, request);
+}
+
+template <class Descriptor>
+[[gnu::flatten]] std::unique_ptr<OwnedRequest> start_polled(Descriptor& descriptor) {
+  messaging::Engine& engine = descriptor.target->engine;
+  const Scheduler::Guard guard{engine};
+  std::unique_ptr<OwnedRequest>& spare = engine.spare_request();
+  if (spare == nullptr) [[unlikely]]
+    spare = std::make_unique<OwnedRequest>();
+  Request& request = *spare;
+  request.waiter = Request::Waiter::poller;
+  submit_or_refuse(descriptor, request);
+  if (!request.test() || request.error) [[unlikely]]
+    return std::move(spare);
+  request.done.store(false, std::memory_order_relaxed);
+  request.pending = nullptr;
+  return nullptr;
+}
+
+template <class Descriptor>
+[[gnu::flatten]] void submit_and_wait(Descriptor& descriptor, Request& request) {
+  Scheduler& scheduler = descriptor.target->engine;
+  const Scheduler::Guard guard{scheduler};
+  submit_or_refuse(descriptor, request);
+  scheduler.wait_for(request, guard);
+}
+
+template <class Descriptor>
+[[noreturn, gnu::noinline, gnu::cold]] void throw_failure(const Descriptor& descriptor,
+                                                          const error_code& error) {
+  if (error == Error::empty_handle || error == Error::would_deadlock) throw system_error{error};
+  throw system_error{error, describe(descriptor)};
+}
+
+template <class Descriptor>
+void run_to_end(Descriptor& descriptor, Request& request) {
+  if constexpr (requires { submit_unlocked(descriptor, request); }) {
+    if (submit_unlocked(descriptor, request)) return;
+  }
+  if (!descriptor.target->engine.is_in_anothers_handler()) [[likely]]
+    return submit_and_wait(descriptor, request);
+  request.error = Error::would_deadlock;
+}
+
+template <class Descriptor>
+typename Descriptor::Result run(Descriptor&& descriptor, error_code* error) {
+  using Result = typename Descriptor::Result;
+  RequestOf<Result> request{};
+  if (descriptor.target == nullptr) [[unlikely]] {
+    request.error = Error::empty_handle;
+  } else {
+    run_to_end(descriptor, request);
+  }
+  if (error != nullptr) {
+    *error = request.error;
+  } else if (request.error) {
+    throw_failure(descriptor, request.error);
+  }
+  if constexpr (!std::is_void_v<Result>) return std::move(request.result);
+}
+
+}  // namespace halyard::detail
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
+#define HALYARD_INSTANTIATE(Descriptor)       \
+  template void start(Descriptor&, Request&); \
+  template Descriptor::Result run(Descriptor&&, error_code*)
+
+#define HALYARD_INSTANTIATE_POLLED(Descriptor)       \
+  HALYARD_INSTANTIATE(Descriptor);                   \
+  template void start_polled(Descriptor&, Request&); \
+  template void submit_and_wait(Descriptor&, Request&)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,0 +1,66 @@
+#include "messaging/lifeline.hpp"
+
+#include <sys/epoll.h>
+
+#include <array>
+
+#include "protocol/wire.hpp"
+
+namespace halyard::messaging {
+namespace {
+
+// Starts a note, and is followed by its number in four bytes.
+constexpr std::byte kNote{'!'};
+constexpr std::size_t kNoteSize = 5;
+
+}  // namespace
+
+void Lifeline::start(Socket socket) {
+  socket_ = std::move(socket);
+  if (socket_.is_open()) watch_.start(socket_.number(), EPOLLIN);
+}
+
+void Lifeline::close() {
+  watch_.stop();
+  socket_ = Socket{};
+}
+
+bool Lifeline::say(Word word) const {
+  return !socket_.write(std::array{static_cast<std::byte>(word)});
+}
+
+void Lifeline::send_note(std::uint32_t note) const {
+  std::array<std::byte, kNoteSize> bytes{kNote};
+  protocol::WireWriter{&bytes[1]}.put(note);
+  std::ignore = socket_.write(bytes);  // It fails only if the peer has gone.
+}
+
+void Lifeline::hear_notes(std::function<void(std::uint32_t)> on_note) {
+  on_note_ = std::move(on_note);
+  if (on_note_ && last_note_) on_note_(*last_note_);
+}
+
+bool Lifeline::read() {
+  bool any = false;
+  std::array<std::byte, 1> byte{};
+  for (; socket_.is_open() && !is_abused_ && !error_ && socket_.read(byte, error_) != 0; any = true)
+    is_abused_ = !on_byte(byte[0]);
+  return any;
+}
+
+bool Lifeline::on_byte(std::byte byte) {
+  if (!unfinished_note_.empty() || (takes_notes_ && byte == kNote)) {
+    unfinished_note_.push_back(byte);
+    if (unfinished_note_.size() < kNoteSize) return true;
+    last_note_ = protocol::WireReader{Bytes{unfinished_note_}.subspan(1)}.take<std::uint32_t>();
+    unfinished_note_.clear();
+    if (on_note_) on_note_(*last_note_);
+    return true;
+  }
+  const auto word = static_cast<Word>(byte);
+  if (word == Word::leaving) return !std::exchange(peer_is_leaving_, true);
+  return (word == Word::full_farewell || word == Word::partial_farewell) &&
+         !std::exchange(farewell_, word);
+}
+
+}  // namespace halyard::messaging

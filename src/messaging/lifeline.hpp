@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "net/socket.hpp"
+#include "progress/poller.hpp"
+
+namespace halyard::messaging {
+
+/// The handshake's socket, which stays open beside a link. Its end reveals the peer's death, on any
+/// transport and with no help from the peer. It also carries the bytes that close a connection,
+/// because unlike the link it cannot be blocked by another peer's death.
+class Lifeline {
+ public:
+  enum class Word : char {
+    full_farewell = '.',     ///< "I have your close frame, and took all that came before it."
+    partial_farewell = ',',  ///< "I have your close frame, but dropped something."
+    leaving = ';',  ///< "I read no more frames, and may exit once your kernel has all of mine."
+  };
+
+  // Notes are numbers that only the ranks of a job send. Any but these two names a dead rank.
+  static constexpr std::uint32_t kGoodbye = UINT32_MAX;
+  /// The sender lives, but a fault of its device has broken this connection.
+  static constexpr std::uint32_t kDeviceFault = UINT32_MAX - 1;
+
+  Lifeline(Poller& poller, bool takes_notes, std::function<void()> on_readable)
+      : takes_notes_{takes_notes}, watch_{poller, std::move(on_readable)} {}
+
+  void start(Socket socket);
+  void close();
+
+  /// False if the peer has gone.
+  [[nodiscard]] bool say(Word word) const;
+  void send_note(std::uint32_t note) const;
+  /// `on_note` is called from `read`, and at once for the last note that came before.
+  void hear_notes(std::function<void(std::uint32_t)> on_note);
+
+  /// Reads what has arrived. True if there was anything.
+  bool read();
+  void stop_watching() { watch_.stop(); }
+
+  /// Set once the socket has ended.
+  [[nodiscard]] const error_code& error() const { return error_; }
+  /// The peer has violated the lifeline's protocol.
+  [[nodiscard]] bool is_abused() const { return is_abused_; }
+  [[nodiscard]] bool peer_is_leaving() const { return peer_is_leaving_; }
+  [[nodiscard]] std::optional<Word> farewell() const { return farewell_; }
+  [[nodiscard]] bool heard_goodbye() const { return last_note_ == kGoodbye; }
+
+ private:
+  bool on_byte(std::byte byte);
+
+  bool takes_notes_;
+  bool is_abused_ = false;
+  bool peer_is_leaving_ = false;
+  std::optional<Word> farewell_;
+  error_code error_;
+  Socket socket_;
+  Watch watch_;
+  std::vector<std::byte> unfinished_note_;
+  std::optional<std::uint32_t> last_note_;
+  std::function<void(std::uint32_t)> on_note_;
+};
+
+}  // namespace halyard::messaging

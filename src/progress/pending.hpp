@@ -1,0 +1,124 @@
+#pragma once
+
+#include <functional>
+#include <halyard/core/detail/block.hpp>
+#include <halyard/core/timeout.hpp>
+#include <memory>
+
+#include "progress/scheduler.hpp"
+
+namespace halyard {
+
+/// An operation that did not finish inside `submit`. It owns itself until it completes its request.
+/// Timeouts and every adapter's cancellation arrive here.
+class detail::Pending : public detail::Cached {
+ public:
+  Pending(Scheduler& scheduler, Request& request, Timeout timeout) : scheduler_{scheduler} {
+    begin(request, timeout);
+  }
+
+  Pending(const Pending&) = delete;
+  Pending& operator=(const Pending&) = delete;
+  virtual ~Pending() = default;
+
+  /// Ends the operation with `reason` if that is still possible. It may be called again.
+  virtual void cancel(const error_code& reason) { complete(reason); }
+
+  // The next three serve polled requests, such as MPI's.
+
+  /// Cancels a send or a receive that has not been matched. If the outcome needs a reply from this
+  /// same process, returns a predicate that holds once that has come.
+  virtual std::function<bool()> cancel_if_unmatched() { return {}; }
+  /// Whether the operation waits for ranks that have left. It then fails only in `on_awaited`,
+  /// because until then the program may still cancel it.
+  [[nodiscard]] virtual bool is_stranded() const { return false; }
+  /// Called when a thread begins to wait for the request.
+  virtual void on_awaited() {}
+
+  /// Completes the request, and deletes the operation.
+  void complete(const error_code& error) {
+    report(error);
+    delete this;
+  }
+
+  template <class Result>
+  Result& result() {
+    return static_cast<RequestOf<Result>&>(*request_).result;
+  }
+
+  /// Returns a finished operation for reuse, or null. `begin` must give it its next request.
+  static Pending* take_spare(Scheduler& scheduler, Scheduler::Spares::Kind kind) {
+    Scheduler::Spares& spares = scheduler.spares_[kind];
+    if (spares.first == nullptr) return nullptr;
+    ++spares.room;
+    return std::exchange(spares.first, spares.first->next_spare_);
+  }
+
+ protected:
+  explicit Pending(Scheduler& scheduler) : scheduler_{scheduler} {}
+
+  void begin(Request& request, Timeout timeout) {
+    request_ = &request;
+    request.pending = this;
+    scheduler_.add_work();
+    if (request.ticket != 0 || timeout.limited()) [[unlikely]]
+      make_cancellable(timeout);
+  }
+
+  /// Completes the request with no error, and keeps this object for reuse. It must be in no list.
+  void succeed_and_become_spare(Scheduler::Spares::Kind kind) {
+    Scheduler::Spares& spares = scheduler_.spares_[kind];
+    if (spares.room == 0 || deadline_ != nullptr) [[unlikely]]
+      return succeed();
+    --spares.room;
+    next_spare_ = std::exchange(spares.first, this);
+    report({});
+  }
+
+  [[nodiscard]] Scheduler& scheduler() const { return scheduler_; }
+  [[nodiscard]] Request& request() const { return *request_; }
+
+ private:
+  struct Deadline final : Timer, Cached {
+    explicit Deadline(Pending& its_owner) : owner{its_owner} {}
+    void on_timer() override;
+    Pending& owner;
+  };
+
+  [[gnu::always_inline]] void report(const error_code& error) {
+    Request& request = *request_;
+    if (request.ticket != 0) [[unlikely]]
+      forget_ticket();
+    scheduler_.remove_work();
+    scheduler_.complete(request, error);
+  }
+
+  void succeed();
+  void make_cancellable(Timeout timeout);
+  void forget_ticket();
+
+  Scheduler& scheduler_;
+  Request* request_ = nullptr;
+  Pending* next_spare_ = nullptr;
+  std::unique_ptr<Deadline> deadline_;
+};
+
+/// An operation that only waits in a list.
+struct QueuedPending final : Pending, ListHook<> {
+  using Pending::Pending;
+};
+
+/// An operation that another object carries out. `on_cancel` must make that object complete it.
+class DelegatedPending final : public Pending {
+ public:
+  DelegatedPending(Scheduler& scheduler, Request& request, Timeout timeout,
+                   std::function<void(const error_code&)> on_cancel)
+      : Pending{scheduler, request, timeout}, on_cancel_{std::move(on_cancel)} {}
+
+  void cancel(const error_code& reason) override { std::function{on_cancel_}(reason); }
+
+ private:
+  std::function<void(const error_code&)> on_cancel_;
+};
+
+}  // namespace halyard

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "progress/loop.hpp"
+
+namespace halyard {
+
+/// An object with descriptors or operations of its own, which must end when its worker does.
+class Resource {
+ public:
+  Resource() = default;
+  Resource(const Resource&) = delete;
+  Resource& operator=(const Resource&) = delete;
+  virtual ~Resource() = default;
+
+  /// Called first when the worker ends, while all its connections are still open.
+  virtual void say_goodbye() {}
+
+  /// The worker is ending: abort all operations.
+  virtual void shut_down() = 0;
+
+  /// After `shut_down`: whether a peer would gain from a moment's wait.
+  [[nodiscard]] virtual bool wants_to_linger() const { return false; }
+  /// After lingering: whether stopping now would lose a completed send. It may be slow.
+  [[nodiscard]] virtual bool has_undelivered_sends() const { return false; }
+
+  /// After `shut_down`: let go of everything now.
+  virtual void destroy() {}
+};
+
+/// Owns a worker's resources. It destroys each between the loop's steps, so that one can retire
+/// itself from its own callback.
+class Resources final : private DeferredTask {
+ public:
+  explicit Resources(Loop& loop) : loop_{loop} {}
+
+  void adopt(const std::shared_ptr<Resource>& resource) { all_.emplace(resource.get(), resource); }
+
+  void retire(Resource& resource) {
+    if (auto entry = all_.extract(&resource)) release_later(std::move(entry.mapped()));
+  }
+
+  /// Keeps any object until the end of the step.
+  void release_later(std::shared_ptr<void> object) {
+    retired_.push_back(std::move(object));
+    loop_.defer(*this);
+  }
+
+  /// The action may adopt and retire resources.
+  void for_each(void (Resource::*action)()) const {
+    for (const auto& [key, resource] : std::unordered_map{all_}) (key->*action)();
+  }
+
+  [[nodiscard]] bool any_of(bool (Resource::*holds)() const) const {
+    return std::ranges::any_of(all_, [&](const auto& entry) { return (entry.first->*holds)(); });
+  }
+
+  void clear() {
+    all_.clear();
+    retired_.clear();
+  }
+
+ private:
+  void run_deferred() override { std::exchange(retired_, {}); }
+
+  Loop& loop_;
+  std::unordered_map<Resource*, std::shared_ptr<Resource>> all_;
+  std::vector<std::shared_ptr<void>> retired_;
+};
+
+}  // namespace halyard

@@ -1,0 +1,213 @@
+#include "progress/scheduler.hpp"
+
+#include <pthread.h>
+
+#include "core/asio_errors.hpp"
+#include "progress/pending.hpp"
+
+namespace halyard {
+namespace {
+
+using Action = Request::Action;
+
+[[gnu::tls_model("initial-exec")]] thread_local constinit Scheduler* scheduler_in_turn = nullptr;
+
+// A child forked inside a handler must not count as being inside one for its own workers.
+[[gnu::constructor]] void forget_turn_at_fork() {
+  ::pthread_atfork(nullptr, nullptr, [] { scheduler_in_turn = nullptr; });
+}
+
+}  // namespace
+
+Scheduler::Scheduler(const Settings& settings) : settings_{settings}, loop_{settings.spin} {}
+
+Scheduler::~Scheduler() {
+  for (const auto kind : {Spares::kReceives, Spares::kTaggedReceives}) {
+    while (const Pending* spare = Pending::take_spare(*this, kind)) delete spare;
+  }
+}
+
+// Releases this thread's other worker first: this lock's holder may be about to call that one.
+[[gnu::noinline]] Scheduler::Guard::Entry Scheduler::lock_slowly() {
+  if (lock_.held_here()) {
+    lock_.run_queued();
+    return Guard::Entry::nested;
+  }
+  const bool swaps = scheduler_in_turn != nullptr && scheduler_in_turn->lock_.held_here();
+  if (swaps) scheduler_in_turn->lock_.unlock();
+  lock_.lock();
+  return swaps ? Guard::Entry::swapped : Guard::Entry::locked;
+}
+
+[[gnu::noinline]] void Scheduler::unlock_slowly(Guard::Entry entry) {
+  if (entry == Guard::Entry::nested) return;
+  follow_up();
+  lock_.unlock();
+  scheduler_in_turn->lock_.lock();
+}
+
+bool Scheduler::is_in_anothers_handler() const {
+  return scheduler_in_turn != nullptr && !lock_.held_here();
+}
+
+[[gnu::noinline]] void Scheduler::schedule() {
+  if (abandoned_) drop_ready();
+  driver_->schedule();
+}
+
+void Scheduler::cancel(std::uint64_t ticket) {
+  const auto found = cancellable_.find(ticket);
+  if (found != cancellable_.end()) found->second->cancel(aborted());
+}
+
+Request& Scheduler::pop_ready() {
+  Request& request = *ready_;
+  ready_ = request.next;
+  if (ready_ == nullptr) ready_end_ = &ready_;
+  return request;
+}
+
+[[gnu::noinline]] void Scheduler::drop_ready() {
+  while (ready_ != nullptr) {
+    Request& request = pop_ready();
+    request.consume(request, Action::destroy);
+  }
+}
+
+Scheduler::Next Scheduler::take_turn() {
+  const auto restore = [outer = std::exchange(scheduler_in_turn, this)](Scheduler* /*self*/) {
+    scheduler_in_turn = outer;
+  };
+  const std::unique_ptr<Scheduler, decltype(restore)> in_turn{this, restore};
+  bool ran_handler = false;
+  loop_.begin_slice();
+  for (;;) {
+    if (ready_ == nullptr && work_ != 0) {
+      loop_.step_while_idle();
+    } else {
+      loop_.step();
+    }
+    // Handlers go before more polling, or arrivals would pile up faster than they are taken.
+    while (ready_ != nullptr) {
+      Request& request = pop_ready();
+      ran_handler = true;
+      loop_.note_work();
+      request.consume(request, Action::invoke);
+      if (loop_.clock_is_due()) break;
+    }
+    const bool idle = work_ == 0 && ready_ == nullptr;
+    if (!idle && !loop_.clock_is_due()) [[likely]]
+      continue;
+    lock_.run_queued();
+    if (loop_.check_clock() || idle) break;
+  }
+
+  loop_.run_deferred_tasks();
+  if (ready_ != nullptr) return Next::turn;
+  if (shut_down_) return Next::idle;
+  // With no work left, one more turn lets a handler that was posted elsewhere start an operation.
+  const bool may_sleep = work_ == 0 ? !ran_handler : loop_.spun_enough();
+  if (!may_sleep || !loop_.try_sleep() || ready_ != nullptr) return Next::turn;
+  note_asleep();
+  return work_ == 0 ? Next::idle : Next::wait;
+}
+
+// The poller will report the next event, so a blocking call that still waits need not be woken.
+void Scheduler::note_asleep() {
+  if (!std::exchange(blocking_call_ended_, false)) lock_.unlock_quietly();
+}
+
+// Sleeps, or lets other threads take the lock, between the slices of a blocking call.
+template <class Condition>
+void Scheduler::rest(Condition finished, bool lets_others_in) {
+  const bool sleeps = loop_.spun_enough() && loop_.try_sleep();
+  if (finished()) return;
+  if (!lets_others_in) {
+    if (sleeps) lock_.sleep_inside(loop_.poller().descriptor());
+    return;
+  }
+  blocking_ = false;
+  // With no work, only a turn tells the executor that it may stop.
+  const bool turn_is_due = has_ready() || (turn_refused_ && work_ == 0);
+  if (sleeps || turn_is_due) driver_->schedule();
+  if (sleeps) {
+    note_asleep();
+    lock_.sleep_outside(loop_.poller().descriptor());
+  } else if (lock_.has_waiters() || (turn_is_due && std::exchange(turn_refused_, false))) {
+    lock_.sleep_outside(std::nullopt);
+  }
+  blocking_ = true;
+}
+
+template <class Condition>
+void Scheduler::poll_until(Condition finished, bool lets_others_in) {
+  const bool was_blocking = std::exchange(blocking_, true);
+  loop_.resume_postponed();
+  loop_.note_work();
+  do {
+    if (loop_.clock_is_due()) {
+      lock_.run_queued();
+      if (loop_.check_clock()) {
+        if (!finished()) rest(finished, lets_others_in);
+        loop_.begin_slice();
+        loop_.step();
+      }
+    }
+    if (!finished()) loop_.step_while_idle();
+  } while (!finished());
+  blocking_ = was_blocking;
+}
+
+[[gnu::noinline]] void Scheduler::wait_for_pending(const Request& request, bool lets_others_in) {
+  poll_until([&] { return request.test(); }, lets_others_in);
+  loop_.run_deferred_tasks();
+}
+
+void Scheduler::wait_until(const std::function<bool()>& holds, const Guard& guard) {
+  poll_until(std::cref(holds), guard.may_let_others_in());
+  loop_.run_deferred_tasks();
+}
+
+[[gnu::noinline]] void Scheduler::look_around(bool lets_others_in) {
+  poll_until([] { return true; }, lets_others_in);
+}
+
+void Scheduler::poll_once() {
+  loop_.resume_postponed();
+  loop_.note_work();
+  if (loop_.clock_is_due() && loop_.check_clock()) loop_.begin_slice();
+  loop_.step_politely();
+}
+
+void Scheduler::poll_for(Clock::duration time, const std::function<bool()>& finished) {
+  bool out_of_time = false;
+  CallbackTimer limit{[&] { out_of_time = true; }};
+  loop_.poller().start_timer(limit, time);
+  poll_until([&] { return out_of_time || finished(); }, false);
+}
+
+bool Scheduler::begin_end() { return !std::exchange(shut_down_, true); }
+
+void Scheduler::finish_end() {
+  flush_thread_.stop();
+  loop_.run_deferred_tasks();
+  resources_.clear();
+  lock_.close();
+  driver_->release_descriptor();
+  loop_.poller().close();
+}
+
+void Scheduler::drop_all() {
+  drop_ready();
+  resources_.clear();
+}
+
+void Scheduler::abandon() {
+  const Guard guard{*this};
+  abandoned_ = true;
+  end({});
+  drop_ready();
+  driver_->abandon();
+}
+
+}  // namespace halyard

@@ -1,0 +1,129 @@
+#include "transfer/transfer_operation.hpp"
+
+#include <utility>
+
+#include "core/explained.hpp"
+
+namespace halyard::transfer {
+
+AccessCall::AccessCall(messaging::Connection& connection, DeferredTask& watcher,
+                       const Access& access, ConstPieces out, MutablePieces in)
+    : connection_{connection},
+      watcher_{watcher},
+      changes_region_{access.what == Access::What::write || access.what >= Access::What::add},
+      header_{access.encode()},
+      in_{std::move(in)},
+      call_{connection, watcher, std::move(out)} {
+  call_.header = header_;
+  call_.role = protocol::kCall;
+  call_.is_internal = true;
+  call_.copies_only = access.copies_only;
+  connection.start_send(call_);
+}
+
+AccessCall::~AccessCall() {
+  if (call_.reply != nullptr) protocol::Receiver::release(*call_.reply);
+}
+
+bool AccessCall::advance() {
+  if (!call_.result) return false;
+  if (*call_.result) return end(*call_.result);
+  if (!fetch_ && take_answer()) return true;
+  return fetch_ && fetch_->result && end(*fetch_->result);
+}
+
+// Decodes the reply. True if that ends the call, and false if its payload is being fetched.
+bool AccessCall::take_answer() {
+  if (error_) return true;
+  const std::optional<Answer> answer = Answer::decode(call_.reply->info.header().as_span());
+  if (!answer) return end(Error::protocol_violation);
+  answer_ = *answer;
+  if (answer_.error != kNoError) return end(answer_.error);
+  std::uint64_t wanted = 0;
+  for (const MutableView& piece : in_.views()) wanted += piece.size();
+  if (call_.reply->size != wanted) return end(Error::protocol_violation);
+  if (wanted == 0) return true;
+  connection_.use().receiver().fetch(*call_.reply,
+                                     fetch_.emplace(connection_, watcher_, kFetch, std::move(in_)));
+  return false;
+}
+
+bool AccessCall::end(const error_code& error) {
+  if (error == Error::no_reply && changes_region_) {
+    error_ = explained(Error::outcome_unknown,
+                       "the region's owner closed the connection before it answered");
+  } else if (error == Error::no_reply || error == Error::withdrawn) {
+    error_ = Error::no_such_region;  // The owner has no regions, or has just revoked this one.
+  } else if (error) {
+    error_ = error == Error::rejected ? Error::peer_closed : error;
+  }
+  return true;
+}
+
+void AccessCall::cancel(const error_code& reason, messaging::Rest rest) {
+  error_ = reason;
+  if (!call_.result) messaging::cancel_send(connection_, call_, reason, rest);
+  if (fetch_ && !fetch_->result && rest != messaging::Rest::runs_on)
+    messaging::cancel_receive(*fetch_, reason, messaging::Rest::is_dropped);
+}
+
+TransferOperation::TransferOperation(detail::Object& target, messaging::Connection& connection,
+                                     Request& request, Timeout timeout)
+    : PayloadOperation{target.engine, request, timeout},
+      target_{static_cast<messaging::Handle&>(target).shared_from_this()},
+      connection_{connection} {
+  connection.transfers().add_transfer(*this);
+}
+
+void TransferOperation::finish() {
+  connection_.transfers().remove_transfer(*this,
+                                          connection_.channel().is_open() ? error_code{} : error_);
+  complete(error_);
+}
+
+void TransferOperation::start_call(const Access& access, ConstPieces out, MutablePieces in) {
+  calls_.emplace_back(connection_, *this, access, std::move(out), std::move(in));
+}
+
+void TransferOperation::start_message(MessageId id, ConstView data) {
+  message_.emplace(connection_, *this, ConstPieces{data}).id = id;
+  connection_.start_send(*message_);
+}
+
+void TransferOperation::note(const error_code& error) {
+  if (!error_ || error == Error::outcome_unknown) error_ = error;
+}
+
+bool TransferOperation::collect() {
+  calls_.remove_if([&](AccessCall& call) {
+    if (!call.advance()) return false;
+    note(call.error());
+    if (!error_) note(attempt([&] { on_answer(call.answer()); }));
+    return true;
+  });
+  if (message_ && message_->result) {
+    note(*message_->result);
+    message_.reset();
+  }
+  return calls_.empty() && !message_;
+}
+
+void TransferOperation::run_deferred() {
+  collect();
+  bool is_all_started = false;
+  const bool is_first = !std::exchange(has_started_, true);
+  if (!error_) note(attempt([&] { is_all_started = advance(is_first); }));
+  if (collect() && (is_all_started || error_)) finish();
+}
+
+messaging::Connection* TransferOperation::try_cancel(const error_code& reason,
+                                                     messaging::Rest rest) {
+  note(reason);
+  for (AccessCall& call : calls_) call.cancel(reason, rest);
+  if (message_ && !message_->result) messaging::cancel_send(connection_, *message_, reason, rest);
+  if (!collect()) return &connection_;
+  finish();
+  return nullptr;
+}
+
+}  // namespace halyard::transfer

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <halyard/core/error.hpp>
+#include <halyard/core/transport.hpp>
+#include <string>
+
+#include "protocol/link.hpp"
+
+namespace halyard::transport {
+
+/// Everything that a connection needs of a transport. tests/transport/link_test.cpp has the rules.
+class Link : public protocol::Link {
+ public:
+  class Owner {
+   public:
+    /// The channel wants a pump, or the link has failed or can be released. The link may be in the
+    /// middle of its own work, so the owner must act later.
+    virtual void on_link_event() = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  Link() = default;
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  /// The link must have been released, unless it was never attached.
+  virtual ~Link() = default;
+
+  /// From now on, frames that start with `token` go to `sink`.
+  virtual void attach(Owner& owner, protocol::FrameSink& sink, std::uint64_t token) = 0;
+
+  /// Delivers some of the frames that have arrived, ahead of the loop. Zero if there were none.
+  virtual unsigned poll() = 0;
+
+  /// The transport's description of its failure, or null. Frames that had arrived are still
+  /// delivered, as far as that leaves no gap.
+  [[nodiscard]] virtual const char* failure() const = 0;
+  /// The fault of a device whose memory the link is moving, if that is the failure.
+  [[nodiscard]] virtual error_code device_fault() const = 0;
+
+  /// Whether frames that the peer has sent may still be stuck behind another peer's.
+  virtual bool may_hide_frames() = 0;
+  /// An upper bound on the bytes that the link has accepted, but would lose if this process exited.
+  [[nodiscard]] virtual std::uint64_t unsafe_bytes() const = 0;
+
+  /// Starts to close the link. Nothing may be sent afterwards.
+  virtual void close() = 0;
+  /// After `close`: true once the link no longer uses any frame, landing or user memory.
+  virtual bool try_release() = 0;
+  /// After `close`: releases the link now, even if that breaks other links.
+  virtual void release_now() = 0;
+
+  [[nodiscard]] Transport transport() const { return transport_; }
+  /// The transports and devices in use, for messages, such as "posix/memory".
+  [[nodiscard]] const std::string& lanes() const { return lanes_; }
+  /// Why device memory is staged, or empty if it is not.
+  [[nodiscard]] const std::string& device_obstacle() const { return device_obstacle_; }
+
+ protected:
+  Transport transport_ = Transport::unknown;
+  std::string lanes_;
+  std::string device_obstacle_;
+};
+
+}  // namespace halyard::transport

@@ -1,0 +1,214 @@
+// Cuts a pulled payload into legs, each of which goes in the best way for its memory.
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "device/staging.hpp"
+#include "memory/measure.hpp"
+#include "transport/payloads.hpp"
+
+namespace halyard::transport {
+namespace {
+
+using protocol::Outbox;
+using protocol::Target;
+
+class StreamOfLegs final : public protocol::PayloadStream {
+ public:
+  enum class Way : std::uint8_t {
+    copied,     // By the CPU, into chunks.
+    staged,     // From a device through pinned memory, into chunks.
+    zero_copy,  // By the link, from host memory.
+    direct,     // By the link, into a device.
+    mapped,     // By the receiver, out of a shared arena.
+  };
+
+  StreamOfLegs(std::span<const ConstView> pieces, bool may_change,
+               const std::vector<Target>* targets, Outbox& outbox, Counters& counters);
+  StreamOfLegs(const StreamOfLegs&) = delete;
+  StreamOfLegs& operator=(const StreamOfLegs&) = delete;
+  ~StreamOfLegs() override;
+
+  std::size_t send_next(std::uint64_t serial) override;
+  [[nodiscard]] bool is_finished() const override {
+    return next_leg_ == legs_.size() && !needs_confirming_;
+  }
+  [[nodiscard]] bool uses_zero_copy() const override { return uses_zero_copy_; }
+  [[nodiscard]] bool awaits_single_copy() const override { return key_.has_value(); }
+  ConstView part_of_single_copy(std::uint64_t offset, std::uint64_t size) override;
+  std::size_t end_single_copy(bool taken) override;
+
+ private:
+  struct KeyOut {
+    std::shared_ptr<SharedArena> arena;
+    std::size_t size;
+  };
+
+  struct Leg {
+    Way way;
+    std::uint64_t size;
+  };
+
+  void plan(ConstView piece, std::span<const Target>& targets, bool into_host);
+  void plan_indirectly(ConstView part, bool into_host);
+  void add(Way way, ConstView part);
+  void offer_single_copy(std::uint64_t serial, std::size_t size);
+  void advance(std::size_t size);
+
+  Outbox& outbox_;
+  const protocol::Link::Sizes& sizes_;
+  Counters& counters_;
+  bool may_change_;
+  bool uses_zero_copy_ = false;
+  std::vector<Leg> legs_;
+  std::vector<ConstView> staged_pieces_;
+
+  std::size_t next_leg_ = 0;
+  std::uint64_t offset_ = 0;
+  PieceCursor<ConstView> cursor_;
+  bool needs_confirming_ = false;
+  std::optional<Download> download_;
+  ConstView downloaded_;  // What the frame in the link reads.
+  std::optional<KeyOut> key_;
+};
+
+StreamOfLegs::StreamOfLegs(std::span<const ConstView> pieces, bool may_change,
+                           const std::vector<Target>* targets, Outbox& outbox, Counters& counters)
+    : outbox_{outbox},
+      sizes_{outbox.sizes()},
+      counters_{counters},
+      may_change_{may_change},
+      cursor_{pieces} {
+  std::span<const Target> ahead;
+  if (targets != nullptr) ahead = *targets;
+  for (const ConstView& piece : pieces) plan(piece, ahead, targets == nullptr);
+  offset_ = 0;
+  needs_confirming_ = legs_.empty();  // Even an empty payload is one chunk.
+}
+
+StreamOfLegs::~StreamOfLegs() {
+  if (key_) key_->arena->revoke_keys();
+}
+
+// Adds the legs of one piece. Parts that lie within a target go directly, if the link can do it.
+void StreamOfLegs::plan(ConstView piece, std::span<const Target>& targets, bool into_host) {
+  const bool suits_zero_copy =
+      is_on_device(piece) ? piece.kind() == MemoryKind::device : sizes_.least_zero_copy != SIZE_MAX;
+  while (suits_zero_copy && !piece.empty() && !targets.empty() &&
+         targets.front().offset < offset_ + piece.size()) {
+    const Target& target = targets.front();
+    const std::uint64_t end = target.offset + target.size;
+    if (end <= offset_) {
+      targets = targets.subspan(1);
+      continue;
+    }
+    const bool inside = target.offset <= offset_;
+    const ConstView part = piece.subview(0, (inside ? end : target.offset) - offset_);
+    if (inside && part.size() >= sizes_.least_direct &&
+        (!is_on_device(part) || outbox_.link().can_reach(part))) {
+      add(Way::direct, part);
+    } else {
+      plan_indirectly(part, into_host);
+    }
+    piece = piece.subview(part.size());
+  }
+  if (!piece.empty()) plan_indirectly(piece, into_host);
+}
+
+void StreamOfLegs::plan_indirectly(ConstView part, bool into_host) {
+  if (is_on_device(part)) return add(Way::staged, part);
+  if (part.kind() == MemoryKind::shared && part.size() >= sizes_.least_mapped &&
+      SharedArena::place_of(part)) {
+    return add(Way::mapped, part);
+  }
+  if (into_host && part.size() >= sizes_.least_zero_copy) return add(Way::zero_copy, part);
+  // A small host piece after a device piece is staged with it, so that they share chunks.
+  const bool joins =
+      !legs_.empty() && legs_.back().way == Way::staged && part.size() < sizes_.copied_chunk;
+  add(joins ? Way::staged : Way::copied, part);
+}
+
+void StreamOfLegs::add(Way way, ConstView part) {
+  const bool gathers = way == Way::copied || way == Way::staged;
+  if (!gathers || legs_.empty() || legs_.back().way != way) legs_.push_back({way, 0});
+  legs_.back().size += part.size();
+  offset_ += part.size();
+  if (way == Way::staged) staged_pieces_.push_back(part);
+  uses_zero_copy_ |= way == Way::zero_copy || way == Way::direct;
+}
+
+std::size_t StreamOfLegs::send_next(std::uint64_t serial) {
+  needs_confirming_ = false;
+  if (next_leg_ == legs_.size()) {
+    outbox_.send_chunk(serial, offset_, {}, 0);
+    return 0;
+  }
+  const auto [way, left] = legs_[next_leg_];
+  std::size_t size = std::min<std::uint64_t>(left, sizes_.copied_chunk);
+  switch (way) {
+    case Way::copied:
+      outbox_.send_chunk(serial, offset_, cursor_, size);
+      break;
+    case Way::staged:
+      downloaded_ =
+          (download_ ? *download_ : download_.emplace(std::move(staged_pieces_))).take(size);
+      size = downloaded_.size();
+      outbox_.send_chunk(serial, offset_, PieceCursor<ConstView>{{&downloaded_, 1}}, size);
+      counters_.bytes_staged += size;
+      break;
+    case Way::zero_copy:
+    case Way::direct:
+      size = std::min(left, way == Way::direct ? sizes_.most_direct : sizes_.most_zero_copy);
+      outbox_.send_zero_copy_chunk(serial, offset_, cursor_.peek().subview(0, size));
+      needs_confirming_ = true;
+      if (way == Way::direct) counters_.bytes_direct += size;
+      break;
+    case Way::mapped:
+      offer_single_copy(serial, std::min<std::uint64_t>(left, sizes_.most_mapped));
+      return 0;
+  }
+  advance(size);
+  return size;
+}
+
+void StreamOfLegs::offer_single_copy(std::uint64_t serial, std::size_t size) {
+  std::optional<SharedArena::Place> place = SharedArena::place_of(cursor_.peek().subview(0, size));
+  if (!place) throw system_error{Error::invalid_piece, "a shared buffer was freed during its send"};
+  outbox_.send_single_copy(serial, offset_, place->arena->expose(place->offset, size, may_change_));
+  key_ = {std::move(place->arena), size};
+}
+
+ConstView StreamOfLegs::part_of_single_copy(std::uint64_t offset, std::uint64_t size) {
+  if (!key_ || offset < offset_) return {};
+  return cursor_.peek().subview(0, key_->size).subview(offset - offset_, size);
+}
+
+std::size_t StreamOfLegs::end_single_copy(bool taken) {
+  const std::size_t size = std::exchange(key_, std::nullopt).value_or(KeyOut{}).size;
+  if (!taken) {
+    legs_[next_leg_].way = Way::copied;
+    return 0;
+  }
+  counters_.bytes_mapped += size;
+  advance(size);
+  return size;
+}
+
+void StreamOfLegs::advance(std::size_t size) {
+  cursor_.skip(size);
+  offset_ += size;
+  legs_[next_leg_].size -= size;
+  if (legs_[next_leg_].size == 0) ++next_leg_;
+}
+
+}  // namespace
+
+std::unique_ptr<protocol::PayloadStream> Payloads::open_stream(std::span<const ConstView> pieces,
+                                                               bool may_change,
+                                                               const std::vector<Target>* targets,
+                                                               Outbox& outbox, Counters& counters) {
+  return std::make_unique<StreamOfLegs>(pieces, may_change, targets, outbox, counters);
+}
+
+}  // namespace halyard::transport

@@ -1,0 +1,137 @@
+#include "transport/payloads.hpp"
+
+#include <utility>
+
+#include "core/explained.hpp"
+#include "device/staging.hpp"
+
+namespace halyard::transport {
+namespace {
+
+class DeviceStaging final : public protocol::ReceiveStaging {
+ public:
+  explicit DeviceStaging(std::uint64_t size) : upload_{size} {}
+
+  void write(PieceCursor<MutableView>& to, Bytes payload) override {
+    PieceCursor<MutableView> moving = to;
+    to.skip(payload.size());
+    if (!error_) error_ = attempt([&] { upload_.write(moving, payload); });
+  }
+
+  void settle() override {
+    if (!error_) error_ = attempt([&] { upload_.finish(); });
+  }
+
+  error_code finish(Counters& counters) override {
+    settle();
+    counters.bytes_staged += upload_.bytes_staged();
+    return error_;
+  }
+
+ private:
+  Upload upload_;
+  error_code error_;
+};
+
+}  // namespace
+
+std::unique_ptr<protocol::ReceiveStaging> Payloads::open_staging(std::uint64_t size) {
+  return std::make_unique<DeviceStaging>(size);
+}
+
+Buffer Payloads::allocate_near(ConstView neighbour, std::size_t size) {
+  if (neighbour.kind() != MemoryKind::device) return {MemoryKind::host, size};
+  return {MemoryKind::device, size, Device::of(neighbour)};
+}
+
+Buffer Payloads::download(std::span<const ConstView> pieces, std::size_t size) {
+  const auto owner = std::make_shared<Download>(std::vector(pieces.begin(), pieces.end()), size);
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the memory is the download's own
+  return {{const_cast<std::byte*>(owner->take(size).data()), size}, owner};
+}
+
+Payloads::Read Payloads::read(const ArenaKey& key, PieceCursor<MutableView> to,
+                              protocol::ReceiveStaging* staging) {
+  bool has_written = false;
+  const bool is_intact = readable_.use(key, [&](Bytes from) {
+    has_written = true;
+    if (staging != nullptr) return staging->write(to, from);
+    to.advance(from.size(), [&](MutableView part) {
+      // Only a shared buffer is likely to be in another core's cache.
+      if (part.kind() == MemoryKind::shared) {
+        adaptive_copy_.copy(part.as_span().data(), from.data(), part.size());
+      } else {
+        copy_bytes(part.data(), from.data(), part.size());
+      }
+      from = from.subspan(part.size());
+    });
+  });
+  if (is_intact) return Read::done;
+  return has_written ? Read::spoilt : Read::refused;
+}
+
+bool Payloads::write(const ArenaKey& pages, Bytes share) {
+  return writable_.use(pages, [&](std::span<std::byte> to) {
+    adaptive_copy_.copy(to.data(), share.data(), share.size());
+  });
+}
+
+void Payloads::unmap() {
+  readable_.clear();
+  writable_.clear();
+}
+
+std::optional<Payloads::Share> Payloads::split(std::uint64_t serial, const ArenaKey& key,
+                                               MutableView to) {
+  if (to.kind() != MemoryKind::shared || to.size() < key.size) return std::nullopt;
+  const std::size_t page = page_size();
+  const auto address = reinterpret_cast<std::uintptr_t>(to.data());
+  const std::size_t start = round_up(address + (key.size / 2), page) - address;
+  if (start + page > key.size) return std::nullopt;
+  const std::size_t size = (key.size - start) / page * page;
+  const std::optional<SharedArena::Place> place = SharedArena::place_of(to.subview(start, size));
+  if (!place) return std::nullopt;
+  const ArenaKey pages = place->arena->expose(place->offset, size);
+  splits_.emplace(serial,
+                  Split{key, to.as_span().data(), start, size, *place, pages.was_never_valid()});
+  return Share{start, pages};
+}
+
+void Payloads::read_own_parts() {
+  for (auto& [serial, split] : splits_) read_own_part(split);
+}
+
+bool Payloads::read_own_part(Split& split) {
+  if (split.intact) return *split.intact;
+  return split.intact.emplace(readable_.use(split.key, [&](Bytes source) {
+    const std::size_t tail = split.share_start + split.share_size;
+    adaptive_copy_.copy(split.to, source.data(), split.share_start);
+    copy_bytes(split.to + tail, source.data() + tail, source.size() - tail);
+  }));
+}
+
+std::size_t Payloads::join(std::uint64_t serial, bool helped) {
+  Split split = std::move(splits_.extract(serial).mapped());
+  const auto read_share = [&](Bytes source) {
+    adaptive_copy_.copy(split.to + split.share_start, source.data() + split.share_start,
+                        split.share_size);
+  };
+  return read_own_part(split) && (helped || readable_.use(split.key, read_share)) ? split.key.size
+                                                                                  : 0;
+}
+
+void Payloads::drop(std::uint64_t serial, bool sender_may_write) {
+  const Split split = std::move(splits_.extract(serial).mapped());
+  if (!sender_may_write || split.share_key_is_invalid) return;
+  split.share.arena->replace_pages(split.share.offset, split.share_size, split.key.arena.process);
+  dropped_[serial] = {split.share.arena, split.share.offset, split.key.arena.process};
+}
+
+void Payloads::forget(std::uint64_t serial) {
+  const auto entry = dropped_.extract(serial);
+  if (entry.empty()) return;
+  if (const auto arena = entry.mapped().arena.lock())
+    arena->note_writer_done(entry.mapped().offset, entry.mapped().writer);
+}
+
+}  // namespace halyard::transport

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+
+#include "protocol/payload_io.hpp"
+#include "transport/peer_memory.hpp"
+
+namespace halyard::transport {
+
+/// Moves one channel's payloads through devices and shared buffers.
+class Payloads final : public protocol::PayloadIo {
+ public:
+  std::unique_ptr<protocol::PayloadStream> open_stream(std::span<const ConstView> pieces,
+                                                       bool may_change,
+                                                       const std::vector<protocol::Target>* targets,
+                                                       protocol::Outbox& outbox,
+                                                       Counters& counters) override;
+  std::unique_ptr<protocol::ReceiveStaging> open_staging(std::uint64_t size) override;
+  Buffer allocate_near(ConstView neighbour, std::size_t size) override;
+  void copy(MutableView to, ConstView from) override { halyard::copy(to, from); }
+  Buffer download(std::span<const ConstView> pieces, std::size_t size) override;
+
+  Read read(const ArenaKey& key, PieceCursor<MutableView> to,
+            protocol::ReceiveStaging* staging) override;
+  std::optional<Share> split(std::uint64_t serial, const ArenaKey& key, MutableView to) override;
+  bool write(const ArenaKey& pages, Bytes share) override;
+  void read_own_parts() override;
+  std::size_t join(std::uint64_t serial, bool helped) override;
+  void drop(std::uint64_t serial, bool sender_may_write) override;
+  void forget(std::uint64_t serial) override;
+  void unmap() override;
+
+ private:
+  struct Split {
+    ArenaKey key;
+    std::byte* to;
+    std::size_t share_start;
+    std::size_t share_size;
+    SharedArena::Place share;
+    bool share_key_is_invalid;
+    /// Whether the key stayed valid while the receiver copied its part. Null until it has copied.
+    std::optional<bool> intact{};
+  };
+
+  struct Dropped {
+    std::weak_ptr<SharedArena> arena;
+    std::size_t offset;
+    std::int32_t writer;
+  };
+
+  bool read_own_part(Split& split);
+
+  std::map<std::uint64_t, Split> splits_;
+  std::map<std::uint64_t, Dropped> dropped_;
+  PeerMemory readable_{SharedSegment::Permission::read_only};
+  PeerMemory writable_{SharedSegment::Permission::read_write};
+  AdaptiveCopy adaptive_copy_;
+};
+
+}  // namespace halyard::transport

@@ -1,0 +1,147 @@
+#include "transport/ucx/context.hpp"
+
+#include <dlfcn.h>
+#include <ucp/api/ucp.h>
+
+#include <halyard/core/error.hpp>
+#include <memory>
+#include <optional>
+#include <tuple>
+
+#include "core/text.hpp"
+#include "core/thread.hpp"
+#include "memory/cuda/driver.hpp"
+#include "transport/ucx/compatibility.hpp"
+#include "transport/ucx/forked_child.hpp"
+#include "transport/ucx/process_hooks.hpp"
+
+namespace halyard::ucx {
+namespace {
+
+using Configuration = std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)>;
+
+Configuration configure(const SettingMap& settings) {
+  const Call call;
+  ucp_config_t* handle = nullptr;
+  check(ucp_config_read(nullptr, nullptr, &handle), "reading UCX_* variables", Error::bad_setting);
+  Configuration configuration{handle, ucp_config_release};
+  for (const auto& [name, value] : settings) {
+    if (ucp_config_modify(handle, name.c_str(), value.c_str()) != UCS_OK) {
+      throw system_error{Error::bad_setting, concat("UCX does not take ", name, "='", value, "'")};
+    }
+  }
+  return configuration;
+}
+
+ucp_context_h start(const SettingMap& settings, const std::string& where) {
+  const Call call;
+  const BlockedSignals blocked;  // UCX may start its thread.
+  const Configuration configuration = configure(settings);
+  ucp_params_t parameters{};
+  parameters.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED;
+  parameters.features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP;
+  parameters.mt_workers_shared = 1;
+  // UCX prefers the network devices near the current GPU, so make one current, but only if it is in
+  // use. Opening a GPU would cost the program a second and much of that GPU's memory.
+  std::optional<cuda::Scope> scope;
+  if (const int device = cuda::device_in_use(); device >= 0) scope.emplace(device);
+  ucp_context_h context = nullptr;
+  check(ucp_init(&parameters, configuration.get(), &context), "starting UCX on " + where);
+  return context;
+}
+
+ucp_context_h start_on(const Path& path, const Settings& settings) {
+  recover_from_fork();
+  return start(settings_for(path, settings, has_cuda()),
+               path.is_shared_memory() ? "shared memory" : path.interface);
+}
+
+std::uint64_t memory_types_of(ucp_context_h context) {
+  ucp_context_attr_t attributes{};
+  attributes.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES;
+  return ucp_context_query(context, &attributes) == UCS_OK ? attributes.memory_types : 0;
+}
+
+bool has_cuda_hooks() {
+  void* module = ::dlopen("libucm_cuda.so.0", RTLD_LAZY | RTLD_NOLOAD);
+  return module != nullptr && ::dlclose(module) == 0;
+}
+
+std::string find_device_obstacle(ucp_context_h context, const Path& path,
+                                 const Settings& settings) {
+  if (cuda::device_count() == 0) return "this process has no device";
+  if (!finds_device_contexts()) return "this UCX is older than 1.19";
+  if (((memory_types_of(context) >> UCS_MEMORY_TYPE_CUDA) & 1U) == 0) {
+    const std::string tls = user_setting(settings, "TLS");
+    return tls.empty() ? "this UCX has no CUDA support"
+                       : concat("UCX has no CUDA transport with UCX_TLS=", tls);
+  }
+  // Without the CUDA hooks, UCX's own cache would keep registrations of memory that has been freed.
+  if (!path.is_shared_memory() && !has_cuda_hooks()) return "UCX could not load libucm_cuda";
+  return {};
+}
+
+}  // namespace
+
+Context::Context(const Path& path, const Settings& settings)
+    : path_{path},
+      polls_without_floats_{ucx::polls_without_floats(path, settings) &&
+                            pools_grow_without_traps()},
+      handle_{start_on(path, settings)},
+      device_obstacle_{find_device_obstacle(handle_, path, settings)},
+      registrations_{std::make_unique<Registrations>(handle_)} {}
+
+Context::~Context() {
+  // A forked child releases nothing, because UCX's resources still belong to the parent.
+  if (is_inherited()) {
+    std::ignore = registrations_.release();
+    return;
+  }
+  const Call call;
+  registrations_.reset();
+  ucp_cleanup(handle_);
+}
+
+void prepare(const Settings& settings) {
+  if (!is_supported()) {
+    throw system_error{Error::transport_failure, version_mismatch() + "; it needs 1.13 or later"};
+  }
+  const Call call;
+  forward_log();
+  segments_are_private();
+  check_user_settings(settings);
+  configure(settings_for(Path{}, settings, false));
+}
+
+bool has_cuda() {
+  const Call call;
+  return finds_device_contexts() && cuda::device_count() != 0 &&
+         ucp_config_modify(configure({}).get(), kIpcReadSetting, "on") == UCS_OK;
+}
+
+std::string version() { return ucp_get_version_string(); }
+
+Survey survey(const Settings& settings) {
+  const Call call;
+  recover_from_fork();
+  const std::unique_ptr<ucp_context, void (*)(ucp_context_h)> context{
+      start(settings_for_survey(settings), "this host's devices"), ucp_cleanup};
+  Survey found;
+  // There is no query, but the description has lines like "# resource 1 : md 1 ... tcp/eth0".
+  std::istringstream lines = text_reader(
+      printed_by([&](std::FILE* stream) { ucp_context_print_info(context.get(), stream); }));
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find(" resource ") != std::string::npos) {
+      found.transports.push_back(line.substr(line.rfind(' ') + 1));
+    }
+  }
+
+  for (unsigned type = 0; type < UCS_MEMORY_TYPE_LAST; ++type) {
+    if (((memory_types_of(context.get()) >> type) & 1U) != 0) {
+      found.memory_types.emplace_back(ucs_memory_type_names[type]);
+    }
+  }
+  return found;
+}
+
+}  // namespace halyard::ucx

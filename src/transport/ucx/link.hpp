@@ -1,0 +1,111 @@
+#pragma once
+
+#include <ucp/api/ucp.h>
+
+#include <cstdint>
+#include <list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "transport/link.hpp"
+#include "transport/ucx/datatypes.hpp"
+#include "transport/ucx/send_buffer.hpp"
+#include "transport/ucx/worker.hpp"
+
+namespace halyard::ucx {
+
+/// A UCX endpoint that carries one channel's frames.
+class Link final : public transport::Link {
+ public:
+  /// Throws `transport_failure`.
+  Link(std::shared_ptr<Worker> worker, const std::string& peer_address, const Settings& settings);
+
+  void attach(Owner& owner, protocol::FrameSink& sink, std::uint64_t token) override;
+
+  bool try_send(Bytes frame) override;
+  bool send(protocol::OutgoingFrame& frame) override;
+  bool send_zero_copy(Bytes head, ConstView payload) override;
+  bool can_reach(ConstView on_device) override;
+  void request_pump() override { owner_->on_link_event(); }
+
+  unsigned poll() override;
+  [[nodiscard]] const char* failure() const override;
+  [[nodiscard]] error_code device_fault() const override;
+  bool may_hide_frames() override;
+  [[nodiscard]] std::uint64_t unsafe_bytes() const override;
+
+  void close() override;
+  bool try_release() override;
+  void release_now() override;
+
+ private:
+  friend Worker;
+
+  /// How a frame is sent so that, once complete, it needs no more polls. On TCP that takes either a
+  /// copy of our own, or an empty message behind the frame.
+  enum class Sending : std::uint8_t { copied, from_our_copy, copied_and_chased };
+
+  struct Landing {
+    Link* link = nullptr;
+    void* of_sink = nullptr;
+    std::optional<Places> copied_to{};
+    Registration registration{};
+    bool is_on_device = false;
+  };
+
+  static const ucp_request_param_t kInlineRequest;
+
+  ucs_status_t on_rendezvous(Bytes head, void* descriptor, std::size_t size);
+  ucs_status_ptr_t start_landing(Landing& landing, void* descriptor,
+                                 std::vector<MutableView> places, std::size_t size);
+  void on_landed(Landing& landing, ucs_status_t status);
+  [[nodiscard]] bool lands_on_device() const;
+  /// Whether a CUDA IPC copy is running. It cannot be stopped, and a close waits for it, because
+  /// UCX would unmap its source, and would abort the process if the device had failed.
+  [[nodiscard]] bool copies_by_ipc() const {
+    return lands_on_device() && endpoint_ != nullptr && transport_ == Transport::shared_memory;
+  }
+  void watch_device();
+  void on_grace_over();
+  void forget_landings();
+  void close_by_force();
+  void await_while_closing(ucs_status_ptr_t (*call)(ucp_ep_h, const ucp_request_param_t*),
+                           ucp_ep_h endpoint, std::uint32_t flags);
+  void on_worker_destroyed();
+  [[nodiscard]] bool is_settled() const;
+  void note_send_failure(ucs_status_t status);
+  void note_failure(ucs_status_t status);
+  [[nodiscard]] bool needs_registration(ConstView memory) const;
+  /// Registers the memory, and adds the registration to `request`. Null on failure.
+  Registration register_for(ConstView memory, ucp_request_param_t& request);
+  bool send_packed(Bytes header, protocol::OutgoingFrame& frame);
+  bool start_send(Bytes header, const void* data, std::size_t count, ucp_request_param_t request);
+
+  ucp_ep_h endpoint_ = nullptr;
+  Sending sending_ = Sending::copied;
+  protocol::FrameSink* sink_ = nullptr;
+  /// Null once the link is released.
+  std::shared_ptr<Worker> worker_;
+  Owner* owner_ = nullptr;
+  std::uint64_t token_ = 0;
+  ucs_status_t status_ = UCS_OK;
+  bool may_miss_frames_ = false;
+  bool has_settled_ = false;
+  unsigned requests_ = 0;  // The requests that UCX has yet to complete.
+  unsigned sends_ = 0;     // The requests that the current frame waits for.
+  std::list<Landing> landings_;
+  int last_device_ = -1;
+  bool device_has_failed_ = false;
+  Clock::duration cancel_grace_;
+  Clock::time_point grace_end_;
+  CallbackTimer grace_{[this] { on_grace_over(); }};
+  CallbackTimer device_timer_{[this] { watch_device(); }};
+  SendBuffer our_copy_;
+  Registration zero_copy_;
+  // A chunk that could not be registered, and a frame that copies it out.
+  ConstView unregistered_;
+  protocol::OutgoingFrame unregistered_frame_;
+};
+
+}  // namespace halyard::ucx

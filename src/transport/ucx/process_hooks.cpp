@@ -1,0 +1,124 @@
+#include "transport/ucx/process_hooks.hpp"
+
+#include <dlfcn.h>
+#include <sys/shm.h>
+#include <sys/stat.h>
+#include <ucs/datastruct/mpool.h>
+#include <ucs/debug/debug.h>
+#include <ucs/debug/log_def.h>
+
+#include <array>
+#include <csignal>
+#include <cstdarg>
+#include <cstdio>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "core/explained.hpp"
+#include "core/log.hpp"
+#include "core/per_thread.hpp"
+#include "transport/ucx/compatibility.hpp"
+#include "transport/ucx/imports.hpp"
+
+namespace halyard::ucx {
+namespace {
+
+struct LastError {
+  std::string text;
+};
+
+[[gnu::format(printf, 6, 0)]] ucs_log_func_rc_t forward_line(
+    const char* /*file*/, unsigned /*line*/, const char* /*function*/, ucs_log_level_t level,
+    const ucs_log_component_config_t* /*component*/, const char* format, va_list arguments) {
+  if (level == UCS_LOG_LEVEL_FATAL || level == UCS_LOG_LEVEL_PRINT) return UCS_LOG_FUNC_RC_CONTINUE;
+  std::array<char, 512> line{};
+  if (std::vsnprintf(line.data(), line.size(), format, arguments) < 0) return UCS_LOG_FUNC_RC_STOP;
+  [[maybe_unused]] const error_code lost_line = attempt([&] {
+    if (level == UCS_LOG_LEVEL_ERROR) per_thread<LastError>().text = line.data();
+    log(level <= UCS_LOG_LEVEL_WARN ? LogLevel::warn : LogLevel::debug, "UCX: ", line.data());
+  });
+  return UCS_LOG_FUNC_RC_STOP;
+}
+
+bool handled_by_ucx(int signal) {
+  struct sigaction action{};
+  Dl_info handler{};
+  return ::sigaction(signal, nullptr, &action) == 0 &&
+         ::dladdr(reinterpret_cast<void*>(action.sa_handler), &handler) != 0 &&
+         std::string_view{handler.dli_fname}.find("libucs.") != std::string_view::npos;
+}
+
+void take_back(std::initializer_list<int> signals) {
+  for (const int signal : signals) {
+    if (handled_by_ucx(signal)) ucs_debug_disable_signal(signal);
+  }
+}
+
+// Runs at load time, just after UCX has installed its signal handlers, because the program may
+// never start a runtime.
+[[gnu::constructor]] void take_signals_back() {
+  if (environment("UCX_DEBUG_SIGNO").empty()) take_back({SIGHUP});
+  if (environment("UCX_HANDLE_ERRORS").empty() && environment("UCX_ERROR_SIGNALS").empty()) {
+    take_back({SIGILL, SIGSEGV, SIGBUS, SIGFPE});
+  }
+}
+
+// Creates the segment private. Changing its mode afterwards would be too late, because an
+// attachment outlasts the permission.
+int get_private_segment(key_t key, std::size_t size, int flags) {
+  return ::shmget(key, size, flags & ~(S_IRWXG | S_IRWXO));
+}
+
+void* grow_pool_without_traps(ucs_mpool_t* pool) {
+  const MaskedTraps masked;
+  return ucs_mpool_get_grow(pool);
+}
+
+// glibc gives a constant for this locale, so it is not freed.
+locale_t c_locale() { return ::newlocale(LC_ALL_MASK, "C", nullptr); }
+
+}  // namespace
+
+Call::Call() : programs_locale_{::uselocale(c_locale())} {}
+
+void forward_log() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    if (environment("UCX_LOG_LEVEL").empty()) ucs_log_push_handler(forward_line);
+  });
+}
+
+bool segments_are_private() {
+  const ForkDelay delay;
+  static const bool redirected = redirect_import(ucs_status_string(UCS_OK), "shmget",
+                                                 reinterpret_cast<void*>(get_private_segment));
+  return redirected;
+}
+
+bool pools_grow_without_traps() {
+  const auto redirect = [](const void* inside) {
+    return redirect_import(inside, "ucs_mpool_get_grow",
+                           reinterpret_cast<void*>(grow_pool_without_traps));
+  };
+  const ForkDelay delay;
+  static const bool redirected = [&] {
+    // This one may fail, because some builds of libucs call their own functions directly.
+    redirect(ucs_status_string(UCS_OK));
+    return redirect(ucp_get_version_string());
+  }();
+  return redirected;
+}
+
+void check(ucs_status_t status, std::string_view action, Error error) {
+  const std::string detail = std::exchange(per_thread<LastError>().text, {});
+  if (status == UCS_OK) return;
+  std::string what = concat(action, ": ", ucs_status_string(status));
+  for (const std::string& more : {detail, version_mismatch()}) {
+    if (!more.empty()) what += "; " + more;
+  }
+  log(LogLevel::warn, what);
+  throw system_error{error, what};
+}
+
+}  // namespace halyard::ucx

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <ucs/type/status.h>
+
+#include <clocale>
+#include <halyard/core/error.hpp>
+#include <string_view>
+
+#include "core/floating_point.hpp"
+#include "core/fork.hpp"
+
+// Keeps UCX and the program that hosts it from disturbing each other. The signal handlers that UCX
+// installs are taken back as the library loads. Whatever the user asked for through `UCX_*` stays.
+namespace halyard::ucx {
+
+/// Surrounds each call of UCX that is not on a message's path. UCX divides by zero, parses settings
+/// by the locale, and takes process-wide locks.
+class Call {
+ public:
+  Call();
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call() { ::uselocale(programs_locale_); }
+
+ private:
+  ForkDelay fork_delay_;
+  MaskedTraps masked_traps_;
+  locale_t programs_locale_;
+};
+
+/// Forwards UCX's log to Halyard's. Only the first call has an effect.
+void forward_log();
+
+/// Makes UCX create its System V segments for their owner alone, and not also for the group. False
+/// if that cannot be done.
+bool segments_are_private();
+
+/// Makes UCX mask floating-point traps while it grows a pool, which it may do for any message.
+/// False if that cannot be done.
+bool pools_grow_without_traps();
+
+/// Throws `error` unless `status` is success, quoting UCX's last error on this thread.
+void check(ucs_status_t status, std::string_view action, Error error = Error::transport_failure);
+
+}  // namespace halyard::ucx

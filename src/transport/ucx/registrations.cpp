@@ -1,0 +1,79 @@
+#include "transport/ucx/registrations.hpp"
+
+#include <ucp/api/ucp.h>
+
+#include <algorithm>
+
+#include "core/explained.hpp"
+#include "core/log.hpp"
+#include "memory/cuda/allocation.hpp"
+#include "memory/cuda/driver.hpp"
+#include "transport/ucx/process_hooks.hpp"
+
+namespace halyard::ucx {
+namespace {
+
+constexpr std::size_t kMostKept = 1024;
+
+Registration map(ucp_context_h context, ConstView memory, ucs_memory_type_t type,
+                 ucs_status_t& status) {
+  const QuicklyMaskedTraps masked;
+  ucp_mem_map_params_t parameters{};
+  parameters.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                          UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE;
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): registering writes nothing
+  parameters.address = const_cast<void*>(memory.data());
+  parameters.length = memory.size();
+  parameters.memory_type = type;
+  ucp_mem_h handle = nullptr;
+  status = ucp_mem_map(context, &parameters, &handle);
+  if (status != UCS_OK) return nullptr;
+  return {handle, [context](ucp_mem_h last) { ucp_mem_unmap(context, last); }};
+}
+
+Registration map(ucp_context_h context, const cuda::Allocation& allocation) {
+  const cuda::Scope scope{allocation.device};
+  ucs_status_t status = UCS_OK;
+  Registration registration =
+      map(context, {allocation.start, allocation.size}, UCS_MEMORY_TYPE_CUDA, status);
+  check(status, "registering device memory");
+  return registration;
+}
+
+}  // namespace
+
+Registration register_host_memory(ucp_context* context, ConstView memory) {
+  ucs_status_t status = UCS_OK;
+  return map(context, memory, UCS_MEMORY_TYPE_HOST, status);
+}
+
+Registration Registrations::find(ConstView on_device, bool for_ipc) {
+  const cuda::Allocation allocation = cuda::allocation_at(on_device.data());
+  if (allocation.kind != MemoryKind::device || (for_ipc && !allocation.can_be_exported)) {
+    return nullptr;
+  }
+  const std::scoped_lock lock{mutex_};
+  auto found = by_start_.find(allocation.start);
+  if (found == by_start_.end() || found->second.allocation != allocation.id) {
+    make_room();
+    // A failure is kept too, so that it is not paid for again.
+    Entry entry{.allocation = allocation.id, .handle = nullptr};
+    if (const error_code error = attempt([&] { entry.handle = map(context_, allocation); })) {
+      log(LogLevel::warn, "some device memory is staged through the host: ", error.message());
+    }
+    found = by_start_.insert_or_assign(allocation.start, std::move(entry)).first;
+  }
+  found->second.last_use = ++uses_;
+  return found->second.handle;
+}
+
+void Registrations::make_room() {
+  std::erase_if(by_start_, [](const auto& entry) {
+    return cuda::allocation_at(entry.first).id != entry.second.allocation;
+  });
+  if (by_start_.size() < kMostKept) return;
+  by_start_.erase(std::ranges::min_element(
+      by_start_, {}, [](const auto& entry) { return entry.second.last_use; }));
+}
+
+}  // namespace halyard::ucx

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <halyard/memory/view.hpp>
+#include <map>
+#include <memory>
+#include <mutex>
+
+struct ucp_context;
+struct ucp_mem;
+
+namespace halyard::ucx {
+
+/// Memory that is registered with UCX. It must not outlive the context.
+using Registration = std::shared_ptr<ucp_mem>;
+
+/// Null if UCX cannot register the memory, as when it is read-only or `ulimit -l` is used up. UCX's
+/// cache makes this quick for memory that was registered before.
+Registration register_host_memory(ucp_context* context, ConstView memory);
+
+/// A context's registrations of device memory, each of a whole allocation. The driver's id for an
+/// allocation shows when an address has been freed and given out again. Thread-safe.
+class Registrations {
+ public:
+  explicit Registrations(ucp_context* context) : context_{context} {}
+
+  /// Null if UCX cannot move the memory itself.
+  Registration find(ConstView on_device, bool for_ipc);
+
+ private:
+  struct Entry {
+    std::uint64_t allocation = 0;
+    std::uint64_t last_use = 0;
+    Registration handle;
+  };
+
+  void make_room();
+
+  ucp_context* context_;
+  std::mutex mutex_;
+  std::map<const void*, Entry> by_start_;
+  std::uint64_t uses_ = 0;
+};
+
+}  // namespace halyard::ucx

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <halyard/core/settings.hpp>
+#include <halyard/core/transport.hpp>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "protocol/link.hpp"
+
+// What Halyard asks of UCX, and how the user's settings override it.
+namespace halyard::ucx {
+
+/// The devices that a UCX context uses, which are fixed once it is made.
+struct Path {
+  /// A network interface, or empty for shared memory.
+  std::string interface{};
+  bool loopback = false;
+  bool ipv6 = false;
+
+  [[nodiscard]] bool is_shared_memory() const { return interface.empty(); }
+  auto operator<=>(const Path&) const = default;
+};
+
+using SettingMap = std::map<std::string, std::string>;
+
+/// The user's value for a UCX setting, from the environment or else from `settings`. May be empty.
+std::string user_setting(const Settings& settings, const std::string& name);
+
+/// Whether UCX is told to write TCP frames straight from their memory. Only such a send completes
+/// when the kernel has all of it; a copied one may leave its end in UCX, until the next poll.
+bool tcp_never_copies(const Path& path, const Settings& settings);
+
+/// Whether UCX does no floating-point arithmetic for eager frames between connected endpoints.
+/// Timers and the network transports' own handshakes do some at any time.
+bool polls_without_floats(const Path& path, const Settings& settings);
+
+/// A setting that UCX knows only if it has loaded its CUDA module.
+inline constexpr const char* kIpcReadSetting = "CUDA_IPC_ENABLE_GET_ZCOPY";
+
+/// The settings to apply on top of the environment, spelled as this UCX release wants them.
+SettingMap settings_for(const Path& path, const Settings& settings, bool with_cuda);
+
+/// Like `settings_for`, for a context that only lists the devices that a connection could use.
+SettingMap settings_for_survey(const Settings& settings);
+
+/// The host's RDMA ports, each after a comma: ",mlx5_0:1,mlx5_1:1".
+std::string rdma_devices();
+
+/// Returns the fastest transport among "transport/device" lanes. The others only help to set it up.
+Transport classify(const std::vector<std::string>& lanes);
+
+/// Throws `bad_setting` for a UCX setting under which Halyard cannot keep its guarantees.
+void check_user_settings(const Settings& settings);
+
+/// Why the settings rule shared memory out, or empty if they do not.
+std::string shared_memory_obstacle(const Settings& settings);
+
+protocol::Link::Sizes sizes_for(Transport transport, const Settings& settings);
+
+}  // namespace halyard::ucx

@@ -1,0 +1,127 @@
+#include "transport/ucx/worker_pool.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "core/text.hpp"
+#include "net/locality.hpp"
+#include "net/socket.hpp"
+#include "transport/ucx/process_hooks.hpp"
+
+namespace halyard::ucx {
+namespace {
+
+// UCX remembers every peer that a worker has met, so a busy listener's is replaced in time.
+constexpr std::size_t kPeersPerWorker = 1024;
+
+constexpr const char* kLoopback = "127.0.0.1";
+
+// UCX aborts the process if it runs out of file descriptors at the wrong point of making a worker.
+// Free ones are counted and not opened, because opening them could make other threads run out.
+void require_spare_descriptors() {
+  constexpr int needed = 32;
+  int spare = 0;
+  for (int number = ::getdtablesize() - 1; number >= 0 && spare < needed; --number) {
+    spare += ::fcntl(number, F_GETFD) < 0 ? 1 : 0;
+  }
+  if (spare == needed) return;
+  throw system_error{EMFILE, boost::system::system_category(),
+                     concat("UCX needs ", needed, " free descriptors; see ulimit -n")};
+}
+
+// Given a range with no free port, UCX would try for ever.
+void require_free_tcp_port(const Settings& settings, const std::string& host) {
+  const std::string range = user_setting(settings, "TCP_PORT_RANGE");
+  std::istringstream text = text_reader(range);
+  std::uint16_t first = 0;
+  std::uint16_t last = 0;
+  char dash = 0;
+  if (!(text >> first >> dash >> last) || first == 0) return;
+  for (unsigned port = first; port <= last; ++port) {
+    const auto addresses =
+        resolve({.host = host, .port = static_cast<std::uint16_t>(port)}, Lookup::numeric_only);
+    if (addresses.empty() || Socket::can_bind(addresses.front())) return;
+  }
+  throw system_error{Error::transport_failure, concat("every port of UCX_TCP_PORT_RANGE=", range,
+                                                      " is in use or was within the last minute")};
+}
+
+// The interface that a connected socket uses is known to reach the peer.
+Path path_between(const SocketAddress& local, const SocketAddress& remote) {
+  if (local.is_loopback() || local.host() == remote.host())
+    return {.interface = "lo", .loopback = true};
+  return {.interface = interface_with(local), .ipv6 = local.family() == AF_INET6};
+}
+
+bool is_gone(const std::shared_ptr<Worker>& worker) { return !worker || worker->destroyed(); }
+
+void drain(const std::shared_ptr<Worker>& worker) {
+  constexpr int most_polls = 256;
+  for (int polls = 0; worker && polls < most_polls && worker->poll() != 0; ++polls) worker->touch();
+}
+
+}  // namespace
+
+std::string WorkerPool::shared_memory_obstacle() {
+  std::erase_if(local_, [](const auto& worker) { return worker.expired(); });
+  const std::uint64_t cap = contexts_.settings().shared_memory_peers;
+  if (serves_job() ? cap == 0 : local_.size() >= cap) {
+    return concat("a worker is at its limit of ", cap, " (HALYARD_SHARED_MEMORY_PEERS)");
+  }
+  if (!segments_are_private()) return "UCX's segments cannot be closed to other users";
+  return ucx::shared_memory_obstacle(contexts_.settings());
+}
+
+std::shared_ptr<Worker> WorkerPool::for_shared_memory() {
+  auto worker = serves_job() && !local_.empty() ? local_.back().lock() : nullptr;
+  if (is_gone(worker)) {
+    require_spare_descriptors();
+    // The user's list may give this worker TCP too.
+    if (!user_setting(contexts_.settings(), "TLS").empty())
+      require_free_tcp_port(contexts_.settings(), kLoopback);
+    worker = std::make_shared<Worker>(loop_, contexts_.context_for(Path{}));
+    worker->has_one_peer = !serves_job();
+    local_.push_back(worker);
+  }
+  worker->expect_peer();
+  return worker;
+}
+
+// UCX pairs the endpoints between two workers by counting them, and one failed or overtaken
+// handshake would pair all later ones wrongly. So no two workers ever meet twice: clients and
+// listeners use different ones, and a client takes one that is new to the listener's.
+std::shared_ptr<Worker> WorkerPool::for_network(const SocketAddress& local,
+                                                const SocketAddress& remote,
+                                                std::optional<std::uint64_t> listeners_worker) {
+  require_spare_descriptors();
+  const Path path = path_between(local, remote);
+  std::erase_if(shared_, [](const Shared& shared) {
+    return is_gone(shared.worker.lock()) || shared.peers >= kPeersPerWorker;
+  });
+  const bool outgoing = listeners_worker.has_value() && !serves_job();
+  const std::uint64_t listener = listeners_worker.value_or(0);
+  auto found = std::ranges::find_if(shared_, [&](const Shared& shared) {
+    return shared.path == path && shared.outgoing == outgoing &&
+           !(outgoing && shared.met.contains(listener));
+  });
+
+  auto worker = found == shared_.end() ? nullptr : found->worker.lock();
+  if (worker == nullptr) {
+    require_free_tcp_port(contexts_.settings(), path.loopback ? kLoopback : local.host());
+    worker = std::make_shared<Worker>(loop_, contexts_.context_for(path));
+    found = shared_.insert(found, {.worker = worker, .path = path, .outgoing = outgoing});
+  }
+  ++found->peers;
+  if (outgoing) found->met.insert(listener);
+  return worker;
+}
+
+void WorkerPool::catch_up() {
+  for (const auto& worker : local_) drain(worker.lock());
+  for (const Shared& shared : shared_) drain(shared.worker.lock());
+}
+
+}  // namespace halyard::ucx

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "net/address.hpp"
+#include "transport/ucx/worker.hpp"
+
+namespace halyard::ucx {
+
+/// Decides which connections share a UCX worker, which lives as long as any of them. The functions
+/// throw if UCX cannot make a worker.
+class WorkerPool {
+ public:
+  /// The ranks of a job fail together, and each pair meets once, so one worker serves them all.
+  enum class Peers : std::uint8_t { strangers, job };
+
+  WorkerPool(Loop& loop, Contexts& contexts, Peers peers = Peers::strangers)
+      : loop_{loop}, contexts_{contexts}, peers_{peers} {}
+
+  [[nodiscard]] bool serves_job() const { return peers_ == Peers::job; }
+
+  /// Why one more peer cannot have shared memory, or empty if it can.
+  [[nodiscard]] std::string shared_memory_obstacle();
+
+  /// Outside a job, each peer gets a worker of its own, because a peer that is killed in mid-write
+  /// blocks the queue for all that share it.
+  std::shared_ptr<Worker> for_shared_memory();
+
+  /// Returns a shared worker on the interface of a connected socket. A client passes the `id` of
+  /// the listener's worker.
+  std::shared_ptr<Worker> for_network(const SocketAddress& local, const SocketAddress& remote,
+                                      std::optional<std::uint64_t> listeners_worker);
+
+  /// Delivers what has arrived on any worker, also one that the loop is not polling. The work is
+  /// bounded, so a peer that keeps sending cannot hold it up.
+  void catch_up();
+
+ private:
+  struct Shared {
+    std::weak_ptr<Worker> worker;
+    Path path;
+    bool outgoing;
+    std::unordered_set<std::uint64_t> met{};
+    std::size_t peers = 0;
+  };
+
+  Loop& loop_;
+  Contexts& contexts_;
+  Peers peers_;
+  std::vector<std::weak_ptr<Worker>> local_;
+  std::vector<Shared> shared_;
+};
+
+}  // namespace halyard::ucx

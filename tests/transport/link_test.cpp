@@ -1,0 +1,262 @@
+// The rules that every link must keep. To test a new link, add it to `kKinds`.
+
+#include "transport/ucx/link.hpp"
+
+#include <deque>
+#include <functional>
+
+#include "protocol/wire.hpp"
+#include "support/catch.hpp"
+#include "support/pattern.hpp"
+#include "transport/ucx/worker_pool.hpp"
+
+namespace test {
+namespace {
+
+using halyard::Bytes;
+using halyard::ConstView;
+using halyard::Loop;
+using halyard::transport::Link;
+using Frame = std::vector<std::byte>;
+using LinkPair = std::array<std::unique_ptr<Link>, 2>;
+
+constexpr std::uint64_t kToken = 0x1122'3344'5566'7788;
+
+LinkPair ucx_links(Loop& loop, const halyard::Settings& settings, bool over_tcp) {
+  halyard::ucx::prepare(settings);
+  halyard::ucx::Contexts contexts{settings};
+  const auto here = resolve({.host = "127.0.0.1"}, halyard::Lookup::numeric_only).at(0);
+  const auto new_worker = [&] {
+    halyard::ucx::WorkerPool pool{loop, contexts};
+    return over_tcp ? pool.for_network(here, here, {}) : pool.for_shared_memory();
+  };
+  const auto first = new_worker();
+  const auto second = new_worker();
+  return {std::make_unique<halyard::ucx::Link>(first, second->address(), settings),
+          std::make_unique<halyard::ucx::Link>(second, first->address(), settings)};
+}
+
+struct LinkKind {
+  const char* name;
+  halyard::Transport transport;
+  bool has_zero_copy;
+  LinkPair (*make)(Loop&);
+};
+
+constexpr std::array kKinds{
+    LinkKind{"UCX in shared memory", halyard::Transport::shared_memory, false,
+             [](Loop& loop) { return ucx_links(loop, {}, false); }},
+    LinkKind{"UCX in shared memory, with its rendezvous", halyard::Transport::shared_memory, true,
+             [](Loop& loop) {
+               halyard::Settings settings;
+               settings.ucx["RNDV_THRESH"] = "32k";
+               return ucx_links(loop, settings, false);
+             }},
+    LinkKind{"UCX over TCP", halyard::Transport::tcp, false,
+             [](Loop& loop) { return ucx_links(loop, {}, true); }},
+};
+
+/// One end of a link, in the place of a channel and its connection.
+struct LinkEnd final : halyard::protocol::FrameSink, Link::Owner {
+  void on_frame(Bytes frame) override { frames.emplace_back(frame.begin(), frame.end()); }
+
+  void on_chunk(Bytes head, Bytes payload) override {
+    on_frame(head);
+    frames.back().insert(frames.back().end(), payload.begin(), payload.end());
+  }
+
+  void* begin_landing(Bytes head, std::uint64_t size,
+                      std::vector<halyard::MutableView>& places) override {
+    on_frame(head);
+    frames.back().resize(head.size() + size);
+    // In two places, as for a receive of several pieces.
+    const halyard::MutableView payload = halyard::MutableView{frames.back()}.subview(head.size());
+    places = {payload.subview(0, size / 3), payload.subview(size / 3)};
+    ++landings;
+    return this;
+  }
+
+  void end_landing(void* landing) override { landings -= landing == this ? 1 : 0; }
+  void on_link_ready() override { is_ready = true; }
+  [[nodiscard]] bool established() const override { return !frames.empty(); }
+  void on_link_event() override { ++events; }
+
+  std::unique_ptr<Link> link;
+  std::deque<Frame> frames;
+  halyard::protocol::OutgoingFrame outgoing;
+  int landings = 0;
+  int events = 0;
+  bool is_ready = true;
+};
+
+Frame bytes_of(std::size_t size, std::size_t seed = 0) {
+  const Data data = pattern(size, seed);
+  const Bytes bytes = ConstView{data}.as_span();
+  return {bytes.begin(), bytes.end()};
+}
+
+Frame head_with(std::uint64_t token) {
+  Frame head(16);
+  halyard::protocol::WireWriter{head.data()}.put(token);
+  return head;
+}
+
+Frame frame_with(const Frame& payload, std::uint64_t token = kToken) {
+  Frame frame = head_with(token);
+  frame.insert(frame.end(), payload.begin(), payload.end());
+  return frame;
+}
+
+struct Linked {
+  explicit Linked(const LinkKind& kind) {
+    LinkPair links = kind.make(loop);
+    near.link = std::move(links[0]);
+    far.link = std::move(links[1]);
+    for (LinkEnd* end : {&near, &far}) end->link->attach(*end, *end, kToken);
+    for (LinkEnd* end : {&near, &far}) send(*end, {});
+    run_until([&] { return near.established() && far.established(); });
+  }
+
+  Linked(const Linked&) = delete;
+  Linked& operator=(const Linked&) = delete;
+
+  ~Linked() {
+    if (!is_near_closed) near.link->close();
+    far.link->close();
+    for (LinkEnd* end : {&near, &far}) end->link->release_now();
+  }
+
+  void run_until(const std::function<bool()>& holds) {
+    while (!holds()) {
+      loop.begin_slice();
+      loop.step();
+      loop.check_clock();
+    }
+  }
+
+  /// False if the link is still working on the frame.
+  static bool start_send(LinkEnd& from, const ConstView& payload, std::uint64_t token = kToken) {
+    const Frame head = head_with(token);
+    const halyard::PieceCursor cursor{std::span{&payload, 1}};
+    std::ranges::copy(head, from.outgoing.reset(head.size(), cursor, payload.size()));
+    from.is_ready = false;
+    if (from.link->send(from.outgoing)) from.is_ready = true;
+    return from.is_ready;
+  }
+
+  void send(LinkEnd& from, const Frame& payload, std::uint64_t token = kToken) {
+    const ConstView view = payload;
+    start_send(from, view, token);
+    run_until([&] { return from.is_ready; });
+  }
+
+  void close_near() {
+    is_near_closed = true;
+    near.link->close();
+  }
+
+  Loop loop{std::chrono::seconds{1}};
+  LinkEnd near;
+  LinkEnd far;
+  bool is_near_closed = false;
+};
+
+const LinkKind& each_kind() {
+  return kKinds.at(GENERATE(Catch::Generators::range(std::size_t{0}, kKinds.size())));
+}
+
+TEST_CASE("A link delivers frames of all sizes whole and in order, whichever way they are sent") {
+  const LinkKind& kind = each_kind();
+  INFO(kind.name);
+  Linked pair{kind};
+  Link& link = *pair.near.link;
+  CHECK(link.transport() == kind.transport);
+  const Link::Sizes& sizes = link.sizes();
+  REQUIRE(kind.has_zero_copy == (sizes.least_zero_copy != SIZE_MAX));
+
+  std::deque<Frame> sent = pair.far.frames;
+  for (std::size_t round = 0; round < 20; ++round) {
+    for (const std::size_t size :
+         {std::size_t{0}, std::size_t{1}, std::size_t{76}, std::size_t{2000}, sizes.copied_chunk}) {
+      Frame payload = bytes_of(size, round);
+      const Frame& frame = sent.emplace_back(frame_with(payload));
+      if (frame.size() > sizes.largest_inline || !link.try_send(frame))
+        pair.send(pair.near, payload);
+      std::ranges::fill(payload, std::byte{});  // The link is done with it.
+    }
+    if (!kind.has_zero_copy) continue;
+    const Frame payload =
+        bytes_of(round % 2 == 0 ? sizes.least_zero_copy : sizes.most_zero_copy / 8, round);
+    const Frame head = head_with(kToken);
+    sent.push_back(frame_with(payload));
+    pair.near.is_ready = false;
+    if (!link.send_zero_copy(head, payload)) pair.run_until([&] { return pair.near.is_ready; });
+  }
+  pair.run_until([&] { return pair.far.frames.size() >= sent.size() && pair.far.landings == 0; });
+  CHECK((pair.far.frames == sent));
+  CHECK(link.failure() == nullptr);
+}
+
+TEST_CASE("A link drops a frame with another token") {
+  const LinkKind& kind = each_kind();
+  INFO(kind.name);
+  Linked pair{kind};
+  pair.send(pair.near, bytes_of(10, 1), kToken + 1);
+  pair.send(pair.near, bytes_of(10, 2));
+  pair.run_until([&] { return pair.far.frames.size() > 1; });
+  CHECK((pair.far.frames.at(1) == frame_with(bytes_of(10, 2))));
+}
+
+TEST_CASE("A link whose peer does not read holds back one frame, and loses none") {
+  const LinkKind& kind = each_kind();
+  INFO(kind.name);
+  Linked pair{kind};
+  const Frame payload = bytes_of(pair.near.link->sizes().copied_chunk);
+  const ConstView view = payload;
+  std::size_t sent = 1;
+  for (; Linked::start_send(pair.near, view); ++sent) REQUIRE(sent < 10'000);
+
+  for (int i = 0; i < 100; ++i) pair.near.link->poll();
+  CHECK(pair.far.frames.size() == 1);
+  pair.run_until([&] { return pair.near.is_ready && pair.far.frames.size() > sent; });
+  CHECK(pair.far.frames.size() == sent + 1);
+  CHECK((pair.far.frames.back() == frame_with(payload)));
+}
+
+TEST_CASE("A frame that a link has taken arrives with no further poll of the sender") {
+  const LinkKind& kind = each_kind();
+  INFO(kind.name);
+  Linked pair{kind};
+  pair.send(pair.near, bytes_of(20'000));
+  while (pair.far.frames.size() < 2) pair.far.link->poll();
+  CHECK((pair.far.frames.back() == frame_with(bytes_of(20'000))));
+}
+
+TEST_CASE("A closed link gives back the frame that it was working on, and delivers no more") {
+  const LinkKind& kind = each_kind();
+  INFO(kind.name);
+  Linked pair{kind};
+  const Frame payload = bytes_of(pair.near.link->sizes().copied_chunk);
+  const ConstView view = payload;
+  for (int sent = 0; Linked::start_send(pair.near, view); ++sent) REQUIRE(sent < 10'000);
+
+  pair.close_near();
+  pair.run_until([&] { return pair.near.link->try_release(); });
+  CHECK(pair.near.is_ready);
+  CHECK(pair.near.landings == 0);
+  CHECK(pair.near.link->poll() == 0);
+  CHECK(pair.near.frames.size() == 1);
+  for (std::size_t i = 1; i < pair.far.frames.size(); ++i)
+    CHECK((pair.far.frames[i] == frame_with(payload)));
+}
+
+TEST_CASE("A link asks its owner for a pump") {
+  const LinkKind& kind = each_kind();
+  Linked pair{kind};
+  const int before = pair.near.events;
+  pair.near.link->request_pump();
+  CHECK(pair.near.events == before + 1);
+}
+
+}  // namespace
+}  // namespace test
