@@ -257,6 +257,7 @@ class Master final : public Launcher {
     if (addresses.empty()) give_up(concat("MASTER_ADDR='", address_.host, "' is not a known host"));
     error_code error = timed_out();
     for (; Clock::now() < deadline; std::this_thread::sleep_for(20ms)) {
+      // NOLINTNEXTLINE(misc-const-correctness): it overlooks the move below
       Socket socket = try_to_connect(addresses, deadline, error);
       if (!socket.is_open()) continue;
       peers_.clear();

@@ -14,6 +14,7 @@ namespace halyard::collective {
 
 // Throws `bad_argument`. Takes values, so that the caller's variables can stay in registers.
 template <class... Words>
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(Words... words) {
   throw system_error{Error::bad_argument, concat(words...)};
 }

@@ -134,7 +134,7 @@ const ScalarInfo* info_of(Scalar scalar) {
 constexpr std::size_t kOperators = static_cast<std::size_t>(Operator::maxloc) + 1;
 
 // Indexed by scalar, by whether it is located, and by operator.
-const auto kKernels = [] {
+const auto kKernels = []() noexcept {
 #ifdef __x86_64__
   __builtin_cpu_init();
 #endif

@@ -17,13 +17,13 @@ bool is_any_of(Collective what, std::initializer_list<Collective> list) {
 
 }  // namespace
 
-std::optional<std::uint64_t> History::first_difference(const History& other) const {
+std::optional<History::Difference> History::first_difference(const History& other) const {
   const std::uint64_t end = std::min(calls_, other.calls_);
   for (std::uint64_t call = end - std::min<std::uint64_t>(end, recent_.size()); call < end;
        ++call) {
     const std::optional<Signature> ours = find(call);
     const std::optional<Signature> theirs = other.find(call);
-    if (ours && theirs && ours != theirs) return call;
+    if (ours && theirs && ours != theirs) return Difference{call, *ours, *theirs};
   }
   return std::nullopt;
 }

@@ -92,8 +92,14 @@ class History {
     return recent_[call % recent_.size()].signature();
   }
 
-  /// The number of the first call that both histories hold with different signatures.
-  [[nodiscard]] std::optional<std::uint64_t> first_difference(const History& other) const;
+  struct Difference {
+    std::uint64_t call = 0;
+    Signature ours;
+    Signature theirs;
+  };
+
+  /// The first call that both histories hold with different signatures.
+  [[nodiscard]] std::optional<Difference> first_difference(const History& other) const;
 
  private:
   std::uint64_t calls_ = 0;

@@ -111,10 +111,10 @@ void StallDetector::on_notice(const Notice& notice) {
 
 void StallDetector::on_question(const Notice& question) {
   const History& ours = sequencer_.history();
-  if (const std::optional<std::uint64_t> call = ours.first_difference(question.history)) {
+  if (const auto difference = ours.first_difference(question.history)) {
     sequencer_.fail({explained(Error::collective_mismatch,
-                               describe_mismatch(*call, group_.rank(), *ours.find(*call),
-                                                 question.from, *question.history.find(*call))),
+                               describe_mismatch(difference->call, group_.rank(), difference->ours,
+                                                 question.from, difference->theirs)),
                      question.from});
   }
   if (const Failure failure = sequencer_.failure(); failure.error) {

@@ -19,10 +19,10 @@ RankDialer::RankDialer(Poller& poller, Clock::duration patience, const PeerInfo&
 
 void RankDialer::dial() {
   probe_.reset();
-  dialer_.emplace(poller_, peer_.addresses,
-                  [this](error_code error, Socket socket, SocketAddress address) {
-                    finish(error, std::move(socket), address);
-                  });
+  dialer_ = std::make_unique<Dialer>(
+      poller_, peer_.addresses, [this](error_code error, Socket socket, SocketAddress address) {
+        finish(error, std::move(socket), address);
+      });
   poller_.start_timer(probe_timer_, Dialer::kHeadStart);
 }
 
@@ -32,7 +32,8 @@ void RankDialer::probe_host() {
   if (!dialer_->has_tried_all()) return poller_.start_timer(probe_timer_, Dialer::kHeadStart);
   std::vector<SocketAddress> addresses = dialer_->silent_addresses();
   for (SocketAddress& address : addresses) address = address.with_port(peer_.side_ports.refusing);
-  probe_.emplace(poller_, std::move(addresses), [](auto&&... /*result*/) {}, Clock::duration{});
+  probe_ = std::make_unique<Dialer>(
+      poller_, std::move(addresses), [](auto&&... /*result*/) {}, Clock::duration{});
   poller_.start_timer(limit_, patience_);
 }
 

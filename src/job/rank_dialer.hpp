@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 
 #include "job/wire_up.hpp"
 #include "net/dialer.hpp"
@@ -26,8 +26,8 @@ class RankDialer {
   const PeerInfo& peer_;
   int own_rank_;
   Dialer::OnDone on_done_;
-  std::optional<Dialer> dialer_;
-  std::optional<Dialer> probe_;
+  std::unique_ptr<Dialer> dialer_;
+  std::unique_ptr<Dialer> probe_;
   CallbackTimer probe_timer_{[this] { probe_host(); }};
   CallbackTimer limit_{[this] { on_limit(); }};
 };

@@ -59,6 +59,7 @@ class Connector final : public Resource {
   }
 
   void on_lookup() {
+    if (!lookup_) return;
     lookup_watch_.stop();
     std::vector<SocketAddress> found = lookup_->result();
     lookup_.reset();

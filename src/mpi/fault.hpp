@@ -33,6 +33,7 @@ struct Fault : std::runtime_error {
 
 // Throws a `Fault`. Takes values, so that the caller's variables can stay in registers.
 template <class... Words>
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
 [[noreturn, gnu::cold, gnu::noinline]] void fail(int error_class, Words... words) {
   throw Fault{error_class, concat(words...)};
 }

@@ -200,6 +200,7 @@ inline constexpr auto nonblocking = [](auto... arguments) {
   constexpr std::size_t last = sizeof...(arguments) - 1;
   MPI_Request& handle = at(std::get<last>(all));
   handle = [&]<std::size_t... index>(std::index_sequence<index...>) {
+    // NOLINTNEXTLINE(modernize-avoid-c-style-cast): it mistakes a template argument for one
     return issue(make(std::get<index>(all)...), persistent);
   }(std::make_index_sequence<last>{});
 };

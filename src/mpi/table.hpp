@@ -13,11 +13,11 @@
 namespace halyard::mpi {
 
 struct HandleKind {
-  std::uintptr_t null;
+  std::uintptr_t null = 0;
   /// Gives each kind its own range of handles.
-  std::uintptr_t number;
-  int error_class;
-  const char* name;
+  std::uintptr_t number = 0;
+  int error_class = 0;
+  const char* name = nullptr;
   bool has_predefined = true;
 };
 
@@ -70,7 +70,7 @@ class Table {
     Handle handle{};
   };
 
-  constexpr Table() {}  // NOLINT(modernize-use-equals-default): the union would delete it
+  constexpr Table() noexcept {}  // NOLINT(modernize-use-equals-default): the union would delete it
   Table(const Table&) = delete;
   Table& operator=(const Table&) = delete;
   ~Table() {}  // NOLINT(modernize-use-equals-default)
@@ -184,7 +184,7 @@ class Table {
   std::size_t made_ = 0;
   Slot* first_free_ = nullptr;
   union {  // Never destroyed, so that exit handlers still find the objects.
-    std::array<Pointer, kPredefined> predefined_{};
+    std::array<Pointer, kPredefined> predefined_{};  // NOLINT(readability-identifier-naming)
   };
   std::array<std::atomic<Chunk*>, kMost / kChunk> chunks_{};
 };

@@ -25,7 +25,7 @@ class Link : public protocol::Link {
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
   /// The link must have been released, unless it was never attached.
-  virtual ~Link() = default;
+  virtual ~Link() = default;  // NOLINT(bugprone-derived-method-shadowing-base-method)
 
   /// From now on, frames that start with `token` go to `sink`.
   virtual void attach(Owner& owner, protocol::FrameSink& sink, std::uint64_t token) = 0;

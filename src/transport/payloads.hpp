@@ -33,19 +33,19 @@ class Payloads final : public protocol::PayloadIo {
  private:
   struct Split {
     ArenaKey key;
-    std::byte* to;
-    std::size_t share_start;
-    std::size_t share_size;
+    std::byte* to = nullptr;
+    std::size_t share_start = 0;
+    std::size_t share_size = 0;
     SharedArena::Place share;
-    bool share_key_is_invalid;
+    bool share_key_is_invalid = false;
     /// Whether the key stayed valid while the receiver copied its part. Null until it has copied.
     std::optional<bool> intact{};
   };
 
   struct Dropped {
     std::weak_ptr<SharedArena> arena;
-    std::size_t offset;
-    std::int32_t writer;
+    std::size_t offset = 0;
+    std::int32_t writer = 0;
   };
 
   bool read_own_part(Split& split);

@@ -12,6 +12,7 @@
 
 namespace soak {
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): GCC warns about such a type in a coroutine's frame
 struct Label {
   std::uint64_t number;  // Counts only the sends that succeeded.
   std::uint64_t salt;

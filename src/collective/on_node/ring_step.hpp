@@ -92,7 +92,7 @@ struct RingStep {
   Ring& ring;
   const Call& call;
   const Lanes& lanes;
-  std::size_t lane_size;
+  std::size_t lane_size = 0;
   /// Where the pieces lie within their parts.
   std::uint64_t start = 0;
   std::size_t piece_size = 0;
