@@ -14,6 +14,7 @@
 #include "bootstrap/launcher.hpp"
 #include "bootstrap/stream.hpp"
 #include "core/asio_errors.hpp"
+#include "core/loader_error.hpp"
 #include "core/process.hpp"
 #include "core/text.hpp"
 
@@ -71,7 +72,7 @@ void* load_library() {
     if (place.empty()) continue;
     // Global, because its plug-ins look for its symbols.
     if (void* library = ::dlopen(place.c_str(), RTLD_NOW | RTLD_GLOBAL)) return library;
-    reasons += concat("; ", ::dlerror());  // NOLINT(concurrency-mt-unsafe): glibc's is per thread
+    reasons += concat("; ", take_loader_error());
   }
   give_up("PMIX_NAMESPACE is set, but PMIx cannot be loaded; HALYARD_PMIX_LIBRARY can name it" +
           reasons);

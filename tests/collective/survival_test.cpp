@@ -194,6 +194,10 @@ TEST_CASE("A rank whose accept queue is full while it computes is not dead") {
 }
 
 TEST_CASE("A rank with no descriptor for a first connection fails and says why") {
+  if (kSanitized) {
+    WARN("SKIPPED because the sanitizer needs a descriptor of its own to check an object's type");
+    return;
+  }
   const Arguments variables(2, "HALYARD_CONNECT_TIMEOUT=500ms");
   Job job{Layout::shared_memory, 2,
           [](Rank& me) {

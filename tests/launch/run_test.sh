@@ -157,6 +157,7 @@ case $2 in
     grep -F 'rank 0 has left the job but not ended' errors
     ;;
   silent_exit)
+    export ASAN_OPTIONS=detect_leaks=0 # The rank exits on purpose with its worker alive.
     exits_with 1 halyard-run -n 3 test_rank vanish 1
     grep -F 'rank 1 exited with status 0 without leaving the job' errors
     exits_with 1 halyard-run -n 1 --keep-going test_rank vanish 0

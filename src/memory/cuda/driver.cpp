@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/explained.hpp"
+#include "core/loader_error.hpp"
 #include "core/text.hpp"
 #include "memory/measure.hpp"
 
@@ -32,8 +33,8 @@ std::string words_for(const Functions& functions, Result result) {
 Functions load_functions() {
   void* library = ::dlopen("libcuda.so.1", RTLD_NOW);
   if (library == nullptr) {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the text for each thread
-    throw system_error{Error::no_driver, concat("there is no CUDA driver (", ::dlerror(), ')')};
+    throw system_error{Error::no_driver,
+                       concat("there is no CUDA driver (", take_loader_error(), ')')};
   }
   const auto find = [&]<class Function>(Function& function, const char* symbol) {
     function = reinterpret_cast<Function>(::dlsym(library, symbol));
