@@ -24,6 +24,12 @@ std::uint64_t Budget::share() const {
   return std::max(least_window(), for_the_living / std::max<std::uint64_t>(peers_, 1));
 }
 
+// The total never exceeds the limit and each peer's least window. Equal shares leave part of that.
+std::uint64_t Budget::spare() const {
+  const std::uint64_t bound = least_window() == 0 ? 0 : limit_ + (peers_ * least_window());
+  return bound - std::min(bound, granted_);
+}
+
 void Budget::release(std::uint64_t bytes) {
   granted_ -= bytes;
   while (!short_.empty() && least_window() != 0 &&
@@ -40,11 +46,44 @@ void Budget::reclaim() {
   if (share() > share_at_last_reclaim_ / 4 * 3) return;
   share_at_last_reclaim_ = share();
   const std::uint64_t enough = std::max(least_window(), share() / 4 * 3);
-  for (CreditWindow& window : all_) {
-    if (window.has_ended_ || window.size_ <= enough || std::exchange(window.is_reclaiming_, true))
-      continue;
-    window.outbox_.post(FrameKind::reclaim, window.size_ - enough);
+  for (CreditWindow& window : all_) window.reclaim_down_to(enough);
+}
+
+// Passes the boosts around, but so seldom that the frames for it do not matter if all peers are
+// busy.
+void Budget::reclaim_boost() {
+  constexpr unsigned refusals_per_reclaim = 64;
+  if (++refused_boosts_ % refusals_per_reclaim == 0 && !boosted_.empty())
+    boosted_.front().reclaim_down_to(share());
+}
+
+void CreditWindow::reclaim_down_to(std::uint64_t size) {
+  leave_list<Boosted>(*this);
+  if (!has_ended_ && size_ > size && !std::exchange(is_reclaiming_, true))
+    outbox_.post(FrameKind::reclaim, size_ - size);
+}
+
+std::uint64_t CreditWindow::share() const {
+  const bool is_boosted = in_list<Boosted>(*this) && budget_.least_window() != 0;
+  return is_boosted ? most_ : std::min(most_, budget_.share());
+}
+
+// For a peer whose messages are consumed as they come.
+bool CreditWindow::try_boost() {
+  constexpr unsigned uses_until_busy = 8;
+  if (share() == most_ || is_reclaiming_ || used_ > size_ / 2 || ++uses_ < uses_until_busy)
+    return false;
+  const std::uint64_t more = most_ - size_;
+  if (more > budget_.spare() || budget_.least_window() == 0) {
+    budget_.reclaim_boost();
+    return false;
   }
+  uses_ = 0;
+  budget_.boosted_.push_back(*this);
+  budget_.granted_ += more;
+  owed_ += more;
+  size_ = most_;
+  return true;
 }
 
 std::uint64_t CreditWindow::open() {
@@ -58,6 +97,7 @@ std::uint64_t CreditWindow::open() {
 void CreditWindow::end() {
   if (std::exchange(has_ended_, true) || !in_list<AllWindows>(*this)) return;
   leave_list<>(*this);
+  leave_list<Boosted>(*this);
   --budget_.peers_;
   is_awaited_ = true;  // So that the budget gets each message's credit back immediately.
   owed_ = size_ - used_;
@@ -102,7 +142,7 @@ bool CreditWindow::on_relinquish(std::uint64_t credit) {
 }
 
 [[gnu::noinline]] void CreditWindow::settle_if_below_share() {
-  if (size_ < share() / 4 * 3) settle();
+  if (!has_ended_ && (try_boost() || size_ < share() / 4 * 3)) settle();
 }
 
 void CreditWindow::grow() {
@@ -128,6 +168,7 @@ bool CreditWindow::is_below_least() const {
 // Moves the window toward the peer's share, and pays what is then owed.
 [[gnu::noinline]] void CreditWindow::settle() {
   if (has_ended_) return shrink_after_end();
+  if (owed_ >= size_ / 4) try_boost();
   const std::uint64_t excess = std::min(owed_, size_ - std::min(size_, share()));
   size_ -= excess;
   owed_ -= excess;

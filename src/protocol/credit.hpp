@@ -12,8 +12,10 @@ namespace halyard::protocol {
 
 class CreditWindow;
 struct AllWindows;
+struct Boosted;
 
-/// The most bytes that a worker stores for all of its peers, which share it equally.
+/// The most bytes that a worker stores for all of its peers, which share it equally. Busy peers
+/// among many idle ones are boosted to their full window.
 class Budget {
  public:
   explicit Budget(std::uint64_t limit) : limit_{limit} {}
@@ -29,8 +31,10 @@ class Budget {
   [[nodiscard]] std::uint64_t free() const { return limit_ - std::min(limit_, granted_); }
   [[nodiscard]] std::uint64_t least_window() const;
   [[nodiscard]] std::uint64_t share() const;
+  [[nodiscard]] std::uint64_t spare() const;
   void release(std::uint64_t bytes);
   void reclaim();
+  void reclaim_boost();
 
   std::uint64_t limit_;
   std::uint64_t granted_ = 0;
@@ -42,10 +46,13 @@ class Budget {
   List<CreditWindow, AllWindows> all_;
   /// The windows that got less than their share, the neediest first.
   List<CreditWindow> short_;
+  /// The oldest first.
+  List<CreditWindow, Boosted> boosted_;
+  unsigned refused_boosts_ = 0;
 };
 
 /// One peer's credit. Each byte of it is with the peer, taken up by a stored message, or owed.
-class CreditWindow : public ListHook<>, public ListHook<AllWindows> {
+class CreditWindow : public ListHook<>, public ListHook<AllWindows>, public ListHook<Boosted> {
  public:
   /// The memory charged for a connection that has ended, but stays for its stored messages.
   static constexpr std::uint64_t kConnectionOverhead = std::uint64_t{8} << 10U;
@@ -91,10 +98,12 @@ class CreditWindow : public ListHook<>, public ListHook<AllWindows> {
  private:
   friend Budget;
 
-  [[nodiscard]] std::uint64_t share() const { return std::min(most_, budget_.share()); }
+  [[nodiscard]] std::uint64_t share() const;
   [[nodiscard]] bool is_below_least() const;
   void settle();
   void settle_if_below_share();
+  bool try_boost();
+  void reclaim_down_to(std::uint64_t size);
   void grow();
   void shrink_after_end();
 
@@ -104,6 +113,7 @@ class CreditWindow : public ListHook<>, public ListHook<AllWindows> {
   bool is_awaited_ = false;
   bool has_ended_ = false;
   bool is_reclaiming_ = false;
+  unsigned uses_ = 0;
   std::uint64_t outside_ = 0;
   Outbox& outbox_;
   Budget& budget_;

@@ -170,6 +170,30 @@ TEST_CASE("All peers together store no more than the worker's limit and idle one
   CHECK(crowd.worker.counters().stored_bytes <= Crowd::kLimit + (16 * min_credit_bytes));
 }
 
+TEST_CASE("A busy peer among many idle ones gets its full credit, and the bound still holds") {
+  constexpr std::uint64_t peers = 100;
+  Crowd crowd;
+  for (std::uint64_t i = 0; i < peers; ++i) crowd.connect();
+  const auto has_full_credit = [](Crowd::Client& client) {
+    return !client.far.channel.sender().low_on_credit();
+  };
+  // More than there is spare credit for at once, so the later ones get what the earlier ones had.
+  for (std::size_t busy = 0; busy < 10; ++busy) {
+    Crowd::Client& client = crowd.clients.at(busy);
+    for (int i = 0; !has_full_credit(client); ++i) {
+      REQUIRE(i < 10'000);
+      Send send{2, pattern(10'000), Protocol::eager};
+      Receive receive{2, 10'000};
+      receive.start_at(client.near);
+      client.far.channel.start_send(send);
+      crowd.settle();
+      REQUIRE((send.succeeded() && receive.succeeded()));
+    }
+  }
+  for (Crowd::Client& client : crowd.clients) crowd.fill(client);
+  CHECK(crowd.worker.counters().stored_bytes <= Crowd::kLimit + (peers * min_credit_bytes));
+}
+
 TEST_CASE(
     "What departed peers left counts against the limit and live ones wait until it is received") {
   Crowd crowd;
