@@ -11,6 +11,7 @@ dependencies:
   - cuda-nvcc-tools
   - dlpack=1
   - libboost-headers=1.91
+  - openssl=3
   - spdlog=1.17
   - catch2=3
   - cli11=2

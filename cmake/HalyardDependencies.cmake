@@ -1,6 +1,7 @@
 find_package(Threads REQUIRED)
 find_package(BoostHeaders 1.81 REQUIRED MODULE)
 find_package(spdlog 1.10 REQUIRED CONFIG)
+find_package(OpenSSL 3.0 REQUIRED)
 find_package(UCX 1.13 REQUIRED MODULE)
 
 if(HALYARD_BUILD_BENCH OR HALYARD_BUILD_EXAMPLES OR HALYARD_BUILD_TOOLS)

@@ -142,7 +142,7 @@ int start(int argc, char** argv) {
   asio::io_context io;
   halyard::Worker worker{halyard::Runtime{}, io.get_executor()};
   if (*listens) {
-    auto listener = worker.listen(listen);
+    auto listener = worker.listen(listen, {.on_refusal = print_refusal});
     std::cout << "Listening at " << listener.address() << '\n' << std::flush;
     Server server{worker};
     run(io, server.serve(std::move(listener), SIZE_MAX));

@@ -106,7 +106,7 @@ int play(int argc, char** argv) {
     run(io, only_return ? return_balls(worker.connect(connect), kind)
                         : serve_balls(worker.connect(connect), kind));
   } else if (!listen.empty()) {
-    auto listener = worker.listen(listen);
+    auto listener = worker.listen(listen, {.on_refusal = print_refusal});
     std::cout << "Listening at " << listener.address() << '\n' << std::flush;
     run(io, return_balls(listener.accept(), kind));
   } else {

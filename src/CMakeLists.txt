@@ -26,9 +26,14 @@ target_include_directories(halyard_protocol SYSTEM PRIVATE
 target_compile_definitions(halyard_protocol PRIVATE FMT_HEADER_ONLY SPDLOG_NO_TLS
   $<FILTER:$<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_COMPILE_DEFINITIONS>,INCLUDE,^SPDLOG>)
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # When it optimises at link time, GCC no longer knows that fmt is a system header.
+  target_link_options(halyard_protocol INTERFACE -Wno-stringop-overflow)
+endif()
+
 # The links, and what they need. Their conformance test links them without the layers above.
 add_library(halyard_transport OBJECT)
-target_link_libraries(halyard_transport PUBLIC halyard_protocol UCX::UCX)
+target_link_libraries(halyard_transport PUBLIC halyard_protocol OpenSSL::SSL UCX::UCX)
 
 add_library(halyard SHARED)
 foreach(layer core memory device progress net protocol transport messaging transfer bootstrap job
@@ -47,7 +52,8 @@ target_include_directories(halyard PUBLIC
   "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 target_link_libraries(halyard
   PUBLIC halyard::boost Threads::Threads
-  PRIVATE $<BUILD_INTERFACE:halyard_protocol> $<BUILD_INTERFACE:halyard_transport> UCX::UCX)
+  PRIVATE $<BUILD_INTERFACE:halyard_protocol> $<BUILD_INTERFACE:halyard_transport> OpenSSL::SSL
+    UCX::UCX)
 if(halyard_ucx_run_path)
   # conda's linker looks for a library's own dependencies only where this points.
   target_link_options(halyard INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath-link,${halyard_ucx_run_path}>")

@@ -15,6 +15,7 @@ add_library(halyard_test_processes STATIC
   support/hosts.cpp
   support/job.cpp
   support/process.cpp
+  support/proxy.cpp
   support/side.cpp)
 target_include_directories(halyard_test_processes PUBLIC . ../src)
 target_link_libraries(halyard_test_processes PUBLIC halyard::halyard Catch2::Catch2)
@@ -55,6 +56,7 @@ endif()
 halyard_add_tests(protocol_tests halyard_protocol
   collective/reducer_test.cpp
   collective/schedule_test.cpp
+  core/key_test.cpp
   core/settings_test.cpp
   memory/available_test.cpp
   memory/buffer_test.cpp
@@ -70,6 +72,7 @@ halyard_add_tests(protocol_tests halyard_protocol
   protocol/property_test.cpp
   protocol/wire_test.cpp
   transfer/access_test.cpp
+  transport/records_test.cpp
   support/plain_main.cpp)
 target_precompile_headers(protocol_tests PRIVATE support/catch.hpp protocol/rig.hpp)
 
@@ -95,6 +98,7 @@ halyard_add_tests(messaging_tests halyard_test_processes
   messaging/listener_test.cpp
   messaging/shared_buffer_test.cpp
   messaging/token_test.cpp
+  messaging/trust_test.cpp
   support/process_main.cpp)
 
 halyard_add_tests(collective_tests halyard_test_processes
@@ -104,6 +108,7 @@ halyard_add_tests(collective_tests halyard_test_processes
   collective/reference_test.cpp
   collective/resources_test.cpp
   collective/survival_test.cpp
+  collective/trust_test.cpp
   collective/window_test.cpp
   support/process_main.cpp)
 
@@ -126,7 +131,7 @@ endif()
 
 function(halyard_add_script_test name)
   add_test(NAME "${name}" COMMAND ${ARGN})
-  set_tests_properties("${name}" PROPERTIES TIMEOUT 600)
+  set_tests_properties("${name}" PROPERTIES TIMEOUT 600 SKIP_REGULAR_EXPRESSION "SKIPPED because")
   if(HALYARD_SANITIZE)
     set_tests_properties("${name}" PROPERTIES ENVIRONMENT ${test_environment})
   endif()

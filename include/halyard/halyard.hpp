@@ -40,6 +40,7 @@
 #include <halyard/collective/communicator.hpp>
 #include <halyard/collective/shared_window.hpp>
 #include <halyard/core/error.hpp>
+#include <halyard/core/key.hpp>
 #include <halyard/core/limits.hpp>
 #include <halyard/core/log.hpp>
 #include <halyard/core/version.hpp>

@@ -1,4 +1,5 @@
 // Bootstrap from torchrun's variables. torchrun offers no exchange, so the ranks connect to rank 0.
+// It has no secret channel either, so ranks of other hosts prove the user's key.
 
 #include <poll.h>
 
@@ -13,10 +14,12 @@
 #include "bootstrap/stream.hpp"
 #include "core/asio_errors.hpp"
 #include "core/explained.hpp"
+#include "core/key.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "net/acceptor.hpp"
 #include "net/dialer.hpp"
+#include "net/same_user.hpp"
 
 namespace halyard::bootstrap {
 namespace {
@@ -25,12 +28,18 @@ using namespace std::chrono_literals;
 
 constexpr int kHighestPort = 65535;
 constexpr std::size_t kMostStrangers = 64;
+constexpr std::string_view kMasterPurpose = "master";
 constexpr std::string_view kWelcome = "halyard welcomes";
 constexpr char kFailureMark = '!';
 
 // A rank with fewer restarts than the others either runs on a new node or is left over from an
 // earlier attempt. Only the arrival of its successor shows the latter, so rank 0 waits this long.
 constexpr auto kTimeForSuccessors = 2s;
+
+// Before version 3, a rank and rank 0 began with these words and no preamble.
+bool is_earlier_version(const SecureSocket& socket) {
+  return socket.opening().starts_with("halyard ") || socket.opening().starts_with("it expects");
+}
 
 /// Identifies one start of a rank. Each of torchrun's agents counts its own restarts, so counts are
 /// comparable only within one agent, or for one rank.
@@ -57,20 +66,20 @@ struct Attempt {
 
 /// Rank 0's connection to another rank, or that rank's to rank 0.
 struct Peer {
-  Peer(Socket connected, const std::string& peer, const Attempt& its_attempt = {})
-      : socket{std::move(connected)}, stream{socket.number(), peer}, attempt{its_attempt} {}
+  Peer(SecureSocket connected, const std::string& peer, const Attempt& its_attempt = {})
+      : socket{std::move(connected)}, stream{socket, peer}, attempt{its_attempt} {}
 
   [[nodiscard]] bool has_hung_up() const {
     return wait_until_ready(socket.number(), POLLRDHUP, {});
   }
 
   /// Best effort: it sends only what the socket takes without waiting.
-  void send_failure(const std::string& reason) const {
+  void send_failure(const std::string& reason) {
     const std::string text = kFailureMark + reason + '\n';
     [[maybe_unused]] const error_code ignored = socket.write(ConstView{text}.as_span());
   }
 
-  Socket socket;
+  SecureSocket socket;
   LineStream stream;
   Attempt attempt;
 };
@@ -80,7 +89,8 @@ class Master final : public Launcher {
   Master(const Environment& variables, Deadline deadline)
       : Launcher{variables, "WORLD_SIZE", "RANK"},
         attempt_{Attempt::own(variables)},
-        run_{variables.text("TORCHELASTIC_RUN_ID")} {
+        run_{variables.text("TORCHELASTIC_RUN_ID")},
+        default_key_{[&](const std::string& name) { return variables.text(name); }} {
     if (size_ == 1) return;
     // MASTER_PORT itself belongs to torch's store.
     const int port = variables.has("HALYARD_MASTER_PORT")
@@ -130,7 +140,7 @@ class Master final : public Launcher {
   void sharing_failure(Action action) try {
     action();
   } catch (const system_error& error) {
-    for (const auto& [rank, peer] : peers_) peer.send_failure(explained(error).message());
+    for (auto& [rank, peer] : peers_) peer.send_failure(explained(error).message());
     throw;
   }
 
@@ -138,36 +148,61 @@ class Master final : public Launcher {
 
   // A rank's first line, up to its attempt. It names the job, which keeps out the ranks of others.
   [[nodiscard]] std::string hello_prefix() const {
-    return concat("halyard 2 run ", to_hex(run_), ". size ", size_, " attempt ");
+    return concat("run ", to_hex(run_), ". size ", size_, " attempt ");
   }
 
   // Listens only on loopback if MASTER_ADDR is a numeric loopback address. A name is not enough: a
   // host's own name may resolve to loopback on that host alone.
-  [[nodiscard]] Socket listen() const {
-    const auto numeric = resolve(address_, Lookup::numeric_only);
-    try {
-      if (!numeric.empty() && numeric.front().is_loopback()) {
-        return Socket::listening_at(numeric.front());
-      }
-      return listen_at(concat("*:", address_.port));
-    } catch (const system_error& error) {
-      give_up(concat("rank 0 cannot listen at port ", address_.port, ": ", error.code().message(),
-                     "; HALYARD_MASTER_PORT can name another"));
-    }
-  }
-
   void await_others(Deadline deadline) {
+    const auto numeric = resolve(address_, Lookup::numeric_only);
+    const bool is_on_loopback = !numeric.empty() && numeric.front().is_loopback();
+    const SocketAddress address = is_on_loopback
+                                      ? numeric.front()
+                                      : resolve({"::", address_.port}, Lookup::numeric_only).at(0);
     Poller poller;
-    const HelloAcceptor acceptor{
-        poller, listen(), kMostStrangers,
-        [&](HelloAcceptor::Caller& caller) { return read_hello(caller, deadline); },
-        [](const error_code& error, Clock::duration) { throw system_error{error, "accept"}; }};
+    const auto accept_at = [&](Socket listener) {
+      return std::make_unique<HelloAcceptor>(
+          poller, std::move(listener), [this](std::string_view id) { return find_key(id); },
+          static_cast<std::size_t>(size_) + kMostStrangers,
+          [&](HelloAcceptor::Caller& caller) { return read_hello(caller, deadline); },
+          [](const error_code& error, Clock::duration) { throw system_error{error, "accept"}; });
+    };
+    // The local socket opens first and closes last, so that no rank of this host needs the key.
+    Socket local;
+    const error_code no_local = halyard::attempt([&] {
+      if (user_id_is_proof()) local = Socket::listening_at(name_beside(address, kMasterPurpose));
+    });
+    const auto local_acceptor = accept_at(std::move(local));
+    const auto acceptor = accept_at(listen(address, is_on_loopback && !no_local));
     CallbackTimer next_check{[] {}};
     poller.run_until([&] {
       if (is_superseded_) give_up("a later attempt of this job has started");
       poller.start_timer(next_check, 50ms);
       return has_everyone(deadline);
     });
+  }
+
+  // `is_optional`: a job on one host can do without loopback.
+  [[nodiscard]] Socket listen(const SocketAddress& address, bool is_optional) try {
+    if (address.is_loopback()) return Socket::listening_at(address);
+    no_key_ = halyard::attempt(
+        [&] { std::ignore = psk(); });  // Makes the key file, for other hosts to copy.
+    return listen_at(concat("*:", address_.port));
+  } catch (const system_error& error) {
+    if (is_optional && error.code() == boost::system::errc::address_not_available) return {};
+    give_up(concat("rank 0 cannot listen at port ", address_.port, ": ", error.code().message(),
+                   "; HALYARD_MASTER_PORT can name another"));
+  }
+
+  // Read anew each time, because the user may have just copied the key file here.
+  [[nodiscard]] Psk psk() const {
+    return Psk::derive(detail::KeyAccess::secret_of(default_key_.get()), kMasterPurpose);
+  }
+
+  std::optional<Psk> find_key(std::string_view id) {
+    Psk own;
+    no_key_ = halyard::attempt([&] { own = psk(); });
+    return no_key_ || own.id != id ? std::nullopt : std::optional{own};
   }
 
   bool has_everyone(Deadline deadline) {
@@ -199,8 +234,8 @@ class Master final : public Launcher {
   std::string make_room_for(const Attempt& caller) {
     constexpr const char* stale = "it is left over from an earlier attempt of the job";
     bool is_stale = attempt_.supersedes(caller);
-    std::erase_if(peers_, [&](const auto& entry) {
-      const Peer& peer = entry.second;
+    std::erase_if(peers_, [&](auto& entry) {
+      Peer& peer = entry.second;
       if (caller.supersedes(peer.attempt)) {
         peer.send_failure(concat("rank ", entry.first, " is turned away: ", stale));
         return true;
@@ -216,7 +251,7 @@ class Master final : public Launcher {
 
   // True once the caller has been admitted as a rank, or refused.
   bool read_hello(HelloAcceptor::Caller& caller, Deadline deadline) {
-    LineStream stream{caller.socket.number(), "the caller at " + caller.address.to_string(),
+    LineStream stream{caller.socket, "the caller at " + caller.address.to_string(),
                       std::move(caller.received)};
     try {
       if (!stream.has_line()) {
@@ -238,7 +273,13 @@ class Master final : public Launcher {
                          *theirs);
       last_arrival_ = Deadline::clock::now();
     } catch (const system_error& error) {
-      log(LogLevel::warn, "dropped a caller at ", where(), ": ", detail_of(error));
+      log(LogLevel::warn, "dropped a caller at ", where(), ": ", error.what());
+      // A stranger must not be able to end the join, so this is only said if a rank stays away.
+      error_code cause = is_earlier_version(caller.socket) ? Error::version_mismatch : error.code();
+      if (cause == Error::wrong_key || cause == Error::version_mismatch) {
+        if (cause == Error::wrong_key && no_key_) cause = no_key_;
+        refusal_ = concat("; ", caller.address.host(), " was refused: ", cause.message());
+      }
     }
     return true;
   }
@@ -247,8 +288,9 @@ class Master final : public Launcher {
     int first = 1;
     while (peers_.contains(first)) ++first;
     const auto others = size_ - std::ssize(peers_) - 2;
-    throw system_error{timed_out(), concat("waiting at ", where(), " for rank ", first,
-                                           others > 0 ? concat(" and ", others, " more") : "")};
+    throw system_error{timed_out(),
+                       concat("waiting at ", where(), " for rank ", first,
+                              others > 0 ? concat(" and ", others, " more") : "", refusal_)};
   }
 
   // Dials until the deadline, because rank 0 may start much later than this rank.
@@ -258,7 +300,7 @@ class Master final : public Launcher {
     error_code error = timed_out();
     for (; Clock::now() < deadline; std::this_thread::sleep_for(20ms)) {
       // NOLINTNEXTLINE(misc-const-correctness): it overlooks the move below
-      Socket socket = try_to_connect(addresses, deadline, error);
+      SecureSocket socket = reach_master(addresses, deadline, error);
       if (!socket.is_open()) continue;
       peers_.clear();
       LineStream& master =
@@ -270,6 +312,16 @@ class Master final : public Launcher {
                      deadline);
         answer = master.read(deadline);
       });
+      if (error == Error::wrong_key) {
+        throw system_error{
+            Error::wrong_key,
+            concat("rank 0 at ", where(), " does not have the key from ", default_key_.source(),
+                   "; copy it there, or set the same HALYARD_KEY on all hosts")};
+      }
+      if (error == Error::version_mismatch || is_earlier_version(peers_.at(0).socket))
+        throw system_error{Error::version_mismatch, "rank 0 is another Halyard"};
+      if (error == Error::protocol_violation)
+        give_up(concat("the program at ", where(), " is not Halyard's rank 0"));
       if (error) continue;
       if (answer == kWelcome) return;
       give_up(concat("the program at ", where(), " turned rank ", rank_,
@@ -277,6 +329,25 @@ class Master final : public Launcher {
     }
     throw system_error{timed_out(),
                        concat("trying to reach rank 0 at ", where(), " (", error.message(), ')')};
+  }
+
+  SecureSocket reach_master(const std::vector<SocketAddress>& addresses, Deadline deadline,
+                            error_code& error) {
+    bool is_busy = false;
+    const auto dial_locally = [&] {
+      Socket local;
+      for (const SocketAddress& address : addresses) {
+        if (!local.is_open()) local = dial_beside(address, kMasterPurpose, is_busy);
+      }
+      return local;
+    };
+    Socket local = dial_locally();
+    Socket socket =
+        local.is_open() || is_busy ? Socket{} : try_to_connect(addresses, deadline, error);
+    if (socket.is_open()) local = dial_locally();  // Rank 0 may have started just now.
+    if (local.is_open()) return SecureSocket::local_client(std::move(local));
+    return socket.is_open() && !is_busy ? SecureSocket::client(std::move(socket), psk())
+                                        : SecureSocket{};
   }
 
   static Socket try_to_connect(const std::vector<SocketAddress>& addresses, Deadline deadline,
@@ -295,6 +366,10 @@ class Master final : public Launcher {
 
   Attempt attempt_;
   std::string run_;
+  DefaultKey default_key_;
+
+  error_code no_key_;
+  std::string refusal_;
   bool is_superseded_ = false;
   Deadline last_arrival_;
   HostAndPort address_;

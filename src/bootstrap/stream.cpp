@@ -34,29 +34,47 @@ void LineStream::wait(short events, Deadline deadline) const {
   }
 }
 
+std::size_t LineStream::write_some(Bytes bytes, error_code& error) const {
+  if (secure_ != nullptr && !secure_->is_trusted()) {
+    error = secure_->write(bytes);
+    return bytes.size();
+  }
+  iovec part = iovec_of(bytes);
+  if (secure_ != nullptr) return secure_->write_some({&part, 1}, error);
+  return size_or_error(::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT),
+                       error);
+}
+
+std::size_t LineStream::read_some(std::span<std::byte> into, error_code& error) const {
+  if (secure_ != nullptr) return secure_->read(into, error);
+  const ssize_t size = ::recv(socket_, into.data(), into.size(), MSG_DONTWAIT);
+  if (size == 0) error = end_of_stream();
+  return size_or_error(size, error);
+}
+
 void LineStream::write(std::string_view line, Deadline deadline) const {
   const std::string whole = concat(line, '\n');
-  for (std::string_view rest = whole; !rest.empty();) {
-    const ssize_t written = ::send(socket_, rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-    if (written >= 0) {
-      rest.remove_prefix(static_cast<std::size_t>(written));
-    } else if (errno == EAGAIN || errno == EINTR) {
-      wait(POLLOUT, deadline);
-    } else {
-      give_up(concat("cannot write to ", peer_, ": ", last_system_error().message()));
-    }
+  error_code error;
+  for (Bytes rest = ConstView{whole}.as_span(); !rest.empty() && !error;) {
+    const std::size_t size = write_some(rest, error);
+    if (size == 0 && !error) wait(POLLOUT, deadline);
+    rest = rest.subspan(size);
   }
+  while (!error && secure_ != nullptr && !secure_->flush(error) && !error) wait(POLLOUT, deadline);
+  if (error) give_up(concat("cannot write to ", peer_, ": ", error.message()));
 }
 
 bool LineStream::has_line() {
   while (unread_.find('\n') == std::string::npos) {
     if (unread_.size() > kLongestLine) give_up(peer_ + " sent a line with no end");
-    std::array<char, 4096> part{};
-    const ssize_t size = ::recv(socket_, part.data(), part.size(), MSG_DONTWAIT);
-    if (size == 0) give_up(peer_ + " has gone");
-    if (size < 0 && (errno == EAGAIN || errno == EINTR)) return false;
-    if (size < 0) give_up(concat("cannot read from ", peer_, ": ", last_system_error().message()));
-    unread_.append(part.data(), static_cast<std::size_t>(size));
+    std::array<std::byte, 4096> part{};
+    error_code error;
+    const std::size_t size = read_some(part, error);
+    if (error == end_of_stream()) give_up(peer_ + " has gone");
+    if (error.category() == error_category()) throw system_error{error, peer_};
+    if (error) give_up(concat("cannot read from ", peer_, ": ", error.message()));
+    if (size == 0) return false;
+    unread_ += ConstView{part.data(), size}.as_string();
   }
   return true;
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "bootstrap/launcher.hpp"
+#include "net/secure_socket.hpp"
 
 namespace halyard::bootstrap {
 
@@ -14,9 +15,15 @@ bool wait_until_ready(int descriptor, short events, Deadline deadline);
 /// Lines of text over a socket that someone else owns.
 class LineStream {
  public:
-  /// `peer` names the other end in errors. `unread` has been received from it already.
-  LineStream(int socket, std::string peer, std::string unread = {})
-      : socket_{socket}, peer_{std::move(peer)}, unread_{std::move(unread)} {}
+  /// `peer` names the other end in errors.
+  LineStream(int socket, std::string peer) : socket_{socket}, peer_{std::move(peer)} {}
+
+  /// `unread` has been received already. A failed proof is thrown with its own code.
+  LineStream(SecureSocket& socket, std::string peer, std::string unread = {})
+      : socket_{socket.number()},
+        secure_{&socket},
+        peer_{std::move(peer)},
+        unread_{std::move(unread)} {}
 
   void write(std::string_view line, Deadline deadline) const;
   std::string read(Deadline deadline);
@@ -27,8 +34,11 @@ class LineStream {
 
  private:
   void wait(short events, Deadline deadline) const;
+  std::size_t write_some(Bytes bytes, error_code& error) const;
+  std::size_t read_some(std::span<std::byte> into, error_code& error) const;
 
   int socket_;
+  SecureSocket* secure_ = nullptr;
   std::string peer_;
   std::string unread_;
 };

@@ -46,14 +46,8 @@ class Joiner final : public Resource, private DeferredTask {
       : engine_{engine},
         notices_{std::make_unique<protocol::Mailbox>(engine.matcher())},
         mailboxes_{std::make_unique<Mailboxes>(engine.matcher())},
-        wire_up_{[own =
-                      job::PeerInfo{
-                          .notices = notices_->id(), .world = mailboxes_->ids(), .addresses = {}},
-                  ring_size =
-                      shares_memory(engine.settings()) ? collective::Ring::segment_size : nullptr,
-                  variables = bootstrap::Environment{}, deadline = Clock::now() + timeout] {
-          return wire_up(own, ring_size, variables, deadline);
-        }},
+        wire_up_{[own = applicant(), variables = bootstrap::Environment{},
+                  deadline = Clock::now() + timeout] { return wire_up(own, variables, deadline); }},
         watch_{engine.poller(), [this] { on_wire_up(); }} {
     watch_.start(wire_up_.descriptor(), EPOLLIN);
     pending_ = new DelegatedPending{engine, request, timeout + kSlack,
@@ -86,6 +80,16 @@ class Joiner final : public Resource, private DeferredTask {
     bool is_done = false;
     bool failed = false;
   };
+
+  [[nodiscard]] job::Applicant applicant() const {
+    const Settings& settings = engine_.settings();
+    return {.notices = notices_->id(),
+            .world = mailboxes_->ids(),
+            .ring_size = shares_memory(settings) ? collective::Ring::segment_size : nullptr,
+            .wants_tcp =
+                settings.shared_memory_peers == 0 || !ucx::shared_memory_obstacle(settings).empty(),
+            .interfaces = ucx::user_setting(settings, "NET_DEVICES")};
+  }
 
   void on_wire_up() {
     watch_.stop();

@@ -3,6 +3,7 @@ target_sources(halyard_protocol PRIVATE
   block.cpp
   error.cpp
   fork.cpp
+  key.cpp
   local_rank.cpp
   log.cpp
   settings.cpp

@@ -102,6 +102,11 @@ const char* describe(Error error) {
              "an id that nothing receives, and the oldest were dropped";
     case Error::would_deadlock:
       return "a handler cannot block on another worker; use the asynchronous form";
+    case Error::bad_key:
+      return "this process has no usable key; halyard-info says why";
+    case Error::wrong_key:
+      return "the two sides do not have the same key; copy ~/.config/halyard/key from one host to "
+             "the other, or set the same HALYARD_KEY on both";
   }
   return "unknown Halyard error";
 }

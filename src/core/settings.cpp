@@ -74,6 +74,14 @@ void read_switch(const std::string& variable, bool& setting) {
   }
 }
 
+TransportChoice read_transport() {
+  const std::string text = lower_case(environment("HALYARD_TRANSPORT"));
+  if (text == "ucx") return TransportChoice::ucx;
+  if (text.empty() || text == "auto" || text == "automatic") return TransportChoice::automatic;
+  throw system_error{Error::bad_setting,
+                     concat("HALYARD_TRANSPORT='", text, "' is not automatic or ucx")};
+}
+
 void require(bool holds, const char* rule) {
   if (!holds) throw system_error{Error::bad_setting, rule};
 }
@@ -99,6 +107,8 @@ Settings Settings::from_environment() {
   read_time("HALYARD_CANCEL_GRACE", settings.cancel_grace);
   read_time("HALYARD_JOIN_TIMEOUT", settings.join_timeout);
   read_switch("HALYARD_SHARED_MEMORY_COLLECTIVES", settings.shared_memory_collectives);
+  read_switch("HALYARD_ENCRYPTION", settings.encryption);
+  settings.transport = read_transport();
   return settings;
 }
 

@@ -4,6 +4,7 @@
 #include <halyard/messaging/endpoint.hpp>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "job/wire_up.hpp"
@@ -49,8 +50,9 @@ class ConnectionTable final : private DeferredTask {
     ~Waiter() = default;
   };
 
-  ConnectionTable(messaging::Engine& engine, Owner& owner, int rank,
-                  const std::vector<PeerInfo>& peer_infos, Socket listener, SidePorts side_ports);
+  /// Takes the sockets and the secret out of `wire_up`.
+  ConnectionTable(messaging::Engine& engine, Owner& owner, const std::vector<PeerInfo>& peer_infos,
+                  WireUp& wire_up);
   ConnectionTable(const ConnectionTable&) = delete;
   ConnectionTable& operator=(const ConnectionTable&) = delete;
   ~ConnectionTable();
@@ -62,14 +64,17 @@ class ConnectionTable final : private DeferredTask {
 
   /// Whether a connection is open or being made.
   [[nodiscard]] bool is_in_touch(int rank) const;
-  [[nodiscard]] bool has_said_goodbye(int rank) const;
+  [[nodiscard]] bool has_said_goodbye(int rank) const { return said_goodbye_.contains(rank); }
 
   /// Starts to connect, unless that has been done, so that the rank's end will be noticed.
   void connect(int rank);
   /// Also tells `waiter` the result, perhaps at once. A rank's waiters are called in order.
   void connect(int rank, Waiter& waiter);
 
-  void catch_up() { ucx_workers_.catch_up(); }
+  void catch_up() {
+    ucx_workers_.catch_up();
+    engine_.catch_up_on_sockets();
+  }
 
   /// Reports a death to the connected ranks, and makes no more connections. The open ones fail: the
   /// dead rank may have blocked their queue, and a send that the death cancels must not leave a gap
@@ -88,12 +93,18 @@ class ConnectionTable final : private DeferredTask {
     return peer_infos_[static_cast<std::size_t>(rank)];
   }
   void tell_all(std::uint32_t note);
+  void read_side_notes();
+  void on_note(int from, std::uint32_t note);
   void connect_to_self(Peer& self);
-  void dial(Peer& other);
+  void dial(Peer& other, Clock::duration pause = {});
+  const Psk& job_key();
+  HelloAcceptor accept_at(Socket listener);
   bool read_hello(HelloAcceptor::Caller& caller);
-  void read_farewells();
+  void on_dialled(Peer& other, Socket socket, const SocketAddress& address);
+  bool should_redial(Peer& peer, const messaging::Handshake& handshake,
+                     const messaging::Handshake::Outcome& outcome);
   void end_unconnected(Peer& peer, const error_code& error, const std::string& cause);
-  void shake_hands(Peer& peer, Socket socket, const SocketAddress& address);
+  void shake_hands(Peer& peer, SecureSocket socket, const SocketAddress& address);
   void on_handshake(Peer& peer, messaging::Handshake& handshake,
                     const messaging::Handshake::Outcome& outcome);
   void on_open(Peer& peer, Connection& connection);
@@ -112,11 +123,15 @@ class ConnectionTable final : private DeferredTask {
   /// Only the ranks that this one has dialled, or that have dialled it.
   std::map<int, std::unique_ptr<Peer>> peers_;
   std::vector<Peer*> ended_;
+  std::set<int> said_goodbye_;
   std::optional<int> reported_death_;
   bool connects_ = true;
   bool closed_ = false;
+  std::string secret_;
+  std::optional<Psk> job_key_;
   SidePorts side_ports_;
-  Watch farewells_;
+  Watch side_notes_;
+  HelloAcceptor local_acceptor_;
   HelloAcceptor acceptor_;
 };
 

@@ -2,30 +2,32 @@
 
 #include <array>
 #include <optional>
+#include <utility>
 
 #include "protocol/wire.hpp"
 
 namespace halyard::job {
 
-/// How a rank identifies itself to another: the receiver's secret, then the sender's rank. It opens
-/// each connection, and as a datagram it is the sender's farewell.
-using Hello = std::array<std::byte, 12>;
+/// A dialling rank's first words after the proof: its own rank, and the one that it means to reach.
+/// All ranks have the same key, so that alone would not show a dial that was led to another.
+using Hello = std::array<std::byte, 8>;
 
-inline Hello encode_hello(std::uint64_t receivers_secret, int own_rank) {
+inline Hello encode_hello(int from, int to) {
   Hello hello{};
   protocol::WireWriter out{hello.data()};
-  out.put(receivers_secret);
-  out.put(static_cast<std::uint32_t>(own_rank));
+  out.put(static_cast<std::uint32_t>(from));
+  out.put(static_cast<std::uint32_t>(to));
   return hello;
 }
 
-/// The sender's rank, or nothing if the sender is no rank of this job.
-inline std::optional<int> decode_hello(Bytes hello, std::uint64_t own_secret, std::size_t ranks) {
+/// The sender's rank, or nothing unless this is another rank's hello to `own_rank`.
+inline std::optional<int> decode_hello(Bytes hello, int own_rank, std::size_t ranks) {
   protocol::WireReader in{hello};
-  const bool knows_secret = in.take<std::uint64_t>() == own_secret;
-  const auto rank = in.take<std::uint32_t>();
-  if (!knows_secret || !in.ok() || rank >= ranks) return std::nullopt;
-  return static_cast<int>(rank);
+  const auto from = in.take<std::uint32_t>();
+  const auto to = in.take<std::uint32_t>();
+  if (!in.ok() || std::cmp_not_equal(to, own_rank) || from == to || from >= ranks)
+    return std::nullopt;
+  return static_cast<int>(from);
 }
 
 }  // namespace halyard::job

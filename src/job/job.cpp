@@ -19,12 +19,7 @@ Job::Job(messaging::Engine& engine, WireUp& wire_up)
       control_block_{std::move(wire_up.control_block)},
       all_have_devices_{wire_up.all_have_devices},
       membership_{peer_infos_.size()},
-      connections_{engine,
-                   *this,
-                   rank_,
-                   peer_infos_,
-                   std::move(wire_up.listener),
-                   std::move(wire_up.side_ports)} {
+      connections_{engine, *this, peer_infos_, wire_up} {
   for (int rank = 0; rank < size(); ++rank) has_clusters_ |= peer_info(rank).cluster != rank;
   note_joined_as(peer_info(rank_).local_rank, static_cast<int>(neighbours_.size()));
   bootstrap::report_join();

@@ -3,18 +3,13 @@
 #include <utility>
 
 #include "core/asio_errors.hpp"
-#include "job/hello.hpp"
 
 namespace halyard::job {
 
-RankDialer::RankDialer(Poller& poller, Clock::duration patience, const PeerInfo& peer, int own_rank,
-                       Dialer::OnDone on_done)
-    : poller_{poller},
-      patience_{patience},
-      peer_{peer},
-      own_rank_{own_rank},
-      on_done_{std::move(on_done)} {
-  dial();
+RankDialer::RankDialer(Poller& poller, Clock::duration patience, const PeerInfo& peer,
+                       Clock::duration pause, Dialer::OnDone on_done)
+    : poller_{poller}, patience_{patience}, peer_{peer}, on_done_{std::move(on_done)} {
+  pause == Clock::duration{} ? dial() : poller_.start_timer(redial_, pause);
 }
 
 void RankDialer::dial() {
@@ -23,7 +18,8 @@ void RankDialer::dial() {
       poller_, peer_.addresses, [this](error_code error, Socket socket, SocketAddress address) {
         finish(error, std::move(socket), address);
       });
-  poller_.start_timer(probe_timer_, Dialer::kHeadStart);
+  if (peer_.addresses.empty() || !peer_.addresses.front().is_local_name())
+    poller_.start_timer(probe_timer_, Dialer::kHeadStart);
 }
 
 // Dials the port at which the rank's host always refuses, to learn whether the host is up. The time
@@ -45,7 +41,10 @@ void RankDialer::on_limit() {
 }
 
 void RankDialer::finish(error_code error, Socket socket, SocketAddress address) {
-  if (!error) error = socket.write(encode_hello(peer_.secret, own_rank_));
+  // A local socket says so when its queue is full.
+  if (error == boost::system::errc::resource_unavailable_try_again &&
+      peer_.addresses.front().is_local_name())
+    return poller_.start_timer(redial_, Dialer::kHeadStart);
   std::exchange(on_done_, nullptr)(error, std::move(socket), address);
 }
 

@@ -7,12 +7,12 @@
 
 namespace halyard::job {
 
-/// Connects to a rank and sends the hello. It keeps dialling for as long as the rank's host answers
+/// Connects to a rank. It keeps dialling for as long as the rank's host answers
 /// within each `patience`.
 class RankDialer {
  public:
-  /// `peer` must outlive the dialer.
-  RankDialer(Poller& poller, Clock::duration patience, const PeerInfo& peer, int own_rank,
+  /// It starts after `pause`. `peer` must outlive the dialer.
+  RankDialer(Poller& poller, Clock::duration patience, const PeerInfo& peer, Clock::duration pause,
              Dialer::OnDone on_done);
 
  private:
@@ -24,11 +24,11 @@ class RankDialer {
   Poller& poller_;
   Clock::duration patience_;
   const PeerInfo& peer_;
-  int own_rank_;
   Dialer::OnDone on_done_;
   std::unique_ptr<Dialer> dialer_;
   std::unique_ptr<Dialer> probe_;
   CallbackTimer probe_timer_{[this] { probe_host(); }};
+  CallbackTimer redial_{[this] { dial(); }};
   CallbackTimer limit_{[this] { on_limit(); }};
 };
 

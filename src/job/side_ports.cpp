@@ -1,55 +1,70 @@
 #include "job/side_ports.hpp"
 
-#include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <array>
+#include <utility>
+
+#include "core/explained.hpp"
+#include "core/text.hpp"
 #include "job/hello.hpp"
 #include "job/wire_up.hpp"
+#include "net/psk.hpp"
 
 namespace halyard::job {
 namespace {
 
-FileDescriptor bound_beside(const SocketAddress& acceptor, int type) {
-  FileDescriptor socket{::socket(acceptor.family(), type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
-                        "socket"};
-  const int no = 0;
-  ::setsockopt(socket.number(), IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
-  const SocketAddress any_port = acceptor.with_port(0);
-  if (::bind(socket.number(), any_port.data(), any_port.size()) != 0)
-    throw system_error{last_system_error(), "bind"};
-  return socket;
-}
-
-std::uint16_t port_of(const FileDescriptor& socket) {
-  return socket.is_open() ? SocketAddress::of_socket(socket.number()).port() : 0;
+std::uint16_t port_of(const Socket& socket) {
+  return socket.is_open() ? socket.local_address().port() : 0;
 }
 
 }  // namespace
 
 SidePorts::SidePorts(const SocketAddress& acceptor, bool has_other_hosts)
-    : refusing_{bound_beside(acceptor, SOCK_STREAM)},
-      farewells_{has_other_hosts ? bound_beside(acceptor, SOCK_DGRAM) : FileDescriptor{}} {}
+    : refusing_{Socket::bound_to(acceptor.with_port(0), SOCK_STREAM)},
+      notes_{has_other_hosts ? Socket::bound_to(acceptor.with_port(0), SOCK_DGRAM) : Socket{}} {}
 
-SidePorts::Numbers SidePorts::numbers() const { return {port_of(refusing_), port_of(farewells_)}; }
+SidePorts::Numbers SidePorts::numbers() const { return {port_of(refusing_), port_of(notes_)}; }
 
-void SidePorts::say_farewell(const PeerInfo& to, int own_rank) const {
-  const Hello farewell = encode_hello(to.secret, own_rank);
-  for (const SocketAddress& acceptor : to.addresses) {
-    const SocketAddress address = acceptor.with_port(to.side_ports.farewells);
-    ::sendto(descriptor(), farewell.data(), farewell.size(), MSG_NOSIGNAL, address.data(),
-             address.size());
+void SidePorts::set_job(std::string secret, int own_rank, std::size_t ranks) {
+  secret_ = std::move(secret);
+  own_rank_ = own_rank;
+  ranks_ = ranks;
+}
+
+// A hello, the note, and a word that only the job can compute for those. A replay says nothing new.
+std::string SidePorts::datagram(int from, int to, std::uint32_t note) const {
+  std::array<std::byte, sizeof(Hello) + sizeof note> head{};
+  protocol::WireWriter out{head.data()};
+  out.put_bytes(encode_hello(from, to));
+  out.put(note);
+  std::string text{ConstView{head}.as_string()};
+  const error_code error =
+      attempt([&] { text += Psk::derive(secret_, concat("note ", from, ' ', to, ' ', note)).id; });
+  return error ? std::string{} : text;
+}
+
+void SidePorts::send_note(int rank, const PeerInfo& its_info, std::uint32_t note) const {
+  if (!notes_.is_open() || its_info.side_ports.notes == 0) return;
+  const std::string text = datagram(own_rank_, rank, note);
+  for (const SocketAddress& acceptor : its_info.addresses) {
+    const SocketAddress address = acceptor.with_port(its_info.side_ports.notes);
+    ::sendto(descriptor(), text.data(), text.size(), MSG_NOSIGNAL, address.data(), address.size());
   }
 }
 
-void SidePorts::read_farewells(std::uint64_t own_secret, std::size_t ranks) {
-  Hello farewell{};
-  // Bounded, so that a flood of datagrams cannot hold up the loop.
-  for (std::size_t left = ranks + 1024; left != 0; --left) {
-    const ssize_t size = ::recv(descriptor(), farewell.data(), farewell.size(), 0);
-    if (size < 0) return;
-    const Bytes received = Bytes{farewell}.first(static_cast<std::size_t>(size));
-    if (const auto rank = decode_hello(received, own_secret, ranks)) left_.insert(*rank);
+std::vector<SidePorts::Note> SidePorts::read_notes() const {
+  std::vector<Note> notes;
+  std::array<std::byte, sizeof(Hello) + sizeof(Note::number) + Psk::kIdSize> bytes{};
+  for (std::size_t left = ranks_ + 1024; left != 0; --left) {
+    if (::recv(descriptor(), bytes.data(), bytes.size(), 0) < 0) break;
+    const auto from = decode_hello(bytes, own_rank_, ranks_);
+    const auto note =
+        protocol::WireReader{Bytes{bytes}.subspan(sizeof(Hello))}.take<std::uint32_t>();
+    if (from && same_secret(ConstView{bytes}.as_string(), datagram(*from, own_rank_, note)))
+      notes.push_back({*from, note});
   }
+  return notes;
 }
 
 }  // namespace halyard::job

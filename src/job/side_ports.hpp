@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <set>
+#include <string>
+#include <vector>
 
-#include "core/file_descriptor.hpp"
-#include "net/address.hpp"
+#include "net/socket.hpp"
 
 namespace halyard::job {
 
@@ -18,28 +18,41 @@ class SidePorts {
     /// A TCP port where nothing listens. If it refuses while the acceptor is silent, the host is up
     /// and the acceptor's queue is only full.
     std::uint16_t refusing = 0;
-    /// A UDP port where ranks of other hosts announce that they leave. A rank whose acceptor has
-    /// closed without such a farewell may have crashed.
-    std::uint16_t farewells = 0;
+    /// A UDP port for a lifeline's notes, from ranks of other hosts that have no connection to this
+    /// one, or a congested one. A rank whose acceptor has closed with no goodbye may have crashed.
+    std::uint16_t notes = 0;
   };
 
   SidePorts() = default;
   /// Throws a system error.
   SidePorts(const SocketAddress& acceptor, bool has_other_hosts);
 
-  [[nodiscard]] Numbers numbers() const;
-  /// Readable when there is something for `read_farewells`. Negative without other hosts.
-  [[nodiscard]] int descriptor() const { return farewells_.number(); }
+  /// Must come before any note.
+  void set_job(std::string secret, int own_rank, std::size_t ranks);
 
-  /// Sends one datagram to each of the rank's addresses, so the farewell may be lost.
-  void say_farewell(const PeerInfo& to, int own_rank) const;
-  void read_farewells(std::uint64_t own_secret, std::size_t ranks);
-  [[nodiscard]] bool has_farewell_from(int rank) const { return left_.contains(rank); }
+  [[nodiscard]] Numbers numbers() const;
+  /// Readable when there is something for `read_notes`. Negative without other hosts.
+  [[nodiscard]] int descriptor() const { return notes_.number(); }
+
+  /// Sends a datagram to each of the rank's addresses, so the note may be lost.
+  void send_note(int rank, const PeerInfo& its_info, std::uint32_t note) const;
+
+  struct Note {
+    int from = 0;
+    std::uint32_t number = 0;
+  };
+
+  /// Takes the notes that have come, but not so many that a flood could hold up the loop.
+  [[nodiscard]] std::vector<Note> read_notes() const;
 
  private:
-  FileDescriptor refusing_;
-  FileDescriptor farewells_;
-  std::set<int> left_;
+  [[nodiscard]] std::string datagram(int from, int to, std::uint32_t note) const;
+
+  Socket refusing_;
+  Socket notes_;
+  std::string secret_;
+  int own_rank_ = 0;
+  std::size_t ranks_ = 0;
 };
 
 }  // namespace halyard::job

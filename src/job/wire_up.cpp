@@ -10,27 +10,31 @@
 #include <optional>
 
 #include "core/explained.hpp"
+#include "core/key.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
+#include "core/wire_version.hpp"
 #include "net/acceptor.hpp"
 #include "net/locality.hpp"
-#include "protocol/greeting.hpp"
-#include "protocol/wire.hpp"
+#include "net/same_user.hpp"
 
 namespace halyard::job {
 namespace {
 
 /// The fixed part of the first round, after which each rank knows who shares its host.
 struct HostInfo {
-  std::uint32_t wire_version = protocol::kWireVersion;
+  std::uint32_t wire_version = kWireVersion;
   std::uint32_t shares_memory = 0;
   std::uint32_t has_device = Device::count() != 0 ? 1 : 0;
+  std::uint32_t wants_tcp = 0;
   cpu_set_t cpus{};
 };
 
-/// The fixed part of the second round. Only a node's first rank has segments.
+/// The fixed part of the second round. Only a node's first rank has segments. The text has the
+/// doorbells, the job's secret if this is rank 0, and the rank's addresses.
 struct Contact {
-  std::uint64_t secret = 0;
+  /// Names its local socket.
+  std::uint64_t name = 0;
   std::uint32_t notices = 0;
   MailboxIds world;
   std::int32_t process = 0;
@@ -88,14 +92,13 @@ class WireUpRounds {
     wire_up_.peer_infos.resize(static_cast<std::size_t>(launcher.size()));
   }
 
-  WireUp run(const PeerInfo& own, RingSize ring_size) {
-    host_infos_ =
-        exchange<HostInfo>(launcher_, deadline_, [&] { return host_info(ring_size != nullptr); });
+  WireUp run(const Applicant& own) {
+    host_infos_ = exchange<HostInfo>(launcher_, deadline_, [&] { return host_info(own); });
     find_nodes();
     find_crowding();
     wire_up_.all_have_devices = std::ranges::all_of(
         host_infos_, [](const auto& place) { return place.fixed.has_device != 0; });
-    contacts_ = exchange<Contact>(launcher_, deadline_, [&] { return contact(own, ring_size); });
+    contacts_ = exchange<Contact>(launcher_, deadline_, [&] { return contact(own); });
     // No rank may go on, and perhaps exit, before the others have opened what it offers.
     const auto inboxes = exchange<SegmentInbox::Name>(launcher_, deadline_, [&] {
       read_contacts();
@@ -115,8 +118,10 @@ class WireUpRounds {
   [[nodiscard]] const std::string& own_locality() const { return host_infos_[rank_].text; }
   [[nodiscard]] int local_size() const { return static_cast<int>(wire_up_.neighbours.size()); }
 
-  static Record<HostInfo> host_info(bool shares_memory) {
-    Record<HostInfo> record{{.shares_memory = shares_memory ? 1U : 0U}, locality()};
+  static Record<HostInfo> host_info(const Applicant& own) {
+    Record<HostInfo> record{{.shares_memory = own.ring_size != nullptr ? 1U : 0U,
+                             .wants_tcp = own.wants_tcp || !user_id_is_proof() ? 1U : 0U},
+                            locality()};
     if (::sched_getaffinity(0, sizeof record.fixed.cpus, &record.fixed.cpus) != 0) {
       std::ranges::fill(view_of(record.fixed.cpus).as_span(), std::byte{0xff});
     }
@@ -126,7 +131,7 @@ class WireUpRounds {
   void find_nodes() {
     std::map<std::string, std::vector<int>> nodes;
     for (int rank = 0; const auto& [fixed, place] : host_infos_) {
-      if (fixed.wire_version != protocol::kWireVersion) {
+      if (fixed.wire_version != kWireVersion) {
         throw system_error{Error::version_mismatch, concat("rank ", rank, " is another Halyard")};
       }
       const bool known = locality_obstacle(place, place).empty();
@@ -160,21 +165,27 @@ class WireUpRounds {
     wire_up_.crowded = ranks > CPU_COUNT(&cpus);
   }
 
-  Record<Contact> contact(const PeerInfo& own, RingSize ring_size) {
-    Record<Contact> record{{.secret = random_token(),
+  Record<Contact> contact(const Applicant& own) {
+    Record<Contact> record{{.name = random_token(),
                             .notices = own.notices,
                             .world = own.world,
                             .process = ::getpid(),
                             .control_block = {},
                             .ring = {}},
-                           concat(doorbells_.news.name(), ' ', doorbells_.wake_up.name())};
+                           concat(doorbells_.news.name(), ' ', doorbells_.wake_up.name(), ' ',
+                                  rank_ == 0 ? random_secret() : "-")};
     if (peer_info().local_rank == 0) {
       control_block_ = SharedSegment::create(NodeControlBlock::segment_size(local_size()));
-      if (has_ring_) wire_up_.ring = SharedSegment::create(ring_size(local_size()));
+      if (has_ring_) wire_up_.ring = SharedSegment::create(own.ring_size(local_size()));
       record.fixed.control_block = control_block_.handle();
       record.fixed.ring = wire_up_.ring.handle();
     }
-    if (host_infos_.size() == 1) return record;
+    std::size_t local_peers = 0;
+    for (std::size_t rank = 0; rank < host_infos_.size(); ++rank)
+      local_peers += dials_locally(rank) ? 1U : 0U;
+    if (local_peers != 0)
+      wire_up_.local_listener = Socket::listening_at(local_address(record.fixed));
+    if (local_peers + 1 == host_infos_.size()) return record;
     const bool one_host = std::ranges::all_of(
         host_infos_, [&](const auto& place) { return share_loopback(own_locality(), place.text); });
     wire_up_.listener = listen_at(one_host ? "127.0.0.1:0" : "*:0");
@@ -182,19 +193,35 @@ class WireUpRounds {
     wire_up_.side_ports = {wire_up_.listener.local_address(),
                            std::ssize(host_infos_) != local_size()};
     record.fixed.side_ports = wire_up_.side_ports.numbers();
-    if (!one_host) own_hosts_ = outward_addresses();
-    for (const std::string& host : own_hosts_) record.text += ' ' + host;
+    if (one_host) return record;
+    own_hosts_ = outward_addresses({});
+    for (const std::string& host : outward_addresses(own.interfaces)) record.text += ' ' + host;
     return record;
   }
 
+  [[nodiscard]] bool dials_locally(std::size_t rank) const {
+    return rank != rank_ && wire_up_.peer_infos[rank].node == wire_up_.peer_infos[rank_].node &&
+           host_infos_[rank].fixed.wants_tcp == 0 && host_infos_[rank_].fixed.wants_tcp == 0;
+  }
+
+  static SocketAddress local_address(const Contact& contact) {
+    return SocketAddress::local(concat("halyard/rank/", contact.name));
+  }
+
   void read_contacts() {
+    std::string doorbell_name;
+    text_reader(contacts_.front().text) >> doorbell_name >> doorbell_name >> wire_up_.secret;
+    wire_up_.side_ports.set_job(wire_up_.secret, wire_up_.rank, contacts_.size());
     for (std::size_t rank = 0; rank < contacts_.size(); ++rank) {
       const Contact& contact = contacts_[rank].fixed;
       PeerInfo& theirs = wire_up_.peer_infos[rank];
-      theirs.secret = contact.secret;
       theirs.notices = contact.notices;
       theirs.world = contact.world;
       theirs.side_ports = contact.side_ports;
+      if (dials_locally(rank)) {
+        theirs.addresses = {local_address(contact)};
+        continue;
+      }
       for (const std::string& host : hosts_of(rank)) {
         const auto found = resolve({.host = host, .port = static_cast<std::uint16_t>(contact.port)},
                                    Lookup::numeric_only);
@@ -249,8 +276,8 @@ class WireUpRounds {
   [[nodiscard]] std::vector<std::string> hosts_of(std::size_t rank) const {
     if (share_loopback(own_locality(), host_infos_[rank].text)) return {"127.0.0.1"};
     std::istringstream words = text_reader(contacts_[rank].text);
-    std::string doorbell_name;
-    words >> doorbell_name >> doorbell_name;
+    std::string skipped;
+    words >> skipped >> skipped >> skipped;
     std::vector<std::string> hosts;
     for (std::string host; words >> host;) {
       if (std::ranges::find(own_hosts_, host) == own_hosts_.end()) hosts.push_back(host);
@@ -276,11 +303,11 @@ class WireUpRounds {
 
 }  // namespace
 
-WireUp wire_up(const PeerInfo& own, RingSize ring_size, const bootstrap::Environment& variables,
+WireUp wire_up(const Applicant& own, const bootstrap::Environment& variables,
                bootstrap::Deadline deadline) {
   WireUp result;
   bootstrap::with_launcher(variables, deadline, [&](bootstrap::Launcher& launcher) {
-    result = WireUpRounds{launcher, deadline}.run(own, ring_size);
+    result = WireUpRounds{launcher, deadline}.run(own);
   });
   return result;
 }

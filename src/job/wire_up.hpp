@@ -25,8 +25,6 @@ struct PeerInfo {
   int local_rank = 0;
   /// The lowest rank that runs collectives through shared memory with this one. It may be itself.
   int cluster = 0;
-  /// What a rank that dials this one must send, to prove that it belongs to the job.
-  std::uint64_t secret = 0;
   std::uint32_t notices = 0;
   MailboxIds world;
   /// The addresses to try, as seen from this process.
@@ -50,6 +48,10 @@ struct WireUp {
   /// More ranks than processors share this kernel.
   bool crowded = false;
   bool all_have_devices = false;
+  /// What a rank must prove to another over TCP.
+  std::string secret;
+  /// For the ranks of this node, and over TCP for the others. Each is open only if it is needed.
+  Socket local_listener;
   Socket listener;
   SidePorts side_ports;
   std::shared_ptr<NodeControlBlock> control_block;
@@ -60,9 +62,20 @@ struct WireUp {
 /// The bytes of shared memory that so many ranks need for their collectives.
 using RingSize = std::size_t (*)(int ranks);
 
-/// Exchanges peer info with the other ranks through the launcher. `own` gives this rank's
-/// mailboxes. `ring_size` is null if this rank uses no ring. It blocks, and throws.
-WireUp wire_up(const PeerInfo& own, RingSize ring_size, const bootstrap::Environment& variables,
+/// What a rank brings to the wire-up.
+struct Applicant {
+  std::uint32_t notices = 0;
+  MailboxIds world;
+  /// Null if this rank uses no ring.
+  RingSize ring_size = nullptr;
+  /// The settings keep even the ranks of one host on TCP.
+  bool wants_tcp = false;
+  /// The network interfaces that the user prefers, with commas between them.
+  std::string interfaces;
+};
+
+/// Exchanges peer info with the other ranks through the launcher. It blocks, and throws.
+WireUp wire_up(const Applicant& own, const bootstrap::Environment& variables,
                bootstrap::Deadline deadline);
 
 }  // namespace halyard::job

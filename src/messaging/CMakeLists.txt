@@ -9,9 +9,11 @@ target_sources(halyard PRIVATE
   flush.cpp
   handles.cpp
   handshake.cpp
+  keyring.cpp
   leftovers.cpp
   lifeline.cpp
   listener.cpp
+  local_key.cpp
   polling.cpp
   progress_thread.cpp
   receive.cpp

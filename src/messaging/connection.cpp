@@ -37,15 +37,16 @@ Connection::Connection(Engine& engine, std::unique_ptr<transport::Link> link, Te
                 .peer_token = terms.peer_token,
                 .our_credit = engine.settings().credit_bytes,
                 .peer_credit = terms.peer_credit,
-
                 .takes_tagged = terms.in_job}},
       in_job_{terms.in_job},
+      is_indirect_{terms.is_indirect},
       peer_address_{std::move(terms.peer_address)},
-      obstacle_{std::move(terms.obstacle)} {
+      identity_{std::move(terms.identity)},
+      remarks_{std::move(terms.remarks)} {
   link_->attach(*this, channel_, terms.our_token);
 }
 
-void Connection::start(Socket lifeline, OnOpen on_open) {
+void Connection::start(SecureSocket lifeline, OnOpen on_open) {
   engine_.resources().adopt(shared_from_this());
   engine_.connections().emplace(id_, this);
   on_open_ = std::move(on_open);
@@ -88,7 +89,11 @@ void Connection::on_link_failure() {
   catch_up(kPollsToDrain);
   read_lifeline();  // The peer may have confirmed our close before it went.
   const error_code fault = link_->device_fault();
-  if (!fault) return fail(Error::peer_lost, concat("UCX reports: ", link_->failure()));
+  if (!fault) {
+    return fail(
+        link_->is_violated() ? Error::protocol_violation : Error::peer_lost,
+        concat(link_->carries_lifeline() ? "its socket" : "UCX", " reports: ", link_->failure()));
+  }
   if (in_job_) lifeline_.send_note(Lifeline::kDeviceFault);
   fail(fault, "a device failed while UCX was using it: " + fault.message());
 }
@@ -123,7 +128,7 @@ Counters Connection::counters() const {
 std::string Connection::describe() const {
   std::string text =
       concat(peer_address_, " over ", to_string(transport()), " (", link_->lanes(), ')');
-  if (!obstacle_.empty()) text += "; no shared memory because " + obstacle_;
+  if (!remarks_.empty()) text += "; " + remarks_;
   if (Device::count() != 0) {
     text += device_path() == DevicePath::direct
                 ? "; device memory goes directly"

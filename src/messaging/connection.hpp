@@ -30,7 +30,9 @@ class Connection final : public Resource,
   /// What the handshake settled.
   struct Terms {
     std::string peer_address{};
-    std::string obstacle{};  // Why shared memory is not used.
+    std::string identity{};
+    /// For `describe`: what is authenticated and encrypted, and why no faster link is used.
+    std::string remarks{};
 
     std::uint64_t our_token = 0;
     std::uint64_t peer_token = 0;
@@ -38,6 +40,8 @@ class Connection final : public Resource,
     bool accepted = false;
     /// The peer is a rank of this process's job.
     bool in_job = false;
+    /// The socket leads through a proxy or an address translation.
+    bool is_indirect = false;
   };
 
   /// Called once: with no error when frames have passed both ways.
@@ -46,12 +50,12 @@ class Connection final : public Resource,
   /// `start` must follow, which hands the connection to the engine.
   Connection(Engine& engine, std::unique_ptr<transport::Link> link, Terms terms);
 
-  /// A rank's connection to itself has a single token, and needs no lifeline.
-  void start(Socket lifeline, OnOpen on_open);
+  /// `lifeline` is not open if the link carries it, or for a rank's connection to itself.
+  void start(SecureSocket lifeline, OnOpen on_open);
 
-  /// Returns the channel for a caller that may send. On TCP it first checks the lifeline.
+  /// Returns the channel for a caller that may send. On UCX's TCP it first checks the lifeline.
   protocol::Channel& use() {
-    if (transport() == Transport::tcp) heed_lifeline();
+    if (heeds_lifeline_) heed_lifeline();
     return channel_;
   }
   protocol::Channel& channel() { return channel_; }
@@ -109,6 +113,11 @@ class Connection final : public Resource,
   [[nodiscard]] Counters counters() const;
   [[nodiscard]] EndpointId id() const { return id_; }
   [[nodiscard]] const std::string& peer_address() const { return peer_address_; }
+  [[nodiscard]] const std::string& peer_identity() const { return identity_; }
+  /// Whether the lifeline's bytes might be lost behind others, if this process exited now.
+  [[nodiscard]] bool is_lifeline_congested() const {
+    return link_->carries_lifeline() && link_->has_unsafe_bytes(0);
+  }
   [[nodiscard]] Transport transport() const { return link_->transport(); }
   [[nodiscard]] DevicePath device_path() const {
     return link_->device_obstacle().empty() ? DevicePath::direct : DevicePath::staged;
@@ -129,9 +138,11 @@ class Connection final : public Resource,
   void on_link_event() override {
     if (phase_ != Phase::gone) engine_.loop().defer(*this);
   }
+  void on_lifeline_bytes(Bytes bytes) override;
   void run_deferred() override;
   void say_farewell();
   void read_lifeline();
+  void on_lifeline_news();
   void heed_lifeline();
 
   void on_lifeline();
@@ -152,6 +163,8 @@ class Connection final : public Resource,
   protocol::Channel channel_;
   Phase phase_ = Phase::running;
   bool in_job_;
+  bool is_indirect_;
+  bool heeds_lifeline_ = transport() == Transport::tcp && !link_->carries_lifeline();
   bool is_given_up_ = false;
   std::optional<std::uint64_t> suspected_at_;
 
@@ -162,7 +175,7 @@ class Connection final : public Resource,
 
   OnOpen on_open_;
   std::weak_ptr<EndpointHandle> handle_;
-  Lifeline lifeline_{engine_.poller(), in_job_, [this] { on_lifeline(); }};
+  Lifeline lifeline_{engine_.poller(), *link_, in_job_, [this] { on_lifeline(); }};
   std::uint64_t frames_at_last_look_ = 0;
   Clock::time_point last_frames_end_;
   CallbackTimer timer_{[this] { on_timer(); }};
@@ -174,7 +187,8 @@ class Connection final : public Resource,
   std::atomic<std::uint64_t> mapped_written_ = 0;
   std::atomic<std::uint64_t> mapped_read_ = 0;
   std::string peer_address_;
-  std::string obstacle_;
+  std::string identity_;
+  std::string remarks_;
   std::string failure_;
   Leftovers::Client leftovers_{{}, channel_.receiver(), peer_address_};
 };

@@ -1,4 +1,4 @@
-// The connect operation: looks the name up, dials, and runs the handshake.
+// The connect operation: looks the name up, dials, finds the key, and runs the handshake.
 
 #include <sys/epoll.h>
 
@@ -8,8 +8,10 @@
 #include "core/background.hpp"
 #include "core/explained.hpp"
 #include "core/log.hpp"
+#include "core/random.hpp"
 #include "messaging/adapters.hpp"
 #include "messaging/handshake.hpp"
+#include "messaging/local_key.hpp"
 #include "net/dialer.hpp"
 #include "progress/pending.hpp"
 
@@ -21,6 +23,7 @@ class Connector final : public Resource {
   Connector(detail::ConnectDescriptor& connect, Request& request)
       : engine_{connect.target->engine},
         address_{connect.address},
+        key_{connect.options.key},
         explanation_{request.waiter == Request::Waiter::thread ? &connect.explanation : nullptr},
         pending_{new DelegatedPending{engine_, request,
                                       connect.options.timeout.limited()
@@ -44,17 +47,20 @@ class Connector final : public Resource {
   void shut_down() override { fail(aborted(), {}); }
 
  private:
-  static constexpr int kMostRedials = 3;
-
   template <class Step>
   void guarded(Step step) try {
     step();
   } catch (const system_error& error) {
-    fail(error.code(), detail_of(error));
+    if (error.code() != Error::bad_key) return fail(error.code(), detail_of(error));
+    SecureSocket::report_no_key(socket_);
+    fail(explained(error), {});
   }
 
   void cancel(const error_code& reason) {
     if (lookup_) return fail(reason, "while looking the name up");
+    if (redial_.timer_runs()) return fail(reason, "the listener hung up during the handshake");
+    if (socket_.is_open())
+      return fail(reason, "the port is open, but the handshake did not finish");
     fail(reason, handshake_ ? handshake_->timeout_reason() : "no answer");
   }
 
@@ -71,15 +77,37 @@ class Connector final : public Resource {
     dialer_.emplace(engine_.poller(), std::move(addresses),
                     [this](error_code error, Socket socket, SocketAddress peer) {
                       if (error) return fail(error, {});
-                      guarded([&] { shake_hands(std::move(socket), peer); });
+                      socket_ = std::move(socket);
+                      local_key_.emplace(engine_.poller(), peer,
+                                         [this, peer](const LocalKey& local_key) {
+                                           guarded([&] { shake_hands(peer, local_key); });
+                                         });
                     });
   }
 
-  void shake_hands(Socket socket, const SocketAddress& peer) {
+  [[nodiscard]] Psk choose_key(const LocalKey& local_key) {
+    if (!detail::KeyAccess::is_default(key_)) return psk_for(key_, "the key given to connect");
+    const DefaultKey& default_key = engine_.runtime().default_key();
+    // A key that the user has named goes first, so that it gives the same identity on any host.
+    has_local_key_left_ = !has_local_key_left_ && local_key.is_enough && local_key.has_named_keys &&
+                          default_key.is_named();
+    if (local_key.is_enough && !has_local_key_left_) return psk_for_local_key(local_key.secret);
+    return psk_for(default_key.get(), "the key from " + default_key.source());
+  }
+
+  void shake_hands(const SocketAddress& peer, const LocalKey& local_key) {
+    Psk psk = choose_key(local_key);
+    key_source_ = psk.is_open ? "the open key" : psk.source;
+    protocol::LinkOffer offer = offer_;
+    if (psk.is_open) offer.withdraw(protocol::LinkKind::rdma, "the key is the open one");
+    if (local_key.secret.empty()) {
+      offer.withdraw(protocol::LinkKind::shared_memory,
+                     "the listener's local socket is out of reach, as behind a proxy");
+    }
     handshake_ = std::make_shared<Handshake>(
-        engine_, engine_.ucx_workers(), std::move(socket), peer,
-        [this](Handshake& done, const auto& outcome) { on_handshake(done.peer(), outcome); });
-    handshake_->start_as_client(obstacle_);
+        engine_, engine_.ucx_workers(), SecureSocket::client(std::move(socket_), std::move(psk)),
+        peer, [this](Handshake& done, const auto& outcome) { on_handshake(done.peer(), outcome); });
+    handshake_->start_as_client(std::move(offer), local_key.secret);
   }
 
   void on_handshake(const SocketAddress& peer, const Handshake::Outcome& outcome) {
@@ -88,14 +116,25 @@ class Connector final : public Resource {
       pending_->result<Endpoint>() = detail::HandleAccess::endpoint_for(*outcome.connection);
       return finish({});
     }
-    // A full listener drops a client that was too busy to send its hello in time, so dial again.
-    if (outcome.error == Error::peer_lost && Clock::now() - dialled_ >= kTimeToSpeak &&
-        ++redials_ <= kMostRedials) {
-      return dial({peer});
+    // A full listener drops a client that was too busy to answer in time. A random pause keeps the
+    // clients of a burst from all being as busy again.
+    const Clock::duration took = Clock::now() - dialled_;
+    if (outcome.error == Error::peer_lost && took >= kTimeToSpeak) {
+      has_local_key_left_ = false;
+      redialled_ = peer;
+      return engine_.poller().start_timer(
+          redial_, std::min(took, kTimeToFinish) * static_cast<int>(random_token() % 1024) / 1024);
     }
-    if (!outcome.tried_shared_memory || !obstacle_.empty())
+    if (outcome.error == Error::wrong_key && has_local_key_left_) return dial({peer});
+    if (outcome.error == Error::wrong_key)
+      return fail(outcome.error, "this side used " + key_source_);
+    using enum protocol::LinkKind;
+    if (!outcome.link || *outcome.link == socket || *outcome.link == ucx_network ||
+        !offer_.has(*outcome.link)) {
       return fail(outcome.error, outcome.detail);
-    obstacle_ = "a first attempt failed: " + outcome.detail;
+    }
+    log(LogLevel::warn, "dialling '", address_, "' again for another link: ", outcome.detail);
+    offer_.withdraw(*outcome.link, "a first attempt failed: " + outcome.detail);
     dial({peer});
   }
 
@@ -110,6 +149,9 @@ class Connector final : public Resource {
   void finish(const error_code& error) {
     lookup_watch_.stop();
     dialer_.reset();
+    redial_.stop_timer();
+    local_key_.reset();
+    socket_ = {};
     if (handshake_ != nullptr) handshake_->shut_down();
     std::exchange(pending_, nullptr)->complete(error);
     engine_.resources().retire(*this);
@@ -117,13 +159,19 @@ class Connector final : public Resource {
 
   Engine& engine_;
   std::string address_;
+  Key key_;
+  std::string key_source_;
   std::string* explanation_;
   std::optional<Background<std::vector<SocketAddress>>> lookup_;
   Watch lookup_watch_{engine_.poller(), [this] { guarded([this] { on_lookup(); }); }};
   std::optional<Dialer> dialer_;
   Clock::time_point dialled_;
-  int redials_ = 0;
-  std::string obstacle_;
+  SocketAddress redialled_;
+  CallbackTimer redial_{[this] { dial({redialled_}); }};
+  bool has_local_key_left_ = false;
+  Socket socket_;
+  std::optional<LocalKeyRequest> local_key_;
+  protocol::LinkOffer offer_;
   std::shared_ptr<Handshake> handshake_;
   Pending* pending_;
 };

@@ -31,14 +31,21 @@ void Connection::say_farewell() {
 }
 
 void Connection::read_lifeline() {
-  if (lifeline_.read()) {
-    // Not until the channel is established: the peer's close frame may still be behind its open
-    // frame, which this side must answer.
-    if (lifeline_.peer_is_leaving() && channel_.established()) channel_.mute();
-    if (lifeline_.farewell() == Lifeline::Word::full_farewell) channel_.on_close_confirmed();
-    on_link_event();
-  }
+  if (lifeline_.read()) on_lifeline_news();
   if (lifeline_.error()) channel_.mute();
+}
+
+void Connection::on_lifeline_bytes(Bytes bytes) {
+  lifeline_.take(bytes);
+  on_lifeline_news();
+}
+
+void Connection::on_lifeline_news() {
+  // Not until the channel is established: the peer's close frame may still be behind its open
+  // frame, which this side must answer.
+  if (lifeline_.peer_is_leaving() && channel_.established()) channel_.mute();
+  if (lifeline_.farewell() == Lifeline::Word::full_farewell) channel_.on_close_confirmed();
+  on_link_event();
 }
 
 // Reads the lifeline now and then before a send, because a write to a process that has exited
@@ -52,6 +59,7 @@ void Connection::read_lifeline() {
   read_lifeline();
 }
 
+// Not for a link that carries the lifeline, whose end comes as the link's failure.
 void Connection::on_lifeline() {
   read_lifeline();
   if (!lifeline_.error()) return;
@@ -165,6 +173,7 @@ void Connection::try_release() {
 }
 
 bool Connection::wants_to_linger() const {
+  if (phase_ == Phase::running && farewell_sent_) return is_lifeline_congested();
   // A frame sent through shared memory is already with the peer, but TCP may still hold one.
   return phase_ == Phase::running && !channel_.all_acknowledged() && !channel_.peer_has_closed() &&
          (!channel_.all_handed_over() || transport() != Transport::shared_memory);
@@ -177,12 +186,10 @@ bool Connection::has_undelivered_sends() const {
   }
   const protocol::Sender& sender = channel_.sender();
   if (sender.owes_a_frame()) return true;
-  // The last bytes in the kernel's queue may belong to aborted sends, which need no delivery. Up to
-  // one chunk of those may still be in UCX instead.
-  const std::uint64_t tail = sender.tail().bytes;
-  const std::uint64_t aborted_bytes =
-      tail - std::min<std::uint64_t>(tail, link_->sizes().copied_chunk);
-  return link_->unsafe_bytes() > aborted_bytes;
+  // What the next kernel has acknowledged may still be in a proxy, which drops it when we close.
+  if (is_indirect_ && link_->carries_lifeline()) return true;
+  // The last bytes in the kernel's queue may belong to aborted sends, which need no delivery.
+  return link_->has_unsafe_bytes(sender.tail().bytes);
 }
 
 void Connection::destroy() {

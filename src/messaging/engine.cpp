@@ -59,6 +59,16 @@ Engine::Engine(std::shared_ptr<RuntimeState> runtime)
       leftovers_{std::max(worker_limit(settings()) / 8, 2 * settings().credit_bytes)},
       ucx_workers_{loop(), *runtime_} {}
 
+std::shared_ptr<sockets::LinkSet> Engine::socket_links() {
+  auto links = socket_links_.lock();
+  if (links == nullptr) socket_links_ = links = std::make_shared<sockets::LinkSet>(loop());
+  return links;
+}
+
+void Engine::catch_up_on_sockets() {
+  if (const auto links = socket_links_.lock()) links->catch_up();
+}
+
 void Engine::shut_down() { end(kLinger); }
 
 void Engine::end(Clock::duration linger) {

@@ -9,6 +9,7 @@
 #include "messaging/runtime_state.hpp"
 #include "progress/scheduler.hpp"
 #include "protocol/matcher.hpp"
+#include "transport/socket/link_set.hpp"
 #include "transport/ucx/worker_pool.hpp"
 
 namespace halyard::messaging {
@@ -33,6 +34,9 @@ class Engine final : public Scheduler {
 
   protocol::Matcher& matcher() { return matcher_; }
   ucx::WorkerPool& ucx_workers() { return ucx_workers_; }
+  /// Made when it is first needed, and kept by its links. Throws a system error.
+  std::shared_ptr<sockets::LinkSet> socket_links();
+  void catch_up_on_sockets();
   Leftovers& leftovers() { return leftovers_; }
   RuntimeState& runtime() { return *runtime_; }
   /// The connections that the user has not released.
@@ -51,6 +55,7 @@ class Engine final : public Scheduler {
   protocol::Matcher matcher_;
   Leftovers leftovers_;
   ucx::WorkerPool ucx_workers_;
+  std::weak_ptr<sockets::LinkSet> socket_links_;
   std::unordered_map<EndpointId, Connection*> connections_;
   DeviceWaits* device_waits_ = nullptr;
   std::unique_ptr<detail::OwnedRequest> spare_request_;

@@ -141,11 +141,19 @@ std::string Endpoint::describe() const {
 
 EndpointId Endpoint::id() const { return connection_behind(state_).id(); }
 std::string Endpoint::peer_address() const { return connection_behind(state_).peer_address(); }
+std::string Endpoint::peer_identity() const { return connection_behind(state_).peer_identity(); }
+
 Transport Endpoint::transport() const { return connection_behind(state_).transport(); }
 DevicePath Endpoint::device_path() const { return connection_behind(state_).device_path(); }
 
 Endpoint::executor_type Endpoint::get_executor() const {
   return messaging::state_of<detail::Object>(state_).executor;
+}
+
+void Listener::set_keys(const std::vector<NamedKey>& keys) {
+  const auto& state = messaging::state_of<messaging::ListenerHandle>(state_);
+  const Scheduler::Guard guard{state.engine};
+  state.listener->set_keys(keys);
 }
 
 void Listener::close() {

@@ -2,33 +2,30 @@
 
 #include <sys/epoll.h>
 
-#include <array>
 #include <utility>
 
 #include "core/asio_errors.hpp"
 #include "core/explained.hpp"
 #include "net/locality.hpp"
+#include "net/tcp.hpp"
+#include "transport/socket/link.hpp"
 #include "transport/ucx/link.hpp"
 
 namespace halyard::messaging {
+namespace {
 
-void deny(const Socket& socket, const std::string& reason) {
-  if (socket.write(
-          protocol::encode({.step = protocol::Greeting::Step::denial, .obstacle = reason})))
-    return;
-  // Closing with unread bytes resets the connection, and the client might not see the reason.
-  std::array<std::byte, 4096> unread{};
-  error_code ignored;
-  socket.read(unread, ignored);
-}
+// Behind a proxy or an address translation, the peer's RDMA card may well be out of reach.
+constexpr Clock::duration kTimeForDistantRdma = std::chrono::seconds{2};
 
-Handshake::Handshake(Engine& engine, ucx::WorkerPool& ucx_workers, Socket socket,
+}  // namespace
+
+Handshake::Handshake(Engine& engine, ucx::WorkerPool& ucx_workers, SecureSocket socket,
                      const SocketAddress& peer, OnDone on_done)
     : engine_{engine},
       ucx_workers_{ucx_workers},
       socket_{std::move(socket)},
       watch_{engine.poller(), [this] { on_readable(); }},
-      timer_{[this] { finish(timed_out(), timeout_reason()); }},
+      timer_{[this] { on_timer(); }},
       peer_{peer},
       on_done_{std::move(on_done)},
       terms_{.peer_address = peer.to_string(),
@@ -37,36 +34,43 @@ Handshake::Handshake(Engine& engine, ucx::WorkerPool& ucx_workers, Socket socket
 
 void Handshake::begin(Step expected) {
   expected_ = expected;
-  socket_.keep_alive(engine_.settings().peer_timeout);
+  if (!socket_.is_local()) tcp::keep_alive(socket_.socket(), engine_.settings().peer_timeout);
   watch_.start(socket_.number(), EPOLLIN);
   engine_.resources().adopt(shared_from_this());
 }
 
-void Handshake::start_as_client(std::string obstacle) {
-  terms_.obstacle = obstacle.empty() ? ucx_workers_.shared_memory_obstacle() : std::move(obstacle);
+void Handshake::start_as_client(protocol::LinkOffer offer, std::string local_key) {
+  offer_ = std::move(offer);
+  local_key_ = std::move(local_key);
   say_hello();
   begin(Step::welcome);
 }
 
-void Handshake::say_hello() {
-  write({.step = Step::hello,
-         .token = terms_.our_token,
-         .credit = engine_.settings().credit_bytes,
-         .locality = locality(),
-         .obstacle = terms_.obstacle});
-}
-
-void Handshake::start_as_listener(Timeout timeout) {
+void Handshake::start_as_listener(Timeout timeout, std::string local_key) {
   terms_.accepted = true;
+  local_key_ = std::move(local_key);
+  connected_ -= tcp::state_of(socket_.socket()).quiet_for;
   begin(Step::hello);
   if (timeout.limited()) engine_.poller().start_timer(timer_, timeout.duration());
 }
 
+// A stranger's time counts from when it entered the kernel's queue, so that no number of them can
+// hold up a client behind them for longer than that.
+Clock::time_point Handshake::place_held_until() const {
+  if (has_heard() || socket_.is_trusted()) return started_ + kTimeToFinish;
+  if (!socket_.has_named_key()) return connected_ + kTimeToSpeak;
+  return std::max(connected_ + kTimeToFinish, started_ + kTimeToSpeak);
+}
+
 const char* Handshake::timeout_reason() const {
-  if (connection_ == nullptr) return "the port is open, but the handshake did not finish";
-  if (connection_->transport() == Transport::shared_memory) return "shared memory stayed silent";
+  if (connection_ == nullptr || link_ == LinkKind::socket)
+    return "the port is open, but the handshake did not finish";
+  if (link_ == LinkKind::shared_memory) return "shared memory stayed silent";
+  if (link_ == LinkKind::rdma) return "RDMA stayed silent; UCX_TLS=tcp,sm does without it";
   return "the handshake finished, but nothing came through UCX: is a firewall in its way?";
 }
+
+void Handshake::on_timer() { finish(timed_out(), timeout_reason()); }
 
 void Handshake::write(const Greeting& greeting) {
   if (const error_code error = socket_.write(encode(greeting))) {
@@ -85,6 +89,9 @@ std::optional<protocol::Greeting> Handshake::read() {
     const std::size_t known = received_.size();
     received_.resize(known + missing);
     received_.resize(known + socket_.read(std::span{received_}.subspan(known), error));
+    is_unacknowledged_ = error == timed_out();
+    if (error == Error::connection_denied) throw system_error{error, "its address is not admitted"};
+    if (error.category() == error_category()) throw system_error{error};
     if (error) throw system_error{Error::peer_lost, "reading the handshake: " + error.message()};
     if (received_.size() == known) return std::nullopt;
   }
@@ -92,109 +99,195 @@ std::optional<protocol::Greeting> Handshake::read() {
 
 void Handshake::on_readable() {
   try {
-    const std::optional<Greeting> greeting = read();
-    if (!greeting) return;
-    if (greeting->step == Step::denial && !terms_.accepted) {
-      return finish(Error::connection_denied, greeting->obstacle);
-    }
-    if (takes_shared_memory_back(*greeting)) expected_ = Step::hello;
-    if (greeting->step != expected_) {
-      return finish(Error::protocol_violation, "a step of the handshake came out of turn");
-    }
-    if (expected_ == Step::hello) return on_hello(*greeting);
-    if (expected_ == Step::welcome) return on_welcome(*greeting);
-    make_connection(greeting->ucx_address);
-    start_connection();
+    if (const std::optional<Greeting> greeting = read()) on_greeting(*greeting);
   } catch (const system_error& error) {
     const std::string detail = detail_of(error);
-    // A denial starts with our version, which is all that a client of another version can read.
-    if (terms_.accepted && expected_ == Step::hello && error.code() != Error::protocol_violation) {
-      deny(socket_, detail);
-    }
+    if (terms_.accepted && expected_ == Step::hello && has_heard())
+      std::ignore = socket_.write(encode(Greeting{.step = Step::denial, .denial = detail}));
     finish(error.code(), detail);
   }
 }
 
-bool Handshake::takes_shared_memory_back(const Greeting& greeting) const {
-  return expected_ == Step::join && terms_.obstacle.empty() && greeting.step == Step::hello &&
-         !greeting.obstacle.empty();
+void Handshake::on_greeting(const Greeting& greeting) {
+  if (greeting.step == Step::denial && !terms_.accepted)
+    return finish(Error::connection_denied, greeting.denial);
+  if (terms_.accepted && link_ && greeting.step == Step::hello && !greeting.offer.has(*link_))
+    expected_ = Step::hello;
+  if (greeting.step != expected_)
+    return finish(Error::protocol_violation, "a step of the handshake came out of turn");
+  if (expected_ == Step::hello) return on_hello(greeting);
+  if (expected_ == Step::welcome) return on_welcome(greeting);
+  make_connection(greeting.ucx_address);
+  start_connection();
+}
+
+protocol::LinkOffer Handshake::own_offer() const {
+  const Settings& settings = engine_.settings();
+  protocol::LinkOffer offer;
+  if (const std::string obstacle = ucx_workers_.shared_memory_obstacle(); !obstacle.empty())
+    offer.withdraw(LinkKind::shared_memory, obstacle);
+  if (settings.transport != TransportChoice::ucx) offer.withdraw(LinkKind::ucx_network);
+  if (const std::string obstacle = engine_.runtime().rdma_obstacle(); !obstacle.empty())
+    offer.withdraw(LinkKind::rdma, obstacle);
+  if (!socket_.is_local() && !ucx::allows_tcp(settings)) offer.withdraw(LinkKind::socket);
+  return offer;
+}
+
+void Handshake::say_hello() {
+  offer_.narrow(own_offer());
+  write({.step = Step::hello,
+         .token = terms_.our_token,
+         .credit = engine_.settings().credit_bytes,
+         .offer = offer_,
+         .encrypts = engine_.settings().encryption,
+         .locality = locality(),
+         .client_address = socket_.socket().local_address().to_string(),
+         .local_key = local_key_});
 }
 
 void Handshake::on_hello(const Greeting& hello) {
   terms_.peer_token = hello.token;
   terms_.peer_credit = hello.credit;
-  std::string& obstacle = terms_.obstacle = locality_obstacle(locality(), hello.locality);
-  if (obstacle.empty()) obstacle = hello.obstacle;
-  if (obstacle.empty()) obstacle = ucx_workers_.shared_memory_obstacle();
+  const std::string here = locality();
+  terms_.is_indirect = hello.client_address != peer_.to_string();
+  const bool stays_on_host =
+      socket_.is_local() || (share_loopback(here, hello.locality) && !terms_.is_indirect);
+  encrypts_ = !stays_on_host && (hello.encrypts || engine_.settings().encryption);
 
-  try {
-    if (obstacle.empty()) ucx_worker_ = ucx_workers_.for_shared_memory();
-  } catch (const system_error& error) {
-    obstacle = "it failed on the listener's side: " + detail_of(error);
-  }
-  if (!obstacle.empty()) {
-    ucx_worker_ = ucx_workers_.for_network(socket_.local_address(), peer_, std::nullopt);
+  if (const std::string obstacle = locality_obstacle(here, hello.locality); !obstacle.empty())
+    offer_.withdraw(LinkKind::shared_memory, obstacle);
+  // Anyone could give UCX a forged address. With `ucx_network`, the user has accepted worse.
+  if (socket_.proof().is_open) offer_.withdraw(LinkKind::rdma, "the key is the open one");
+  offer_.narrow(hello.offer);
+  offer_.narrow(own_offer());
+  if (!terms_.in_job && !same_secret(hello.local_key, local_key_))
+    offer_.withdraw(LinkKind::shared_memory,
+                    "the client did not reach the listener's local socket");
+  if (stays_on_host && offer_.has(LinkKind::socket)) {
+    offer_.withdraw(LinkKind::rdma);
+    offer_.no_rdma.clear();
   }
 
+  link_ = choose_link();
   write({.step = Step::welcome,
          .token = terms_.our_token,
          .credit = engine_.settings().credit_bytes,
-         .worker = ucx_worker_->id,
-         .obstacle = obstacle,
-         .ucx_address = ucx_worker_->address()});
+         .worker = ucx_worker_ == nullptr ? 0 : ucx_worker_->id,
+         .offer = offer_,
+         .encrypts = encrypts_,
+         .client_address = peer_.to_string(),
+         .ucx_address = ucx_worker_ == nullptr ? "" : ucx_worker_->address()});
   expected_ = Step::join;
+}
+
+protocol::LinkKind Handshake::choose_link() {
+  while (offer_.kinds != 0) {
+    const LinkKind kind = offer_.best();
+    try {
+      prepare(kind, std::nullopt);
+      return kind;
+    } catch (const system_error& error) {
+      if (kind == LinkKind::ucx_network || kind == LinkKind::socket) throw;
+      offer_.withdraw(kind, "it failed on the listener's side: " + detail_of(error));
+    }
+  }
+  throw system_error{Error::transport_failure,
+                     concat("UCX_TLS excludes TCP, there is no shared memory because ",
+                            offer_.no_shared_memory, ", and no RDMA because ", offer_.no_rdma)};
+}
+
+void Handshake::prepare(LinkKind kind, std::optional<std::uint64_t> listeners_worker) {
+  ucx_worker_ = nullptr;
+  if (kind == LinkKind::socket) socket_links_ = engine_.socket_links();
+  if (kind == LinkKind::shared_memory) ucx_worker_ = ucx_workers_.for_shared_memory();
+  if (kind == LinkKind::rdma) ucx_worker_ = ucx_workers_.for_rdma(listeners_worker);
+  if (kind == LinkKind::ucx_network)
+    ucx_worker_ =
+        ucx_workers_.for_network(socket_.socket().local_address(), peer_, listeners_worker);
 }
 
 void Handshake::on_welcome(const Greeting& welcome) {
   terms_.peer_token = welcome.token;
   terms_.peer_credit = welcome.credit;
-
-  tried_shared_memory_ = welcome.obstacle.empty();
-  if (!tried_shared_memory_) {
-    terms_.obstacle = welcome.obstacle;
-    return join_over_network(welcome);
-  }
-  if (!terms_.obstacle.empty()) return finish(Error::transport_failure, terms_.obstacle);
+  const LinkKind kind = welcome.offer.best();
+  if (!offer_.has(kind)) return finish(Error::protocol_violation, "its link was not offered");
+  encrypts_ = welcome.encrypts;
+  terms_.is_indirect = welcome.client_address != socket_.socket().local_address().to_string();
+  offer_.kinds &= welcome.offer.kinds;
+  offer_.no_shared_memory = welcome.offer.no_shared_memory;
+  offer_.no_rdma = welcome.offer.no_rdma;
   // Other connects may have used up the shared-memory peer limit since our hello.
-  terms_.obstacle = ucx_workers_.shared_memory_obstacle();
-  if (terms_.obstacle.empty()) join_in_shared_memory(welcome);
-  if (!terms_.obstacle.empty()) say_hello();
-}
-
-void Handshake::join_in_shared_memory(const Greeting& welcome) {
+  offer_.narrow(own_offer());
+  if (!offer_.has(kind)) return say_hello();
+  link_ = kind;
   try {
-    ucx_worker_ = ucx_workers_.for_shared_memory();
-    make_connection(welcome.ucx_address);
+    join(welcome);
   } catch (const system_error& error) {
+    if (kind == LinkKind::ucx_network || kind == LinkKind::socket) throw;
     ucx_worker_ = nullptr;
-    terms_.obstacle = "it failed on the client's side: " + detail_of(error);
-    return;
+    offer_.withdraw(kind, "it failed on the client's side: " + detail_of(error));
+    return say_hello();
   }
-  // A failed write needs no handling here: the connection will find its lifeline broken.
-  [[maybe_unused]] const error_code error = socket_.write(encode(join_greeting()));
   start_connection();
 }
 
-void Handshake::join_over_network(const Greeting& welcome) {
-  ucx_worker_ = ucx_workers_.for_network(socket_.local_address(), peer_, welcome.worker);
-  // Nothing is polled before the connection exists, so the listener's first frame cannot be missed.
-  write(join_greeting());
+void Handshake::join(const Greeting& welcome) {
+  const LinkKind kind = welcome.offer.best();
+  prepare(kind, welcome.worker);
+  const Greeting greeting{.step = Step::join,
+                          .ucx_address = ucx_worker_ == nullptr ? "" : ucx_worker_->address()};
+  if (kind == LinkKind::ucx_network || kind == LinkKind::socket) {
+    // These have no fall-back, so the join goes first: the socket link takes the socket away.
+    // Nothing
+    // is polled before the connection exists, so the listener's first frame is not missed.
+    write(greeting);
+    return make_connection(welcome.ucx_address);
+  }
   make_connection(welcome.ucx_address);
-  start_connection();
+  std::ignore = socket_.write(encode(greeting));  // The connection will find its lifeline broken.
+  if (kind == LinkKind::rdma && terms_.is_indirect && !terms_.in_job &&
+      offer_.has(LinkKind::socket))
+    engine_.poller().start_timer(timer_, kTimeForDistantRdma);
 }
 
-protocol::Greeting Handshake::join_greeting() const {
-  return {.step = Step::join, .ucx_address = ucx_worker_->address()};
+std::string Handshake::remarks() const {
+  const Psk& proof = socket_.proof();
+  std::string text = proof.is_open ? "not authenticated" : "authenticated by " + proof.source;
+  if (link_ == LinkKind::ucx_network) {
+    text = "the handshake is " + text + ", but UCX's network is open to anyone, and not encrypted";
+  } else if (link_ == LinkKind::rdma) {
+    text += ", but RDMA is not encrypted";
+  } else {
+    text += link_ == LinkKind::socket && encrypts_ ? ", encrypted" : ", not encrypted";
+  }
+  if (link_ != LinkKind::shared_memory)
+    text += "; no shared memory because " + offer_.no_shared_memory;
+  if (link_ == LinkKind::socket && !offer_.no_rdma.empty())
+    text += "; no RDMA because " + offer_.no_rdma;
+  return text;
 }
 
 void Handshake::make_connection(const std::string& ucx_address) {
-  connection_ = std::make_shared<Connection>(
-      engine_, std::make_unique<ucx::Link>(ucx_worker_, ucx_address, engine_.settings()), terms_);
+  if (ucx_address.empty() != (ucx_worker_ == nullptr))
+    throw system_error{Error::protocol_violation, "a UCX address does not fit the chosen link"};
+  terms_.identity = socket_.proof().identity;
+  terms_.remarks = remarks();
+  std::unique_ptr<transport::Link> link;
+  if (ucx_worker_ != nullptr) {
+    link = std::make_unique<ucx::Link>(ucx_worker_, ucx_address, engine_.settings());
+  } else {
+    watch_.stop();
+    if (!encrypts_) socket_.drop_encryption();
+    link = std::make_unique<sockets::Link>(socket_links_, std::exchange(socket_, {}),
+                                           engine_.settings());
+  }
+  connection_ = std::make_shared<Connection>(engine_, std::move(link), terms_);
 }
 
 void Handshake::start_connection() {
   watch_.stop();
-  connection_->start(std::move(socket_), [this](const error_code& error) {
+  if (!encrypts_) socket_.drop_encryption();
+  connection_->start(std::exchange(socket_, {}), [this](const error_code& error) {
     finish(error, error ? connection_->failure() + "; " + timeout_reason() : std::string{});
   });
 }
@@ -202,7 +295,9 @@ void Handshake::start_connection() {
 void Handshake::finish(const error_code& error, std::string detail) {
   const Outcome outcome{.error = error,
                         .detail = std::move(detail),
-                        .tried_shared_memory = tried_shared_memory_,
+                        .is_trusted = has_heard() || socket_.is_trusted(),
+                        .is_unacknowledged = is_unacknowledged_,
+                        .link = link_,
                         .connection = error ? nullptr : std::exchange(connection_, nullptr),
                         .ucx_worker = ucx_worker_};
   const OnDone on_done = std::move(on_done_);
@@ -213,8 +308,9 @@ void Handshake::finish(const error_code& error, std::string detail) {
 void Handshake::shut_down() {
   watch_.stop();
   timer_.stop_timer();
-  socket_ = Socket{};
+  socket_ = {};
   ucx_worker_ = nullptr;
+  socket_links_ = nullptr;
   if (const auto connection = std::exchange(connection_, nullptr)) {
     connection->abort();
     connection->leave();

@@ -15,24 +15,26 @@ constexpr std::size_t kNoteSize = 5;
 
 }  // namespace
 
-void Lifeline::start(Socket socket) {
+void Lifeline::start(SecureSocket socket) {
   socket_ = std::move(socket);
   if (socket_.is_open()) watch_.start(socket_.number(), EPOLLIN);
 }
 
 void Lifeline::close() {
   watch_.stop();
-  socket_ = Socket{};
+  socket_ = {};
 }
 
-bool Lifeline::say(Word word) const {
-  return !socket_.write(std::array{static_cast<std::byte>(word)});
+bool Lifeline::write(Bytes bytes) {
+  return link_.carries_lifeline() ? link_.send_on_lifeline(bytes) : !socket_.write(bytes);
 }
 
-void Lifeline::send_note(std::uint32_t note) const {
+bool Lifeline::say(Word word) { return write(std::array{static_cast<std::byte>(word)}); }
+
+void Lifeline::send_note(std::uint32_t note) {
   std::array<std::byte, kNoteSize> bytes{kNote};
   protocol::WireWriter{&bytes[1]}.put(note);
-  std::ignore = socket_.write(bytes);  // It fails only if the peer has gone.
+  write(bytes);  // It fails only if the peer has gone.
 }
 
 void Lifeline::hear_notes(std::function<void(std::uint32_t)> on_note) {
@@ -46,6 +48,10 @@ bool Lifeline::read() {
   for (; socket_.is_open() && !is_abused_ && !error_ && socket_.read(byte, error_) != 0; any = true)
     is_abused_ = !on_byte(byte[0]);
   return any;
+}
+
+void Lifeline::take(Bytes bytes) {
+  for (const std::byte byte : bytes) is_abused_ = is_abused_ || !on_byte(byte);
 }
 
 bool Lifeline::on_byte(std::byte byte) {

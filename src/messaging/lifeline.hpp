@@ -4,14 +4,17 @@
 #include <optional>
 #include <vector>
 
-#include "net/socket.hpp"
+#include "net/secure_socket.hpp"
 #include "progress/poller.hpp"
+#include "transport/link.hpp"
 
 namespace halyard::messaging {
 
 /// The handshake's socket, which stays open beside a link. Its end reveals the peer's death, on any
 /// transport and with no help from the peer. It also carries the bytes that close a connection,
-/// because unlike the link it cannot be blocked by another peer's death.
+/// because unlike the link it cannot be blocked by another peer's death. If the socket is itself
+/// the link, those bytes travel between its frames, and wait as they do for a peer that does not
+/// read.
 class Lifeline {
  public:
   enum class Word : char {
@@ -25,20 +28,23 @@ class Lifeline {
   /// The sender lives, but a fault of its device has broken this connection.
   static constexpr std::uint32_t kDeviceFault = UINT32_MAX - 1;
 
-  Lifeline(Poller& poller, bool takes_notes, std::function<void()> on_readable)
-      : takes_notes_{takes_notes}, watch_{poller, std::move(on_readable)} {}
+  Lifeline(Poller& poller, transport::Link& link, bool takes_notes,
+           std::function<void()> on_readable)
+      : link_{link}, takes_notes_{takes_notes}, watch_{poller, std::move(on_readable)} {}
 
-  void start(Socket socket);
+  void start(SecureSocket socket);
   void close();
 
   /// False if the peer has gone.
-  [[nodiscard]] bool say(Word word) const;
-  void send_note(std::uint32_t note) const;
-  /// `on_note` is called from `read`, and at once for the last note that came before.
+  [[nodiscard]] bool say(Word word);
+  void send_note(std::uint32_t note);
+  /// `on_note` is called from `read` or `take`, and at once for the last note that came before.
   void hear_notes(std::function<void(std::uint32_t)> on_note);
 
   /// Reads what has arrived. True if there was anything.
   bool read();
+  /// Takes bytes that came through the link.
+  void take(Bytes bytes);
   void stop_watching() { watch_.stop(); }
 
   /// Set once the socket has ended.
@@ -50,14 +56,16 @@ class Lifeline {
   [[nodiscard]] bool heard_goodbye() const { return last_note_ == kGoodbye; }
 
  private:
+  bool write(Bytes bytes);
   bool on_byte(std::byte byte);
 
+  transport::Link& link_;
   bool takes_notes_;
   bool is_abused_ = false;
   bool peer_is_leaving_ = false;
   std::optional<Word> farewell_;
   error_code error_;
-  Socket socket_;
+  SecureSocket socket_;
   Watch watch_;
   std::vector<std::byte> unfinished_note_;
   std::optional<std::uint32_t> last_note_;

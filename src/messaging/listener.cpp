@@ -8,6 +8,7 @@
 #include "core/log.hpp"
 #include "messaging/adapters.hpp"
 #include "messaging/connection.hpp"
+#include "net/tcp.hpp"
 #include "progress/pending.hpp"
 
 namespace halyard::messaging {
@@ -36,25 +37,47 @@ class KeptClient final : public Resource, protocol::WaitOperation {
   Endpoint endpoint_;
 };
 
+template <class Call>
+void call_users(const char* function, Call call) try {
+  call();
+} catch (const std::exception& error) {
+  log(LogLevel::error, "the listener's ", function, " function threw: ", error.what());
+} catch (...) {
+  log(LogLevel::error, "the listener's ", function, " function threw");
+}
+
 }  // namespace
 
-std::shared_ptr<ListenerState> ListenerState::start(Engine& engine, Socket socket,
+std::shared_ptr<ListenerState> ListenerState::start(Engine& engine, std::string_view address,
                                                     ListenOptions options) {
   if (engine.is_shut_down()) throw system_error{Error::worker_closed, "listen"};
   if (options.backlog == 0 || options.max_handshakes == 0) {
     throw system_error{Error::bad_setting, "backlog and max_handshakes must be at least 1"};
   }
-  auto listener = std::make_shared<ListenerState>(engine, std::move(socket), std::move(options));
+  // The local socket comes first, so that any client that can connect finds it.
+  Socket local_socket;
+  Socket socket = listen_at(address, [&](const SocketAddress& bound) {
+    local_socket = LocalKeyServer::listen_beside(bound);
+  });
+  // In a burst, real clients are silent for a while too.
+  tcp::defer_accept(socket, std::chrono::duration_cast<std::chrono::seconds>(kTimeToFinish));
+  auto listener = std::make_shared<ListenerState>(engine, std::move(socket),
+                                                  std::move(local_socket), std::move(options));
   engine.resources().adopt(listener);
   log(LogLevel::info, "listening at ", listener->address().to_string());
   return listener;
 }
 
-ListenerState::ListenerState(Engine& engine, Socket socket, ListenOptions options)
+ListenerState::ListenerState(Engine& engine, Socket socket, Socket local_socket,
+                             ListenOptions options)
     : engine_{engine},
       options_{std::move(options)},
       address_{socket.local_address()},
-      acceptor_{engine.poller(), std::move(socket), *this} {}
+      keyring_{engine.runtime().default_key(), !address_.is_loopback()},
+      local_key_server_{engine.poller(), std::move(local_socket), keyring_},
+      acceptor_{engine.poller(), std::move(socket), *this} {
+  keyring_.set(std::exchange(options_.keys, {}));
+}
 
 void ListenerState::accept(Request& request, Timeout timeout) {
   auto* pending = new QueuedPending{engine_, request, timeout};
@@ -77,55 +100,57 @@ bool ListenerState::has_room() {
   }
   if (handshakes_.size() < options_.max_handshakes) return true;
 
-  const auto place_held_until = [&](const std::shared_ptr<Handshake>& handshake) {
-    return handshake->started() + (handshake->silent() ? kTimeToSpeak : kTimeToFinish);
-  };
-  const auto first = std::ranges::min_element(handshakes_, {}, place_held_until);
-  if (const auto left = place_held_until(*first) - Clock::now(); left.count() > 0) {
+  const auto first = std::ranges::min_element(handshakes_, {}, &Handshake::place_held_until);
+  if (const auto left = (*first)->place_held_until() - Clock::now(); left.count() > 0) {
     acceptor_.pause(left);
     return false;
   }
-  log(LogLevel::warn, "dropped ", (*first)->peer().to_string(),
-      ": its handshake has stalled, and another client needs its place");
+  report_refusal((*first)->peer(), timed_out(),
+                 "its handshake has stalled, and another client needs its place");
   (*first)->shut_down();
   handshakes_.erase(first);
   return true;
 }
 
 bool ListenerState::admits(const SocketAddress& client) const {
-  try {
-    return !options_.admit || options_.admit(client.host());
-  } catch (const std::exception& error) {
-    log(LogLevel::error, "the listener's admit function threw: ", error.what());
-  } catch (...) {
-    log(LogLevel::error, "the listener's admit function threw");
-  }
-  return false;
+  bool is_admitted = !options_.admit;
+  if (options_.admit) call_users("admit", [&] { is_admitted = options_.admit(client.host()); });
+  return is_admitted;
 }
 
 void ListenerState::on_client(Socket socket, const SocketAddress& client) {
   if (!admits(client)) {
-    log(LogLevel::warn, "dropped ", client.to_string(), ": it is not admitted");
-    return deny(socket, client.host() + " is not admitted");
+    SecureSocket::deny(socket);
+    return report_refusal(client, Error::connection_denied, "its address is not admitted");
   }
   const auto handshake = std::make_shared<Handshake>(
-      engine_, engine_.ucx_workers(), std::move(socket), client,
-      [this](Handshake& done, const auto& outcome) { on_handshake(done, outcome); });
-  handshake->start_as_listener(options_.handshake_timeout);
+      engine_, engine_.ucx_workers(),
+      SecureSocket::server(std::move(socket), [this](auto id) { return keyring_.find(id); }),
+      client, [this](Handshake& done, const auto& outcome) { on_handshake(done, outcome); });
+  handshake->start_as_listener(options_.handshake_timeout, keyring_.local_key());
   handshakes_.push_back(handshake);
+  // A client that has waited in the kernel's queue must not be taken for silent.
+  handshake->on_readable();
 }
 
 void ListenerState::on_handshake(Handshake& handshake, const Handshake::Outcome& outcome) {
   std::erase_if(handshakes_, [&](const auto& other) { return other.get() == &handshake; });
   acceptor_.resume();
-  if (outcome.error) {
-    return log(LogLevel::warn, "dropped ", handshake.peer().to_string(), ": ",
-               outcome.error.message(), "; ", outcome.detail);
-  }
-  if (!outcome.ucx_worker->path().is_shared_memory())
+  if (outcome.error == Error::wrong_key && !keyring_.trouble().empty())
+    return report_refusal(handshake.peer(), explained(Error::bad_key, keyring_.trouble()), {});
+  if (outcome.error) return report_refusal(handshake.peer(), outcome.error, outcome.detail);
+  if (outcome.ucx_worker != nullptr && !outcome.ucx_worker->path().is_shared_memory())
     network_workers_[outcome.ucx_worker->path()] = outcome.ucx_worker;
   if (options_.keeps_clients) return KeptClient::keep(*outcome.connection);
   hand_over(detail::HandleAccess::endpoint_for(*outcome.connection), false);
+}
+
+void ListenerState::report_refusal(const SocketAddress& client, const error_code& error,
+                                   const std::string& detail) const {
+  log(LogLevel::warn, "dropped ", client.to_string(), ": ", error.message(),
+      detail.empty() ? "" : "; ", detail);
+  if (options_.on_refusal)
+    call_users("on_refusal", [&] { options_.on_refusal(client.to_string(), error); });
 }
 
 void ListenerState::hand_over(Endpoint client, bool is_oldest) {
@@ -150,6 +175,7 @@ void ListenerState::claim(detail::Claim& claim, std::shared_ptr<ListenerState> l
 
 void ListenerState::shut_down() {
   acceptor_.close();
+  local_key_server_.close();
   for (const auto& handshake : std::exchange(handshakes_, {})) handshake->shut_down();
   while (!accepts_.empty()) accepts_.front().cancel(aborted());
   backlog_.clear();

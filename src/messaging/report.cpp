@@ -15,8 +15,10 @@
 
 #include "core/explained.hpp"
 #include "core/text.hpp"
+#include "core/wire_version.hpp"
 #include "messaging/runtime_state.hpp"
-#include "protocol/wire.hpp"
+#include "net/tls.hpp"
+#include "transport/socket/link.hpp"
 #include "transport/ucx/context.hpp"
 
 namespace halyard {
@@ -67,8 +69,11 @@ std::string eager_thresholds(const Settings& settings) {
   if (settings.eager_threshold) return as_size(*settings.eager_threshold);
   std::string text;
   for (const Transport transport : {Transport::shared_memory, Transport::tcp, Transport::rdma}) {
-    text += concat(text.empty() ? "" : ", ",
-                   as_size(ucx::sizes_for(transport, settings).eager_threshold), " over ",
+    const bool is_socket =
+        transport == Transport::tcp && settings.transport != TransportChoice::ucx;
+    const auto sizes =
+        is_socket ? sockets::Link::sizes_for(settings) : ucx::sizes_for(transport, settings);
+    text += concat(text.empty() ? "" : ", ", as_size(sizes.eager_threshold), " over ",
                    to_string(transport));
   }
   return text;
@@ -76,7 +81,7 @@ std::string eager_thresholds(const Settings& settings) {
 
 std::string why_no_rdma(const Settings& settings) {
   const std::string devices = ucx::rdma_devices();
-  if (devices.empty()) return "this host has no RDMA device";
+  if (devices.empty()) return "this host has no active RDMA port";
   for (const char* name : {"TLS", "NET_DEVICES"}) {
     if (const std::string value = ucx::user_setting(settings, name); !value.empty()) {
       return concat("UCX_", name, '=', value, " leaves UCX none of ", devices.substr(1));
@@ -101,6 +106,19 @@ std::vector<std::string> device_lines() {
   return lines;
 }
 
+std::string key_status(const DefaultKey& key) {
+  const error_code trouble = attempt([&] { static_cast<void>(key.get()); });
+  return trouble ? "none, because " + trouble.message() : "from " + key.source();
+}
+
+const char* tcp_protection(const Settings& settings) {
+  if (settings.transport == TransportChoice::ucx)
+    return "open to anyone and not encrypted, if the peer also has HALYARD_TRANSPORT=ucx";
+  return settings.encryption
+             ? "authenticated by the key, and encrypted with TLS 1.3"
+             : "authenticated by the key, and encrypted only if the peer asks for it";
+}
+
 bool has_one_cpu() {
   cpu_set_t cpus{};
   return ::sched_getaffinity(0, sizeof cpus, &cpus) == 0 && CPU_COUNT(&cpus) == 1;
@@ -115,14 +133,20 @@ std::string Runtime::describe() const {
     out << "  " << std::left << std::setw(35) << name << value << '\n';
   };
   out << "Versions\n";
-  row("Halyard", concat(version, ", wire format ", protocol::kWireVersion));
+  row("Halyard", concat(version, ", wire format ", kWireVersion));
   row("UCX", ucx::version());
+  row("OpenSSL", Tls::library_version());
   row("Boost", concat(BOOST_VERSION / 100'000, '.', BOOST_VERSION / 100 % 1000));
   out << "This host\n";
   row("UCX's transports", joined(survey.transports));
   row("UCX's memory types", joined(survey.memory_types));
   row("Halyard's memory kinds", joined(usable_kinds()));
   for (const std::string& line : device_lines()) row("GPU", line);
+  out << "Trust\n";
+  row("Key", key_status(state_->default_key()));
+  row("This host", "authenticated by the user id or else the key, and not encrypted");
+  row("TCP between hosts", tcp_protection(settings()));
+  row("RDMA", "set up under the key, and not encrypted");
   out << "Settings\n";
   row("HALYARD_CREDIT_BYTES", as_size(settings().credit_bytes));
   row("HALYARD_WORKER_CREDIT_BYTES", as_size(settings().worker_credit_bytes));
@@ -134,10 +158,13 @@ std::string Runtime::describe() const {
   row("HALYARD_CANCEL_GRACE", as_time(settings().cancel_grace));
   row("HALYARD_JOIN_TIMEOUT", as_time(settings().join_timeout));
   row("HALYARD_SHARED_MEMORY_COLLECTIVES", settings().shared_memory_collectives ? "on" : "off");
+  row("HALYARD_ENCRYPTION", settings().encryption ? "on" : "off");
+  row("HALYARD_TRANSPORT", settings().transport == TransportChoice::ucx ? "ucx" : "automatic");
   out << "UCX's settings\n";
   row("From the environment", joined(ucx_variables()));
   row("Added for shared memory", assignments(ucx_settings(Transport::shared_memory)));
-  row("Added for TCP on loopback", assignments(ucx_settings(Transport::tcp)));
+  if (settings().transport == TransportChoice::ucx)
+    row("Added for TCP on loopback", assignments(ucx_settings(Transport::tcp)));
   return std::move(out).str();
 }
 

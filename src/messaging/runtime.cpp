@@ -19,9 +19,9 @@ Runtime::Runtime(Settings settings) {
 const Settings& Runtime::settings() const { return state_->settings(); }
 
 std::map<std::string, std::string> Runtime::ucx_settings(Transport transport) const {
-  const ucx::Path loopback{.interface = "lo", .loopback = true};
-  return ucx::settings_for(transport == Transport::shared_memory ? ucx::Path{} : loopback,
-                           settings(), ucx::has_cuda());
+  ucx::Path path{.only_rdma = transport == Transport::rdma};
+  if (transport == Transport::tcp) path = {.interface = "lo", .loopback = true};
+  return ucx::settings_for(path, settings(), ucx::has_cuda());
 }
 
 }  // namespace halyard

@@ -22,8 +22,7 @@ Listener Worker::listen(std::string_view address, const ListenOptions& options) 
   Engine& engine = state_of<detail::Object>(state_).engine;
   // Locking first runs queued tasks, so a listener dropped on another thread has freed its port.
   const Scheduler::Guard guard{engine};
-  Socket socket = listen_at(address);
-  auto listener = messaging::ListenerState::start(engine, std::move(socket), options);
+  auto listener = messaging::ListenerState::start(engine, address, options);
   return detail::HandleAccess::handle_from<Listener>(
       std::make_shared<messaging::ListenerHandle>(engine, std::move(listener)));
 }

@@ -2,7 +2,13 @@ target_sources(halyard_transport PRIVATE
   acceptor.cpp
   address.cpp
   dialer.cpp
+  host_watch.cpp
   kernel_queues.cpp
   local_sockets.cpp
   locality.cpp
-  socket.cpp)
+  psk.cpp
+  same_user.cpp
+  secure_socket.cpp
+  socket.cpp
+  tcp.cpp
+  tls.cpp)

@@ -2,8 +2,11 @@
 
 #include <sys/epoll.h>
 
+#include <algorithm>
+
 #include "core/asio_errors.hpp"
 #include "core/log.hpp"
+#include "net/same_user.hpp"
 
 namespace halyard {
 namespace {
@@ -19,13 +22,13 @@ std::vector<SocketAddress> local_addresses(const HostAndPort& address) {
 
 }  // namespace
 
-Socket listen_at(std::string_view address) {
+Socket listen_at(std::string_view address, const Socket::OnBound& on_bound) {
   const std::optional<HostAndPort> parsed = parse_address(address);
   if (!parsed) throw system_error{Error::bad_address, concat("listen at '", address, "'")};
   error_code failure = host_not_found();
   for (const SocketAddress& local : local_addresses(*parsed)) {
     try {
-      Socket socket = Socket::listening_at(local);
+      Socket socket = Socket::listening_at(local, on_bound);
       if (local.host() == "127.0.1.1") {
         log(LogLevel::warn, "'", address, "' is a loopback address here, which other hosts cannot ",
             "reach; listen at '*:", parsed->port, "' for them");
@@ -79,21 +82,39 @@ void Acceptor::accept() try {
 
 HelloAcceptor::Held::Held(HelloAcceptor& acceptor, Caller caller)
     : Caller{std::move(caller)},
-      watch{acceptor.poller_, [this, &acceptor] { acceptor.read(*this); }} {
-  watch.start(socket.number(), EPOLLIN);
-}
+      watch{acceptor.poller_, [this, &acceptor] { acceptor.read(*this); }} {}
 
-HelloAcceptor::HelloAcceptor(Poller& poller, Socket listener, std::size_t most_callers,
-                             OnReadable on_readable, OnFailure on_failure)
+HelloAcceptor::HelloAcceptor(Poller& poller, Socket listener, FindPsk find_key,
+                             std::size_t most_callers, OnReadable on_readable, OnFailure on_failure)
     : poller_{poller},
+      find_key_{std::move(find_key)},
       most_callers_{most_callers},
       on_readable_{std::move(on_readable)},
       on_failure_{std::move(on_failure)},
       acceptor_{poller, std::move(listener), *this} {}
 
 void HelloAcceptor::on_client(Socket socket, const SocketAddress& client) {
-  if (callers_.size() >= most_callers_) callers_.pop_front();
-  callers_.emplace_back(*this, Caller{std::move(socket), client});
+  if (client.is_local_name() && !leads_to_own_user(socket.number())) return;
+  if (callers_.size() >= most_callers_ && !drop_stranger()) callers_.pop_front();
+  read(callers_.emplace_back(
+      *this, Caller{client.is_local_name() ? SecureSocket::local_server(std::move(socket))
+                                           : SecureSocket::server(std::move(socket), find_key_),
+                    client}));
+}
+
+void HelloAcceptor::on_failure(const error_code& error, Clock::duration since) {
+  bool has_freed_descriptors = false;
+  while (drop_stranger()) has_freed_descriptors = true;
+  if (!has_freed_descriptors) on_failure_(error, since);
+}
+
+bool HelloAcceptor::drop_stranger() {
+  const auto stranger = std::ranges::find_if(callers_, [](const Held& caller) {
+    return !caller.socket.is_local() && !caller.socket.has_named_key();
+  });
+  if (stranger == callers_.end()) return false;
+  callers_.erase(stranger);
+  return true;
 }
 
 void HelloAcceptor::read(Held& caller) {

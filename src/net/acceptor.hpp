@@ -5,13 +5,13 @@
 #include <string>
 #include <string_view>
 
-#include "net/socket.hpp"
+#include "net/secure_socket.hpp"
 #include "progress/poller.hpp"
 
 namespace halyard {
 
 /// Listens at an address such as "host:port" or "*:port". Throws, naming the address.
-Socket listen_at(std::string_view address);
+Socket listen_at(std::string_view address, const Socket::OnBound& on_bound = {});
 
 /// Accepts the clients of a listening socket as they arrive.
 class Acceptor {
@@ -49,13 +49,13 @@ class Acceptor {
   CallbackTimer retry_{[this] { resume(); }};
 };
 
-/// Accepts clients, and holds each one until its owner has read its hello, the first bytes by which
-/// a client says who it is. At `most_callers` it drops the oldest, so that silent clients cannot
-/// use up the descriptors.
+/// Accepts clients, and holds each one until its owner has read its hello, the first bytes after
+/// the proof of its key or user id. At `most_callers` it drops the oldest that has named no key, so
+/// that strangers can neither use up the descriptors nor push others out.
 class HelloAcceptor final : private Acceptor::Owner {
  public:
   struct Caller {
-    Socket socket;
+    SecureSocket socket;
     SocketAddress address;
     /// The part of the hello that the owner has read so far.
     std::string received{};
@@ -67,8 +67,9 @@ class HelloAcceptor final : private Acceptor::Owner {
   /// See `Acceptor::Owner::on_failure`.
   using OnFailure = std::function<void(const error_code&, Clock::duration since)>;
 
-  HelloAcceptor(Poller& poller, Socket listener, std::size_t most_callers, OnReadable on_readable,
-                OnFailure on_failure);
+  /// `find_key` is not used for a local socket.
+  HelloAcceptor(Poller& poller, Socket listener, FindPsk find_key, std::size_t most_callers,
+                OnReadable on_readable, OnFailure on_failure);
 
   void close();
 
@@ -80,12 +81,12 @@ class HelloAcceptor final : private Acceptor::Owner {
   };
 
   void on_client(Socket socket, const SocketAddress& client) override;
-  void on_failure(const error_code& error, Clock::duration since) override {
-    on_failure_(error, since);
-  }
+  void on_failure(const error_code& error, Clock::duration since) override;
+  bool drop_stranger();
   void read(Held& caller);
 
   Poller& poller_;
+  FindPsk find_key_;
   std::size_t most_callers_;
   OnReadable on_readable_;
   OnFailure on_failure_;

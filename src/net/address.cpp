@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <sys/un.h>
 
 #include <algorithm>
 #include <array>
@@ -95,6 +96,7 @@ std::vector<SocketAddress> resolve(const HostAndPort& address, Lookup lookup) {
 
 SocketAddress::SocketAddress(const sockaddr& address) {
   storage_.ss_family = address.sa_family;
+  if (is_local_name()) return;  // Only a name that is dialled matters.
   std::memcpy(&storage_, &address, size());
   const auto ipv6 = as<sockaddr_in6>(&storage_);
   if (family() != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&ipv6.sin6_addr)) return;
@@ -103,6 +105,14 @@ SocketAddress::SocketAddress(const sockaddr& address) {
                          .sin_addr = as<in_addr>(&ipv6.sin6_addr.s6_addr[12]),
                          .sin_zero = {}};
   std::memcpy(&storage_, &ipv4, sizeof ipv4);
+}
+
+SocketAddress SocketAddress::local(std::string_view name) {
+  sockaddr_un raw{.sun_family = AF_UNIX, .sun_path = {}};
+  name.copy(&raw.sun_path[1], sizeof raw.sun_path - 2);
+  SocketAddress address;
+  std::memcpy(&address.storage_, &raw, sizeof raw);
+  return address;
 }
 
 SocketAddress SocketAddress::of_socket(int descriptor) {
@@ -117,6 +127,11 @@ SocketAddress SocketAddress::of_socket(int descriptor) {
 const sockaddr* SocketAddress::data() const { return reinterpret_cast<const sockaddr*>(&storage_); }
 
 socklen_t SocketAddress::size() const {
+  if (is_local_name()) {
+    const auto raw = as<sockaddr_un>(&storage_);
+    return static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 +
+                                  std::strlen(&raw.sun_path[1]));
+  }
   return family() == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
 }
 
@@ -136,10 +151,12 @@ SocketAddress SocketAddress::with_port(std::uint16_t port) const {
 }
 
 std::string SocketAddress::to_string() const {
+  if (is_local_name()) return "this host";
   return family() == AF_INET6 ? concat('[', host(), "]:", port()) : concat(host(), ':', port());
 }
 
 bool SocketAddress::is_loopback() const {
+  if (is_local_name()) return true;
   const std::string name = host();
   return name == "::1" || name.starts_with("127.");
 }

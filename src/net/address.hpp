@@ -19,12 +19,15 @@ struct HostAndPort {
 
 std::optional<HostAndPort> parse_address(std::string_view text);
 
-/// An IPv4 or IPv6 address with a port.
+/// An IPv4 or IPv6 address with a port, or the name of a local socket.
 class SocketAddress {
  public:
   SocketAddress() = default;
   /// An IPv4 address mapped into IPv6 becomes plain IPv4.
   explicit SocketAddress(const sockaddr& address);
+  /// A Unix socket's abstract name, which leaves nothing in the file system.
+  static SocketAddress local(std::string_view name);
+
   /// The address that a socket is bound to. Throws a system error.
   static SocketAddress of_socket(int descriptor);
 
@@ -35,6 +38,8 @@ class SocketAddress {
   [[nodiscard]] std::uint16_t port() const;
   [[nodiscard]] SocketAddress with_port(std::uint16_t port) const;
   [[nodiscard]] std::string to_string() const;
+  [[nodiscard]] bool is_local_name() const { return family() == AF_UNIX; }
+  /// Also true for a local name.
   [[nodiscard]] bool is_loopback() const;
 
  private:

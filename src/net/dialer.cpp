@@ -39,7 +39,8 @@ void Dialer::on_result(Attempt& attempt) {
   attempt.watch.stop();
   error_code error = attempt.socket.connect_result();
   // With no listener, the kernel may pick that very port for this end, and connect it to itself.
-  if (!error && attempt.socket.local_address().to_string() == attempt.address.to_string())
+  if (!error && !attempt.address.is_local_name() &&
+      attempt.socket.local_address().to_string() == attempt.address.to_string())
     error = {ECONNREFUSED, boost::system::system_category()};
   if (!error) return finish({}, std::move(attempt.socket), attempt.address);
   attempts_.remove_if([&](const Attempt& other) { return &other == &attempt; });

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstring>
 
+#include "net/same_user.hpp"
+
 namespace halyard {
 namespace {
 
@@ -45,13 +47,6 @@ bool send_byte(int socket, const std::string& name) {
 
 FileDescriptor new_stream_socket() {
   return {::socket(AF_UNIX, SOCK_STREAM | kLocalFlags, 0), "making a local socket"};
-}
-
-bool leads_to_own_user(const FileDescriptor& connection) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return ::getsockopt(connection.number(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-         peer.uid == ::geteuid();
 }
 
 /// A `msghdr` with one byte of data and room for one descriptor.
@@ -103,7 +98,7 @@ void SegmentInbox::send(const Name& inbox, const SharedSegment& segment) {
   const FileDescriptor connection = new_stream_socket();
   if (::connect(connection.number(), address.data(), address.size) != 0)
     throw system_error{last_system_error(), action};
-  if (!leads_to_own_user(connection)) throw system_error{Error::peer_lost, action};
+  if (!leads_to_own_user(connection.number())) throw system_error{Error::peer_lost, action};
 
   DescriptorMessage message;
   const int descriptor = segment.file().descriptor();
@@ -121,7 +116,7 @@ SharedSegment SegmentInbox::take(const SharedSegment::Handle& handle) const {
   FileDescriptor connection;
   do {
     connection = {::accept4(socket_.number(), nullptr, nullptr, kLocalFlags), action};
-  } while (!leads_to_own_user(connection));
+  } while (!leads_to_own_user(connection.number()));
 
   DescriptorMessage message;
   if (::recvmsg(connection.number(), &message.header, MSG_CMSG_CLOEXEC) < 0)

@@ -74,18 +74,32 @@ bool share_loopback(const std::string& ours, const std::string& theirs) {
   return common_words(ours, theirs) >= 2;
 }
 
-std::vector<std::string> outward_addresses() {
-  std::vector<std::string> addresses;
+bool is_own_address(const SocketAddress& address) {
+  const std::string host = address.host();
+  if (address.is_loopback() || host == "0.0.0.0" || host == "::") return true;
+  try {
+    return !interface_with(address).empty();
+  } catch (const system_error&) {
+    return false;
+  }
+}
+
+std::vector<std::string> outward_addresses(const std::string& preferred) {
+  std::vector<std::string> all;
+  std::vector<std::string> of_preferred;
   const Interfaces interfaces = list_interfaces();
   for (const sa_family_t family : {sa_family_t{AF_INET}, sa_family_t{AF_INET6}}) {
     for (const ifaddrs* entry = interfaces.get(); entry != nullptr; entry = entry->ifa_next) {
       const bool usable = (entry->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING;
       if (!usable || entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != family) continue;
-      std::string host = SocketAddress{*entry->ifa_addr}.host();
-      if (!host.starts_with("fe80:")) addresses.push_back(std::move(host));
+      const std::string host = SocketAddress{*entry->ifa_addr}.host();
+      if (host.starts_with("fe80:")) continue;
+      all.push_back(host);
+      if (concat(',', preferred, ',').find(concat(',', entry->ifa_name, ',')) != std::string::npos)
+        of_preferred.push_back(host);
     }
   }
-  return addresses;
+  return of_preferred.empty() ? all : of_preferred;
 }
 
 std::string interface_with(const SocketAddress& local) {

@@ -20,8 +20,12 @@ bool share_processors(const std::string& ours, const std::string& theirs);
 /// Whether two localities reach each other through loopback.
 bool share_loopback(const std::string& ours, const std::string& theirs);
 
-/// The addresses at which other hosts might reach this one, IPv4 first.
-std::vector<std::string> outward_addresses();
+/// Whether a connection to this address stays on this host.
+bool is_own_address(const SocketAddress& address);
+
+/// The addresses at which other hosts might reach this one, IPv4 first. If any of the interfaces in
+/// the comma-separated list `preferred` has one, the others' are left out.
+std::vector<std::string> outward_addresses(const std::string& preferred);
 
 /// The name of the interface that has this address. Throws `transport_failure` if none has.
 std::string interface_with(const SocketAddress& local);

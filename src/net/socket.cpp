@@ -51,7 +51,20 @@ OpenSockets& open_sockets() {
   throw system_error{last_system_error(), action};
 }
 
+msghdr message_of(std::span<iovec> parts) {
+  msghdr message{};
+  message.msg_iov = parts.data();
+  message.msg_iovlen = parts.size();
+  return message;
+}
+
 }  // namespace
+
+std::size_t size_or_error(ssize_t result, error_code& error) {
+  if (result >= 0) return static_cast<std::size_t>(result);
+  if (errno != EAGAIN && errno != EINTR) error = last_system_error();
+  return 0;
+}
 
 template <class Open>
 Socket Socket::open_with(Open open) {
@@ -69,10 +82,12 @@ Socket::~Socket() {
   ::close(number_);
 }
 
-Socket Socket::open(int family) {
-  Socket socket = open_with([&] { return ::socket(family, SOCK_STREAM | kSocketFlags, 0); });
+Socket Socket::open(int family, int type) {
+  Socket socket = open_with([&] { return ::socket(family, type | kSocketFlags, 0); });
   if (!socket.is_open()) throw_errno("socket");
-  socket.set_option(IPPROTO_TCP, TCP_NODELAY, 1);  // Accepted sockets inherit it.
+  if (family != AF_UNIX && type == SOCK_STREAM)
+    socket.set_option(IPPROTO_TCP, TCP_NODELAY, 1);  // Accepted sockets inherit it.
+  if (family == AF_INET6) socket.set_option(IPPROTO_IPV6, IPV6_V6ONLY, 0);
   return socket;
 }
 
@@ -80,13 +95,26 @@ void Socket::set_option(int level, int name, int value) const {
   if (::setsockopt(number_, level, name, &value, sizeof value) != 0) throw_errno("setsockopt");
 }
 
-Socket Socket::listening_at(const SocketAddress& address) {
+Socket Socket::listening_at(const SocketAddress& address, const OnBound& on_bound) {
   Socket socket = open(address.family());
   socket.set_option(SOL_SOCKET, SO_REUSEADDR, 1);
-  if (address.family() == AF_INET6) socket.set_option(IPPROTO_IPV6, IPV6_V6ONLY, 0);
   if (::bind(socket.number_, address.data(), address.size()) != 0) throw_errno("bind");
+  if (on_bound) on_bound(socket.local_address());
   if (::listen(socket.number_, SOMAXCONN) != 0) throw_errno("listen");
   return socket;
+}
+
+Socket Socket::bound_to(const SocketAddress& address, int type) {
+  Socket socket = open(address.family(), type);
+  if (::bind(socket.number_, address.data(), address.size()) != 0) throw_errno("bind");
+  return socket;
+}
+
+std::array<Socket, 2> Socket::pair() {
+  std::array<int, 2> numbers{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | kSocketFlags, 0, numbers.data()) != 0)
+    throw_errno("socketpair");
+  return {open_with([&] { return numbers[0]; }), open_with([&] { return numbers[1]; })};
 }
 
 bool Socket::can_bind(const SocketAddress& address) {
@@ -121,17 +149,6 @@ error_code Socket::connect_result() const {
   return {result, boost::system::system_category()};
 }
 
-void Socket::keep_alive(std::chrono::nanoseconds timeout) const {
-  using std::chrono::duration_cast;
-  const auto milliseconds =
-      static_cast<int>(duration_cast<std::chrono::milliseconds>(timeout).count());
-  const int probe_seconds = std::clamp(milliseconds / 10'000, 1, 60);
-  set_option(SOL_SOCKET, SO_KEEPALIVE, 1);
-  set_option(IPPROTO_TCP, TCP_KEEPIDLE, probe_seconds);
-  set_option(IPPROTO_TCP, TCP_KEEPINTVL, probe_seconds);
-  set_option(IPPROTO_TCP, TCP_USER_TIMEOUT, milliseconds);
-}
-
 error_code Socket::write(Bytes bytes) const {
   const ssize_t written = ::send(number_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
   if (written < 0) return last_system_error();
@@ -139,15 +156,26 @@ error_code Socket::write(Bytes bytes) const {
   return {};
 }
 
+// Here and in `read_some`, one part goes by the simpler call, which is a little faster.
+std::size_t Socket::write_some(std::span<iovec> parts, error_code& error) const {
+  const msghdr message = message_of(parts);
+  return size_or_error(parts.size() == 1
+                           ? ::send(number_, parts[0].iov_base, parts[0].iov_len, MSG_NOSIGNAL)
+                           : ::sendmsg(number_, &message, MSG_NOSIGNAL),
+                       error);
+}
+
 std::size_t Socket::read(std::span<std::byte> into, error_code& error) const {
-  const ssize_t size = ::recv(number_, into.data(), into.size(), 0);
-  if (size > 0) return static_cast<std::size_t>(size);
-  if (size == 0) {
-    error = end_of_stream();
-  } else if (errno != EAGAIN && errno != EINTR) {
-    error = last_system_error();
-  }
-  return 0;
+  iovec part = iovec_of(into);
+  return read_some({&part, 1}, error);
+}
+
+std::size_t Socket::read_some(std::span<iovec> parts, error_code& error) const {
+  msghdr message = message_of(parts);
+  const ssize_t size = parts.size() == 1 ? ::recv(number_, parts[0].iov_base, parts[0].iov_len, 0)
+                                         : ::recvmsg(number_, &message, 0);
+  if (size == 0) error = end_of_stream();
+  return size_or_error(size, error);
 }
 
 }  // namespace halyard

@@ -124,6 +124,7 @@ bool Loop::check_clock() {
   if (poller_.has_timer_due(now_)) [[unlikely]] {
     // Poll first, so that nothing times out whose data has already arrived.
     poller_.dispatch();
+    for (EventSource& source : slow_sources_) source.poll_neglected();
     skipped_slow_polls_ = kFastPollsPerSlowPoll;
     step();
     poller_.expire_timers(now_);

@@ -30,6 +30,9 @@ class EventSource : public ListHook<> {
   /// Asks for the next event to make the descriptor readable. False if one is already due.
   virtual bool arm() = 0;
 
+  /// For a source whose `poll` may leave some of its peers out: handles what they have sent.
+  virtual void poll_neglected() {}
+
   [[nodiscard]] Loop& loop() const { return loop_; }
 
  protected:

@@ -13,6 +13,17 @@ Receiver::Chunk read_chunk_head(const Prefix& prefix, WireReader& in) {
           .confirmed = (prefix.flags & kUnconfirmed) == 0};
 }
 
+// For a head that came apart from its payload, of which `done` bytes have been taken.
+std::optional<Receiver::Chunk> read_separate_head(Bytes head, std::size_t done = 0) {
+  WireReader in{head};
+  const Prefix prefix = Prefix::read(in);
+  Receiver::Chunk chunk = read_chunk_head(prefix, in);
+  in.take_bytes(kChunkPadding);
+  if (prefix.kind != FrameKind::chunk || !in.read_exactly()) return std::nullopt;
+  chunk.offset += done;
+  return chunk;
+}
+
 }  // namespace
 
 Channel::Channel(Link& link, PayloadIo& io, Matcher& matcher, const Config& config)
@@ -295,15 +306,21 @@ bool Channel::on_other_frame(const Prefix& prefix, WireReader body, Bytes separa
   return true;
 }
 
+std::optional<PieceCursor<MutableView>> Channel::place_of(const ChunkRest& chunk) {
+  const auto head = read_separate_head(chunk.head, chunk.done);
+  return head && !ignores_frames_ ? receiver_.place_of(*head, chunk.left) : std::nullopt;
+}
+
+void Channel::on_chunk_part(const ChunkRest& chunk, const std::byte* bytes, std::size_t size) {
+  if (ignores_frames_) return;
+  const auto head = read_separate_head(chunk.head, chunk.done);
+  if (!head || !receiver_.on_chunk_part(*head, chunk.left, bytes, size)) note_violation();
+}
+
 void* Channel::begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places) {
   if (ignores_frames_) return nullptr;
-  WireReader in{head};
-  const Prefix prefix = Prefix::read(in);
-  const Receiver::Chunk chunk = read_chunk_head(prefix, in);
-  in.take_bytes(kChunkPadding);
-  Envelope* envelope = prefix.kind == FrameKind::chunk && in.read_exactly()
-                           ? receiver_.begin_landing(chunk, size, places)
-                           : nullptr;
+  const auto chunk = read_separate_head(head);
+  Envelope* envelope = chunk ? receiver_.begin_landing(*chunk, size, places) : nullptr;
   if (envelope == nullptr) note_violation();
   return envelope;
 }

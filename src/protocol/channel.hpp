@@ -74,6 +74,8 @@ class Channel final : public FrameSink {
 
   void on_frame(Bytes frame) override;
   void on_chunk(Bytes head, Bytes payload) override { on_any_frame(head, payload); }
+  std::optional<PieceCursor<MutableView>> place_of(const ChunkRest& chunk) override;
+  void on_chunk_part(const ChunkRest& chunk, const std::byte* bytes, std::size_t size) override;
   void* begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places) override;
   void end_landing(void* landing) override {
     receiver_.end_landing(*static_cast<Envelope*>(landing));

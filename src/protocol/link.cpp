@@ -15,6 +15,15 @@ std::byte* OutgoingFrame::reset(std::size_t head_size, PieceCursor<ConstView> pa
   return storage_.data();
 }
 
+void OutgoingFrame::seek(std::size_t offset_in_payload) {
+  if (offset_in_payload < position_offset_) {
+    position_ = payload_;
+    position_offset_ = 0;
+  }
+  position_.skip(offset_in_payload - position_offset_);
+  position_offset_ = offset_in_payload;
+}
+
 void OutgoingFrame::copy_out(std::size_t offset, std::span<std::byte> to) {
   if (offset < head_size_) {
     const std::size_t size = std::min(to.size(), head_size_ - offset);
@@ -25,10 +34,7 @@ void OutgoingFrame::copy_out(std::size_t offset, std::span<std::byte> to) {
   if (to.empty()) return;
 
   offset -= head_size_;
-  if (offset != position_offset_) {
-    position_ = payload_;
-    position_.skip(offset);
-  }
+  seek(offset);
   std::byte* next = to.data();
   position_.advance(to.size(), [&](ConstView part) {
     adaptive_copy_.copy(std::exchange(next, next + part.size()),

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <halyard/memory/view.hpp>
+#include <optional>
 #include <vector>
 
 #include "memory/piece_cursor.hpp"
@@ -21,10 +23,26 @@ class OutgoingFrame {
 
   void copy_out(std::size_t offset, std::span<std::byte> to);
 
+  /// Calls `visit` with each contiguous part from `offset` on, until it returns false.
+  template <class Visitor>
+  void visit_from(std::size_t offset, Visitor visit) {
+    if (offset < head_size_ && !visit(head().subspan(offset))) return;
+    seek(std::max(offset, head_size_) - head_size_);
+    PieceCursor<ConstView> cursor = position_;
+    for (std::size_t left = payload_size_ - position_offset_; left != 0;) {
+      const Bytes part = cursor.peek().subview(0, left).as_span();
+      if (!visit(part)) return;
+      cursor.skip(part.size());
+      left -= part.size();
+    }
+  }
+
   /// Takes a copy of the payload, so that the user's memory is no longer needed.
   void detach_payload();
 
  private:
+  void seek(std::size_t offset_in_payload);
+
   std::vector<std::byte> storage_;
   std::size_t head_size_ = 0;
   std::size_t payload_size_ = 0;
@@ -34,12 +52,26 @@ class OutgoingFrame {
   AdaptiveCopy adaptive_copy_;
 };
 
+/// What is left of a chunk that a link reads from a stream, and passes on as it comes.
+struct ChunkRest {
+  Bytes head;
+  /// How many bytes of its payload have been passed on, and how many remain.
+  std::size_t done = 0;
+  std::size_t left = 0;
+};
+
 /// Receives a link's frames and events. These functions must not send through the link.
 class FrameSink {
  public:
   virtual void on_frame(Bytes frame) = 0;
   /// For a chunk whose payload arrived apart from its head.
   virtual void on_chunk(Bytes head, Bytes payload) = 0;
+
+  /// Where the rest of the chunk belongs, if the link may read it straight there. The answer holds
+  /// only until the link returns to the loop, so that a receive can be cancelled between two reads.
+  virtual std::optional<PieceCursor<MutableView>> place_of(const ChunkRest& chunk) = 0;
+  /// The next `size` bytes of the chunk are at `bytes`, or in their place if that is null.
+  virtual void on_chunk_part(const ChunkRest& chunk, const std::byte* bytes, std::size_t size) = 0;
 
   /// Starts a landing: a chunk that the link writes into `places` by itself. The link must pass the
   /// result to `end_landing`, unless it is null, which means that the chunk must be dropped.

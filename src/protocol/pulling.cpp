@@ -198,17 +198,31 @@ void Receiver::accept(Envelope& envelope, const Chunk& chunk, std::uint64_t size
   envelope.is_confirmed = chunk.confirmed;
 }
 
-bool Receiver::on_chunk(const Chunk& chunk, Bytes payload) {
-  Envelope* envelope = expecting(chunk, payload.size());
+std::optional<PieceCursor<MutableView>> Receiver::place_of(const Chunk& chunk, std::size_t left) {
+  const Envelope* envelope = expecting(chunk, left);
+  if (envelope == nullptr || envelope->target == nullptr || envelope->target->staging)
+    return std::nullopt;
+  return envelope->cursor;
+}
+
+bool Receiver::on_chunk_part(const Chunk& chunk, std::size_t left, const std::byte* bytes,
+                             std::size_t size) {
+  Envelope* envelope = expecting(chunk, left);
   if (envelope == nullptr) return false;
-  if (ReceiveStaging* staging = staging_of(*envelope)) {
-    staging->write(envelope->cursor, payload);
+  if (bytes == nullptr) {
+    envelope->cursor.skip(size);
+  } else if (ReceiveStaging* staging = staging_of(*envelope)) {
+    staging->write(envelope->cursor, {bytes, size});
   } else if (envelope->target != nullptr) {
-    envelope->size >= kHugeOutput ? envelope->cursor.write(payload, copy_into_huge_output)
-                                  : envelope->cursor.write(payload);
+    envelope->size >= kHugeOutput ? envelope->cursor.write({bytes, size}, copy_into_huge_output)
+                                  : envelope->cursor.write({bytes, size});
   }
-  accept(*envelope, chunk, payload.size());
-  count_payload_frame(payload.size());
+  accept(*envelope, chunk, size);
+  if (size < left) {
+    counters_.bytes_received += size;
+    return true;
+  }
+  count_payload_frame(size);
   finish_if_whole(*envelope);
   return true;
 }

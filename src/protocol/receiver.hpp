@@ -47,7 +47,13 @@ class Receiver final : public Starved {
     bool confirmed = true;
   };
 
-  bool on_chunk(const Chunk& chunk, Bytes payload);
+  bool on_chunk(const Chunk& chunk, Bytes payload) {
+    return on_chunk_part(chunk, payload.size(), payload.data(), payload.size());
+  }
+  // See `FrameSink`. `left` bytes of the chunk remain, from its offset on.
+  std::optional<PieceCursor<MutableView>> place_of(const Chunk& chunk, std::size_t left);
+  bool on_chunk_part(const Chunk& chunk, std::size_t left, const std::byte* bytes,
+                     std::size_t size);
   bool on_single_copy(const Chunk& chunk, const ArenaKey& key);
   bool on_helped(std::uint64_t serial, bool helped);
   /// Does the work that has to wait until the control frames have been sent.

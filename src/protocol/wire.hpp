@@ -10,9 +10,6 @@
 
 namespace halyard::protocol {
 
-/// The version of the handshake and of every frame.
-inline constexpr std::uint16_t kWireVersion = 2;
-
 /// Writes little-endian fields into memory that the caller has sized.
 class WireWriter {
  public:

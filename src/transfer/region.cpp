@@ -67,6 +67,18 @@ Region make_region(Worker& worker, Buffer memory, Owner owner, bool read_only,
       {state.get(), [state, owner](RegionState* /*last*/) { let_go(*state, owner); }});
 }
 
+void publish(const RegionState& state, std::string_view name, Registration::Audience audience) {
+  if (name.empty() || name.size() > kLongestName) {
+    throw system_error{Error::bad_argument,
+                       concat("a region's name has 1 to ", kLongestName, " bytes")};
+  }
+  const Scheduler::Guard guard{state.engine};
+  Server& server = Server::of(state.engine);
+  if (state.registration->is_revoked())
+    throw system_error{Error::no_such_region, "publishing a region that was deregistered"};
+  server.publish(state.registration, std::string{name}, std::move(audience));
+}
+
 }  // namespace
 }  // namespace transfer
 
@@ -100,16 +112,12 @@ RegionHandle Region::handle() const {
 }
 
 void Region::publish(std::string_view name) {
-  const auto& state = state_of<RegionState>(state_);
-  if (name.empty() || name.size() > transfer::kLongestName) {
-    throw system_error{Error::bad_argument,
-                       concat("a region's name has 1 to ", transfer::kLongestName, " bytes")};
-  }
-  const Scheduler::Guard guard{state.engine};
-  transfer::Server& server = transfer::Server::of(state.engine);
-  if (state.registration->is_revoked())
-    throw system_error{Error::no_such_region, "publishing a region that was deregistered"};
-  server.publish(state.registration, std::string{name});
+  transfer::publish(state_of<RegionState>(state_), name, std::nullopt);
+}
+
+void Region::publish(std::string_view name, const std::vector<std::string>& identities) {
+  transfer::publish(state_of<RegionState>(state_), name,
+                    std::set<std::string>{identities.begin(), identities.end()});
 }
 
 Region::executor_type Region::get_executor() const {

@@ -79,6 +79,14 @@ void Registration::remove(User& user) {
   if (revoked_) finish_if_unused();
 }
 
+bool Registration::is_visible_to(const std::string& identity, const std::string& name) const {
+  const auto admits = [&](const auto& entry) {
+    return !entry.second || entry.second->contains(identity);
+  };
+  if (const auto named = names_.find(name); named != names_.end()) return admits(*named);
+  return names_.empty() || std::ranges::any_of(names_, admits);
+}
+
 void Registration::revoke() {
   revoked_ = true;
   if (mapped_ != nullptr) mapped_->revoke();

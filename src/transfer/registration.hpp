@@ -1,9 +1,11 @@
 #pragma once
 
 #include <halyard/memory/buffer.hpp>
+#include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
-#include <vector>
 
 #include "progress/pending.hpp"
 #include "transfer/access.hpp"
@@ -27,6 +29,9 @@ class Registration : public std::enable_shared_from_this<Registration> {
     ~User() = default;
   };
 
+  /// The identities of the peers that may use a name. Without a value, all may.
+  using Audience = std::optional<std::set<std::string>>;
+
   /// `mapped` may be null.
   Registration(Scheduler& scheduler, Buffer memory, std::shared_ptr<MappedMemory> mapped,
                bool read_only);
@@ -36,7 +41,9 @@ class Registration : public std::enable_shared_from_this<Registration> {
 
   // The functions below need the worker lock.
 
-  std::vector<std::string>& names() { return names_; }
+  std::map<std::string, Audience>& names() { return names_; }
+  /// Whether a peer may open it by `name`, or with no name, use it at all.
+  [[nodiscard]] bool is_visible_to(const std::string& identity, const std::string& name) const;
   [[nodiscard]] bool is_revoked() const { return revoked_; }
   [[nodiscard]] bool is_in_use() const { return !users_.empty(); }
   [[nodiscard]] bool is_awaited() const { return !waits_.empty(); }
@@ -58,7 +65,7 @@ class Registration : public std::enable_shared_from_this<Registration> {
   Buffer memory_;
   std::shared_ptr<MappedMemory> mapped_;
   Description description_;
-  std::vector<std::string> names_;
+  std::map<std::string, Audience> names_;
   bool revoked_ = false;
   bool is_evicting_ = false;
   List<User, User> users_;

@@ -40,7 +40,7 @@ class IncomingAccess final : public DeferredTask,
   void start() {
     const std::optional<Access> access = Access::decode(call_.info.header().as_span());
     if (!access) return answer({.error = Error::protocol_violation});
-    std::shared_ptr<Registration> region = server_.find(*access);
+    std::shared_ptr<Registration> region = server_.find(*access, connection_->peer_identity());
     if (region == nullptr) return answer({.error = Error::no_such_region});
     if (access->what == Access::What::open || access->what == Access::What::open_by_name) {
       return answer({.region = region->description()});
@@ -134,11 +134,11 @@ void Server::add(const std::shared_ptr<Registration>& region) {
   by_id_.emplace(region->description().id, region);
 }
 
-void Server::publish(const std::shared_ptr<Registration>& region, const std::string& name) {
-  const auto [entry, is_new] = by_name_.emplace(name, region);
-  if (entry->second != region)
+void Server::publish(const std::shared_ptr<Registration>& region, const std::string& name,
+                     Registration::Audience audience) {
+  if (by_name_.emplace(name, region).first->second != region)
     throw system_error{Error::name_taken, concat("publish '", name, "'")};
-  if (is_new) region->names().push_back(name);
+  region->names()[name] = std::move(audience);
 }
 
 void Server::remove(messaging::Engine& engine, Registration& region) {
@@ -148,17 +148,19 @@ void Server::remove(messaging::Engine& engine, Registration& region) {
 
 void Server::remove(Registration& region) {
   region.revoke();
-  for (const std::string& name : region.names()) by_name_.erase(name);
+  for (const auto& [name, audience] : region.names()) by_name_.erase(name);
   by_id_.extract(region.description().id);
 }
 
-std::shared_ptr<Registration> Server::find(const Access& access) const {
+std::shared_ptr<Registration> Server::find(const Access& access,
+                                           const std::string& identity) const {
   const auto look_up = [](const auto& regions, const auto& key) {
     const auto found = regions.find(key);
     return found == regions.end() ? nullptr : found->second;
   };
-  return access.what == Access::What::open_by_name ? look_up(by_name_, access.name)
-                                                   : look_up(by_id_, access.region);
+  auto region = access.what == Access::What::open_by_name ? look_up(by_name_, access.name)
+                                                          : look_up(by_id_, access.region);
+  return region != nullptr && region->is_visible_to(identity, access.name) ? region : nullptr;
 }
 
 void Server::on_internal_call(protocol::Envelope& envelope) {

@@ -20,12 +20,14 @@ class Server final : public Resource, private protocol::InternalCallServer {
 
   void add(const std::shared_ptr<Registration>& region);
   /// Throws `name_taken`.
-  void publish(const std::shared_ptr<Registration>& region, const std::string& name);
+  void publish(const std::shared_ptr<Registration>& region, const std::string& name,
+               Registration::Audience audience);
   /// Revokes the region, unless that has been done.
   static void remove(messaging::Engine& engine, Registration& region);
 
   /// The region that an access names, or null.
-  [[nodiscard]] std::shared_ptr<Registration> find(const Access& access) const;
+  [[nodiscard]] std::shared_ptr<Registration> find(const Access& access,
+                                                   const std::string& identity) const;
 
   [[nodiscard]] const std::shared_ptr<RegionStore>& store() const { return store_; }
 

@@ -1,8 +1,11 @@
 target_sources(halyard_protocol PRIVATE
   payload_stream.cpp
   payloads.cpp
-  peer_memory.cpp)
+  peer_memory.cpp
+  socket/records.cpp)
 target_sources(halyard_transport PRIVATE
+  socket/link.cpp
+  socket/link_set.cpp
   ucx/context.cpp
   ucx/datatypes.cpp
   ucx/forked_child.cpp
@@ -11,6 +14,7 @@ target_sources(halyard_transport PRIVATE
   ucx/link_closing.cpp
   ucx/process_hooks.cpp
   ucx/registrations.cpp
+  ucx/tcp_port.cpp
   ucx/tuning.cpp
   ucx/worker.cpp
   ucx/worker_pool.cpp)

@@ -16,6 +16,8 @@ class Link : public protocol::Link {
     /// The channel wants a pump, or the link has failed or can be released. The link may be in the
     /// middle of its own work, so the owner must act later.
     virtual void on_link_event() = 0;
+    /// From a link that carries the lifeline. The owner must not send.
+    virtual void on_lifeline_bytes(Bytes bytes) = 0;
 
    protected:
     ~Owner() = default;
@@ -41,8 +43,13 @@ class Link : public protocol::Link {
 
   /// Whether frames that the peer has sent may still be stuck behind another peer's.
   virtual bool may_hide_frames() = 0;
-  /// An upper bound on the bytes that the link has accepted, but would lose if this process exited.
-  [[nodiscard]] virtual std::uint64_t unsafe_bytes() const = 0;
+  /// Whether something that the link has accepted might be lost if this process exited, not
+  /// counting the last `unneeded` bytes of payload.
+  [[nodiscard]] virtual bool has_unsafe_bytes(std::uint64_t unneeded) const = 0;
+
+  /// For a link that carries the lifeline: queues a few bytes of it, to go between two frames.
+  /// False if the peer has gone.
+  virtual bool send_on_lifeline(Bytes /*bytes*/) { return false; }
 
   /// Starts to close the link. Nothing may be sent afterwards.
   virtual void close() = 0;
@@ -52,6 +59,10 @@ class Link : public protocol::Link {
   virtual void release_now() = 0;
 
   [[nodiscard]] Transport transport() const { return transport_; }
+  /// The link is the handshake's own socket, so its failure comes after all of the peer's frames.
+  [[nodiscard]] bool carries_lifeline() const { return carries_lifeline_; }
+  /// The failure is that the link got bytes which no honest peer sends.
+  [[nodiscard]] bool is_violated() const { return is_violated_; }
   /// The transports and devices in use, for messages, such as "posix/memory".
   [[nodiscard]] const std::string& lanes() const { return lanes_; }
   /// Why device memory is staged, or empty if it is not.
@@ -59,6 +70,8 @@ class Link : public protocol::Link {
 
  protected:
   Transport transport_ = Transport::unknown;
+  bool carries_lifeline_ = false;
+  bool is_violated_ = false;
   std::string lanes_;
   std::string device_obstacle_;
 };

@@ -135,7 +135,7 @@ void shift_and_call(Rank& self) {
   }
   for (int rank = 0; rank < self.size; ++rank) {
     halyard::Endpoint peer = self.world.connect(rank);
-    const bool near = self.layout != Layout::tcp && self.host_of(rank) == self.host_of(self.rank);
+    const bool near = !is_tcp(self.layout) && self.host_of(rank) == self.host_of(self.rank);
     EXPECT(peer.transport() ==
            (near ? halyard::Transport::shared_memory : halyard::Transport::tcp));
     peer.send_data(3, halyard::view_of(self.rank));

@@ -94,7 +94,7 @@ TEST_CASE("Calls and replies mix kinds in lists that are split differently") {
     REQUIRE(joined(back) == data);
     REQUIRE(reply.piece_sizes().size() == cut_up(data, 100 + round).size());
   }
-  CHECK((pair.peer.counters().bytes_direct != 0) == (fabric != Fabric::tcp));
+  CHECK((pair.peer.counters().bytes_direct != 0) == !is_tcp(fabric));
   pair.peer.close();
   CHECK(pair.child.succeeded());
 }
@@ -105,7 +105,7 @@ void send_large_device_buffer(Child& child) {
 }
 
 TEST_CASE("Device memory goes directly on one host and the endpoint says which way") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   const bool direct = fabric == Fabric::shared_memory;
   Pair pair{fabric, send_large_device_buffer};
   Buffer buffer{MemoryKind::device, kLarge};
@@ -221,7 +221,7 @@ TEST_CASE("A stopped receiver does not complete with device memory that its send
 }
 
 TEST_CASE("A peer that is killed while device memory moves is an error") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   const bool sends = GENERATE(true, false);
   CAPTURE(fabric, sends);
   static constexpr auto flood = [](halyard::Endpoint& peer, bool as_sender) -> Task {
@@ -248,7 +248,7 @@ TEST_CASE("A peer that is killed while device memory moves is an error") {
 
 TEST_CASE("A device that fails ends its own operations and not the connection", "[stand-in]") {
   Pair pair{
-      BOTH_FABRICS, [](Child& child) {
+      EACH_LINK, [](Child& child) {
         Buffer buffer{MemoryKind::device, kLarge};
         make_device_fault();
         for (const ConstView data : {ConstView{buffer.subview(0, 8)}, ConstView{buffer}}) {

@@ -1,5 +1,5 @@
-// A libFuzzer target for all that a peer can send: greetings, accesses, and frames to a channel in
-// use.
+// A libFuzzer target for all that a peer can send: greetings, accesses, and frames or a socket's
+// stream to a channel in use.
 
 #include <cstdlib>
 #include <deque>
@@ -8,6 +8,7 @@
 #include "protocol/greeting.hpp"
 #include "protocol/rig.hpp"
 #include "transfer/access.hpp"
+#include "transport/socket/records.hpp"
 
 namespace test {
 namespace {
@@ -32,22 +33,23 @@ void read_greeting(Bytes stream) {
   }
 }
 
-// The fuzzer cannot guess a checksum, so it also gets to fill in a well-formed greeting.
+// So that the fuzzer need not guess all the lengths, it also gets to fill in a well-formed
+// greeting.
 void make_and_read_greeting(WireReader in) {
   const auto text = [&] {
     return std::string{ConstView{in.take_bytes(in.take<std::uint8_t>())}.as_string()};
   };
   Frame bytes = encode(protocol::Greeting{.step = protocol::Greeting::Step{in.take<std::uint8_t>()},
                                           .credit = in.take<std::uint64_t>(),
+                                          .offer = {in.take<std::uint8_t>(), text(), text()},
                                           .locality = text(),
-                                          .obstacle = text(),
                                           .ucx_address = text()});
   bytes[in.take<std::uint16_t>() % bytes.size()] ^= std::byte{in.take<std::uint8_t>()};
   read_greeting(bytes);
 }
 
 /// A channel whose user is honest and whose peer is the fuzzer.
-class Victim {
+class Victim : halyard::sockets::RecordReader::Owner {
  public:
   void play(WireReader script) {
     while (!script.rest().empty() && script.ok() && !channel().violated()) {
@@ -80,7 +82,28 @@ class Victim {
     return {bytes.begin(), bytes.end()};
   }
 
+  void on_lifeline_record(Bytes bytes) override {
+    require(bytes.size() <= halyard::sockets::kLargestLifelineRecord);
+  }
+
+  // As a socket link does it. A stream that is malformed is read no further.
+  void hear_stream(Bytes bytes) {
+    static halyard::sockets::Scratch scratch;
+    while (!bytes.empty() && !is_stream_broken_) {
+      std::size_t size = 0;
+      for (const iovec& part : reader_.prepare(scratch)) {
+        const std::size_t count = std::min(part.iov_len, bytes.size() - size);
+        halyard::copy_bytes(part.iov_base, bytes.data() + size, count);
+        size += count;
+      }
+      require(size != 0);
+      is_stream_broken_ = !reader_.on_read(scratch, size);
+      bytes = bytes.subspan(size);
+    }
+  }
+
   void hear(std::uint8_t step, WireReader& script) {
+    if (step < 32) return hear_stream(take_part(script));
     Frame frame = take_part(script);
     if (step % 8 != 0) frame.insert(frame.begin(), 8, std::byte{});  // The token, already checked.
     frame.shrink_to_fit();
@@ -183,6 +206,8 @@ class Victim {
   protocol::Matcher matcher_;
   protocol::Mailbox mailbox_{matcher_};
   End end_{matcher_, true, 1};
+  halyard::sockets::RecordReader reader_{*this, end_.channel, 0};
+  bool is_stream_broken_ = false;
 };
 
 }  // namespace

@@ -22,22 +22,24 @@ void fork_generations(Fabric fabric, int generations) {
 }
 
 TEST_CASE("A forked child and its child start runtimes of their own and their parents go on") {
-  Pair pair{BOTH_FABRICS, [](Child& child) {
-              const bool is_tcp = child.peer.transport() == halyard::Transport::tcp;
-              fork_generations(is_tcp ? Fabric::tcp : Fabric::shared_memory, 2);
+  const Fabric fabric = EACH_LINK;
+  Pair pair{fabric,
+            [](Child& child) {
+              fork_generations(static_cast<Fabric>(child.argument), 2);
               child.peer.send_data(1, pattern(100'000));
               child.peer.wait_closed();
-            }};
+            },
+            static_cast<int>(fabric)};
   CHECK(receive_any_size(pair.peer, 1) == pattern(100'000));
   pair.peer.close();
   CHECK(pair.child.succeeded());
 }
 
 void fork_and_close_descriptors(const Line& /*parent*/, const Arguments& /*arguments*/) {
-  const Loopback parents{settings_for(Fabric::tcp)};
+  const Loopback parents{settings_for(Fabric::tcp_by_ucx)};
   EXPECT(succeeds_in_fork([] {
     for (int number = STDERR_FILENO + 1; number < 256; ++number) ::close(number);
-    fork_generations(Fabric::tcp, 1);
+    fork_generations(Fabric::tcp_by_ucx, 1);
   }));
 }
 
@@ -104,7 +106,7 @@ void fork_beside_threads(const Line& /*parent*/, const Arguments& arguments) {
 }
 
 TEST_CASE("A child that is forked while another thread connects and logs starts a runtime") {
-  CHECK(Process{fork_beside_threads, {std::to_string(static_cast<int>(BOTH_FABRICS))}}.succeeded());
+  CHECK(Process{fork_beside_threads, {std::to_string(static_cast<int>(EACH_LINK))}}.succeeded());
 }
 
 }  // namespace

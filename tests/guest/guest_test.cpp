@@ -19,7 +19,7 @@ bool handler_is_default(int signal) {
 }
 
 TEST_CASE("Halyard leaves no signal handler and prints nothing even when things fail") {
-  Pair pair{BOTH_FABRICS, [](Child& child) {
+  Pair pair{EACH_LINK, [](Child& child) {
               for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGPIPE, SIGILL, SIGSEGV, SIGBUS}) {
                 EXPECT(kSanitized || handler_is_default(signal));
               }

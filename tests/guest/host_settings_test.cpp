@@ -47,7 +47,7 @@ TEST_CASE("No floating-point trap fires and the program's mask and flags stay as
 }
 
 TEST_CASE("No floating-point trap fires when the ranks of a job first meet") {
-  Job job{GENERATE(Layout::messages, Layout::tcp), 3, [](Rank& self) {
+  Job job{GENERATE(Layout::messages, Layout::tcp, Layout::tcp_by_ucx), 3, [](Rank& self) {
             std::feclearexcept(FE_ALL_EXCEPT);
             ::feenableexcept(kTraps);
             for (const std::size_t count : {1, 100'000}) {

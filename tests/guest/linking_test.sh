@@ -62,7 +62,7 @@ SOURCE
       older=(env "LD_PRELOAD=$(echo "$folder"/libuc{m,s,t,p}.so.0)" halyard-info)
       "${older[@]}" >report
       grep 'over shared memory (sysv/memory' report
-      UCX_TLS=tcp,self "${older[@]}" >report
+      HALYARD_TRANSPORT=ucx UCX_TLS=tcp,self "${older[@]}" >report
       grep -i 'over tcp (tcp/lo' report
     done
     ;;

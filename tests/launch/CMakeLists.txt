@@ -17,6 +17,7 @@ if(NOT HALYARD_BUILD_TOOLS)
 endif()
 
 set(run bash "${CMAKE_CURRENT_SOURCE_DIR}/run_test.sh" "$<TARGET_FILE_DIR:test_rank>")
+halyard_add_script_test("A job on one host needs no loopback and no key" ${launchers} no_network)
 halyard_add_script_test("halyard-run passes on input and arguments and whole lines" ${run} streams)
 halyard_add_script_test("halyard-run binds the ranks when they fit" ${run} binding)
 halyard_add_script_test("halyard-run names the first real failure" ${run} failures)

@@ -10,9 +10,9 @@ listening_at() {
     cut -d : -f 1 | sort -u
 }
 
-# has_callers N: rank 0 has that many connections at its port
+# has_callers N: rank 0 has that many connections at its local socket
 has_callers() {
-  (($(awk -v port="$(printf :%04X "$HALYARD_MASTER_PORT")" '$2 ~ port && $4 == "01" && $10 != 0' /proc/net/tcp | wc -l) == $1))
+  (($(awk -v name="master/127.0.0.1:$HALYARD_MASTER_PORT" '$8 ~ name && $6 == "03" && $7 != 0' /proc/net/unix | wc -l) == $1))
 }
 
 # start_rank RANK AGENT RESTARTS: as torchrun would, in the background
@@ -81,6 +81,18 @@ case $2 in
     for process in "${processes[@]}"; do [[ $(listening_at "$process") == 0100007F ]]; done
     echo >&3
     for process in "${processes[@]}"; do wait "$process"; done
+    ;;
+  no_network)
+    if ! unshare --map-root-user --net true; then
+      echo 'SKIPPED because it takes leave to make namespaces'
+      exit
+    fi
+    export XDG_CONFIG_HOME=/proc/none
+    unshare --map-root-user --net halyard-run -n 3 test_rank >out
+    has_all_ranks 3 out
+    WORLD_SIZE=2 MASTER_ADDR=localhost MASTER_PORT=7000 unshare --map-root-user --net \
+      bash -ec 'RANK=1 test_rank >out1 & RANK=0 test_rank >out0; wait $!'
+    has_all_ranks 2 out0 out1
     ;;
   restarts)
     export WORLD_SIZE=4 MASTER_ADDR=127.0.0.1 HALYARD_MASTER_PORT TORCHELASTIC_RUN_ID=ours

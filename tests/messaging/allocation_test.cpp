@@ -84,7 +84,7 @@ TEST_CASE("The counter sees allocations") {
 }
 
 TEST_CASE("Small messages allocate nothing in the steady state", "[busy]") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   CAPTURE(fabric);
   Pair pair{fabric, follow};
   std::size_t counted = 0;

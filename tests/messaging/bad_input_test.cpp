@@ -19,7 +19,7 @@ error_code send_error(halyard::Endpoint& peer, halyard::ConstPieces pieces,
 }
 
 TEST_CASE("A send past a limit gets a named error and sends nothing") {
-  Pair pair{BOTH_FABRICS, [](Child& child) {
+  Pair pair{EACH_LINK, [](Child& child) {
               const halyard::Message message = child.peer.receive(1);
               EXPECT(std::ranges::equal(message.header().as_span<std::uint8_t>(),
                                         pattern(limits::max_header_size)));
@@ -54,7 +54,7 @@ TEST_CASE("Forced eager that the peer's credit could never hold fails instead of
 
 TEST_CASE("Too small a buffer leaves the message to be received") {
   const auto protocol = GENERATE(Protocol::eager, Protocol::rendezvous);
-  Pair pair{BOTH_FABRICS,
+  Pair pair{EACH_LINK,
             [](Child& child) {
               child.parent.hear();
               for (std::size_t i = 0; i < 2; ++i) {
@@ -109,7 +109,7 @@ Task send_and_overwrite(halyard::Endpoint peer) {
 }
 
 TEST_CASE("A header overwritten as soon as its send completes arrives exact") {
-  Pair pair{BOTH_FABRICS, [](Child& child) { child.run(send_and_overwrite(child.peer)); }};
+  Pair pair{EACH_LINK, [](Child& child) { child.run(send_and_overwrite(child.peer)); }};
   Data payload(limits::max_header_size);
   for (std::size_t i = 0; i < kHeaders; ++i) {
     const auto info = pair.peer.receive_data(1, payload);

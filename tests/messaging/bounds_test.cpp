@@ -8,7 +8,7 @@ namespace test {
 namespace {
 
 TEST_CASE("A flood of calls with large headers stays within the credit and another id is served") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   Pair pair{fabric, [](Child& child) {
               const Data header(4000);
               for (int i = 0; i < 5000; ++i)
@@ -37,7 +37,7 @@ TEST_CASE("A flood of calls with large headers stays within the credit and anoth
 }
 
 TEST_CASE("Calls that time out on an unknown id leave nothing stored") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   Pair pair{fabric, [](Child& child) {
               const Data request(8000);
               error_code error;

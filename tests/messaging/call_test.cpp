@@ -49,7 +49,7 @@ TEST_CASE("Many calls in flight each get their own reply") {
 }
 
 TEST_CASE("A dropped message tells its sender") {
-  Pair pair{BOTH_FABRICS, [](Child& child) {
+  Pair pair{EACH_LINK, [](Child& child) {
               for (int i = 0; i < 3; ++i) child.peer.receive(1);
               child.peer.receive_data(1, {});
               receive_any_size(child.peer, 1);
@@ -69,7 +69,7 @@ TEST_CASE("A dropped message tells its sender") {
 }
 
 TEST_CASE("Only a call takes a reply and only one") {
-  Loopback loop{settings_for(BOTH_FABRICS)};
+  Loopback loop{settings_for(EACH_LINK)};
   Outcome call;
   loop.peer.send_data(1, {});
   loop.peer.async_call(1, {}, call.handler());
@@ -85,7 +85,7 @@ TEST_CASE("Only a call takes a reply and only one") {
 }
 
 TEST_CASE("A handler gets earlier and later messages in order until it is cleared") {
-  Pair pair{BOTH_FABRICS, [](Child& child) {
+  Pair pair{EACH_LINK, [](Child& child) {
               for (int i = 0; i < 100; ++i) {
                 child.peer.send_data(1, halyard::view_of(i));
                 if (i == 9) child.peer.send_data(2, {});

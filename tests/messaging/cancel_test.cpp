@@ -181,7 +181,7 @@ Task receive_against_a_timer(halyard::Endpoint peer, const Line& sender, int& ti
 TEST_CASE("Receives that keep being cut short get each of 100000 messages once and in order",
           "[busy]") {
   const auto receive_all = GENERATE(receive_with_tiny_timeouts, receive_against_a_timer);
-  Pair pair{BOTH_FABRICS, send_numbers_unevenly};
+  Pair pair{EACH_LINK, send_numbers_unevenly};
   int timeouts = 0;
   pair.run(receive_all(pair.peer, pair.child, timeouts));
   CHECK(timeouts > 0);
@@ -191,7 +191,7 @@ TEST_CASE("Receives that keep being cut short get each of 100000 messages once a
 
 TEST_CASE("Every operation that can wait takes a timeout and a cancellation") {
   const bool by_signal = GENERATE(false, true);
-  Pair pair{BOTH_FABRICS, [](Child& child) {
+  Pair pair{EACH_LINK, [](Child& child) {
               child.peer.async_call(1, {}, must_succeed);
               child.parent.tell();
               child.parent.hear();
@@ -269,7 +269,7 @@ TEST_CASE("Sends that time out behind a full queue or without credit never arriv
 }
 
 TEST_CASE("A late reply is dropped and a withdrawn message cannot be fetched") {
-  Loopback loop{settings_for(BOTH_FABRICS)};
+  Loopback loop{settings_for(EACH_LINK)};
   Outcome call;
   loop.peer.async_call(1, "a"sv, {.protocol = Protocol::rendezvous, .timeout = 200ms},
                        call.handler());

@@ -34,7 +34,7 @@ TEST_CASE("All that was sent before a close and an instant exit reaches a slow r
 }
 
 TEST_CASE("Flushed messages are received after their sender is killed") {
-  Pair pair{BOTH_FABRICS, [](Child& child) {
+  Pair pair{EACH_LINK, [](Child& child) {
               for (std::size_t i = 0; i < 500; ++i) child.peer.send_data(1, pattern(i, i));
               child.peer.flush();
               child.parent.tell();
@@ -49,7 +49,7 @@ TEST_CASE("Flushed messages are received after their sender is killed") {
 }
 
 TEST_CASE("A flush waits for the peer's Halyard and not only for UCX") {
-  Pair pair{BOTH_FABRICS, [](Child& child) {
+  Pair pair{EACH_LINK, [](Child& child) {
               child.parent.tell();
               child.parent.hear();
               child.peer.wait_closed();
@@ -64,7 +64,7 @@ TEST_CASE("A flush waits for the peer's Halyard and not only for UCX") {
 }
 
 TEST_CASE("A program that sends and returns without closing still ends its stream in order") {
-  Pair pair{BOTH_FABRICS, [](Child& child) {
+  Pair pair{EACH_LINK, [](Child& child) {
               child.parent.hear();
               for (std::size_t i = 0; i < 10; ++i) child.peer.send_data(1, pattern(1000, i));
             }};
@@ -75,7 +75,7 @@ TEST_CASE("A program that sends and returns without closing still ends its strea
 }
 
 TEST_CASE("Each side of a closed connection gets its own named error") {
-  Loopback loop{settings_for(BOTH_FABRICS)};
+  Loopback loop{settings_for(EACH_LINK)};
   Outcome own_receive;
   Outcome own_call;
   Outcome others_receive;
@@ -105,7 +105,7 @@ void send_numbers_and_close(Child& child) {
 }
 
 TEST_CASE("A handler has had all of a peer's messages before the wait for its close completes") {
-  Pair pair{BOTH_FABRICS, send_numbers_and_close};
+  Pair pair{EACH_LINK, send_numbers_and_close};
   int handled = 0;
   pair.worker.set_handler(1, [&](const halyard::Message&) {
     std::this_thread::sleep_for(20us);
@@ -117,7 +117,7 @@ TEST_CASE("A handler has had all of a peer's messages before the wait for its cl
 }
 
 TEST_CASE("Messages that are received from any peer outlive their endpoint") {
-  Pair pair{BOTH_FABRICS, send_numbers_and_close};
+  Pair pair{EACH_LINK, send_numbers_and_close};
   for (int i = 0, number = -1; i < 1000; ++i) {
     if (i % 2 == 0) {
       pair.worker.receive_data(1, halyard::view_of(number), {.timeout = 10s});
@@ -132,7 +132,7 @@ TEST_CASE("Messages that are received from any peer outlive their endpoint") {
 }
 
 TEST_CASE("A close succeeds although the peer exits with its answer behind a full queue") {
-  Pair pair{BOTH_FABRICS, [](Child& child) {
+  Pair pair{EACH_LINK, [](Child& child) {
               const Data data(10'000);
               child.parent.hear();
               for (int i = 0; i < 400; ++i) child.peer.async_send_data(1, data, [](error_code) {});

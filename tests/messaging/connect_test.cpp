@@ -14,7 +14,7 @@ void expect_working(halyard::Endpoint client, halyard::Endpoint server) {
 }
 
 TEST_CASE("Addresses work as people type them") {
-  Side side{settings_for(BOTH_FABRICS)};
+  Side side{settings_for(EACH_LINK)};
   auto listener = side.worker.listen("tcp://localhost:0");
   REQUIRE(listener.port() != 0);
   const std::string port = std::to_string(listener.port());
@@ -30,7 +30,7 @@ TEST_CASE("Addresses work as people type them") {
 }
 
 TEST_CASE("IPv6 addresses work in brackets") {
-  Side side{settings_for(BOTH_FABRICS)};
+  Side side{settings_for(EACH_LINK)};
   error_code error;
   auto listener = side.worker.listen("[::1]:0", error);
   if (error == boost::system::errc::address_not_available ||
@@ -91,7 +91,7 @@ TEST_CASE("The user's UCX_TLS wins and the endpoint says why it has no shared me
   LogCapture log;
   const Loopback loop{{.ucx = {{"TLS", "sm"}}}};
   CHECK(loop.peer.transport() == halyard::Transport::tcp);
-  CHECK(contains(loop.other.describe(), "tcp/lo"));
+  CHECK(contains(loop.other.describe(), "over TCP (socket)"));
   CHECK(contains(loop.other.describe(), "UCX_TLS=tcp,self"));
   CHECK(contains(log.text(), loop.other.describe()));
 }
@@ -108,7 +108,7 @@ TEST_CASE("Peers past the limit on shared memory get TCP") {
 
 TEST_CASE("Connections between the same two workers open together and close apart") {
   static constexpr std::size_t count = 8;
-  Pair pair{BOTH_FABRICS, [](Child& child) {
+  Pair pair{EACH_LINK, [](Child& child) {
               std::vector<halyard::Endpoint> endpoints(count);
               for (auto& endpoint : endpoints) {
                 child.worker.async_connect(child.peer.peer_address(),

@@ -118,7 +118,7 @@ void expect_timer_during_transfer(Side& side, bool sends) {
 }
 
 TEST_CASE("A timer keeps firing on both sides while 300 MB in 15000 pieces move") {
-  Pair pair{BOTH_FABRICS, [](Child& child) {
+  Pair pair{EACH_LINK, [](Child& child) {
               expect_timer_during_transfer(child, true);
               child.peer.close();
             }};
@@ -128,7 +128,7 @@ TEST_CASE("A timer keeps firing on both sides while 300 MB in 15000 pieces move"
 }
 
 TEST_CASE("With default settings a local peer gets shared memory and sizes and failure detection") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   Pair pair{fabric, [](Child& child) {
               child.peer.send_data(1, pattern(8 << 20), {.header = "meta"sv});
               child.parent.hear();
@@ -192,7 +192,7 @@ TEST_CASE("A message of over 4 GiB arrives whole") {
   // The pieces repeat one buffer, so that the test needs little memory.
   constexpr std::size_t piece = 1 << 20;
   constexpr std::size_t count = 4100;
-  Pair pair{BOTH_FABRICS, [](Child& child) {
+  Pair pair{EACH_LINK, [](Child& child) {
               const Data body = pattern(piece);
               std::vector<ConstView> pieces(count, body);
               pieces.emplace_back("the end"sv);
@@ -211,7 +211,7 @@ TEST_CASE("A message of over 4 GiB arrives whole") {
 }
 
 TEST_CASE("A receive from any peer tells who sent the message") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   Side server{settings_for(fabric)};
   auto listener = server.worker.listen("127.0.0.1:0");
   std::list<Client> clients;
@@ -244,7 +244,7 @@ TEST_CASE("A receive from any peer tells who sent the message") {
 }
 
 TEST_CASE("An endpoint counts its messages and bytes") {
-  Loopback loop{settings_for(BOTH_FABRICS)};
+  Loopback loop{settings_for(EACH_LINK)};
   const Data large = pattern(1 << 20);
   loop.peer.send_data(1, "abc"sv);
   loop.peer.flush();

@@ -65,7 +65,7 @@ TEST_CASE("A zombie fails every kind of pending operation and every later one") 
 
 TEST_CASE("A peer's death shows although its child lives on") {
   const int execs = GENERATE(0, 1);
-  Pair pair{BOTH_FABRICS,
+  Pair pair{EACH_LINK,
             [](Child& child) {
               const pid_t heir = ::fork();
               if (heir == 0) {
@@ -135,7 +135,7 @@ TEST_CASE("A killed sender with a full queue fails a landing transfer without wa
 std::size_t size_of_message(std::size_t number) { return (number % 2 == 0 ? 270'000 : 8) + number; }
 
 void send_from_a_fixed_port(const Line& parent, const Arguments& arguments) {
-  halyard::Settings settings = settings_for(Fabric::tcp);
+  halyard::Settings settings = settings_for(Fabric::tcp_by_ucx);
   settings.ucx["TCP_PORT_RANGE"] = arguments[1];
   Side side{settings};
   side.peer = side.worker.connect(arguments[0], {.timeout = 60s});
@@ -170,7 +170,7 @@ std::string unused_port(halyard::Worker& worker) {
 // With a port that it has seen before, UCX uses one socket for each direction, and so goes on
 // receiving after the endpoint has failed.
 TEST_CASE("What a killed peer had sent has no gaps although UCX reports the death first") {
-  Side side{settings_for(Fabric::tcp)};
+  Side side{settings_for(Fabric::tcp_by_ucx)};
   auto listener = side.worker.listen("127.0.0.1:0");
   const std::string port = unused_port(side.worker);
   for (int round = 0; round < 8; ++round) {
@@ -194,7 +194,7 @@ TEST_CASE("What a killed peer had sent has no gaps although UCX reports the deat
 }
 
 TEST_CASE("A receive from any peer whose message is cut off takes another peer's") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   Pair pair{fabric, [](Child& child) {
               static const Data large(1 << 20);
               child.peer.async_send_data(1, large, must_succeed);
@@ -223,7 +223,7 @@ TEST_CASE("A receive from any peer whose message is cut off takes another peer's
 }
 
 TEST_CASE("A peer that is stopped for longer than the peer timeout is not dead") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   halyard::Settings settings = settings_for(fabric);
   settings.peer_timeout = 2s;
   Side side{settings};
@@ -262,7 +262,7 @@ void echo_calls(Child& child) {
 }
 
 TEST_CASE("Killing a flooding client a hundred times disturbs no other and leaves nothing behind") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   CAPTURE(fabric);
   Pair quiet{fabric, echo_calls};
   std::minstd_rand random{1};  // NOLINT(bugprone-random-generator-seed): repeatable on purpose

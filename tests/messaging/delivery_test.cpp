@@ -1,8 +1,10 @@
 // Completed sends arrive however long their receiver computes, and a close does not wait for ever.
+
 #include <optional>
 #include <thread>
 
 #include "support/catch.hpp"
+#include "support/proxy.hpp"
 #include "support/side.hpp"
 
 namespace test {
@@ -32,7 +34,7 @@ void expect_all(halyard::Endpoint& peer, int sent) {
 }
 
 TEST_CASE("Completed sends reach a receiver that computes for longer than the peer timeout") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   const bool ends_worker = GENERATE(true, false);
   CAPTURE(fabric, ends_worker);
   std::optional<Side> side{impatient(fabric)};
@@ -56,7 +58,7 @@ TEST_CASE("Completed sends reach a receiver that computes for longer than the pe
 }
 
 TEST_CASE("A sender exits once its receiver's kernel has all and that may write before it reads") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   Pair pair{fabric, [](Child& child) {
               child.parent.hear();
               EXPECT(fill(child.peer, 4) == 4);
@@ -71,8 +73,9 @@ TEST_CASE("A sender exits once its receiver's kernel has all and that may write 
 }
 
 TEST_CASE("A worker's end delivers to another worker that only the same thread polls") {
-  Side receiver{settings_for(Fabric::tcp)};
-  std::optional<Side> sender{settings_for(Fabric::tcp)};
+  const Fabric fabric = GENERATE(Fabric::tcp, Fabric::tcp_by_ucx);
+  Side receiver{settings_for(fabric)};
+  std::optional<Side> sender{settings_for(fabric)};
   auto listener = receiver.worker.listen("127.0.0.1:0");
   {
     const halyard::ProgressThread progress{receiver.worker};
@@ -82,6 +85,53 @@ TEST_CASE("A worker's end delivers to another worker that only the same thread p
   const int sent = fill(sender->peer, 10'000);
   sender.reset();
   CHECK_NOTHROW(expect_all(receiver.peer, sent));
+}
+
+TEST_CASE("Completed sends get through a proxy to a peer that computes, and then answers each") {
+  Side side{{}};
+  auto listener = side.worker.listen("127.0.0.1:0");
+  const Proxy proxy{listener.port()};
+  Client child{Fabric::tcp, proxy.address(), [](Child& me) {
+                 for (int i = 0; i < 300; ++i) me.peer.send_data(1, Data(8000));
+                 me.parent.tell();
+               }};
+  auto peer = listener.accept({.timeout = 60s});
+  child.hear();
+  std::this_thread::sleep_for(1500ms);  // Longer than a worker's end lingers.
+  error_code ignored;
+  for (int i = 0; i < 300; ++i) {
+    REQUIRE(peer.receive(1).size() == 8000);
+    peer.send_data(2, {}, ignored);
+  }
+  CHECK(child.succeeded());
+}
+
+TEST_CASE("A receive does not time out while its message waits behind a busy peer's") {
+  Pair pair{EACH_LINK, [](Child& child) {
+              const auto busy = child.worker.connect(child.peer.peer_address());
+              auto quiet = std::exchange(child.peer, busy);
+              for (int round = 0; round < 10; ++round) {
+                for (int i = 0; i < 50; ++i) child.peer.receive(1).reply({});
+                child.parent.hear();
+                quiet.send_data(2, {});
+                child.parent.tell();
+              }
+              child.parent.hear();
+            }};
+  auto busy = pair.listener.accept({.timeout = 60s});
+  for (int round = 0; round < 10; ++round) {
+    Outcome received;
+    for (int i = 0; i < 49; ++i) busy.call(1, {});
+    busy.async_call(1, {}, [&](const error_code& /*error*/, const halyard::Message& /*reply*/) {
+      pair.peer.async_receive_data(2, {}, {.timeout = 1ms}, received.handler());
+      pair.child.tell();
+      pair.child.hear();
+      std::this_thread::sleep_for(5ms);
+    });
+    pair.run();
+    CHECK(received.is({}));
+  }
+  pair.child.tell();
 }
 
 TEST_CASE("A close gives up on a peer that runs and takes nothing but not on one that computes") {

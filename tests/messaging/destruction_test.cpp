@@ -116,7 +116,7 @@ struct World {
 };
 
 TEST_CASE("Everything can be destroyed in any order with work pending") {
-  const halyard::Runtime runtime{settings_for(BOTH_FABRICS)};
+  const halyard::Runtime runtime{settings_for(EACH_LINK)};
   std::array<std::size_t, World::kParts> order{0, 1, 2, 3, 4, 5};
   std::size_t descriptors = 0;
   for (bool more = true, polls = false; more; polls = !polls) {
@@ -137,7 +137,7 @@ TEST_CASE("Everything can be destroyed in any order with work pending") {
 }
 
 TEST_CASE("Everything can be destroyed from inside a handler") {
-  const halyard::Runtime runtime{settings_for(BOTH_FABRICS)};
+  const halyard::Runtime runtime{settings_for(EACH_LINK)};
   const bool in_message_handler = GENERATE(false, true);
   constexpr std::size_t parts = World::kParts - 1;
   for (std::size_t first = 0; first < parts; ++first) {
@@ -172,7 +172,7 @@ TEST_CASE("Destroying the context frees a coroutine that owns the worker which i
   {
     asio::io_context io;
     bool waiting = false;
-    asio::co_spawn(io, own_everything_and_wait(settings_for(BOTH_FABRICS), alive, waiting),
+    asio::co_spawn(io, own_everything_and_wait(settings_for(EACH_LINK), alive, waiting),
                    asio::detached);
     while (io.run_one() != 0 && !waiting) {
     }
@@ -199,7 +199,7 @@ TEST_CASE("Handles that outlive their worker give named errors") {
 }
 
 TEST_CASE("A handler's exception leaves the loop and the next run loses nothing") {
-  Loopback loop{settings_for(BOTH_FABRICS)};
+  Loopback loop{settings_for(EACH_LINK)};
   std::vector<std::size_t> sizes;
   const auto note_and_throw = [&](const Message& message) {
     sizes.push_back(message.size());

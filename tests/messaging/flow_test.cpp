@@ -56,7 +56,7 @@ void expect_idle(Side& side) {
 
 TEST_CASE("No wake-up is lost where spinning turns to sleep and an idle worker stays asleep",
           "[busy]") {
-  Pair pair{BOTH_FABRICS, echo_with_gaps};
+  Pair pair{EACH_LINK, echo_with_gaps};
   pair.run(exchange_with_gaps(pair.peer));
 
   Outcome waiting;
@@ -88,7 +88,8 @@ void fill_the_transport_and_compute(Child& child) {
 }
 
 TEST_CASE("Every completed send arrives although its sender polls no more") {
-  const Fabric fabric = GENERATE(Fabric::shared_memory, Fabric::tcp, Fabric::tcp_copied_by_ucx);
+  const Fabric fabric =
+      GENERATE(Fabric::shared_memory, Fabric::tcp, Fabric::tcp_by_ucx, Fabric::tcp_copied_by_ucx);
   const int size = GENERATE(60, 5'000, 250'000);
   CAPTURE(fabric, size);
   halyard::Settings settings = settings_for(fabric);
@@ -185,7 +186,7 @@ TEST_CASE("Five million messages to a stopped receiver wait without growing over
 }
 
 TEST_CASE("A program that only blocks and only sends sees its credit come back") {
-  Pair pair{BOTH_FABRICS, [](Child& child) {
+  Pair pair{EACH_LINK, [](Child& child) {
               const Data data = pattern(8000);
               for (int i = 0; i < 2000; ++i) {
                 child.peer.send_data(1, data);
@@ -202,7 +203,7 @@ TEST_CASE("A program that only blocks and only sends sees its credit come back")
 }
 
 TEST_CASE("A server that only blocks and never has to wait still hears its other clients") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   Pair pair{fabric, [](Child& child) {
               for (;;) child.peer.send_data(1, {});
             }};

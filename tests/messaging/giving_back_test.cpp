@@ -85,7 +85,7 @@ Task race_each_receive(halyard::Endpoint& peer) {
 }
 
 TEST_CASE("A receive that races a timer by Asio's operator loses no message") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   Pair pair{fabric, [](Child& child) {
               for (std::size_t i = 0; i < kRaced; ++i)
                 child.peer.send_data(1, pattern(raced_size(i), i));
@@ -108,7 +108,7 @@ void send_a_part(Child& child) {
 
 TEST_CASE(
     "A client that stops or dies in mid-send neither holds up nor marks a receive from any peer") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   const bool dies = GENERATE(false, true);
   CAPTURE(fabric, dies);
   Pair pair{fabric, send_a_part};
@@ -139,7 +139,7 @@ TEST_CASE(
 }
 
 TEST_CASE("A receive that times out in mid-message leaves all of it to the next") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   Pair pair{fabric, send_a_part};
   Data room(kStreamed);
   error_code error;

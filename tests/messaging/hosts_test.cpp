@@ -74,7 +74,9 @@ struct TwoHosts {
 
 TEST_CASE("Hosts with identical decoy bridges and a useless host name find their real link") {
   REQUIRE_HOSTS()
-  const std::string hosts_file = GENERATE("127.0.1.1 node", "");
+  const auto [hosts_file, by_ucx] =
+      GENERATE(std::pair{"127.0.1.1 node"s, true}, std::pair{""s, true}, std::pair{""s, false});
+  const ScopedVariable transport{"HALYARD_TRANSPORT", by_ucx ? "ucx" : ""};
   const TwoHosts hosts;
   for (const Host* host : {&hosts.a, &hosts.b}) {
     host->run(
@@ -91,7 +93,8 @@ TEST_CASE("Hosts with identical decoy bridges and a useless host name find their
     const Process client{echo_client, {address}, hosts.b.launcher()};
     const std::string description = client.hear();
     CAPTURE(description);
-    REQUIRE(contains(description, "10.1.0.1:7000 over TCP (tcp/wire)"));
+    REQUIRE(contains(description, by_ucx ? "10.1.0.1:7000 over TCP (tcp/wire)"
+                                         : "10.1.0.1:7000 over TCP (socket)"));
     CHECK(contains(description, "another network namespace"));
     CHECK(echoes(client));
   }
@@ -99,6 +102,8 @@ TEST_CASE("Hosts with identical decoy bridges and a useless host name find their
 
 TEST_CASE("One listener serves IPv4 and IPv6 and a bridge and a router each by its own interface") {
   REQUIRE_HOSTS()
+  const bool by_ucx = GENERATE(false, true);
+  const ScopedVariable transport{"HALYARD_TRANSPORT", by_ucx ? "ucx" : ""};
   const TwoHosts hosts;
   const Host by_ipv6{&hosts.a};
   const Host by_bridge{&hosts.a};
@@ -123,13 +128,14 @@ TEST_CASE("One listener serves IPv4 and IPv6 and a bridge and a router each by i
     const Process client{echo_client, {address}, host->launcher()};
     const std::string description = client.hear();
     CAPTURE(address, description);
-    REQUIRE(contains(description, lane));
+    REQUIRE(contains(description, by_ucx || host == &hosts.a ? lane : "HALYARD_KEY, encrypted"));
     CHECK(echoes(client));
   }
 }
 
 TEST_CASE("A short outage loses nothing and a long one is an error on both sleeping sides") {
   REQUIRE_HOSTS()
+  const ScopedVariable transport{"HALYARD_TRANSPORT", GENERATE("automatic", "ucx")};
   const ScopedVariable timeout{"HALYARD_PEER_TIMEOUT", "6s"};
   const TwoHosts hosts;
   const Process server{echo_server, {"10.1.0.1:0"}, hosts.a.launcher()};
@@ -153,6 +159,100 @@ TEST_CASE("A short outage loses nothing and a long one is an error on both sleep
   CHECK(std::chrono::steady_clock::now() - start < 25s);
 }
 
+TEST_CASE("A peer that does not read outlasts the peer timeout, but its host's silence does not") {
+  REQUIRE_HOSTS()
+  const ScopedVariable timeout{"HALYARD_PEER_TIMEOUT", "2s"};
+  const TwoHosts hosts;
+  const Process server{[](const Line& parent, const Arguments& /*arguments*/) {
+                         Side side{halyard::Settings::from_environment()};
+                         auto listener = side.worker.listen("10.1.0.1:0");
+                         parent.tell(listener.address());
+                         side.peer = listener.accept();
+                         for (parent.hear();; parent.hear()) {
+                           for (int i = 0; i < 16; ++i) side.peer.receive(1);
+                           side.peer.flush();
+                         }
+                       },
+                       {},
+                       hosts.a.launcher()};
+  const Process client{[](const Line& parent, const Arguments& arguments) {
+                         Side side{halyard::Settings::from_environment()};
+                         side.peer = side.worker.connect(arguments[0]);
+                         const Data data(200'000);
+                         for (error_code error; !error; parent.tell(error.message())) {
+                           parent.hear();
+                           for (int i = 0; i < 16; ++i) side.peer.send_data(1, data, error);
+                           side.peer.flush(error);
+                         }
+                       },
+                       {server.hear()},
+                       hosts.b.launcher()};
+  client.tell();
+  std::this_thread::sleep_for(5s);
+  CHECK_FALSE(client.has_word());
+  server.tell();
+  CHECK(client.hear() == text_of({}));
+
+  client.tell();
+  std::this_thread::sleep_for(500ms);
+  hosts.drop_all_packets();
+  CHECK(client.hear() == text_of(Error::peer_lost));
+}
+
+TEST_CASE("A path that drops only large packets is an error and not a hang") {
+  REQUIRE_HOSTS()
+  const ScopedVariable timeout{"HALYARD_PEER_TIMEOUT", "2s"};
+  const TwoHosts hosts;
+  for (const Host* host : {&hosts.a, &hosts.b})
+    host->run("ip link set wire mtu 9000 gso_max_segs 1");
+  const Process server{echo_server, {"10.1.0.1:0"}, hosts.a.launcher()};
+  const Process client{echo_client, {server.hear()}, hosts.b.launcher()};
+  client.hear();
+  REQUIRE(echoes(client));
+  hosts.a.run("ip link set wire mtu 1500");
+  client.tell("8");
+  CHECK(client.hear() == text_of({}));
+  client.tell("100000");
+  CHECK(client.hear() == text_of(Error::peer_lost));
+}
+
+TEST_CASE("A close is confirmed by a peer that exits with a frame stuck in its socket") {
+  REQUIRE_HOSTS()
+  const TwoHosts hosts;
+  const Process closer{[](const Line& parent, const Arguments& /*arguments*/) {
+                         Side side{{}};
+                         auto listener = side.worker.listen("10.1.0.1:7000");
+                         parent.tell();
+                         side.peer = listener.accept();
+                         parent.hear();
+                         Outcome closed;
+                         side.peer.async_close(closed.handler());
+                         parent.hear();
+                         side.run();
+                         parent.tell(closed.error.message());
+                       },
+                       {},
+                       hosts.a.launcher()};
+  closer.hear();
+  Process leaver{[](const Line& parent, const Arguments& /*arguments*/) {
+                   Side side{{}};
+                   side.peer = side.worker.connect("10.1.0.1:7000");
+                   const Data data(10'000);
+                   for (int i = 0; i < 400; ++i)
+                     side.peer.async_send_data(1, data, [](const error_code& /*error*/) {});
+                   side.run_for(50ms);
+                   parent.tell();
+                   side.peer.wait_closed();
+                 },
+                 {},
+                 hosts.b.launcher()};
+  leaver.hear();
+  closer.tell();
+  CHECK(leaver.succeeded());
+  closer.tell();
+  CHECK(closer.hear() == text_of({}));
+}
+
 // A firewall made of routing rules, which need no further tool.
 void allow_only_ports(const Host& host, const std::string& range) {
   host.run("ip rule add priority 1 ipproto tcp sport " + range +
@@ -160,8 +260,19 @@ void allow_only_ports(const Host& host, const std::string& range) {
            " lookup main; ip rule add priority 3 ipproto tcp blackhole");
 }
 
-TEST_CASE("Behind a firewall a connect says what is wrong and a fixed port range cures it") {
+TEST_CASE("A firewall needs to let only the listener's port through") {
   REQUIRE_HOSTS()
+  const TwoHosts hosts;
+  allow_only_ports(hosts.a, "7000");
+  const Process server{echo_server, {"10.1.0.1:7000"}, hosts.a.launcher()};
+  const Process client{echo_client, {server.hear()}, hosts.b.launcher()};
+  client.hear();
+  CHECK(echoes(client));
+}
+
+TEST_CASE("Behind a firewall UCX's TCP says what is wrong and a fixed port range cures it") {
+  REQUIRE_HOSTS()
+  const ScopedVariable transport{"HALYARD_TRANSPORT", "ucx"};
   const TwoHosts hosts;
   allow_only_ports(hosts.a, "7000-7100");
   {
@@ -190,6 +301,7 @@ TEST_CASE("Behind a firewall a connect says what is wrong and a fixed port range
 TEST_CASE("A port range with no free port is an error and not an endless search") {
   REQUIRE_HOSTS()
   const Host host;
+  const ScopedVariable transport{"HALYARD_TRANSPORT", "ucx"};
   const ScopedVariable transports{"UCX_TLS", "tcp"};
   const ScopedVariable range{"UCX_TCP_PORT_RANGE", "7000-7001"};
   const Process first{echo_server, {"127.0.0.1:7000"}, host.launcher()};
@@ -208,7 +320,7 @@ TEST_CASE("Peers in their own user and PID and IPC namespaces fall back to TCP a
   const Process client{echo_client, {server.hear()}, container};
   const std::string description = client.hear();
   CAPTURE(more, description);
-  REQUIRE(contains(description, "over TCP (tcp/lo); no shared memory because the peer is in"));
+  REQUIRE(contains(description, "not encrypted; no shared memory because the peer is in"));
   CHECK(echoes(client));
   client.kill();
   CHECK(server.hear() == text_of(Error::peer_lost));

@@ -10,6 +10,7 @@
 
 #include "support/catch.hpp"
 #include "support/log_capture.hpp"
+#include "support/proxy.hpp"
 #include "support/side.hpp"
 
 namespace test {
@@ -17,21 +18,8 @@ namespace {
 
 using asio::ip::tcp;
 
-tcp::socket connect_raw(Side& side, const halyard::Listener& listener, std::string_view bytes) {
-  tcp::socket socket{side.io};
-  socket.connect({asio::ip::address_v4::loopback(), listener.port()});
-  asio::write(socket, asio::buffer(bytes));
-  return socket;
-}
-
 std::string address_of(const tcp::socket& socket) {
   return "127.0.0.1:" + std::to_string(socket.local_endpoint().port());
-}
-
-void run_until_hung_up(Side& side, tcp::socket& socket) {
-  std::string said;
-  asio::async_read(socket, asio::dynamic_buffer(said), [](error_code, std::size_t) {});
-  side.run();
 }
 
 /// A listener that is not Halyard's, and what a real client says to it and makes of its answer.
@@ -66,14 +54,15 @@ std::string with_version_one(std::string greeting) {
 }
 
 TEST_CASE("Bad handshakes are each dropped with a reason while real clients are served") {
-  Side side{settings_for(BOTH_FABRICS)};
-  const std::string hello = Impostor{side, std::nullopt}.hello;
-  std::string damaged = hello;
-  damaged[20] ^= 1;
+  Side side{settings_for(EACH_LINK)};
+  const auto new_hello = [&] { return Impostor{side, std::nullopt}.hello; };
+  const std::string hello = new_hello();
+  std::string damaged = new_hello();
+  damaged.back() ^= 1;
   const std::array<std::pair<std::string, std::string>, 7> cases{{
       {"GET / HTTP/1.1\r\n\r\n", "not Halyard's protocol"},
-      {damaged, "not Halyard's protocol"},
-      {hello + hello, "out of turn"},
+      {damaged, "the same key"},
+      {new_hello() + hello, "the same key"},
       {with_version_one(hello), "another version"},
       {"", "did not finish"},
       {hello.substr(0, hello.size() / 2), "did not finish"},
@@ -84,7 +73,7 @@ TEST_CASE("Bad handshakes are each dropped with a reason while real clients are 
   auto listener = side.worker.listen("127.0.0.1:0", {.handshake_timeout = 3s});
   std::vector<tcp::socket> sockets;
   for (const auto& [bytes, reason] : cases) {
-    sockets.push_back(connect_raw(side, listener, bytes));
+    sockets.push_back(connect_raw(side, listener.port(), bytes));
     expect_served(side, listener);
   }
   for (std::size_t i = 0; i < cases.size(); ++i) {
@@ -103,18 +92,19 @@ TEST_CASE("A client names what is wrong with a listener that is not its own kind
   const Impostor mute{side, std::nullopt};
   CHECK(mute.client.is(Error::peer_lost));
   CHECK(Impostor{side, "SSH-2.0-OpenSSH\r\n"}.client.is(Error::protocol_violation));
-  CHECK(Impostor{side, mute.hello}.client.is(Error::protocol_violation));
+  CHECK(Impostor{side, mute.hello}.client.is(Error::wrong_key));
   CHECK(Impostor{side, with_version_one(mute.hello)}.client.is(Error::version_mismatch));
 }
 
 TEST_CASE("Stalled handshakes stay within their bound and make way for a real client") {
-  Side side{settings_for(BOTH_FABRICS)};
+  Side side{settings_for(EACH_LINK)};
   const bool say_hello = GENERATE(false, true);
-  const std::string opening = say_hello ? Impostor{side, std::nullopt}.hello : "";
+
   auto listener = side.worker.listen("127.0.0.1:0", {.max_handshakes = 4, .handshake_timeout = {}});
   std::vector<tcp::socket> stalled;
   while (stalled.size() < (say_hello ? 7 : 40)) {
-    stalled.push_back(connect_raw(side, listener, opening));
+    stalled.push_back(
+        connect_raw(side, listener.port(), say_hello ? Impostor{side, std::nullopt}.hello : ""));
   }
   const std::size_t before = open_descriptors();
   const auto welcomed = [&] {
@@ -156,7 +146,7 @@ void accept_with_few_descriptors(const Line& parent, const Arguments& arguments)
 }
 
 TEST_CASE("A listener that is short of descriptors turns clients away and recovers") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   Side side{settings_for(fabric)};
   const Process server{accept_with_few_descriptors, {std::to_string(static_cast<int>(fabric))}};
   const std::string address = server.hear();
@@ -171,7 +161,112 @@ TEST_CASE("A listener that is short of descriptors turns clients away and recove
     REQUIRE((thrown.code == asio::error::timed_out || contains(thrown.what, "ulimit -n")));
     denials += thrown.code == Error::connection_denied ? 1 : 0;
   }
-  CHECK(denials > 0);
+  // UCX needs many descriptors. The socket link's one is missed only if a client comes just then.
+  CHECK((denials > 0 || fabric != Fabric::tcp_by_ucx));
+}
+
+TEST_CASE("A flood of silent connections takes few descriptors, and holds up no client") {
+  Side side{settings_for(EACH_LINK)};
+  auto listener = side.worker.listen("127.0.0.1:0", {.max_handshakes = 2, .handshake_timeout = {}});
+  auto client = side.worker.connect(listener.address());
+  auto served = listener.accept();
+  std::vector<tcp::socket> strangers;
+  while (strangers.size() < 800) strangers.push_back(connect_raw(side, listener.port(), "HALY"));
+  const std::size_t before = open_descriptors();
+  // If each stranger got its own time to speak, the listener would need 40 s for them.
+  side.worker.connect(listener.address(), {.timeout = 20s}).close();
+  client.send_data(1, "still"sv);
+  CHECK(served.receive(1).size() == 5);
+  CHECK(open_descriptors() < before + 32);
+}
+
+TEST_CASE("Replays of a client's first bytes take no place from real clients") {
+  Side side{{}};
+  const std::string hello = Impostor{side, std::nullopt}.hello;
+  int refusals = 0;
+  auto listener = side.worker.listen(
+      "127.0.0.1:0",
+      {.max_handshakes = 2, .on_refusal = [&](std::string_view, const error_code& error) {
+         refusals += error == Error::wrong_key ? 1 : 0;
+       }});
+  std::vector<tcp::socket> replays;
+  while (replays.size() < 20) replays.push_back(connect_raw(side, listener.port(), hello));
+  expect_served(side, listener);
+  CHECK(refusals == 19);
+}
+
+void connect_all_at_once(Child& child) {
+  rlimit limit{};
+  EXPECT(::getrlimit(RLIMIT_NOFILE, &limit) == 0);
+  limit.rlim_cur = limit.rlim_max;
+  EXPECT(::setrlimit(RLIMIT_NOFILE, &limit) == 0);
+  // Each takes two descriptors for a moment.
+  const auto count = std::min<rlim_t>(kSanitized ? 500 : 3000, limit.rlim_max / 3);
+  for (rlim_t i = 0; i < count; ++i)
+    child.worker.async_connect(child.peer.peer_address(), {.timeout = 120s}, must_succeed);
+  child.run();
+  child.parent.tell();
+}
+
+TEST_CASE("A burst of thousands of connects from one process all succeed") {
+  Side side{{}};
+  auto listener = side.worker.listen("127.0.0.1:0", {.keeps_clients = true});
+  Client child{Fabric::tcp, listener.address(), connect_all_at_once};
+  side.run_until_told(child);
+  CHECK(child.succeeded());
+}
+
+TEST_CASE("Strays at UCX's own TCP port leave a listener as it was") {
+  const std::string first = GENERATE("", "PING\r\n", "GET /health HTTP/1.1\r\n\r\n");
+  Loopback loop{settings_for(Fabric::tcp_by_ucx)};
+  const std::size_t before = open_descriptors();
+  std::vector<tcp::socket> strays;
+  for (const std::uint16_t port : listening_ports()) {
+    for (int i = 0; i < 100 && port != loop.listener.port(); ++i)
+      strays.push_back(connect_raw(loop, port, first));
+  }
+  REQUIRE_FALSE(strays.empty());
+  if (!first.empty()) run_until_hung_up(loop, strays.back());
+  loop.run_for(50ms);
+  CHECK(open_descriptors() < before + strays.size() + 10);
+  expect_served(loop, loop.listener);
+  loop.peer.send_data(1, "still"sv);
+  CHECK(loop.other.receive(1).size() == 5);
+}
+
+void connect_many_times(const Line& parent, const Arguments& arguments) {
+  Side side{settings_for(Fabric::tcp)};
+  std::vector<halyard::Endpoint> peers;
+  const Data data(100'000);
+  for (int i = std::stoi(parent.hear()); i != 0; --i)
+    peers.emplace_back(side.worker.connect(arguments[0], {.timeout = 60s})).call(1, data);
+  parent.tell();
+  parent.hear();
+}
+
+TEST_CASE("An idle client costs its listener one descriptor and under 64 KiB") {
+  constexpr std::size_t clients = 300;
+  Side side{{}};
+  auto listener = side.worker.listen("127.0.0.1:0", {.keeps_clients = true});
+  side.worker.set_handler(1, [](halyard::Message call) { call.reply({}); });
+  // Through the proxy, they are encrypted. Its thread and its record would spoil the measure here.
+  const Process proxy{[](const Line& parent, const Arguments& arguments) {
+                        const Proxy running{static_cast<std::uint16_t>(std::stoi(arguments[0]))};
+                        parent.tell(running.address());
+                        parent.hear();
+                      },
+                      {std::to_string(listener.port())}};
+  const std::string address = proxy.hear();
+  const Process first{connect_many_times, {address}};
+  const Process many{connect_many_times, {address}};
+  first.tell("10");
+  side.run_until_told(first);
+  const std::size_t descriptors = open_descriptors();
+  const std::size_t memory = resident_bytes();
+  many.tell(std::to_string(clients));
+  side.run_until_told(many);
+  CHECK(open_descriptors() == descriptors + clients);
+  CHECK((kSanitized || resident_bytes() < memory + (clients << 16U)));
 }
 
 TEST_CASE("The user decides whom a listener admits") {
@@ -185,7 +280,7 @@ TEST_CASE("The user decides whom a listener admits") {
   for (int i = 0; i < 2; ++i) {
     const Thrown thrown = thrown_by([&] { side.worker.connect(listener.address()); });
     CHECK(thrown.code == Error::connection_denied);
-    CHECK(contains(thrown.what, "127.0.0.1 is not admitted"));
+    CHECK(contains(thrown.what, "its address is not admitted"));
   }
   expect_served(side, listener);
   CHECK(asked == std::vector<std::string>(3, "127.0.0.1"));
@@ -238,7 +333,7 @@ void reconnect_again_and_again(Child& child) {
 
 TEST_CASE("A thousand reconnects to a listener that keeps being replaced leave nothing behind",
           "[long]") {
-  Pair pair{BOTH_FABRICS, reconnect_again_and_again};
+  Pair pair{EACH_LINK, reconnect_again_and_again};
   const std::string address = pair.listener.address();
   Footprint footprint;
   for (int round = 0, number = -1; round < kReconnects; ++round) {

@@ -45,7 +45,7 @@ TEST_CASE("A shared buffer is copied once on one host and like any other elsewhe
   call.fetch(shared);
   call.reply(shared);
   pair.peer.wait_closed();
-  CHECK(pair.peer.counters().bytes_mapped == (fabric == Fabric::tcp ? 0 : (4 * kOddSize) - 70'005));
+  CHECK(pair.peer.counters().bytes_mapped == (is_tcp(fabric) ? 0 : (4 * kOddSize) - 70'005));
   CHECK(pair.child.succeeded());
 }
 

@@ -54,7 +54,7 @@ class Background {
 };
 
 TEST_CASE("Threads with a worker each share one runtime and pass messages round a ring") {
-  const halyard::Runtime runtime{settings_for(BOTH_FABRICS)};
+  const halyard::Runtime runtime{settings_for(EACH_LINK)};
   std::vector<std::string> addresses(kThreads);
   std::latch listening{kThreads};
   CHECK_NOTHROW(on_each_thread([&](std::size_t me) {
@@ -85,7 +85,7 @@ TEST_CASE("Many threads submit to one worker and each keeps its own order") {
   CAPTURE(runners, on_strand);
   asio::io_context io;
   halyard::Worker worker{
-      halyard::Runtime{settings_for(BOTH_FABRICS)},
+      halyard::Runtime{settings_for(EACH_LINK)},
       on_strand ? asio::any_io_executor{asio::make_strand(io)} : io.get_executor()};
   auto listener = worker.listen("127.0.0.1:0");
   Endpoint client = worker.connect(listener.address());
@@ -113,7 +113,7 @@ TEST_CASE("Many threads submit to one worker and each keeps its own order") {
 }
 
 TEST_CASE("A blocking call holds up neither other threads' blocking calls nor the handlers") {
-  Pair pair{BOTH_FABRICS, [](Child& child) {
+  Pair pair{EACH_LINK, [](Child& child) {
               error_code error;
               while (Message request = child.peer.receive(0, error)) {
                 const halyard::MessageId id = request.header().as_span<halyard::MessageId>()[0];
@@ -157,7 +157,7 @@ void from_outside_then_inside(Loopback& loop, First first, Second second) {
 }
 
 TEST_CASE("What a handler does never overtakes what another thread did before") {
-  Loopback loop{settings_for(BOTH_FABRICS)};
+  Loopback loop{settings_for(EACH_LINK)};
   from_outside_then_inside(
       loop, [&] { loop.peer.async_send_data(1, "1"sv, must_succeed); },
       [&] { loop.peer.async_send_data(1, "22"sv, must_succeed); });
@@ -203,7 +203,7 @@ TEST_CASE("Handlers run while a blocking call never sleeps") {
 }
 
 TEST_CASE("An idle worker on a thread pool answers its peers and lets the pool be joined") {
-  Side side{settings_for(BOTH_FABRICS)};
+  Side side{settings_for(EACH_LINK)};
   asio::thread_pool pool{2};
   halyard::Worker worker{halyard::Runtime{}, pool.get_executor()};
   auto listener = worker.listen("127.0.0.1:0");
@@ -218,7 +218,7 @@ TEST_CASE("An idle worker on a thread pool answers its peers and lets the pool b
 }
 
 TEST_CASE("Handlers of two workers on two threads start each other's operations") {
-  const halyard::Settings settings = settings_for(BOTH_FABRICS);
+  const halyard::Settings settings = settings_for(EACH_LINK);
   Loopback left{settings};
   Loopback right{settings};
   constexpr int hops = 2000;
@@ -264,7 +264,7 @@ TEST_CASE("Handlers of two workers can query each other's at once and cannot blo
 }
 
 TEST_CASE("Another thread can abort or destroy what a loop or a blocking call is waiting on") {
-  const halyard::Settings settings = settings_for(BOTH_FABRICS);
+  const halyard::Settings settings = settings_for(EACH_LINK);
   for (int round = 0; round < 12; ++round) {
     Loopback loop{settings};
     auto pending = loop.peer.async_receive(1, future_error());
@@ -285,7 +285,7 @@ TEST_CASE("Another thread can abort or destroy what a loop or a blocking call is
 }
 
 TEST_CASE("A handler on another thread's executor can be cancelled from there") {
-  Loopback loop{settings_for(BOTH_FABRICS)};
+  Loopback loop{settings_for(EACH_LINK)};
   const Background background{loop.io};
   asio::io_context mine;
   for (int expected = 0, sent = 0, number = -1, round = 0; expected < 1000; ++round) {

@@ -52,12 +52,12 @@ Task use_coroutine_tokens(Loopback& loop) {
 }
 
 TEST_CASE("Operations work with co_await and as_tuple and the awaitable operators") {
-  Loopback loop{settings_for(BOTH_FABRICS)};
+  Loopback loop{settings_for(EACH_LINK)};
   CHECK_NOTHROW(loop.run(use_coroutine_tokens(loop)));
 }
 
 TEST_CASE("Every operation works with use_future while another thread runs the loop") {
-  Side side{settings_for(BOTH_FABRICS)};
+  Side side{settings_for(EACH_LINK)};
   auto listener = side.worker.listen("127.0.0.1:0");
   auto work = asio::make_work_guard(side.io);
   const std::jthread thread{[&](const std::stop_token& stop) {
@@ -127,7 +127,7 @@ TEST_CASE("A handler runs on its own executor and keeps that from running out of
 }
 
 TEST_CASE("The loop returns when nothing is pending although connections are open") {
-  Loopback loop{settings_for(BOTH_FABRICS)};
+  Loopback loop{settings_for(EACH_LINK)};
   for (int i = 0; i < 3; ++i) {
     loop.run();
     Outcome received;

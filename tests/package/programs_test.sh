@@ -63,7 +63,14 @@ case $2 in
     grep -F 'over shared memory (sysv' report
     UCX_TLS=tcp,self halyard-info >report
     grep -F 'get no shared memory, because UCX_TLS=tcp,self' report
-    grep -F 'over TCP (tcp/lo)' report
+    grep -F 'over TCP (socket); authenticated by the user id, not encrypted' report
+    grep -E 'TCP between hosts +authenticated by the key, and encrypted' report
+    grep -E 'RDMA +.*not encrypted' report
+    grep -E "Key +from $XDG_CONFIG_HOME/halyard/key" report
+    if grep -Ff "$XDG_CONFIG_HOME/halyard/key" report; then exit 1; fi
+    UCX_TLS=tcp,self HALYARD_TRANSPORT=UCX halyard-info >report
+    grep -E 'over TCP \(tcp/lo\).*open to anyone' report
+    fails_with 'HALYARD_KEY is too short' env HALYARD_KEY=secret halyard-info
     fails_with "HALYARD_SPIN='soon'" env HALYARD_SPIN=soon halyard-info
     fails_with "'nonsense'" halyard-info --connect nonsense
     ;;

@@ -1,5 +1,6 @@
 #include <string>
 
+#include "core/wire_version.hpp"
 #include "protocol/greeting.hpp"
 #include "protocol/rig.hpp"
 #include "support/catch.hpp"
@@ -21,8 +22,8 @@ Frame from_hex(std::string digits) {
 
 Frame frame(const std::string& after_token) { return from_hex("8877665544332211" + after_token); }
 
-TEST_CASE("Version 2 of the wire format is these bytes") {
-  static_assert(protocol::kWireVersion == 2);
+TEST_CASE("Version 3 of the wire format is these bytes") {
+  static_assert(halyard::kWireVersion == 3);
   Send plain{0x0a0b0c0d, {0xaa, 0xbb}};
   Send call{7, {}, Protocol::rendezvous};
   call.pieces = {"a"sv, "bc"sv};
@@ -35,8 +36,8 @@ TEST_CASE("Version 2 of the wire format is these bytes") {
   CHECK(rig.a.link.in_flight.at(1) == frame("01 0b 0100 07000000 0200000000000000 0300000000000000"
                                             "02000000 0100000000000000 0200000000000000 48"));
   CHECK(encode(Greeting{.step = Greeting::Step::join, .token = 1, .ucx_address = "U"}) ==
-        from_hex("48414c594152440a 0200 0300 29000000 0100000000000000 0000000000000000"
-                 "0000000000000000 00000000 00000000 01000000 55 d076e807"));
+        from_hex("38000000 03 0f 01 0100000000000000 0000000000000000 0000000000000000"
+                 "00000000 00000000 00000000 00000000 00000000 00000000 01000000 55"));
 }
 
 TEST_CASE("A plain tagged message has its source in the prefix if that fits") {
@@ -121,8 +122,11 @@ TEST_CASE("A greeting decodes only when whole and asks for no byte beyond itself
                       .token = 5,
                       .credit = 1 << 20,
                       .worker = 6,
+                      .offer = {.kinds = 8, .no_shared_memory = "far", .no_rdma = "none"},
+                      .encrypts = false,
                       .locality = "here",
-                      .obstacle = "far",
+                      .client_address = "10.0.0.1:5",
+                      .local_key = "key",
                       .ucx_address = "\0\1\2"s};
   const Frame bytes = encode(sent);
   for (std::size_t size = 0; size < bytes.size(); ++size) {
@@ -133,17 +137,35 @@ TEST_CASE("A greeting decodes only when whole and asks for no byte beyond itself
   }
   CHECK(protocol::decode_greeting(bytes).greeting == sent);
 
-  for (std::size_t i = 0; i < bytes.size(); ++i) {
+  // The size, the step, no link, an unknown link, the switch, the credit, a length, and a text.
+  for (const auto& [offset, value] : {std::pair{2UL, 2},
+                                      {4UL, 9},
+                                      {5UL, 0},
+                                      {5UL, 16},
+                                      {6UL, 2},
+                                      {17UL, 0},
+                                      {31UL, 4},
+                                      {35UL, 10}}) {
     Frame damaged = bytes;
-    damaged[i] ^= std::byte{1};
-    const auto decoded = protocol::decode_greeting(damaged);
-    REQUIRE((decoded.error || decoded.missing > 0));
+    damaged.at(offset) = static_cast<std::byte>(value);
+    CAPTURE(offset);
+    CHECK(protocol::decode_greeting(damaged).error == Error::protocol_violation);
   }
+}
 
-  Frame other_version = bytes;
-  other_version[8] = std::byte{1};
-  CHECK(protocol::decode_greeting(other_version).error == Error::version_mismatch);
-  CHECK(protocol::decode_greeting(from_hex("47")).error == Error::protocol_violation);
+TEST_CASE("An offer of links keeps the first reason for each that it loses") {
+  using enum protocol::LinkKind;
+  protocol::LinkOffer ours;
+  protocol::LinkOffer theirs;
+  CHECK(ours.best() == shared_memory);
+  ours.withdraw(shared_memory, "ours");
+  theirs.withdraw(shared_memory, "theirs");
+  theirs.withdraw(ucx_network);
+  ours.narrow(theirs);
+  CHECK(ours.best() == rdma);
+  theirs.withdraw(rdma, "no card");
+  ours.narrow(theirs);
+  CHECK(ours == protocol::LinkOffer{8, "ours", "no card"});
 }
 
 }  // namespace

@@ -66,11 +66,12 @@ void expect_error(const Peer& peer, const error_code& expected) {
 class Hub {
  public:
   explicit Hub(std::uint64_t seed) : random_{seed} {
-    for (const Fabric fabric : {Fabric::shared_memory, Fabric::tcp}) {
+    for (const Fabric fabric : {Fabric::shared_memory, Fabric::tcp, Fabric::tcp_by_ucx}) {
       bystanders_.push_back(start_peer(fabric, true, false));
     }
     // Whatever is made on first use and then kept must not pass for growth later.
-    for (const Fabric fabric : {Fabric::shared_memory, Fabric::tcp, Fabric::shared_memory_by_ucx}) {
+    for (const Fabric fabric :
+         {Fabric::shared_memory, Fabric::tcp, Fabric::shared_memory_by_ucx, Fabric::tcp_by_ucx}) {
       for (const bool patient : {false, true}) {
         Peer peer = start_peer(fabric, patient, false);
         close(peer);
@@ -79,7 +80,7 @@ class Hub {
   }
 
   void play_round() {
-    const auto fabric = static_cast<Fabric>(random_() % 3);
+    const auto fabric = static_cast<Fabric>(random_() % 4);
     const auto fate = random_() % 20;
     const bool stops = fate >= 17;
     Peer victim = start_peer(fabric, !stops, random_() % 2 == 0);
@@ -144,7 +145,7 @@ class Hub {
 
   // The victim's settings decide between shared memory and TCP, so both share a worker here.
   Station& station_for(Fabric fabric, bool patient) {
-    const Fabric kind = fabric > Fabric::tcp ? Fabric::shared_memory_by_ucx : Fabric::shared_memory;
+    const Fabric kind = fabric == Fabric::tcp ? Fabric::shared_memory : fabric;
     auto& station = stations_[{kind, patient}];
     if (station == nullptr) {
       station = std::make_unique<Station>(
@@ -155,7 +156,7 @@ class Hub {
 
   Peer start_peer(Fabric fabric, bool patient, bool it_listens) {
     Station& station = station_for(fabric, patient);
-    if (fabric == Fabric::tcp && patient && !it_listens) ++tcp_clients_;
+    if (fabric == Fabric::tcp_by_ucx && patient && !it_listens) ++tcp_clients_;
     Peer peer{fabric,
               std::make_unique<Process>(
                   peer_main,
@@ -241,7 +242,7 @@ class Hub {
   void renew_tcp_bystander() {
     tcp_clients_ -= kClientsPerUcxWorker;
     close(bystanders_.back());
-    bystanders_.back() = start_peer(Fabric::tcp, true, false);
+    bystanders_.back() = start_peer(Fabric::tcp_by_ucx, true, false);
   }
 
   std::mt19937_64 random_;

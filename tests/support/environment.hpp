@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdlib>
+#include <optional>
+#include <string>
 
 namespace test {
 
@@ -9,13 +11,17 @@ namespace test {
 /// Sets an environment variable for a scope.
 class ScopedVariable {
  public:
-  ScopedVariable(const char* name, const char* value) : name_{name} { ::setenv(name, value, 1); }
+  ScopedVariable(const char* name, const char* value) : name_{name} {
+    if (const char* before = std::getenv(name)) before_ = before;
+    ::setenv(name, value, 1);
+  }
   ScopedVariable(const ScopedVariable&) = delete;
   ScopedVariable& operator=(const ScopedVariable&) = delete;
-  ~ScopedVariable() { ::unsetenv(name_); }
+  ~ScopedVariable() { before_ ? ::setenv(name_, before_->c_str(), 1) : ::unsetenv(name_); }
 
  private:
   const char* name_;
+  std::optional<std::string> before_;
 };
 
 // NOLINTEND(concurrency-mt-unsafe)

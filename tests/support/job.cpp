@@ -10,8 +10,8 @@ namespace test {
 namespace {
 
 halyard::Settings settings_of(Layout layout) {
-  halyard::Settings settings =
-      settings_for(layout == Layout::tcp ? Fabric::tcp : Fabric::shared_memory);
+  halyard::Settings settings = settings_for(is_tcp(layout) ? Fabric::tcp : Fabric::shared_memory);
+  if (layout == Layout::tcp_by_ucx) settings.transport = halyard::TransportChoice::ucx;
   settings.shared_memory_collectives = layout != Layout::messages;
   settings.connect_timeout = halyard::Settings::from_environment().connect_timeout;
   return settings;
@@ -49,7 +49,8 @@ void serve(halyard::run::PmiServer& server, std::size_t ranks, const std::stop_t
 }  // namespace
 
 std::ostream& operator<<(std::ostream& out, Layout layout) {
-  constexpr std::array names{"shared memory", "messages in shared memory", "TCP", "two hosts"};
+  constexpr std::array names{"shared memory", "messages in shared memory", "TCP", "two hosts",
+                             "UCX's TCP"};
   return out << names.at(static_cast<std::size_t>(layout));
 }
 

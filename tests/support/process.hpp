@@ -13,6 +13,8 @@
 
 namespace test {
 
+inline constexpr const char* kDefaultKey = "the default key of the tests";
+
 /// Throws unless `holds`.
 void expect(bool holds, const char* text, const char* file, int line);
 

@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "support/catch.hpp"
 #include "support/process.hpp"
 
@@ -9,5 +11,7 @@ extern "C" const char* __lsan_default_suppressions() { return "leak:kh_resize_uc
 
 int main(int argc, char** argv) {
   if (const auto status = test::run_if_child(argc, argv)) return *status;
+  // Keeps the tests away from the user's own key file.
+  ::setenv("HALYARD_KEY", test::kDefaultKey, 1);  // NOLINT(concurrency-mt-unsafe): no thread yet
   return test::run_catch(argc, argv);
 }

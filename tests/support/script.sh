@@ -5,6 +5,8 @@ PATH=$1:$PATH
 work=$(mktemp -d)
 trap 'jobs -p | xargs -r kill 2>/dev/null || true; rm -rf "$work"' EXIT
 cd "$work"
+export XDG_CONFIG_HOME=$work/config # For the key file.
+unset HALYARD_KEY HALYARD_KEY_FILE
 
 # fails_with TEXT COMMAND...
 fails_with() {

@@ -22,7 +22,7 @@ std::ostream& operator<<(std::ostream& out, Fabric fabric) {
 }
 
 halyard::Transport transport_of(Fabric fabric) {
-  const bool tcp = fabric == Fabric::tcp || fabric == Fabric::tcp_copied_by_ucx;
+  const bool tcp = fabric == Fabric::tcp || fabric >= Fabric::tcp_by_ucx;
   return tcp ? halyard::Transport::tcp : halyard::Transport::shared_memory;
 }
 
@@ -30,6 +30,7 @@ halyard::Settings settings_for(Fabric fabric) {
   halyard::Settings settings;
   if (transport_of(fabric) == halyard::Transport::tcp) settings.ucx["TLS"] = "tcp,self";
   if (fabric == Fabric::shared_memory_by_ucx) settings.ucx["RNDV_THRESH"] = "16k";
+  if (fabric >= Fabric::tcp_by_ucx) settings.transport = halyard::TransportChoice::ucx;
   if (fabric == Fabric::tcp_copied_by_ucx) settings.ucx["ZCOPY_THRESH"] = "auto";
   return settings;
 }

@@ -24,18 +24,23 @@ enum class Fabric : std::uint8_t {
   tcp,
   /// Leaves bulk data to UCX's own rendezvous, as RDMA does.
   shared_memory_by_ucx,
-  /// As on a host that also has RDMA devices.
+  /// With `HALYARD_TRANSPORT=ucx`.
+  tcp_by_ucx,
+  /// The same, as on a host that also has RDMA devices.
   tcp_copied_by_ucx,
 };
 
 std::ostream& operator<<(std::ostream& out, Fabric fabric);
 
-#define BOTH_FABRICS GENERATE(::test::Fabric::shared_memory, ::test::Fabric::tcp)
-#define ALL_FABRICS \
-  GENERATE(::test::Fabric::shared_memory, ::test::Fabric::tcp, ::test::Fabric::shared_memory_by_ucx)
+#define EACH_LINK \
+  GENERATE(::test::Fabric::shared_memory, ::test::Fabric::tcp, ::test::Fabric::tcp_by_ucx)
+#define ALL_FABRICS                                            \
+  GENERATE(::test::Fabric::shared_memory, ::test::Fabric::tcp, \
+           ::test::Fabric::shared_memory_by_ucx, ::test::Fabric::tcp_by_ucx)
 
 halyard::Settings settings_for(Fabric fabric);
 halyard::Transport transport_of(Fabric fabric);
+inline bool is_tcp(Fabric fabric) { return transport_of(fabric) == halyard::Transport::tcp; }
 
 /// One process's end of a test.
 struct Side {

@@ -11,10 +11,10 @@ using halyard::TransferPath;
 
 TEST_CASE(
     "A flush or a close succeeds only when earlier writes have landed and the counters show them") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   const TransferPath path = GENERATE(TransferPath::messages, TransferPath::mapped);
   const bool closes = GENERATE(false, true);
-  if (fabric == Fabric::tcp && path == TransferPath::mapped) return;
+  if (is_tcp(fabric) && path == TransferPath::mapped) return;
   CAPTURE(fabric, path, closes);
   constexpr std::size_t pages = 4096;
   constexpr std::size_t page = 1024;

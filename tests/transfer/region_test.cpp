@@ -101,7 +101,7 @@ TEST_CASE("Ranks gather their handles and write to each other") {
 }
 
 TEST_CASE("A busy owner serves more clients than a backlog holds and keeps their notifications") {
-  const Fabric fabric = BOTH_FABRICS;
+  const Fabric fabric = EACH_LINK;
   Side owner{settings_for(fabric)};
   std::array<std::uint8_t, 6> memory{};
   Region region = Region::register_writable(owner.worker, memory);

@@ -5,9 +5,11 @@
 #include <deque>
 #include <functional>
 
+#include "net/acceptor.hpp"
 #include "protocol/wire.hpp"
 #include "support/catch.hpp"
 #include "support/pattern.hpp"
+#include "transport/socket/link.hpp"
 #include "transport/ucx/worker_pool.hpp"
 
 namespace test {
@@ -36,6 +38,45 @@ LinkPair ucx_links(Loop& loop, const halyard::Settings& settings, bool over_tcp)
           std::make_unique<halyard::ucx::Link>(second, first->address(), settings)};
 }
 
+enum class Wire : std::uint8_t { local, plain, encrypted };
+
+std::array<halyard::SecureSocket, 2> connected_sockets(Wire wire) {
+  using halyard::SecureSocket;
+  using halyard::Socket;
+  if (wire == Wire::local) {
+    auto [near, far] = Socket::pair();
+    return {SecureSocket::local_client(std::move(near)),
+            SecureSocket::local_server(std::move(far))};
+  }
+  const Socket listener = halyard::listen_at("127.0.0.1:0");
+  Socket near = Socket::connecting_to(listener.local_address());
+  Socket far;
+  for (halyard::SocketAddress client; !far.is_open();) far = listener.accept(client);
+  const auto psk = halyard::Psk::derive("the secret of this test", "test");
+  return {
+      SecureSocket::client(std::move(near), psk),
+      SecureSocket::server(std::move(far), [psk](std::string_view) { return std::optional{psk}; })};
+}
+
+LinkPair socket_links(Loop& loop, Wire wire) {
+  auto sockets = connected_sockets(wire);
+  while (!sockets[0].is_trusted() || !sockets[1].is_trusted()) {
+    for (halyard::SecureSocket& socket : sockets) {
+      std::array<std::byte, 1> none{};
+      halyard::error_code error;
+      REQUIRE((socket.read(none, error) == 0 && !error));
+    }
+  }
+  LinkPair links;
+  for (std::size_t i = 0; i < 2; ++i) {
+    if (wire == Wire::plain) sockets.at(i).drop_encryption();
+    links.at(i) =
+        std::make_unique<halyard::sockets::Link>(std::make_shared<halyard::sockets::LinkSet>(loop),
+                                                 std::move(sockets.at(i)), halyard::Settings{});
+  }
+  return links;
+}
+
 struct LinkKind {
   const char* name;
   halyard::Transport transport;
@@ -54,6 +95,12 @@ constexpr std::array kKinds{
              }},
     LinkKind{"UCX over TCP", halyard::Transport::tcp, false,
              [](Loop& loop) { return ucx_links(loop, {}, true); }},
+    LinkKind{"a socket", halyard::Transport::tcp, false,
+             [](Loop& loop) { return socket_links(loop, Wire::plain); }},
+    LinkKind{"an encrypted socket", halyard::Transport::tcp, false,
+             [](Loop& loop) { return socket_links(loop, Wire::encrypted); }},
+    LinkKind{"a local socket", halyard::Transport::tcp, false,
+             [](Loop& loop) { return socket_links(loop, Wire::local); }},
 };
 
 /// One end of a link, in the place of a channel and its connection.
@@ -66,16 +113,33 @@ struct LinkEnd final : halyard::protocol::FrameSink, Link::Owner {
   }
 
   void* begin_landing(Bytes head, std::uint64_t size,
-                      std::vector<halyard::MutableView>& places) override {
+                      std::vector<halyard::MutableView>& landing_places) override {
     on_frame(head);
     frames.back().resize(head.size() + size);
     // In two places, as for a receive of several pieces.
     const halyard::MutableView payload = halyard::MutableView{frames.back()}.subview(head.size());
-    places = {payload.subview(0, size / 3), payload.subview(size / 3)};
+    landing_places = {payload.subview(0, size / 3), payload.subview(size / 3)};
     ++landings;
     return this;
   }
 
+  std::optional<halyard::PieceCursor<halyard::MutableView>> place_of(
+      const halyard::protocol::ChunkRest& chunk) override {
+    parts.resize(chunk.done + chunk.left);
+    const auto rest = halyard::MutableView{parts}.subview(chunk.done);
+    places = {rest.subview(0, chunk.left / 3), rest.subview(chunk.left / 3)};
+    return halyard::PieceCursor<halyard::MutableView>{places};
+  }
+  void on_chunk_part(const halyard::protocol::ChunkRest& chunk, const std::byte* bytes,
+                     std::size_t size) override {
+    parts.resize(chunk.done + chunk.left);
+    if (bytes != nullptr) std::copy_n(bytes, size, parts.data() + chunk.done);
+    if (bytes == nullptr) bytes_in_place += size;
+    if (size == chunk.left) on_chunk(chunk.head, parts);
+  }
+  void on_lifeline_bytes(Bytes bytes) override {
+    lifeline.insert(lifeline.end(), bytes.begin(), bytes.end());
+  }
   void end_landing(void* landing) override { landings -= landing == this ? 1 : 0; }
   void on_link_ready() override { is_ready = true; }
   [[nodiscard]] bool established() const override { return !frames.empty(); }
@@ -84,6 +148,10 @@ struct LinkEnd final : halyard::protocol::FrameSink, Link::Owner {
   std::unique_ptr<Link> link;
   std::deque<Frame> frames;
   halyard::protocol::OutgoingFrame outgoing;
+  Frame parts;
+  std::array<halyard::MutableView, 2> places;
+  std::size_t bytes_in_place = 0;
+  Frame lifeline;
   int landings = 0;
   int events = 0;
   bool is_ready = true;
@@ -248,6 +316,52 @@ TEST_CASE("A closed link gives back the frame that it was working on, and delive
   CHECK(pair.near.frames.size() == 1);
   for (std::size_t i = 1; i < pair.far.frames.size(); ++i)
     CHECK((pair.far.frames[i] == frame_with(payload)));
+}
+
+TEST_CASE("A link delivers chunks of any number of pieces, and a socket reads them into place") {
+  const LinkKind& kind = each_kind();
+  INFO(kind.name);
+  Linked pair{kind};
+  const Frame payload = bytes_of(pair.near.link->sizes().copied_chunk);
+  Frame head = head_with(kToken);
+  head[8] = static_cast<std::byte>(halyard::protocol::FrameKind::chunk);
+  head.resize(halyard::protocol::kChunkHeadSize);
+  Frame whole = head;
+  whole.insert(whole.end(), payload.begin(), payload.end());
+  for (const std::size_t piece_size : {payload.size(), 3000UL, 7UL}) {
+    std::vector<ConstView> pieces;
+    for (std::size_t offset = 0; offset < payload.size(); offset += piece_size)
+      pieces.push_back(ConstView{payload}.subview(offset, piece_size));
+    std::ranges::copy(head,
+                      pair.near.outgoing.reset(head.size(), halyard::PieceCursor<ConstView>{pieces},
+                                               payload.size()));
+    pair.near.is_ready = pair.near.link->send(pair.near.outgoing);
+    const std::size_t before = pair.far.frames.size();
+    pair.run_until([&] { return pair.near.is_ready && pair.far.frames.size() > before; });
+    CHECK((pair.far.frames.back() == whole));
+  }
+  if (pair.near.link->carries_lifeline())
+    CHECK(pair.far.bytes_in_place >= 3 * (payload.size() - 16384));
+}
+
+TEST_CASE("A link that carries the lifeline puts it between frames, and ends after both") {
+  const LinkKind& kind = each_kind();
+  INFO(kind.name);
+  Linked pair{kind};
+  if (!pair.near.link->carries_lifeline()) return;
+  const Frame payload = bytes_of(pair.near.link->sizes().copied_chunk);
+  const ConstView view = payload;
+  std::size_t sent = 1;
+  for (; Linked::start_send(pair.near, view); ++sent) REQUIRE(sent < 10'000);
+  CHECK(pair.near.link->send_on_lifeline(bytes_of(5, 1)));
+  pair.run_until([&] { return pair.near.is_ready && pair.far.lifeline.size() == 5; });
+  CHECK(pair.near.link->send_on_lifeline(bytes_of(1, 2)));
+  pair.close_near();
+  pair.run_until([&] { return pair.far.link->failure() != nullptr; });
+  CHECK_FALSE(pair.far.link->is_violated());
+  CHECK(pair.far.frames.size() == sent + 1);
+  CHECK((pair.far.frames.back() == frame_with(payload)));
+  CHECK(pair.far.lifeline.size() == 6);
 }
 
 TEST_CASE("A link asks its owner for a pump") {

@@ -56,6 +56,8 @@ enum class Error {
   path_unavailable,
   messages_dropped,
   would_deadlock,
+  bad_key,
+  wrong_key,
 };
 
 HALYARD_API const boost::system::error_category& error_category() noexcept;

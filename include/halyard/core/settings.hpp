@@ -9,6 +9,14 @@
 
 namespace halyard {
 
+/// What may carry messages between peers that have neither shared memory nor RDMA.
+enum class TransportChoice : std::uint8_t {
+  /// The connection's own authenticated socket.
+  automatic,
+  /// UCX's TCP, if both peers choose it. Whoever can reach UCX's port can write to the process.
+  ucx,
+};
+
 /// A runtime's settings. Each but `ucx` has an environment variable: `HALYARD_` and its name in
 /// capitals.
 struct HALYARD_API Settings {
@@ -48,6 +56,12 @@ struct HALYARD_API Settings {
   /// How many bytes of unconsumed messages all peers of one worker, including departed ones, may
   /// store together. It counts as at least four times `credit_bytes`.
   std::uint64_t worker_credit_bytes = std::uint64_t{256} << 20U;
+
+  /// Whether TCP between hosts is encrypted. It is unless both peers turn this off. The key is
+  /// proved either way.
+  bool encryption = true;
+
+  TransportChoice transport = TransportChoice::automatic;
 
   /// The defaults with the environment applied. Throws `Error::bad_setting`.
   static Settings from_environment();

@@ -125,12 +125,15 @@ class HALYARD_API Endpoint {
   [[nodiscard]] bool is_open() const;
   [[nodiscard]] EndpointId id() const;
   [[nodiscard]] std::string peer_address() const;
+  /// For an accepted endpoint, the `NamedKey::identity` of the key that the client proved. Empty
+  /// otherwise, and for a listener with no named keys.
+  [[nodiscard]] std::string peer_identity() const;
   [[nodiscard]] Transport transport() const;
   [[nodiscard]] DevicePath device_path() const;
   [[nodiscard]] Counters counters() const;
 
-  /// One line of diagnostics: the peer, UCX's transports and devices, the path of device memory
-  /// and, where they apply, why shared memory is not used and what broke the connection.
+  /// One line of diagnostics: the peer, the link, what is authenticated and encrypted, the path of
+  /// device memory and, where they apply, why no faster link is used and what broke the connection.
   [[nodiscard]] std::string describe() const;
 
   [[nodiscard]] executor_type get_executor() const;

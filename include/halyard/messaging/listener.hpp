@@ -5,6 +5,7 @@
 #include <halyard/messaging/endpoint.hpp>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace halyard {
 
@@ -28,6 +29,10 @@ class HALYARD_API Listener {
   ///   `ListenOptions::keeps_clients`. A client whose handshake fails is dropped with no error.
   HALYARD_OPERATION(async_accept, Endpoint, accept, (),
                     detail::AcceptDescriptor{state_.get(), options})
+
+  /// Replaces `ListenOptions::keys` for new clients. Those that are connected stay. Throws
+  /// `bad_setting` if one key has two identities.
+  void set_keys(const std::vector<NamedKey>& keys);
 
   /// Frees the port, drops unaccepted clients and aborts pending accepts, as the destructor does.
   void close();

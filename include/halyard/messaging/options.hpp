@@ -2,10 +2,13 @@
 
 #include <cstddef>
 #include <functional>
+#include <halyard/core/error.hpp>
+#include <halyard/core/key.hpp>
 #include <halyard/core/timeout.hpp>
 #include <halyard/memory/view.hpp>
 #include <halyard/protocol/message_info.hpp>
 #include <string_view>
+#include <vector>
 
 namespace halyard {
 
@@ -18,9 +21,17 @@ struct SendOptions {
   Timeout timeout{};
 };
 
+struct ConnectOptions {
+  Timeout timeout{};
+  /// One of the listener's keys.
+  Key key{};
+};
+
 /// For operations whose only option is a timeout.
 struct Options {
   Timeout timeout{};
+
+  operator ConnectOptions() const { return {timeout}; }
 };
 
 struct ListenOptions {
@@ -41,6 +52,14 @@ struct ListenOptions {
   /// accept. Clients can use the worker's regions, and their messages stay until a receive from any
   /// peer or a handler takes them.
   bool keeps_clients = false;
+
+  /// The keys of which a client must prove one. None means the default key, which `Key{}` adds to a
+  /// list. To serve anyone, add `Key::open()`.
+  std::vector<NamedKey> keys{};
+
+  /// Gets the address of each client whose handshake fails, and the cause, such as `wrong_key`. It
+  /// runs inside the worker, like `admit`.
+  std::function<void(std::string_view, const error_code&)> on_refusal{};
 };
 
 }  // namespace halyard

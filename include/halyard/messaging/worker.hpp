@@ -40,10 +40,11 @@ class HALYARD_API Worker {
   /// - Lifetimes: `address` is copied.
   /// - Cancellation: all types. It ends at once. The listener may see a client that disconnects.
   /// - Errors: `bad_address`; `host_not_found`, `connection_refused` and other system errors; from
-  ///   the handshake, `connection_denied`, `version_mismatch`, `protocol_violation`,
-  ///   `transport_failure` or `peer_lost`.
-  HALYARD_OPERATION(async_connect, Endpoint, connect, (std::string_view address),
-                    detail::ConnectDescriptor{state_.get(), std::string{address}, options})
+  ///   the handshake, `wrong_key`, `bad_key`, `connection_denied`, `version_mismatch`,
+  ///   `protocol_violation`, `transport_failure` or `peer_lost`.
+  HALYARD_OPERATION_WITH(ConnectOptions, async_connect, Endpoint, connect,
+                         (std::string_view address),
+                         detail::ConnectDescriptor{state_.get(), std::string{address}, options})
 
   /// Receives the next message with this id from any peer into `pieces`, which need not be split as
   /// the sender's were. If a peer closes or dies, it keeps waiting for the others.

@@ -3,7 +3,9 @@
 #include <halyard/messaging/worker.hpp>
 #include <halyard/transfer/detail/descriptors.hpp>
 #include <memory>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace halyard {
 
@@ -37,6 +39,12 @@ class HALYARD_API Region {
   /// Lets any peer open the region by `name` until it is deregistered. Throws `name_taken`,
   /// `bad_argument` unless the name has 1 to 1,024 bytes, or `no_such_region` after `deregister`.
   void publish(std::string_view name);
+
+  /// The same, but only for the peers with one of these values of `Endpoint::peer_identity`. To the
+  /// others the name does not exist, and neither does the region unless another name shows it to
+  /// them. Publishing a name again replaces its identities, but takes back no mapping that a
+  /// process of this very user already has.
+  void publish(std::string_view name, const std::vector<std::string>& identities);
 
   /// Refuses new accesses at once, and waits for those under way.
   /// - Completes with `(error_code)` when no peer uses the memory any more. It does not wait for a

@@ -8,6 +8,7 @@
 #include <optional>
 #include <tuple>
 
+#include "core/explained.hpp"
 #include "core/text.hpp"
 #include "core/thread.hpp"
 #include "memory/cuda/driver.hpp"
@@ -52,8 +53,9 @@ ucp_context_h start(const SettingMap& settings, const std::string& where) {
 
 ucp_context_h start_on(const Path& path, const Settings& settings) {
   recover_from_fork();
+  const std::string network = path.only_rdma ? "RDMA" : path.interface;
   return start(settings_for(path, settings, has_cuda()),
-               path.is_shared_memory() ? "shared memory" : path.interface);
+               path.is_shared_memory() ? "shared memory" : network);
 }
 
 std::uint64_t memory_types_of(ucp_context_h context) {
@@ -100,6 +102,27 @@ Context::~Context() {
   const Call call;
   registrations_.reset();
   ucp_cleanup(handle_);
+}
+
+std::shared_ptr<const Context> Contexts::context_for(const Path& path) {
+  const ForkDelay delay;
+  const std::scoped_lock lock{mutex_};
+  auto& context = contexts_[path];
+  try {
+    if (context == nullptr || context->is_inherited())
+      context = std::make_shared<const Context>(path, settings_);
+  } catch (const system_error& error) {
+    if (path.only_rdma) rdma_failure_ = detail_of(error);
+    throw;
+  }
+  return context;
+}
+
+std::string Contexts::rdma_obstacle() {
+  if (std::string obstacle = ucx::rdma_obstacle(settings_); !obstacle.empty()) return obstacle;
+  const ForkDelay delay;
+  const std::scoped_lock lock{mutex_};
+  return rdma_failure_;
 }
 
 void prepare(const Settings& settings) {

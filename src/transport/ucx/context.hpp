@@ -54,18 +54,16 @@ class Contexts {
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
 
-  std::shared_ptr<const Context> context_for(const Path& path) {
-    const ForkDelay delay;
-    const std::scoped_lock lock{mutex_};
-    auto& context = contexts_[path];
-    if (context == nullptr || context->is_inherited())
-      context = std::make_shared<const Context>(path, settings_);
-    return context;
-  }
+  std::shared_ptr<const Context> context_for(const Path& path);
+
+  /// Why RDMA cannot be used, or empty. A failure to start it is remembered, because trying is
+  /// slow.
+  std::string rdma_obstacle();
 
  private:
   Settings settings_;
   std::mutex mutex_;
+  std::string rdma_failure_;
   std::map<Path, std::shared_ptr<const Context>> contexts_;
 };
 

@@ -195,9 +195,11 @@ bool Link::may_hide_frames() {
 }
 
 // Shared memory and a network card need no help from this process for what they have taken.
-std::uint64_t Link::unsafe_bytes() const {
-  if (transport_ != Transport::tcp) return 0;
-  return longest_send_queue(worker_->descriptor()).value_or(UINT64_MAX);
+bool Link::has_unsafe_bytes(std::uint64_t unneeded) const {
+  if (transport_ != Transport::tcp) return false;
+  // Up to one chunk of the unneeded bytes may still be in UCX, and not in the kernel.
+  return longest_send_queue(worker_->descriptor()).value_or(UINT64_MAX) >
+         unneeded - std::min<std::uint64_t>(unneeded, sizes_.copied_chunk);
 }
 
 bool Link::lands_on_device() const {

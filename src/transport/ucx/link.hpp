@@ -33,7 +33,7 @@ class Link final : public transport::Link {
   [[nodiscard]] const char* failure() const override;
   [[nodiscard]] error_code device_fault() const override;
   bool may_hide_frames() override;
-  [[nodiscard]] std::uint64_t unsafe_bytes() const override;
+  [[nodiscard]] bool has_unsafe_bytes(std::uint64_t unneeded) const override;
 
   void close() override;
   bool try_release() override;

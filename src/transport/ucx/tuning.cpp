@@ -57,6 +57,7 @@ SettingMap shared_memory_defaults(const Settings& settings, bool with_cuda) {
 }
 
 SettingMap network_defaults(const Path& path, const Settings& settings) {
+  if (path.only_rdma) return {{"TLS", "^sm,self"}, {"NET_DEVICES", rdma_devices().erase(0, 1)}};
   SettingMap defaults{
       {"TLS", path.loopback ? "tcp" : "^sm,self"},
       {"NET_DEVICES", path.interface + (path.loopback ? "" : rdma_devices())},
@@ -97,12 +98,28 @@ bool may_have_rdma(const Path& path) {
   return !path.is_shared_memory() && !path.loopback && !rdma_devices().empty();
 }
 
-bool lists_any(const std::string& list, std::initializer_list<std::string_view> names) {
+std::vector<std::string> items_of(const std::string& list) {
+  std::vector<std::string> items;
   std::istringstream stream = text_reader(list);
-  for (std::string item; std::getline(stream, item, ',');) {
-    if (std::ranges::find(names, item) != names.end()) return true;
+  for (std::string item; std::getline(stream, item, ',');) items.push_back(item);
+  return items;
+}
+
+bool lists_any(const std::string& list, std::initializer_list<std::string_view> names) {
+  return std::ranges::any_of(items_of(list), [&](const std::string& item) {
+    return std::ranges::find(names, item) != names.end();
+  });
+}
+
+// UCX reads "\\tcp" and "tcp:aux" as TCP too.
+std::string without_tcp(const std::string& transports) {
+  if (transports.starts_with('^')) return transports + ",tcp";
+  if (lists_any(transports, {"all"})) return "^tcp";
+  std::string rest;
+  for (const std::string& item : items_of(transports)) {
+    if (item.find("tcp") == std::string::npos) rest += (rest.empty() ? "" : ",") + item;
   }
-  return false;
+  return rest;
 }
 
 }  // namespace
@@ -133,7 +150,13 @@ SettingMap settings_for(const Path& path, const Settings& settings, bool with_cu
   wanted.emplace("KEEPALIVE_INTERVAL", "inf");
   // The cache needs a lock of UCX's memory hooks, which any thread of the parent may have held.
   if (has_recovered_from_fork() && !may_have_rdma(path)) wanted.emplace("RCACHE_ENABLE", "n");
-  return beneath_environment(wanted);
+  SettingMap applied = beneath_environment(wanted);
+  // Whoever reaches UCX's TCP port can write to the process, so no list of the user's opens it.
+  if (path.only_rdma || (path.is_shared_memory() && settings.transport != TransportChoice::ucx)) {
+    const std::string users = user_setting(settings, "TLS");
+    applied["TLS"] = without_tcp(users.empty() ? wanted["TLS"] : users);
+  }
+  return applied;
 }
 
 SettingMap settings_for_survey(const Settings& settings) {
@@ -148,6 +171,10 @@ std::string rdma_devices() {
   std::error_code absent;
   for (const auto& device : fs::directory_iterator{"/sys/class/infiniband", absent}) {
     for (const auto& port : fs::directory_iterator{device.path() / "ports", absent}) {
+      std::string number;
+      std::string state;
+      file_reader(port.path() / "state") >> number >> state;
+      if (state == "DOWN") continue;
       list += concat(',', device.path().filename().string(), ':', port.path().filename().string());
     }
   }
@@ -188,6 +215,30 @@ std::string shared_memory_obstacle(const Settings& settings) {
                 !(lists_any(tls.substr(1), {"sysv"}) && lists_any(tls.substr(1), {"posix"}))
           : tls.empty() || lists_any(tls, {"all", "sm", "shm", "mm", "sysv", "posix"});
   return allowed ? std::string{} : concat("UCX_TLS=", tls, " excludes it");
+}
+
+std::string rdma_obstacle(const Settings& settings) {
+  const std::string devices = rdma_devices();
+  if (devices.empty()) return "a host has no active RDMA port";
+  const auto excludes = [&](const char* setting, auto is_rdma) {
+    const std::string list = user_setting(settings, setting);
+    const bool allowed = list.empty() || list.starts_with('^') || lists_any(list, {"all"}) ||
+                         std::ranges::any_of(items_of(list), is_rdma);
+    return allowed ? std::string{} : concat("UCX_", setting, '=', list, " excludes it");
+  };
+  std::string by_transport = excludes("TLS", [](const std::string& name) {
+    return name == "ib" || classify({name + '_'}) == Transport::rdma || name == "srd";
+  });
+  if (!by_transport.empty()) return by_transport;
+  return excludes("NET_DEVICES", [&](const std::string& name) {
+    return devices.find(',' + name) != std::string::npos;
+  });
+}
+
+bool allows_tcp(const Settings& settings) {
+  const std::string tls = user_setting(settings, "TLS");
+  return tls.starts_with('^') ? !lists_any(tls.substr(1), {"tcp"})
+                              : tls.empty() || lists_any(tls, {"all", "tcp"});
 }
 
 protocol::Link::Sizes sizes_for(Transport transport, const Settings& settings) {

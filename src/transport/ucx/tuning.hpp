@@ -15,12 +15,13 @@ namespace halyard::ucx {
 
 /// The devices that a UCX context uses, which are fixed once it is made.
 struct Path {
-  /// A network interface, or empty for shared memory.
+  /// The network interface for UCX's TCP, or empty for shared memory or RDMA alone.
   std::string interface{};
   bool loopback = false;
   bool ipv6 = false;
+  bool only_rdma = false;
 
-  [[nodiscard]] bool is_shared_memory() const { return interface.empty(); }
+  [[nodiscard]] bool is_shared_memory() const { return interface.empty() && !only_rdma; }
   auto operator<=>(const Path&) const = default;
 };
 
@@ -46,7 +47,7 @@ SettingMap settings_for(const Path& path, const Settings& settings, bool with_cu
 /// Like `settings_for`, for a context that only lists the devices that a connection could use.
 SettingMap settings_for_survey(const Settings& settings);
 
-/// The host's RDMA ports, each after a comma: ",mlx5_0:1,mlx5_1:1".
+/// The host's RDMA ports that are not down, each after a comma: ",mlx5_0:1,mlx5_1:1".
 std::string rdma_devices();
 
 /// Returns the fastest transport among "transport/device" lanes. The others only help to set it up.
@@ -57,6 +58,12 @@ void check_user_settings(const Settings& settings);
 
 /// Why the settings rule shared memory out, or empty if they do not.
 std::string shared_memory_obstacle(const Settings& settings);
+
+/// The same for RDMA, also if the host has no active port.
+std::string rdma_obstacle(const Settings& settings);
+
+/// Whether the user's list of UCX transports leaves TCP in.
+bool allows_tcp(const Settings& settings);
 
 protocol::Link::Sizes sizes_for(Transport transport, const Settings& settings);
 

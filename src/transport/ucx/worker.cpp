@@ -7,6 +7,7 @@
 #include "protocol/frame.hpp"
 #include "transport/ucx/link.hpp"
 #include "transport/ucx/process_hooks.hpp"
+#include "transport/ucx/tcp_port.hpp"
 
 namespace halyard::ucx {
 
@@ -14,6 +15,7 @@ Worker::Worker(Loop& loop, std::shared_ptr<const Context> context)
     : EventSource{loop}, context_{std::move(context)} {
   const Call call;
   const BlockedSignals blocked;  // UCX may start its thread.
+  const ShieldedPorts shielded;
   ucp_worker_params_t parameters{};
   parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
   parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;

@@ -80,7 +80,8 @@ std::shared_ptr<Worker> WorkerPool::for_shared_memory() {
   if (is_gone(worker)) {
     require_spare_descriptors();
     // The user's list may give this worker TCP too.
-    if (!user_setting(contexts_.settings(), "TLS").empty())
+    if (contexts_.settings().transport == TransportChoice::ucx &&
+        !user_setting(contexts_.settings(), "TLS").empty())
       require_free_tcp_port(contexts_.settings(), kLoopback);
     worker = std::make_shared<Worker>(loop_, contexts_.context_for(Path{}));
     worker->has_one_peer = !serves_job();
@@ -90,14 +91,19 @@ std::shared_ptr<Worker> WorkerPool::for_shared_memory() {
   return worker;
 }
 
-// UCX pairs the endpoints between two workers by counting them, and one failed or overtaken
-// handshake would pair all later ones wrongly. So no two workers ever meet twice: clients and
-// listeners use different ones, and a client takes one that is new to the listener's.
 std::shared_ptr<Worker> WorkerPool::for_network(const SocketAddress& local,
                                                 const SocketAddress& remote,
                                                 std::optional<std::uint64_t> listeners_worker) {
-  require_spare_descriptors();
   const Path path = path_between(local, remote);
+  return for_path(path, path.loopback ? kLoopback : local.host(), listeners_worker);
+}
+
+// UCX pairs the endpoints between two workers by counting them, and one failed or overtaken
+// handshake would pair all later ones wrongly. So no two workers ever meet twice: clients and
+// listeners use different ones, and a client takes one that is new to the listener's.
+std::shared_ptr<Worker> WorkerPool::for_path(const Path& path, const std::string& host,
+                                             std::optional<std::uint64_t> listeners_worker) {
+  require_spare_descriptors();
   std::erase_if(shared_, [](const Shared& shared) {
     return is_gone(shared.worker.lock()) || shared.peers >= kPeersPerWorker;
   });
@@ -110,7 +116,7 @@ std::shared_ptr<Worker> WorkerPool::for_network(const SocketAddress& local,
 
   auto worker = found == shared_.end() ? nullptr : found->worker.lock();
   if (worker == nullptr) {
-    require_free_tcp_port(contexts_.settings(), path.loopback ? kLoopback : local.host());
+    if (!path.only_rdma) require_free_tcp_port(contexts_.settings(), host);
     worker = std::make_shared<Worker>(loop_, contexts_.context_for(path));
     found = shared_.insert(found, {.worker = worker, .path = path, .outgoing = outgoing});
   }

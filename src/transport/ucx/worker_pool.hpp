@@ -35,6 +35,11 @@ class WorkerPool {
   std::shared_ptr<Worker> for_network(const SocketAddress& local, const SocketAddress& remote,
                                       std::optional<std::uint64_t> listeners_worker);
 
+  /// The same for a worker that has RDMA and no TCP.
+  std::shared_ptr<Worker> for_rdma(std::optional<std::uint64_t> listeners_worker) {
+    return for_path({.only_rdma = true}, {}, listeners_worker);
+  }
+
   /// Delivers what has arrived on any worker, also one that the loop is not polling. The work is
   /// bounded, so a peer that keeps sending cannot hold it up.
   void catch_up();
@@ -47,6 +52,9 @@ class WorkerPool {
     std::unordered_set<std::uint64_t> met{};
     std::size_t peers = 0;
   };
+
+  std::shared_ptr<Worker> for_path(const Path& path, const std::string& host,
+                                   std::optional<std::uint64_t> listeners_worker);
 
   Loop& loop_;
   Contexts& contexts_;

@@ -133,7 +133,7 @@ struct HALYARD_API ConnectDescriptor {
   using Result = Endpoint;
   Object* target;
   std::string address;
-  Options options;
+  ConnectOptions options;
   /// Set by a blocking call that fails: what is known beyond its error code.
   std::string explanation{};
 };

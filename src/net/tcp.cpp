@@ -1,0 +1,76 @@
+#include "net/tcp.hpp"
+
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+namespace halyard::tcp {
+namespace {
+
+int milliseconds_in(std::chrono::nanoseconds time) {
+  return static_cast<int>(std::chrono::duration_cast<std::chrono::milliseconds>(time).count());
+}
+
+}  // namespace
+
+void keep_alive(const Socket& socket, std::chrono::nanoseconds timeout) {
+  constexpr int most_probes = 127;
+  const int milliseconds = milliseconds_in(timeout);
+  const int seconds = milliseconds / 1000;
+  const int interval = std::max(std::min(seconds / 10, 60), (seconds / most_probes) + 1);
+  socket.set_option(SOL_SOCKET, SO_KEEPALIVE, 1);
+  socket.set_option(IPPROTO_TCP, TCP_KEEPIDLE, interval);
+  socket.set_option(IPPROTO_TCP, TCP_KEEPINTVL, interval);
+  socket.set_option(IPPROTO_TCP, TCP_KEEPCNT, std::max(1, (seconds - 1) / interval));
+  socket.set_option(IPPROTO_TCP, TCP_USER_TIMEOUT, milliseconds);
+}
+
+void tolerate_shut_window(const Socket& socket, std::chrono::nanoseconds timeout) {
+  socket.set_option(IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
+  // Probes of a shut window come up to two minutes apart. From Linux 6.15 on, that can be
+  // shortened.
+  constexpr int rto_max_ms = 44;
+  const int interval = std::clamp(milliseconds_in(timeout / 4), 1000, 120'000);
+  ::setsockopt(socket.number(), IPPROTO_TCP, rto_max_ms, &interval, sizeof interval);
+}
+
+void defer_accept(const Socket& listener, std::chrono::seconds time) {
+  const auto seconds = static_cast<int>(time.count());
+  ::setsockopt(listener.number(), IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
+}
+
+void limit_unsent(const Socket& socket, int bytes) {
+  ::setsockopt(socket.number(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, sizeof bytes);
+}
+
+// The offsets are those of the kernel's `tcp_info`. glibc's stops short of the later fields, and
+// <linux/tcp.h> cannot be included beside it.
+State state_of(const Socket& socket) {
+  std::array<std::byte, 232> info{};
+  socklen_t size = info.size();
+  ::getsockopt(socket.number(), IPPROTO_TCP, TCP_INFO, info.data(), &size);
+  const auto field = [&](auto value, std::size_t offset) {
+    std::memcpy(&value, &info.at(offset), sizeof value);
+    return value;
+  };
+  return {
+      .quiet_for = std::chrono::milliseconds{field(0U, offsetof(tcp_info, tcpi_last_data_sent))},
+      .bytes_acknowledged = field(std::uint64_t{}, 120),
+      .segments_received = field(0U, 140),
+      .is_retransmitting = field('\0', offsetof(tcp_info, tcpi_retransmits)) != 0,
+      .has_unanswered_probe = field('\0', offsetof(tcp_info, tcpi_probes)) != 0,
+      .is_window_open = field(0U, 228) != 0};
+}
+
+std::uint64_t unacknowledged_bytes(const Socket& socket) {
+  int bytes = 0;
+  ::ioctl(socket.number(), SIOCOUTQ, &bytes);
+  return static_cast<std::uint64_t>(bytes);
+}
+
+}  // namespace halyard::tcp

@@ -1,0 +1,129 @@
+// Who can reach a job, and what a job needs of the network.
+
+#include "support/catch.hpp"
+#include "support/job.hpp"
+#include "support/proxy.hpp"
+#include "support/temporary_folder.hpp"
+
+namespace test {
+namespace {
+
+void pass_round(Rank& self) {
+  const int next = (self.rank + 1) % self.size;
+  int from = -1;
+  self.world.sendrecv(self.rank, next, 0, from, (self.rank + self.size - 1) % self.size, 0);
+  EXPECT((from + 1) % self.size == self.rank);
+}
+
+TEST_CASE("A job proves its own key, and is encrypted only between hosts") {
+  EACH_LAYOUT(layout);
+  const auto main = [](Rank& self) {
+    const std::size_t ports = listening_ports().size();
+    for (int other = 0; other < self.size; ++other) {
+      if (other == self.rank) continue;
+      const std::string description = self.world.connect(other).describe();
+      const bool is_far = self.host_of(other) != self.host_of(self.rank);
+      EXPECT(contains(description,
+                      is_far || is_tcp(self.layout) ? "by the job's key" : "by the user id"));
+      EXPECT(contains(description, is_far ? ", encrypted" : "not encrypted"));
+    }
+    if (self.layout != Layout::tcp_by_ucx)
+      EXPECT(ports == (self.layout == Layout::tcp || self.layout == Layout::two_hosts ? 1U : 0U));
+    self.world.barrier();
+  };
+  // The user's key plays no part.
+  const Arguments keys{"HALYARD_KEY=the key of rank zero", "HALYARD_KEY=the key of rank one",
+                       "HALYARD_KEY=the key of rank two", "HALYARD_KEY=the key of rank three"};
+  CHECK(Job{layout, 4, main, 0, keys}.succeeded());
+}
+
+TEST_CASE("Strangers at the ranks' ports get nothing, and keep no rank out") {
+  Job job{Layout::tcp, 5, [](Rank& self) {
+            self.parent.tell(std::to_string(listening_ports().at(0)));
+            self.run_until_told(self.parent);
+            for (int other = 0; other < self.size; ++other) self.world.connect(other);
+            pass_round(self);
+            EXPECT(open_descriptors() < 128);
+            self.world.barrier();
+          }};
+  Side side{{}};
+  std::vector<asio::ip::tcp::socket> strangers;
+  for (int rank = 0; rank < 5; ++rank) {
+    const std::string port = job[rank].hear();
+    CHECK(thrown_by([&] { side.worker.connect(":" + port); }).code == Error::wrong_key);
+    for (int i = 0; i < 150; ++i)
+      strangers.push_back(connect_raw(side, static_cast<std::uint16_t>(std::stoi(port)),
+                                      i % 10 == 0 ? "junk" : ""));
+  }
+  job.tell_all();
+  CHECK(job.succeeded());
+}
+
+// The hosts alternate, so ranks 0 and 1 are on different ones.
+void fill_socket_to_sleeper(Rank& self) {
+  static const Data data(200'000);
+  if (self.rank < 2) self.world.connect(1 - self.rank);
+  self.world.barrier();
+  if (self.rank == 1) {
+    for (int i = 0; i < 15; ++i)
+      self.world.async_send(data, 0, 0, [](const error_code& /*error*/) {});
+    self.run_for(50ms);
+  }
+  self.parent.tell();
+}
+
+TEST_CASE("A rank whose socket is full is told which rank died, and does not blame the messenger") {
+  REQUIRE_HOSTS()
+  Job job{Layout::two_hosts, 5, [](Rank& self) {
+            fill_socket_to_sleeper(self);
+            int value = 0;
+            error_code error;
+            if (self.rank != 1) self.parent.hear();
+            for (int i = 0; i < 3 && self.rank == 0; ++i) self.world.send(value, 1, 1, error);
+            self.world.receive(value, 3, 1, error);
+            expect_error(error, Error::peer_lost, {"rank 3"});
+          }};
+  job.hear_all();
+  job[3].kill();
+  CHECK(job[1].succeeded());
+  job[0].tell();
+  CHECK(job[0].succeeded());
+}
+
+void join_by_variables(const Line& parent, const Arguments& arguments) {
+  Side side{{}};
+  const std::chrono::seconds timeout{std::stoi(arguments[0])};
+  const Thrown thrown =
+      thrown_by([&] { halyard::join(side.worker, {.timeout = timeout}).barrier(); });
+  parent.tell(thrown.code ? thrown.what : "joined");
+}
+
+TEST_CASE("Hosts that meet by torchrun's variables need the same key file") {
+  REQUIRE_HOSTS()
+  const Host first;
+  const Host second{&first};
+  first.link("wire", "10.1.0.1/24", second, "10.1.0.2/24");
+  const TemporaryFolder firsts_home;
+  const TemporaryFolder seconds_home;
+  const auto start = [](int rank, const Host& host, const TemporaryFolder& home,
+                        const char* seconds) {
+    Arguments launcher = host.launcher();
+    launcher.insert(launcher.end(),
+                    {"env", "HALYARD_KEY=", "XDG_CONFIG_HOME=" + home.path(), "WORLD_SIZE=2",
+                     "MASTER_ADDR=10.1.0.1", "MASTER_PORT=7000", "RANK=" + std::to_string(rank)});
+    return Process{join_by_variables, {seconds}, launcher};
+  };
+  {
+    const Process master = start(0, first, firsts_home, "5");
+    const std::string refusal = start(1, second, seconds_home, "60").hear();
+    CHECK(contains(refusal, "does not have the key from " + seconds_home.path()));
+    CHECK(contains(master.hear(), "10.1.0.2 was refused: the two sides do not have the same key"));
+  }
+  const Process master = start(0, first, firsts_home, "60");
+  const Process other = start(1, second, firsts_home, "60");
+  CHECK(master.hear() == "joined");
+  CHECK(other.hear() == "joined");
+}
+
+}  // namespace
+}  // namespace test
