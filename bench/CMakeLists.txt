@@ -24,6 +24,9 @@ endif()
 add_executable(scaling scaling.cpp)
 target_link_libraries(scaling PRIVATE bench_report)
 
+add_executable(network network.cpp)
+target_link_libraries(network PRIVATE bench_report OpenSSL::Crypto)
+
 if(TARGET halyard::mpi)
   # The yardstick builds its own copies against the other libraries. This one is for the linters.
   add_executable(contender yardstick/contender.cpp)

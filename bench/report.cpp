@@ -72,6 +72,17 @@ void try_json_file(const Plan& plan) {
   }
 }
 
+Plan plan_with_only_json(int argc, char** argv) {
+  Plan plan;
+  if (argc == 3 && std::string_view{argv[1]} == "--json") {
+    plan.json_file = argv[2];
+  } else if (argc != 1) {
+    throw std::runtime_error{"the only option is --json FILE"};
+  }
+  try_json_file(plan);
+  return plan;
+}
+
 void write_json(const Plan& plan, const std::string& text) {
   if (!plan.json_file.empty() && !(std::ofstream{plan.json_file} << text << '\n' << std::flush)) {
     throw std::runtime_error{"cannot write " + plan.json_file};

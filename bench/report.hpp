@@ -41,6 +41,9 @@ void print_cells(const std::vector<std::string>& cells, std::ostream& out);
 void try_json_file(const Plan& plan);
 void write_json(const Plan& plan, const std::string& text);
 
+/// For a program whose only option is `--json FILE`. Throws if that cannot be written.
+Plan plan_with_only_json(int argc, char** argv);
+
 /// Prints rows as they come, and writes all to the plan's JSON file at the end.
 class Report {
  public:

@@ -164,14 +164,7 @@ void time_growth(const Plan& plan) {
 }  // namespace bench
 
 int main(int argc, char** argv) try {
-  bench::Plan plan;
-  if (argc == 3 && std::string_view{argv[1]} == "--json") {
-    plan.json_file = argv[2];
-  } else if (argc != 1) {
-    throw std::runtime_error{"the only option is --json FILE"};
-  }
-  bench::try_json_file(plan);
-  bench::time_growth(plan);
+  bench::time_growth(bench::plan_with_only_json(argc, argv));
 } catch (const std::exception& error) {
   std::cerr << "scaling: " << error.what() << '\n';
   return 1;

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from statistics import geometric_mean
+from typing import Any
 
 from manual.runs import RUNS, Row
 
@@ -73,9 +74,34 @@ def third_contender(run: str, rows: list[Row]) -> str:
     return f"\n\n{rival}, the ratios are {min(ratios):.2f} to {max(ratios):.2f}."
 
 
-def figures(run: str, rows: list[Row]) -> str:
-    text = growth(rows) if run == "scaling" else by_size(rows, lambda row: title_of(run, row))
-    return f"```sh\n./dev bench {RUNS[run]}\n```\n\n{text}{third_contender(run, rows)}"
+def network(result: Row) -> str:
+    others = result["others"]
+    rows = [
+        row | {"test": f"`{row['test']}`, {way}", "us": row[time], "ratio": row[ratio]}
+        for way, time, ratio in (
+            ("encrypted", "us", "ratio"),
+            ("encrypted, against the bound", "us", "bound_ratio"),
+            ("`HALYARD_TRANSPORT=ucx`", "ucx_us", "ucx_ratio"),
+        )
+        for row in result["rows"]
+    ]
+    return (
+        f"{by_size(rows, lambda row: row['test'])}\n\n"
+        f"One core encrypts {others['cipher_gb_per_second']:.1f} GB/s. "
+        f"Each of {others['idle_clients']:,} idle, encrypted clients takes "
+        f"{others['kib_per_client']:.0f} KiB of its listener's process.\n"
+        f"Beside them, a ping-pong of 8 B runs at {others['crowded_ratio']:.2f} of its speed."
+    )
+
+
+def figures(run: str, result: Any) -> str:
+    if run == "network":
+        text = network(result)
+    elif run == "scaling":
+        text = growth(result)
+    else:
+        text = by_size(result, lambda row: title_of(run, row)) + third_contender(run, result)
+    return f"```sh\n./dev bench {RUNS[run]}\n```\n\n{text}"
 
 
 def mean_of(rows: list[Row], key: str) -> str:
