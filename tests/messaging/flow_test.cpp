@@ -242,5 +242,20 @@ TEST_CASE("Timers and timeouts get their turn between slow handlers") {
   CHECK(handled_before_timer <= 3);
 }
 
+TEST_CASE("A small message passes a large one that is under way") {
+  Loopback loop{settings_for(EACH_LINK)};
+  Data large(64 << 20);
+  Data arrived(large.size());
+  loop.peer.async_send_data(1, large, must_succeed);
+  loop.other.async_receive_data(1, arrived, must_succeed);
+  loop.io.restart();
+  while (loop.other.counters().bytes_received == 0) loop.io.run_one();
+  const std::uint64_t before = loop.other.counters().bytes_received;
+  loop.peer.send_data(2, "small"sv);
+  loop.other.receive(2);
+  CHECK(loop.other.counters().bytes_received - before < large.size() / 8);
+  loop.run();
+}
+
 }  // namespace
 }  // namespace test

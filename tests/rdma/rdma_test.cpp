@@ -10,6 +10,8 @@
 
 #include "guest/forking.hpp"
 #include "support/catch.hpp"
+#include "support/environment.hpp"
+#include "support/proxy.hpp"
 
 namespace test {
 namespace {
@@ -54,6 +56,26 @@ void send_read_only(Child& child) {
     for (int i = 0; i < 2; ++i) child.peer.send_data(1, halyard::ConstView{pages, size});
   }
   child.peer.wait_closed();
+}
+
+TEST_CASE("Default settings choose RDMA for a peer elsewhere, and open no port for UCX") {
+  const ScopedVariable transports{"UCX_TLS", ""};
+  const ScopedVariable devices{"UCX_NET_DEVICES", ""};
+  ::unsetenv("UCX_TLS");          // NOLINT(concurrency-mt-unsafe): no thread yet
+  ::unsetenv("UCX_NET_DEVICES");  // NOLINT(concurrency-mt-unsafe)
+  Server server;
+  // In another network namespace there would be no card, so a proxy stands for the distance.
+  const Proxy proxy{server.listener.port()};
+  const auto near = server.worker.connect(proxy.address());
+  auto far = server.listener.accept();
+  CAPTURE(far.describe());
+  CHECK(far.transport() == halyard::Transport::rdma);
+  CHECK(contains(far.describe(), "but RDMA is not encrypted"));
+  CHECK(listening_ports().size() == 2);
+  server.peer = near;
+  const Data data = pattern(kLarge);
+  server.peer.async_send_data(1, data, must_succeed);
+  CHECK(receive_any_size(far, 1) == data);
 }
 
 TEST_CASE("Read-only memory is sent") {
