@@ -234,17 +234,15 @@ class Master final : public Launcher {
   std::string make_room_for(const Attempt& caller) {
     constexpr const char* stale = "it is left over from an earlier attempt of the job";
     bool is_stale = attempt_.supersedes(caller);
-    std::erase_if(peers_, [&](auto& entry) {
-      Peer& peer = entry.second;
-      if (caller.supersedes(peer.attempt)) {
-        peer.send_failure(concat("rank ", entry.first, " is turned away: ", stale));
-        return true;
-      }
+    for (auto entry = peers_.begin(); entry != peers_.end();) {
+      auto& [rank, peer] = *entry;
+      const bool is_replaced = caller.supersedes(peer.attempt);
+      if (is_replaced) peer.send_failure(concat("rank ", rank, " is turned away: ", stale));
       const bool outdates = peer.attempt.supersedes(caller);
-      if ((outdates || entry.first == caller.rank) && peer.has_hung_up()) return true;
-      is_stale |= outdates;
-      return false;
-    });
+      const bool leaves = is_replaced || ((outdates || rank == caller.rank) && peer.has_hung_up());
+      is_stale |= outdates && !leaves;
+      entry = leaves ? peers_.erase(entry) : std::next(entry);
+    }
     if (is_stale) return stale;
     return peers_.contains(caller.rank) ? "another process has that rank" : "";
   }
