@@ -136,10 +136,11 @@ void time_growth(const Plan& plan) {
   descriptors.rlim_cur = descriptors.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &descriptors);
 
-  const halyard::Runtime runtime;
   auto rows = nlohmann::ordered_json::array();
   for (const auto& [name, load, smallest] : kGrowths) {
     const std::array counts{smallest, 10 * smallest, 100 * smallest};
+    // Of its own, because what an earlier load frees late would count against this one.
+    const halyard::Runtime runtime;
     std::deque<LoadedWorker> workers;
     for (const int count : counts) workers.emplace_back(runtime, load, count);
     const Times times =

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "memory/shared_segment.hpp"
+#include "memory/tickets.hpp"
 
 // The memory behind `shared` buffers, as its owner and as its peers see it.
 namespace halyard {
@@ -25,9 +26,9 @@ struct ArenaKey {
   static constexpr std::uint64_t kNever = UINT64_MAX - 1;
 };
 
-/// A shared segment whose last page holds a generation counter. A mapping cannot be taken away from
-/// a stalled peer, so access is revoked in other ways: a reader checks the generation after its
-/// copy, and a writer is left with pages that the owner has replaced.
+/// A shared segment whose last page holds a generation counter and `Tickets`. A mapping cannot be
+/// taken away from a stalled peer, so access is revoked in other ways: a reader checks the
+/// generation after its copy, and a writer is left with pages that the owner has replaced.
 class SharedArena {
  public:
   struct Place {
@@ -41,6 +42,10 @@ class SharedArena {
 
   static std::atomic<std::uint64_t>& generation_of(const SharedSegment& segment) {
     return *segment.at<std::atomic<std::uint64_t>>(segment.handle().size - kTrailer);
+  }
+
+  static bool use_ticket(const SharedSegment& segment, std::uint32_t ticket) {
+    return Tickets::use(segment.at<Tickets::Word>(segment.handle().size - (kTrailer / 2)), ticket);
   }
 
   /// `size` is a multiple of the page size.
@@ -65,6 +70,12 @@ class SharedArena {
 
   /// Invalidates all keys so far, so that their memory may be written again.
   void revoke_keys() const;
+
+  Tickets& tickets() { return tickets_; }
+  /// False if the peer has used the ticket.
+  [[nodiscard]] bool revoke_ticket(std::uint32_t ticket) const {
+    return segment_.is_inherited() || use_ticket(segment_, ticket);
+  }
 
   /// Takes whole pages back from a process that may still write to them. The owner gets private
   /// pages of zeros in their place, which no peer can map.
@@ -91,6 +102,7 @@ class SharedArena {
   std::size_t size_;
   std::mutex mutex_;
   std::vector<Replaced> replaced_;
+  Tickets tickets_;
 };
 
 }  // namespace halyard

@@ -288,7 +288,7 @@ bool Channel::on_other_frame(const Prefix& prefix, WireReader body, Bytes separa
     const Receiver::Chunk chunk = read_chunk_head(prefix, body);
     const ArenaKey key = read_arena_key(body);
     if (!body.read_exactly()) return false;
-    return prefix.kind == FrameKind::single_copy ? receiver_.on_single_copy(chunk, key)
+    return prefix.kind == FrameKind::single_copy ? receiver_.on_single_copy(chunk, {key, prefix.id})
                                                  : sender_.on_help(chunk.serial, chunk.offset, key);
   }
   outbox_.request_pump();

@@ -88,6 +88,12 @@ inline constexpr std::size_t kArenaKeySize = 24 + kSegmentHandleSize;
 void write_arena_key(WireWriter& out, const ArenaKey& key);
 ArenaKey read_arena_key(WireReader& in);
 
+/// Bytes of a shared buffer for the receiver to copy. The copy counts only if it gets the ticket.
+struct SingleCopy {
+  ArenaKey key;
+  std::uint32_t ticket = 0;
+};
+
 /// The mailbox of a tagged message, and its sender's number there. The message id is the tag.
 struct Label {
   std::uint32_t mailbox = 0;

@@ -92,14 +92,14 @@ void Outbox::send_zero_copy_chunk(std::uint64_t serial, std::uint64_t offset, Co
   if (!link_.send_zero_copy(frame_.head(), run)) state_ = State::zero_copy;
 }
 
-void Outbox::send_single_copy(std::uint64_t serial, std::uint64_t offset, const ArenaKey& key) {
+void Outbox::send_single_copy(std::uint64_t serial, std::uint64_t offset, const SingleCopy& copy) {
   constexpr std::size_t size = kControlFrameSize + 8 + kArenaKeySize;
   static_assert(size <= Link::kSmallFrameSize);
   WireWriter out{frame_.reset(size, {}, 0)};
-  Prefix{.token = token_, .kind = FrameKind::single_copy}.write(out);
+  Prefix{.token = token_, .kind = FrameKind::single_copy, .id = copy.ticket}.write(out);
   out.put(serial);
   out.put(offset);
-  write_arena_key(out, key);
+  write_arena_key(out, copy.key);
   if (!link_.try_send(frame_.head())) send_frame();
 }
 

@@ -54,7 +54,7 @@ class Outbox {
   void send_chunk(std::uint64_t serial, std::uint64_t offset, PieceCursor<ConstView> from,
                   std::size_t size);
   void send_zero_copy_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run);
-  void send_single_copy(std::uint64_t serial, std::uint64_t offset, const ArenaKey& key);
+  void send_single_copy(std::uint64_t serial, std::uint64_t offset, const SingleCopy& copy);
 
   /// Makes the frame in the link independent of the user's memory. False for a zero-copy send.
   bool release_payload();

@@ -26,11 +26,14 @@ class PayloadStream {
   [[nodiscard]] virtual bool uses_zero_copy() const = 0;
 
   [[nodiscard]] virtual bool awaits_single_copy() const = 0;
+  [[nodiscard]] virtual bool awaits_last_single_copy() const = 0;
   /// Returns part of the bytes offered for a single copy, cut short where they end. `offset` counts
   /// from the start of the payload.
   virtual ConstView part_of_single_copy(std::uint64_t offset, std::uint64_t size) = 0;
   /// Returns how many bytes the receiver has taken. What it declines goes in chunks instead.
   virtual std::size_t end_single_copy(bool taken) = 0;
+  /// Takes the offer back. False if the receiver has copied it already, and has yet to say so.
+  virtual bool revoke_single_copy() = 0;
 };
 
 /// Writes a payload into pieces of which some are on a device. After an error it drops the rest, so
@@ -75,13 +78,17 @@ class PayloadIo {
   /// Copies the key's bytes to `to`, through `staging` unless that is null.
   virtual Read read(const ArenaKey& key, PieceCursor<MutableView> to, ReceiveStaging* staging) = 0;
 
+  /// After the copy. False if the sender has taken its offer back.
+  virtual bool use_ticket(const SingleCopy& copy) = 0;
+
   /// The pages that the sender is asked to write, and where they start within its bytes.
   struct Share {
     std::uint64_t start = 0;
     ArenaKey pages;
   };
   /// Starts a split, which `serial` names from then on. Null unless the sender can map `to`.
-  virtual std::optional<Share> split(std::uint64_t serial, const ArenaKey& key, MutableView to) = 0;
+  virtual std::optional<Share> split(std::uint64_t serial, const SingleCopy& copy,
+                                     MutableView to) = 0;
   /// Writes the sender's share of a split. False if it could not.
   virtual bool write(const ArenaKey& pages, Bytes share) = 0;
   /// Copies the receiver's part of each split that has been started.

@@ -227,26 +227,27 @@ bool Receiver::on_chunk_part(const Chunk& chunk, std::size_t left, const std::by
   return true;
 }
 
-bool Receiver::on_single_copy(const Chunk& chunk, const ArenaKey& key) {
+bool Receiver::on_single_copy(const Chunk& chunk, const SingleCopy& copy) {
+  const ArenaKey& key = copy.key;
   Envelope* envelope = expecting(chunk, key.size);
   if (envelope == nullptr || key.size == 0 || key.size > outbox_.sizes().most_mapped) return false;
-  if (try_split(*envelope, key)) return true;
+  if (try_split(*envelope, copy)) return true;
   ReceiveStaging* const staging = staging_of(*envelope);
   using Read = PayloadIo::Read;
   const Read read =
       envelope->target == nullptr ? Read::done : io_.read(key, envelope->cursor, staging);
-  const bool taken = read == Read::done;
+  const bool taken = read == Read::done && io_.use_ticket(copy);
   envelope->has_written |= envelope->target != nullptr && read != Read::refused;
   if (!taken && staging != nullptr) staging->settle();  // These bytes will come again.
   end_single_copy(*envelope, taken ? key.size : 0);
   return true;
 }
 
-bool Receiver::try_split(Envelope& envelope, const ArenaKey& key) {
-  if (key.size < outbox_.sizes().least_split || envelope.target == nullptr ||
+bool Receiver::try_split(Envelope& envelope, const SingleCopy& copy) {
+  if (copy.key.size < outbox_.sizes().least_split || envelope.target == nullptr ||
       envelope.landings != 0)
     return false;
-  const auto share = io_.split(envelope.serial, key, envelope.cursor.peek());
+  const auto share = io_.split(envelope.serial, copy, envelope.cursor.peek());
   if (share) outbox_.post_help(envelope.serial, envelope.arrived + share->start, share->pages);
   envelope.has_written |= share.has_value();
   has_unread_splits_ |= share.has_value();

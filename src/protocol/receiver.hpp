@@ -54,7 +54,7 @@ class Receiver final : public Starved {
   std::optional<PieceCursor<MutableView>> place_of(const Chunk& chunk, std::size_t left);
   bool on_chunk_part(const Chunk& chunk, std::size_t left, const std::byte* bytes,
                      std::size_t size);
-  bool on_single_copy(const Chunk& chunk, const ArenaKey& key);
+  bool on_single_copy(const Chunk& chunk, const SingleCopy& copy);
   bool on_helped(std::uint64_t serial, bool helped);
   /// Does the work that has to wait until the control frames have been sent.
   void pump() {
@@ -168,7 +168,7 @@ class Receiver final : public Starved {
   ReceiveOperation* take_waiter(Envelope& envelope);
   void finish_keeping(Envelope& envelope, const error_code& error);
   void deliver_kept(Envelope& envelope, ReceiveOperation& receive);
-  bool try_split(Envelope& envelope, const ArenaKey& key);
+  bool try_split(Envelope& envelope, const SingleCopy& copy);
   void end_single_copy(Envelope& envelope, std::size_t taken);
   error_code write_whole(ReceiveOperation& receive, Bytes payload);
   error_code stage_whole(ReceiveOperation& receive, Bytes payload);

@@ -431,7 +431,14 @@ Cancellation Sender::cancel(SendOperation& send, const error_code& reason) {
 Cancellation Sender::abandon(SendOperation& send, const error_code& reason) {
   const bool uses_zero_copy = send.stream != nullptr && send.stream->uses_zero_copy();
   if (send.stage != Stage::streaming || uses_zero_copy) return cancel(send, reason);
-  withdraw(send, reason);
+  // The receiver may be stopped between its last copy and its answer, and will deliver the message.
+  const bool has_arrived = send.stream != nullptr && send.stream->awaits_last_single_copy() &&
+                           !send.stream->revoke_single_copy();
+  if (has_arrived && send.role != kCall) {
+    on_single_copy_ended(send.serial, true);
+  } else {
+    withdraw(send, reason);
+  }
   return Cancellation::done;
 }
 

@@ -36,13 +36,18 @@ class StreamOfLegs final : public protocol::PayloadStream {
   }
   [[nodiscard]] bool uses_zero_copy() const override { return uses_zero_copy_; }
   [[nodiscard]] bool awaits_single_copy() const override { return key_.has_value(); }
+  [[nodiscard]] bool awaits_last_single_copy() const override {
+    return key_ && next_leg_ + 1 == legs_.size() && legs_.back().size == key_->size;
+  }
   ConstView part_of_single_copy(std::uint64_t offset, std::uint64_t size) override;
   std::size_t end_single_copy(bool taken) override;
+  bool revoke_single_copy() override { return key_ && key_->arena->revoke_ticket(key_->ticket); }
 
  private:
   struct KeyOut {
     std::shared_ptr<SharedArena> arena;
     std::size_t size;
+    std::uint32_t ticket;
   };
 
   struct Leg {
@@ -53,7 +58,7 @@ class StreamOfLegs final : public protocol::PayloadStream {
   void plan(ConstView piece, std::span<const Target>& targets, bool into_host);
   void plan_indirectly(ConstView part, bool into_host);
   void add(Way way, ConstView part);
-  void offer_single_copy(std::uint64_t serial, std::size_t size);
+  bool offer_single_copy(std::uint64_t serial, std::size_t size);
   void advance(std::size_t size);
 
   Outbox& outbox_;
@@ -88,7 +93,9 @@ StreamOfLegs::StreamOfLegs(std::span<const ConstView> pieces, bool may_change,
 }
 
 StreamOfLegs::~StreamOfLegs() {
-  if (key_) key_->arena->revoke_keys();
+  if (!key_) return;
+  key_->arena->revoke_keys();
+  StreamOfLegs::end_single_copy(false);
 }
 
 // Adds the legs of one piece. Parts that lie within a target go directly, if the link can do it.
@@ -145,8 +152,12 @@ std::size_t StreamOfLegs::send_next(std::uint64_t serial) {
     return 0;
   }
   const auto [way, left] = legs_[next_leg_];
+  if (way == Way::mapped &&
+      offer_single_copy(serial, std::min<std::uint64_t>(left, sizes_.most_mapped)))
+    return 0;
   std::size_t size = std::min<std::uint64_t>(left, sizes_.copied_chunk);
   switch (way) {
+    case Way::mapped:
     case Way::copied:
       outbox_.send_chunk(serial, offset_, cursor_, size);
       break;
@@ -164,19 +175,21 @@ std::size_t StreamOfLegs::send_next(std::uint64_t serial) {
       needs_confirming_ = true;
       if (way == Way::direct) counters_.bytes_direct += size;
       break;
-    case Way::mapped:
-      offer_single_copy(serial, std::min<std::uint64_t>(left, sizes_.most_mapped));
-      return 0;
   }
   advance(size);
   return size;
 }
 
-void StreamOfLegs::offer_single_copy(std::uint64_t serial, std::size_t size) {
+// False if the arena has no ticket left.
+bool StreamOfLegs::offer_single_copy(std::uint64_t serial, std::size_t size) {
   std::optional<SharedArena::Place> place = SharedArena::place_of(cursor_.peek().subview(0, size));
   if (!place) throw system_error{Error::invalid_piece, "a shared buffer was freed during its send"};
-  outbox_.send_single_copy(serial, offset_, place->arena->expose(place->offset, size, may_change_));
-  key_ = {std::move(place->arena), size};
+  const std::optional<std::uint32_t> ticket = place->arena->tickets().issue();
+  if (!ticket) return false;
+  outbox_.send_single_copy(serial, offset_,
+                           {place->arena->expose(place->offset, size, may_change_), *ticket});
+  key_ = {std::move(place->arena), size, *ticket};
+  return true;
 }
 
 ConstView StreamOfLegs::part_of_single_copy(std::uint64_t offset, std::uint64_t size) {
@@ -185,7 +198,11 @@ ConstView StreamOfLegs::part_of_single_copy(std::uint64_t offset, std::uint64_t 
 }
 
 std::size_t StreamOfLegs::end_single_copy(bool taken) {
-  const std::size_t size = std::exchange(key_, std::nullopt).value_or(KeyOut{}).size;
+  if (!key_) return 0;
+  const std::size_t size = key_->size;
+  if (!taken) revoke_single_copy();
+  key_->arena->tickets().take_back(key_->ticket);
+  key_.reset();
   if (!taken) {
     legs_[next_leg_].way = Way::copied;
     return 0;

@@ -53,7 +53,7 @@ Buffer Payloads::download(std::span<const ConstView> pieces, std::size_t size) {
 Payloads::Read Payloads::read(const ArenaKey& key, PieceCursor<MutableView> to,
                               protocol::ReceiveStaging* staging) {
   bool has_written = false;
-  const bool is_intact = readable_.use(key, [&](Bytes from) {
+  const bool is_intact = peer_.use(key, [&](Bytes from) {
     has_written = true;
     if (staging != nullptr) return staging->write(to, from);
     to.advance(from.size(), [&](MutableView part) {
@@ -71,18 +71,14 @@ Payloads::Read Payloads::read(const ArenaKey& key, PieceCursor<MutableView> to,
 }
 
 bool Payloads::write(const ArenaKey& pages, Bytes share) {
-  return writable_.use(pages, [&](std::span<std::byte> to) {
+  return peer_.use(pages, [&](std::span<std::byte> to) {
     adaptive_copy_.copy(to.data(), share.data(), share.size());
   });
 }
 
-void Payloads::unmap() {
-  readable_.clear();
-  writable_.clear();
-}
-
-std::optional<Payloads::Share> Payloads::split(std::uint64_t serial, const ArenaKey& key,
-                                               MutableView to) {
+std::optional<Payloads::Share> Payloads::split(std::uint64_t serial,
+                                               const protocol::SingleCopy& copy, MutableView to) {
+  const ArenaKey& key = copy.key;
   if (to.kind() != MemoryKind::shared || to.size() < key.size) return std::nullopt;
   const std::size_t page = page_size();
   const auto address = reinterpret_cast<std::uintptr_t>(to.data());
@@ -93,7 +89,7 @@ std::optional<Payloads::Share> Payloads::split(std::uint64_t serial, const Arena
   if (!place) return std::nullopt;
   const ArenaKey pages = place->arena->expose(place->offset, size);
   splits_.emplace(serial,
-                  Split{key, to.as_span().data(), start, size, *place, pages.was_never_valid()});
+                  Split{copy, to.as_span().data(), start, size, *place, pages.was_never_valid()});
   return Share{start, pages};
 }
 
@@ -103,7 +99,7 @@ void Payloads::read_own_parts() {
 
 bool Payloads::read_own_part(Split& split) {
   if (split.intact) return *split.intact;
-  return split.intact.emplace(readable_.use(split.key, [&](Bytes source) {
+  return split.intact.emplace(peer_.use(split.copy.key, [&](Bytes source) {
     const std::size_t tail = split.share_start + split.share_size;
     adaptive_copy_.copy(split.to, source.data(), split.share_start);
     copy_bytes(split.to + tail, source.data() + tail, source.size() - tail);
@@ -116,15 +112,17 @@ std::size_t Payloads::join(std::uint64_t serial, bool helped) {
     adaptive_copy_.copy(split.to + split.share_start, source.data() + split.share_start,
                         split.share_size);
   };
-  return read_own_part(split) && (helped || readable_.use(split.key, read_share)) ? split.key.size
-                                                                                  : 0;
+  const ArenaKey& key = split.copy.key;
+  const bool is_whole = read_own_part(split) && (helped || peer_.use(key, read_share));
+  return is_whole && use_ticket(split.copy) ? key.size : 0;
 }
 
 void Payloads::drop(std::uint64_t serial, bool sender_may_write) {
   const Split split = std::move(splits_.extract(serial).mapped());
   if (!sender_may_write || split.share_key_is_invalid) return;
-  split.share.arena->replace_pages(split.share.offset, split.share_size, split.key.arena.process);
-  dropped_[serial] = {split.share.arena, split.share.offset, split.key.arena.process};
+  split.share.arena->replace_pages(split.share.offset, split.share_size,
+                                   split.copy.key.arena.process);
+  dropped_[serial] = {split.share.arena, split.share.offset, split.copy.key.arena.process};
 }
 
 void Payloads::forget(std::uint64_t serial) {

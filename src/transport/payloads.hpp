@@ -22,17 +22,21 @@ class Payloads final : public protocol::PayloadIo {
 
   Read read(const ArenaKey& key, PieceCursor<MutableView> to,
             protocol::ReceiveStaging* staging) override;
-  std::optional<Share> split(std::uint64_t serial, const ArenaKey& key, MutableView to) override;
+  bool use_ticket(const protocol::SingleCopy& copy) override {
+    return peer_.use_ticket(copy.key, copy.ticket);
+  }
+  std::optional<Share> split(std::uint64_t serial, const protocol::SingleCopy& copy,
+                             MutableView to) override;
   bool write(const ArenaKey& pages, Bytes share) override;
   void read_own_parts() override;
   std::size_t join(std::uint64_t serial, bool helped) override;
   void drop(std::uint64_t serial, bool sender_may_write) override;
   void forget(std::uint64_t serial) override;
-  void unmap() override;
+  void unmap() override { peer_.clear(); }
 
  private:
   struct Split {
-    ArenaKey key;
+    protocol::SingleCopy copy;
     std::byte* to = nullptr;
     std::size_t share_start = 0;
     std::size_t share_size = 0;
@@ -52,8 +56,7 @@ class Payloads final : public protocol::PayloadIo {
 
   std::map<std::uint64_t, Split> splits_;
   std::map<std::uint64_t, Dropped> dropped_;
-  PeerMemory readable_{SharedSegment::Permission::read_only};
-  PeerMemory writable_{SharedSegment::Permission::read_write};
+  PeerMemory peer_{SharedSegment::Permission::read_write};
   AdaptiveCopy adaptive_copy_;
 };
 

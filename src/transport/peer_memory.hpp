@@ -21,6 +21,12 @@ class PeerMemory {
     return holds(key, *segment);
   }
 
+  /// False if the key's owner has taken the ticket back. Needs permission to write.
+  bool use_ticket(const ArenaKey& key, std::uint32_t ticket) {
+    const SharedSegment* segment = map(key);
+    return segment != nullptr && SharedArena::use_ticket(*segment, ticket);
+  }
+
   /// Copies from another process's address space. False if the kernel does not allow it.
   static bool read_by_kernel(std::int32_t process, const void* from, MutableView to);
 

@@ -9,8 +9,8 @@
 namespace test {
 namespace {
 
-/// Leaves the first loan on its way to the receiver.
-void start_lending(Rig& rig, Send& send, Receive& receive) {
+/// Leaves the first single copy on its way to the receiver.
+void offer_single_copy(Rig& rig, Send& send, Receive& receive) {
   rig.a.channel.start_send(send.shared());
   rig.settle();
   receive.start_at(rig.b);
@@ -20,11 +20,11 @@ void start_lending(Rig& rig, Send& send, Receive& receive) {
   REQUIRE(rig.a.link.in_flight.size() == 1);
 }
 
-TEST_CASE("A loan is not believed once its sender has given up") {
+TEST_CASE("A single copy is not believed once its sender has given up") {
   Send send{1, pattern(240)};
   Receive receive{1, 240};
   Rig rig;
-  start_lending(rig, send, receive);
+  offer_single_copy(rig, send, receive);
   CHECK(rig.a.channel.cancel(send, halyard::aborted()) == protocol::Cancellation::too_late);
   rig.a.cut(Error::outcome_unknown);
   REQUIRE(send.ended_with(Error::outcome_unknown));
@@ -33,12 +33,12 @@ TEST_CASE("A loan is not believed once its sender has given up") {
   CHECK(receive.pending());
 }
 
-TEST_CASE("A loan that was revoked for another's sake arrives in chunks") {
+TEST_CASE("A single copy that was revoked for another's sake arrives in chunks") {
   const Data data = pattern(900);
   Send send{1, data};
   Receive receive{1, 900};
   Rig rig;
-  start_lending(rig, send, receive);
+  offer_single_copy(rig, send, receive);
   const auto place = halyard::SharedArena::place_of(send.buffer);
   if (place) place->arena->revoke_keys();
   Wait flush;
@@ -48,14 +48,14 @@ TEST_CASE("A loan that was revoked for another's sake arrives in chunks") {
   CHECK(rig.b.channel.counters().bytes_mapped == 0);
 }
 
-TEST_CASE("Either side can abandon a transfer while a loan is out") {
+TEST_CASE("Either side can abandon a transfer while a single copy is out") {
   const bool by_sender = GENERATE(true, false);
   Send send{1, pattern(900)};
   Receive receive{1, 900};
   Send next{1, pattern(10)};
   Receive last{1, 10};
   Rig rig;
-  start_lending(rig, send, receive);
+  offer_single_copy(rig, send, receive);
   if (by_sender) {
     CHECK(rig.a.channel.abandon(send, halyard::aborted()) == protocol::Cancellation::done);
   } else {
@@ -71,14 +71,50 @@ TEST_CASE("Either side can abandon a transfer while a loan is out") {
   CHECK((by_sender || receive.data == Data(900)));
 }
 
-TEST_CASE("A loan of what is not the sender's arena is declined") {
+TEST_CASE("An abandoned send succeeds exactly if its receiver gets the message") {
+  const std::size_t size = GENERATE(240U, 900U);  // One single copy, and several.
+  const bool has_copied = GENERATE(false, true);
+  Send send{1, pattern(size)};
+  Receive receive{1, size};
+  Rig rig;
+  offer_single_copy(rig, send, receive);
+  if (has_copied) rig.a.deliver_to(rig.b);
+  CHECK(rig.a.channel.abandon(send, halyard::aborted()) == protocol::Cancellation::done);
+  const bool arrives = has_copied && size == 240;
+  CHECK(send.ended_with(arrives ? error_code{} : halyard::aborted()));
+  rig.settle();
+  CHECK(receive.got(send.data) == arrives);
+  CHECK((!rig.a.channel.violated() && !rig.b.channel.violated()));
+}
+
+TEST_CASE("A shared buffer arrives in chunks while its arena has no ticket left") {
+  Send send{1, pattern(900)};
+  Receive receive{1, 900};
+  Rig rig;
+  rig.a.channel.start_send(send.shared());
+  const auto arena =
+      halyard::SharedArena::place_of(send.buffer).value_or(halyard::SharedArena::Place{}).arena;
+  REQUIRE(arena != nullptr);
+  std::vector<std::uint32_t> tickets;
+  while (const auto ticket = arena->tickets().issue()) tickets.push_back(*ticket);
+  receive.start_at(rig.b);
+  rig.settle();
+  CHECK((send.succeeded() && receive.got(send.data)));
+  CHECK(rig.b.channel.counters().bytes_mapped == 0);
+  for (const std::uint32_t ticket : tickets) {
+    CHECK((arena->revoke_ticket(ticket) && !arena->revoke_ticket(ticket)));
+    arena->tickets().take_back(ticket);
+  }
+}
+
+TEST_CASE("A single copy of what is not the sender's arena is declined") {
   // In the frame: the place in the arena, and the handle's descriptor, inode and size.
   const std::size_t field = GENERATE(47U, 69U, 72U, 82U);
   const Data data = pattern(240);
   Send send{1, data};
   Receive receive{1, 240};
   Rig rig;
-  start_lending(rig, send, receive);
+  offer_single_copy(rig, send, receive);
   rig.a.link.in_flight.front().at(field) ^= std::byte{0x40};
   rig.settle();
   CHECK((send.succeeded() && receive.got(data)));
@@ -99,7 +135,7 @@ struct Split {
   Split() {
     halyard::copy(room, Data(room.size()));
     receive.pieces = target;
-    start_lending(rig, send, receive);
+    offer_single_copy(rig, send, receive);
     rig.a.deliver_to(rig.b);
     rig.b.pump();
     REQUIRE(rig.b.link.in_flight.size() == 1);
@@ -131,7 +167,7 @@ TEST_CASE("Both sides copy between shared buffers") {
   CHECK(split.rig.b.channel.counters().bytes_mapped == Split::kSize);
 }
 
-TEST_CASE("A split copy is whole though either side's loan does not hold") {
+TEST_CASE("A split copy is whole though either side's key does not hold") {
   const bool senders = GENERATE(true, false);
   const bool receivers = GENERATE(true, false);
   Split split;
@@ -143,7 +179,7 @@ TEST_CASE("A split copy is whole though either side's loan does not hold") {
   CHECK((split.send.succeeded() && split.receive.succeeded() && split.has(split.send.data)));
 }
 
-TEST_CASE("A receiver copies all of a loan if its sender cannot map the target") {
+TEST_CASE("A receiver copies all of a single copy if its sender cannot map the target") {
   Split split;
   split.request().at(72) ^= std::byte{0x40};  // The inode.
   split.rig.settle();
@@ -196,7 +232,7 @@ TEST_CASE(
   CHECK(second.got(next.data));
 }
 
-TEST_CASE("A request for help beyond the loan breaks the protocol") {
+TEST_CASE("A request for help beyond the single copy breaks the protocol") {
   const std::size_t field = GENERATE(26U, 34U);  // The offset and the size.
   Split split;
   split.request().at(field) ^= std::byte{0x04};
