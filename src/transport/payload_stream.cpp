@@ -199,10 +199,10 @@ ConstView StreamOfLegs::part_of_single_copy(std::uint64_t offset, std::uint64_t 
 
 std::size_t StreamOfLegs::end_single_copy(bool taken) {
   if (!key_) return 0;
-  const std::size_t size = key_->size;
-  if (!taken) revoke_single_copy();
-  key_->arena->tickets().take_back(key_->ticket);
+  const auto [arena, size, ticket] = std::move(*key_);
   key_.reset();
+  if (!taken) std::ignore = arena->revoke_ticket(ticket);
+  arena->tickets().take_back(ticket);
   if (!taken) {
     legs_[next_leg_].way = Way::copied;
     return 0;

@@ -19,7 +19,7 @@ using halyard::Bytes;
 using halyard::ConstView;
 using halyard::Loop;
 using halyard::transport::Link;
-using Frame = std::vector<std::byte>;
+using FrameBytes = std::vector<std::byte>;
 using LinkPair = std::array<std::unique_ptr<Link>, 2>;
 
 constexpr std::uint64_t kToken = 0x1122'3344'5566'7788;
@@ -146,31 +146,31 @@ struct LinkEnd final : halyard::protocol::FrameSink, Link::Owner {
   void on_link_event() override { ++events; }
 
   std::unique_ptr<Link> link;
-  std::deque<Frame> frames;
+  std::deque<FrameBytes> frames;
   halyard::protocol::OutgoingFrame outgoing;
-  Frame parts;
+  FrameBytes parts;
   std::array<halyard::MutableView, 2> places;
   std::size_t bytes_in_place = 0;
-  Frame lifeline;
+  FrameBytes lifeline;
   int landings = 0;
   int events = 0;
   bool is_ready = true;
 };
 
-Frame bytes_of(std::size_t size, std::size_t seed = 0) {
+FrameBytes bytes_of(std::size_t size, std::size_t seed = 0) {
   const Data data = pattern(size, seed);
   const Bytes bytes = ConstView{data}.as_span();
   return {bytes.begin(), bytes.end()};
 }
 
-Frame head_with(std::uint64_t token) {
-  Frame head(16);
+FrameBytes head_with(std::uint64_t token) {
+  FrameBytes head(16);
   halyard::protocol::WireWriter{head.data()}.put(token);
   return head;
 }
 
-Frame frame_with(const Frame& payload, std::uint64_t token = kToken) {
-  Frame frame = head_with(token);
+FrameBytes frame_with(const FrameBytes& payload, std::uint64_t token = kToken) {
+  FrameBytes frame = head_with(token);
   frame.insert(frame.end(), payload.begin(), payload.end());
   return frame;
 }
@@ -204,7 +204,7 @@ struct Linked {
 
   /// False if the link is still working on the frame.
   static bool start_send(LinkEnd& from, const ConstView& payload, std::uint64_t token = kToken) {
-    const Frame head = head_with(token);
+    const FrameBytes head = head_with(token);
     const halyard::PieceCursor cursor{std::span{&payload, 1}};
     std::ranges::copy(head, from.outgoing.reset(head.size(), cursor, payload.size()));
     from.is_ready = false;
@@ -212,7 +212,7 @@ struct Linked {
     return from.is_ready;
   }
 
-  void send(LinkEnd& from, const Frame& payload, std::uint64_t token = kToken) {
+  void send(LinkEnd& from, const FrameBytes& payload, std::uint64_t token = kToken) {
     const ConstView view = payload;
     start_send(from, view, token);
     run_until([&] { return from.is_ready; });
@@ -242,20 +242,20 @@ TEST_CASE("A link delivers frames of all sizes whole and in order, whichever way
   const Link::Sizes& sizes = link.sizes();
   REQUIRE(kind.has_zero_copy == (sizes.least_zero_copy != SIZE_MAX));
 
-  std::deque<Frame> sent = pair.far.frames;
+  std::deque<FrameBytes> sent = pair.far.frames;
   for (std::size_t round = 0; round < 20; ++round) {
     for (const std::size_t size :
          {std::size_t{0}, std::size_t{1}, std::size_t{76}, std::size_t{2000}, sizes.copied_chunk}) {
-      Frame payload = bytes_of(size, round);
-      const Frame& frame = sent.emplace_back(frame_with(payload));
+      FrameBytes payload = bytes_of(size, round);
+      const FrameBytes& frame = sent.emplace_back(frame_with(payload));
       if (frame.size() > sizes.largest_inline || !link.try_send(frame))
         pair.send(pair.near, payload);
       std::ranges::fill(payload, std::byte{});  // The link is done with it.
     }
     if (!kind.has_zero_copy) continue;
-    const Frame payload =
+    const FrameBytes payload =
         bytes_of(round % 2 == 0 ? sizes.least_zero_copy : sizes.most_zero_copy / 8, round);
-    const Frame head = head_with(kToken);
+    const FrameBytes head = head_with(kToken);
     sent.push_back(frame_with(payload));
     pair.near.is_ready = false;
     if (!link.send_zero_copy(head, payload)) pair.run_until([&] { return pair.near.is_ready; });
@@ -279,7 +279,7 @@ TEST_CASE("A link whose peer does not read holds back one frame, and loses none"
   const LinkKind& kind = each_kind();
   INFO(kind.name);
   Linked pair{kind};
-  const Frame payload = bytes_of(pair.near.link->sizes().copied_chunk);
+  const FrameBytes payload = bytes_of(pair.near.link->sizes().copied_chunk);
   const ConstView view = payload;
   std::size_t sent = 1;
   for (; Linked::start_send(pair.near, view); ++sent) REQUIRE(sent < 10'000);
@@ -304,7 +304,7 @@ TEST_CASE("A closed link gives back the frame that it was working on, and delive
   const LinkKind& kind = each_kind();
   INFO(kind.name);
   Linked pair{kind};
-  const Frame payload = bytes_of(pair.near.link->sizes().copied_chunk);
+  const FrameBytes payload = bytes_of(pair.near.link->sizes().copied_chunk);
   const ConstView view = payload;
   for (int sent = 0; Linked::start_send(pair.near, view); ++sent) REQUIRE(sent < 10'000);
 
@@ -322,11 +322,11 @@ TEST_CASE("A link delivers chunks of any number of pieces, and a socket reads th
   const LinkKind& kind = each_kind();
   INFO(kind.name);
   Linked pair{kind};
-  const Frame payload = bytes_of(pair.near.link->sizes().copied_chunk);
-  Frame head = head_with(kToken);
+  const FrameBytes payload = bytes_of(pair.near.link->sizes().copied_chunk);
+  FrameBytes head = head_with(kToken);
   head[8] = static_cast<std::byte>(halyard::protocol::FrameKind::chunk);
   head.resize(halyard::protocol::kChunkHeadSize);
-  Frame whole = head;
+  FrameBytes whole = head;
   whole.insert(whole.end(), payload.begin(), payload.end());
   for (const std::size_t piece_size : {payload.size(), 3000UL, 7UL}) {
     std::vector<ConstView> pieces;
@@ -349,7 +349,7 @@ TEST_CASE("A link that carries the lifeline puts it between frames, and ends aft
   INFO(kind.name);
   Linked pair{kind};
   if (!pair.near.link->carries_lifeline()) return;
-  const Frame payload = bytes_of(pair.near.link->sizes().copied_chunk);
+  const FrameBytes payload = bytes_of(pair.near.link->sizes().copied_chunk);
   const ConstView view = payload;
   std::size_t sent = 1;
   for (; Linked::start_send(pair.near, view); ++sent) REQUIRE(sent < 10'000);
