@@ -166,6 +166,9 @@ void ask_for_much(Rank& self) {
   expect_error(error, Error::out_of_memory, {"ulimit -f allows 4096"});
   self.world.dup().barrier();
   self.world.barrier();
+  // A build for coverage writes its counts at exit.
+  const rlimit none{RLIM_INFINITY, RLIM_INFINITY};
+  EXPECT(::setrlimit(RLIMIT_FSIZE, &none) == 0);
 }
 
 TEST_CASE("A window may be larger than dev shm and one that cannot fit fails on every rank") {
