@@ -9,6 +9,12 @@
 extern "C" const char* __lsan_default_suppressions() { return "leak:kh_resize_uct_mm_remote_seg"; }
 #endif
 
+#ifdef __SANITIZE_THREAD__
+// OpenSSL reads its table of algorithm names with no lock. It publishes each entry with an atomic
+// store, which ThreadSanitizer cannot see in a library that was built without it.
+extern "C" const char* __tsan_default_suppressions() { return "race:^ossl_ht_get$"; }
+#endif
+
 int main(int argc, char** argv) {
   if (const auto status = test::run_if_child(argc, argv)) return *status;
   // Keeps the tests away from the user's own key file.
