@@ -55,7 +55,7 @@ const char* describe(Error error) {
     case Error::already_fetched:
       return "the message has already been fetched";
     case Error::outcome_unknown:
-      return "the peer stalled in a cancelled transfer, so the endpoint was closed by force";
+      return "the peer stalled in a cancelled transfer, and has all of it or none";
     case Error::protocol_violation:
       return "the peer sent something that is not Halyard's protocol";
     case Error::version_mismatch:

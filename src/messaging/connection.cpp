@@ -72,7 +72,7 @@ void Connection::run_deferred() {
     return fail(Error::protocol_violation, "it wrote to the lifeline");
   if (link_->failure() != nullptr) [[unlikely]]
     return on_link_failure();
-  if (channel_.receiver().holds_up_any_peer() && !stall_watchdog_) [[unlikely]]
+  if (channel_.receiver().minds_a_stall() && !stall_watchdog_) [[unlikely]]
     watch_for_stall();
 
   use().pump();
@@ -98,13 +98,12 @@ void Connection::on_link_failure() {
   fail(fault, "a device failed while UCX was using it: " + fault.message());
 }
 
-// Releases the receives from any peer that this connection holds, once its payload stalls.
 void Connection::watch_for_stall() {
   const auto received = [this] { return channel_.counters().bytes_received; };
   stall_watchdog_.emplace(engine_.poller(), kStallLookInterval, received, [this, received] {
     const std::uint64_t before = received();
     catch_up(kPollsToDrain);
-    if (received() == before) use().receiver().free_receives_from_any_peer();
+    if (received() == before) use().receiver().on_stall();
     stall_watchdog_.reset();
     on_link_event();
   });

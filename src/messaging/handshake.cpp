@@ -238,8 +238,7 @@ void Handshake::join(const Greeting& welcome) {
                           .ucx_address = ucx_worker_ == nullptr ? "" : ucx_worker_->address()};
   if (kind == LinkKind::ucx_network || kind == LinkKind::socket) {
     // These have no fall-back, so the join goes first: the socket link takes the socket away.
-    // Nothing
-    // is polled before the connection exists, so the listener's first frame is not missed.
+    // Nothing is polled before the connection exists, so the listener's first frame is not missed.
     write(greeting);
     return make_connection(welcome.ucx_address);
   }

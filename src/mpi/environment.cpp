@@ -6,6 +6,7 @@
 #include <halyard/memory/device.hpp>
 #include <halyard/messaging/runtime.hpp>
 
+#include "core/floating_point.hpp"
 #include "mpi/arguments.hpp"
 #include "mpi/entry.hpp"
 #include "mpi/info.hpp"
@@ -102,8 +103,17 @@ void Get_processor_name(char* name, int* length) {
 
 using Seconds = std::chrono::duration<double>;
 
-double Wtime() { return Seconds{std::chrono::steady_clock::now().time_since_epoch()}.count(); }
-double Wtick() { return Seconds{std::chrono::steady_clock::duration{1}}.count(); }
+double Wtime() {
+  const QuicklyMaskedTraps masked;
+  // Volatile, so that the compiler does the division before the mask is restored.
+  const volatile double now = Seconds{std::chrono::steady_clock::now().time_since_epoch()}.count();
+  return now;
+}
+
+double Wtick() {
+  constexpr double tick = Seconds{std::chrono::steady_clock::duration{1}}.count();
+  return tick;
+}
 
 }  // namespace
 }  // namespace halyard::mpi

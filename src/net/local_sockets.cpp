@@ -3,9 +3,9 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include <cstddef>
 #include <cstring>
 
+#include "net/address.hpp"
 #include "net/same_user.hpp"
 
 namespace halyard {
@@ -13,36 +13,23 @@ namespace {
 
 constexpr int kLocalFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 
-/// The address of an abstract name, which follows a zero byte.
-struct LocalAddress {
-  static constexpr std::size_t kNameStart = offsetof(sockaddr_un, sun_path) + 1;
-
-  explicit LocalAddress(std::string_view name)
-      : size{static_cast<socklen_t>(kNameStart +
-                                    name.copy(&raw.sun_path[1], sizeof raw.sun_path - 1))} {}
-
-  sockaddr* data() { return reinterpret_cast<sockaddr*>(&raw); }
-
-  sockaddr_un raw{.sun_family = AF_UNIX, .sun_path = {}};
-  socklen_t size;
-};
-
 // Bound without a name, a socket gets an unused one of five characters from the kernel.
 std::string bind_to_fresh_name(const FileDescriptor& socket, const char* action) {
-  LocalAddress address{""};
-  address.size = sizeof address.raw;
-  if (::bind(socket.number(), address.data(), sizeof address.raw.sun_family) != 0 ||
-      ::getsockname(socket.number(), address.data(), &address.size) != 0) {
+  sockaddr_un raw{.sun_family = AF_UNIX, .sun_path = {}};
+  auto* address = reinterpret_cast<sockaddr*>(&raw);
+  socklen_t size = sizeof raw;
+  if (::bind(socket.number(), address, sizeof raw.sun_family) != 0 ||
+      ::getsockname(socket.number(), address, &size) != 0) {
     throw system_error{last_system_error(), action};
   }
-  return {&address.raw.sun_path[1], address.size - LocalAddress::kNameStart};
+  return &raw.sun_path[1];
 }
 
 int new_datagram_socket() { return ::socket(AF_UNIX, SOCK_DGRAM | kLocalFlags, 0); }
 
 bool send_byte(int socket, const std::string& name) {
-  LocalAddress address{name};
-  return ::sendto(socket, "", 1, MSG_NOSIGNAL, address.data(), address.size) == 1;
+  const SocketAddress address = SocketAddress::local(name);
+  return ::sendto(socket, "", 1, MSG_NOSIGNAL, address.data(), address.size()) == 1;
 }
 
 FileDescriptor new_stream_socket() {
@@ -94,9 +81,9 @@ SegmentInbox::SegmentInbox() : socket_{new_stream_socket()} {
 
 void SegmentInbox::send(const Name& inbox, const SharedSegment& segment) {
   constexpr const char* action = "passing a shared segment to another rank";
-  LocalAddress address{{inbox.data(), ::strnlen(inbox.data(), inbox.size())}};
+  const auto address = SocketAddress::local({inbox.data(), ::strnlen(inbox.data(), inbox.size())});
   const FileDescriptor connection = new_stream_socket();
-  if (::connect(connection.number(), address.data(), address.size) != 0)
+  if (::connect(connection.number(), address.data(), address.size()) != 0)
     throw system_error{last_system_error(), action};
   if (!leads_to_own_user(connection.number())) throw system_error{Error::peer_lost, action};
 

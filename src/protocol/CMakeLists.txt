@@ -11,4 +11,5 @@ target_sources(halyard_protocol PRIVATE
   outbox.cpp
   pulling.cpp
   receiver.cpp
-  sender.cpp)
+  sender.cpp
+  stalls.cpp)

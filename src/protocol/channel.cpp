@@ -335,6 +335,17 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
     case FrameKind::pull:
       sender_.on_pull(value);
       return true;
+    case FrameKind::tentative_pull:
+      sender_.on_tentative_pull(value);
+      return true;
+    case FrameKind::received:
+      sender_.on_received(value);
+      return true;
+    case FrameKind::rewind:
+      sender_.on_rewind(value);
+      return true;
+    case FrameKind::rewound:
+      return receiver_.on_rewound(value);
     case FrameKind::taken:
     case FrameKind::declined:
       sender_.on_single_copy_ended(value, kind == FrameKind::taken);

@@ -91,9 +91,13 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, List
   // While the payload is pulled.
   bool is_split = false;  // The sender is writing its share of a single copy.
   bool is_split_dropped = false;
-  bool has_written = false;    // Some bytes of the target may have changed.
-  bool is_confirmed = true;    // See `kUnconfirmed`.
-  std::uint32_t landings = 0;  // Chunks that the link is still writing.
+  bool has_written = false;   // Some bytes of the target may have changed.
+  bool is_confirmed = true;   // See `kUnconfirmed`.
+  bool is_tentative = false;  // See stalls.cpp, also for the next three.
+  bool is_rewinding = false;
+  std::uint8_t rewinds = 0;
+  std::uint16_t stalls = 0;
+  std::uint16_t landings = 0;  // Chunks that the link is still writing.
   ReceiveOperation* target = nullptr;
   std::uint64_t arrived = 0;
   PieceCursor<MutableView> cursor;

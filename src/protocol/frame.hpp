@@ -47,6 +47,10 @@ enum class FrameKind : std::uint8_t {
   want,
   reclaim,
   relinquish,
+  tentative_pull,
+  received,
+  rewind,
+  rewound,
 };
 
 enum MessageFlags : std::uint8_t {

@@ -55,6 +55,9 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   bool is_batch = false;
   bool is_copy = false;
   bool on_device = false;
+  /// The receiver may rewind the payload, so the send ends only on its receipt.
+  bool is_tentative = false;
+  bool awaits_receipt = false;
   bool decided = false;  // `outcome` is final, and is reported once the payload is free.
   error_code outcome;
   std::uint64_t serial = 0;
@@ -95,6 +98,10 @@ struct ReceiveOperation : Operation {
 
   /// Called for a message that is larger than `capacity`. True if the pieces were made to fit it.
   virtual bool make_room(std::uint64_t /*size*/) { return false; }
+
+  [[nodiscard]] bool is_from_any_peer() const {
+    return goal == Goal::data && source == nullptr && !is_tagged;
+  }
 
   /// Whether `reset` can make a new operation of this one, which has succeeded.
   [[nodiscard]] bool is_reusable() const { return staging == nullptr && !cancelled; }

@@ -26,14 +26,14 @@ class PayloadStream {
   [[nodiscard]] virtual bool uses_zero_copy() const = 0;
 
   [[nodiscard]] virtual bool awaits_single_copy() const = 0;
-  [[nodiscard]] virtual bool awaits_last_single_copy() const = 0;
   /// Returns part of the bytes offered for a single copy, cut short where they end. `offset` counts
   /// from the start of the payload.
   virtual ConstView part_of_single_copy(std::uint64_t offset, std::uint64_t size) = 0;
   /// Returns how many bytes the receiver has taken. What it declines goes in chunks instead.
   virtual std::size_t end_single_copy(bool taken) = 0;
-  /// Takes the offer back. False if the receiver has copied it already, and has yet to say so.
-  virtual bool revoke_single_copy() = 0;
+  /// Keeps the receiver from finishing. False if it has made the last single copy already, and has
+  /// yet to say so.
+  virtual bool revoke() = 0;
 };
 
 /// Writes a payload into pieces of which some are on a device. After an error it drops the rest, so

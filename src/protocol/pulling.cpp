@@ -32,36 +32,37 @@ bool lies_in_one(const std::vector<Target>& targets, std::uint64_t offset, std::
          offset + size <= std::prev(after)->offset + std::prev(after)->size;
 }
 
-bool is_from_any_peer(const ReceiveOperation& receive) {
-  return receive.goal == ReceiveOperation::Goal::data && receive.source == nullptr &&
-         !receive.is_tagged;
-}
-
 }  // namespace
 
 [[gnu::noinline]] void Keeper::Delete::operator()(Keeper* keeper) const { delete keeper; }
 
 [[gnu::noinline]] void Receiver::pull(Envelope& envelope, ReceiveOperation& receive) {
   envelope.payload = Payload::pulled;
+  const bool is_over_budget = matcher_.budget().outside() >= matcher_.budget().limit();
   // A receive from any peer must stay usable if this peer dies, so a keeper takes the payload.
-  if (is_from_any_peer(receive) && envelope.size != 0 && try_keep(envelope, receive)) {
+  if (receive.is_from_any_peer() && envelope.size != 0 && try_keep(envelope, receive)) {
     wait_for_keeper(envelope, receive);
+    envelope.is_tentative = is_over_budget;
   } else {
     envelope.target = &receive;
     receive.envelope = &envelope;
   }
   ReceiveOperation& target = *envelope.target;
   envelope.cursor = PieceCursor{target.pieces.views()};
+  if (target.on_device) target.staging = io_.open_staging(envelope.size);
+  if (envelope.is_tentative) {
+    ++tentative_pulls_;
+    return outbox_.post(FrameKind::tentative_pull, envelope.serial);
+  }
   if (!target.on_device)
     return outbox_.post(FrameKind::pull, envelope.serial, static_cast<MessageId>(payload_frames_));
-  target.staging = io_.open_staging(envelope.size);
   target.staging->targets = targets_in(target.pieces.views(), envelope.size, outbox_);
   outbox_.post_pull_into(envelope.serial, target.staging->targets);
 }
 
 Keeper& Receiver::keep(Envelope& envelope, Buffer memory) {
   envelope.keeper.reset(new Keeper{std::move(memory)});
-  window_.store_outside(envelope.size);
+  window_.store_outside(envelope.keeper->memory.size());
   return *envelope.keeper;
 }
 
@@ -75,7 +76,7 @@ bool Receiver::try_keep(Envelope& envelope, const ReceiveOperation& receive) {
 void Receiver::wait_for_keeper(Envelope& envelope, ReceiveOperation& receive) {
   envelope.keeper->waiter = &receive;
   receive.envelope = &envelope;
-  if (!is_from_any_peer(receive)) return;
+  if (!receive.is_from_any_peer()) return;
   ++waiters_for_any_peer_;
   ++queues_[envelope.id].awaited_payloads;
 }
@@ -84,7 +85,7 @@ ReceiveOperation* Receiver::take_waiter(Envelope& envelope) {
   ReceiveOperation* const receive = std::exchange(envelope.keeper->waiter, nullptr);
   if (receive == nullptr) return nullptr;
   receive->envelope = nullptr;
-  if (is_from_any_peer(*receive)) {
+  if (receive->is_from_any_peer()) {
     --waiters_for_any_peer_;
     --queues_[envelope.id].awaited_payloads;
   }
@@ -163,24 +164,6 @@ Cancellation Receiver::abandon(ReceiveOperation& receive, const error_code& reas
   }
   receive.finish(reason);
   return Cancellation::done;
-}
-
-void Receiver::free_receives_from_any_peer() {
-  // The budget bounds this, because a receive may go on to other peers that stall, and each of them
-  // leaves a keeper with a whole payload.
-  const Budget& budget = matcher_.budget();
-  std::vector<ReceiveOperation*> receives;
-  for (Envelope* envelope : announced_in(Payload::pulled)) {
-    const Keeper* const keeper = envelope->keeper.get();
-    if (keeper == nullptr || keeper->waiter == nullptr || !is_from_any_peer(*keeper->waiter) ||
-        budget.outside() - envelope->size >= budget.limit()) {
-      continue;
-    }
-    receives.push_back(take_waiter(*envelope));
-    matcher_.put_back(*envelope);
-  }
-  for (ReceiveOperation* receive : receives)
-    receive->cancelled ? receive->finish(*receive->cancelled) : matcher_.restart(*receive);
 }
 
 Envelope* Receiver::expecting(const Chunk& chunk, std::uint64_t size) {
@@ -278,7 +261,9 @@ void Receiver::end_single_copy(Envelope& envelope, std::size_t taken) {
 Envelope* Receiver::begin_landing(const Chunk& chunk, std::uint64_t size,
                                   std::vector<MutableView>& places) {
   Envelope* envelope = expecting(chunk, size);
-  if (envelope == nullptr || envelope->target == nullptr) return nullptr;
+  if (envelope == nullptr || envelope->target == nullptr || envelope->is_tentative ||
+      envelope->landings == UINT16_MAX)
+    return nullptr;
   if (const ReceiveStaging* staging = staging_of(*envelope)) {
     if (!lies_in_one(staging->targets, chunk.offset, size)) return nullptr;
     counters_.bytes_direct += size;
@@ -303,8 +288,11 @@ void Receiver::end_landing(Envelope& envelope) {
 }
 
 void Receiver::finish_if_whole(Envelope& envelope) {
-  if (envelope.arrived < envelope.size || envelope.landings != 0 || !envelope.is_confirmed) return;
+  if (envelope.arrived < envelope.size || envelope.landings != 0 || !envelope.is_confirmed ||
+      envelope.is_rewinding)
+    return;
   announced_.erase(envelope.serial);
+  if (end_tentative(envelope)) outbox_.post(FrameKind::received, envelope.serial);
   ++counters_.rendezvous_received;
   if (ReceiveOperation* const target = envelope.target) {
     const error_code error = target->staging ? target->staging->finish(counters_) : error_code{};
@@ -321,6 +309,7 @@ void Receiver::finish_if_whole(Envelope& envelope) {
 // The payload of an announced message will never come.
 void Receiver::lose(Envelope& envelope, Payload how) {
   announced_.erase(envelope.serial);
+  end_tentative(envelope);
   const bool hid_others = envelope.keeper != nullptr && !envelope.label;
   const MessageId id = envelope.id;
   envelope.payload = how;
@@ -335,7 +324,7 @@ void Receiver::lose(Envelope& envelope, Payload how) {
   if (!envelope.held) discard(envelope);
   if (receive != nullptr) {
     receive->envelope = nullptr;
-    const bool depends_on_peer = how == Payload::cut_off && !is_from_any_peer(*receive);
+    const bool depends_on_peer = how == Payload::cut_off && !receive->is_from_any_peer();
     if (receive->goal == ReceiveOperation::Goal::fetch || depends_on_peer) {
       receive->finish(error_of(how));
     } else if (receive->cancelled || is_spoilt) {

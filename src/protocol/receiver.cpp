@@ -174,7 +174,7 @@ void Receiver::post_want(LaneId lane) {
 }
 
 [[gnu::noinline]] void Receiver::give_back_what_had_no_credit(Envelope& envelope) {
-  std::uint64_t bytes = envelope.keeper != nullptr ? envelope.size : 0;
+  std::uint64_t bytes = envelope.keeper != nullptr ? envelope.keeper->memory.size() : 0;
   envelope.keeper.reset();
   if (std::exchange(envelope.is_outside_window, false)) bytes += std::exchange(envelope.credit, 0);
   window_.free_outside(bytes);

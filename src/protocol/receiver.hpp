@@ -12,9 +12,9 @@
 
 namespace halyard::protocol {
 
-/// The receiving half of a channel. receiver.cpp stores messages, and pulling.cpp moves announced
-/// payloads. A function that takes what the peer sent returns false, or null, if that breaks the
-/// protocol.
+/// The receiving half of a channel. receiver.cpp stores messages, pulling.cpp moves announced
+/// payloads, and stalls.cpp deals with those that stand still. A function that takes what the peer
+/// sent returns false, or null, if that breaks the protocol.
 class Receiver final : public Starved {
  public:
   /// `owner` lets the layer above find its way from an envelope back to its connection.
@@ -69,6 +69,7 @@ class Receiver final : public Starved {
   /// After a failed landing, the channel must have failed first.
   void end_landing(Envelope& envelope);
 
+  bool on_rewound(std::uint64_t serial);
   bool on_withdraw(std::uint64_t serial);
   void on_recall(std::uint64_t serial);
   bool on_waiting(LaneId lane);
@@ -86,8 +87,10 @@ class Receiver final : public Starved {
   Cancellation abandon(ReceiveOperation& receive, const error_code& reason);
   /// Whether a receive from any peer waits for a payload from this one.
   [[nodiscard]] bool holds_up_any_peer() const { return waiters_for_any_peer_ != 0; }
-  /// Restarts those receives when the peer has stalled, so that they can take others' messages.
-  void free_receives_from_any_peer();
+  [[nodiscard]] bool minds_a_stall() const { return holds_up_any_peer() || tentative_pulls_ != 0; }
+  /// No payload has moved for a while: restarts those receives, so that they can take others'
+  /// messages, and frees what is kept beyond the budget.
+  void on_stall();
   /// The holder is done with the envelope. Tells the sender if it goes unfetched or unanswered.
   static void release(Envelope& envelope);
   /// Returns a held message to the queues, for another receive. If the envelope no longer has the
@@ -168,6 +171,8 @@ class Receiver final : public Starved {
   ReceiveOperation* take_waiter(Envelope& envelope);
   void finish_keeping(Envelope& envelope, const error_code& error);
   void deliver_kept(Envelope& envelope, ReceiveOperation& receive);
+  bool end_tentative(Envelope& envelope);
+  void rewind(Envelope& envelope);
   bool try_split(Envelope& envelope, const SingleCopy& copy);
   void end_single_copy(Envelope& envelope, std::size_t taken);
   error_code write_whole(ReceiveOperation& receive, Bytes payload);
@@ -195,6 +200,7 @@ class Receiver final : public Starved {
   std::uint64_t wants_ = 0;
   std::size_t wanted_internal_calls_ = 0;  // Came with no credit, and are being served.
   std::size_t waiters_for_any_peer_ = 0;
+  std::size_t tentative_pulls_ = 0;
   std::size_t landings_ = 0;
   bool has_failed_ = false;
   bool has_unread_splits_ = false;

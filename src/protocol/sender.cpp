@@ -263,8 +263,13 @@ void Sender::count_streamed(SendOperation& send, std::size_t size) {
   send.streamed += size;
   counters_.bytes_sent += size;
   if (send.stream == nullptr ? send.streamed != send.size : !send.stream->is_finished()) return;
-  ++counters_.rendezvous_sent;
   leave_list<>(send);
+  send.awaits_receipt = send.is_tentative;
+  if (!send.awaits_receipt) end_stream(send);
+}
+
+void Sender::end_stream(SendOperation& send) {
+  ++counters_.rendezvous_sent;
   send.stage = Stage::last_frame;
 }
 
@@ -309,6 +314,38 @@ void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets) {
   if (targets != nullptr || send->on_device || std::ranges::any_of(pieces, avoids_a_copy))
     send->stream = io_.open_stream(pieces, send->role == kReply, targets, outbox_, counters_);
   streaming_.push_back(*send);
+}
+
+// With no targets, nothing goes by a zero-copy send, which could not be rewound.
+void Sender::on_tentative_pull(std::uint64_t serial) {
+  SendOperation* send = by_serial_.get(serial);
+  if (send == nullptr || send->stage != Stage::announced) return;
+  const std::vector<Target> none;
+  send->is_tentative = true;
+  on_pull(serial, &none);
+}
+
+void Sender::on_received(std::uint64_t serial) {
+  SendOperation* send = by_serial_.get(serial);
+  if (send == nullptr || !std::exchange(send->awaits_receipt, false)) return;
+  send->is_tentative = false;
+  if (!send->decided) send->outcome = {};
+  end_stream(*send);
+  if (send != in_link_) on_payload_sent(*send);
+}
+
+void Sender::on_rewind(std::uint64_t serial) {
+  SendOperation* send = by_serial_.get(serial);
+  if (send == nullptr || !std::exchange(send->is_tentative, false)) return;
+  if (send->outcome) return withdraw(*send, send->outcome);
+  if (send == in_link_ && outbox_.release_payload()) in_link_ = nullptr;
+  leave_list<>(*send);
+  send->stream.reset();
+  send->streamed = 0;
+  send->awaits_receipt = false;
+  send->stage = Stage::announced;
+  if (send->decided) answered_.push_back(*send);
+  outbox_.post(FrameKind::rewound, serial);
 }
 
 void Sender::on_single_copy_ended(std::uint64_t serial, bool taken) {
@@ -419,6 +456,7 @@ Cancellation Sender::cancel(SendOperation& send, const error_code& reason) {
     send.decided = true;
     send.outcome = reason;
   }
+  if (send.is_tentative && !send.decided) send.outcome = reason;  // In case it is rewound.
   if (send.stage == Stage::streaming || (under_way && !outbox_.release_payload())) {
     return Cancellation::too_late;
   }
@@ -432,12 +470,13 @@ Cancellation Sender::abandon(SendOperation& send, const error_code& reason) {
   const bool uses_zero_copy = send.stream != nullptr && send.stream->uses_zero_copy();
   if (send.stage != Stage::streaming || uses_zero_copy) return cancel(send, reason);
   // The receiver may be stopped between its last copy and its answer, and will deliver the message.
-  const bool has_arrived = send.stream != nullptr && send.stream->awaits_last_single_copy() &&
-                           !send.stream->revoke_single_copy();
-  if (has_arrived && send.role != kCall) {
-    on_single_copy_ended(send.serial, true);
-  } else {
+  const bool has_left = send.awaits_receipt || (send.stream != nullptr && !send.stream->revoke());
+  if (!has_left || send.role == kCall) {
     withdraw(send, reason);
+  } else if (send.is_tentative) {
+    withdraw(send, Error::outcome_unknown);
+  } else {
+    on_single_copy_ended(send.serial, true);
   }
   return Cancellation::done;
 }

@@ -86,6 +86,9 @@ class Sender {
 
   /// Starts to stream an announced payload. `targets` is given if the receiver has device memory.
   void on_pull(std::uint64_t serial, const std::vector<Target>* targets = nullptr);
+  void on_tentative_pull(std::uint64_t serial);
+  void on_received(std::uint64_t serial);
+  void on_rewind(std::uint64_t serial);
   void on_single_copy_ended(std::uint64_t serial, bool taken);
   /// Writes our share of a single copy to the receiver's pages. False if it was not offered.
   bool on_help(std::uint64_t serial, std::uint64_t offset, const ArenaKey& pages);
@@ -182,6 +185,7 @@ class Sender {
   std::size_t send_plain_chunk(SendOperation& send);
   void count_streamed(SendOperation& send, std::size_t size);
   void withdraw(SendOperation& send, const error_code& reason);
+  void end_stream(SendOperation& send);
   void on_frame_passed_to_link(SendOperation& send);
   void on_payload_sent(SendOperation& send);
   void answer(SendOperation& call, const error_code& outcome);

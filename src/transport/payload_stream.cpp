@@ -36,12 +36,12 @@ class StreamOfLegs final : public protocol::PayloadStream {
   }
   [[nodiscard]] bool uses_zero_copy() const override { return uses_zero_copy_; }
   [[nodiscard]] bool awaits_single_copy() const override { return key_.has_value(); }
-  [[nodiscard]] bool awaits_last_single_copy() const override {
-    return key_ && next_leg_ + 1 == legs_.size() && legs_.back().size == key_->size;
-  }
   ConstView part_of_single_copy(std::uint64_t offset, std::uint64_t size) override;
   std::size_t end_single_copy(bool taken) override;
-  bool revoke_single_copy() override { return key_ && key_->arena->revoke_ticket(key_->ticket); }
+  bool revoke() override {
+    const bool is_last = key_ && next_leg_ + 1 == legs_.size() && legs_.back().size == key_->size;
+    return !is_last || key_->arena->revoke_ticket(key_->ticket);
+  }
 
  private:
   struct KeyOut {

@@ -6,6 +6,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/strand.hpp>
 #include <boost/asio/use_awaitable.hpp>
+#include <deque>
 
 #include "support/catch.hpp"
 #include "support/side.hpp"
@@ -136,6 +137,45 @@ TEST_CASE(
   pair.worker.receive_data(1, room);
   CHECK((room == pattern(kStreamed)));
   CHECK(pair.worker.receive_data(1, room).size() == 6);
+}
+
+TEST_CASE("Any number of stalled clients neither hold up a receive nor fill the memory") {
+  constexpr int clients = 4;
+  const Fabric fabric = ALL_FABRICS;
+  CAPTURE(fabric);
+  halyard::Settings settings = settings_for(fabric);
+  settings.worker_credit_bytes = kStreamed;
+  Side server{settings};
+  halyard::Listener listener = server.worker.listen("127.0.0.1:0");
+  Data room(kStreamed);
+  Outcome outcome;
+  server.worker.async_receive_data(1, room, outcome.handler());
+  std::deque<Client> stalled;
+  std::vector<halyard::Endpoint> accepted;
+  for (int i = 0; i < clients; ++i) {
+    stalled.emplace_back(fabric, listener.address(), send_a_part);
+    accepted.push_back(listener.accept());
+    server.run_until_told(stalled.back());
+  }
+  const Client other{fabric, listener.address(), [](Child& me) {
+                       me.peer.send_data(1, Data(3, 7));
+                       me.peer.wait_closed();
+                     }};
+  accepted.push_back(listener.accept());
+  server.run();
+  REQUIRE(outcome.is({}));
+  CHECK(std::ranges::count(room, 7) == 3);
+  CHECK(server.worker.counters().stored_bytes < 2 * kStreamed);
+
+  for (const Client& client : stalled) client.tell();
+  std::vector<halyard::EndpointId> whole;
+  for (int i = 0; i < 2 * clients; ++i) {
+    const halyard::MessageInfo info = server.worker.receive_data(1, room);
+    if (info.size() == kStreamed) whole.push_back(info.sender());
+    CHECK(std::ranges::count(whole, info.sender()) == 1);  // What came behind does not overtake.
+    CHECK((info.size() != kStreamed || room == pattern(kStreamed)));
+  }
+  CHECK(whole.size() == clients);
 }
 
 TEST_CASE("A receive that times out in mid-message leaves all of it to the next") {

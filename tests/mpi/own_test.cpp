@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
@@ -39,6 +40,16 @@ MPI_CASE_ON_ITS_OWN(unsupported) {
   code = PMPI_T_finalize();
   EXPECT(code == MPI_ERR_UNSUPPORTED_OPERATION && says(code, "MPI_T_finalize"));
   MPI_Buffer_flush();
+}
+
+MPI_CASE_ON_ITS_OWN(clock_under_traps) {
+  std::feclearexcept(FE_ALL_EXCEPT);
+  ::feenableexcept(FE_ALL_EXCEPT);
+  const double first = MPI_Wtime();
+  const double tick = MPI_Wtick();
+  const double second = MPI_Wtime();
+  ::fedisableexcept(FE_ALL_EXCEPT);
+  EXPECT(std::fetestexcept(FE_ALL_EXCEPT) == 0 && first > 0 && second >= first && tick > 0);
 }
 
 MPI_CASE_ON_ITS_OWN(stale_handles) {

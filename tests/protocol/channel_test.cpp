@@ -361,10 +361,34 @@ TEST_CASE("No message overtakes one that a receive from any peer may yet let go 
   rig.matcher_b.start(second);
   while (rig.a.deliver_to(rig.b)) {
   }
-  rig.b.channel.receiver().free_receives_from_any_peer();
+  rig.b.channel.receiver().on_stall();
   CHECK((first.pending() && second.pending()));
   rig.settle();
   CHECK((first.got(large.data) && second.got(later.data)));
+}
+
+TEST_CASE("A peer that stalls after every chunk still gets its payload through a full budget") {
+  Send send{1, pattern(2000)};
+  Receive receive{1, 2000};
+  Rig rig;
+  rig.a.link.capacity = 1;
+  protocol::Receiver& receiver = rig.b.channel.receiver();
+  receiver.window().store_outside(rig.matcher_b.budget().limit());
+  rig.matcher_b.start(receive);
+  rig.a.channel.start_send(send);
+  for (int turn = 0; turn < 200 && receive.pending(); ++turn) {
+    CHECK(send.pending());
+    rig.b.pump();
+    rig.b.deliver_to(rig.a);
+    rig.a.pump();
+    rig.a.deliver_to(rig.b);
+    receiver.on_stall();
+  }
+  CHECK(receive.got(send.data));
+  CHECK(rig.b.channel.counters().bytes_received > send.data.size());
+  rig.settle();
+  CHECK(send.succeeded());
+  receiver.window().free_outside(rig.matcher_b.budget().limit());
 }
 
 TEST_CASE("A lost message that is put back takes the later ones with it") {

@@ -180,6 +180,7 @@ void Model::look_at(Message& message) {
               error == Error::eager_too_large || error == Error::already_replied ||
               (error == Error::no_reply && message.role == protocol::kCall) ||
               (error == halyard::timed_out() && message.cancelled) ||
+              (error == Error::outcome_unknown && message.cancelled && message.is_tentative) ||
               (ends_a_connection(error) && anyone_ended),
           "a send fails only for a reason");
   require(error != Error::rejected || message.dropped || message.answers != nullptr || anyone_ended,
@@ -223,7 +224,7 @@ void Model::check_end() const {
     const bool must_arrive = message.flushed || (!message.from.cut && !to.cut);
     require(message.result || !must_arrive || message.delivered || message.dropped || to.gave_up,
             "a message that was sent is not lost");
-    require(!message.delivered || !message.result ||
+    require(!message.delivered || !message.result || message.result == Error::outcome_unknown ||
                 (ends_a_connection(message.result) && !message.flushed),
             "a message that was refused or cancelled is not delivered");
   }

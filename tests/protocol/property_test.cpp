@@ -32,12 +32,17 @@ class Episode {
 
   void run() {
     settle();
+    // In half of the episodes, other peers have filled the first worker's budget.
+    protocol::CreditWindow& window = model_.peers.front().end.channel.receiver().window();
+    const std::uint64_t ballast = below(2) * model_.peers.front().end.matcher.budget().limit();
+    window.store_outside(ballast);
     std::discrete_distribution<std::size_t> choose{weights_.begin(), weights_.end()};
     for (std::size_t steps = 50 + below(600); steps > 0; --steps) {
       (this->*kActions.at(choose(random_)).take)(model_.peers.at(below(4)));
       model_.look();
     }
     wind_down();
+    window.free_outside(ballast);
     model_.check_end();
   }
 
@@ -168,15 +173,15 @@ class Episode {
   }
 
   void stall(Peer& peer) {
-    protocol::Receiver& receiver = peer.end.channel.receiver();
+    std::vector<std::pair<Receipt*, const protocol::Envelope*>> waiting;
     for (Receipt& receipt : model_.receipts) {
-      if (receipt.pending() && receipt.goal == Goal::data && receipt.source == nullptr &&
-          receipt.envelope != nullptr && &receipt.envelope->receiver == &receiver &&
-          receipt.envelope->keeper != nullptr) {
-        note_put_back(receipt);
-      }
+      if (receipt.pending() && receipt.envelope != nullptr)
+        waiting.emplace_back(&receipt, receipt.envelope);
     }
-    receiver.free_receives_from_any_peer();
+    peer.end.channel.receiver().on_stall();
+    for (const auto& [receipt, envelope] : waiting) {
+      if (receipt->envelope != envelope) note_put_back(*receipt);
+    }
   }
 
   model::Flush& add_flush(Peer& peer) {
@@ -282,7 +287,7 @@ constexpr std::array<Episode::Action, 10> Episode::kActions{{{&Episode::send, 60
                                                              {&Episode::use_held, 40},
                                                              {&Episode::cancel_send, 10},
                                                              {&Episode::cancel_receive, 10},
-                                                             {&Episode::stall, 5},
+                                                             {&Episode::stall, 15},
                                                              {&Episode::flush, 5},
                                                              {&Episode::pump, 120},
                                                              {&Episode::deliver, 160},
