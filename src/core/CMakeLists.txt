@@ -1,5 +1,6 @@
 target_sources(halyard_protocol PRIVATE
   asio_macros.cpp
+  biased_lock.cpp
   block.cpp
   error.cpp
   fork.cpp

@@ -1,6 +1,7 @@
 #include <halyard/messaging/runtime.hpp>
 #include <utility>
 
+#include "core/biased_lock.hpp"
 #include "core/log.hpp"
 #include "core/settings.hpp"
 #include "messaging/runtime_state.hpp"
@@ -11,6 +12,7 @@ Runtime::Runtime() : Runtime{Settings::from_environment()} {}
 Runtime::Runtime(Settings settings) {
   read_log_level_from_environment();
   validate(settings);
+  BiasedLock::enable();
   ucx::prepare(settings);
   log(LogLevel::debug, "started on UCX ", ucx::version());
   state_ = std::make_shared<messaging::RuntimeState>(std::move(settings));

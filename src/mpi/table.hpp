@@ -4,10 +4,10 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
-#include <thread>
 #include <tuple>
 #include <utility>
 
+#include "core/biased_lock.hpp"
 #include "mpi/fault.hpp"
 
 namespace halyard::mpi {
@@ -44,18 +44,6 @@ inline constexpr HandleKind kKindOf<MPI_Datatype>{0x200, 9, MPI_ERR_TYPE, "datat
 
 /// Throws for an invalid handle, and says so if the cause is that MPI is not running.
 [[noreturn]] void refuse_handle(const HandleKind& kind, std::uintptr_t handle);
-
-/// For very short critical sections, where a mutex would take twice as many atomic instructions.
-class SpinLock {
- public:
-  void lock() {
-    while (is_held_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
-  }
-  void unlock() { is_held_.store(false, std::memory_order_release); }
-
- private:
-  std::atomic<bool> is_held_ = false;
-};
 
 /// The objects of one kind. A handle is an index that fits an int, so any value can be checked.
 /// A look-up takes no lock. Nothing is ever destroyed, because exit handlers may still call MPI.
@@ -102,7 +90,7 @@ class Table {
   }
 
   /// The functions whose names end in `_locked` need this lock.
-  SpinLock& mutex() { return mutex_; }
+  BiasedLock& mutex() { return mutex_; }
 
   /// Takes ownership of `object`, unless it throws.
   Slot& add_locked(Pointer& object) {
@@ -180,7 +168,7 @@ class Table {
     return slot(index);
   }
 
-  SpinLock mutex_;
+  BiasedLock mutex_;
   std::size_t made_ = 0;
   Slot* first_free_ = nullptr;
   union {  // Never destroyed, so that exit handlers still find the objects.

@@ -17,19 +17,25 @@ void wait_until_readable(int descriptor, const FileDescriptor& doorbell) {
 
 }  // namespace
 
+[[gnu::noinline]] bool WorkerLock::try_lock_among_others() {
+  if (waiters_.load() != 0 || !lock_.try_lock()) return false;
+  run_queued();
+  return true;
+}
+
 void WorkerLock::lock() {
-  if (!try_take()) wait_for_turn();
+  if (!lock_.try_lock()) wait_for_turn();
   run_queued();
 }
 
 [[gnu::noinline]] void WorkerLock::wait_for_turn() {
   ++waiters_;
-  while (!try_take()) std::this_thread::sleep_for(std::chrono::microseconds{20});
+  while (!lock_.try_lock()) std::this_thread::sleep_for(std::chrono::microseconds{20});
   --waiters_;
 }
 
 [[gnu::noinline]] void WorkerLock::run_what_was_queued_meanwhile() {
-  while (has_queued_.load() && try_take()) {
+  while (has_queued_.load() && lock_.try_lock()) {
     run_queued_tasks();
     release();
   }
@@ -42,7 +48,9 @@ void WorkerLock::push(std::unique_ptr<Task> task) {
     has_queued_.store(true);
     if (holder_sleeps_) inner_doorbell_.signal();
   }
-  if (try_take()) unlock();
+  if (!lock_.try_lock()) return;
+  run_queued();
+  unlock();
 }
 
 [[gnu::noinline]] void WorkerLock::run_queued_tasks() {

@@ -11,6 +11,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/biased_lock.hpp"
 #include "core/file_descriptor.hpp"
 
 namespace halyard {
@@ -20,9 +21,7 @@ namespace halyard {
 /// The progress loop holds it for a whole slice, so its handlers pay only for `held_here`.
 class WorkerLock {
  public:
-  [[nodiscard]] bool held_here() const {
-    return holder_.load(std::memory_order_relaxed) == this_thread();
-  }
+  [[nodiscard]] bool held_here() const { return lock_.held_here(); }
 
   /// True if this thread holds the lock, and a new operation would overtake no queued task.
   [[nodiscard]] bool is_clear_here() const {
@@ -30,17 +29,12 @@ class WorkerLock {
   }
 
   /// Fails while another thread holds the lock or waits in `lock`.
-  bool try_lock() {
-    if (waiters_.load() != 0 || !try_take()) return false;
-    run_queued();
-    return true;
-  }
+  bool try_lock() { return lock_.try_lock_alone() || try_lock_among_others(); }
   void lock();
-  // Either this sees `has_queued_`, or the thread that set it sees the lock free: both orders are
-  // sequentially consistent, so no task is left behind.
+  // Either this sees `has_queued_`, or the thread that set it gets the lock, so no task is left
+  // behind.
   void unlock() {
-    release();
-    if (has_queued_.load()) [[unlikely]]
+    if (!release() && has_queued_.load()) [[unlikely]]
       run_what_was_queued_meanwhile();
   }
 
@@ -87,26 +81,21 @@ class WorkerLock {
     Function function;
   };
 
-  static const void* this_thread() { return __builtin_thread_pointer(); }
-
-  bool try_take() {
-    const void* nobody = nullptr;
-    return holder_.compare_exchange_strong(nobody, this_thread());
-  }
-
-  void release() {
+  /// True if no other thread can have queued a task.
+  bool release() {
     if (sleepers_outside_ != 0 && !std::exchange(quiet_, false)) [[unlikely]]
       wake_sleepers();
-    holder_.store(nullptr);
+    return lock_.unlock();
   }
 
   void run_what_was_queued_meanwhile();
+  bool try_lock_among_others();
   void wait_for_turn();
   void push(std::unique_ptr<Task> task);
   void run_queued_tasks();
   void wake_sleepers();
 
-  std::atomic<const void*> holder_{nullptr};
+  BiasedLock lock_;
   std::atomic<bool> has_queued_{false};
   std::atomic<int> waiters_{0};
   int sleepers_outside_ = 0;
