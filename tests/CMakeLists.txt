@@ -56,6 +56,7 @@ endif()
 halyard_add_tests(protocol_tests halyard_protocol
   collective/reducer_test.cpp
   collective/schedule_test.cpp
+  core/biased_lock_test.cpp
   core/key_test.cpp
   core/settings_test.cpp
   memory/available_test.cpp
@@ -70,13 +71,16 @@ halyard_add_tests(protocol_tests halyard_protocol
   protocol/mailbox_test.cpp
   protocol/model.cpp
   protocol/property_test.cpp
+  protocol/push_test.cpp
   protocol/wire_test.cpp
   transfer/access_test.cpp
+  transport/queue_test.cpp
   transport/records_test.cpp
   support/plain_main.cpp)
 target_precompile_headers(protocol_tests PRIVATE support/catch.hpp protocol/rig.hpp)
 
 halyard_add_tests(link_tests halyard_transport
+  progress/worker_lock_test.cpp
   transport/link_test.cpp
   support/plain_main.cpp)
 target_link_libraries(link_tests PRIVATE halyard_protocol)
@@ -105,6 +109,7 @@ halyard_add_tests(collective_tests halyard_test_processes
   collective/communicator_test.cpp
   collective/failure_test.cpp
   collective/leave_test.cpp
+  collective/queue_test.cpp
   collective/reference_test.cpp
   collective/resources_test.cpp
   collective/survival_test.cpp

@@ -79,6 +79,10 @@ struct Call {
   int rank = 0;
   int size = 1;
   int root = 0;
+  /// For `reduce` in shared memory: if not zero, only each so many ranks from the root on take
+  /// part, and none from `end` on.
+  int stride = 0;
+  int end = 0;
   /// For `permute`.
   int target = kNobody;
   int source = kNobody;

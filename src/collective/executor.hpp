@@ -71,11 +71,11 @@ enum class Origin : bool { own_input, another_rank };
 
 /// Copies into the call's output in host memory, choosing the method by size and origin.
 inline void copy_for(const Call& call, std::byte* to, const std::byte* from, std::size_t size,
-                     Origin origin) {
+                     Origin origin, AdaptiveCopy& from_another) {
   if (std::max(call.bytes, call.outputs.total()) >= kHugeOutput)
     return copy_into_huge_output(to, from, size);
   if (origin == Origin::own_input) return copy_nearby(to, from, size);
-  copy_bytes(to, from, size);
+  from_another.copy(to, from, size);
 }
 
 }  // namespace halyard::collective

@@ -50,6 +50,7 @@ void FailureAgreement::settle_now() {
 
 void FailureAgreement::close(const error_code& reason) {
   failure_ = {reason, group_.rank()};
+  ring_ = nullptr;
   settling_.stop_timer();
 }
 

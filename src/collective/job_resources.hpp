@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "collective/notices.hpp"
+#include "collective/on_node/spare_rings.hpp"
 #include "collective/scratch.hpp"
 #include "job/job.hpp"
 #include "job/wait_set.hpp"
@@ -30,6 +31,7 @@ struct JobResources {
   IdleMemory idle_memory{job->engine().poller()};
   ScratchPool scratch{idle_memory};
   StallLoad stall_load;
+  SpareRings spare_rings;
 };
 
 }  // namespace halyard::collective

@@ -23,10 +23,12 @@ std::span<const Stage> Planner::plan(const Call& call, const job::Group& group,
   const std::size_t clusters = group.leaders().size();
   const bool shares_memory =
       clusters < ranks && call.reducer.element_size() <= NodeRun::kLargestElement;
-  const bool on_node = shares_memory && clusters == 1;
+  const bool on_node = shares_memory && clusters == 1 && !(is_scan(call) && is_too_wide(call));
   count_ = 0;
-  if (on_node && reduces_in_shares(call)) {
-    allreduce_in_shares(call);
+  if (on_node && is_too_wide(call)) {
+    by_groups(call);
+  } else if (on_node && reduces_in_shares(call)) {
+    reduce_in_shares(call);
   } else if (shares_memory && !on_node && has_a_way_through_leaders(call)) {
     through_leaders(call, group);
   } else {
@@ -48,16 +50,36 @@ void Planner::add(const Call& call, bool on_node, std::span<const int> members) 
   ++count_;
 }
 
-void Planner::allreduce_in_shares(const Call& call) {
+// Groups are consecutive ranks, so the operator need not commute.
+void Planner::by_groups(const Call& call) {
+  int width = 1;
+  while (width * width < call.size) ++width;
+  Call part = call;
+  part.pattern = Pattern::reduce;
+  part.root = call.rank - (call.rank % width);
+  part.stride = 1;
+  part.end = std::min(part.root + width, call.size);
+  add(part, true);
+  part.input = call.output;
+  part.root = 0;
+  part.stride = width;
+  part.end = call.size;
+  add(part, true);
+  part.pattern = Pattern::broadcast;
+  add(part, true);
+}
+
+void Planner::reduce_in_shares(const Call& call) {
   const Partition shares = Partition::shares(call.bytes, call.size, call.reducer.element_size());
   const ByteRange own = shares.of(call.rank);
   Call share = call;
   share.pattern = Pattern::reduce_scatter;
-  share.output += own.offset;
+  const bool gets_result = call.pattern == Pattern::allreduce || call.is_root();
+  share.output = gets_result ? call.output + own.offset : partial_.on_host(own.size);
   share.bytes = own.size;
   share.inputs = share.outputs = shares;
   add(share, true);
-  share.pattern = Pattern::allgather;
+  share.pattern = call.pattern == Pattern::allreduce ? Pattern::allgather : Pattern::gather;
   share.input = share.output;
   share.output = call.output;
   add(share, true);
@@ -84,7 +106,7 @@ void Planner::through_leaders(const Call& call, const job::Group& group) {
     if (call.pattern == Pattern::reduce && call.rank == leader && !call.is_root()) {
       inside.output = partial_.on_host(call.bytes);
     }
-    inside.pattern = call.reduces() ? Pattern::reduce : Pattern::barrier;
+    inside.pattern = Pattern::reduce;  // Of nothing, for a barrier.
     add(inside, true, cluster);
     across.input = inside.output;
   }

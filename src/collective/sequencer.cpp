@@ -26,16 +26,13 @@ PendingCollective::PendingCollective(Sequencer& sequencer, Request& request, Tim
 void PendingCollective::cancel(const error_code& reason) { sequencer_.give_up(*this, reason); }
 
 Sequencer::Sequencer(std::shared_ptr<JobResources> resources, const job::Group& group,
-                     protocol::Mailbox& mailbox, SharedSegment ring)
+                     protocol::Mailbox& mailbox, std::unique_ptr<Ring> ring)
     : resources_{std::move(resources)},
       job_{*resources_->job},
       group_{group},
       mailbox_{mailbox},
       control_block_{job_.control_block()},
-      ring_{ring.data() == nullptr
-                ? nullptr
-                : std::make_unique<Ring>(std::move(ring), group.place_in_cluster(),
-                                         static_cast<int>(group.cluster().size()))},
+      ring_{std::move(ring)},
       node_run_{ring_ ? std::make_unique<NodeRun>(*ring_) : nullptr},
       message_run_{job_, group, mailbox, *this, resources_->scratch},
       stall_detector_{*resources_, group, *this},
@@ -258,7 +255,7 @@ void Sequencer::fail_soon_for_leave_of(int rank) {
 }
 
 void Sequencer::stop() {
-  if (ring_) ring_->withdraw();
+  if (ring_ && !has_ended_cleanly_) ring_->withdraw();
   halt();
 
   stall_detector_.stop();
@@ -266,6 +263,7 @@ void Sequencer::stop() {
 }
 
 void Sequencer::close(const error_code& later, std::function<void()> on_idle) {
+  has_ended_cleanly_ = queue_.empty() && !failure().error && !halted_;
   if (!queue_.empty()) give_up(queue_.front(), aborted());
   own_reason_ = aborted();
   agreement_.close(later);
@@ -285,7 +283,12 @@ void Sequencer::wind_down() {
   }
   message_run_.finish();
   planner_.give_back_scratch();
-  if (!release(IdleMemory::Reason::expired)) resources_->idle_memory.keep(*this);
+  if (!release(IdleMemory::Reason::expired)) {
+    resources_->idle_memory.keep(*this);
+  } else if (has_ended_cleanly_) {
+    node_run_ = nullptr;
+    resources_->spare_rings.keep(std::move(ring_));
+  }
   if (on_idle_) std::exchange(on_idle_, nullptr)();
 }
 

@@ -47,9 +47,9 @@ class Sequencer final : private DeferredTask,
                         private job::WaitSet::Waiter,
                         private IdleMemory::Holder {
  public:
-  /// `ring` is empty if this rank is alone in its cluster.
+  /// `ring` is null if this rank is alone in its cluster.
   Sequencer(std::shared_ptr<JobResources> resources, const job::Group& group,
-            protocol::Mailbox& mailbox, SharedSegment ring);
+            protocol::Mailbox& mailbox, std::unique_ptr<Ring> ring);
   Sequencer(const Sequencer&) = delete;
   Sequencer& operator=(const Sequencer&) = delete;
   ~Sequencer() = default;
@@ -140,6 +140,8 @@ class Sequencer final : private DeferredTask,
   /// `try_inline` has published the next call.
   bool is_ahead_ = false;
   bool was_displaced_ = false;
+  /// It was closed with no call under way and no failure, so its ring can serve again.
+  bool has_ended_cleanly_ = false;
   Clock::time_point last_start_;
   History history_;
   std::uint64_t moves_ = 0;
@@ -160,15 +162,16 @@ inline bool Sequencer::try_inline(const Call& call, const Signature& signature, 
   const Lanes lanes = Lanes::of(call);
   const std::size_t part = Lanes::longest_part(call);
   const RingStep<true> step{ring, call, lanes, Lanes::size_in_one_step(part)};
-  if (part * lanes.count > Lanes::kMostInOneStep || Planner::reduces_in_shares(call) ||
-      ring.has_failure() || ring.blocker(step.size(), lanes.publishes) != kNobody) {
+  if (part * lanes.count > Lanes::kMostInOneStep || Planner::is_too_wide(call) ||
+      Planner::reduces_in_shares(call) || ring.has_failure() ||
+      ring.blocker(step.size(), lanes.publishes) != kNobody) {
     return false;
   }
 
   const CollectiveHeader header = history_.add(signature);
   std::byte* const payload = ring.open(step.size());
   if (lanes.publishes) {
-    step.fill(payload, [](auto... range) { copy_bytes(range...); });
+    step.fill(payload);
     ring.publish(header, 0);
   }
   ++moves_;

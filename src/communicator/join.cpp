@@ -88,6 +88,8 @@ class Joiner final : public Resource, private DeferredTask {
             .ring_size = shares_memory(settings) ? collective::Ring::segment_size : nullptr,
             .wants_tcp =
                 settings.shared_memory_peers == 0 || !ucx::shared_memory_obstacle(settings).empty(),
+            .wants_queues = settings.transport != TransportChoice::ucx,
+            .credit = settings.credit_bytes,
             .interfaces = ucx::user_setting(settings, "NET_DEVICES")};
   }
 
@@ -101,9 +103,11 @@ class Joiner final : public Resource, private DeferredTask {
       members.reserve(static_cast<std::size_t>(job_->size()));
       for (int rank = 0; rank < job_->size(); ++rank)
         members.push_back({rank, job_->peer_info(rank).world});
+      job::Group group{*job_, std::move(members)};
+      auto ring = ring_in(std::move(all.ring), group);
       world_ = CommunicatorState::create(
-          std::make_shared<collective::JobResources>(job_, std::move(notices_)),
-          {*job_, std::move(members)}, std::move(mailboxes_), std::move(all.ring));
+          std::make_shared<collective::JobResources>(job_, std::move(notices_)), std::move(group),
+          std::move(mailboxes_), std::move(ring));
     } catch (const system_error& error) {
       return finish(explained(error));
     }

@@ -18,6 +18,7 @@ class SegmentCollective : public collective::PendingCollective {
     std::int64_t first = 0;
     std::int64_t second = 0;
     job::MailboxIds mailboxes{};
+    collective::SpareRings::Labels spare_rings{};
   };
 
   struct Segment {

@@ -13,57 +13,104 @@ namespace {
 class Split final : public SegmentCollective {
  public:
   Split(CommunicatorState& parent, const detail::SplitDescriptor& descriptor, Request& request,
-        std::int64_t own_color, std::unique_ptr<Mailboxes> mailboxes)
+        std::int64_t own_color, std::unique_ptr<Mailboxes> mailboxes,
+        collective::SpareRings& spares)
       : SegmentCollective{parent,
                           request,
                           descriptor.options.timeout,
                           descriptor.what,
-                          {own_color, descriptor.key, mailboxes->ids()}},
+                          {own_color, descriptor.key, mailboxes->ids(), spares.labels()}},
         color_{own_color},
-        mailboxes_{std::move(mailboxes)} {}
+        mailboxes_{std::move(mailboxes)},
+        spares_{std::exchange(spares, {})} {}
 
  private:
-  std::optional<Segment> on_requests(const std::vector<AllocationRequest>& requests) override {
-    const auto asked = [&](int rank) { return requests[static_cast<std::size_t>(rank)]; };
+  using Requests = std::vector<AllocationRequest>;
+
+  std::optional<Segment> on_requests(const Requests& requests) override {
+    const auto asked = [&](int rank) -> auto& { return requests[static_cast<std::size_t>(rank)]; };
+    std::vector<int> ranks;
+    for (int rank = 0; rank < call().size; ++rank) {
+      if (asked(rank).first != no_color) ranks.push_back(rank);
+    }
+    std::ranges::sort(ranks, {}, [&](int rank) {
+      return std::tuple{asked(rank).first, asked(rank).second, rank};
+    });
+    const auto own =
+        std::ranges::equal_range(ranks, color_, {}, [&](int rank) { return asked(rank).first; });
     Segment segment;
-    if (color_ != no_color) {
-      std::vector<int> ranks;
-      for (int rank = 0; rank < call().size; ++rank) {
-        if (asked(rank).first == color_) ranks.push_back(rank);
-      }
-      std::ranges::stable_sort(ranks, {}, [&](int rank) { return asked(rank).second; });
+    if (!own.empty()) {
       std::vector<job::Group::Member> members;
-      members.reserve(ranks.size());
-      for (const int rank : ranks) {
+      members.reserve(own.size());
+      for (const int rank : own)
         members.push_back({communicator().group()[rank].job_rank, asked(rank).mailboxes});
-      }
       const std::vector<int>& cluster =
           group_.emplace(communicator().job(), std::move(members)).cluster();
-      if (cluster.size() > 1) {
-        segment = {ranks[static_cast<std::size_t>(cluster.front())],
+      if (cluster.size() > 1)
+        segment = {own[cluster.front()],
                    collective::Ring::segment_size(static_cast<int>(cluster.size()))};
-      }
     }
-    if (communicator().job().has_clusters()) return segment;
-    on_shared({}, {});
+    std::optional<std::uint64_t> spare;
+    const bool needs_segments = !find_spares(requests, std::move(ranks), spare);
+    auto ring = spare && !needs_segments ? spares_.take(*spare) : nullptr;
+    communicator().collectives().resources()->spare_rings.keep(std::move(spares_));
+    if (needs_segments) return segment;
+    finish(std::move(ring));
     return std::nullopt;
   }
 
-  void on_shared(SharedSegment segment, const error_code& error) override {
-    if (!group_) return complete({});
-    job::Group group = std::move(*group_);
-    if (error) {
-      log(LogLevel::warn, "a new communicator does without shared memory: ", error.message());
-      group.dissolve_clusters();
+  // True if every new cluster that needs a ring has a spare one. `ranks` are in their new order.
+  bool find_spares(const Requests& requests, std::vector<int> ranks,
+                   std::optional<std::uint64_t>& own) const {
+    const auto asked = [&](int rank) -> auto& { return requests[static_cast<std::size_t>(rank)]; };
+    const auto cluster_of = [&](int rank) {
+      return std::pair{
+          asked(rank).first,
+          communicator().job().peer_info(communicator().group()[rank].job_rank).cluster};
+    };
+    std::ranges::stable_sort(ranks, {}, cluster_of);
+    for (std::span rest{ranks}; !rest.empty();) {
+      const auto cluster = std::ranges::equal_range(rest, cluster_of(rest.front()), {}, cluster_of);
+      rest = rest.subspan(cluster.size());
+      if (cluster.size() == 1) continue;
+      const auto have_all = [&](collective::Ring::Label wanted) {
+        wanted = {wanted.state, 0, static_cast<int>(cluster.size())};
+        return std::ranges::all_of(cluster, [&](int rank) {
+          const bool has_it = std::ranges::count(asked(rank).spare_rings, wanted) != 0;
+          ++wanted.rank;
+          return has_it;
+        });
+      };
+      const auto& labels = asked(cluster.front()).spare_rings;
+      const auto* const found = std::ranges::find_if(labels, have_all);
+      if (found == labels.end()) return false;
+      if (std::ranges::count(cluster, communicator().group().rank()) != 0) own = found->state;
     }
-    result<Communicator>() =
-        CommunicatorState::create(communicator().collectives().resources(), std::move(group),
-                                  std::move(mailboxes_), std::move(segment));
+    return true;
+  }
+
+  void on_shared(SharedSegment segment, const error_code& error) override {
+    if (group_ && error) {
+      log(LogLevel::warn, "a new communicator does without shared memory: ", error.message());
+      group_->dissolve_clusters();
+    }
+    finish(group_ ? ring_in(std::move(segment), *group_) : nullptr);
+  }
+
+  void finish(std::unique_ptr<collective::Ring> ring) {
+    if (group_) {
+      job::Group group = std::move(*group_);
+      result<Communicator>() =
+          CommunicatorState::create(communicator().collectives().resources(), std::move(group),
+                                    std::move(mailboxes_), std::move(ring));
+    }
     complete({});
   }
 
   std::int64_t color_;
   std::unique_ptr<Mailboxes> mailboxes_;
+  /// Held until the ranks have chosen, so that no other split takes one meanwhile.
+  collective::SpareRings spares_;
   std::optional<job::Group> group_;
 };
 
@@ -93,7 +140,8 @@ void submit(SplitDescriptor& descriptor, Request& request) {
   const std::int64_t color = communicator::color_of(descriptor, job);
   parent.collectives().add(
       *new communicator::Split{parent, descriptor, request, color,
-                               std::make_unique<communicator::Mailboxes>(job.engine().matcher())});
+                               std::make_unique<communicator::Mailboxes>(job.engine().matcher()),
+                               parent.collectives().resources()->spare_rings});
 }
 
 std::string describe(const SplitDescriptor& descriptor) {

@@ -8,7 +8,7 @@ namespace halyard::communicator {
 
 Communicator CommunicatorState::create(std::shared_ptr<collective::JobResources> resources,
                                        job::Group group, std::unique_ptr<Mailboxes> mailboxes,
-                                       SharedSegment ring) {
+                                       std::unique_ptr<collective::Ring> ring) {
   auto communicator = std::make_shared<CommunicatorState>(std::move(resources), std::move(group),
                                                           std::move(mailboxes), std::move(ring));
   communicator->job().engine().resources().adopt(communicator);
@@ -20,7 +20,7 @@ Communicator CommunicatorState::create(std::shared_ptr<collective::JobResources>
 
 CommunicatorState::CommunicatorState(std::shared_ptr<collective::JobResources> resources,
                                      job::Group group, std::unique_ptr<Mailboxes> mailboxes,
-                                     SharedSegment ring)
+                                     std::unique_ptr<collective::Ring> ring)
     : job_{resources->job},
       group_{std::move(group)},
       mailboxes_{std::move(mailboxes)},
@@ -55,7 +55,7 @@ CommunicatorState::CommunicatorState(std::shared_ptr<collective::JobResources> r
   // A rank that leaves with transfers under way cannot close in order, so it may look lost.
   const bool left = error == Error::peer_closed || error == Error::rejected ||
                     error == end_of_stream() ||
-                    (error == Error::peer_lost && job_->connections().has_said_goodbye(job_rank));
+                    (error == Error::peer_lost && job_->has_said_goodbye(job_rank));
   if (left || error == Error::peer_lost) bootstrap::blame(job_rank);
   if (left) return failure_by_leave(group_, rank).error;
   return explained(error, group_.name(rank) + ": " + error.message());

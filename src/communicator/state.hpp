@@ -20,6 +20,13 @@ struct Mailboxes {
   protocol::Mailbox collective;
 };
 
+/// Null for an empty segment.
+inline std::unique_ptr<collective::Ring> ring_in(SharedSegment segment, const job::Group& group) {
+  if (segment.data() == nullptr) return nullptr;
+  return std::make_unique<collective::Ring>(std::move(segment), group.place_in_cluster(),
+                                            static_cast<int>(group.cluster().size()));
+}
+
 /// For `obstacle`, where an operation needs no rank in particular.
 inline constexpr int kNoRank = -2;
 
@@ -39,10 +46,11 @@ class PointToPoint : public ListHook<PointToPoint> {
 class CommunicatorState final : public Resource, private job::Job::User {
  public:
   static Communicator create(std::shared_ptr<collective::JobResources> resources, job::Group group,
-                             std::unique_ptr<Mailboxes> mailboxes, SharedSegment ring);
+                             std::unique_ptr<Mailboxes> mailboxes,
+                             std::unique_ptr<collective::Ring> ring);
 
   CommunicatorState(std::shared_ptr<collective::JobResources> resources, job::Group group,
-                    std::unique_ptr<Mailboxes> mailboxes, SharedSegment ring);
+                    std::unique_ptr<Mailboxes> mailboxes, std::unique_ptr<collective::Ring> ring);
 
   [[nodiscard]] job::Job& job() const { return *job_; }
   [[nodiscard]] const job::Group& group() const { return group_; }

@@ -17,8 +17,9 @@ constexpr std::chrono::seconds kLongestForkDelay{5};
 struct Forks {
   std::shared_timed_mutex delays;
   std::atomic<std::thread::id> forking_thread;
-  std::uint32_t depth = 0;
 };
+
+constinit std::uint32_t depth = 0;
 
 Forks& forks();
 
@@ -38,7 +39,7 @@ void after_fork_in_parent() {
 void after_fork_in_child() {
   std::construct_at(&forks().delays);
   forks().forking_thread = std::thread::id{};
-  ++forks().depth;
+  ++depth;
 }
 
 // Never destroyed, because static destructors may still use the library.
@@ -58,6 +59,6 @@ ForkDelay::ForkDelay() { forks().delays.lock_shared(); }
 
 ForkDelay::~ForkDelay() { forks().delays.unlock_shared(); }
 
-std::uint32_t fork_depth() { return forks().depth; }
+std::uint32_t fork_depth() { return depth; }
 
 }  // namespace halyard

@@ -61,11 +61,13 @@ struct ConnectionTable::Peer final : protocol::WaitOperation {
 };
 
 ConnectionTable::ConnectionTable(messaging::Engine& engine, Owner& owner,
-                                 const std::vector<PeerInfo>& peer_infos, WireUp& wire_up)
+                                 const std::vector<PeerInfo>& peer_infos,
+                                 const std::vector<WireUp::Neighbour>& neighbours, WireUp& wire_up)
     : engine_{engine},
       owner_{owner},
       rank_{wire_up.rank},
       peer_infos_{peer_infos},
+      neighbours_{neighbours},
       ucx_workers_{engine.loop(), engine.runtime(), ucx::WorkerPool::Peers::job},
       open_(peer_infos.size()),
       secret_{std::move(wire_up.secret)},
@@ -74,6 +76,10 @@ ConnectionTable::ConnectionTable(messaging::Engine& engine, Owner& owner,
       local_acceptor_{accept_at(std::move(wire_up.local_listener))},
       acceptor_{accept_at(std::move(wire_up.listener))} {
   if (side_ports_.descriptor() >= 0) side_notes_.start(side_ports_.descriptor(), EPOLLIN);
+  if (std::ranges::none_of(neighbours, &WireUp::Neighbour::has_queue)) return;
+  queues_ = std::make_unique<LocalQueues>(engine, ucx_workers_, neighbours,
+                                          peer_info(rank_).local_rank, std::move(wire_up.queues),
+                                          [this](int caller) { connect(caller); });
 }
 
 ConnectionTable::~ConnectionTable() = default;
@@ -131,7 +137,19 @@ bool ConnectionTable::is_in_touch(int rank) const {
   Peer& other = peer(rank);
   if (other.state != Peer::State::idle || !connects_) return;
   other.state = Peer::State::connecting;
+  if (has_queue_to(rank)) return connect_by_queue(other);
   rank == rank_ ? connect_to_self(other) : dial(other);
+}
+
+bool ConnectionTable::has_queue_to(int rank) const {
+  return peer_info(rank).node == peer_info(rank_).node &&
+         neighbours_[static_cast<std::size_t>(peer_info(rank).local_rank)].has_queue;
+}
+
+void ConnectionTable::connect_by_queue(Peer& other) try {
+  on_open(other, queues_->connect(peer_info(other.rank).local_rank));
+} catch (const system_error& error) {
+  end(other, Ending::own_fault, "connecting: " + explained(error).message());
 }
 
 void ConnectionTable::dial(Peer& other, Clock::duration pause) {
@@ -329,6 +347,7 @@ void ConnectionTable::stop_connecting(Peer& peer) {
 
 void ConnectionTable::stop_connecting() {
   connects_ = false;
+  if (queues_ != nullptr) queues_->links().close();
   acceptor_.close();
   local_acceptor_.close();
   for (const auto& [rank, other] : peers_) {
@@ -351,6 +370,7 @@ void ConnectionTable::tell_all(std::uint32_t note) {
 }
 
 void ConnectionTable::spread_death(int rank) {
+  accept_queues();
   tell_all(static_cast<std::uint32_t>(rank));
   stop_connecting();
   const std::string cause = concat("rank ", rank, " of the job died or cannot be reached");
@@ -387,6 +407,7 @@ void ConnectionTable::close(bool patiently) {
   stop_connecting();
   side_notes_.stop();
   side_ports_ = {};
+  queues_ = nullptr;
   std::ranges::fill(open_, nullptr);
   for (const auto& [rank, other] : peers_) {
     other->state = Peer::State::ended;

@@ -7,6 +7,7 @@
 #include <set>
 #include <vector>
 
+#include "job/local_queues.hpp"
 #include "job/wire_up.hpp"
 #include "messaging/handshake.hpp"
 #include "net/acceptor.hpp"
@@ -50,9 +51,9 @@ class ConnectionTable final : private DeferredTask {
     ~Waiter() = default;
   };
 
-  /// Takes the sockets and the secret out of `wire_up`.
+  /// Takes the sockets, the queues and the secret out of `wire_up`.
   ConnectionTable(messaging::Engine& engine, Owner& owner, const std::vector<PeerInfo>& peer_infos,
-                  WireUp& wire_up);
+                  const std::vector<WireUp::Neighbour>& neighbours, WireUp& wire_up);
   ConnectionTable(const ConnectionTable&) = delete;
   ConnectionTable& operator=(const ConnectionTable&) = delete;
   ~ConnectionTable();
@@ -71,7 +72,13 @@ class ConnectionTable final : private DeferredTask {
   /// Also tells `waiter` the result, perhaps at once. A rank's waiters are called in order.
   void connect(int rank, Waiter& waiter);
 
+  /// Opens the connections to the ranks that have begun to write to their queues.
+  void accept_queues() {
+    if (queues_) queues_->links().take_marks();
+  }
+
   void catch_up() {
+    if (queues_) queues_->links().catch_up();
     ucx_workers_.catch_up();
     engine_.catch_up_on_sockets();
   }
@@ -95,6 +102,8 @@ class ConnectionTable final : private DeferredTask {
   void tell_all(std::uint32_t note);
   void read_side_notes();
   void on_note(int from, std::uint32_t note);
+  [[nodiscard]] bool has_queue_to(int rank) const;
+  void connect_by_queue(Peer& other);
   void connect_to_self(Peer& self);
   void dial(Peer& other, Clock::duration pause = {});
   const Psk& job_key();
@@ -118,7 +127,9 @@ class ConnectionTable final : private DeferredTask {
   Owner& owner_;
   int rank_;
   const std::vector<PeerInfo>& peer_infos_;
+  const std::vector<WireUp::Neighbour>& neighbours_;
   ucx::WorkerPool ucx_workers_;
+  std::unique_ptr<LocalQueues> queues_;
   std::vector<Connection*> open_;
   /// Only the ranks that this one has dialled, or that have dialled it.
   std::map<int, std::unique_ptr<Peer>> peers_;

@@ -19,23 +19,21 @@ Job::Job(messaging::Engine& engine, WireUp& wire_up)
       control_block_{std::move(wire_up.control_block)},
       all_have_devices_{wire_up.all_have_devices},
       membership_{peer_infos_.size()},
-      connections_{engine, *this, peer_infos_, wire_up} {
-  for (int rank = 0; rank < size(); ++rank) has_clusters_ |= peer_info(rank).cluster != rank;
+      doorbell_{engine.poller(),
+                [this] {
+                  control_block_->doorbell().silence();
+                  read_control_block();
+                }},
+      connections_{engine, *this, peer_infos_, neighbours_, wire_up} {
   note_joined_as(peer_info(rank_).local_rank, static_cast<int>(neighbours_.size()));
   bootstrap::report_join();
   if (wire_up.crowded) engine.loop().yield_when_idle();
 
-  Poller& poller = engine.poller();
-  const auto on_doorbell = [this] {
-    control_block_->doorbell().silence();
-    read_control_block();
-  };
-  watches_.emplace_back(poller, on_doorbell)
-      .start(control_block_->doorbell().descriptor(), EPOLLIN);
-  for (const auto& [rank, process] : neighbours_) {
-    if (!process.is_open()) continue;
-    watches_.emplace_back(poller, [this, exited = rank] { on_exit(exited); })
-        .start(process.number(), EPOLLIN | EPOLLONESHOT);
+  doorbell_.start(control_block_->doorbell().descriptor(), EPOLLIN);
+  for (WireUp::Neighbour& neighbour : neighbours_) {
+    if (!neighbour.process.is_open()) continue;
+    neighbour.exit = std::make_shared<ExitWatch>(engine.poller(), std::move(neighbour.process));
+    neighbour.exit->add(exits_.emplace_back([this, exited = neighbour.rank] { on_exit(exited); }));
   }
   log(LogLevel::info, "joined as rank ", rank_, " of ", size(), ", with ", neighbours_.size(),
       " on this host", wire_up.crowded ? ", which has fewer processors" : "");
@@ -51,7 +49,13 @@ void Job::remove(std::uint32_t id) {
 bool Job::is_watched_here(int rank) const {
   if (control_block_ == nullptr || rank == rank_) return true;
   return is_neighbour(rank) &&
-         neighbours_[static_cast<std::size_t>(peer_info(rank).local_rank)].process.is_open();
+         neighbours_[static_cast<std::size_t>(peer_info(rank).local_rank)].exit != nullptr;
+}
+
+bool Job::has_said_goodbye(int rank) const {
+  return connections_.has_said_goodbye(rank) ||
+         (control_block_ != nullptr && is_neighbour(rank) &&
+          control_block_->has_left(peer_info(rank).local_rank));
 }
 
 std::optional<Membership::Death> Job::latest_death() const {
@@ -90,10 +94,11 @@ void Job::on_exit(int rank) {
 
 void Job::read_control_block() {
   if (const std::optional<int> rank = control_block_->death()) return note_death({*rank, {}});
-  for (const auto& [rank, process] : neighbours_) {
+  for (const WireUp::Neighbour& neighbour : neighbours_) {
+    if (!control_block_->has_left(peer_info(neighbour.rank).local_rank)) continue;
     // If there is a connection, messages may still be on their way, so its end records the leave.
-    if (control_block_->has_left(peer_info(rank).local_rank) && !connections_.is_in_touch(rank))
-      membership_.note_leave(rank);
+    connections_.accept_queues();
+    if (!connections_.is_in_touch(neighbour.rank)) membership_.note_leave(neighbour.rank);
   }
   tell_users();
 }
@@ -133,11 +138,11 @@ void Job::say_goodbye() {
 void Job::shut_down() {
   if (control_block_ == nullptr) return;
   say_goodbye();
-  watches_.clear();
-  neighbours_.clear();
+  doorbell_.stop();
+  exits_.clear();
   control_block_ = nullptr;
-
   connections_.close(!membership_.first_death() && std::uncaught_exceptions() == 0);
+  neighbours_.clear();
   engine_.resources().retire(*this);
 }
 

@@ -35,8 +35,6 @@ class Job final : public Resource, private ConnectionTable::Owner {
   [[nodiscard]] const PeerInfo& peer_info(int rank) const {
     return peer_infos_[static_cast<std::size_t>(rank)];
   }
-  /// Whether any two ranks run collectives through shared memory.
-  [[nodiscard]] bool has_clusters() const { return has_clusters_; }
   /// Whether every rank can see a device, and so might have its data there.
   [[nodiscard]] bool all_have_devices() const { return all_have_devices_; }
   /// Null once this process has left.
@@ -61,11 +59,14 @@ class Job final : public Resource, private ConnectionTable::Owner {
   /// Whether this process's device has cut it off from another rank.
   [[nodiscard]] bool has_device_fault() const { return has_device_fault_; }
 
+  /// Whether the rank has begun to leave in good order.
+  [[nodiscard]] bool has_said_goodbye(int rank) const;
+
   /// The first death, also if only another rank of this host has noticed it so far.
   [[nodiscard]] std::optional<Membership::Death> latest_death() const;
 
   /// Whether the kernel reports the exits of the ranks of this host.
-  [[nodiscard]] bool watches_neighbours() const { return watches_.size() == neighbours_.size(); }
+  [[nodiscard]] bool watches_neighbours() const { return exits_.size() + 1 == neighbours_.size(); }
 
   void say_goodbye() override;
   void shut_down() override;
@@ -89,12 +90,13 @@ class Job final : public Resource, private ConnectionTable::Owner {
   std::vector<WireUp::Neighbour> neighbours_;
   std::shared_ptr<NodeControlBlock> control_block_;
   bool all_have_devices_;
-  bool has_clusters_ = false;
+
   bool said_goodbye_ = false;
   bool has_device_fault_ = false;
   Membership membership_;
   std::map<std::uint32_t, User*> users_;
-  std::list<Watch> watches_;
+  Watch doorbell_;
+  std::list<ExitWatch::Listener> exits_;
   ConnectionTable connections_;
 };
 

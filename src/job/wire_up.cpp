@@ -11,12 +11,14 @@
 
 #include "core/explained.hpp"
 #include "core/key.hpp"
+#include "core/log.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
 #include "core/wire_version.hpp"
 #include "net/acceptor.hpp"
 #include "net/locality.hpp"
 #include "net/same_user.hpp"
+#include "transport/queue/layout.hpp"
 
 namespace halyard::job {
 namespace {
@@ -27,6 +29,8 @@ struct HostInfo {
   std::uint32_t shares_memory = 0;
   std::uint32_t has_device = Device::count() != 0 ? 1 : 0;
   std::uint32_t wants_tcp = 0;
+  std::uint64_t wants_queues = 0;
+  std::uint64_t credit = 0;
   cpu_set_t cpus{};
 };
 
@@ -42,6 +46,8 @@ struct Contact {
   SidePorts::Numbers side_ports{};
   SharedSegment::Handle control_block;
   SharedSegment::Handle ring;
+  /// Empty if the segment could not be made.
+  SharedSegment::Handle queues;
 };
 
 /// What one rank contributes to a round: a structure that travels as its bytes, and then text.
@@ -107,6 +113,7 @@ class WireUpRounds {
     if (std::ranges::any_of(inboxes, is_inbox)) pass_segments(inboxes);
     control_block_.withdraw_offer();
     wire_up_.ring.withdraw_offer();
+    wire_up_.queues.withdraw_offer();
     wire_up_.control_block =
         std::make_shared<NodeControlBlock>(std::move(control_block_), peer_info().local_rank,
                                            std::move(doorbells_), std::move(doorbell_names_));
@@ -119,9 +126,13 @@ class WireUpRounds {
   [[nodiscard]] int local_size() const { return static_cast<int>(wire_up_.neighbours.size()); }
 
   static Record<HostInfo> host_info(const Applicant& own) {
-    Record<HostInfo> record{{.shares_memory = own.ring_size != nullptr ? 1U : 0U,
-                             .wants_tcp = own.wants_tcp || !user_id_is_proof() ? 1U : 0U},
-                            locality()};
+    Record<HostInfo> record{
+        {.shares_memory = own.ring_size != nullptr ? 1U : 0U,
+         .wants_tcp = own.wants_tcp || !user_id_is_proof() ? 1U : 0U,
+         // Nothing but a pidfd would show a queue's reader that its writer has died.
+         .wants_queues = own.wants_queues && watch_process(::getpid()).is_open() ? 1U : 0U,
+         .credit = own.credit},
+        locality()};
     if (::sched_getaffinity(0, sizeof record.fixed.cpus, &record.fixed.cpus) != 0) {
       std::ranges::fill(view_of(record.fixed.cpus).as_span(), std::byte{0xff});
     }
@@ -171,12 +182,17 @@ class WireUpRounds {
                             .world = own.world,
                             .process = ::getpid(),
                             .control_block = {},
-                            .ring = {}},
+                            .ring = {},
+                            .queues = {}},
                            concat(doorbells_.news.name(), ' ', doorbells_.wake_up.name(), ' ',
                                   rank_ == 0 ? random_secret() : "-")};
     if (peer_info().local_rank == 0) {
       control_block_ = SharedSegment::create(NodeControlBlock::segment_size(local_size()));
       if (has_ring_) wire_up_.ring = SharedSegment::create(own.ring_size(local_size()));
+      if (std::ranges::any_of(wire_up_.neighbours,
+                              [&](const auto& other) { return wants_queues(other.rank); }))
+        make_queues();
+      record.fixed.queues = wire_up_.queues.handle();
       record.fixed.control_block = control_block_.handle();
       record.fixed.ring = wire_up_.ring.handle();
     }
@@ -197,6 +213,22 @@ class WireUpRounds {
     own_hosts_ = outward_addresses({});
     for (const std::string& host : outward_addresses(own.interfaces)) record.text += ' ' + host;
     return record;
+  }
+
+  [[nodiscard]] bool wants_queues(int rank) const {
+    const HostInfo& info = host_infos_[static_cast<std::size_t>(rank)].fixed;
+    return info.wants_queues != 0 && info.wants_tcp == 0;
+  }
+
+  void make_queues() {
+    const error_code error = attempt([&] {
+      wire_up_.queues = SharedSegment::create(queues::Layout::segment_size(local_size()));
+    });
+    if (error) log(LogLevel::warn, "the ranks of this host do without queues: ", error.message());
+  }
+
+  [[nodiscard]] const Contact& first_of_node() const {
+    return contacts_[static_cast<std::size_t>(wire_up_.peer_infos[rank_].node)].fixed;
   }
 
   [[nodiscard]] bool dials_locally(std::size_t rank) const {
@@ -228,7 +260,12 @@ class WireUpRounds {
         theirs.addresses.insert(theirs.addresses.end(), found.begin(), found.end());
       }
     }
-    for (auto& [rank, process] : wire_up_.neighbours) {
+    for (auto& [rank, process, exit, has_device, has_queue, credit] : wire_up_.neighbours) {
+      const HostInfo& info = host_infos_[static_cast<std::size_t>(rank)].fixed;
+      has_device = info.has_device != 0;
+      has_queue =
+          first_of_node().queues.size != 0 && wants_queues(rank) && wants_queues(wire_up_.rank);
+      credit = info.credit;
       const auto& [contact, text] = contacts_[static_cast<std::size_t>(rank)];
       NodeControlBlock::Doorbells<std::string>& names = doorbell_names_.emplace_back();
       text_reader(text) >> names.news >> names.wake_up;
@@ -238,9 +275,10 @@ class WireUpRounds {
 
   template <class Open>
   void map_segments(Open open) {
-    const Contact& first = contacts_[static_cast<std::size_t>(peer_info().node)].fixed;
+    const Contact& first = first_of_node();
     control_block_ = open(first.control_block);
     if (has_ring_) wire_up_.ring = open(first.ring);
+    if (first.queues.size != 0) wire_up_.queues = open(first.queues);
   }
 
   // Opens the node's segments. If that fails, returns the inbox to which their maker must pass
@@ -262,6 +300,7 @@ class WireUpRounds {
         if (peer_info().local_rank != 0 || !is_inbox(inbox)) continue;
         SegmentInbox::send(inbox.fixed, control_block_);
         if (has_ring_) SegmentInbox::send(inbox.fixed, wire_up_.ring);
+        if (first_of_node().queues.size != 0) SegmentInbox::send(inbox.fixed, wire_up_.queues);
       }
       return Record<char>{};
     });

@@ -8,6 +8,7 @@
 #include "job/node_control_block.hpp"
 #include "job/side_ports.hpp"
 #include "net/socket.hpp"
+#include "progress/exit_watch.hpp"
 
 namespace halyard::job {
 
@@ -39,6 +40,12 @@ struct WireUp {
     /// A pidfd, readable once the process has exited. Not open for this process itself, or on
     /// kernels before 5.3.
     FileDescriptor process;
+    /// The job makes this of `process`.
+    std::shared_ptr<ExitWatch> exit{};
+    bool has_device = false;
+    /// Whether messages to it go through a queue, and its `Settings::credit_bytes`.
+    bool has_queue = false;
+    std::uint64_t credit = 0;
   };
 
   int rank = 0;
@@ -57,6 +64,8 @@ struct WireUp {
   std::shared_ptr<NodeControlBlock> control_block;
   /// Shared memory for the world's collectives. Null unless this rank's cluster has other ranks.
   SharedSegment ring;
+  /// Null unless messages to some neighbour go through a queue.
+  SharedSegment queues;
 };
 
 /// The bytes of shared memory that so many ranks need for their collectives.
@@ -70,6 +79,8 @@ struct Applicant {
   RingSize ring_size = nullptr;
   /// The settings keep even the ranks of one host on TCP.
   bool wants_tcp = false;
+  bool wants_queues = false;
+  std::uint64_t credit = 0;
   /// The network interfaces that the user prefers, with commas between them.
   std::string interfaces;
 };

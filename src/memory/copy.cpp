@@ -1,6 +1,7 @@
 #include "memory/copy.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <fstream>
 #include <string>
@@ -15,11 +16,14 @@
 namespace halyard {
 namespace {
 
+using Picoseconds = std::chrono::duration<std::size_t, std::pico>;
+
 constexpr std::size_t kLine = 64;
 constexpr std::size_t kShortestWorthAFence = 4096;
 
 constexpr std::size_t kTimedPart = std::size_t{16} << 10U;
 constexpr std::size_t kUntimedBytes = std::size_t{256} << 10U;
+constexpr unsigned kTimedCopiesPerTrial = 8;
 // A single slow copy may only have met an interrupt or a page fault.
 constexpr unsigned kSlowCopiesToBeSure = 4;
 // A spell is the number of bytes that bypass the caches before a cached copy is timed again.
@@ -54,10 +58,27 @@ template <std::size_t streams, std::size_t ahead>
 }
 #endif
 
+// AMD's `rep movsb` is up to 25 times slower if the target's offset in its page is just above the
+// source's. That is common, because a large block from malloc starts 16 bytes into a page.
+bool defeats_string(const std::byte* to, const std::byte* from) {
+  const auto lead = reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
+  return (lead - 1) % 4096 < 31;
+}
+
+void copy_cached(bool by_string, std::byte* to, const std::byte* from, std::size_t size) {
+#ifdef __x86_64__
+  if (by_string && !defeats_string(to, from)) {
+    asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+    return;
+  }
+  if (!has_core_groups()) return copy_by_vectors(to, from, size);
+#endif
+  copy_many_bytes(to, from, size);
+}
+
 // The time per byte beyond which a copy must have crossed core groups. Within a group it takes
 // less, even into cold memory. Zen 5, the first with VP2INTERSECT, is twice as fast in both cases.
-std::chrono::duration<std::size_t, std::pico> slow_byte() {
-  using Picoseconds = std::chrono::duration<std::size_t, std::pico>;
+Picoseconds slow_byte() {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx512vp2intersect")) return Picoseconds{100};
 #endif
@@ -86,11 +107,8 @@ std::chrono::duration<std::size_t, std::pico> slow_byte() {
   copy_nearby(to, from, size);
 }
 
-// AMD's `rep movsb` is up to 25 times slower if the target's offset in its page is just above the
-// source's. That is common, because a large block from malloc starts 16 bytes into a page.
 [[gnu::noinline]] void copy_nearby(std::byte* to, const std::byte* from, std::size_t size) {
-  const auto lead = reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
-  if ((lead - 1) % 4096 < 31) return copy_by_vectors(to, from, size);
+  if (defeats_string(to, from)) return copy_by_vectors(to, from, size);
   if (size != 0) std::memcpy(to, from, size);
 }
 
@@ -141,22 +159,35 @@ void copy_past_caches(std::byte* to, const std::byte* from, std::size_t size) {
 }
 
 void AdaptiveCopy::copy_large(std::byte* to, const std::byte* from, std::size_t size) {
-  if (!has_core_groups()) return copy_many_bytes(to, from, size);
   while (size >= kSmallestWithAChoice && left_past_caches_ == 0 && left_untimed_ == 0) {
     const std::size_t part = std::min(size, kTimedPart);
     copy_timed(std::exchange(to, to + part), std::exchange(from, from + part), part);
     size -= part;
   }
   const bool goes_past = left_past_caches_ != 0;
-  goes_past ? copy_past_caches(to, from, size) : void(copy_bytes(to, from, size));
+  goes_past ? copy_past_caches(to, from, size) : copy_cached(by_string_, to, from, size);
   std::size_t& left = goes_past ? left_past_caches_ : left_untimed_;
   left -= std::min(left, size);
 }
 
 void AdaptiveCopy::copy_timed(std::byte* to, const std::byte* from, std::size_t size) {
+  const bool is_trial =
+      ++timed_copies_ % kTimedCopiesPerTrial == 0 || costs_.at(by_string_ ? 0 : 1) == 0;
+  const bool by_string = by_string_ != is_trial;
+  // Without the fences, much of a copy would still be in the processor's store buffer.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
   const auto start = std::chrono::steady_clock::now();
-  copy_many_bytes(to, from, size);
-  if (std::chrono::steady_clock::now() - start < size * slow_byte()) {
+  copy_cached(by_string, to, from, size);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  const Picoseconds per_byte = Picoseconds{std::chrono::steady_clock::now() - start} / size;
+  // A cost falls at once and rises slowly, because interrupts only ever add time.
+  std::size_t& cost = costs_.at(by_string ? 1 : 0);
+  cost = cost == 0 ? per_byte.count() + 1 : std::min(per_byte.count() + 1, cost + (cost / 4) + 1);
+  // In a close race the string instruction is the better guess: it leaves the store buffer free.
+  by_string_ = costs_[1] < costs_[0] + (costs_[0] / 8);
+  if (is_trial) return;
+  if (per_byte < slow_byte() || target_ == Target::own || !has_core_groups() ||
+      size < kShortestWorthAFence) {
     if (suspicion_ != 0) --suspicion_;
     if (suspicion_ != 0) return;
     left_untimed_ = kUntimedBytes;

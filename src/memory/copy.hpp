@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -39,15 +40,31 @@ inline std::byte* copy_bytes(void* to, const void* from, std::size_t size) {
   return target + size;
 }
 
+/// Asks for a cache line that this core is about to write.
+inline void prefetch_for_write(const void* line) {
+#ifdef __x86_64__
+  // The built-in would only read, unless the whole library were compiled for newer processors.
+  asm("prefetchw (%0)" : : "r"(line));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 /// True on AMD, whose cores come in groups. Each group has a last-level cache that holds only what
 /// its cores have evicted. A line moves fastest once it is there, and slowest between groups.
 bool has_core_groups();
 
-/// Copies into memory that another core has read before and will read again. Bypassing the caches
-/// is five times as fast between core groups, but half as fast within one. A virtual machine hides
-/// which case applies, and changes it, so this class times the cached copy and chooses.
+/// Copies into memory that another core has read before and will read again. What is fastest there
+/// differs severalfold between processors, and with where the two cores lie, which a virtual
+/// machine hides and changes. So this class times a few of its copies. It takes the faster of a
+/// vector loop and the string instruction, which need not fetch the lines that it overwrites. If
+/// even that is slow, it bypasses the caches for a while.
 class AdaptiveCopy {
  public:
+  /// `own` is for the opposite way, out of such memory. That never bypasses the caches.
+  enum class Target : std::uint8_t { shared, own };
+  explicit AdaptiveCopy(Target target = Target::shared) : target_{target} {}
+
   void copy(std::byte* to, const std::byte* from, std::size_t size) {
     if (size < kSmallestWithAChoice) {
       copy_bytes(to, from, size);
@@ -57,11 +74,16 @@ class AdaptiveCopy {
   }
 
  private:
-  static constexpr std::size_t kSmallestWithAChoice = 4096;
+  static constexpr std::size_t kSmallestWithAChoice = 2048;
 
   void copy_large(std::byte* to, const std::byte* from, std::size_t size);
   void copy_timed(std::byte* to, const std::byte* from, std::size_t size);
 
+  Target target_;
+  bool by_string_ = false;
+  unsigned timed_copies_ = 0;
+  /// Picoseconds for a byte, by vectors and by the string instruction. Zero until it is known.
+  std::array<std::size_t, 2> costs_{};
   std::size_t left_past_caches_ = 0;
   std::size_t left_untimed_ = 0;
   /// How many bytes last bypassed the caches. It doubles while cached copies stay slow, and starts

@@ -61,13 +61,4 @@ class PieceCursor {
   std::size_t offset_ = 0;
 };
 
-/// Copies `from` across the pieces, which must have room for it.
-inline void scatter(Bytes from, std::span<const MutableView> pieces) {
-  if (pieces.size() == 1) [[likely]] {
-    copy_bytes(pieces.front().data(), from.data(), from.size());
-  } else {
-    PieceCursor{pieces}.write(from);
-  }
-}
-
 }  // namespace halyard

@@ -37,7 +37,8 @@ Connection::Connection(Engine& engine, std::unique_ptr<transport::Link> link, Te
                 .peer_token = terms.peer_token,
                 .our_credit = engine.settings().credit_bytes,
                 .peer_credit = terms.peer_credit,
-                .takes_tagged = terms.in_job}},
+                .takes_tagged = terms.in_job,
+                .starts_open = terms.starts_open}},
       in_job_{terms.in_job},
       is_indirect_{terms.is_indirect},
       peer_address_{std::move(terms.peer_address)},
@@ -90,9 +91,8 @@ void Connection::on_link_failure() {
   read_lifeline();  // The peer may have confirmed our close before it went.
   const error_code fault = link_->device_fault();
   if (!fault) {
-    return fail(
-        link_->is_violated() ? Error::protocol_violation : Error::peer_lost,
-        concat(link_->carries_lifeline() ? "its socket" : "UCX", " reports: ", link_->failure()));
+    return fail(link_->is_violated() ? Error::protocol_violation : Error::peer_lost,
+                concat(link_->reporter(), " reports: ", link_->failure()));
   }
   if (in_job_) lifeline_.send_note(Lifeline::kDeviceFault);
   fail(fault, "a device failed while UCX was using it: " + fault.message());

@@ -42,6 +42,8 @@ class Connection final : public Resource,
     bool in_job = false;
     /// The socket leads through a proxy or an address translation.
     bool is_indirect = false;
+    /// See `Channel::Config`.
+    bool starts_open = false;
   };
 
   /// Called once: with no error when frames have passed both ways.

@@ -1,6 +1,7 @@
 #include "messaging/polling.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "messaging/engine.hpp"
 #include "progress/pending.hpp"
@@ -29,7 +30,8 @@ void poll(Object& target) {
 [[gnu::flatten]] void wait_all(Object& target, std::span<Request* const> requests) {
   const Scheduler::Guard guard{target.engine};
   bool has_waited = false;
-  for (Request* request : requests) {
+  // The last first: it tends to end last, and so the polls need not stop for each of the others.
+  for (Request* request : requests | std::views::reverse) {
     if (request->test()) continue;
     wait_for_one(target.engine, *request, guard);
     has_waited = true;

@@ -75,6 +75,7 @@ void Loop::begin_slice() {
 void Loop::yield() {
   ::sched_yield();
   ticks_ += kYieldTicks;
+  ++idle_yields_;
 }
 
 void Loop::step_or_yield() {
@@ -131,6 +132,7 @@ bool Loop::check_clock() {
   }
   if (std::exchange(worked_, false)) {
     last_work_ = now_;
+    idle_yields_ = 0;
     backoff_ = {};
     return now_ - slice_start_ >= kBusySlice;
   }

@@ -5,6 +5,7 @@
 
 #include "core/intrusive_list.hpp"
 #include "progress/poller.hpp"
+#include "progress/slip.hpp"
 
 namespace halyard {
 
@@ -22,6 +23,7 @@ class EventSource : public ListHook<> {
 
   /// Call it whenever the source is given something to do.
   void touch() {
+    slip_.on_send();
     used_ = true;
     if (parked_) [[unlikely]]
       activate();
@@ -52,6 +54,7 @@ class EventSource : public ListHook<> {
 
   void activate();
 
+  Slip slip_;
   bool used_ = false;
   bool parked_ = false;
   bool is_slow_ = false;
@@ -129,7 +132,7 @@ class Loop {
   /// Polls each active source once, and runs the deferred tasks.
   void step() {
     ++steps_;
-    for (EventSource& source : fast_sources_) poll(source);
+    for (EventSource& source : fast_sources_) note_events(source, poll_with_slip(source));
     ++ticks_;
     if (!polled_.empty()) poll_shared_memory();
     if (!slow_sources_.empty()) poll_slow_sources();
@@ -152,7 +155,7 @@ class Loop {
     // One peer on this host: the shorter this loop, the sooner a message is seen.
     ++steps_;
     EventSource& source = fast_sources_.front();
-    unsigned events = 0;
+    unsigned events = poll_with_slip(source);
     for (unsigned polls = kTicksPerClockRead; polls != 0 && events == 0; --polls) {
       events = source.poll();
     }
@@ -178,6 +181,16 @@ class Loop {
     ticks_ += static_cast<unsigned>(std::min<std::size_t>(bytes / 4096, kTicksPerClockRead));
   }
 
+  /// Counts what a `Polled` has handled.
+  void note_events(unsigned events, std::size_t bytes) {
+    ticks_ += events * kTicksPerEvent;
+    note_bytes(bytes);
+  }
+
+  /// Grows when a request completes for which a thread is blocked or a handler is waiting.
+  [[nodiscard]] unsigned waits_ended() const { return waits_ended_; }
+  void note_wait_ended() { ++waits_ended_; }
+
   [[nodiscard]] unsigned steps() const { return steps_; }
 
   /// Ticks stand in for time, so that the clock is read only once in many messages.
@@ -187,7 +200,10 @@ class Loop {
   bool check_clock();
 
   /// Whether the loop had been idle for the spin time at the last `check_clock`.
-  [[nodiscard]] bool spun_enough() const { return now_ - last_work_ >= spin_; }
+  [[nodiscard]] bool spun_enough() const {
+    return now_ - last_work_ >= spin_ &&
+           (!yields_ || idle_yields_ >= kYieldsBeforeSleep || spin_ == Clock::duration{});
+  }
 
   /// Parks the sources. True if the poller's descriptor will now report whatever happens next.
   bool try_sleep();
@@ -199,13 +215,22 @@ class Loop {
   static constexpr unsigned kTicksPerEvent = 8;
   static constexpr unsigned kBriefLooks = 1024;
   static constexpr unsigned kBriefYields = 4;
+  /// One yield may outlast the spin time, yet costs far less than a sleep and its wake-up.
+  static constexpr unsigned kYieldsBeforeSleep = 64;
 
   enum class Parking : std::uint8_t { parked, had_events, stuck };
 
   void poll(EventSource& source) { note_events(source, source.poll()); }
 
+  static unsigned poll_with_slip(EventSource& source) {
+    const unsigned events = source.poll();
+    if (events == 0) source.slip_.on_empty_poll();
+    return events;
+  }
+
   void note_events(EventSource& source, unsigned events) {
     if (events == 0) return;
+    source.slip_.on_arrivals(events);
     source.used_ = worked_ = true;
     ticks_ += events * kTicksPerEvent;
   }
@@ -225,7 +250,9 @@ class Loop {
   List<DeferredTask, DeferredTask> postponed_;
   unsigned parked_sources_ = 0;
   unsigned steps_ = 0;
+  unsigned waits_ended_ = 0;
   unsigned ticks_ = 0;
+  unsigned idle_yields_ = 0;
   unsigned skipped_slow_polls_ = 0;
   /// Falls to kTicksPerEvent while handlers prove quick. The clock is read after each slow one.
   unsigned ticks_per_handler_ = kTicksPerClockRead;

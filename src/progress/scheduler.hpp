@@ -139,6 +139,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
 
   /// Every request ends here.
   void complete(Request& request) {
+    if (request.waiter != Request::Waiter::poller) loop_.note_wait_ended();
     if (request.waiter == Request::Waiter::handler) {
       request.next = nullptr;
       *std::exchange(ready_end_, &request.next) = &request;

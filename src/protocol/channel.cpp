@@ -30,8 +30,10 @@ Channel::Channel(Link& link, PayloadIo& io, Matcher& matcher, const Config& conf
     : outbox_{link, config.peer_token},
       sender_{outbox_, io, config.peer_credit, config.max_pending},
       receiver_{outbox_, matcher, config.id, config.owner, config.our_credit, io},
-      opens_first_{config.opens_first},
-      takes_tagged_{config.takes_tagged} {}
+      opens_first_{config.opens_first || config.starts_open},
+      takes_tagged_{config.takes_tagged},
+      starts_open_{config.starts_open},
+      established_{config.starts_open} {}
 
 Counters Channel::counters() const {
   Counters both = receiver_.counters();
@@ -50,7 +52,11 @@ void Channel::open() {
   if (opens_first_) send_open();
 }
 
-void Channel::send_open() { outbox_.post(FrameKind::open, receiver_.window().open()); }
+void Channel::send_open() {
+  const std::uint64_t assumed = starts_open_ ? limits::min_credit_bytes : 0;
+  if (starts_open_) sender_.assume_credit(assumed);
+  outbox_.post(FrameKind::open, receiver_.window().open(assumed));
+}
 
 void Channel::start_send(SendOperation& send) {
   if (sender_.start(send)) pump();
@@ -284,25 +290,35 @@ bool Channel::on_other_frame(const Prefix& prefix, WireReader body, Bytes separa
   }
   if (!separate_payload.empty()) return false;
   if (prefix.kind == FrameKind::batch) return on_batch(prefix, body);
+  if (prefix.kind == FrameKind::push) {
+    MessageFrame frame;
+    const std::size_t frame_size = Prefix::kSize + body.rest().size();
+    return peer_opened_ && takes_tagged_ && frame.read(prefix, body) &&
+           receiver_.on_push(frame, frame_size);
+  }
   if (prefix.kind == FrameKind::single_copy || prefix.kind == FrameKind::help) {
     const Receiver::Chunk chunk = read_chunk_head(prefix, body);
     const ArenaKey key = read_arena_key(body);
     if (!body.read_exactly()) return false;
-    return prefix.kind == FrameKind::single_copy ? receiver_.on_single_copy(chunk, {key, prefix.id})
-                                                 : sender_.on_help(chunk.serial, chunk.offset, key);
+    return prefix.kind == FrameKind::single_copy
+               ? receiver_.on_single_copy(chunk, {key, prefix.id, prefix.flags == kByKernel})
+               : sender_.on_help(chunk.serial, chunk.offset, key);
   }
   outbox_.request_pump();
   const auto value = body.take<std::uint64_t>();
-  if (prefix.kind == FrameKind::pull && prefix.id != 0) {
+  if (prefix.kind == FrameKind::pull && body.read_exactly()) {
     const std::uint64_t sent = sender_.payload_frames();
-    seen_ = sent - std::min<std::uint64_t>(sent, static_cast<MessageId>(sent - prefix.id));
+    if (prefix.id != 0)
+      seen_ = sent - std::min<std::uint64_t>(sent, static_cast<MessageId>(sent - prefix.id));
+    sender_.on_pull(value, nullptr, prefix.flags == kByKernel);
+    return true;
   }
   if (prefix.kind != FrameKind::pull_into) {
     return body.read_exactly() && on_control(prefix.kind, value);
   }
   std::vector<Target> targets;
   if (!body.ok() || !read_targets(body, targets)) return false;
-  sender_.on_pull(value, &targets);
+  sender_.on_pull(value, &targets, false);
   return true;
 }
 
@@ -332,9 +348,7 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
       if (!opens_first_) send_open();
       established_ = opens_first_;
       return true;
-    case FrameKind::pull:
-      sender_.on_pull(value);
-      return true;
+
     case FrameKind::taken:
     case FrameKind::declined:
       sender_.on_single_copy_ended(value, kind == FrameKind::taken);

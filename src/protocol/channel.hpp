@@ -28,6 +28,8 @@ class Channel final : public FrameSink {
     std::size_t max_pending = limits::max_pending_sends;
     /// Whether the peer may send tagged messages, and so reach this worker's mailboxes.
     bool takes_tagged = false;
+    /// Both sides open first, and may use the least credit before they hear from each other.
+    bool starts_open = false;
   };
 
   Channel(Link& link, PayloadIo& io, Matcher& matcher, const Config& config);
@@ -133,6 +135,7 @@ class Channel final : public FrameSink {
   State state_ = State::open;
   bool opens_first_;
   bool takes_tagged_;
+  bool starts_open_;
   bool peer_opened_ = false;
   bool established_ = false;
   bool ignores_frames_ = false;  // All but a close.

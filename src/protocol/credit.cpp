@@ -86,10 +86,11 @@ bool CreditWindow::try_boost() {
   return true;
 }
 
-std::uint64_t CreditWindow::open() {
+std::uint64_t CreditWindow::open(std::uint64_t assumed) {
   if (has_ended_) return 0;
   budget_.all_.push_back(*this);
   ++budget_.peers_;
+  budget_.granted_ += size_ = assumed;
   grow();
   return std::exchange(owed_, 0);
 }

@@ -60,8 +60,8 @@ class CreditWindow : public ListHook<>, public ListHook<AllWindows>, public List
   CreditWindow(Outbox& outbox, Budget& budget, std::uint64_t most)
       : outbox_{outbox}, budget_{budget}, most_{most} {}
 
-  /// Returns the peer's first credit.
-  std::uint64_t open();
+  /// Returns the peer's first credit, beyond what it has `assumed`.
+  std::uint64_t open(std::uint64_t assumed = 0);
   /// The peer sends no more. Unused credit returns to the budget now, and the rest as the stored
   /// messages are consumed.
   void end();

@@ -84,6 +84,7 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, List
   bool is_call = false;
   bool is_internal = false;
   bool is_outside_window = false;  // It took no credit; `credit` only counts its memory.
+  bool is_pushed = false;          // Its payload comes with no pull, and its credit covers that.
   bool replied = false;
   bool held = false;  // By the layer above, until it calls Receiver::release.
   bool was_taken = false;
@@ -91,6 +92,8 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, List
   // While the payload is pulled.
   bool is_split = false;  // The sender is writing its share of a single copy.
   bool is_split_dropped = false;
+  /// Set if `PayloadIo::begin_pull` was asked.
+  std::optional<bool> by_kernel;
   bool has_written = false;    // Some bytes of the target may have changed.
   bool is_confirmed = true;    // See `kUnconfirmed`.
   std::uint32_t landings = 0;  // Chunks that the link is still writing.

@@ -47,6 +47,8 @@ enum class FrameKind : std::uint8_t {
   want,
   reclaim,
   relinquish,
+  /// A tagged announcement that takes credit for its payload, which follows with no pull.
+  push,
 };
 
 enum MessageFlags : std::uint8_t {
@@ -69,6 +71,9 @@ enum MessageFlags : std::uint8_t {
 /// given up and reused the memory before the link read it.
 inline constexpr std::uint8_t kUnconfirmed = 1;
 
+/// In a pull: the receiver would have the kernel copy the payload. In a single copy: it has to.
+inline constexpr std::uint8_t kByKernel = 1;
+
 /// A range of a payload whose destination is one piece of device memory that the link can write to.
 struct Target {
   std::uint64_t offset = 0;
@@ -88,10 +93,12 @@ inline constexpr std::size_t kArenaKeySize = 24 + kSegmentHandleSize;
 void write_arena_key(WireWriter& out, const ArenaKey& key);
 ArenaKey read_arena_key(WireReader& in);
 
-/// Bytes of a shared buffer for the receiver to copy. The copy counts only if it gets the ticket.
+/// Bytes for the receiver to copy. The copy counts only if it gets the ticket.
 struct SingleCopy {
   ArenaKey key;
   std::uint32_t ticket = 0;
+  /// The key's offset is an address in the sender's process, and its arena only holds the ticket.
+  bool by_kernel = false;
 };
 
 /// The mailbox of a tagged message, and its sender's number there. The message id is the tag.
@@ -193,6 +200,7 @@ struct MessageOutline {
   std::span<const ConstView> pieces{};
   ConstView header{};
   Label label{};
+  FrameKind kind = FrameKind::message;
 
   [[nodiscard]] bool is_plain_tagged() const {
     return flags == kTagged && pieces.size() == 1 && header.empty() && label.is_short();
@@ -206,19 +214,12 @@ struct MessageOutline {
            header.size();
   }
 
-  /// Writes the whole frame. For an announcement, `payload` is empty.
-  void write(std::byte* frame, std::uint64_t token, std::span<const ConstView> payload) const {
-    WireWriter out{frame};
-    write_head(out, token);
-    for (const ConstView& piece : payload) out.put_bytes(piece);
-  }
-
   void write_head(WireWriter& out, std::uint64_t token) const {
     if (is_plain_tagged())
       return Prefix{.token = token, .kind = FrameKind::message, .id = id}.write_plain(out, label);
     const bool has_table = pieces.size() != 1;
     Prefix{.token = token,
-           .kind = FrameKind::message,
+           .kind = kind,
            .flags = static_cast<std::uint8_t>(flags | (has_table ? kPieceTable : 0)),
            .header_size = static_cast<std::uint16_t>(header.size()),
            .id = id}

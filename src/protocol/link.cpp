@@ -24,23 +24,19 @@ void OutgoingFrame::seek(std::size_t offset_in_payload) {
   position_offset_ = offset_in_payload;
 }
 
+// The head comes last, because the receiver may be polling its cache line.
 void OutgoingFrame::copy_out(std::size_t offset, std::span<std::byte> to) {
-  if (offset < head_size_) {
-    const std::size_t size = std::min(to.size(), head_size_ - offset);
-    copy_bytes(to.data(), storage_.data() + offset, size);
-    to = to.subspan(size);
-    offset += size;
+  const std::size_t of_head = std::min(to.size(), head_size_ - std::min(head_size_, offset));
+  if (of_head != to.size()) {
+    seek(offset + of_head - head_size_);
+    std::byte* next = to.data() + of_head;
+    position_.advance(to.size() - of_head, [&](ConstView part) {
+      adaptive_copy_.copy(std::exchange(next, next + part.size()),
+                          static_cast<const std::byte*>(part.data()), part.size());
+    });
+    position_offset_ += to.size() - of_head;
   }
-  if (to.empty()) return;
-
-  offset -= head_size_;
-  seek(offset);
-  std::byte* next = to.data();
-  position_.advance(to.size(), [&](ConstView part) {
-    adaptive_copy_.copy(std::exchange(next, next + part.size()),
-                        static_cast<const std::byte*>(part.data()), part.size());
-  });
-  position_offset_ = offset + to.size();
+  if (of_head != 0) copy_bytes(to.data(), storage_.data() + offset, of_head);
 }
 
 void OutgoingFrame::detach_payload() {

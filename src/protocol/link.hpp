@@ -40,6 +40,8 @@ class OutgoingFrame {
   /// Takes a copy of the payload, so that the user's memory is no longer needed.
   void detach_payload();
 
+  AdaptiveCopy& adaptive_copy() { return adaptive_copy_; }
+
  private:
   void seek(std::size_t offset_in_payload);
 
@@ -92,7 +94,8 @@ class FrameSink {
 /// no other, and the arguments stay valid, until it calls `FrameSink::on_link_ready`.
 class Link {
  public:
-  /// The default and the upper bound of `Sizes::largest_inline`.
+  /// The default of `Sizes::largest_inline`, and its bound unless the link has a `place_for`
+  /// frames.
   static constexpr std::size_t kSmallFrameSize = 92;
   static constexpr std::size_t kLargestInline = 2076;
 
@@ -119,9 +122,22 @@ class Link {
     std::size_t least_split = SIZE_MAX;
     /// The largest message frame that `try_send` is offered.
     std::size_t largest_inline = kSmallFrameSize;
+    /// A tagged message above the first size and up to the second is pushed if there is room: its
+    /// chunks follow its announcement at once, so the receiver copies one while the next is
+    /// written.
+    std::size_t least_pushed = SIZE_MAX;
+    std::size_t most_pushed = 0;
+    /// The shortest contiguous run that a receiver may have the kernel copy from the sender.
+    std::size_t least_by_kernel = SIZE_MAX;
   };
 
   [[nodiscard]] const Sizes& sizes() const { return sizes_; }
+
+  /// Where to write a frame for `try_send`, which must follow. Null if that would fail.
+  virtual std::byte* place_for(std::size_t /*size*/, SmallFrame& spare) { return spare.data(); }
+
+  /// Whether that many frames, of that size in all, would each be sent at once.
+  virtual bool has_room_for(std::size_t /*frames*/, std::size_t /*bytes*/) { return false; }
 
   /// Sends the frame now, or does nothing and returns false.
   virtual bool try_send(Bytes frame) = 0;
@@ -133,6 +149,9 @@ class Link {
 
   /// Whether the link can send from this device memory, and receive into it, without staging.
   virtual bool can_reach(ConstView on_device) = 0;
+
+  /// For a link that has `least_by_kernel`: whether the peer's process id is still its own.
+  virtual bool is_peer_alive() { return false; }
 
   /// Asks for a later call of `Channel::pump`, outside the link's callbacks.
   virtual void request_pump() = 0;

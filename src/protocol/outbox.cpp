@@ -4,9 +4,9 @@
 
 namespace halyard::protocol {
 
-void Outbox::post(FrameKind kind, std::uint64_t value, MessageId id) {
+void Outbox::post(FrameKind kind, std::uint64_t value, MessageId id, std::uint8_t flags) {
   if (shut_) return;
-  controls_.push_back({.kind = kind, .id = id, .value = value});
+  controls_.push_back({.kind = kind, .flags = flags, .id = id, .value = value});
   link_.request_pump();
 }
 
@@ -38,7 +38,8 @@ void Outbox::send_queued_controls() {
   while (!busy() && next_control_ < controls_.size()) {
     const Control control = std::move(controls_[next_control_++]);
     WireWriter out{frame_.reset(kControlFrameSize + control.rest.size(), {}, 0)};
-    Prefix{.token = token_, .kind = control.kind, .id = control.id}.write(out);
+    Prefix{.token = token_, .kind = control.kind, .flags = control.flags, .id = control.id}.write(
+        out);
     out.put(control.value);
     out.put_bytes({control.rest.data(), control.rest.size()});
     // Not `open`: a queued send makes UCX finish its own handshake while the peer is still there.
@@ -52,14 +53,21 @@ void Outbox::send_queued_controls() {
   }
 }
 
+// Writes the payload from the next cache line on, and returns the rest. The receiver may be polling
+// a frame's first line, and would take it back between two writes.
+[[gnu::noinline]] ConstView Outbox::write_end(std::byte* end_of_frame, ConstView payload) {
+  std::byte* const start = end_of_frame - payload.size();
+  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(start) % detail::kCacheLine;
+  frame_.adaptive_copy().copy(start + skipped, payload.as_span().data() + skipped,
+                              payload.size() - skipped);
+  return payload.subview(0, skipped);
+}
+
 void Outbox::send_message(const MessageOutline& message, std::span<const ConstView> payload) {
   const std::size_t head_size = message.head_size();
   const std::size_t payload_size = (message.flags & kAnnounced) != 0 ? 0 : message.size;
-  if (head_size + payload_size <= sizes().largest_inline) {
-    Link::SmallFrame frame;  // NOLINT(cppcoreguidelines-pro-type-member-init): written first
-    message.write(frame.data(), token_, payload);
-    if (link_.try_send({frame.data(), head_size + payload_size})) return;
-  }
+  const std::size_t frame_size = head_size + payload_size;
+  if (frame_size <= sizes().largest_inline && try_send(message, payload, frame_size)) return;
   WireWriter out{frame_.reset(head_size, PieceCursor{payload}, payload_size)};
   message.write_head(out, token_);
   send_frame();
@@ -96,7 +104,11 @@ void Outbox::send_single_copy(std::uint64_t serial, std::uint64_t offset, const 
   constexpr std::size_t size = kControlFrameSize + 8 + kArenaKeySize;
   static_assert(size <= Link::kSmallFrameSize);
   WireWriter out{frame_.reset(size, {}, 0)};
-  Prefix{.token = token_, .kind = FrameKind::single_copy, .id = copy.ticket}.write(out);
+  Prefix{.token = token_,
+         .kind = FrameKind::single_copy,
+         .flags = copy.by_kernel ? kByKernel : std::uint8_t{},
+         .id = copy.ticket}
+      .write(out);
   out.put(serial);
   out.put(offset);
   write_arena_key(out, copy.key);

@@ -30,7 +30,7 @@ class Outbox {
   void on_link_ready() { state_ = State::ready; }
 
   /// Queues a control frame. Safe inside the link's callbacks.
-  void post(FrameKind kind, std::uint64_t value = 0, MessageId id = 0);
+  void post(FrameKind kind, std::uint64_t value = 0, MessageId id = 0, std::uint8_t flags = 0);
 
   void post_pull_into(std::uint64_t serial, std::span<const Target> targets);
   /// Asks the sender to write the payload from `offset` on into `pages`.
@@ -44,6 +44,24 @@ class Outbox {
   /// Sends queued control frames until the link is busy.
   void send_controls() {
     if (!controls_.empty()) send_queued_controls();
+  }
+
+  /// Sends a small message now, or does nothing and returns false.
+  bool try_send(const MessageOutline& message, std::span<const ConstView> payload,
+                std::size_t frame_size) {
+    Link::SmallFrame spare;  // NOLINT(cppcoreguidelines-pro-type-member-init): written first
+    std::byte* const frame = link_.place_for(frame_size, spare);
+    if (frame == nullptr) return false;
+    WireWriter out{frame};
+    if (payload.size() == 1 && payload.front().size() > kLongestWrittenInOrder) [[unlikely]] {
+      const ConstView start = write_end(frame + frame_size, payload.front());
+      message.write_head(out, token_);
+      out.put_bytes(start);
+    } else {
+      message.write_head(out, token_);
+      for (const ConstView& piece : payload) out.put_bytes(piece);
+    }
+    return link_.try_send({frame, frame_size});
   }
 
   /// An eager payload is read from `payload`, which has the bytes of the message's pieces.
@@ -64,11 +82,15 @@ class Outbox {
 
   struct Control {
     FrameKind kind;
+    std::uint8_t flags;
     MessageId id;
     std::uint64_t value;
     detail::Block rest{};
   };
 
+  static constexpr std::size_t kLongestWrittenInOrder = 128;
+
+  ConstView write_end(std::byte* end_of_frame, ConstView payload);
   void send_queued_controls();
   void start_chunk(std::uint64_t serial, std::uint64_t offset, std::uint8_t flags,
                    PieceCursor<ConstView> payload, std::size_t size);

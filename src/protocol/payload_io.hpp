@@ -53,12 +53,17 @@ class ReceiveStaging {
 
 class PayloadIo {
  public:
-  /// `targets` is null if the receiver has only host memory. The pieces must outlive the stream.
-  /// `may_change` says that other threads may write to them meanwhile.
-  virtual std::unique_ptr<PayloadStream> open_stream(std::span<const ConstView> pieces,
-                                                     bool may_change,
-                                                     const std::vector<Target>* targets,
-                                                     Outbox& outbox, Counters& counters) = 0;
+  struct Pulled {
+    /// They must outlive the stream.
+    std::span<const ConstView> pieces;
+    /// Other threads may write to the pieces meanwhile.
+    bool may_change = false;
+    /// Null if the receiver has only host memory.
+    const std::vector<Target>* targets = nullptr;
+    bool by_kernel = false;
+  };
+  virtual std::unique_ptr<PayloadStream> open_stream(const Pulled& payload, Outbox& outbox,
+                                                     Counters& counters) = 0;
   virtual std::unique_ptr<ReceiveStaging> open_staging(std::uint64_t size) = 0;
 
   // The next three throw `out_of_memory` or `device_failure`.
@@ -73,10 +78,17 @@ class PayloadIo {
   // Single copies: the receiver reads the sender's shared buffer through a key. If the target is
   // shared too, the copy is split and the sender writes some pages, because two cores are faster.
 
+  /// Whether a pull should ask for a single copy by the kernel. `end_pull` must follow, with the
+  /// size if the whole payload has arrived, and otherwise with zero. `received` counts all bytes so
+  /// far.
+  virtual bool begin_pull(std::uint64_t size, std::uint64_t received) = 0;
+  virtual void end_pull(bool by_kernel, std::uint64_t size, std::uint64_t received) = 0;
+
   /// `spoilt`: the key was revoked during the copy, so `to` has bytes that may be wrong.
   enum class Read : std::uint8_t { done, refused, spoilt };
   /// Copies the key's bytes to `to`, through `staging` unless that is null.
-  virtual Read read(const ArenaKey& key, PieceCursor<MutableView> to, ReceiveStaging* staging) = 0;
+  virtual Read read(const SingleCopy& copy, PieceCursor<MutableView> to,
+                    ReceiveStaging* staging) = 0;
 
   /// After the copy. False if the sender has taken its offer back.
   virtual bool use_ticket(const SingleCopy& copy) = 0;

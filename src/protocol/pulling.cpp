@@ -52,16 +52,21 @@ bool is_from_any_peer(const ReceiveOperation& receive) {
   }
   ReceiveOperation& target = *envelope.target;
   envelope.cursor = PieceCursor{target.pieces.views()};
-  if (!target.on_device)
-    return outbox_.post(FrameKind::pull, envelope.serial, static_cast<MessageId>(payload_frames_));
-  target.staging = io_.open_staging(envelope.size);
+  if (target.on_device) target.staging = io_.open_staging(envelope.size);
+  if (envelope.is_pushed) return;
+  if (!target.on_device) {
+    if (envelope.size >= outbox_.sizes().least_by_kernel)
+      envelope.by_kernel = io_.begin_pull(envelope.size, counters_.bytes_received);
+    return outbox_.post(FrameKind::pull, envelope.serial, static_cast<MessageId>(payload_frames_),
+                        envelope.by_kernel == true ? kByKernel : 0);
+  }
   target.staging->targets = targets_in(target.pieces.views(), envelope.size, outbox_);
   outbox_.post_pull_into(envelope.serial, target.staging->targets);
 }
 
 Keeper& Receiver::keep(Envelope& envelope, Buffer memory) {
   envelope.keeper.reset(new Keeper{std::move(memory)});
-  window_.store_outside(envelope.size);
+  if (!envelope.is_pushed) window_.store_outside(envelope.size);
   return *envelope.keeper;
 }
 
@@ -214,8 +219,9 @@ bool Receiver::on_chunk_part(const Chunk& chunk, std::size_t left, const std::by
   } else if (ReceiveStaging* staging = staging_of(*envelope)) {
     staging->write(envelope->cursor, {bytes, size});
   } else if (envelope->target != nullptr) {
-    envelope->size >= kHugeOutput ? envelope->cursor.write({bytes, size}, copy_into_huge_output)
-                                  : envelope->cursor.write({bytes, size});
+    envelope->size >= kHugeOutput
+        ? envelope->cursor.write({bytes, size}, copy_into_huge_output)
+        : envelope->cursor.write({bytes, size}, [this](auto... range) { copy_.copy(range...); });
   }
   accept(*envelope, chunk, size);
   if (size < left) {
@@ -230,21 +236,24 @@ bool Receiver::on_chunk_part(const Chunk& chunk, std::size_t left, const std::by
 bool Receiver::on_single_copy(const Chunk& chunk, const SingleCopy& copy) {
   const ArenaKey& key = copy.key;
   Envelope* envelope = expecting(chunk, key.size);
-  if (envelope == nullptr || key.size == 0 || key.size > outbox_.sizes().most_mapped) return false;
+  if (envelope == nullptr || key.size == 0 || key.size > outbox_.sizes().most_mapped ||
+      (copy.by_kernel && envelope->by_kernel != true))
+    return false;
   if (try_split(*envelope, copy)) return true;
   ReceiveStaging* const staging = staging_of(*envelope);
   using Read = PayloadIo::Read;
   const Read read =
-      envelope->target == nullptr ? Read::done : io_.read(key, envelope->cursor, staging);
-  const bool taken = read == Read::done && io_.use_ticket(copy);
+      envelope->target == nullptr ? Read::done : io_.read(copy, envelope->cursor, staging);
+  const bool taken = read == Read::done && (!copy.by_kernel || outbox_.link().is_peer_alive()) &&
+                     io_.use_ticket(copy);
   envelope->has_written |= envelope->target != nullptr && read != Read::refused;
   if (!taken && staging != nullptr) staging->settle();  // These bytes will come again.
-  end_single_copy(*envelope, taken ? key.size : 0);
+  end_single_copy(*envelope, taken ? key.size : 0, !copy.by_kernel);
   return true;
 }
 
 bool Receiver::try_split(Envelope& envelope, const SingleCopy& copy) {
-  if (copy.key.size < outbox_.sizes().least_split || envelope.target == nullptr ||
+  if (copy.by_kernel || copy.key.size < outbox_.sizes().least_split || envelope.target == nullptr ||
       envelope.landings != 0)
     return false;
   const auto share = io_.split(envelope.serial, copy, envelope.cursor.peek());
@@ -260,18 +269,18 @@ bool Receiver::on_helped(std::uint64_t serial, bool helped) {
   const bool was_dropped = std::exchange(envelope->is_split_dropped, false);
   if (!was_dropped && !std::exchange(envelope->is_split, false)) return false;
   if (was_dropped) io_.forget(serial);
-  end_single_copy(*envelope, was_dropped ? 0 : io_.join(serial, helped));
+  end_single_copy(*envelope, was_dropped ? 0 : io_.join(serial, helped), true);
   return true;
 }
 
 // A single copy does not count as a frame with payload, because this answer acknowledges it.
-void Receiver::end_single_copy(Envelope& envelope, std::size_t taken) {
+void Receiver::end_single_copy(Envelope& envelope, std::size_t taken, bool is_mapped) {
   outbox_.post(taken != 0 ? FrameKind::taken : FrameKind::declined, envelope.serial);
   if (taken == 0) return;
   if (envelope.target != nullptr) envelope.cursor.skip(taken);
   accept(envelope, {}, taken);
   counters_.bytes_received += taken;
-  counters_.bytes_mapped += taken;
+  if (is_mapped) counters_.bytes_mapped += taken;
   finish_if_whole(envelope);
 }
 
@@ -305,7 +314,9 @@ void Receiver::end_landing(Envelope& envelope) {
 void Receiver::finish_if_whole(Envelope& envelope) {
   if (envelope.arrived < envelope.size || envelope.landings != 0 || !envelope.is_confirmed) return;
   announced_.erase(envelope.serial);
-  ++counters_.rendezvous_received;
+  if (envelope.by_kernel)
+    io_.end_pull(*envelope.by_kernel, envelope.size, counters_.bytes_received);
+  ++(envelope.is_pushed ? counters_.eager_received : counters_.rendezvous_received);
   if (ReceiveOperation* const target = envelope.target) {
     const error_code error = target->staging ? target->staging->finish(counters_) : error_code{};
     target->staging.reset();
@@ -321,6 +332,8 @@ void Receiver::finish_if_whole(Envelope& envelope) {
 // The payload of an announced message will never come.
 void Receiver::lose(Envelope& envelope, Payload how) {
   announced_.erase(envelope.serial);
+  if (const auto by_kernel = std::exchange(envelope.by_kernel, std::nullopt))
+    io_.end_pull(*by_kernel, 0, counters_.bytes_received);
   const bool hid_others = envelope.keeper != nullptr && !envelope.label;
   const MessageId id = envelope.id;
   envelope.payload = how;

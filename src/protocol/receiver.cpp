@@ -41,7 +41,11 @@ void Receiver::finish_direct(ReceiveOperation& receive, Bytes payload, std::uint
 error_code Receiver::write_whole(ReceiveOperation& receive, Bytes payload) {
   if (receive.on_device) [[unlikely]]
     return stage_whole(receive, payload);
-  scatter(payload, receive.pieces.views());
+  if (const auto pieces = receive.pieces.views(); pieces.size() == 1) [[likely]] {
+    copy_.copy(static_cast<std::byte*>(pieces.front().data()), payload.data(), payload.size());
+  } else {
+    PieceCursor{pieces}.write(payload);
+  }
   return {};
 }
 
@@ -127,6 +131,33 @@ bool Receiver::on_message(const MessageFrame& frame, std::size_t frame_size) {
   return true;
 }
 
+bool Receiver::on_push(const MessageFrame& frame, std::size_t frame_size) {
+  const std::uint64_t cost = stopped_ ? 0 : credit_cost(frame_size + frame.size);
+  if ((frame.flags & ~unsigned{kPieceTable}) != (kAnnounced | kTagged) || frame.size == 0 ||
+      frame.size > limits::max_eager_size || !window_.has_room_for(cost) ||
+      announced_.contains(frame.serial))
+    return false;
+  ReceiveOperation* const receive =
+      stopped_ ? nullptr : direct_receive(frame.id, frame.size, frame.label);
+  const bool is_kept = receive == nullptr && !stopped_;
+  Buffer memory = is_kept ? Buffer{MemoryKind::host, frame.size} : Buffer{};
+  Envelope& envelope = *open_envelope(frame, cost);
+  envelope.is_pushed = true;
+  envelope.payload = Payload::pulled;
+  window_.store(cost);
+  if (stopped_) {
+    drop_payload();
+  } else if (receive != nullptr) {
+    leave_list<>(*receive);
+    pull(envelope, *receive);
+  } else {
+    envelope.target = &keep(envelope, std::move(memory));
+    envelope.cursor = PieceCursor{envelope.target->pieces.views()};
+    matcher_.offer(envelope);
+  }
+  return true;
+}
+
 void Receiver::refuse_after_stop(const MessageFrame& frame) {
   if (frame.has(kCall)) {
     outbox_.post(FrameKind::unseen, frame.serial);
@@ -174,7 +205,7 @@ void Receiver::post_want(LaneId lane) {
 }
 
 [[gnu::noinline]] void Receiver::give_back_what_had_no_credit(Envelope& envelope) {
-  std::uint64_t bytes = envelope.keeper != nullptr ? envelope.size : 0;
+  std::uint64_t bytes = envelope.keeper != nullptr && !envelope.is_pushed ? envelope.size : 0;
   envelope.keeper.reset();
   if (std::exchange(envelope.is_outside_window, false)) bytes += std::exchange(envelope.credit, 0);
   window_.free_outside(bytes);

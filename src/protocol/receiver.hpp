@@ -36,6 +36,8 @@ class Receiver final : public Starved {
   bool on_batch(WireReader records, Label label);
   bool on_message(const MessageFrame& frame, std::size_t frame_size);
 
+  bool on_push(const MessageFrame& frame, std::size_t frame_size);
+
   /// Returns the reply as a held envelope.
   Envelope* on_reply(const MessageFrame& frame);
   void on_unwanted_reply(const MessageFrame& frame);
@@ -169,7 +171,7 @@ class Receiver final : public Starved {
   void finish_keeping(Envelope& envelope, const error_code& error);
   void deliver_kept(Envelope& envelope, ReceiveOperation& receive);
   bool try_split(Envelope& envelope, const SingleCopy& copy);
-  void end_single_copy(Envelope& envelope, std::size_t taken);
+  void end_single_copy(Envelope& envelope, std::size_t taken, bool is_mapped);
   error_code write_whole(ReceiveOperation& receive, Bytes payload);
   error_code stage_whole(ReceiveOperation& receive, Bytes payload);
   void pull(Envelope& envelope, ReceiveOperation& receive);
@@ -205,6 +207,7 @@ class Receiver final : public Starved {
   error_code stop_reason_;
   error_code cut_off_reason_;
   PayloadIo& io_;
+  AdaptiveCopy copy_{AdaptiveCopy::Target::own};
   PeerQueues queues_;
   FlatMap<std::uint64_t, Envelope*> announced_;  // Also while they are pulled.
   FlatMap<std::uint64_t, Envelope*> stored_calls_;

@@ -14,6 +14,9 @@ namespace {
 // One pump sends about this many bytes. Each frame adds `kFrameWeight` to the count.
 constexpr std::size_t kPumpBudget = std::size_t{256} << 10U;
 constexpr std::size_t kFrameWeight = 1024;
+// A pushed payload goes in this many chunks, unless those would be too short or too long.
+constexpr std::size_t kPushedChunks = 4;
+constexpr std::size_t kShortestPushedChunk = std::size_t{8} << 10U;
 // Bounds all `RequestCopy`s together. Beyond it, an answered call waits for its callee's fetch.
 constexpr std::uint64_t kMostCopiedBytes = std::uint64_t{64} << 20U;
 
@@ -148,6 +151,10 @@ Backlog::Next Sender::next_message() {
   }
   while (!queued_.empty()) {
     SendOperation& send = queued_.front();
+    // More credit is sure to come, and a rendezvous would wait for a receive as well.
+    if (awaits_first_credit_ && !send.is_batch && wants_eager(send.protocol, send.size) &&
+        eager_cost(send) > credit_) [[unlikely]]
+      break;
     if ((backlog_.empty() || !backlog_.is_ahead_of(send)) && has_credit_for(send)) return {&send};
     block(send);
   }
@@ -186,6 +193,7 @@ void Sender::dequeue(SendOperation& send, bool leaves) {
 
 std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
   if (send.is_batch) return send_batch(static_cast<BatchOperation&>(send));
+  if (const std::size_t size = send.size; size > sizes_.least_pushed && try_push(send)) return size;
   MessageOutline message = outline_of(send);
   const std::uint64_t cost = is_wanted ? 0 : eager_cost(send);
   const bool eager = wants_eager(send.protocol, send.size) && cost <= credit_;
@@ -211,6 +219,37 @@ std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
   outbox_.send_message(message, send.on_device ? std::span{&downloaded_view_, 1} : message.pieces);
   on_frame_passed_to_link(send);
   return message.size;
+}
+
+// All of it goes within this call, so no cancellation finds it half sent.
+[[gnu::noinline]] bool Sender::try_push(SendOperation& send) {
+  if (send.size > sizes_.most_pushed || send.role != kTagged ||
+      send.protocol != Protocol::automatic || send.on_device)
+    return false;
+  MessageOutline message = outline_of(send);
+  message.flags |= kAnnounced;
+  message.kind = FrameKind::push;
+  const std::size_t chunk = std::min<std::uint64_t>(
+      round_up(send.size / kPushedChunks, kShortestPushedChunk), sizes_.copied_chunk);
+  const std::size_t chunks = round_up(send.size, chunk) / chunk;
+  const std::uint64_t size = message.head_size() + send.size;
+  // Half of the window stays for small messages, which programs expect to need no receive.
+  if (credit_cost(size) + (awaits_first_credit_ ? 0 : window_ / 2) > credit_ ||
+      !outbox_.link().has_room_for(1 + chunks, size + (chunks * kChunkHeadSize)))
+    return false;
+  dequeue(send, true);
+  credit_ -= credit_cost(size);
+  outbox_.send_message(message, {});
+  PieceCursor cursor{message.pieces};
+  for (std::uint64_t offset = 0; offset < send.size; offset += chunk) {
+    const std::size_t part = std::min<std::uint64_t>(chunk, send.size - offset);
+    outbox_.send_chunk(send.serial, offset, cursor, part);
+    cursor.skip(part);
+  }
+  payload_frames_ += chunks - 1;
+  count_eager(send.size);
+  on_payload_sent(send);
+  return true;
 }
 
 std::size_t Sender::send_batch(BatchOperation& batch) {
@@ -289,7 +328,7 @@ void Sender::on_payload_sent(SendOperation& send) {
 }
 
 // In this and the next handlers, an unknown serial belongs to a send that was cancelled meanwhile.
-void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets) {
+void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets, bool by_kernel) {
   SendOperation* send = by_serial_.get(serial);
   if (send == nullptr || send->stage != Stage::announced) return;
   send->stage = Stage::streaming;
@@ -304,10 +343,12 @@ void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets) {
   if (send->copies_only) targets = &none;
   const auto avoids_a_copy = [&](const ConstView& piece) {
     return piece.size() >= sizes_.least_zero_copy ||
+           (by_kernel && piece.size() >= sizes_.least_by_kernel) ||
            (piece.kind() == MemoryKind::shared && piece.size() >= sizes_.least_mapped);
   };
   if (targets != nullptr || send->on_device || std::ranges::any_of(pieces, avoids_a_copy))
-    send->stream = io_.open_stream(pieces, send->role == kReply, targets, outbox_, counters_);
+    send->stream =
+        io_.open_stream({pieces, send->role == kReply, targets, by_kernel}, outbox_, counters_);
   streaming_.push_back(*send);
 }
 
@@ -357,7 +398,7 @@ void Sender::on_no_reply(std::uint64_t serial) {
 bool Sender::on_credit(std::uint64_t bytes) {
   if (bytes > window_ - credit_) return false;
   credit_ += bytes;
-  credit_requested_ = false;
+  credit_requested_ = awaits_first_credit_ = false;
   ++credit_returns_;
   backlog_.on_credit();
   return true;

@@ -32,11 +32,9 @@ class Sender {
       return false;
     message.size = size;
     const std::size_t frame_size = message.head_size() + size;
-    if (frame_size > sizes_.largest_inline || credit_cost(frame_size) > credit_) return false;
-
-    Link::SmallFrame frame;  // NOLINT(cppcoreguidelines-pro-type-member-init): written first
-    message.write(frame.data(), outbox_.token(), message.pieces);
-    if (!outbox_.link().try_send({frame.data(), frame_size})) return false;
+    if (frame_size > sizes_.largest_inline || size > sizes_.least_pushed ||
+        credit_cost(frame_size) > credit_ || !outbox_.try_send(message, message.pieces, frame_size))
+      return false;
     credit_ -= credit_cost(frame_size);
     count_eager(size);
     return true;
@@ -85,7 +83,7 @@ class Sender {
   void on_link_ready();
 
   /// Starts to stream an announced payload. `targets` is given if the receiver has device memory.
-  void on_pull(std::uint64_t serial, const std::vector<Target>* targets = nullptr);
+  void on_pull(std::uint64_t serial, const std::vector<Target>* targets, bool by_kernel);
   void on_single_copy_ended(std::uint64_t serial, bool taken);
   /// Writes our share of a single copy to the receiver's pages. False if it was not offered.
   bool on_help(std::uint64_t serial, std::uint64_t offset, const ArenaKey& pages);
@@ -98,6 +96,11 @@ class Sender {
   void on_no_reply(std::uint64_t serial);
   /// False if the peer gave back more than it was owed.
   bool on_credit(std::uint64_t bytes);
+  /// Credit to use before the peer has granted any.
+  void assume_credit(std::uint64_t bytes) {
+    credit_ = bytes;
+    awaits_first_credit_ = true;
+  }
   void on_reclaim(std::uint64_t bytes);
   Backlog& backlog() { return backlog_; }
 
@@ -176,6 +179,7 @@ class Sender {
   void request_credit();
   void dequeue(SendOperation& send, bool leaves);
   std::size_t send_message(SendOperation& send, bool is_wanted);
+  bool try_push(SendOperation& send);
   std::size_t send_batch(BatchOperation& batch);
   bool stage_eager_payload(SendOperation& send);
   std::size_t send_chunk(SendOperation& send);
@@ -203,6 +207,7 @@ class Sender {
   std::uint64_t payload_frames_ = 0;
   bool stopped_ = false;
   bool credit_requested_ = false;
+  bool awaits_first_credit_ = false;
   bool streams_turn_ = false;
   bool owes_a_frame_ = false;
   error_code stop_reason_;

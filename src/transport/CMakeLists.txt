@@ -1,9 +1,14 @@
 target_sources(halyard_protocol PRIVATE
+  copy_choice.cpp
   payload_stream.cpp
   payloads.cpp
   peer_memory.cpp
   socket/records.cpp)
 target_sources(halyard_transport PRIVATE
+  queue/bypass.cpp
+  queue/layout.cpp
+  queue/link.cpp
+  queue/link_set.cpp
   socket/link.cpp
   socket/link_set.cpp
   ucx/context.cpp

@@ -59,10 +59,13 @@ class Link : public protocol::Link {
   virtual void release_now() = 0;
 
   [[nodiscard]] Transport transport() const { return transport_; }
-  /// The link is the handshake's own socket, so its failure comes after all of the peer's frames.
+  /// The link needs no socket beside it, and its failure hides none of the peer's frames.
   [[nodiscard]] bool carries_lifeline() const { return carries_lifeline_; }
   /// The failure is that the link got bytes which no honest peer sends.
   [[nodiscard]] bool is_violated() const { return is_violated_; }
+  /// Who reports a failure, for messages.
+  [[nodiscard]] const char* reporter() const { return reporter_; }
+
   /// The transports and devices in use, for messages, such as "posix/memory".
   [[nodiscard]] const std::string& lanes() const { return lanes_; }
   /// Why device memory is staged, or empty if it is not.
@@ -72,6 +75,7 @@ class Link : public protocol::Link {
   Transport transport_ = Transport::unknown;
   bool carries_lifeline_ = false;
   bool is_violated_ = false;
+  const char* reporter_ = "UCX";
   std::string lanes_;
   std::string device_obstacle_;
 };

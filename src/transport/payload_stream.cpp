@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/explained.hpp"
 #include "device/staging.hpp"
 #include "memory/measure.hpp"
 #include "transport/payloads.hpp"
@@ -22,10 +23,12 @@ class StreamOfLegs final : public protocol::PayloadStream {
     zero_copy,  // By the link, from host memory.
     direct,     // By the link, into a device.
     mapped,     // By the receiver, out of a shared arena.
+    by_kernel,  // By the receiver, with a system call.
   };
 
-  StreamOfLegs(std::span<const ConstView> pieces, bool may_change,
-               const std::vector<Target>* targets, Outbox& outbox, Counters& counters);
+  /// `tickets` is null unless the receiver would copy through the kernel.
+  StreamOfLegs(const protocol::PayloadIo::Pulled& payload, std::shared_ptr<SharedArena> tickets,
+               Outbox& outbox, Counters& counters);
   StreamOfLegs(const StreamOfLegs&) = delete;
   StreamOfLegs& operator=(const StreamOfLegs&) = delete;
   ~StreamOfLegs() override;
@@ -64,6 +67,7 @@ class StreamOfLegs final : public protocol::PayloadStream {
   Outbox& outbox_;
   const protocol::Link::Sizes& sizes_;
   Counters& counters_;
+  std::shared_ptr<SharedArena> tickets_;
   bool may_change_;
   bool uses_zero_copy_ = false;
   std::vector<Leg> legs_;
@@ -78,16 +82,17 @@ class StreamOfLegs final : public protocol::PayloadStream {
   std::optional<KeyOut> key_;
 };
 
-StreamOfLegs::StreamOfLegs(std::span<const ConstView> pieces, bool may_change,
-                           const std::vector<Target>* targets, Outbox& outbox, Counters& counters)
+StreamOfLegs::StreamOfLegs(const protocol::PayloadIo::Pulled& payload,
+                           std::shared_ptr<SharedArena> tickets, Outbox& outbox, Counters& counters)
     : outbox_{outbox},
       sizes_{outbox.sizes()},
       counters_{counters},
-      may_change_{may_change},
-      cursor_{pieces} {
+      tickets_{std::move(tickets)},
+      may_change_{payload.may_change},
+      cursor_{payload.pieces} {
   std::span<const Target> ahead;
-  if (targets != nullptr) ahead = *targets;
-  for (const ConstView& piece : pieces) plan(piece, ahead, targets == nullptr);
+  if (payload.targets != nullptr) ahead = *payload.targets;
+  for (const ConstView& piece : payload.pieces) plan(piece, ahead, payload.targets == nullptr);
   offset_ = 0;
   needs_confirming_ = legs_.empty();  // Even an empty payload is one chunk.
 }
@@ -129,6 +134,8 @@ void StreamOfLegs::plan_indirectly(ConstView part, bool into_host) {
       SharedArena::place_of(part)) {
     return add(Way::mapped, part);
   }
+  if (into_host && tickets_ != nullptr && part.size() >= sizes_.least_by_kernel)
+    return add(Way::by_kernel, part);
   if (into_host && part.size() >= sizes_.least_zero_copy) return add(Way::zero_copy, part);
   // A small host piece after a device piece is staged with it, so that they share chunks.
   const bool joins =
@@ -152,12 +159,13 @@ std::size_t StreamOfLegs::send_next(std::uint64_t serial) {
     return 0;
   }
   const auto [way, left] = legs_[next_leg_];
-  if (way == Way::mapped &&
+  if ((way == Way::mapped || way == Way::by_kernel) &&
       offer_single_copy(serial, std::min<std::uint64_t>(left, sizes_.most_mapped)))
     return 0;
   std::size_t size = std::min<std::uint64_t>(left, sizes_.copied_chunk);
   switch (way) {
     case Way::mapped:
+    case Way::by_kernel:
     case Way::copied:
       outbox_.send_chunk(serial, offset_, cursor_, size);
       break;
@@ -182,12 +190,17 @@ std::size_t StreamOfLegs::send_next(std::uint64_t serial) {
 
 // False if the arena has no ticket left.
 bool StreamOfLegs::offer_single_copy(std::uint64_t serial, std::size_t size) {
-  std::optional<SharedArena::Place> place = SharedArena::place_of(cursor_.peek().subview(0, size));
+  const ConstView part = cursor_.peek().subview(0, size);
+  const bool by_kernel = legs_[next_leg_].way == Way::by_kernel;
+  std::optional<SharedArena::Place> place =
+      by_kernel ? SharedArena::Place{tickets_, reinterpret_cast<std::uintptr_t>(part.data())}
+                : SharedArena::place_of(part);
   if (!place) throw system_error{Error::invalid_piece, "a shared buffer was freed during its send"};
   const std::optional<std::uint32_t> ticket = place->arena->tickets().issue();
   if (!ticket) return false;
-  outbox_.send_single_copy(serial, offset_,
-                           {place->arena->expose(place->offset, size, may_change_), *ticket});
+  outbox_.send_single_copy(
+      serial, offset_,
+      {place->arena->expose(place->offset, size, may_change_), *ticket, by_kernel});
   key_ = {std::move(place->arena), size, *ticket};
   return true;
 }
@@ -207,7 +220,7 @@ std::size_t StreamOfLegs::end_single_copy(bool taken) {
     legs_[next_leg_].way = Way::copied;
     return 0;
   }
-  counters_.bytes_mapped += size;
+  if (legs_[next_leg_].way == Way::mapped) counters_.bytes_mapped += size;
   advance(size);
   return size;
 }
@@ -219,13 +232,27 @@ void StreamOfLegs::advance(std::size_t size) {
   if (legs_[next_leg_].size == 0) ++next_leg_;
 }
 
+// One for all connections, so that it takes one descriptor. Null if it cannot be made.
+std::shared_ptr<SharedArena> arena_for_tickets() {
+  struct Known {
+    std::mutex mutex;
+    std::weak_ptr<SharedArena> arena;
+  };
+  auto& known = per_process<Known>();
+  const std::scoped_lock lock{known.mutex};
+  std::shared_ptr<SharedArena> arena = known.arena.lock();
+  if (arena == nullptr)
+    std::ignore = attempt([&] { known.arena = arena = std::make_shared<SharedArena>(0); });
+  return arena;
+}
+
 }  // namespace
 
-std::unique_ptr<protocol::PayloadStream> Payloads::open_stream(std::span<const ConstView> pieces,
-                                                               bool may_change,
-                                                               const std::vector<Target>* targets,
+std::unique_ptr<protocol::PayloadStream> Payloads::open_stream(const Pulled& payload,
                                                                Outbox& outbox, Counters& counters) {
-  return std::make_unique<StreamOfLegs>(pieces, may_change, targets, outbox, counters);
+  if (payload.by_kernel && tickets_ == nullptr) tickets_ = arena_for_tickets();
+  return std::make_unique<StreamOfLegs>(payload, payload.by_kernel ? tickets_ : nullptr, outbox,
+                                        counters);
 }
 
 }  // namespace halyard::transport

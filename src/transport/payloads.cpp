@@ -50,10 +50,44 @@ Buffer Payloads::download(std::span<const ConstView> pieces, std::size_t size) {
   return {{const_cast<std::byte*>(owner->take(size).data()), size}, owner};
 }
 
-Payloads::Read Payloads::read(const ArenaKey& key, PieceCursor<MutableView> to,
+bool Payloads::begin_pull(std::uint64_t size, std::uint64_t received) {
+  if (pulls_++ == 0) {
+    pulling_since_ = std::chrono::steady_clock::now();
+    received_before_ = received;
+  }
+  return !kernel_has_refused_ && choices_.of(size).by_kernel();
+}
+
+// Payloads take turns, so the time is that of all bytes since the last end, and not of this size.
+void Payloads::end_pull(bool by_kernel, std::uint64_t size, std::uint64_t received) {
+  --pulls_;
+  const auto now = std::chrono::steady_clock::now();
+  const auto time = now - std::exchange(pulling_since_, now);
+  const std::uint64_t bytes = received - std::exchange(received_before_, received);
+  if (size != 0 && bytes != 0) choices_.of(size).note(by_kernel, bytes, time);
+}
+
+// Mapping the arena through /proc has shown that the process id is the sender's.
+Payloads::Read Payloads::read_by_kernel(const ArenaKey& key, PieceCursor<MutableView> to) {
+  std::vector<iovec> parts;
+  to.advance(key.size, [&](MutableView part) { parts.push_back({part.data(), part.size()}); });
+  bool has_tried = false;
+  bool is_whole = false;
+  const bool is_valid =
+      peer_.use({.arena = key.arena, .generation = key.generation}, [&](Bytes /*none*/) {
+        has_tried = true;
+        is_whole = PeerMemory::read_by_kernel(key.arena.process, key.offset, parts);
+      });
+  kernel_has_refused_ |= is_valid && !is_whole;
+  if (is_valid && is_whole) return Read::done;
+  return has_tried ? Read::spoilt : Read::refused;
+}
+
+Payloads::Read Payloads::read(const protocol::SingleCopy& copy, PieceCursor<MutableView> to,
                               protocol::ReceiveStaging* staging) {
+  if (copy.by_kernel) return read_by_kernel(copy.key, to);
   bool has_written = false;
-  const bool is_intact = peer_.use(key, [&](Bytes from) {
+  const bool is_intact = peer_.use(copy.key, [&](Bytes from) {
     has_written = true;
     if (staging != nullptr) return staging->write(to, from);
     to.advance(from.size(), [&](MutableView part) {

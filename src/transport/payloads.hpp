@@ -3,6 +3,7 @@
 #include <map>
 
 #include "protocol/payload_io.hpp"
+#include "transport/copy_choice.hpp"
 #include "transport/peer_memory.hpp"
 
 namespace halyard::transport {
@@ -10,9 +11,7 @@ namespace halyard::transport {
 /// Moves one channel's payloads through devices and shared buffers.
 class Payloads final : public protocol::PayloadIo {
  public:
-  std::unique_ptr<protocol::PayloadStream> open_stream(std::span<const ConstView> pieces,
-                                                       bool may_change,
-                                                       const std::vector<protocol::Target>* targets,
+  std::unique_ptr<protocol::PayloadStream> open_stream(const Pulled& payload,
                                                        protocol::Outbox& outbox,
                                                        Counters& counters) override;
   std::unique_ptr<protocol::ReceiveStaging> open_staging(std::uint64_t size) override;
@@ -20,10 +19,12 @@ class Payloads final : public protocol::PayloadIo {
   void copy(MutableView to, ConstView from) override { halyard::copy(to, from); }
   Buffer download(std::span<const ConstView> pieces, std::size_t size) override;
 
-  Read read(const ArenaKey& key, PieceCursor<MutableView> to,
+  bool begin_pull(std::uint64_t size, std::uint64_t received) override;
+  void end_pull(bool by_kernel, std::uint64_t size, std::uint64_t received) override;
+  Read read(const protocol::SingleCopy& copy, PieceCursor<MutableView> to,
             protocol::ReceiveStaging* staging) override;
   bool use_ticket(const protocol::SingleCopy& copy) override {
-    return peer_.use_ticket(copy.key, copy.ticket);
+    return peer_.use_ticket(copy.key.arena, copy.ticket);
   }
   std::optional<Share> split(std::uint64_t serial, const protocol::SingleCopy& copy,
                              MutableView to) override;
@@ -53,11 +54,20 @@ class Payloads final : public protocol::PayloadIo {
   };
 
   bool read_own_part(Split& split);
+  Read read_by_kernel(const ArenaKey& key, PieceCursor<MutableView> to);
 
   std::map<std::uint64_t, Split> splits_;
   std::map<std::uint64_t, Dropped> dropped_;
   PeerMemory peer_{SharedSegment::Permission::read_write};
   AdaptiveCopy adaptive_copy_;
+  CopyChoices choices_;
+  bool kernel_has_refused_ = false;
+  std::size_t pulls_ = 0;
+  /// When a pull last ended, or began with no other under way, and the bytes received until then.
+  std::chrono::steady_clock::time_point pulling_since_;
+  std::uint64_t received_before_ = 0;
+  /// Holds the tickets of what the peer copies through the kernel.
+  std::shared_ptr<SharedArena> tickets_;
 };
 
 }  // namespace halyard::transport

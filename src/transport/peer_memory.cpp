@@ -1,7 +1,7 @@
 #include "transport/peer_memory.hpp"
 
-#include <sys/uio.h>
-
+#include <algorithm>
+#include <climits>
 #include <utility>
 
 #include "core/explained.hpp"
@@ -42,11 +42,20 @@ bool PeerMemory::holds(const ArenaKey& key, const SharedSegment& segment) {
   return SharedArena::generation_of(segment).load() == key.generation;
 }
 
-bool PeerMemory::read_by_kernel(std::int32_t process, const void* from, MutableView to) {
-  const iovec here{to.data(), to.size()};
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it is only read
-  const iovec there{const_cast<void*>(from), to.size()};
-  return std::cmp_equal(::process_vm_readv(process, &here, 1, &there, 1, 0), to.size());
+bool PeerMemory::read_by_kernel(std::int32_t process, std::uintptr_t from,
+                                std::span<const iovec> to) {
+  while (!to.empty()) {
+    const auto here = to.first(std::min<std::size_t>(to.size(), IOV_MAX));
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address is another process's
+    iovec there{reinterpret_cast<void*>(from), 0};
+    for (const iovec& part : here) there.iov_len += part.iov_len;
+    if (std::cmp_not_equal(::process_vm_readv(process, here.data(), here.size(), &there, 1, 0),
+                           there.iov_len))
+      return false;
+    from += there.iov_len;
+    to = to.subspan(here.size());
+  }
+  return true;
 }
 
 }  // namespace halyard::transport

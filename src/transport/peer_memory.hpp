@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/uio.h>
+
+#include <array>
 #include <unordered_map>
 
 #include "memory/shared_arena.hpp"
@@ -21,14 +24,18 @@ class PeerMemory {
     return holds(key, *segment);
   }
 
-  /// False if the key's owner has taken the ticket back. Needs permission to write.
-  bool use_ticket(const ArenaKey& key, std::uint32_t ticket) {
-    const SharedSegment* segment = map(key);
+  /// False if the arena's owner has taken the ticket back. Needs permission to write.
+  bool use_ticket(const SharedSegment::Handle& arena, std::uint32_t ticket) {
+    const SharedSegment* segment = map({.arena = arena});
     return segment != nullptr && SharedArena::use_ticket(*segment, ticket);
   }
 
   /// Copies from another process's address space. False if the kernel does not allow it.
-  static bool read_by_kernel(std::int32_t process, const void* from, MutableView to);
+  static bool read_by_kernel(std::int32_t process, std::uintptr_t from, std::span<const iovec> to);
+  static bool read_by_kernel(std::int32_t process, const void* from, MutableView to) {
+    return read_by_kernel(process, reinterpret_cast<std::uintptr_t>(from),
+                          std::array{iovec{to.data(), to.size()}});
+  }
 
   [[nodiscard]] bool empty() const { return by_inode_.empty(); }
   void clear() { by_inode_.clear(); }

@@ -248,6 +248,13 @@ void check_outputs_that_bypass_the_caches(Rank& self) {
   for (int way = 0; way < 2; ++way) Round{self.world, (1 << 20) + 1, way}.check_all();
 }
 
+void check_small_collectives(Rank& self) {
+  int number = 0;
+  for (const std::size_t count : {0, 1, 11, 256, 257}) {
+    for (int way = 0; way < 4; ++way) Round{self.world, count, number++}.check_all();
+  }
+}
+
 void check_on_every_size(Layout layout) {
   for (const int ranks : {1, 2, 3, 4, 5, 8}) {
     CAPTURE(ranks);
@@ -258,6 +265,11 @@ void check_on_every_size(Layout layout) {
 TEST_CASE("Every collective matches the reference in shared memory") {
   check_on_every_size(Layout::shared_memory);
   CHECK(Job{Layout::shared_memory, 2, check_outputs_that_bypass_the_caches}.succeeded());
+}
+
+TEST_CASE("Every collective matches the reference where ranks reduce in groups") {
+  // The last group has a single rank, and then several.
+  CHECK(Job{Layout::shared_memory, GENERATE(21, 18), check_small_collectives}.succeeded());
 }
 
 TEST_CASE("Every collective matches the reference by messages in shared memory") {

@@ -131,6 +131,52 @@ TEST_CASE("An idle communicator holds little shared memory") {
   CHECK(Job{Layout::shared_memory, 3, use_each_once}.succeeded());
 }
 
+void fill_all_queues(Rank& self) {
+  const std::size_t before = bytes_in_segments();
+  Data data(40'000);
+  self.world.barrier();
+  EXPECT(before < static_cast<std::size_t>(self.size) * 16'384);
+  for (int step = 1; step < self.size; ++step) {
+    const int source = (self.rank + self.size - step) % self.size;
+    self.world.sendrecv(pattern(data.size(), self.rank), (self.rank + step) % self.size, 0, data,
+                        source, 0);
+    EXPECT(data == pattern(data.size(), source));
+  }
+  self.world.barrier();
+  if (self.rank == 0)
+    EXPECT(bytes_in_segments() < static_cast<std::size_t>(self.size) * 8 * kOneMiB);
+}
+
+TEST_CASE("Queues take memory once they are used, and at most 8 MiB a rank") {
+  CHECK(Job{Layout::shared_memory, kSanitized ? 16 : 128, fill_all_queues}.succeeded());
+}
+
+// Ranks free their communicators in different orders, and at different times.
+void make_and_free(Rank& self) {
+  std::vector<std::int64_t> data(4);
+  Communicator kept;
+  long faults = 0;
+  for (int round = 0; round < 300; ++round) {
+    if (round == 200) faults = page_faults();
+    const bool varies = round < 150;
+    Communicator whole = self.world.split(0, varies && round % 3 == 0 ? -self.rank : self.rank);
+    Communicator half =
+        self.world.split(varies && round % 4 == 0 ? self.rank / 2 : self.rank % 2, 0);
+    sum_ones(whole, data);
+    sum_ones(half, data);
+    int number = whole.rank();
+    whole.broadcast(number, round % whole.size());
+    EXPECT(number == round % whole.size());
+    if (varies && round % 5 == self.rank) kept = whole;
+    if (self.rank % 2 == 0) whole = {};
+  }
+  EXPECT(kSanitized || page_faults() - faults < 50);
+}
+
+TEST_CASE("A new communicator goes on with the ring of one that was freed") {
+  CHECK(Job{Layout::shared_memory, 4, make_and_free}.succeeded());
+}
+
 void broadcast_far_ahead(Rank& self) {
   std::vector<Communicator> all = duplicates_of(self.world, 20);
   if (self.rank != 0) self.parent.hear();

@@ -193,13 +193,13 @@ TEST_CASE("A rank whose accept queue is full while it computes is not dead") {
   CHECK(job.succeeded());
 }
 
-TEST_CASE("A rank with no descriptor for a first connection fails and says why") {
+TEST_CASE("A rank with no descriptor for a first connection needs none or says why it fails") {
   if (kSanitized) {
     WARN("SKIPPED because the sanitizer needs a descriptor of its own to check an object's type");
     return;
   }
   const Arguments variables(2, "HALYARD_CONNECT_TIMEOUT=500ms");
-  Job job{Layout::shared_memory, 2,
+  Job job{GENERATE(Layout::shared_memory, Layout::shared_memory_by_ucx), 2,
           [](Rank& me) {
             int value = 0;
             error_code error;
@@ -211,6 +211,7 @@ TEST_CASE("A rank with no descriptor for a first connection fails and says why")
             me.rank == 0 ? void(me.world.receive(value, 1, 0, error))
                          : me.world.send(value, 0, 0, error);
             ::setrlimit(RLIMIT_NOFILE, &limit);
+            if (me.layout == Layout::shared_memory) return EXPECT(!error);
             expect_error(error, Error::peer_lost,
                          {"rank 0", me.rank == 0 ? "Too many open files" : ""});
           },

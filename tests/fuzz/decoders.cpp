@@ -8,6 +8,7 @@
 #include "protocol/greeting.hpp"
 #include "protocol/rig.hpp"
 #include "transfer/access.hpp"
+#include "transport/queue/queue.hpp"
 #include "transport/socket/records.hpp"
 
 namespace test {
@@ -46,6 +47,17 @@ void make_and_read_greeting(WireReader in) {
                                           .ucx_address = text()});
   bytes[in.take<std::uint16_t>() % bytes.size()] ^= std::byte{in.take<std::uint8_t>()};
   read_greeting(bytes);
+}
+
+// The buffer has a block of its own, so that the sanitizer sees any read past it.
+void read_queue(Bytes content) {
+  std::vector<std::uint64_t> memory(64);
+  halyard::copy_bytes(memory.data(), content.data(), std::min(content.size(), memory.size() * 8));
+  halyard::queues::QueueReader reader{std::as_writable_bytes(std::span{memory})};
+  for (int records = 0; records < 16 && reader.has_record(); ++records) {
+    const Bytes bytes = reader.take().bytes;
+    require(std::ranges::equal(Frame{bytes.begin(), bytes.end()}, bytes));
+  }
 }
 
 /// A channel whose user is honest and whose peer is the fuzzer.
@@ -225,6 +237,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     if (const auto access = halyard::transfer::Access::decode(in.rest()))
       test::require(std::ranges::equal(access->encode(), in.rest()));
     std::ignore = halyard::transfer::Answer::decode(in.rest());
+  } else if (target == 3) {
+    test::read_queue(in.rest());
   } else {
     test::Victim{}.play(in);
   }

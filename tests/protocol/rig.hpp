@@ -42,6 +42,10 @@ class FakeLink final : public protocol::Link {
     return take_waiting_frame();
   }
 
+  bool has_room_for(std::size_t frames, std::size_t /*bytes*/) override {
+    return in_flight.size() + frames <= capacity;
+  }
+  bool is_peer_alive() override { return has_live_peer; }
   bool can_reach(ConstView /*on_device*/) override { return false; }
   void request_pump() override { wants_pump = true; }
 
@@ -70,6 +74,7 @@ class FakeLink final : public protocol::Link {
   std::deque<Frame> in_flight;
   std::size_t capacity = 4;
   bool wants_pump = false;
+  bool has_live_peer = true;
 
  private:
   protocol::OutgoingFrame* copying_ = nullptr;

@@ -23,7 +23,14 @@ namespace {
 using namespace test;
 using halyard::concat;
 
-enum Layout : std::uint8_t { kSharedMemory, kMessages, kTcp, kTcpByUcx, kLayouts };
+enum Layout : std::uint8_t {
+  kSharedMemory,
+  kMessages,
+  kSharedMemoryByUcx,
+  kTcp,
+  kTcpByUcx,
+  kLayouts
+};
 
 /// What a process is told in order to join a job.
 struct Invitation {
@@ -57,7 +64,8 @@ int unused_port() {
 
 halyard::Settings settings_in(std::uint64_t layout) {
   halyard::Settings settings = settings_for(layout >= kTcp ? Fabric::tcp : Fabric::shared_memory);
-  if (layout == kTcpByUcx) settings.transport = halyard::TransportChoice::ucx;
+  if (layout == kSharedMemoryByUcx || layout == kTcpByUcx)
+    settings.transport = halyard::TransportChoice::ucx;
   settings.shared_memory_collectives = layout != kMessages;
   settings.cancel_grace = kHangsAfter;
   return settings;

@@ -11,7 +11,7 @@ namespace {
 
 halyard::Settings settings_of(Layout layout) {
   halyard::Settings settings = settings_for(is_tcp(layout) ? Fabric::tcp : Fabric::shared_memory);
-  if (layout == Layout::tcp_by_ucx) settings.transport = halyard::TransportChoice::ucx;
+  if (layout >= Layout::tcp_by_ucx) settings.transport = halyard::TransportChoice::ucx;
   settings.shared_memory_collectives = layout != Layout::messages;
   settings.connect_timeout = halyard::Settings::from_environment().connect_timeout;
   return settings;
@@ -50,7 +50,7 @@ void serve(halyard::run::PmiServer& server, std::size_t ranks, const std::stop_t
 
 std::ostream& operator<<(std::ostream& out, Layout layout) {
   constexpr std::array names{"shared memory", "messages in shared memory", "TCP", "two hosts",
-                             "UCX's TCP"};
+                             "UCX's TCP",     "UCX's shared memory"};
   return out << names.at(static_cast<std::size_t>(layout));
 }
 

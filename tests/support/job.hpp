@@ -18,17 +18,19 @@ enum class Layout : std::uint8_t {
   tcp,
   /// With an even number of ranks each host has a half, and otherwise they alternate.
   two_hosts,
-  /// With `HALYARD_TRANSPORT=ucx`.
+  // These two have `HALYARD_TRANSPORT=ucx`.
   tcp_by_ucx,
+  shared_memory_by_ucx,
 };
 
 std::ostream& operator<<(std::ostream& out, Layout layout);
 
 /// Each also skips a test whose hosts cannot be made.
-#define EACH_LAYOUT(layout)                                                            \
-  const Layout layout = GENERATE(Layout::shared_memory, Layout::messages, Layout::tcp, \
-                                 Layout::two_hosts, Layout::tcp_by_ucx);               \
-  CAPTURE(layout);                                                                     \
+#define EACH_LAYOUT(layout)                                                             \
+  const Layout layout =                                                                 \
+      GENERATE(Layout::shared_memory, Layout::messages, Layout::tcp, Layout::two_hosts, \
+               Layout::tcp_by_ucx, Layout::shared_memory_by_ucx);                       \
+  CAPTURE(layout);                                                                      \
   if ((layout) == Layout::two_hosts) REQUIRE_HOSTS()
 
 inline bool is_tcp(Layout layout) { return layout == Layout::tcp || layout == Layout::tcp_by_ucx; }

@@ -9,6 +9,7 @@
 #include "protocol/wire.hpp"
 #include "support/catch.hpp"
 #include "support/pattern.hpp"
+#include "transport/queue/link.hpp"
 #include "transport/socket/link.hpp"
 #include "transport/ucx/worker_pool.hpp"
 
@@ -77,11 +78,26 @@ LinkPair socket_links(Loop& loop, Wire wire) {
   return links;
 }
 
+// As the first two of so many ranks.
+LinkPair queue_links(Loop& loop, int ranks) {
+  namespace queues = halyard::queues;
+  const auto segment = halyard::SharedSegment::create(queues::Layout::segment_size(ranks));
+  const auto link_of = [&](int rank) {
+    queues::Layout layout{halyard::SharedSegment::open(segment.handle()), ranks};
+    return std::make_unique<queues::Link>(
+        std::make_shared<queues::LinkSet>(loop, std::move(layout), rank, nullptr), 1 - rank,
+        nullptr, halyard::Settings{});
+  };
+  return {link_of(0), link_of(1)};
+}
+
 struct LinkKind {
-  const char* name;
-  halyard::Transport transport;
-  bool has_zero_copy;
-  LinkPair (*make)(Loop&);
+  const char* name = nullptr;
+  halyard::Transport transport{};
+  bool has_zero_copy = false;
+  LinkPair (*make)(Loop&) = nullptr;
+  /// Whether anyone but the peer can send to it.
+  bool checks_token = true;
 };
 
 constexpr std::array kKinds{
@@ -101,6 +117,10 @@ constexpr std::array kKinds{
              [](Loop& loop) { return socket_links(loop, Wire::encrypted); }},
     LinkKind{"a local socket", halyard::Transport::tcp, false,
              [](Loop& loop) { return socket_links(loop, Wire::local); }},
+    LinkKind{"a queue", halyard::Transport::shared_memory, false,
+             [](Loop& loop) { return queue_links(loop, 2); }, false},
+    LinkKind{"a short queue", halyard::Transport::shared_memory, false,
+             [](Loop& loop) { return queue_links(loop, 256); }, false},
 };
 
 /// One end of a link, in the place of a channel and its connection.
@@ -244,8 +264,8 @@ TEST_CASE("A link delivers frames of all sizes whole and in order, whichever way
 
   std::deque<FrameBytes> sent = pair.far.frames;
   for (std::size_t round = 0; round < 20; ++round) {
-    for (const std::size_t size :
-         {std::size_t{0}, std::size_t{1}, std::size_t{76}, std::size_t{2000}, sizes.copied_chunk}) {
+    for (const std::size_t size : {std::size_t{0}, std::size_t{1}, std::size_t{76},
+                                   std::size_t{2000}, sizes.copied_chunk, std::size_t{300'000}}) {
       FrameBytes payload = bytes_of(size, round);
       const FrameBytes& frame = sent.emplace_back(frame_with(payload));
       if (frame.size() > sizes.largest_inline || !link.try_send(frame))
@@ -268,6 +288,7 @@ TEST_CASE("A link delivers frames of all sizes whole and in order, whichever way
 TEST_CASE("A link drops a frame with another token") {
   const LinkKind& kind = each_kind();
   INFO(kind.name);
+  if (!kind.checks_token) return;
   Linked pair{kind};
   pair.send(pair.near, bytes_of(10, 1), kToken + 1);
   pair.send(pair.near, bytes_of(10, 2));
@@ -340,11 +361,11 @@ TEST_CASE("A link delivers chunks of any number of pieces, and a socket reads th
     pair.run_until([&] { return pair.near.is_ready && pair.far.frames.size() > before; });
     CHECK((pair.far.frames.back() == whole));
   }
-  if (pair.near.link->carries_lifeline())
+  if (pair.near.link->carries_lifeline() && kind.transport == halyard::Transport::tcp)
     CHECK(pair.far.bytes_in_place >= 3 * (payload.size() - 16384));
 }
 
-TEST_CASE("A link that carries the lifeline puts it between frames, and ends after both") {
+TEST_CASE("A link that carries the lifeline delivers both before it ends") {
   const LinkKind& kind = each_kind();
   INFO(kind.name);
   Linked pair{kind};
@@ -358,6 +379,8 @@ TEST_CASE("A link that carries the lifeline puts it between frames, and ends aft
   CHECK(pair.near.link->send_on_lifeline(bytes_of(1, 2)));
   pair.close_near();
   pair.run_until([&] { return pair.far.link->failure() != nullptr; });
+  while (pair.far.link->poll() != 0) {
+  }
   CHECK_FALSE(pair.far.link->is_violated());
   CHECK(pair.far.frames.size() == sent + 1);
   CHECK((pair.far.frames.back() == frame_with(payload)));

@@ -9,11 +9,12 @@
 
 namespace halyard {
 
-/// What may carry messages between peers that have neither shared memory nor RDMA.
+/// What carries messages between the ranks of a host, and between peers that have only TCP.
 enum class TransportChoice : std::uint8_t {
-  /// The connection's own authenticated socket.
+  /// A queue for each pair of ranks, and the connection's own authenticated socket.
   automatic,
-  /// UCX's TCP, if both peers choose it. Whoever can reach UCX's port can write to the process.
+  /// UCX. Its TCP is used if both peers choose it, and whoever can reach that port can write to the
+  /// process.
   ucx,
 };
 

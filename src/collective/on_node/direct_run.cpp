@@ -68,7 +68,7 @@ bool DirectRun::copy_from(int rank, std::size_t size) {
   }
   const Origin origin = rank == call_->rank ? Origin::own_input : Origin::another_rank;
   return use_mapped(rank, size, [&](const std::byte* from) {
-    if (from != to) copy_for(*call_, to, from, size, origin);
+    if (from != to) copy_for(*call_, to, from, size, origin, copy_);
   });
 }
 

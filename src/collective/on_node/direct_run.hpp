@@ -42,6 +42,7 @@ class DirectRun {
   std::size_t done_ = 0;
   int parts_read_ = 0;
   std::vector<std::int32_t> proven_processes_;
+  AdaptiveCopy copy_{AdaptiveCopy::Target::own};
   transport::PeerMemory memory_{SharedSegment::Permission::read_only};
 };
 

@@ -8,6 +8,12 @@
 
 namespace halyard::collective {
 
+/// Whether every rank reads from every other.
+inline bool is_all_to_all(Pattern pattern) {
+  return pattern == Pattern::allgather || pattern == Pattern::alltoall ||
+         pattern == Pattern::allreduce || pattern == Pattern::reduce_scatter;
+}
+
 /// Who publishes and who reads in a call among the ranks of a ring, and where the parts lie.
 struct Lanes {
   /// A call whose lanes hold no more than this together takes a single step.
@@ -24,8 +30,10 @@ struct Lanes {
       case Pattern::broadcast:
       case Pattern::scatter:
         return with(call.is_root(), call.root, call.root + 1);
-      case Pattern::gather:
       case Pattern::reduce:
+        if (call.stride != 0) return of_group(call);
+        [[fallthrough]];
+      case Pattern::gather:
         return with(!call.is_root(), 0, call.is_root() ? call.size : 0);
       case Pattern::permute:
         return with(call.target != kNobody && call.target != call.rank, std::max(call.source, 0),
@@ -39,9 +47,18 @@ struct Lanes {
     }
   }
 
+  static Lanes of_group(const Call& call) {
+    return {.publishes = !call.is_root() && (call.rank - call.root) % call.stride == 0,
+            .first_source = call.root,
+            .end_of_sources = call.is_root() ? call.end : 0,
+            .stride = call.stride};
+  }
+
   /// For even calls. All ranks get the same value, even if the last parts are cut short.
   static std::size_t longest_part(const Call& call) {
-    if (call.pattern == Pattern::allgather) return call.outputs.of(0).size;
+    if (call.pattern == Pattern::allgather ||
+        (call.pattern == Pattern::gather && call.outputs.total() != 0))
+      return call.outputs.of(0).size;
     return call.pattern == Pattern::reduce_scatter ? call.inputs.of(0).size : call.bytes;
   }
 
@@ -76,6 +93,8 @@ struct Lanes {
   int first_source = 0;
   int end_of_sources = 0;
   std::size_t count = 1;
+  /// The distance between sources. Only a reduction has another than 1.
+  int stride = 1;
 };
 
 }  // namespace halyard::collective

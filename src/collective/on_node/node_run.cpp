@@ -6,11 +6,13 @@
 namespace halyard::collective {
 namespace {
 
-// A part is cut into a few pieces even if it fits one step, so that its two copies overlap.
-constexpr std::size_t kFewestPieces = 4;
 constexpr std::size_t kSmallestPiece = Lanes::kMostInOneStep;
 constexpr std::size_t kLongestHead = 4096;
 constexpr std::size_t kLine = 64;
+
+// A part is cut into a few pieces even if it fits one step, so that its two copies overlap. That
+// gains nothing where every rank both writes and reads.
+std::size_t fewest_pieces(Pattern pattern) { return is_all_to_all(pattern) ? 1 : 4; }
 
 }  // namespace
 
@@ -51,7 +53,8 @@ void NodeRun::choose_head() {
 
 // Chooses the piece size for parts of `length` bytes, and returns the number of steps.
 std::uint64_t NodeRun::divide(std::uint64_t length) {
-  const std::size_t wanted = std::max<std::uint64_t>(kSmallestPiece, length / kFewestPieces);
+  const std::size_t wanted =
+      std::max<std::uint64_t>(kSmallestPiece, length / fewest_pieces(call_->pattern));
   lane_size_ = std::min(round_up(wanted, kLine), ring_.capacity() / lanes_.count) / kLine * kLine;
   piece_ = whole_elements(lane_size_);
   return (length + piece_ - 1) / piece_;
@@ -70,6 +73,7 @@ Advance NodeRun::advance(std::size_t& bytes) {
   for (bool has_moved = false;; has_moved = true) {
     const Phase before = phase_;
     const Advance result = advance_phase(bytes);
+    if (result == Advance::done) offers_.note_end();
     if (phase_ == before) return has_moved && result == Advance::waiting ? Advance::moved : result;
   }
 }
@@ -85,6 +89,7 @@ Advance NodeRun::advance_phase(std::size_t& bytes) {
 Advance NodeRun::exchange_offers() {
   const bool has_written = written_ == 0 && try_write();
   if (written_ == 0) return Advance::waiting;
+
   const Advance heard =
       offers_.needs_all() ? hear(0, call_->size) : hear(call_->root, call_->root + 1);
   if (heard != Advance::done)
@@ -162,7 +167,7 @@ bool NodeRun::try_write() {
   awaited_ = ring_.blocker(step.size(), publishes);
   if (awaited_ != kNobody) return false;
   std::byte* payload = ring_.open(step.size());
-  if (has_data) step.fill(payload, [this](auto... range) { adaptive_copy_.copy(range...); });
+  if (has_data) step.fill(payload);
   if (offers && publishes) std::memcpy(ring_.own_cell_payload(), &offers_.own(), sizeof(Offer));
   if (publishes) ring_.publish(*header_, longest_);
   if (own_.size != 0 && has_data && !offers && !lanes_.personal)

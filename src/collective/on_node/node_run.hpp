@@ -82,7 +82,6 @@ class NodeRun final : public Executor {
   int awaited_ = kNobody;
   Mismatch mismatch_;
   std::vector<std::byte> scratch_;
-  AdaptiveCopy adaptive_copy_;
 };
 
 }  // namespace halyard::collective

@@ -1,7 +1,5 @@
 #include "collective/on_node/offers.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -14,24 +12,9 @@ namespace {
 
 // For shorter parts, a direct run's last round costs more than the ring's second copy.
 constexpr std::size_t kShortestDirectPart = std::size_t{32} << 10U;
-// `process_vm_readv` pins each page, which cancels most of the gain on shorter parts.
-constexpr std::size_t kShortestPartByKernel = std::size_t{128} << 10U;
-constexpr std::size_t kLongestPartInCaches = std::size_t{2} << 20U;
-
 bool suits_direct_run(const Call& call) {
-  const bool all_read_all =
-      call.pattern == Pattern::allgather || call.pattern == Pattern::alltoall ||
-      call.pattern == Pattern::allreduce || call.pattern == Pattern::reduce_scatter;
-  return all_read_all && !call.uneven && Lanes::longest_part(call) >= kShortestDirectPart;
-}
-
-// Whether `process_vm_readv` beats the ring. The ring copies a part with several readers in only
-// once. Two ranks keep the ring in cache, so it wins on uncached parts, and on AMD's cores always.
-bool suits_kernel(const Call& call) {
-  const std::size_t part = Lanes::longest_part(call);
-  if (call.reduces() || part < kShortestPartByKernel) return false;
-  if (call.size == 2) return part <= kLongestPartInCaches && !has_core_groups();
-  return call.pattern == Pattern::alltoall;
+  return is_all_to_all(call.pattern) && !call.uneven &&
+         Lanes::longest_part(call) >= kShortestDirectPart;
 }
 
 }  // namespace
@@ -40,6 +23,12 @@ bool Offers::start(const Stage& stage) {
   const Call& call = *stage.call;
   const bool may_go_directly = suits_direct_run(call);
   needs_all_ = may_go_directly || stage.devices_go_by_messages;
+  has_choice_ = may_go_directly && !call.reduces() && !kernel_has_refused_;
+  const std::size_t part = Lanes::longest_part(call);
+  by_kernel_ =
+      has_choice_ && choices_for(call).kernel_is_next[transport::CopyChoices::range_of(part)];
+  is_timing_ = has_choice_ && call.rank == 0 && choices_for(call).timed.of(part).needs_time();
+  if (is_timing_) start_ = Clock::now();
   if (!needs_all_ && !stage.shared_root_goes_by_messages) return false;
 
   stage_ = &stage;
@@ -50,6 +39,8 @@ bool Offers::start(const Stage& stage) {
   const bool is_large = total >= kLeastBetweenDevices;
   own_ = {.key = {}, .rank = static_cast<std::uint16_t>(call.rank)};
   if (may_go_directly) offer_input(call);
+  if (has_choice_ && choices_for(call).timed.of(part).by_kernel())
+    own_.flags |= Offer::kKernelIsNext;
   if (uses_host) own_.flags |= Offer::kUsesHost;
   if (is_large) own_.flags |= Offer::kIsLarge;
   if (stage.shared_root_goes_by_messages && call.is_root() &&
@@ -69,13 +60,22 @@ void Offers::offer_input(const Call& call) {
   if (const auto place = SharedArena::place_of({call.input, size})) {
     own_.key = place->arena->expose(place->offset, size);
     own_.process = own_.key.arena.process;
-  } else if (suits_kernel(call) && !kernel_has_refused_) {
-    own_.process = ::getpid();
+  } else if (by_kernel_) {
+    own_.process = process_;
   } else {
     return;
   }
   own_.address = call.input;
   own_.original = &own_;
+}
+
+void Offers::note_end() {
+  if (!has_choice_ || stage_->call->rank != 0) return;
+
+  const std::size_t part = Lanes::longest_part(*stage_->call);
+  choices_for(*stage_->call)
+      .timed.of(part)
+      .note(by_kernel_, part, is_timing_ ? Clock::now() - start_ : Clock::duration{});
 }
 
 Offers::Way Offers::choose(const Ring& ring) {
@@ -88,15 +88,20 @@ Offers::Way Offers::choose(const Ring& ring) {
     }
     ++rank;
   }
+  if (has_choice_)
+    choices_for(call).kernel_is_next[transport::CopyChoices::range_of(Lanes::longest_part(call))] =
+        all_.front().has(Offer::kKernelIsNext);
   const auto any = [&](Offer::Flag flag) {
     return std::ranges::any_of(all_, [&](const Offer& offer) { return offer.has(flag); });
   };
   const bool is_on_devices =
       stage_->devices_go_by_messages && any(Offer::kIsLarge) && !any(Offer::kUsesHost);
+  const bool is_mapped =
+      std::ranges::all_of(all_, [](const Offer& offer) { return offer.key.size != 0; });
+  has_choice_ &= !is_on_devices && !is_mapped;
   if (is_on_devices || any(Offer::kIsSharedRoot)) return Way::messages;
-  if (std::ranges::all_of(all_, [](const Offer& offer) { return offer.key.size != 0; }))
-    return Way::mapped;
-  if (suits_kernel(call) &&
+  if (is_mapped) return Way::mapped;
+  if (by_kernel_ &&
       std::ranges::all_of(all_, [](const Offer& offer) { return offer.address != nullptr; }))
     return Way::by_kernel;
   return any(Offer::kWithholdsData) ? Way::ring_anew : Way::ring;

@@ -1,11 +1,16 @@
 #pragma once
 
+#include <unistd.h>
+
+#include <bitset>
 #include <cstdint>
 #include <vector>
 
 #include "collective/executor.hpp"
 #include "collective/on_node/ring.hpp"
 #include "memory/shared_arena.hpp"
+#include "progress/poller.hpp"
+#include "transport/copy_choice.hpp"
 
 namespace halyard::collective {
 
@@ -17,6 +22,8 @@ struct Offer {
     kIsSharedRoot = 4,
     /// The rank expects a way other than the ring, and so has published no data.
     kWithholdsData = 8,
+    /// In the first rank's offer: the next call of about this size is to go by the kernel.
+    kKernelIsNext = 16,
   };
 
   [[nodiscard]] bool has(Flag flag) const { return (flags & flag) != 0; }
@@ -62,12 +69,33 @@ class Offers {
 
   void note_kernel_refusal() { kernel_has_refused_ = true; }
 
+  /// The first rank times the ring and the kernel for all.
+  void note_end();
+
  private:
+  struct Choices {
+    /// Only the first rank's count.
+    transport::CopyChoices timed{};
+    std::bitset<transport::CopyChoices::kRanges> kernel_is_next{};
+  };
+
+  Choices& choices_for(const Call& call) {
+    return choices_.at(call.pattern == Pattern::alltoall ? 1 : 0);
+  }
   void offer_input(const Call& call);
 
   const Stage* stage_ = nullptr;
   bool needs_all_ = false;
   bool kernel_has_refused_ = false;
+  /// Whether this call is one that the kernel may copy, and whether it does.
+  bool has_choice_ = false;
+  bool by_kernel_ = false;
+  bool is_timing_ = false;
+  /// For an allgather, whose parts the ring copies in only once for all readers, and an alltoall.
+  std::array<Choices, 2> choices_{Choices{}, Choices{transport::CopyChoices{true}}};
+  Clock::time_point start_;
+
+  std::int32_t process_ = ::getpid();
   Offer own_;
   std::vector<Offer> all_;
 };

@@ -49,6 +49,11 @@ Ring::Ring(SharedSegment segment, int rank, int ranks)
       has_large_slots_{bulk_start(ranks) > kLittleMemory},
       much_from_{little_bulk()} {}
 
+Ring::Label Ring::label() const {
+  const std::uint64_t steps = mix(mix(0, opened_), position_);
+  return {segment_.handle().inode ^ (steps << 32U), rank_, ranks_};
+}
+
 // The bulk bytes that each rank may keep mapped when idle, less a partial page at each end.
 std::uint64_t Ring::little_bulk() const {
   const std::size_t left = kLittleMemory - std::min(kLittleMemory, bulk_start(ranks_));

@@ -10,6 +10,7 @@
 #include "collective/failure_record.hpp"
 #include "collective/signature.hpp"
 #include "job/node_control_block.hpp"
+#include "memory/copy.hpp"
 #include "memory/shared_segment.hpp"
 
 namespace halyard::collective {
@@ -28,8 +29,20 @@ class Ring {
     std::array<std::byte, 80> payload;
   };
 
+  /// Tells whether ranks can go on with a ring that each has kept.
+  struct Label {
+    /// A digest of the segment's identity and of the steps so far.
+    std::uint64_t state = 0;
+    std::int32_t rank = 0;
+    std::int32_t ranks = 0;
+
+    bool operator==(const Label&) const = default;
+  };
+
   static std::size_t segment_size(int ranks);
   Ring(SharedSegment segment, int rank, int ranks);
+
+  [[nodiscard]] Label label() const;
 
   /// The most bytes of one step.
   [[nodiscard]] std::size_t capacity() const { return capacity_; }
@@ -115,6 +128,9 @@ class Ring {
   [[nodiscard]] const FailureRecord& failure_record() const {
     return failure_slot().failure_record;
   }
+
+  AdaptiveCopy copy_in;
+  AdaptiveCopy copy_out{AdaptiveCopy::Target::own};
 
  private:
   static constexpr std::size_t kCells = 64;

@@ -36,8 +36,7 @@ struct RingStep {
   [[nodiscard]] std::size_t size() const { return lanes.count * lane_size; }
 
   /// Writes this rank's pieces where `Ring::open` said.
-  template <class Copy>
-  void fill(std::byte* payload, Copy copy) const {
+  void fill(std::byte* payload) const {
     const auto fill_lane = [&](ByteRange part) {
       std::byte* lane = std::exchange(payload, payload + lane_size);
       if (!kIsWhole && has_sizes)
@@ -45,7 +44,7 @@ struct RingStep {
       const ByteRange piece = piece_of(part);
       if (!kIsWhole && call.device != nullptr)
         return call.device->copy(lane, call.input + piece.offset, piece.size);
-      copy(lane, call.input + piece.offset, piece.size);
+      ring.copy_in.copy(lane, call.input + piece.offset, piece.size);
     };
     if (!lanes.personal) return fill_lane({0, call.bytes});
     for (int rank = 0; rank < call.size; ++rank) {
@@ -56,7 +55,7 @@ struct RingStep {
   /// `done` once the ranks from `next` to `end` have published this step. Otherwise `next` is the
   /// rank that has not, or that has made another call.
   Advance hear(int& next, int end, const CollectiveHeader& header) const {
-    for (; next < end; ++next) {
+    for (; next < end; next += stride()) {
       if (next == call.rank) continue;
       const Ring::Cell* cell = ring.cell_of(next);
       if (cell == nullptr) return Advance::waiting;
@@ -86,7 +85,8 @@ struct RingStep {
 
   void deliver(std::byte* to, const std::byte* from, std::size_t bytes, Origin origin) const {
     if (!kIsWhole && call.device != nullptr) return call.device->copy(to, from, bytes);
-    kIsWhole ? void(copy_bytes(to, from, bytes)) : copy_for(call, to, from, bytes, origin);
+    kIsWhole ? ring.copy_out.copy(to, from, bytes)
+             : copy_for(call, to, from, bytes, origin, ring.copy_out);
   }
 
   Ring& ring;
@@ -99,6 +99,7 @@ struct RingStep {
   bool has_sizes = false;
 
  private:
+  [[nodiscard]] int stride() const { return kIsWhole ? 1 : lanes.stride; }
   [[nodiscard]] ByteRange piece_of(ByteRange part) const {
     if constexpr (kIsWhole) return part;
     const std::size_t done = std::min<std::uint64_t>(part.size, start);
@@ -133,10 +134,12 @@ struct RingStep {
     const auto operand = [&](int rank) { return rank == call.rank ? own : lane_from(rank); };
 
     // In place, the result must not be written before this rank's operand has been read.
-    const bool spares_own = own == result && call.rank > 1 && call.rank < lanes.end_of_sources;
+    const int first = kIsWhole ? 0 : lanes.first_source;
+    const bool spares_own =
+        own == result && call.rank > first + 1 && call.rank < lanes.end_of_sources;
     std::byte* const partial = spares_own ? scratch(piece.size) : result;
-    const std::byte* so_far = operand(0);
-    for (int rank = 1; rank < lanes.end_of_sources; ++rank) {
+    const std::byte* so_far = operand(first);
+    for (int rank = first + stride(); rank < lanes.end_of_sources; rank += stride()) {
       std::byte* to = rank < call.rank ? partial : result;
       if constexpr (kIsWhole) {
         call.reducer(to, so_far, operand(rank), piece.size);

@@ -37,6 +37,7 @@ Link::Link(std::shared_ptr<LinkSet> set, SecureSocket socket, const Settings& se
     : set_{std::move(set)}, socket_{std::move(socket)} {
   transport_ = Transport::tcp;
   carries_lifeline_ = true;
+  reporter_ = "its socket";
   lanes_ = socket_.is_local() ? "local socket" : "socket";
   device_obstacle_ = "TCP cannot reach it";
   sizes_ = sizes_for(settings);

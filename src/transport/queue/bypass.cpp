@@ -1,0 +1,25 @@
+#include "transport/queue/bypass.hpp"
+
+#include <utility>
+
+#include "core/explained.hpp"
+
+namespace halyard::queues {
+
+const std::string& Bypass::open() {
+  if (const Open open = std::exchange(open_, nullptr)) {
+    const error_code error = attempt([&] { link_ = open(); });
+    if (link_ != nullptr) link_->attach(owner_, *this, token_);
+    obstacle_ = error ? error.message() : link_->device_obstacle();
+  }
+  return obstacle_;
+}
+
+void* Bypass::begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places) {
+  constexpr int most_polls = 65536;  // More than a full queue takes.
+  for (int polls = 0; polls < most_polls && read_queue_() != 0; ++polls) {
+  }
+  return sink_.begin_landing(head, size, places);
+}
+
+}  // namespace halyard::queues

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "transport/link.hpp"
+
+namespace halyard::queues {
+
+/// A second link beside a queue, which carries only the chunks that go from device to device. It is
+/// opened when the first such chunk is planned.
+///
+/// The order of frames holds: such a send ends only after its receiver has seen it, so no later
+/// frame is in the queue when it arrives, and all earlier ones are read first.
+class Bypass final : private protocol::FrameSink {
+ public:
+  /// Throws a system error.
+  using Open = std::function<std::unique_ptr<transport::Link>()>;
+
+  /// `read_queue` delivers some frames, and returns zero if there were none.
+  Bypass(Open open, std::function<unsigned()> read_queue, transport::Link::Owner& owner,
+         protocol::FrameSink& sink, std::uint64_t token)
+      : open_{std::move(open)},
+        read_queue_{std::move(read_queue)},
+        owner_{owner},
+        sink_{sink},
+        token_{token} {}
+
+  /// Null until it has been opened.
+  [[nodiscard]] transport::Link* link() const { return link_.get(); }
+
+  /// Tries only once. Returns why device memory cannot go this way, or nothing.
+  const std::string& open();
+
+ private:
+  // Nothing else is sent this way.
+  void on_frame(Bytes /*frame*/) override {}
+  void on_chunk(Bytes /*head*/, Bytes /*payload*/) override {}
+  std::optional<PieceCursor<MutableView>> place_of(const protocol::ChunkRest& /*chunk*/) override {
+    return std::nullopt;
+  }
+  void on_chunk_part(const protocol::ChunkRest& /*chunk*/, const std::byte* /*bytes*/,
+                     std::size_t /*size*/) override {}
+
+  void* begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places) override;
+  void end_landing(void* landing) override { sink_.end_landing(landing); }
+  void on_link_ready() override { sink_.on_link_ready(); }
+  /// No frame ever passes both ways, so UCX may still be connecting.
+  [[nodiscard]] bool established() const override { return false; }
+
+  Open open_;
+  std::function<unsigned()> read_queue_;
+  transport::Link::Owner& owner_;
+  protocol::FrameSink& sink_;
+  std::uint64_t token_;
+  std::unique_ptr<transport::Link> link_;
+  std::string obstacle_;
+};
+
+}  // namespace halyard::queues

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+#include <utility>
+
+#include "transport/queue/queue.hpp"
+
+namespace halyard::queues {
+
+/// What one rank tells another beside the records of its queue to that rank.
+struct Control {
+  /// How far it has read the queue of the opposite direction.
+  alignas(kSharingDistance) Word consumed;
+  /// Grows each time that it may stop polling the pair, and so asks for a mark at the next change.
+  alignas(kSharingDistance) Word requests_for_mark;
+  std::atomic<bool> has_opened;
+  std::atomic<bool> has_closed;
+  std::atomic<std::uint8_t> lifeline_size;
+  std::array<std::byte, 64> lifeline;
+};
+
+/// How the others reach a rank that is not polling their queues. A bit for each of them, its mark,
+/// follows.
+struct Inbox {
+  std::array<char, 8> doorbell;
+  std::atomic<bool> sleeps;
+  /// It opens no more links.
+  std::atomic<bool> has_closed;
+  /// Of its UCX worker for device memory, if it has one. The size is stored last.
+  std::atomic<std::uint16_t> address_size;
+  std::array<char, 4000> address;
+  alignas(kSharingDistance) Word first_marks;
+};
+
+/// The segment that holds the queues of all pairs of a host. A page takes memory once it is used.
+class Layout {
+ public:
+  static constexpr std::size_t kMarksPerWord = 64;
+
+  static std::size_t segment_size(int ranks);
+
+  Layout(SharedSegment segment, int ranks);
+
+  [[nodiscard]] int ranks() const { return ranks_; }
+  [[nodiscard]] bool is_inherited() const { return segment_.is_inherited(); }
+
+  [[nodiscard]] Inbox& inbox(int rank) const {
+    return *segment_.at<Inbox>(static_cast<std::size_t>(rank) * inbox_size(ranks_));
+  }
+  [[nodiscard]] std::span<Word> marks(int rank) const {
+    return {&inbox(rank).first_marks, mark_words(ranks_)};
+  }
+
+  [[nodiscard]] Control& control(int from, int to) const {
+    return *segment_.at<Control>(start_of_queue(from, to));
+  }
+  [[nodiscard]] std::span<std::byte> buffer(int from, int to) const {
+    return {segment_.data() + start_of_queue(from, to) + sizeof(Control), capacity()};
+  }
+  /// The size of each buffer.
+  [[nodiscard]] std::size_t capacity() const { return queue_size_ - sizeof(Control); }
+
+ private:
+  static std::size_t mark_words(int ranks) {
+    return round_up(static_cast<std::size_t>(ranks), kMarksPerWord) / kMarksPerWord;
+  }
+  static std::size_t inbox_size(int ranks) {
+    return round_up(sizeof(Inbox) + (mark_words(ranks) * sizeof(Word)), kSharingDistance);
+  }
+  static std::size_t start_of_queues(int ranks);
+  static std::size_t queue_size(int ranks);
+  [[nodiscard]] std::size_t start_of_queue(int from, int to) const;
+
+  SharedSegment segment_;
+  int ranks_;
+  std::size_t queue_size_;
+};
+
+}  // namespace halyard::queues

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <halyard/core/settings.hpp>
+#include <memory>
+#include <vector>
+
+#include "progress/exit_watch.hpp"
+#include "transport/link.hpp"
+#include "transport/queue/bypass.hpp"
+#include "transport/queue/link_set.hpp"
+
+namespace halyard::queues {
+
+/// Carries one channel's frames, and its lifeline, between two ranks of a host. Either side can
+/// open it and write with no word from the other. Each pair of ranks can have one link, once.
+class Link final : public transport::Link {
+ public:
+  /// `exit` is null for a rank's link to itself.
+  Link(std::shared_ptr<LinkSet> set, int rank, std::shared_ptr<ExitWatch> exit,
+       const Settings& settings);
+  ~Link() override;
+
+  /// Call it before `attach`. `obstacle` is what is known without opening the bypass.
+  void reach_devices(Bypass::Open open, std::string obstacle);
+
+  /// Takes frames with any token, because only the peer writes to the queue.
+  void attach(Owner& owner, protocol::FrameSink& sink, std::uint64_t token) override;
+  std::byte* place_for(std::size_t size, SmallFrame& /*spare*/) override { return reserve(size); }
+  bool try_send(Bytes frame) override;
+  bool has_room_for(std::size_t frames, std::size_t bytes) override;
+  bool send(protocol::OutgoingFrame& frame) override;
+  bool send_zero_copy(Bytes head, ConstView payload) override;
+  bool send_on_lifeline(Bytes bytes) override;
+  bool can_reach(ConstView on_device) override;
+  bool is_peer_alive() override {
+    return !has_ended_ && (exit_ == nullptr || !exit_->has_exited());
+  }
+  void request_pump() override { owner_->on_link_event(); }
+  unsigned poll() override;
+  [[nodiscard]] const char* failure() const override {
+    if (!failure_.empty()) return failure_.c_str();
+    return device_link() == nullptr ? nullptr : device_link()->failure();
+  }
+  [[nodiscard]] error_code device_fault() const override {
+    return device_link() == nullptr ? error_code{} : device_link()->device_fault();
+  }
+  bool may_hide_frames() override { return false; }
+  [[nodiscard]] bool has_unsafe_bytes(std::uint64_t /*unneeded*/) const override { return false; }
+  void close() override;
+  bool try_release() override;
+  void release_now() override;
+
+ private:
+  friend LinkSet;
+
+  /// A link is polled unless it is `cold`. From `cooling` on, its peer has been asked for marks.
+  enum class Activity : std::uint8_t { active, idle, cooling, cold };
+
+  /// With `is_brief`, it returns as soon as a frame has ended somebody's wait.
+  unsigned make_progress(bool is_brief) {
+    if (reader_.has_record() || frame_ != nullptr) [[unlikely]]
+      return read_and_write(is_brief);
+    slip_.on_empty_poll();
+    return 0;
+  }
+
+  [[nodiscard]] transport::Link* device_link() const {
+    return bypass_ == nullptr ? nullptr : bypass_->link();
+  }
+  std::byte* reserve(std::size_t size) { return is_writable() ? writer_.reserve(size) : nullptr; }
+  [[nodiscard]] bool is_writable() const { return !has_ended_ && !provenance_.is_inherited(); }
+  unsigned read_and_write(bool is_brief);
+  unsigned read(bool is_brief);
+  bool take_part(RecordKind kind, Bytes bytes);
+  void write();
+  void mark_if_asked();
+  void read_control();
+  void fail(const char* cause);
+  void stop_reading(const char* cause);
+
+  QueueReader reader_;
+  QueueWriter writer_;
+  /// The frame that waits for room, and how many of its bytes are in the queue.
+  protocol::OutgoingFrame* frame_ = nullptr;
+  std::size_t written_ = 0;
+  protocol::FrameSink* sink_ = nullptr;
+  Control& own_;
+  const Control& peers_;
+  /// The peer's count of requests for a mark, as of the last mark.
+  std::uint64_t requests_answered_ = 0;
+  /// The reader publishes its position when it gets here.
+  std::uint64_t next_report_ = 0;
+  std::size_t largest_record_;
+  Slip slip_;
+  Activity activity_ = Activity::cold;
+  bool has_ended_ = false;
+  bool reads_ = false;
+  Provenance provenance_;
+
+  std::shared_ptr<LinkSet> set_;
+  int rank_;
+  Owner* owner_ = nullptr;
+  std::string failure_;
+  Clock::time_point asked_at_;
+  std::vector<std::byte> parts_;
+  std::size_t lifeline_read_ = 0;
+  std::size_t lifeline_written_ = 0;
+  Bypass::Open open_bypass_;
+  std::unique_ptr<Bypass> bypass_;
+  std::shared_ptr<ExitWatch> exit_;
+  ExitWatch::Listener on_exit_;
+};
+
+}  // namespace halyard::queues
