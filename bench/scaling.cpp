@@ -11,6 +11,7 @@
 #include <chrono>
 #include <deque>
 #include <fstream>
+#include <future>
 #include <halyard/halyard.hpp>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -130,6 +131,28 @@ constexpr std::array kGrowths{
     Growth{"pieces", &LoadedWorker::add_piece, 100},
     Growth{"communicators", &LoadedWorker::add_communicator, 5}};
 
+void time_one(const Growth& growth, const Plan& plan, nlohmann::ordered_json& rows) {
+  const auto& [name, load, smallest] = growth;
+  const std::array counts{smallest, 10 * smallest, 100 * smallest};
+  const halyard::Runtime runtime;
+  std::deque<LoadedWorker> workers;
+  for (const int count : counts) workers.emplace_back(runtime, load, count);
+  const Times times = take_turns(counts.size(), plan.turns, [&](std::size_t i, std::size_t steps) {
+    return workers[i].play(steps);
+  });
+  if (!workers.front().leads()) return;
+  std::cout << '\n' << name << '\n';
+  print_cells({"count", "us a step", "ratio", "KiB"}, std::cout);
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    const auto [us, ratio] = Row{name, 0, {times.front(), times[i]}}.baseline;
+    const double kib = workers[i].kib();
+    print_cells({std::to_string(counts.at(i)), fixed(us, 2), fixed(ratio, 2), fixed(kib, 0)},
+                std::cout);
+    rows.push_back(
+        {{"test", name}, {"count", counts.at(i)}, {"us", us}, {"ratio", ratio}, {"kib", kib}});
+  }
+}
+
 void time_growth(const Plan& plan) {
   rlimit descriptors{};
   ::getrlimit(RLIMIT_NOFILE, &descriptors);
@@ -137,27 +160,10 @@ void time_growth(const Plan& plan) {
   ::setrlimit(RLIMIT_NOFILE, &descriptors);
 
   auto rows = nlohmann::ordered_json::array();
-  for (const auto& [name, load, smallest] : kGrowths) {
-    const std::array counts{smallest, 10 * smallest, 100 * smallest};
-    // Of its own, because what an earlier load frees late would count against this one.
-    const halyard::Runtime runtime;
-    std::deque<LoadedWorker> workers;
-    for (const int count : counts) workers.emplace_back(runtime, load, count);
-    const Times times =
-        take_turns(counts.size(), plan.turns,
-                   [&](std::size_t i, std::size_t steps) { return workers[i].play(steps); });
-    if (!workers.front().leads()) continue;
-    std::cout << '\n' << name << '\n';
-    print_cells({"count", "us a step", "ratio", "KiB"}, std::cout);
-    for (std::size_t i = 0; i < counts.size(); ++i) {
-      const auto [us, ratio] = Row{name, 0, {times.front(), times[i]}}.baseline;
-      const double kib = workers[i].kib();
-      print_cells({std::to_string(counts.at(i)), fixed(us, 2), fixed(ratio, 2), fixed(kib, 0)},
-                  std::cout);
-      rows.push_back(
-          {{"test", name}, {"count", counts.at(i)}, {"us", us}, {"ratio", ratio}, {"kib", kib}});
-    }
-  }
+  // Each on a new thread, or the blocks that an earlier load left in the thread's cache would be
+  // freed during this one, and count against it.
+  for (const Growth& growth : kGrowths)
+    std::async(std::launch::async, [&] { time_one(growth, plan, rows); }).get();
   if (!rows.empty()) write_json(plan, rows.dump(2));
 }
 

@@ -15,6 +15,8 @@ RESULTS = ROOT / "build/bench"
 # The arguments of `./dev bench`.
 RUNS = {
     "mpi": "mpi --rounds 41",
+    "mpi-rewrite": "mpi --rewrite --sizes 200 6000 20000 262144 4194304",
+    "mpi-by-ucx": "mpi --by-ucx",
     "mpi-alloc-mem": "mpi --alloc-mem --sizes 65536 1048576 16777216 --rounds 41",
     "mpi-8-ranks": "mpi -n 8 --tests barrier bcast allreduce alltoall",
     "mpi-tcp": "mpi --tcp",

@@ -8,6 +8,8 @@ from manual.runs import RUNS, Row
 
 MPI_TITLES = {
     "mpi": "Shared memory, `malloc`",
+    "mpi-rewrite": "Shared memory, other sizes, with freshly written data",
+    "mpi-by-ucx": "Shared memory, `HALYARD_TRANSPORT=ucx`",
     "mpi-alloc-mem": "Shared memory, `MPI_Alloc_mem`, from 64 KiB",
     "mpi-8-ranks": "Collectives of 8 ranks, against Open MPI only",
     "mpi-tcp": "TCP on loopback",
@@ -16,9 +18,9 @@ MPI_TITLES = {
 
 def size_name(size: int) -> str:
     for shift, unit in ((20, "MiB"), (10, "KiB")):
-        if size >> shift:
-            return f"{size / (1 << shift):g} {unit}"
-    return f"{size} B"
+        if size and size % (1 << shift) == 0:
+            return f"{size >> shift} {unit}"
+    return f"{size:,} B"
 
 
 def three_digits(value: float) -> str:

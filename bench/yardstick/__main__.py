@@ -71,6 +71,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.add_argument(f"--{library}", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("-n", "--ranks", type=int, default=2)
     parser.add_argument("--tcp", action="store_true", help="loopback TCP, not shared memory")
+    parser.add_argument("--by-ucx", action="store_true", help="with HALYARD_TRANSPORT=ucx")
     parser.add_argument("--alloc-mem", action="store_true", help="MPI_Alloc_mem, not malloc")
     parser.add_argument("--rewrite", action="store_true", help="also time rewriting the source")
     parser.add_argument("--tests", nargs="+", choices=TESTS, default=TESTS)
@@ -92,6 +93,8 @@ def start_contenders(arguments: argparse.Namespace, stack: ExitStack) -> list[Co
     flags = ["--alloc-mem"] * arguments.alloc_mem + ["--rewrite"] * arguments.rewrite
     contenders = []
     for name, launch in lineup(*prefixes, arguments.ranks, arguments.tcp).items():
+        if arguments.by_ucx:
+            launch.environment["HALYARD_TRANSPORT"] = "ucx"
         contender = Contender(name, launch, arguments.ranks, flags)
         stack.callback(contender.close)
         contender.time("barrier", 0, 1)
