@@ -89,6 +89,7 @@ bool Sequencer::drive() {
     finish_stage(result);
   }
   if (moved_on_node) control_block_->notify(ring_->own_subject());
+  if (moved) loop_.note_send();
   loop_.note_bytes(bytes);
   return moved;
 }

@@ -175,6 +175,7 @@ inline bool Sequencer::try_inline(const Call& call, const Signature& signature, 
     ring.publish(header, 0);
   }
   ++moves_;
+  loop_.note_send();
 
   if (loop_.yields()) control_block_->notify(ring.own_subject());
   note_memory_use(ring.has_used_much());  // Done while the others' data is on its way.

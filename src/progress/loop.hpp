@@ -22,12 +22,7 @@ class EventSource : public ListHook<> {
   unsigned poll() { return poll_(poll_argument_); }
 
   /// Call it whenever the source is given something to do.
-  void touch() {
-    slip_.on_send();
-    used_ = true;
-    if (parked_) [[unlikely]]
-      activate();
-  }
+  void touch();
 
   /// Asks for the next event to make the descriptor readable. False if one is already due.
   virtual bool arm() = 0;
@@ -191,6 +186,10 @@ class Loop {
   [[nodiscard]] unsigned waits_ended() const { return waits_ended_; }
   void note_wait_ended() { ++waits_ended_; }
 
+  /// Counts whatever another process may answer; see `Slip`.
+  void note_send() { ++sends_; }
+  [[nodiscard]] unsigned sends() const { return sends_; }
+
   [[nodiscard]] unsigned steps() const { return steps_; }
 
   /// Ticks stand in for time, so that the clock is read only once in many messages.
@@ -222,15 +221,15 @@ class Loop {
 
   void poll(EventSource& source) { note_events(source, source.poll()); }
 
-  static unsigned poll_with_slip(EventSource& source) {
+  unsigned poll_with_slip(EventSource& source) const {
     const unsigned events = source.poll();
-    if (events == 0) source.slip_.on_empty_poll();
+    if (events == 0) source.slip_.on_empty_poll(sends_);
     return events;
   }
 
   void note_events(EventSource& source, unsigned events) {
     if (events == 0) return;
-    source.slip_.on_arrivals(events);
+    source.slip_.on_arrivals(events, sends_);
     source.used_ = worked_ = true;
     ticks_ += events * kTicksPerEvent;
   }
@@ -250,6 +249,7 @@ class Loop {
   List<DeferredTask, DeferredTask> postponed_;
   unsigned parked_sources_ = 0;
   unsigned steps_ = 0;
+  unsigned sends_ = 0;
   unsigned waits_ended_ = 0;
   unsigned ticks_ = 0;
   unsigned idle_yields_ = 0;
@@ -267,5 +267,12 @@ class Loop {
   Clock::time_point next_dispatch_;
   Poller poller_;
 };
+
+inline void EventSource::touch() {
+  loop_.note_send();
+  used_ = true;
+  if (parked_) [[unlikely]]
+    activate();
+}
 
 }  // namespace halyard

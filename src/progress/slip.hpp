@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "progress/poller.hpp"
 
 namespace halyard {
@@ -9,32 +11,33 @@ namespace halyard {
 /// a message for each round trip between their cores.
 class Slip {
  public:
-  /// Whoever sends may be waiting for an answer, which must not be held up.
-  void on_send() { arrivals_ = 0; }
+  // Both take the loop's count of sends to anyone. Whoever sends may be waiting for an answer,
+  // which must not be held up.
 
-  void on_arrivals(unsigned count) {
-    arrivals_ += count;
-    has_news_ = true;
+  void on_arrivals(unsigned count, unsigned sends) {
+    arrivals_ = count + (std::exchange(sends_, sends) == sends ? arrivals_ : 0);
+    is_due_ = arrivals_ >= kShortestStream;
   }
 
-  void on_empty_poll() {
-    if (has_news_) [[unlikely]]
-      on_caught_up();
+  void on_empty_poll(unsigned sends) {
+    if (is_due_) [[unlikely]]
+      on_caught_up(sends);
   }
 
  private:
   static constexpr unsigned kShortestStream = 8;
   static constexpr Clock::duration kPause = std::chrono::microseconds{1};
 
-  [[gnu::noinline]] void on_caught_up() {
-    has_news_ = false;
-    if (arrivals_ < kShortestStream) return;
+  [[gnu::noinline]] void on_caught_up(unsigned sends) {
+    is_due_ = false;
+    if (sends != sends_) return;
     for (const Clock::time_point end = Clock::now() + kPause; Clock::now() < end;) {
     }
   }
 
   unsigned arrivals_ = 0;
-  bool has_news_ = false;
+  unsigned sends_ = 0;
+  bool is_due_ = false;
 };
 
 }  // namespace halyard

@@ -32,8 +32,12 @@ class Bypass final : private protocol::FrameSink {
   /// Tries only once. Returns why device memory cannot go this way, or nothing.
   const std::string& open();
 
- private:
-  // Nothing else is sent this way.
+  void close() {
+    open_ = nullptr;
+    if (link_ != nullptr) link_->close();
+  }
+
+ private:  // Nothing else is sent this way.
   void on_frame(Bytes /*frame*/) override {}
   void on_chunk(Bytes /*head*/, Bytes /*payload*/) override {}
   std::optional<PieceCursor<MutableView>> place_of(const protocol::ChunkRest& /*chunk*/) override {

@@ -48,6 +48,7 @@ Link::Link(std::shared_ptr<LinkSet> set, int rank, std::shared_ptr<ExitWatch> ex
       own_{set->layout().control(set->own_rank(), rank)},
       peers_{set->layout().control(rank, set->own_rank())},
       largest_record_{(set->layout().capacity() / 3) - kLine},
+      loop_{set->loop()},
       set_{std::move(set)},
       rank_{rank},
       exit_{std::move(exit)},
@@ -112,7 +113,7 @@ bool Link::try_send(Bytes frame) {
     copy_bytes(place, frame.data(), frame.size());
   }
   writer_.commit(RecordKind::frame, frame.size());
-  slip_.on_send();
+  loop_.note_send();
   mark_if_asked();
   return true;
 }
@@ -125,7 +126,7 @@ bool Link::has_room_for(std::size_t frames, std::size_t bytes) {
 
 bool Link::send(protocol::OutgoingFrame& frame) {
   frame_ = &frame;
-  slip_.on_send();
+  loop_.note_send();
   write();
   if (frame_ != nullptr && reads_) set_->heat(*this);
   return frame_ == nullptr;
@@ -184,8 +185,7 @@ unsigned Link::poll() {
 }
 
 unsigned Link::read(bool is_brief) try {
-  Loop& loop = set_->loop();
-  const unsigned waits_ended = loop.waits_ended();
+  const unsigned waits_ended = loop_.waits_ended();
   const std::uint64_t start = reader_.position();
   unsigned count = 0;
   while (reader_.has_record()) {
@@ -202,12 +202,12 @@ unsigned Link::read(bool is_brief) try {
       mark_if_asked();
     }
     // Whoever has waited will start the next receive, and so spare the next message a copy.
-    if (++count == kMostRecordsAtOnce || (is_brief && loop.waits_ended() != waits_ended) ||
+    if (++count == kMostRecordsAtOnce || (is_brief && loop_.waits_ended() != waits_ended) ||
         reader_.position() - start >= kMostReadAtOnce)
       break;
   }
-  if (reader_.position() - start < count * kSmallRecord) slip_.on_arrivals(count);
-  loop.note_events(count, reader_.position() - start);
+  if (reader_.position() - start < count * kSmallRecord) slip_.on_arrivals(count, loop_.sends());
+  loop_.note_events(count, reader_.position() - start);
   return count;
 } catch (const std::exception& error) {
   stop_reading(error.what());
@@ -253,7 +253,7 @@ void Link::close() {
   leave_list<>(on_exit_);
   exit_ = nullptr;
   if (std::exchange(reads_, false)) set_->remove(*this);
-  if (device_link() != nullptr) device_link()->close();
+  if (bypass_ != nullptr) bypass_->close();
   if (provenance_.is_inherited()) return;
   own_.has_closed = true;
   set_->mark(rank_);

@@ -60,7 +60,7 @@ class Link final : public transport::Link {
   unsigned make_progress(bool is_brief) {
     if (reader_.has_record() || frame_ != nullptr) [[unlikely]]
       return read_and_write(is_brief);
-    slip_.on_empty_poll();
+    slip_.on_empty_poll(loop_.sends());
     return 0;
   }
 
@@ -91,6 +91,7 @@ class Link final : public transport::Link {
   /// The reader publishes its position when it gets here.
   std::uint64_t next_report_ = 0;
   std::size_t largest_record_;
+  Loop& loop_;
   Slip slip_;
   Activity activity_ = Activity::cold;
   bool has_ended_ = false;
