@@ -152,8 +152,11 @@ void leave_with_both_queues_full(Rank& self) {
 TEST_CASE("A rank is seen to leave although the queues to and from it are full") {
   Job job{Layout::messages, 2, leave_with_both_queues_full};
   job.hear_all();
-  job.tell_all();
-  job.hear_all();
+  // In turn, because a rank that is short of credit reads its queue, and so makes room in it.
+  for (const int rank : {0, 1}) {
+    job[rank].tell();
+    job[rank].hear();
+  }
   job[1].tell();
   job[1].hear();
   job[0].tell();
