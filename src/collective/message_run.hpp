@@ -21,6 +21,8 @@ class MessageRun final : public Executor {
   MessageRun(job::Job& job, const job::Group& group, protocol::Mailbox& mailbox,
              DeferredTask& driver, ScratchPool& scratch);
 
+  /// For the stages that start from now on.
+  void set_cancellable(bool is_cancellable) { is_cancellable_ = is_cancellable; }
   void start(const Stage& stage, const CollectiveHeader& header) override;
   Advance advance(std::size_t& bytes) override;
   [[nodiscard]] int awaited() const override;
@@ -59,6 +61,7 @@ class MessageRun final : public Executor {
     Send(MessageRun& its_run, int rank, const protocol::MessageOutline& message)
         : job::RankSend{message}, InFlight{its_run, rank} {}
     void finish(const error_code& error) override { note_end(error); }
+    [[nodiscard]] bool is_cancellable() const override { return run.is_cancellable_; }
     job::Connection* try_cancel(const error_code& reason, job::Rest rest) override {
       return withdraw(reason, rest);
     }
@@ -69,6 +72,7 @@ class MessageRun final : public Executor {
         : job::RankReceive{its_run.mailbox_, Goal::data, data, its_run.stage_->member(rank), 0},
           InFlight{its_run, rank} {}
     void finish(const error_code& error) override;
+    [[nodiscard]] bool is_cancellable() const override { return run.is_cancellable_; }
     job::Connection* try_cancel(const error_code& reason, job::Rest rest) override {
       return withdraw(reason, rest);
     }
@@ -117,6 +121,7 @@ class MessageRun final : public Executor {
   Pool<Send> sends_;
   Pool<Receive> receives_;
   std::size_t unfinished_ = 0;
+  bool is_cancellable_ = false;
   bool advancing_ = false;
   bool abandoned_ = false;
   std::optional<Mismatch> mismatch_;

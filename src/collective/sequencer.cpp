@@ -128,6 +128,7 @@ void Sequencer::start_stage() {
   if (stages_.empty()) {
     if (!is_ahead_) history_.add(queue_.front().signature_);
     stages_ = planner_.plan(queue_.front().call_, group_, job_.all_have_devices());
+    message_run_.set_cancellable(queue_.front().has_timeout_or_ticket());
   }
   const Stage& stage = stages_.front();
   Executor& executor = stage.on_node ? static_cast<Executor&>(*node_run_) : message_run_;

@@ -140,6 +140,7 @@ class PendingTaggedReceive final : public job::RankReceive,
     return withdraw(reason, rest);
   }
   [[nodiscard]] Direction direction() const override { return Direction::receiving; }
+  [[nodiscard]] bool is_cancellable() const override { return has_timeout_or_ticket(); }
 
   CommunicatorState* communicator_ = nullptr;
   Message* taken_ = nullptr;

@@ -58,6 +58,7 @@ class PendingTaggedSend final : public job::RankSend,
     return withdraw(reason, rest);
   }
   [[nodiscard]] Direction direction() const override { return Direction::sending; }
+  [[nodiscard]] bool is_cancellable() const override { return has_timeout_or_ticket(); }
 
   CommunicatorState& communicator_;
   int rank_;

@@ -39,6 +39,7 @@ class PendingSendReceive final : public Pending, private DeferredTask {
   void start(Half& half, Descriptor descriptor) {
     half.owner = this;
     half.waiter = Request::Waiter::operation;
+    if (has_timeout_or_ticket()) half.ticket = scheduler().new_ticket();
     half.consume = [](Request& done, Request::Action /*action*/) {
       static_cast<Half&>(done).owner->on_half_done(done.error);
     };

@@ -37,7 +37,7 @@ Connection::Connection(Engine& engine, std::unique_ptr<transport::Link> link, Te
                 .peer_token = terms.peer_token,
                 .our_credit = engine.settings().credit_bytes,
                 .peer_credit = terms.peer_credit,
-                .takes_tagged = terms.in_job,
+                .in_job = terms.in_job,
                 .starts_open = terms.starts_open}},
       in_job_{terms.in_job},
       is_indirect_{terms.is_indirect},

@@ -60,6 +60,7 @@ class PendingReceive final : public protocol::ReceiveOperation, public PayloadOp
     return cancel_receive(*this, reason, rest);
   }
   [[nodiscard]] Direction direction() const override { return Direction::receiving; }
+  [[nodiscard]] bool is_cancellable() const override { return has_timeout_or_ticket(); }
 };
 
 template <class Descriptor>

@@ -36,6 +36,7 @@ class PendingSend final : public protocol::SendOperation, public PayloadOperatio
     return cancel_send(connection_, *this, reason, rest);
   }
   [[nodiscard]] Direction direction() const override { return Direction::sending; }
+  [[nodiscard]] bool is_cancellable() const override { return has_timeout_or_ticket(); }
 
   Connection& connection_;
 };

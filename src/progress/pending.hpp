@@ -35,6 +35,10 @@ class detail::Pending : public detail::Cached {
   /// Called when a thread begins to wait for the request.
   virtual void on_awaited() {}
 
+  [[nodiscard]] bool has_timeout_or_ticket() const {
+    return deadline_ != nullptr || request_->ticket != 0;
+  }
+
   /// Completes the request, and deletes the operation.
   void complete(const error_code& error) {
     report(error);

@@ -27,11 +27,11 @@ std::optional<Receiver::Chunk> read_separate_head(Bytes head, std::size_t done =
 }  // namespace
 
 Channel::Channel(Link& link, PayloadIo& io, Matcher& matcher, const Config& config)
-    : outbox_{link, config.peer_token},
+    : outbox_{link, config.peer_token, config.in_job},
       sender_{outbox_, io, config.peer_credit, config.max_pending},
       receiver_{outbox_, matcher, config.id, config.owner, config.our_credit, io},
       opens_first_{config.opens_first || config.starts_open},
-      takes_tagged_{config.takes_tagged},
+      takes_tagged_{config.in_job},
       starts_open_{config.starts_open},
       established_{config.starts_open} {}
 
@@ -379,7 +379,8 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
       sender_.on_no_reply(value);
       return true;
     case FrameKind::withdraw:
-      return receiver_.on_withdraw(value);
+      receiver_.on_withdraw(value);
+      return true;
     case FrameKind::recall:
       receiver_.on_recall(value);
       return true;

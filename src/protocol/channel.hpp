@@ -26,8 +26,8 @@ class Channel final : public FrameSink {
     std::uint64_t our_credit = 0;
     std::uint64_t peer_credit = 0;
     std::size_t max_pending = limits::max_pending_sends;
-    /// Whether the peer may send tagged messages, and so reach this worker's mailboxes.
-    bool takes_tagged = false;
+    /// The peer may send tagged messages, and no cancellation may close the link.
+    bool in_job = false;
     /// Both sides open first, and may use the least credit before they hear from each other.
     bool starts_open = false;
   };

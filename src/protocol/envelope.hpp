@@ -101,6 +101,7 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, List
   std::uint8_t rewinds = 0;
   std::uint16_t stalls = 0;
   std::uint16_t landings = 0;  // Chunks that the link is still writing.
+  bool is_withdrawn = false;   // It is lost when those have landed.
   ReceiveOperation* target = nullptr;
   std::uint64_t arrived = 0;
   PieceCursor<MutableView> cursor;

@@ -21,6 +21,8 @@ struct Envelope;
 struct Operation : ListHook<> {
   /// The protocol is done with the operation and its memory. Must not call back into the protocol.
   virtual void finish(const error_code& error) = 0;
+  /// Whether it has a timeout or a cancellation slot; see `Outbox::may_lend`.
+  [[nodiscard]] virtual bool is_cancellable() const { return false; }
 
  protected:
   ~Operation() = default;

@@ -1,6 +1,7 @@
 #include "protocol/outbox.hpp"
 
 #include <array>
+#include <utility>
 
 namespace halyard::protocol {
 
@@ -95,9 +96,12 @@ void Outbox::send_chunk(std::uint64_t serial, std::uint64_t offset, PieceCursor<
   send_frame();
 }
 
-void Outbox::send_zero_copy_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run) {
+void Outbox::send_zero_copy_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run,
+                                  std::shared_ptr<void> relay) {
   start_chunk(serial, offset, kUnconfirmed, {}, 0);
-  if (!link_.send_zero_copy(frame_.head(), run)) state_ = State::zero_copy;
+  if (link_.send_zero_copy(frame_.head(), run)) return;
+  state_ = State::zero_copy;
+  relay_ = std::move(relay);
 }
 
 void Outbox::send_single_copy(std::uint64_t serial, std::uint64_t offset, const SingleCopy& copy) {
@@ -121,7 +125,7 @@ void Outbox::send_frame() {
 
 bool Outbox::release_payload() {
   if (state_ == State::copying) frame_.detach_payload();
-  return state_ != State::zero_copy;
+  return state_ != State::zero_copy || relay_ != nullptr;
 }
 
 }  // namespace halyard::protocol

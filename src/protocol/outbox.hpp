@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "protocol/frame.hpp"
@@ -13,7 +14,8 @@ namespace halyard::protocol {
 /// still be cancelled. A function that sends needs `!busy()`, and may leave the outbox busy.
 class Outbox {
  public:
-  Outbox(Link& link, std::uint64_t peer_token) : link_{link}, token_{peer_token} {}
+  Outbox(Link& link, std::uint64_t peer_token, bool in_job)
+      : link_{link}, token_{peer_token}, in_job_{in_job} {}
 
   Link& link() { return link_; }
   [[nodiscard]] const Link::Sizes& sizes() const { return link_.sizes(); }
@@ -27,7 +29,14 @@ class Outbox {
 
   void request_pump() { link_.request_pump(); }
 
-  void on_link_ready() { state_ = State::ready; }
+  void on_link_ready() {
+    state_ = State::ready;
+    relay_ = nullptr;
+  }
+
+  /// Whether the link may move an operation's memory by itself. If the peer then stops, only closing
+  /// the link gets that memory back, which a job cannot afford for a cancellation.
+  [[nodiscard]] bool may_lend(bool is_cancellable) const { return !in_job_ || !is_cancellable; }
 
   /// Queues a control frame. Safe inside the link's callbacks.
   void post(FrameKind kind, std::uint64_t value = 0, MessageId id = 0, std::uint8_t flags = 0);
@@ -71,10 +80,13 @@ class Outbox {
   // These three send the part of a pulled payload that starts at `offset`.
   void send_chunk(std::uint64_t serial, std::uint64_t offset, PieceCursor<ConstView> from,
                   std::size_t size);
-  void send_zero_copy_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run);
+  /// `relay` is null if `run` is the user's memory, and otherwise owns it.
+  void send_zero_copy_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run,
+                            std::shared_ptr<void> relay);
   void send_single_copy(std::uint64_t serial, std::uint64_t offset, const SingleCopy& copy);
 
-  /// Makes the frame in the link independent of the user's memory. False for a zero-copy send.
+  /// Makes the frame in the link independent of the user's memory. False if the link has that
+  /// memory for a zero-copy send.
   bool release_payload();
 
  private:
@@ -99,12 +111,14 @@ class Outbox {
   Link& link_;
   std::uint64_t token_;
 
+  bool in_job_;
   State state_ = State::ready;
   bool muted_ = false;
   bool shut_ = false;
   std::vector<Control> controls_;  // Not a deque, which would allocate as it cycles.
   std::size_t next_control_ = 0;
   OutgoingFrame frame_;
+  std::shared_ptr<void> relay_;
 };
 
 }  // namespace halyard::protocol

@@ -61,6 +61,8 @@ class PayloadIo {
     /// Null if the receiver has only host memory.
     const std::vector<Target>* targets = nullptr;
     bool by_kernel = false;
+    /// See `Outbox::may_lend`.
+    bool may_lend = true;
   };
   virtual std::unique_ptr<PayloadStream> open_stream(const Pulled& payload, Outbox& outbox,
                                                      Counters& counters) = 0;

@@ -39,10 +39,15 @@ bool lies_in_one(const std::vector<Target>& targets, std::uint64_t offset, std::
 [[gnu::noinline]] void Receiver::pull(Envelope& envelope, ReceiveOperation& receive) {
   envelope.payload = Payload::pulled;
   const bool is_over_budget = matcher_.budget().outside() >= matcher_.budget().limit();
-  // A receive from any peer must stay usable if this peer dies, so a keeper takes the payload.
-  if (receive.is_from_any_peer() && envelope.size != 0 && try_keep(envelope, receive)) {
+  const bool may_lend = outbox_.may_lend(receive.is_cancellable());
+  // A receive from any peer must stay usable if this peer dies, so a keeper takes the payload. It
+  // also stands in for device memory that may not be lent.
+  const bool wants_keeper = receive.is_from_any_peer() ||
+                            (!may_lend && receive.on_device && !envelope.is_pushed &&
+                             !targets_in(receive.pieces.views(), envelope.size, outbox_).empty());
+  if (wants_keeper && envelope.size != 0 && try_keep(envelope, receive)) {
     wait_for_keeper(envelope, receive);
-    envelope.is_tentative = is_over_budget;
+    envelope.is_tentative = is_over_budget && receive.is_from_any_peer();
   } else {
     envelope.target = &receive;
     receive.envelope = &envelope;
@@ -55,6 +60,9 @@ bool lies_in_one(const std::vector<Target>& targets, std::uint64_t offset, std::
     return outbox_.post(FrameKind::tentative_pull, envelope.serial);
   }
   if (envelope.is_pushed) return;
+  const bool link_writes = target.on_device || envelope.size >= outbox_.sizes().least_zero_copy;
+  if (link_writes && !may_lend && envelope.keeper == nullptr)
+    return outbox_.post_pull_into(envelope.serial, {});
   if (!target.on_device) {
     if (envelope.size >= outbox_.sizes().least_by_kernel)
       envelope.by_kernel = io_.begin_pull(envelope.size, counters_.bytes_received);
@@ -289,10 +297,10 @@ void Receiver::end_landing(Envelope& envelope) {
   --landings_;
   --envelope.landings;
   outbox_.request_pump();
-  if (!cut_off_reason_) {
+  if (!cut_off_reason_ && !envelope.is_withdrawn) {
     finish_if_whole(envelope);
   } else if (envelope.landings == 0) {
-    lose(envelope, Payload::cut_off);
+    lose(envelope, cut_off_reason_ ? Payload::cut_off : Payload::withdrawn);
   }
 }
 

@@ -292,11 +292,11 @@ void Receiver::finish_receive(Envelope& envelope, ReceiveOperation& receive,
   if (!envelope.held) discard(envelope);
 }
 
-bool Receiver::on_withdraw(std::uint64_t serial) {
+void Receiver::on_withdraw(std::uint64_t serial) {
   if (Envelope* const announced = announced_.get(serial)) {
-    if (announced->landings != 0) return false;
-    lose(*announced, Payload::withdrawn);
-    return true;
+    announced->is_withdrawn = true;
+    if (announced->landings == 0) lose(*announced, Payload::withdrawn);
+    return;
   }
   // A stored call whose caller has given up would only take up credit. If the call is not there,
   // the withdrawal has crossed our answer.
@@ -304,7 +304,6 @@ bool Receiver::on_withdraw(std::uint64_t serial) {
     call->replied = true;
     discard(*call);
   }
-  return true;
 }
 
 void Receiver::on_recall(std::uint64_t serial) {

@@ -72,7 +72,7 @@ class Receiver final : public Starved {
   void end_landing(Envelope& envelope);
 
   bool on_rewound(std::uint64_t serial);
-  bool on_withdraw(std::uint64_t serial);
+  void on_withdraw(std::uint64_t serial);
   void on_recall(std::uint64_t serial);
   bool on_waiting(LaneId lane);
   void on_none_waiting() { leave_list<Starved>(*this); }

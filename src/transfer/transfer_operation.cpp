@@ -7,7 +7,7 @@
 namespace halyard::transfer {
 
 AccessCall::AccessCall(messaging::Connection& connection, DeferredTask& watcher,
-                       const Access& access, ConstPieces out, MutablePieces in)
+                       const Access& access, ConstPieces out, MutablePieces in, bool is_cancellable)
     : connection_{connection},
       watcher_{watcher},
       changes_region_{access.what == Access::What::write || access.what >= Access::What::add},
@@ -18,6 +18,7 @@ AccessCall::AccessCall(messaging::Connection& connection, DeferredTask& watcher,
   call_.role = protocol::kCall;
   call_.is_internal = true;
   call_.copies_only = access.copies_only;
+  call_.may_be_cancelled = is_cancellable;
   connection.start_send(call_);
 }
 
@@ -43,8 +44,9 @@ bool AccessCall::take_answer() {
   for (const MutableView& piece : in_.views()) wanted += piece.size();
   if (call_.reply->size != wanted) return end(Error::protocol_violation);
   if (wanted == 0) return true;
-  connection_.use().receiver().fetch(*call_.reply,
-                                     fetch_.emplace(connection_, watcher_, kFetch, std::move(in_)));
+  fetch_.emplace(connection_, watcher_, kFetch, std::move(in_));
+  fetch_->may_be_cancelled = call_.may_be_cancelled;
+  connection_.use().receiver().fetch(*call_.reply, *fetch_);
   return false;
 }
 
@@ -82,11 +84,12 @@ void TransferOperation::finish() {
 }
 
 void TransferOperation::start_call(const Access& access, ConstPieces out, MutablePieces in) {
-  calls_.emplace_back(connection_, *this, access, std::move(out), std::move(in));
+  calls_.emplace_back(connection_, *this, access, std::move(out), std::move(in), has_timeout_or_ticket());
 }
 
 void TransferOperation::start_message(MessageId id, ConstView data) {
   message_.emplace(connection_, *this, ConstPieces{data}).id = id;
+  message_->may_be_cancelled = has_timeout_or_ticket();
   connection_.start_send(*message_);
 }
 

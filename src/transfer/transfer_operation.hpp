@@ -17,7 +17,7 @@ class AccessCall {
  public:
   /// Starts the call. `watcher` is deferred whenever `advance` has something to do.
   AccessCall(messaging::Connection& connection, DeferredTask& watcher, const Access& access,
-             ConstPieces out, MutablePieces in);
+             ConstPieces out, MutablePieces in, bool is_cancellable);
   AccessCall(const AccessCall&) = delete;
   AccessCall& operator=(const AccessCall&) = delete;
   /// The call must have ended.

@@ -23,7 +23,10 @@ class Watched final : public Operation {
     loop_.defer(watcher_);
   }
 
+  [[nodiscard]] bool is_cancellable() const override { return may_be_cancelled; }
+
   std::optional<error_code> result;
+  bool may_be_cancelled = false;
 
  private:
   Loop& loop_;

@@ -1,6 +1,7 @@
 // Cuts a pulled payload into legs, each of which goes in the best way for its memory.
 
 #include <algorithm>
+#include <halyard/memory/device.hpp>
 #include <optional>
 #include <utility>
 
@@ -14,6 +15,9 @@ namespace {
 
 using protocol::Outbox;
 using protocol::Target;
+
+// A device copies this much in far more time than a chunk's round trip takes.
+constexpr std::uint64_t kLargestRelay = std::uint64_t{64} << 20U;
 
 class StreamOfLegs final : public protocol::PayloadStream {
  public:
@@ -59,8 +63,10 @@ class StreamOfLegs final : public protocol::PayloadStream {
   };
 
   void plan(ConstView piece, std::span<const Target>& targets, bool into_host);
+  bool can_send_directly(ConstView part);
   void plan_indirectly(ConstView part, bool into_host);
   void add(Way way, ConstView part);
+  std::size_t send_by_link(std::uint64_t serial, std::uint64_t most);
   bool offer_single_copy(std::uint64_t serial, std::size_t size);
   void advance(std::size_t size);
 
@@ -69,6 +75,10 @@ class StreamOfLegs final : public protocol::PayloadStream {
   Counters& counters_;
   std::shared_ptr<SharedArena> tickets_;
   bool may_change_;
+  bool may_lend_;
+  std::uint64_t size_;
+  /// Device memory of our own, which the link gets in place of memory that may not be lent.
+  std::shared_ptr<Buffer> relay_;
   bool uses_zero_copy_ = false;
   std::vector<Leg> legs_;
   std::vector<ConstView> staged_pieces_;
@@ -89,6 +99,8 @@ StreamOfLegs::StreamOfLegs(const protocol::PayloadIo::Pulled& payload,
       counters_{counters},
       tickets_{std::move(tickets)},
       may_change_{payload.may_change},
+      may_lend_{payload.may_lend},
+      size_{measure(payload.pieces).size},
       cursor_{payload.pieces} {
   std::span<const Target> ahead;
   if (payload.targets != nullptr) ahead = *payload.targets;
@@ -117,8 +129,7 @@ void StreamOfLegs::plan(ConstView piece, std::span<const Target>& targets, bool 
     }
     const bool inside = target.offset <= offset_;
     const ConstView part = piece.subview(0, (inside ? end : target.offset) - offset_);
-    if (inside && part.size() >= sizes_.least_direct &&
-        (!is_on_device(part) || outbox_.link().can_reach(part))) {
+    if (inside && part.size() >= sizes_.least_direct && can_send_directly(part)) {
       add(Way::direct, part);
     } else {
       plan_indirectly(part, into_host);
@@ -126,6 +137,18 @@ void StreamOfLegs::plan(ConstView piece, std::span<const Target>& targets, bool 
     piece = piece.subview(part.size());
   }
   if (!piece.empty()) plan_indirectly(piece, into_host);
+}
+
+bool StreamOfLegs::can_send_directly(ConstView part) {
+  if (!is_on_device(part)) return may_lend_;
+  if (may_lend_) return outbox_.link().can_reach(part);
+  if (relay_ == nullptr) {
+    std::ignore = attempt([&] {
+      relay_ = std::make_shared<Buffer>(MemoryKind::device, std::min(size_, kLargestRelay),
+                                        Device::of(part));
+    });
+  }
+  return relay_ != nullptr && outbox_.link().can_reach(*relay_);
 }
 
 void StreamOfLegs::plan_indirectly(ConstView part, bool into_host) {
@@ -136,7 +159,7 @@ void StreamOfLegs::plan_indirectly(ConstView part, bool into_host) {
   }
   if (into_host && tickets_ != nullptr && part.size() >= sizes_.least_by_kernel)
     return add(Way::by_kernel, part);
-  if (into_host && part.size() >= sizes_.least_zero_copy) return add(Way::zero_copy, part);
+  if (into_host && may_lend_ && part.size() >= sizes_.least_zero_copy) return add(Way::zero_copy, part);
   // A small host piece after a device piece is staged with it, so that they share chunks.
   const bool joins =
       !legs_.empty() && legs_.back().way == Way::staged && part.size() < sizes_.copied_chunk;
@@ -149,7 +172,7 @@ void StreamOfLegs::add(Way way, ConstView part) {
   legs_.back().size += part.size();
   offset_ += part.size();
   if (way == Way::staged) staged_pieces_.push_back(part);
-  uses_zero_copy_ |= way == Way::zero_copy || way == Way::direct;
+  uses_zero_copy_ |= may_lend_ && (way == Way::zero_copy || way == Way::direct);
 }
 
 std::size_t StreamOfLegs::send_next(std::uint64_t serial) {
@@ -177,15 +200,27 @@ std::size_t StreamOfLegs::send_next(std::uint64_t serial) {
       counters_.bytes_staged += size;
       break;
     case Way::zero_copy:
+      size = send_by_link(serial, std::min(left, sizes_.most_zero_copy));
+      break;
     case Way::direct:
-      size = std::min(left, way == Way::direct ? sizes_.most_direct : sizes_.most_zero_copy);
-      outbox_.send_zero_copy_chunk(serial, offset_, cursor_.peek().subview(0, size));
-      needs_confirming_ = true;
-      if (way == Way::direct) counters_.bytes_direct += size;
+      size = send_by_link(serial, std::min(left, sizes_.most_direct));
+      counters_.bytes_direct += size;
       break;
   }
   advance(size);
   return size;
+}
+
+std::size_t StreamOfLegs::send_by_link(std::uint64_t serial, std::uint64_t most) {
+  ConstView run = cursor_.peek().subview(0, most);
+  if (relay_ != nullptr) {
+    const MutableView relayed = relay_->subview(0, run.size());
+    copy(relayed, run.subview(0, relayed.size()));
+    run = relayed;
+  }
+  outbox_.send_zero_copy_chunk(serial, offset_, run, relay_);
+  needs_confirming_ = true;
+  return run.size();
 }
 
 // False if the arena has no ticket left.

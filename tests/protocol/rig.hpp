@@ -108,7 +108,7 @@ struct End {
                  .peer_credit = credit,
 
                  .max_pending = kMaxPending,
-                 .takes_tagged = in_job}} {
+                 .in_job = in_job}} {
     channel.open();
   }
   End(const End&) = delete;
