@@ -21,7 +21,7 @@ bool membarrier(int command) { return ::syscall(SYS_membarrier, command, 0, 0) =
 
 void fence_other_threads() {
   if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) return;
-  // The process has forbidden the call since. No core keeps a store to itself for this long.
+  // A filter has come to block membarrier. Sleep instead, until every core's stores are visible.
   has_kernel_fence = false;
   std::this_thread::sleep_for(std::chrono::milliseconds{2});
 }

@@ -278,7 +278,7 @@ bool ConnectionTable::should_redial(Peer& peer, const Handshake& handshake,
   constexpr int most_quick_redials = 2;
   if (outcome.error != Error::peer_lost || handshake.has_heard() || !peer.handshakes.empty())
     return false;
-  // Once may be a queue that has just filled. After that, it would not have answered the dial.
+  // One unacknowledged dial may mean that the peer's accept queue had just filled. Two cannot.
   if (outcome.is_unacknowledged && ++peer.unacknowledged_dials > 1) return false;
   const Clock::duration took = Clock::now() - handshake.started();
   if (took >= std::chrono::seconds{1}) return true;

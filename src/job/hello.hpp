@@ -9,7 +9,7 @@
 namespace halyard::job {
 
 /// A dialling rank's first words after the proof: its own rank, and the one that it means to reach.
-/// All ranks have the same key, so that alone would not show a dial that was led to another.
+/// All ranks share one key, so the key alone cannot show that a dial reached the wrong rank.
 using Hello = std::array<std::byte, 8>;
 
 inline Hello encode_hello(int from, int to) {

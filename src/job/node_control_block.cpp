@@ -21,7 +21,7 @@ void NodeControlBlock::watch(const Subject& subject) const {
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
-void NodeControlBlock::ask_to_be_woken() const { marks_of(local_rank_).sleeps = 1; }
+void NodeControlBlock::ask_to_be_woken() const { marks_of(local_rank_).sleeps.raise(); }
 
 [[gnu::noinline]] void NodeControlBlock::mark_for_watchers(Subject subject) const {
   const unsigned word = subject.topic / kBits;
@@ -30,7 +30,7 @@ void NodeControlBlock::ask_to_be_woken() const { marks_of(local_rank_).sleeps = 
       Marks& marks = marks_of(static_cast<int>(local_rank));
       marks.topics[word] |= std::uint64_t{1} << (subject.topic % kBits);
       marks.words_in_use |= std::uint64_t{1} << word;
-      if (marks.sleeps.exchange(0) != 0) doorbells_.wake_up.ring(names_[local_rank].wake_up);
+      marks.sleeps.ring_if_raised([&] { doorbells_.wake_up.ring(names_[local_rank].wake_up); });
     }
   });
 }

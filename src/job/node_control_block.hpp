@@ -100,7 +100,7 @@ class NodeControlBlock {
   /// One local rank's marks. Setting a bit takes no lock, so a rank that dies meanwhile blocks
   /// nobody.
   struct alignas(kSharingDistance) Marks {
-    Word sleeps;
+    SleepFlag sleeps;
     /// A bit for each word of `topics`.
     Word words_in_use;
     std::array<Word, kBits> topics;

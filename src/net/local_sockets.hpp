@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <atomic>
+#include <cstdint>
 #include <string>
 
 #include "memory/shared_segment.hpp"
@@ -22,6 +24,25 @@ class Doorbell {
  private:
   FileDescriptor socket_;
   std::string name_;
+};
+
+/// Lies in shared memory, and tells other processes that its owner wants its doorbell rung.
+class SleepFlag {
+ public:
+  void raise() { count_ = (count_ | 1U) + 2; }
+
+  /// Lowers the flag only after `ring`, so that a process that stops in between silences no other.
+  template <class Ring>
+  void ring_if_raised(Ring ring) {
+    std::uint32_t seen = count_;
+    if (seen % 2 == 0) return;
+    ring();
+    count_.compare_exchange_strong(seen, seen + 1);
+  }
+
+ private:
+  /// Odd while raised, and different each time, so that a late ringer cannot lower a newer flag.
+  std::atomic<std::uint32_t> count_;
 };
 
 /// A socket on which this process receives the descriptors of segments that it cannot open through

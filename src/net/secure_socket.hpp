@@ -60,7 +60,6 @@ class SecureSocket {
   [[nodiscard]] int number() const { return socket_.number(); }
   [[nodiscard]] bool is_open() const { return socket_.is_open(); }
   [[nodiscard]] bool is_local() const { return is_local_; }
-  [[nodiscard]] bool is_encrypted() const { return tls_ != nullptr; }
   [[nodiscard]] bool is_trusted() const { return is_trusted_; }
   /// Whether the client has at least named a key that it may use.
   [[nodiscard]] bool has_named_key() const {

@@ -154,8 +154,7 @@ class Loop {
     for (unsigned polls = kTicksPerClockRead; polls != 0 && events == 0; --polls) {
       events = source.poll();
     }
-    // A short wait is not counted, so that the clock is read just after a send and not just before
-    // its answer.
+    // Only a fruitless wait makes the clock due, so that reading it never delays a prompt reply.
     if (events == 0) ticks_ = kTicksPerClockRead;
     note_events(source, events);
     run_deferred_tasks();

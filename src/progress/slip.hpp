@@ -11,8 +11,8 @@ namespace halyard {
 /// a message for each round trip between their cores.
 class Slip {
  public:
-  // Both take the loop's count of sends to anyone. Whoever sends may be waiting for an answer,
-  // which must not be held up.
+  // `sends` counts this worker's sends. If it has changed, a reply may be due, so there is no
+  // pause.
 
   void on_arrivals(unsigned count, unsigned sends) {
     arrivals_ = count + (std::exchange(sends_, sends) == sends ? arrivals_ : 0);

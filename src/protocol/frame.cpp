@@ -1,5 +1,7 @@
 #include "protocol/frame.hpp"
 
+#include <algorithm>
+
 #include "memory/measure.hpp"
 
 namespace halyard::protocol {
@@ -93,8 +95,12 @@ bool MessageFrame::table_adds_up() const {
 void MessageFrame::copy_table_and_header(MessageInfo& info) const {
   info.extra_ = detail::Block{table.size() + header.size()};
   std::byte* next = info.extra_.data();
+  // In shared memory the peer can change the table after `read` has checked it.
+  std::uint64_t left = size;
   for (WireReader in{table}; !in.rest().empty();) {
-    const auto piece_size = in.take<std::uint64_t>();
+    const auto claimed = in.take<std::uint64_t>();
+    const std::uint64_t piece_size = in.rest().empty() ? left : std::min(claimed, left);
+    left -= piece_size;
     next = copy_bytes(next, &piece_size, sizeof piece_size);
   }
   copy_bytes(next, header.data(), header.size());

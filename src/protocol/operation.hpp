@@ -62,6 +62,7 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   bool awaits_receipt = false;
   bool decided = false;  // `outcome` is final, and is reported once the payload is free.
   error_code outcome;
+  error_code cancelled;  // Why a tentative send ends if it is rewound.
   std::uint64_t serial = 0;
   std::uint64_t answered_call = 0;
   /// For an eager call: an acknowledgement of at least this count means that the peer has it.

@@ -34,8 +34,8 @@ class Outbox {
     relay_ = nullptr;
   }
 
-  /// Whether the link may move an operation's memory by itself. If the peer then stops, only closing
-  /// the link gets that memory back, which a job cannot afford for a cancellation.
+  /// Whether the link may move an operation's memory by itself. If the peer then stops, only
+  /// closing the link gets that memory back, which a job cannot afford for a cancellation.
   [[nodiscard]] bool may_lend(bool is_cancellable) const { return !in_job_ || !is_cancellable; }
 
   /// Queues a control frame. Safe inside the link's callbacks.

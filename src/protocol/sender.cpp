@@ -224,7 +224,7 @@ std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
 // All of it goes within this call, so no cancellation finds it half sent.
 [[gnu::noinline]] bool Sender::try_push(SendOperation& send) {
   if (send.size > sizes_.most_pushed || send.role != kTagged ||
-      send.protocol != Protocol::automatic || send.on_device)
+      send.protocol != Protocol::automatic || send.on_device || send.pieces.views().size() != 1)
     return false;
   MessageOutline message = outline_of(send);
   message.flags |= kAnnounced;
@@ -234,7 +234,7 @@ std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
   const std::size_t chunks = round_up(send.size, chunk) / chunk;
   const std::uint64_t size = message.head_size() + send.size;
   // Half of the window stays for small messages, which programs expect to need no receive.
-  if (credit_cost(size) + (awaits_first_credit_ ? 0 : window_ / 2) > credit_ ||
+  if (credit_cost(size) + (awaits_first_credit_ ? 0 : granted_ / 2) > credit_ ||
       !outbox_.link().has_room_for(1 + chunks, size + (chunks * kChunkHeadSize)))
     return false;
   dequeue(send, true);
@@ -374,7 +374,6 @@ void Sender::on_received(std::uint64_t serial) {
   SendOperation* send = by_serial_.get(serial);
   if (send == nullptr || !std::exchange(send->awaits_receipt, false)) return;
   send->is_tentative = false;
-  if (!send->decided) send->outcome = {};
   end_stream(*send);
   if (send != in_link_) on_payload_sent(*send);
 }
@@ -382,14 +381,14 @@ void Sender::on_received(std::uint64_t serial) {
 void Sender::on_rewind(std::uint64_t serial) {
   SendOperation* send = by_serial_.get(serial);
   if (send == nullptr || !std::exchange(send->is_tentative, false)) return;
-  if (send->outcome) return withdraw(*send, send->outcome);
+  if (send->cancelled) return withdraw(*send, send->cancelled);
   if (send == in_link_ && outbox_.release_payload()) in_link_ = nullptr;
   leave_list<>(*send);
   send->stream.reset();
   send->streamed = 0;
   send->awaits_receipt = false;
   send->stage = Stage::announced;
-  if (send->decided) answered_.push_back(*send);
+  if (send->reply != nullptr) answered_.push_back(*send);
   outbox_.post(FrameKind::rewound, serial);
 }
 
@@ -439,6 +438,7 @@ void Sender::on_no_reply(std::uint64_t serial) {
 bool Sender::on_credit(std::uint64_t bytes) {
   if (bytes > window_ - credit_) return false;
   credit_ += bytes;
+  granted_ = std::max(granted_, credit_);
   credit_requested_ = awaits_first_credit_ = false;
   ++credit_returns_;
   backlog_.on_credit();
@@ -448,6 +448,7 @@ bool Sender::on_credit(std::uint64_t bytes) {
 void Sender::on_reclaim(std::uint64_t bytes) {
   const std::uint64_t unused = std::min(bytes, credit_);
   credit_ -= unused;
+  granted_ -= std::min(granted_, unused);
   outbox_.post(FrameKind::relinquish, unused);
 }
 
@@ -501,7 +502,7 @@ Cancellation Sender::cancel(SendOperation& send, const error_code& reason) {
     send.decided = true;
     send.outcome = reason;
   }
-  if (send.is_tentative && !send.decided) send.outcome = reason;  // In case it is rewound.
+  if (send.is_tentative) send.cancelled = reason;
   if (send.stage == Stage::streaming || (under_way && !outbox_.release_payload())) {
     return Cancellation::too_late;
   }

@@ -202,6 +202,8 @@ class Sender {
   Link::Sizes sizes_;
   std::uint64_t window_;
   std::uint64_t credit_ = 0;
+  /// As much of `window_` as the peer is known to have granted.
+  std::uint64_t granted_ = 0;
   std::size_t max_pending_;
   std::size_t pending_ = 0;
   std::size_t waiting_ = 0;  // Queued or blocked.

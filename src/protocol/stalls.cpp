@@ -3,6 +3,7 @@
 // A receive from any peer lets go of such a payload, and leaves it in its keeper. Each stalled peer
 // can leave one, so beyond the worker's budget a pull is tentative: the send stays pending until
 // the receiver has it all, and the receiver may drop what came and rewind it.
+#include <algorithm>
 #include <utility>
 
 #include "protocol/receiver.hpp"
@@ -10,7 +11,7 @@
 namespace halyard::protocol {
 namespace {
 
-// Each rewind doubles the stalls that are put up with, so that a slow peer gets through in the end.
+// Each rewind doubles how long the payload may stall before the next, so a slow sender finishes.
 bool has_patience(Envelope& envelope) {
   if (++envelope.stalls >> envelope.rewinds == 0) return true;
   envelope.stalls = 0;
@@ -22,8 +23,12 @@ bool has_patience(Envelope& envelope) {
 
 void Receiver::on_stall() {
   std::vector<ReceiveOperation*> receives;
-  for (Envelope* envelope : announced_in(Payload::pulled)) {
-    if (envelope->keeper == nullptr || (envelope->is_tentative && has_patience(*envelope)))
+  std::vector<Envelope*> pulled = announced_in(Payload::pulled);
+  std::ranges::reverse(pulled);
+  // Oldest first, and no patience once one is let go, so that no message overtakes another.
+  for (Envelope* envelope : pulled) {
+    if (envelope->keeper == nullptr ||
+        (envelope->is_tentative && receives.empty() && has_patience(*envelope)))
       continue;
     if (end_tentative(*envelope)) rewind(*envelope);
     const ReceiveOperation* const waiter = envelope->keeper->waiter;
@@ -31,6 +36,7 @@ void Receiver::on_stall() {
     receives.push_back(take_waiter(*envelope));
     matcher_.put_back(*envelope);
   }
+  std::ranges::reverse(receives);  // Each goes to the head of its queue.
   for (ReceiveOperation* receive : receives)
     receive->cancelled ? receive->finish(*receive->cancelled) : matcher_.restart(*receive);
 }

@@ -84,7 +84,8 @@ void TransferOperation::finish() {
 }
 
 void TransferOperation::start_call(const Access& access, ConstPieces out, MutablePieces in) {
-  calls_.emplace_back(connection_, *this, access, std::move(out), std::move(in), has_timeout_or_ticket());
+  calls_.emplace_back(connection_, *this, access, std::move(out), std::move(in),
+                      has_timeout_or_ticket());
 }
 
 void TransferOperation::start_message(MessageId id, ConstView data) {

@@ -32,6 +32,8 @@ class Link : public protocol::Link {
   /// From now on, frames that start with `token` go to `sink`.
   virtual void attach(Owner& owner, protocol::FrameSink& sink, std::uint64_t token) = 0;
 
+  void request_pump() final { owner_->on_link_event(); }
+
   /// Delivers some of the frames that have arrived, ahead of the loop. Zero if there were none.
   virtual unsigned poll() = 0;
 
@@ -72,6 +74,7 @@ class Link : public protocol::Link {
   [[nodiscard]] const std::string& device_obstacle() const { return device_obstacle_; }
 
  protected:
+  Owner* owner_ = nullptr;
   Transport transport_ = Transport::unknown;
   bool carries_lifeline_ = false;
   bool is_violated_ = false;

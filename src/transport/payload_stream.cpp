@@ -159,7 +159,8 @@ void StreamOfLegs::plan_indirectly(ConstView part, bool into_host) {
   }
   if (into_host && tickets_ != nullptr && part.size() >= sizes_.least_by_kernel)
     return add(Way::by_kernel, part);
-  if (into_host && may_lend_ && part.size() >= sizes_.least_zero_copy) return add(Way::zero_copy, part);
+  if (into_host && may_lend_ && part.size() >= sizes_.least_zero_copy)
+    return add(Way::zero_copy, part);
   // A small host piece after a device piece is staged with it, so that they share chunks.
   const bool joins =
       !legs_.empty() && legs_.back().way == Way::staged && part.size() < sizes_.copied_chunk;

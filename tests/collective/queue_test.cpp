@@ -36,6 +36,30 @@ TEST_CASE("A rank's first sends need no poll of their receiver, and outlast the 
   CHECK(job[1].succeeded());
 }
 
+void give_up_many_sends_and_leave(Rank& self) {
+  int number = 7;
+  if (self.rank == 1) {
+    self.parent.hear();
+    self.world.receive(number = 0, 0, 0);
+    EXPECT(number == 7);
+    return;
+  }
+  const Data large(1 << 20);
+  for (int i = 0; i < 3000; ++i) {
+    error_code error;
+    self.world.send(large, 1, 1, {.timeout = 1us}, error);
+    EXPECT(error == asio::error::timed_out);
+  }
+  self.world.send(number, 1, 0);
+}
+
+TEST_CASE("A departed rank's last message is found behind thousands of withdrawn ones") {
+  Job job{Layout::shared_memory, 2, give_up_many_sends_and_leave};
+  CHECK(job[0].succeeded());
+  job[1].tell();
+  CHECK(job[1].succeeded());
+}
+
 void send_much_before_a_barrier(Rank& self) {
   Data data = pattern(16'000);
   if (self.rank == 1) std::this_thread::sleep_for(50ms);

@@ -64,6 +64,26 @@ TEST_CASE("A timeout on a large message with a rank that computes ends only that
   CHECK(job.succeeded());
 }
 
+TEST_CASE("A sendrecv or a connect that cannot finish ends with its cause") {
+  EACH_LAYOUT(layout);
+  Job job{layout, 3, [](Rank& me) {
+            if (me.rank == 2) return;
+            if (me.rank == 1) return void(me.world.receive(me.argument, 0, 9));
+            Data large(1 << 20);
+            int value = 0;
+            error_code error;
+            me.world.sendrecv(large, 1, 1, value, 1, 2, {.timeout = 50ms}, error);
+            expect_error(error, asio::error::timed_out);
+            // The receive fails, and takes the send with it.
+            me.world.sendrecv(large, 1, 1, value, 2, 2, error);
+            expect_error(error, Error::peer_closed, {"rank 2"});
+            me.world.connect(2, error);
+            expect_error(error, Error::peer_closed, {"rank 2"});
+            me.world.send(value, 1, 9);
+          }};
+  CHECK(job.succeeded());
+}
+
 TEST_CASE("Closing or aborting the endpoint to a rank ends what is pending on it and not the job") {
   EACH_LAYOUT(layout);
   Job job{layout, 3, [](Rank& me) {

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "collective/affine.hpp"
+#include "collective/stopped_rank.hpp"
 #include "device/gpu.hpp"
 
 namespace test {
@@ -195,6 +196,31 @@ TEST_CASE("A large collective goes directly when all ranks have it on a device")
               EXPECT(next.counters().bytes_staged == 0);
               me.world.barrier();
             }
+          }};
+  CHECK(job.succeeded());
+}
+
+TEST_CASE("A cancellation ends an operation on a device while the other rank computes") {
+  const auto what =
+      GENERATE(Cancelled::send, Cancelled::receive, Cancelled::sendrecv, Cancelled::broadcast);
+  CAPTURE(what);
+  Job job{Layout::messages, 2,
+          [](Rank& me) { cancel_beside_a_stopped_rank(me, MemoryKind::device); },
+          static_cast<int>(what)};
+  CHECK(take_turns(job));
+}
+
+TEST_CASE("Operations with a timeout go directly between devices too") {
+  Job job{Layout::shared_memory, 2, [](Rank& me) {
+            constexpr std::size_t size = (64 << 20) + 100'000;  // More than one relay.
+            const int other = 1 - me.rank;
+            const Buffer out = buffer_of(MemoryKind::device, pattern(size, me.rank));
+            Buffer in{MemoryKind::device, size};
+            me.world.sendrecv(out, other, 0, in, other, 0, {.timeout = 120s});
+            EXPECT(bytes_of(in) == pattern(size, other));
+            const halyard::Counters counters = me.world.connect(other).counters();
+            EXPECT(counters.bytes_direct == 2 * size && counters.bytes_staged == 0);
+            me.world.barrier();
           }};
   CHECK(job.succeeded());
 }

@@ -367,6 +367,48 @@ TEST_CASE("No message overtakes one that a receive from any peer may yet let go 
   CHECK((first.got(large.data) && second.got(later.data)));
 }
 
+TEST_CASE("Messages that a stall puts back reach the receives from their peer in order") {
+  Send earlier{1, pattern(290, 1)};
+  Send later{1, pattern(290, 2)};
+  std::array<Receive, 4> receives{{{1, 290}, {1, 290}, {1, 290}, {1, 290}}};
+  Rig rig;
+  rig.a.channel.start_send(earlier);
+  rig.a.channel.start_send(later);
+  rig.settle();
+  for (const int i : {0, 1}) rig.matcher_b.start(receives.at(i));
+  for (const int i : {2, 3}) receives.at(i).start_at(rig.b);
+  rig.b.channel.receiver().on_stall();
+  rig.settle();
+  CHECK((receives[2].got(earlier.data) && receives[3].got(later.data)));
+  rig.matcher_b.fail_receives(Error::worker_closed);
+}
+
+TEST_CASE("A payload that may stall for longer does not overtake one that is rewound") {
+  Send earlier{1, pattern(290, 1)};
+  Send later{1, pattern(290, 2)};
+  std::array<Receive, 3> receives{{{1, 290}, {1, 290}, {1, 290}}};
+  Rig rig;
+  protocol::Receiver& receiver = rig.b.channel.receiver();
+  receiver.window().store_outside(rig.matcher_b.budget().limit());
+  rig.a.channel.start_send(earlier);
+  rig.a.channel.start_send(later);
+  rig.settle();
+  for (const int i : {0, 1}) rig.matcher_b.start(receives.at(i));
+  receiver.on_stall();
+  for (const int i : {0, 1}) protocol::Matcher::cancel(receives.at(i), halyard::aborted());
+  rig.settle();
+
+  Receive first{1, 290};
+  rig.matcher_b.start(first);
+  receiver.on_stall();
+  rig.matcher_b.start(receives[2]);
+  receiver.on_stall();
+  protocol::Matcher::cancel(first, halyard::aborted());
+  rig.settle();
+  CHECK(receives[2].got(earlier.data));
+  receiver.window().free_outside(rig.matcher_b.budget().limit());
+}
+
 TEST_CASE("A peer that stalls after every chunk still gets its payload through a full budget") {
   Send send{1, pattern(2000)};
   Receive receive{1, 2000};

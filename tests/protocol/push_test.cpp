@@ -68,6 +68,22 @@ TEST_CASE("A receive that ends halfway leaves a pushed message to the next") {
   CHECK(pushing.rig.b.channel.counters().stored_bytes == 0);
 }
 
+TEST_CASE("A message is pushed also where the budget grants a small part of the window") {
+  constexpr std::uint64_t granted = halyard::limits::min_credit_bytes;
+  Send send{1, pattern(550)};
+  protocol::Matcher matcher_a;
+  protocol::Matcher matcher_b{granted};
+  End a{matcher_a, true, 1, true, Pushing::sizes(), 8 * granted};
+  End b{matcher_b, false, 2, true, Pushing::sizes(), 8 * granted};
+  while (a.pump() || b.pump() || a.deliver_to(b) || b.deliver_to(a)) {
+  }
+  a.link.capacity = 100;
+  send.role = protocol::kTagged;
+  send.label = {1, 0};
+  a.channel.start_send(send);
+  CHECK(send.succeeded());
+}
+
 TEST_CASE("A message that lacks credit or room, or asks for a rendezvous, is not pushed") {
   Pushing pushing;
   CHECK(pushing.send(550, Protocol::rendezvous).pending());

@@ -40,6 +40,16 @@ TEST_CASE("Version 3 of the wire format is these bytes") {
                  "00000000 00000000 00000000 00000000 00000000 00000000 01000000 55"));
 }
 
+TEST_CASE("The sizes of a message's pieces add up even if its table changes after the check") {
+  Frame body = from_hex("02000000 0100000000000000 0200000000000000 aabbcc");
+  protocol::MessageFrame message;
+  REQUIRE(message.read({.flags = protocol::kPieceTable}, protocol::WireReader{body}));
+  body.at(GENERATE(4, 12)) = std::byte{0xff};
+  halyard::MessageInfo info;
+  message.describe(info, {});
+  CHECK(info.piece_sizes()[0] + info.piece_sizes()[1] == 3);
+}
+
 TEST_CASE("A plain tagged message has its source in the prefix if that fits") {
   Send near{7, {0xaa}};
   Send far{7, {0xbb}};

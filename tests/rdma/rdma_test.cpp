@@ -8,6 +8,7 @@
 #include <cstring>
 #include <deque>
 
+#include "collective/stopped_rank.hpp"
 #include "guest/forking.hpp"
 #include "support/catch.hpp"
 #include "support/environment.hpp"
@@ -159,6 +160,20 @@ TEST_CASE("A client that dies while a shared buffer is sent to it harms no other
   idle.close();
   CHECK(server.clients[1].succeeded());
   CHECK(server.clients[2].succeeded());
+}
+
+TEST_CASE("A cancellation ends an operation of a job while the other rank computes") {
+  const auto what =
+      GENERATE(Cancelled::send, Cancelled::receive, Cancelled::sendrecv, Cancelled::broadcast);
+  CAPTURE(what);
+  const ScopedVariable patience{"HALYARD_CONNECT_TIMEOUT", "120s"};
+  Job job{Layout::messages, 2,
+          [](Rank& me) {
+            EXPECT(me.world.connect(1 - me.rank).transport() == halyard::Transport::rdma);
+            cancel_beside_a_stopped_rank(me, halyard::MemoryKind::host);
+          },
+          static_cast<int>(what)};
+  CHECK(take_turns(job));
 }
 
 void exchange_around_fork(const Line& /*parent*/, const Arguments& /*arguments*/) {

@@ -3,6 +3,7 @@
 #include <deque>
 #include <random>
 
+#include "net/local_sockets.hpp"
 #include "support/catch.hpp"
 #include "transport/copy_choice.hpp"
 
@@ -43,6 +44,21 @@ struct Queue {
   queues::QueueWriter writer{bytes(), consumed};
   queues::QueueReader reader{bytes()};
 };
+
+TEST_CASE("A writer that stops before or after it rings a doorbell costs nobody a wake-up") {
+  halyard::SleepFlag flag{};
+  int rings = 0;
+  const auto wake = [&] { flag.ring_if_raised([&] { ++rings; }); };
+  flag.raise();
+  flag.ring_if_raised(wake);  // A second writer comes while the first has yet to ring.
+  wake();
+  CHECK(rings == 1);
+
+  flag.raise();
+  flag.ring_if_raised([&] { flag.raise(); });  // The owner sleeps again before the first goes on.
+  wake();
+  CHECK(rings == 2);
+}
 
 TEST_CASE("A queue never takes old payload for a record, and never loses one") {
   for (unsigned seed = 1; seed <= 50; ++seed) {

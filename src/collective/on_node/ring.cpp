@@ -27,7 +27,8 @@ std::size_t Ring::bulk_start(int ranks) {
                   page_size());
 }
 
-// With core groups, a piece is written twice as fast once it has left its reader's own cache.
+// Where cores have separate L3 caches, a lap is long enough for readers to evict a piece before it
+// is overwritten, which is twice as fast.
 std::size_t Ring::bulk_size_for(int ranks) {
   return std::max(kStepsInBulk * capacity_for(ranks), has_core_groups() ? kLongLap : kShortLap);
 }

@@ -9,7 +9,8 @@ namespace {
 constexpr std::size_t kBytesPerRank = std::size_t{4} << 20U;
 constexpr std::size_t kShortestQueue = std::size_t{16} << 10U;
 
-// With core groups, a line is written twice as fast once it has left its reader's own cache.
+// Where cores have separate L3 caches, overwriting data is twice as fast once its reader has
+// evicted it, so a queue is longer there.
 std::size_t longest_queue() { return std::size_t{has_core_groups() ? 2048U : 512U} << 10U; }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "net/local_sockets.hpp"
 #include "transport/queue/queue.hpp"
 
 namespace halyard::queues {
@@ -11,7 +12,7 @@ namespace halyard::queues {
 struct Control {
   /// How far it has read the queue of the opposite direction.
   alignas(kSharingDistance) Word consumed;
-  /// Grows each time that it may stop polling the pair, and so asks for a mark at the next change.
+  /// Incremented before this rank stops polling the pair, so that the peer marks its next change.
   alignas(kSharingDistance) Word requests_for_mark;
   std::atomic<bool> has_opened;
   std::atomic<bool> has_closed;
@@ -23,7 +24,7 @@ struct Control {
 /// follows.
 struct Inbox {
   std::array<char, 8> doorbell;
-  std::atomic<bool> sleeps;
+  SleepFlag sleeps;
   /// It opens no more links.
   std::atomic<bool> has_closed;
   /// Of its UCX worker for device memory, if it has one. The size is stored last.

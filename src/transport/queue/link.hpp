@@ -35,7 +35,6 @@ class Link final : public transport::Link {
   bool is_peer_alive() override {
     return !has_ended_ && (exit_ == nullptr || !exit_->has_exited());
   }
-  void request_pump() override { owner_->on_link_event(); }
   unsigned poll() override;
   [[nodiscard]] const char* failure() const override {
     if (!failure_.empty()) return failure_.c_str();
@@ -100,7 +99,6 @@ class Link final : public transport::Link {
 
   std::shared_ptr<LinkSet> set_;
   int rank_;
-  Owner* owner_ = nullptr;
   std::string failure_;
   Clock::time_point asked_at_;
   std::vector<std::byte> parts_;

@@ -67,8 +67,9 @@ void LinkSet::heat(Link& link) {
   layout_.marks(rank)[own / Layout::kMarksPerWord] |= std::uint64_t{1}
                                                       << (own % Layout::kMarksPerWord);
   Inbox& inbox = layout_.inbox(rank);
-  if (!inbox.sleeps || !inbox.sleeps.exchange(false)) return;
-  doorbell_.ring({inbox.doorbell.data(), ::strnlen(inbox.doorbell.data(), inbox.doorbell.size())});
+  const auto& name = inbox.doorbell;
+  inbox.sleeps.ring_if_raised(
+      [&] { doorbell_.ring({name.data(), ::strnlen(name.data(), name.size())}); });
 }
 
 bool LinkSet::take_marks() {
@@ -131,7 +132,7 @@ void LinkSet::ask_for_wake_up() {
   for (Link* link : hot_) {
     if (link->activity_ != Link::Activity::cooling) ask_for_marks(*link, now);
   }
-  layout_.inbox(own_rank_).sleeps = true;
+  layout_.inbox(own_rank_).sleeps.raise();
 }
 
 void LinkSet::cool_links() {

@@ -56,7 +56,7 @@ class QueuePosition {
   std::size_t capacity_;
   std::size_t offset_ = 0;
   std::uint64_t lap_start_ = 0;
-  /// Odd, so that no word of zeros belongs to it.
+  /// Always odd, so that zeroed memory never looks like a record.
   std::uint64_t lap_ = 1;
 };
 

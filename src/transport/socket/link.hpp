@@ -34,7 +34,6 @@ class Link final : public transport::Link, private RecordReader::Owner {
   bool send_zero_copy(Bytes head, ConstView payload) override;
   bool send_on_lifeline(Bytes bytes) override;
   bool can_reach(ConstView /*on_device*/) override { return false; }
-  void request_pump() override { owner_->on_link_event(); }
 
   unsigned poll() override;
   [[nodiscard]] const char* failure() const override {
@@ -65,7 +64,6 @@ class Link final : public transport::Link, private RecordReader::Owner {
 
   std::shared_ptr<LinkSet> set_;
   SecureSocket socket_;
-  transport::Link::Owner* owner_ = nullptr;
   protocol::FrameSink* sink_ = nullptr;
   std::optional<RecordReader> reader_;
 

@@ -27,7 +27,6 @@ class Link final : public transport::Link {
   bool send(protocol::OutgoingFrame& frame) override;
   bool send_zero_copy(Bytes head, ConstView payload) override;
   bool can_reach(ConstView on_device) override;
-  void request_pump() override { owner_->on_link_event(); }
 
   unsigned poll() override;
   [[nodiscard]] const char* failure() const override;
@@ -87,7 +86,6 @@ class Link final : public transport::Link {
   protocol::FrameSink* sink_ = nullptr;
   /// Null once the link is released.
   std::shared_ptr<Worker> worker_;
-  Owner* owner_ = nullptr;
   std::uint64_t token_ = 0;
   ucs_status_t status_ = UCS_OK;
   bool may_miss_frames_ = false;
