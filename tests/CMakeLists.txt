@@ -82,6 +82,7 @@ target_precompile_headers(protocol_tests PRIVATE support/catch.hpp protocol/rig.
 halyard_add_tests(link_tests halyard_transport
   progress/worker_lock_test.cpp
   transport/link_test.cpp
+  transport/tls_test.cpp
   support/plain_main.cpp)
 target_link_libraries(link_tests PRIVATE halyard_protocol)
 

@@ -126,6 +126,11 @@ TEST_CASE("A send is ordered after a queue's work while the loop turns") {
     });
     both.run();
     CHECK((send.is({}) && copied.has_happened() && received == data));
+
+    Buffer back = buffer_of(MemoryKind::pinned, Data(data.size()));
+    users.copy(back, device);
+    users.record().synchronize();
+    CHECK(bytes_of(back) == data);
   }
   DRIVER(cuStreamDestroy_v2, stream);
 }

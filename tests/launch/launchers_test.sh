@@ -129,6 +129,7 @@ case $2 in
     wait $!
     [[ $(xargs <out0) == '0/2 0/2 1/2 0/1' && $(sed 's/:.*//' out1 | xargs) == 'error 1/2 1/2 0/2 0/1' ]]
     [[ $(RANK=0 test_joins abandon_join WORLD_SIZE=1 join_briefly) == 0/1 ]]
+    [[ $(RANK=0 test_joins cancel_join WORLD_SIZE=1 join_briefly | xargs) == 'cancelled 0/1' ]]
     RANK=1 test_joins join_and_unset >out1 &
     [[ $(RANK=0 test_joins join_and_unset) == 0/2 ]]
     wait $!

@@ -3,11 +3,13 @@
 //   test_joins STEP...
 //
 // A step is `join`, `join_briefly`, `join_in_child`, `join_and_unset`, `abandon_join`,
-// `NAME=VALUE`, or `!COMMAND`.
+// `cancel_join`, `NAME=VALUE`, or `!COMMAND`.
 
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <boost/asio/bind_cancellation_slot.hpp>
+#include <boost/asio/cancellation_signal.hpp>
 #include <boost/asio/io_context.hpp>
 #include <cstdlib>
 #include <halyard/halyard.hpp>
@@ -43,6 +45,20 @@ void abandon_join() {
   side.io.run_for(1s);
 }
 
+void cancel_join() {
+  Side side;
+  boost::asio::cancellation_signal signal;
+  const auto report = [](halyard::error_code error, const halyard::Communicator& /*world*/) {
+    std::cout << (error == boost::asio::error::operation_aborted ? "cancelled" : error.message())
+              << '\n'
+              << std::flush;
+  };
+  halyard::async_join(side.worker, boost::asio::bind_cancellation_slot(signal.slot(), report));
+  side.io.run_for(200ms);
+  signal.emit(boost::asio::cancellation_type::terminal);
+  side.io.run();
+}
+
 // The join has begun, so it must not see the change.
 void join_and_unset() {
   Side side;
@@ -72,6 +88,8 @@ bool take(const std::string& step) {
   if (step == "join_in_child") return join_in_child();
   if (step == "abandon_join") {
     abandon_join();
+  } else if (step == "cancel_join") {
+    cancel_join();
   } else if (step == "join_and_unset") {
     join_and_unset();
   } else {

@@ -12,6 +12,7 @@ add_executable(mpi_tests
   messages_test.cpp
   operations_test.cpp
   own_test.cpp
+  queries_test.cpp
   short_cuts_test.cpp
   windows_test.cpp)
 target_link_libraries(mpi_tests PRIVATE mpi_harness)

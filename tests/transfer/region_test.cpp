@@ -4,6 +4,7 @@
 
 #include "support/job.hpp"
 #include "transfer/owner.hpp"
+#include "transfer/remote.hpp"
 
 namespace test {
 
@@ -27,6 +28,48 @@ TEST_CASE("A region takes the fastest path and says why it is no faster") {
   const Thrown thrown =
       thrown_by([&] { halyard::open_region(owned.peer, "data", {.path = TransferPath::mapped}); });
   CHECK((thrown.code == Error::path_unavailable && contains(thrown.what, reason)));
+}
+
+TEST_CASE("The owner refuses an access that a faulty initiator has not checked") {
+  Owned owned{{Fabric::tcp, MemoryKind::host, TransferPath::messages}};
+  const auto described = [](const RemoteRegion& remote) -> halyard::transfer::Description& {
+    return halyard::transfer::Remote::of(*halyard::detail::HandleAccess::state_of(remote)).region;
+  };
+  Data data = pattern(100, 1);
+  described(owned.remote).size += 1000;
+  CHECK(thrown_by([&] { owned.remote.write(kRegionSize - 99, data); }).code ==
+        Error::out_of_bounds);
+  CHECK(thrown_by([&] { owned.remote.read(kRegionSize - 99, data); }).code == Error::out_of_bounds);
+  CHECK(thrown_by([&] { owned.remote.fetch_add(kRegionSize, 1); }).code == Error::out_of_bounds);
+  CHECK((owned.holds(0) && data == pattern(100, 1)));
+
+  RemoteRegion constant = halyard::open_region(owned.peer, "constant");
+  described(constant).read_only = false;
+  CHECK(thrown_by([&] { constant.write(0, data); }).code == Error::read_only);
+  CHECK(thrown_by([&] { constant.fetch_add(0, 1); }).code == Error::read_only);
+  constant.read(0, data);
+  CHECK(data == pattern(100));
+}
+
+void read_registered_constant(Rank& self) {
+  const Data own = pattern(100'000, self.rank);
+  const Region region = Region::register_read_only(self.worker, own);
+  const int other = 1 - self.rank;
+  const halyard::RegionHandle own_handle = region.handle();
+  halyard::RegionHandle handle;
+  self.world.sendrecv(own_handle, other, 0, handle, other, 0);
+  RemoteRegion remote = halyard::open_region(self.world.connect(other), handle);
+  Data theirs(own.size());
+  remote.read(0, theirs);
+  EXPECT(theirs == pattern(own.size(), other) && remote.is_read_only());
+  error_code error;
+  remote.write(0, own, error);
+  EXPECT(error == Error::read_only);
+  self.world.barrier();
+}
+
+TEST_CASE("Memory that is registered read-only can be read and not written") {
+  CHECK(Job{GENERATE(Layout::shared_memory, Layout::tcp), 2, read_registered_constant}.succeeded());
 }
 
 TEST_CASE("A batch of 100000 blocks lets the loop turn") {
