@@ -78,7 +78,7 @@ class Connection final : public Resource,
 
   void start_send(protocol::SendOperation& send) {
     // Read any credit that is queued in UCX first, or this message might wait for its receiver.
-    constexpr int polls = 16;
+    constexpr int polls = 64;
     if (channel_.sender().low_on_credit()) catch_up(polls);
     use().start_send(send);
   }

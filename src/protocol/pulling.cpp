@@ -64,8 +64,10 @@ bool lies_in_one(const std::vector<Target>& targets, std::uint64_t offset, std::
   if (link_writes && !may_lend && envelope.keeper == nullptr)
     return outbox_.post_pull_into(envelope.serial, {});
   if (!target.on_device) {
-    if (envelope.size >= outbox_.sizes().least_by_kernel)
+    if (envelope.size >= outbox_.sizes().least_by_kernel) {
       envelope.by_kernel = io_.begin_pull(envelope.size, counters_.bytes_received);
+      bytes_in_pulls_ += envelope.size;
+    }
     return outbox_.post(FrameKind::pull, envelope.serial, static_cast<MessageId>(payload_frames_),
                         envelope.by_kernel == true ? kByKernel : 0);
   }
@@ -210,7 +212,8 @@ bool Receiver::on_chunk_part(const Chunk& chunk, std::size_t left, const std::by
   } else if (ReceiveStaging* staging = staging_of(*envelope)) {
     staging->write(envelope->cursor, {bytes, size});
   } else if (envelope->target != nullptr) {
-    envelope->size >= kHugeOutput
+    // The payloads that follow would evict this one just as its own end would.
+    std::max(envelope->size, bytes_in_pulls_) >= kHugeOutput
         ? envelope->cursor.write({bytes, size}, copy_into_huge_output)
         : envelope->cursor.write({bytes, size}, [this](auto... range) { copy_.copy(range...); });
   }
@@ -304,14 +307,20 @@ void Receiver::end_landing(Envelope& envelope) {
   }
 }
 
+void Receiver::end_pull(Envelope& envelope, std::uint64_t delivered) {
+  const std::optional<bool> by_kernel = std::exchange(envelope.by_kernel, std::nullopt);
+  if (!by_kernel) return;
+  bytes_in_pulls_ -= envelope.size;
+  io_.end_pull(*by_kernel, delivered, counters_.bytes_received);
+}
+
 void Receiver::finish_if_whole(Envelope& envelope) {
   if (envelope.arrived < envelope.size || envelope.landings != 0 || !envelope.is_confirmed ||
       envelope.is_rewinding)
     return;
   announced_.erase(envelope.serial);
   if (end_tentative(envelope)) outbox_.post(FrameKind::received, envelope.serial);
-  if (envelope.by_kernel)
-    io_.end_pull(*envelope.by_kernel, envelope.size, counters_.bytes_received);
+  end_pull(envelope, envelope.size);
   ++(envelope.is_pushed ? counters_.eager_received : counters_.rendezvous_received);
   if (ReceiveOperation* const target = envelope.target) {
     const error_code error = target->staging ? target->staging->finish(counters_) : error_code{};
@@ -328,8 +337,7 @@ void Receiver::finish_if_whole(Envelope& envelope) {
 // The payload of an announced message will never come.
 void Receiver::lose(Envelope& envelope, Payload how) {
   announced_.erase(envelope.serial);
-  if (const auto by_kernel = std::exchange(envelope.by_kernel, std::nullopt))
-    io_.end_pull(*by_kernel, 0, counters_.bytes_received);
+  end_pull(envelope, 0);
   end_tentative(envelope);
   const bool hid_others = envelope.keeper != nullptr && !envelope.label;
   const MessageId id = envelope.id;

@@ -180,6 +180,7 @@ class Receiver final : public Starved {
   error_code write_whole(ReceiveOperation& receive, Bytes payload);
   error_code stage_whole(ReceiveOperation& receive, Bytes payload);
   void pull(Envelope& envelope, ReceiveOperation& receive);
+  void end_pull(Envelope& envelope, std::uint64_t delivered);
   void finish_if_whole(Envelope& envelope);
   void finish_receive(Envelope& envelope, ReceiveOperation& receive, const error_code& error);
   void lose(Envelope& envelope, Payload how);
@@ -204,6 +205,7 @@ class Receiver final : public Starved {
   std::size_t waiters_for_any_peer_ = 0;
   std::size_t tentative_pulls_ = 0;
   std::size_t landings_ = 0;
+  std::uint64_t bytes_in_pulls_ = 0;  // Of the payloads between `begin_pull` and `end_pull`.
   bool has_failed_ = false;
   bool has_unread_splits_ = false;
   bool internal_call_waits_ = false;

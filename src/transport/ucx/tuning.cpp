@@ -43,7 +43,10 @@ SettingMap shared_memory_defaults(const Settings& settings, bool with_cuda) {
                    {"MM_FIFO_SIZE", is_long ? "64" : "32"},
                    {"MM_RX_BUFS_GROW", is_long ? "72" : "40"},
                    {"MM_FIFO_ELEM_SIZE", kQueueEntry},
-                   {"MM_FIFO_RELEASE_FACTOR", "0.125"}});
+                   {"MM_FIFO_RELEASE_FACTOR", "0.25"}});
+  // With one message a poll, the next receive starts before the next message would have to be
+  // stored.
+  defaults["MM_FIFO_MAX_POLL"] = "1";
   if (with_cuda) {
     defaults["TLS"] = "sysv,cuda_copy,cuda_ipc";
     // Makes the receiver do the copy, also without NVLink. A sender that did it could still write
