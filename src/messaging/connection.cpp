@@ -58,7 +58,7 @@ void Connection::start(SecureSocket lifeline, OnOpen on_open) {
 void Connection::catch_up(int most_polls) {
   // Other peers could keep a shared UCX worker busy for ever, so only our frames reset the count.
   // A link that carries its own lifeline polls nothing but this peer.
-  const int patience = link_->carries_lifeline() ? most_polls : 64;
+  const int patience = link_->carries_lifeline() ? most_polls : 256;
   for (int others = 0; others < patience && most_polls > 0; --most_polls) {
     const std::uint64_t before = channel_.receiver().payload_frames();
     if (link_->poll() == 0) break;

@@ -100,7 +100,7 @@ class Connection final : public Resource,
   void abort_for_user();
   void fail(const error_code& error, const std::string& cause);
   /// Closes by force, which alone makes UCX release the memory of a cancelled transfer that has
-  /// stalled. A job needs its connections, so there the transfer is awaited instead.
+  /// stalled. A job needs its connections, so there only an abort gets here, and waits.
   void end_stall() {
     if (!in_job_)
       fail(Error::outcome_unknown, "a cancelled transfer stood still for the whole grace");

@@ -114,6 +114,13 @@ void Loop::poll_slow_sources() {
   worked_ = true;
 }
 
+// A poll of UCX's shared memory takes one frame. The bound is several times what its queue holds.
+void Loop::drain(EventSource& source) {
+  constexpr int most_polls = 256;
+  for (int polls = 0; polls < most_polls && poll(source) != 0; ++polls) {
+  }
+}
+
 bool Loop::check_clock() {
   ticks_ = 0;
   const auto last_read = std::exchange(now_, Clock::now());
@@ -126,6 +133,7 @@ bool Loop::check_clock() {
     // Poll first, so that nothing times out whose data has already arrived.
     poller_.dispatch();
     for (EventSource& source : slow_sources_) source.poll_neglected();
+    for (EventSource& source : fast_sources_) drain(source);
     skipped_slow_polls_ = kFastPollsPerSlowPoll;
     step();
     poller_.expire_timers(now_);

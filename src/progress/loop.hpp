@@ -218,7 +218,11 @@ class Loop {
 
   enum class Parking : std::uint8_t { parked, had_events, stuck };
 
-  void poll(EventSource& source) { note_events(source, source.poll()); }
+  unsigned poll(EventSource& source) {
+    const unsigned events = source.poll();
+    note_events(source, events);
+    return events;
+  }
 
   unsigned poll_with_slip(EventSource& source) const {
     const unsigned events = source.poll();
@@ -233,6 +237,7 @@ class Loop {
     ticks_ += events * kTicksPerEvent;
   }
 
+  void drain(EventSource& source);
   void yield();
   void step_or_yield();
   bool poll_shared_memory();

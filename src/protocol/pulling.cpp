@@ -8,6 +8,9 @@
 namespace halyard::protocol {
 namespace {
 
+// A device's pool keeps this much. Giving more back to the driver would wait for running kernels.
+constexpr std::uint64_t kMostStandInBytes = std::uint64_t{128} << 20U;
+
 ReceiveStaging* staging_of(const Envelope& envelope) {
   return envelope.target == nullptr ? nullptr : envelope.target->staging.get();
 }
@@ -44,6 +47,7 @@ bool lies_in_one(const std::vector<Target>& targets, std::uint64_t offset, std::
   // also stands in for device memory that may not be lent.
   const bool wants_keeper = receive.is_from_any_peer() ||
                             (!may_lend && receive.on_device && !envelope.is_pushed &&
+                             matcher_.budget().outside() + envelope.size <= kMostStandInBytes &&
                              !targets_in(receive.pieces.views(), envelope.size, outbox_).empty());
   if (wants_keeper && envelope.size != 0 && try_keep(envelope, receive)) {
     wait_for_keeper(envelope, receive);

@@ -1,6 +1,7 @@
 // Cuts a pulled payload into legs, each of which goes in the best way for its memory.
 
 #include <algorithm>
+#include <bit>
 #include <halyard/memory/device.hpp>
 #include <optional>
 #include <utility>
@@ -16,8 +17,9 @@ namespace {
 using protocol::Outbox;
 using protocol::Target;
 
-// A device copies this much in far more time than a chunk's round trip takes.
-constexpr std::uint64_t kLargestRelay = std::uint64_t{64} << 20U;
+// A device takes longer to copy this much than a chunk's round trip does, and its pool keeps the
+// relays of many connections.
+constexpr std::uint64_t kLargestRelay = std::uint64_t{16} << 20U;
 
 class StreamOfLegs final : public protocol::PayloadStream {
  public:
@@ -32,7 +34,7 @@ class StreamOfLegs final : public protocol::PayloadStream {
 
   /// `tickets` is null unless the receiver would copy through the kernel.
   StreamOfLegs(const protocol::PayloadIo::Pulled& payload, std::shared_ptr<SharedArena> tickets,
-               Outbox& outbox, Counters& counters);
+               std::weak_ptr<Buffer>& last_relay, Outbox& outbox, Counters& counters);
   StreamOfLegs(const StreamOfLegs&) = delete;
   StreamOfLegs& operator=(const StreamOfLegs&) = delete;
   ~StreamOfLegs() override;
@@ -64,6 +66,7 @@ class StreamOfLegs final : public protocol::PayloadStream {
 
   void plan(ConstView piece, std::span<const Target>& targets, bool into_host);
   bool can_send_directly(ConstView part);
+  void find_relay(Device device);
   void plan_indirectly(ConstView part, bool into_host);
   void add(Way way, ConstView part);
   std::size_t send_by_link(std::uint64_t serial, std::uint64_t most);
@@ -74,6 +77,7 @@ class StreamOfLegs final : public protocol::PayloadStream {
   const protocol::Link::Sizes& sizes_;
   Counters& counters_;
   std::shared_ptr<SharedArena> tickets_;
+  std::weak_ptr<Buffer>& last_relay_;
   bool may_change_;
   bool may_lend_;
   std::uint64_t size_;
@@ -93,11 +97,13 @@ class StreamOfLegs final : public protocol::PayloadStream {
 };
 
 StreamOfLegs::StreamOfLegs(const protocol::PayloadIo::Pulled& payload,
-                           std::shared_ptr<SharedArena> tickets, Outbox& outbox, Counters& counters)
+                           std::shared_ptr<SharedArena> tickets, std::weak_ptr<Buffer>& last_relay,
+                           Outbox& outbox, Counters& counters)
     : outbox_{outbox},
       sizes_{outbox.sizes()},
       counters_{counters},
       tickets_{std::move(tickets)},
+      last_relay_{last_relay},
       may_change_{payload.may_change},
       may_lend_{payload.may_lend},
       size_{measure(payload.pieces).size},
@@ -142,13 +148,17 @@ void StreamOfLegs::plan(ConstView piece, std::span<const Target>& targets, bool 
 bool StreamOfLegs::can_send_directly(ConstView part) {
   if (!is_on_device(part)) return may_lend_;
   if (may_lend_) return outbox_.link().can_reach(part);
-  if (relay_ == nullptr) {
-    std::ignore = attempt([&] {
-      relay_ = std::make_shared<Buffer>(MemoryKind::device, std::min(size_, kLargestRelay),
-                                        Device::of(part));
-    });
-  }
+  if (relay_ == nullptr) std::ignore = attempt([&] { find_relay(Device::of(part)); });
   return relay_ != nullptr && outbox_.link().can_reach(*relay_);
+}
+
+// A link holds one chunk at a time, so a connection's streams can share a relay.
+void StreamOfLegs::find_relay(Device device) {
+  const std::uint64_t size = std::bit_ceil(std::min(size_, kLargestRelay));
+  std::shared_ptr<Buffer> relay = last_relay_.lock();
+  if (relay == nullptr || relay->size() < size || Device::of(*relay).id() != device.id())
+    relay = std::make_shared<Buffer>(MemoryKind::device, size, device);
+  last_relay_ = relay_ = std::move(relay);
 }
 
 void StreamOfLegs::plan_indirectly(ConstView part, bool into_host) {
@@ -287,8 +297,8 @@ std::shared_ptr<SharedArena> arena_for_tickets() {
 std::unique_ptr<protocol::PayloadStream> Payloads::open_stream(const Pulled& payload,
                                                                Outbox& outbox, Counters& counters) {
   if (payload.by_kernel && tickets_ == nullptr) tickets_ = arena_for_tickets();
-  return std::make_unique<StreamOfLegs>(payload, payload.by_kernel ? tickets_ : nullptr, outbox,
-                                        counters);
+  return std::make_unique<StreamOfLegs>(payload, payload.by_kernel ? tickets_ : nullptr,
+                                        last_relay_, outbox, counters);
 }
 
 }  // namespace halyard::transport

@@ -1,6 +1,7 @@
 // Collectives on any kinds against the same on host memory, which is checked by itself elsewhere.
 
 #include <cmath>
+#include <deque>
 #include <functional>
 
 #include "collective/affine.hpp"
@@ -210,19 +211,42 @@ TEST_CASE("A cancellation ends an operation on a device while the other rank com
   CHECK(take_turns(job));
 }
 
-TEST_CASE("Operations with a timeout go directly between devices too") {
-  Job job{Layout::shared_memory, 2, [](Rank& me) {
-            constexpr std::size_t size = (64 << 20) + 100'000;  // More than one relay.
-            const int other = 1 - me.rank;
-            const Buffer out = buffer_of(MemoryKind::device, pattern(size, me.rank));
-            Buffer in{MemoryKind::device, size};
-            me.world.sendrecv(out, other, 0, in, other, 0, {.timeout = 120s});
-            EXPECT(bytes_of(in) == pattern(size, other));
-            const halyard::Counters counters = me.world.connect(other).counters();
-            EXPECT(counters.bytes_direct == 2 * size && counters.bytes_staged == 0);
-            me.world.barrier();
-          }};
-  CHECK(job.succeeded());
+void exchange_with_timeout(Rank& me) {
+  const auto size = (static_cast<std::size_t>(me.argument) << 20U) + 100'000;
+  const int other = 1 - me.rank;
+  const Buffer out = buffer_of(MemoryKind::device, pattern(size, me.rank));
+  Buffer in{MemoryKind::device, size};
+  me.world.sendrecv(out, other, 0, in, other, 0, {.timeout = 120s});
+  EXPECT(bytes_of(in) == pattern(size, other));
+  const halyard::Counters counters = me.world.connect(other).counters();
+  EXPECT(counters.bytes_direct + counters.bytes_staged == 2 * size);
+  EXPECT((me.argument < 128 ? counters.bytes_staged : counters.bytes_direct) == 0);
+  me.world.barrier();
+}
+
+TEST_CASE("Operations with a timeout go directly between devices too, up to 128 MiB") {
+  const int mebibytes = GENERATE(16, 128);  // More than one relay, and more than a keeper.
+  CHECK(Job{Layout::shared_memory, 2, exchange_with_timeout, mebibytes}.succeeded());
+}
+
+void send_several_with_timeouts(Rank& me) {
+  std::deque<Buffer> buffers;
+  std::deque<Outcome> outcomes;
+  const auto data_of = [](int i) { return pattern(std::size_t{300'000} << (i % 3), i); };
+  for (int i = 0; i < 6; ++i) {
+    const Data data = me.rank == 0 ? data_of(i) : Data(data_of(i).size());
+    const Buffer& buffer = buffers.emplace_back(buffer_of(MemoryKind::device, data));
+    const auto handler = outcomes.emplace_back().handler();
+    me.rank == 0 ? me.world.async_send(buffer, 1, i, {.timeout = 120s}, handler)
+                 : me.world.async_receive(buffers.back(), 0, i, handler);
+  }
+  me.run();
+  for (int i = 0; i < 6; ++i) EXPECT(outcomes[i].is({}) && bytes_of(buffers[i]) == data_of(i));
+  me.world.barrier();
+}
+
+TEST_CASE("Sends that share a relay on their device do not mix") {
+  CHECK(Job{Layout::shared_memory, 2, send_several_with_timeouts}.succeeded());
 }
 
 TEST_CASE("Ranks that differ in a collective on devices are told so") {

@@ -291,6 +291,7 @@ TEST_CASE("A receive with no time at all still takes what has arrived") {
   Pair pair{Fabric::shared_memory, [](Child& child) {
               for (;;) {
                 child.parent.hear();
+                for (int ahead = 0; ahead < 20; ++ahead) child.peer.send_data(2, {});
                 child.peer.send_data(1, {});
                 child.parent.tell();
               }

@@ -21,7 +21,8 @@ namespace halyard {
 ///   aborted or cannot be reached, and `protocol_violation` if it sent a malformed frame.
 /// - Stalls: with RDMA or CUDA IPC, UCX may hold the memory of a cancelled operation. If its
 ///   payload then stands still for `Settings::cancel_grace`, the connection is closed by force with
-///   `outcome_unknown`. A job's connection is not: there the operation waits for the other rank.
+///   `outcome_unknown`. A job's connection is not: it gives UCX no memory of an operation that has
+///   a timeout or a cancellation slot.
 class HALYARD_API Endpoint {
  public:
   using executor_type = asio::any_io_executor;
