@@ -1,10 +1,13 @@
 // What Halyard does to the process that it lives in.
 
+#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
+#include <fstream>
+#include <thread>
 
 #include "support/catch.hpp"
 #include "support/side.hpp"
@@ -40,6 +43,26 @@ TEST_CASE("Halyard leaves no signal handler and prints nothing even when things 
   pair.peer.receive(1);
   pair.peer.abort();
   CHECK(pair.child.succeeded());
+}
+
+std::size_t address_space() {
+  std::size_t pages = 0;
+  std::ifstream{"/proc/self/statm"} >> pages;
+  return pages * static_cast<std::size_t>(::getpagesize());
+}
+
+void connect_on_one_core(const Line& /*parent*/, const Arguments& /*arguments*/) {
+  cpu_set_t core{};
+  CPU_SET(::sched_getcpu(), &core);
+  EXPECT(::sched_setaffinity(0, sizeof core, &core) == 0);
+  const Loopback loop;
+  const std::size_t connected = address_space();
+  std::this_thread::sleep_for(100ms);
+  EXPECT(connected != 0 && address_space() < connected + (4U << 20U));
+}
+
+TEST_CASE("Once a process is connected, no late thread takes more of its address space") {
+  CHECK(Process{connect_on_one_core}.succeeded());
 }
 
 }  // namespace

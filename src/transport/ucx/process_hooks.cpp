@@ -1,21 +1,26 @@
 #include "transport/ucx/process_hooks.hpp"
 
 #include <dlfcn.h>
+#include <sys/eventfd.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
+#include <ucs/async/async_fwd.h>
 #include <ucs/datastruct/mpool.h>
 #include <ucs/debug/debug.h>
 #include <ucs/debug/log_def.h>
 
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <cstdarg>
 #include <cstdio>
 #include <mutex>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "core/explained.hpp"
+#include "core/file_descriptor.hpp"
 #include "core/log.hpp"
 #include "core/per_thread.hpp"
 #include "transport/ucx/compatibility.hpp"
@@ -108,6 +113,24 @@ bool pools_grow_without_traps() {
     return redirect(ucp_get_version_string());
   }();
   return redirected;
+}
+
+void await_event_thread() {
+  static constinit std::atomic<bool> has_asked = false;
+  static constinit std::atomic<bool> has_run = false;
+  if (has_asked.exchange(true)) return;
+  const FileDescriptor event{::eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd"};
+  const auto on_event = [](int descriptor, ucs_event_set_types_t /*events*/, void* /*argument*/) {
+    eventfd_t count = 0;
+    ::eventfd_read(descriptor, &count);
+    has_run = true;
+  };
+  if (ucs_async_set_event_handler(UCS_ASYNC_MODE_THREAD_SPINLOCK, event.number(),
+                                  UCS_EVENT_SET_EVREAD, on_event, nullptr, nullptr) != UCS_OK)
+    return;
+  for (int naps = 0; naps < 1000 && !has_run; ++naps)
+    std::this_thread::sleep_for(std::chrono::microseconds{50});
+  ucs_async_remove_handler(event.number(), 1);
 }
 
 void check(ucs_status_t status, std::string_view action, Error error) {

@@ -39,6 +39,11 @@ bool segments_are_private();
 /// False if that cannot be done.
 bool pools_grow_without_traps();
 
+/// Waits briefly until UCX's event thread has run. As it starts, `malloc` reserves 64 MiB of
+/// address space for it, which must not come as a surprise later. Only the first call has an
+/// effect.
+void await_event_thread();
+
 /// Throws `error` unless `status` is success, quoting UCX's last error on this thread.
 void check(ucs_status_t status, std::string_view action, Error error = Error::transport_failure);
 

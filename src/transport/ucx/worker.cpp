@@ -29,6 +29,7 @@ Worker::Worker(Loop& loop, std::shared_ptr<const Context> context)
 }
 
 void Worker::set_up() {
+  await_event_thread();
   mask_traps(true);
   ucp_am_handler_param_t handler{};
   handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
