@@ -46,6 +46,12 @@ TEST_CASE("No floating-point trap fires and the program's mask and flags stay as
             .succeeded());
 }
 
+TEST_CASE("No floating-point trap fires in UCX's hooks when the program frees memory") {
+  const std::string fabric = std::to_string(static_cast<int>(Fabric::tcp_by_ucx));
+  CHECK(Process{exchange_with_traps, {fabric, "before"}, {"env", "-u", "UCX_MEM_MMAP_HOOK_MODE"}}
+            .succeeded());
+}
+
 TEST_CASE("No floating-point trap fires when the ranks of a job first meet") {
   Job job{GENERATE(Layout::messages, Layout::tcp, Layout::tcp_by_ucx), 3, [](Rank& self) {
             std::feclearexcept(FE_ALL_EXCEPT);

@@ -132,6 +132,7 @@ void prepare(const Settings& settings) {
   const Call call;
   forward_log();
   segments_are_private();
+  mask_traps_in_memory_hooks();
   check_user_settings(settings);
   configure(settings_for(Path{}, settings, false));
 }

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
+#include <ucm/api/ucm.h>
 #include <ucs/async/async_fwd.h>
 #include <ucs/datastruct/mpool.h>
 #include <ucs/debug/debug.h>
@@ -80,6 +81,35 @@ void* grow_pool_without_traps(ucs_mpool_t* pool) {
   return ucs_mpool_get_grow(pool);
 }
 
+// The handler by which UCX's caches of registrations learn of unmapped memory.
+constinit std::atomic<ucm_event_callback_t> on_unmapping{nullptr};
+
+void on_unmapping_without_traps(ucm_event_type_t type, ucm_event_t* event, void* argument) {
+  const QuicklyMaskedTraps masked;
+  on_unmapping.load()(type, event, argument);
+}
+
+ucm_event_callback_t without_traps(int events, ucm_event_callback_t handler) {
+  ucm_event_callback_t none = nullptr;
+  if ((events & UCM_EVENT_VM_UNMAPPED) != 0) on_unmapping.compare_exchange_strong(none, handler);
+  return handler == on_unmapping ? on_unmapping_without_traps : handler;
+}
+
+ucs_status_t set_memory_handler(int events, int priority, ucm_event_callback_t handler,
+                                void* argument) {
+  const auto set = reinterpret_cast<decltype(&ucm_set_event_handler)>(
+      ::dlsym(RTLD_DEFAULT, "ucm_set_event_handler"));
+  return set(events, priority, without_traps(events, handler), argument);
+}
+
+void unset_memory_handler(int events, ucm_event_callback_t handler, void* argument) {
+  const auto unset = reinterpret_cast<decltype(&ucm_unset_event_handler)>(
+      ::dlsym(RTLD_DEFAULT, "ucm_unset_event_handler"));
+  // Another user of UCX may have set the handler before it was wrapped.
+  unset(events, handler, argument);
+  if (handler == on_unmapping) unset(events, on_unmapping_without_traps, argument);
+}
+
 // glibc gives a constant for this locale, so it is not freed.
 locale_t c_locale() { return ::newlocale(LC_ALL_MASK, "C", nullptr); }
 
@@ -113,6 +143,15 @@ bool pools_grow_without_traps() {
     return redirect(ucp_get_version_string());
   }();
   return redirected;
+}
+
+void mask_traps_in_memory_hooks() {
+  const ForkDelay delay;
+  const void* const libucs = ucs_status_string(UCS_OK);
+  [[maybe_unused]] static const bool redirected =
+      redirect_import(libucs, "ucm_unset_event_handler",
+                      reinterpret_cast<void*>(unset_memory_handler)) &&
+      redirect_import(libucs, "ucm_set_event_handler", reinterpret_cast<void*>(set_memory_handler));
 }
 
 void await_event_thread() {

@@ -39,6 +39,10 @@ bool segments_are_private();
 /// False if that cannot be done.
 bool pools_grow_without_traps();
 
+/// Makes UCX mask floating-point traps while it learns of unmapped memory, which happens inside the
+/// program's own calls of `free` and `munmap`.
+void mask_traps_in_memory_hooks();
+
 /// Waits briefly until UCX's event thread has run. As it starts, `malloc` reserves 64 MiB of
 /// address space for it, which must not come as a surprise later. Only the first call has an
 /// effect.
