@@ -26,7 +26,7 @@ void must_succeed(const halyard::error_code& error) {
   if (error) throw halyard::system_error{error};
 }
 
-/// Works on the edge rows and on the inner ones independently.
+/// The edge rows and their exchange have a queue, and the inner rows another.
 struct Gpu {
   halyard::DeviceMap map;
   halyard::Kernel kernel{heat_step_image, "heat_step"};
@@ -53,20 +53,33 @@ class Band {
     next_ = gpu_ ? gpu_->map.map_to(second_) : second_;
   }
 
+  /// On a GPU it only queues the work, and waits for nothing.
   void step() {
     compute(1, 1, &Gpu::edges);
     compute(rows_, rows_ > 1 ? 1 : 0, &Gpu::edges);
-    if (ranks_.rank() > 0) exchange(ranks_.rank() - 1, 1, 0);
-    if (ranks_.rank() + 1 < ranks_.size()) exchange(ranks_.rank() + 1, rows_, rows_ + 1);
-    compute(2, rows_ - 2, &Gpu::inside);  // While the halos travel.
-    if (gpu_) {
-      worker_.async_wait(gpu_->edges, must_succeed);
-      worker_.async_wait(gpu_->inside, must_succeed);
+    // Pairs of an even rank and the next go first, so that no exchange waits for a chain of others.
+    for (const int parity : {0, 1}) {
+      const bool goes_down = ranks_.rank() % 2 == parity;
+      goes_down ? exchange(ranks_.rank() + 1, rows_, rows_ + 1) : exchange(ranks_.rank() - 1, 1, 0);
     }
+    compute(2, rows_ - 2, &Gpu::inside);  // While the halos travel.
     io_.restart();
-    io_.run();
+    if (gpu_) {
+      const halyard::Event edges_done = gpu_->edges.record();
+      gpu_->edges.wait_for(gpu_->inside.record());
+      gpu_->inside.wait_for(edges_done);
+      io_.poll();  // Reports the errors so far.
+    } else {
+      io_.run();
+    }
     std::swap(now_, next_);
     std::swap(first_, second_);
+  }
+
+  void finish() {
+    if (gpu_) worker_.async_wait(gpu_->edges, must_succeed);
+    io_.restart();
+    io_.run();
   }
 
   /// Sums of integers, which do not depend on the order.
@@ -113,14 +126,11 @@ class Band {
   }
 
   void exchange(int neighbour, int edge_row, int halo_row) {
-    auto send = ranks_.async_send(row_of(next_, edge_row), neighbour, 0);
-    if (gpu_) {
-      worker_.async_after(gpu_->edges, std::move(send), must_succeed);
-    } else {
-      std::move(send)(must_succeed);
-    }
-    ranks_.async_receive(row_of(next_, halo_row), neighbour, 0,
-                         [](const auto& error, const auto& /*status*/) { must_succeed(error); });
+    if (neighbour < 0 || neighbour == ranks_.size()) return;
+    const halyard::Options options{.queue = gpu_ ? gpu_->edges : halyard::QueueRef{}};
+    ranks_.async_sendrecv(row_of(next_, edge_row), neighbour, 0, row_of(next_, halo_row), neighbour,
+                          0, options,
+                          [](const auto& error, const auto& /*status*/) { must_succeed(error); });
   }
 
   boost::asio::io_context& io_;
@@ -158,6 +168,7 @@ int simulate(int argc, char** argv) {
   if (const auto ranks = world.split(has_rows ? 0 : halyard::no_color, 0)) {
     Band band{io, worker, ranks, plate.size, on_gpu};
     for (int step = 0; step < plate.steps; ++step) band.step();
+    band.finish();
     const auto [bits, microdegrees] = band.sum_bits_and_microdegrees();
     if (world.rank() == 0) {
       std::cout << "On " << (on_gpu ? halyard::Device{}.describe() : "the host") << '\n'

@@ -41,6 +41,7 @@ foreach(layer core memory device progress net protocol transport messaging trans
   add_subdirectory(${layer})
 endforeach()
 add_library(halyard::halyard ALIAS halyard)
+halyard_embed_kernels(halyard_protocol device/copy_segments.cu halyard_copy_segments_image)
 halyard_embed_kernels(halyard collective/on_device/reduce.cu halyard_reduce_image)
 halyard_compile_together(halyard_protocol halyard_transport halyard)
 # Sources stay compatible, but the headers share layouts with the library, and those may change.

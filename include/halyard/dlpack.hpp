@@ -122,8 +122,9 @@ Buffer from_dlpack(Managed* tensor) {
                    }}};
 }
 
-/// Gives a buffer away, to be freed by the tensor's deleter.
-/// `Managed` may also be `DLManagedTensorVersioned`. If this throws, the buffer is unchanged.
+/// Gives a buffer away, to be freed by the tensor's deleter. That does not wait, and the memory is
+/// not used again before the device has done all work that was queued by then. `Managed` may also
+/// be `DLManagedTensorVersioned`. If this throws, the buffer is unchanged.
 template <class Managed = DLManagedTensor>
 Managed* to_dlpack(Buffer&& buffer, ElementType type, std::vector<std::int64_t> shape) {
   const auto* const known =
@@ -154,7 +155,10 @@ Managed* to_dlpack(Buffer&& buffer, ElementType type, std::vector<std::int64_t> 
                             .byte_offset = 0};
   if constexpr (requires { all->managed.version; }) all->managed.version = {1, 0};
   all->managed.manager_ctx = all.get();
-  all->managed.deleter = [](Managed* self) { delete static_cast<Export*>(self->manager_ctx); };
+  all->managed.deleter = [](Managed* self) {
+    const std::unique_ptr<Export> last{static_cast<Export*>(self->manager_ctx)};
+    detail::free_after_device_work(std::move(last->buffer));
+  };
   all->buffer = std::move(buffer);
   return &all.release()->managed;
 }

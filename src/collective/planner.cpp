@@ -30,7 +30,7 @@ std::span<const Stage> Planner::plan(const Call& call, const job::Group& group,
   } else if (on_node && reduces_in_shares(call)) {
     reduce_in_shares(call);
   } else if (shares_memory && !on_node && has_a_way_through_leaders(call)) {
-    through_leaders(call, group);
+    if (!try_in_shares_across_hosts(call, group, may_have_devices)) through_leaders(call, group);
   } else {
     stages_[count_++] = {&call, on_node};
   }
@@ -42,6 +42,17 @@ std::span<const Stage> Planner::plan(const Call& call, const job::Group& group,
         call.pattern == Pattern::broadcast && ranks == 2 && call.bytes >= kLeastCopiedByBoth;
   }
   return std::span{stages_}.first(count_);
+}
+
+// On one host the whole call goes by messages, and across hosts only the stage on this one.
+std::span<const Stage> Planner::plan_by_messages(const Call& call, std::span<const Stage> left) {
+  const std::size_t index = count_ - left.size();
+  if (left.front().members.empty()) {
+    stages_.at(index) = {&call};
+    return left.first(1);
+  }
+  stages_.at(index).on_node = false;
+  return left;
 }
 
 void Planner::add(const Call& call, bool on_node, std::span<const int> members) {
@@ -83,6 +94,50 @@ void Planner::reduce_in_shares(const Call& call) {
   share.input = share.output;
   share.output = call.output;
   add(share, true);
+}
+
+// Three stages: a reduce_scatter on each host, an allreduce of each share between the hosts, and an
+// allgather on each host. So all ranks share the work and the network, and devices keep their data.
+bool Planner::try_in_shares_across_hosts(const Call& call, const job::Group& group,
+                                         bool may_have_devices) {
+  if (call.pattern != Pattern::allreduce || call.bytes < Offers::kLeastBetweenDevices) return false;
+  const int place = group.place_in_cluster();
+  if (shares_ == 0) {
+    std::vector<int> sizes(group.leaders().size());
+    counterparts_.resize(sizes.size());
+    for (int rank = 0; rank < call.size; ++rank) {
+      const auto cluster = static_cast<std::size_t>(group.cluster_of(rank));
+      if (sizes[cluster]++ == place) counterparts_[cluster] = rank;
+    }
+    shares_ = std::ranges::min(sizes);
+  }
+  if (shares_ == 1) return false;
+
+  const Partition shares = Partition::shares(call.bytes, shares_, call.reducer.element_size());
+  const ByteRange own = shares.of(place);
+  Call inside = call;
+  inside.pattern = Pattern::reduce_scatter;
+  inside.rank = place;
+  inside.size = static_cast<int>(group.cluster().size());
+  inside.output = call.output + own.offset;
+  inside.bytes = own.size;
+  inside.inputs = inside.outputs = shares;
+  add(inside, true, group.cluster());
+  if (own.size != 0) {
+    Call across = call;
+    across.rank = group.cluster_of(call.rank);
+    across.size = static_cast<int>(counterparts_.size());
+    across.input = across.output = inside.output;
+    across.bytes = own.size;
+    add(across, false, counterparts_);
+  }
+  inside.pattern = Pattern::allgather;
+  inside.input = inside.output;
+  inside.output = call.output;
+  add(inside, true, group.cluster());
+  stages_.front().devices_go_by_messages = may_have_devices;
+  stages_.at(count_ - 1).devices_go_by_messages = may_have_devices;
+  return true;
 }
 
 // Three stages: reduce to each host's leader, exchange between the leaders, and broadcast on each

@@ -41,11 +41,8 @@ class Planner {
            call.bytes > most_reduced_by_each / static_cast<std::size_t>(call.size);
   }
 
-  /// Replaces the plan after an executor has returned `Advance::by_messages`.
-  std::span<const Stage> plan_by_messages(const Call& call) {
-    stages_.front() = {&call};
-    return std::span{stages_}.first(1);
-  }
+  /// Replaces the stages that are `left` after an executor has returned `Advance::by_messages`.
+  std::span<const Stage> plan_by_messages(const Call& call, std::span<const Stage> left);
 
   void give_back_scratch() { partial_.give_back(); }
 
@@ -56,6 +53,7 @@ class Planner {
   void add(const Call& call, bool on_node, std::span<const int> members = {});
   void by_groups(const Call& call);
   void reduce_in_shares(const Call& call);
+  bool try_in_shares_across_hosts(const Call& call, const job::Group& group, bool may_have_devices);
   void through_leaders(const Call& call, const job::Group& group);
 
   std::array<Stage, 3> stages_{};
@@ -63,6 +61,10 @@ class Planner {
   std::size_t count_ = 0;
 
   std::vector<int> leaders_;
+  /// The size of the smallest cluster, or zero until it is known, and the ranks that have this
+  /// one's place in theirs.
+  int shares_ = 0;
+  std::vector<int> counterparts_;
   Scratch partial_;
 };
 

@@ -25,6 +25,11 @@ PendingCollective::PendingCollective(Sequencer& sequencer, Request& request, Tim
 
 void PendingCollective::cancel(const error_code& reason) { sequencer_.give_up(*this, reason); }
 
+void PendingCollective::on_queue_turn() {
+  is_held_ = false;
+  sequencer_.loop_.defer(sequencer_);
+}
+
 Sequencer::Sequencer(std::shared_ptr<JobResources> resources, const job::Group& group,
                      protocol::Mailbox& mailbox, std::unique_ptr<Ring> ring)
     : resources_{std::move(resources)},
@@ -74,7 +79,7 @@ bool Sequencer::drive() {
   std::size_t bytes = 0;
   bool moved = false;
   bool moved_on_node = false;
-  while (!queue_.empty() && !halted_) {
+  while (!queue_.empty() && !halted_ && !queue_.front().is_held_) {
     const Advance result = advance(bytes);
     if (result == Advance::mismatch) break;
     if (result != Advance::waiting) {
@@ -124,6 +129,14 @@ Advance Sequencer::give_up_for(const error_code& code, const std::string& cause)
   return Advance::mismatch;
 }
 
+void Sequencer::fail_for_own(const char* name, const error_code& cause) {
+  if (failure().error) return;
+  fail({explained(
+            cause == Error::device_failure ? Error::device_failure : Error::collective_cancelled,
+            concat(group_.name(group_.rank()), " gave up ", name, ": ", cause.message())),
+        group_.rank()});
+}
+
 void Sequencer::start_stage() {
   if (stages_.empty()) {
     if (!is_ahead_) history_.add(queue_.front().signature_);
@@ -142,7 +155,7 @@ void Sequencer::finish_stage(Advance result) {
   stall_detector_.note_stage_done();
   note_memory_use(std::exchange(executor_, nullptr)->finish());
   PendingCollective& operation = queue_.front();
-  stages_ = result == Advance::by_messages ? planner_.plan_by_messages(operation.call_)
+  stages_ = result == Advance::by_messages ? planner_.plan_by_messages(operation.call_, stages_)
                                            : stages_.subspan(1);
   if (!stages_.empty()) return;
   planner_.give_back_scratch();
@@ -233,6 +246,7 @@ void Sequencer::give_up(const PendingCollective& operation, const error_code& re
   if (differing_rank_ != kNobody) return fail_for_the_past(differing_rank_);
   if (halted_) return agreement_.settle_now();
   const char* name = name_of(operation.signature_.what);
+  if (reason == Error::device_failure) return fail_for_own(name, reason);
   if (reason != timed_out()) {
     own_reason_ = reason;
     return fail({explained(Error::collective_cancelled,

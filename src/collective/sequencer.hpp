@@ -20,6 +20,7 @@ class Sequencer;
 class PendingCollective : public Pending, public ListHook<> {
  public:
   void cancel(const error_code& reason) final;
+  void on_queue_turn() final;
 
  protected:
   PendingCollective(Sequencer& sequencer, Request& request, Timeout timeout, const Call& first_call,
@@ -30,6 +31,8 @@ class PendingCollective : public Pending, public ListHook<> {
 
   Call& call() { return call_; }
   Signature& signature() { return signature_; }
+  /// Keeps the call, and those behind it, from starting before `on_queue_turn`.
+  void hold() { is_held_ = true; }
 
  private:
   friend Sequencer;
@@ -39,6 +42,7 @@ class PendingCollective : public Pending, public ListHook<> {
   Sequencer& sequencer_;
   Timeout timeout_;
   bool came_too_late_ = false;
+  bool is_held_ = false;
 };
 
 /// Runs a communicator's collectives, one after the other. The first failure ends all of them, on
@@ -81,6 +85,9 @@ class Sequencer final : private DeferredTask,
   [[nodiscard]] const Failure& failure();
 
   void fail(const Failure& failure) { agreement_.propose(failure); }
+
+  /// Fails because this rank cannot take part in the call that is named.
+  void fail_for_own(const char* name, const error_code& cause);
 
   // Fails because some earlier call, which cannot be identified, differed from `other_rank`'s.
   void fail_for_the_past(int other_rank);

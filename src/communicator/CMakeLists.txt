@@ -1,6 +1,7 @@
 target_sources(halyard PRIVATE
   collective.cpp
   connect.cpp
+  held_receive.cpp
   join.cpp
   mpi_support.cpp
   receive.cpp

@@ -23,6 +23,7 @@ class PendingCall final : public collective::PendingCollective {
       : PendingCollective{sequencer, request, descriptor.options.timeout, its_call, its_signature},
         reduction_{std::move(descriptor.reduction)},
         lists_{std::move(descriptor.lists)} {
+    if (descriptor.options.queue) hold();
     if (!uses_device(descriptor)) [[likely]]
       return;
     device_ = std::make_unique<collective::DeviceBuffers>(descriptor.input.view(),
@@ -104,6 +105,17 @@ void submit(CollectiveDescriptor& descriptor, Request& request) {
     default:
       return communicator::submit_other_call(descriptor, request);
   }
+}
+
+void submit_held(CollectiveDescriptor& descriptor, Request& request) {
+  communicator::queue_call(descriptor, request);
+}
+
+void abandon_collectives(Object& communicator, const error_code& cause) {
+  auto handle = static_cast<messaging::Handle&>(communicator).shared_from_this();
+  communicator.engine.run([handle, cause] {
+    communicator::communicator_of(*handle).collectives().fail_for_own("a collective", cause);
+  });
 }
 
 std::string describe(const CollectiveDescriptor& descriptor) {

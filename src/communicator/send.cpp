@@ -26,6 +26,7 @@ class PendingTaggedSend final : public job::RankSend,
         communicator_{communicator},
         rank_{send.rank} {
     protocol = send.protocol;
+    is_held = bool{send.options.queue};
     communicator.add(*this);
   }
 
@@ -37,6 +38,8 @@ class PendingTaggedSend final : public job::RankSend,
   }
 
   void fail(const error_code& obstacle) override { cancel(obstacle_ = obstacle); }
+
+  void on_queue_turn() override { release(); }
 
   std::function<bool()> cancel_if_unmatched() override {
     if (stage < Stage::announced) {
@@ -100,7 +103,7 @@ class TaggedBatch final : public SendBatch, public PointToPoint {
     return send.target->engine.complete(request, obstacle);
   job::ConnectionTable& connections = communicator.job().connections();
   const int job_rank = communicator.group()[send.rank].job_rank;
-  if (Connection* connection = connections.connection_to(job_rank)) {
+  if (Connection* connection = send.options.queue ? nullptr : connections.connection_to(job_rank)) {
     const SendOptions options{.protocol = send.protocol, .timeout = send.options.timeout};
     const auto new_batch = [&] { return new TaggedBatch{communicator, *connection, send.rank}; };
     if (SendBatch::try_add(*connection, outline_of(communicator.group(), send), options,
@@ -131,6 +134,12 @@ void submit(TaggedSendDescriptor& descriptor, Request& request) {
       connection->channel().sender().try_send(message, descriptor.protocol)) [[likely]]
     return scheduler.complete(request);
   communicator::queue_send(descriptor, is_in_burst, request);
+}
+
+void submit_held(TaggedSendDescriptor& descriptor, Request& request) {
+  communicator::check_destination(communicator::communicator_of(*descriptor.target).group(),
+                                  descriptor.rank, descriptor.tag);
+  communicator::queue_send(descriptor, false, request);
 }
 
 std::string describe(const TaggedSendDescriptor& descriptor) {

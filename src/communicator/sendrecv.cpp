@@ -7,11 +7,9 @@
 namespace halyard::communicator {
 namespace {
 
-Buffer copy_of(ConstView data) {
-  Buffer twin = is_on_device(data) ? Buffer{MemoryKind::device, data.size(), Device::of(data)}
-                                   : Buffer{MemoryKind::host, data.size()};
-  copy(twin, data);
-  return twin;
+Buffer twin_of(ConstView data) {
+  return is_on_device(data) ? Buffer{MemoryKind::device, data.size(), Device::of(data)}
+                            : Buffer{MemoryKind::host, data.size()};
 }
 
 /// Completes when both halves have, with the first error.
@@ -19,14 +17,17 @@ class PendingSendReceive final : public Pending, private DeferredTask {
  public:
   PendingSendReceive(const detail::SendReceiveDescriptor& both, Request& request, Buffer input_copy)
       : Pending{both.target->engine, request, both.options.timeout},
+        input_{both.input},
         input_copy_{std::move(input_copy)} {}
 
   void start(const detail::SendReceiveDescriptor& both) {
     const ConstView input = input_copy_.empty() ? both.input : ConstView{input_copy_};
-    start(send_, detail::TaggedSendDescriptor{both.target, input, both.destination, both.send_tag});
+    const Options options{.queue = both.options.queue};
+    start(send_, detail::TaggedSendDescriptor{both.target, input, both.destination, both.send_tag,
+                                              options});
     if (!error_)
       start(receive_, detail::TaggedReceiveDescriptor{both.target, both.output, both.source,
-                                                      both.receive_tag});
+                                                      both.receive_tag, options});
     release();
   }
 
@@ -44,7 +45,26 @@ class PendingSendReceive final : public Pending, private DeferredTask {
       static_cast<Half&>(done).owner->on_half_done(done.error);
     };
     ++unfinished_;
-    detail::submit_or_refuse(descriptor, half);
+    descriptor.options.queue ? detail::submit_held_or_refuse(descriptor, half)
+                             : detail::submit_or_refuse(descriptor, half);
+  }
+
+  void on_queue_turn() override {
+    if (error_) return;
+    if (const error_code error = attempt([&] {
+          if (!input_copy_.empty()) copy(input_copy_, input_);
+        }))
+      return cancel(error);
+    for_each_unfinished([](Pending& half) { half.on_queue_turn(); });
+  }
+
+  template <class Visitor>
+  void for_each_unfinished(Visitor visit) {
+    ++unfinished_;
+    for (Half* half : {&receive_, &send_}) {
+      if (half->owner != nullptr && !half->test()) visit(*half->pending);
+    }
+    release();
   }
 
   void on_half_done(const error_code& error) {
@@ -64,13 +84,10 @@ class PendingSendReceive final : public Pending, private DeferredTask {
   void run_deferred() override { cancel(aborted()); }
 
   void cancel(const error_code& reason) override {
-    ++unfinished_;
-    for (Half* half : {&receive_, &send_}) {
-      if (half->owner != nullptr && !half->test()) half->pending->cancel(reason);
-    }
-    release();
+    for_each_unfinished([&](Pending& half) { half.cancel(reason); });
   }
 
+  ConstView input_;
   Buffer input_copy_;
   Half send_;
   Half receive_;
@@ -88,10 +105,15 @@ void submit(SendReceiveDescriptor& descriptor, Request& request) {
   communicator::check_destination(group, descriptor.destination, descriptor.send_tag);
   communicator::require_valid(descriptor.input);
   communicator::check_receive(group, descriptor.output, descriptor.source, descriptor.receive_tag);
-  Buffer copy = overlap(descriptor.input, descriptor.output)
-                    ? communicator::copy_of(descriptor.input)
+  Buffer twin = overlap(descriptor.input, descriptor.output)
+                    ? communicator::twin_of(descriptor.input)
                     : Buffer{};
-  (new communicator::PendingSendReceive{descriptor, request, std::move(copy)})->start(descriptor);
+  if (!twin.empty() && !descriptor.options.queue) copy(twin, descriptor.input);
+  (new communicator::PendingSendReceive{descriptor, request, std::move(twin)})->start(descriptor);
+}
+
+void submit_held(SendReceiveDescriptor& descriptor, Request& request) {
+  submit(descriptor, request);
 }
 
 std::string describe(const SendReceiveDescriptor& descriptor) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "device/hold.hpp"
 #include "device/stream.hpp"
 #include "memory/copy.hpp"
 #include "memory/measure.hpp"
@@ -62,6 +63,8 @@ bool Event::has_happened() const {
 }
 
 void Event::synchronize() const {
+  while (Hold::try_help() && !has_happened()) {
+  }
   const cuda::Scope scope{device_.id()};
   cuda::check(cuda::driver().event_synchronize(native_handle()), "waiting for an event");
 }
@@ -73,7 +76,11 @@ Kernel::Kernel(const void* image, const std::string& name, Device device) {
   const cuda::Scope scope{device.id()};
   cuda::Module loaded = nullptr;
   cuda::check(driver.module_load(&loaded, image), "loading the module of " + name);
-  const std::shared_ptr<void> module = owned(loaded, device, driver.module_unload);
+  const std::shared_ptr<void> module{
+      loaded, [device](cuda::Module last) {
+        cuda::post_device_wide(
+            [=] { cuda::release(device.id(), cuda::driver().module_unload, last); });
+      }};
   CUfunc_st* function = nullptr;
   cuda::check(driver.module_function(&function, loaded, name.c_str()), "finding " + name);
   function_ = {module, function};
@@ -82,12 +89,15 @@ Kernel::Kernel(const void* image, const std::string& name, Device device) {
 Queue::Queue(std::shared_ptr<CUstream_st> stream, Device device)
     : stream_{std::move(stream)}, device_{device} {}
 
-Queue::Queue(Device device) : device_{device} {
+Queue detail::QueueAccess::with_priority(Device device, int priority) {
   const cuda::Scope scope{device.id()};
   cuda::Stream stream = nullptr;
-  cuda::check(cuda::driver().stream_create(&stream, cuda::kNonBlockingStream), "making a stream");
-  stream_ = owned(stream, device, cuda::driver().stream_destroy);
+  cuda::check(cuda::driver().stream_create(&stream, cuda::kNonBlockingStream, priority),
+              "making a stream");
+  return {owned(stream, device, cuda::driver().stream_destroy), device};
 }
+
+Queue::Queue(Device device) : Queue{detail::QueueAccess::with_priority(device, 0)} {}
 
 Queue Queue::wrap(CUstream_st* stream, Device device) { return {unowned(stream), device}; }
 
@@ -123,6 +133,8 @@ void Queue::wait_for(const Event& event) const {
 
 void Queue::synchronize() const {
   const cuda::Scope scope{device_.id()};
+  while (Hold::try_help() && !cuda::is_done(cuda::driver().stream_query(native_handle()))) {
+  }
   cuda::check(cuda::driver().stream_synchronize(native_handle()), "waiting for a queue");
 }
 

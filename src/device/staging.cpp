@@ -51,14 +51,16 @@ void Download::fill_slots() {
     const std::uint64_t turn = requested_ / slots_.slot_size();
     const std::size_t size = std::min(slots_.slot_size(), total_ - requested_);
     std::byte* to = slots_.data(turn);
+    std::vector<Segment> segments;
     ahead_.advance(size, [&](ConstView part) {
       if (is_on_device(part)) {
-        slots_.stream(turn).copy(to, part.data(), part.size());
+        segments.push_back({to, part.data(), part.size()});
       } else {
         copy_bytes(to, part.data(), part.size());
       }
       to += part.size();
     });
+    if (!segments.empty()) slots_.stream(turn).copy(segments);
     requested_ += size;
   }
 }
@@ -67,19 +69,18 @@ void Upload::write(PieceCursor<MutableView>& to, Bytes from) {
   const std::byte* next = from.data();
   bool goes_on = to.is_within_piece();
   to.advance(from.size(), [&](MutableView part) {
-    // Even an adjacent piece starts a new copy, because one copy must not span two allocations.
-    const bool follows = static_cast<std::byte*>(waiting_.data()) + waiting_.size() == part.data();
-    if (!(std::exchange(goes_on, false) && follows) && slots_) start_copy(*slots_);
     if (is_on_device(part)) {
-      stage(part, next);
+      stage(part, next, goes_on);
     } else {
       copy_bytes(part.data(), next, part.size());
     }
+    goes_on = false;
     next += part.size();
   });
 }
 
-void Upload::stage(MutableView to, const std::byte* from) {
+// Even an adjacent piece starts a new segment, because one copy must not span two allocations.
+void Upload::stage(MutableView to, const std::byte* from, bool goes_on) {
   Slots& slots = slots_ ? *slots_ : slots_.emplace(Slots::kUsualSize, total_, to);
   while (!to.empty()) {
     const std::uint64_t turn = staged_ / slots.slot_size();
@@ -87,26 +88,26 @@ void Upload::stage(MutableView to, const std::byte* from) {
     if (offset == 0) slots.wait(turn);
     const std::size_t size = std::min(to.size(), slots.slot_size() - offset);
     copy_bytes(slots.data(turn) + offset, from, size);
-    waiting_ = {waiting_.empty() ? to.data() : waiting_.data(), waiting_.size() + size, to.kind()};
+    if (!goes_on || waiting_.empty() ||
+        static_cast<std::byte*>(waiting_.back().to) + waiting_.back().size != to.data())
+      waiting_.push_back({to.data(), slots.data(turn) + offset, 0});
+    waiting_.back().size += size;
     staged_ += size;
-    if (offset + size == slots.slot_size()) start_copy(slots);
+    if (offset + size == slots.slot_size()) start_copies(slots);
     from += size;
     to = to.subview(size);
   }
 }
 
-void Upload::start_copy(Slots& slots) {
-  const MutableView to = std::exchange(waiting_, {});
-  if (to.empty()) return;
-  const std::uint64_t start = staged_ - to.size();
-  const std::uint64_t turn = start / slots.slot_size();
-  slots.stream(turn).copy(to.data(), slots.data(turn) + (start % slots.slot_size()), to.size());
+void Upload::start_copies(Slots& slots) {
+  if (waiting_.empty()) return;
+  slots.stream((staged_ - 1) / slots.slot_size()).copy(std::exchange(waiting_, {}));
 }
 
 void Upload::finish() {
   if (!slots_) return;
   Slots& slots = *slots_;
-  start_copy(slots);
+  start_copies(slots);
   for (std::uint64_t turn = 0; turn < Slots::kCount; ++turn) slots.wait(turn);
 }
 

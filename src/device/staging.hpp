@@ -70,14 +70,14 @@ class Upload {
   [[nodiscard]] std::uint64_t bytes_staged() const { return staged_; }
 
  private:
-  void stage(MutableView to, const std::byte* from);
-  void start_copy(Slots& slots);
+  void stage(MutableView to, const std::byte* from, bool goes_on);
+  void start_copies(Slots& slots);
 
   std::uint64_t total_;
   std::optional<Slots> slots_;
   std::uint64_t staged_ = 0;
-  /// The destination of the bytes that are staged, but whose copy has not started yet.
-  MutableView waiting_;
+  /// The copies out of the current slot that have not started yet.
+  std::vector<Segment> waiting_;
 };
 
 }  // namespace halyard

@@ -1,14 +1,37 @@
 #include "device/stream.hpp"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <tuple>
 
 #include "core/explained.hpp"
+#include "device/own_kernel.hpp"
+#include "memory/cuda/allocation.hpp"
 #include "memory/per_process.hpp"
+
+extern "C" const void* const halyard_copy_segments_image;
+extern "C" const void* const halyard_copy_segments_image_ptx;
 
 namespace halyard::cuda {
 namespace {
+
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it must be known before any hold
+OwnKernel& copy_kernel = *new OwnKernel{
+    {halyard_copy_segments_image, halyard_copy_segments_image_ptx}, "halyard_copy_segments"};
+
+// A launch costs about as much as this many copies, and a warp copies slowly beyond that size.
+constexpr std::size_t kLeastSegments = 4;
+constexpr std::size_t kLongestSegment = std::size_t{32} << 10U;
+// From this size on, a copy's own call costs next to nothing.
+constexpr std::size_t kLeastCopiedAlone = std::size_t{1} << 20U;
+constexpr unsigned kSegmentsPerBlock = 8;
+
+bool kernel_can_reach(const void* address, int device) {
+  const Allocation allocation = allocation_at(address);
+  return allocation.kind != MemoryKind::host &&
+         (allocation.kind != MemoryKind::device || allocation.device == device);
+}
 
 struct Spares {
   std::mutex mutex;
@@ -20,7 +43,7 @@ Spares& spares() { return per_process<Spares>(); }
 Queue take_spare(int device) {
   const std::scoped_lock lock{spares().mutex};
   std::vector<Queue>& queues = spares().by_device[device];
-  if (queues.empty()) return Queue{Device{device}};
+  if (queues.empty()) return detail::QueueAccess::with_priority(Device{device}, kHighestPriority);
   const Queue last = queues.back();
   queues.pop_back();
   return last;
@@ -44,6 +67,34 @@ void OwnStream::copy(void* to, const void* from, std::size_t size) {
   check(driver().copy(to, from, size, queue().native_handle()), "copying to or from a device");
 }
 
+void OwnStream::copy(std::span<const Segment> segments) {
+  const Device device = queue_.device();
+  const Kernel* kernel = segments.size() < kLeastSegments ? nullptr : copy_kernel.on(device);
+  const KnownAllocations known;
+  std::vector<Segment> list;
+  for (const auto& [to, from, size] : segments) {
+    if (kernel == nullptr || size >= kLeastCopiedAlone || !kernel_can_reach(to, device.id()) ||
+        !kernel_can_reach(from, device.id())) {
+      copy(to, from, size);
+      continue;
+    }
+    for (std::size_t done = 0; done < size; done += kLongestSegment) {
+      list.push_back({static_cast<std::byte*>(to) + done,
+                      static_cast<const std::byte*>(from) + done,
+                      std::min(kLongestSegment, size - done)});
+    }
+  }
+  if (list.empty()) return;
+  const std::span pinned =
+      lists_.emplace_back(MemoryKind::pinned, std::span{list}.size_bytes(), device)
+          .as_span<Segment>();
+  std::ranges::copy(list, pinned.begin());
+  const auto blocks =
+      static_cast<unsigned>((list.size() + kSegmentsPerBlock - 1) / kSegmentsPerBlock);
+  queue().launch(*kernel, {.blocks = {blocks}, .threads = {kSegmentsPerBlock * kThreadsPerSegment}},
+                 pinned.data(), pinned.size());
+}
+
 void OwnStream::zero(void* to, std::size_t size) {
   const Scope scope{queue_.device().id()};
   check(driver().fill(to, 0, size, queue().native_handle()), "clearing device memory");
@@ -53,13 +104,16 @@ bool OwnStream::is_idle() {
   if (!busy_) return true;
   const Scope scope{queue_.device().id()};
   busy_ = !is_done(driver().stream_query(queue_.native_handle()));
+  if (!busy_) lists_.clear();
   return !busy_;
 }
 
 void OwnStream::wait() {
   if (!busy_) return;
-  queue_.synchronize();
+  const Scope scope{queue_.device().id()};
+  check(driver().stream_synchronize(queue_.native_handle()), "waiting for a device");
   busy_ = false;
+  lists_.clear();
 }
 
 error_code fault_of(int device) {

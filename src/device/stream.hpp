@@ -1,13 +1,20 @@
 #pragma once
 
-#include <halyard/memory/view.hpp>
+#include <halyard/memory/buffer.hpp>
+#include <span>
+#include <vector>
 
+#include "device/copy_segments.hpp"
 #include "memory/cuda/driver.hpp"
+
+struct halyard::detail::QueueAccess {
+  static Queue with_priority(Device device, int priority);
+};
 
 namespace halyard::cuda {
 
-/// A stream for Halyard's own work, which therefore never waits behind the program's. It comes from
-/// a pool, because making one is slow. The destructor waits for all queued work.
+/// A stream of the highest priority for Halyard's own work, which never waits behind the program's.
+/// It comes from a pool, because making one is slow. The destructor waits for all queued work.
 class OwnStream {
  public:
   explicit OwnStream(int device);
@@ -22,6 +29,8 @@ class OwnStream {
   }
 
   void copy(void* to, const void* from, std::size_t size);
+  /// Makes many small copies with one launch. None may have `host` or `shared` memory.
+  void copy(std::span<const Segment> segments);
   void zero(void* to, std::size_t size);
 
   bool is_idle();
@@ -31,6 +40,8 @@ class OwnStream {
 
  private:
   Queue queue_;
+  /// The lists that queued launches read.
+  std::vector<Buffer> lists_;
   bool busy_ = false;
 };
 

@@ -26,6 +26,12 @@ class RankSend : public protocol::SendOperation, private ConnectionTable::Waiter
     return messaging::cancel_send(*connection, *this, reason, rest);
   }
 
+  /// Lets a held send go.
+  void release() {
+    is_held = false;
+    if (connection_ != nullptr) connection_->use().release(*this);
+  }
+
   /// See `Channel::recall`. Returns the connection.
   Connection& recall() {
     connection_->use().recall(*this);

@@ -3,6 +3,7 @@ target_sources(halyard_protocol PRIVATE
   buffer.cpp
   copy.cpp
   cuda/allocation.cpp
+  cuda/device_wide.cpp
   cuda/driver.cpp
   device.cpp
   kind.cpp

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/text.hpp"
+#include "memory/cuda/device_wide.hpp"
 #include "memory/cuda/driver.hpp"
 #include "memory/measure.hpp"
 #include "memory/pool.hpp"
@@ -61,7 +62,12 @@ Pool& pool_of(MemoryKind kind, int device) {
         .first->second;
   }
   const auto source = [=](std::size_t size) { return allocate_by_driver(kind, device, size); };
-  return pools().all.try_emplace({kind, device}, source, kDriverSizes).first->second;
+  const auto postpone = [](std::function<void()> work, bool is_urgent) {
+    if (!is_urgent || !cuda::try_device_wide(work)) cuda::post_device_wide(std::move(work));
+  };
+  return pools()
+      .all.try_emplace({kind, device}, source, kDriverSizes, nullptr, postpone)
+      .first->second;
 }
 
 // A large buffer is aligned to a page, which makes copies fastest.
@@ -73,6 +79,15 @@ std::shared_ptr<void> allocate_on_host(std::size_t size) {
   return {start, std::free};
 }
 
+std::shared_ptr<void> take_from_pool(MemoryKind kind, std::size_t size, int device) {
+  try {
+    return pool_of(kind, device).take(size);
+  } catch (const system_error& error) {
+    if (error.code() != Error::out_of_memory || !free_given_back()) throw;
+  }
+  return pool_of(kind, device).take(size);
+}
+
 Buffer allocate(MemoryKind kind, std::size_t size, int device) {
   if (kind > MemoryKind::managed) throw system_error{Error::bad_argument, "no such kind of memory"};
   if (size >= kImpossibleSize) {
@@ -81,7 +96,7 @@ Buffer allocate(MemoryKind kind, std::size_t size, int device) {
   if (size == 0) return {MutableView{nullptr, 0, kind}, nullptr};
   if (kind == MemoryKind::device) free_retired();
   std::shared_ptr<void> memory =
-      kind == MemoryKind::host ? allocate_on_host(size) : pool_of(kind, device).take(size);
+      kind == MemoryKind::host ? allocate_on_host(size) : take_from_pool(kind, size, device);
   const MutableView view{memory.get(), size, kind};
   return {view, std::move(memory)};
 }
@@ -95,6 +110,7 @@ Buffer::Buffer(MemoryKind kind, std::size_t size, Device device)
     : Buffer{allocate(kind, size, device.id())} {}
 
 void trim_pools() {
+  free_given_back();
   free_retired();
   std::vector<Pool*> all;
   {

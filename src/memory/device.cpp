@@ -3,14 +3,20 @@
 #include <atomic>
 #include <boost/uuid/uuid_io.hpp>
 #include <halyard/memory/device.hpp>
+#include <tuple>
+#include <vector>
 
+#include "core/explained.hpp"
 #include "core/local_rank.hpp"
 #include "core/log.hpp"
 #include "memory/cuda/allocation.hpp"
 #include "memory/cuda/driver.hpp"
+#include "memory/own_device.hpp"
 
 namespace halyard {
 namespace {
+
+constexpr const char* kAsTheFirst = "as the first";
 
 struct Choice {
   int id = 0;
@@ -30,7 +36,7 @@ Choice choose() {
   }
   cuda::driver();
   const std::optional<LocalRank> local = local_rank();
-  if (!local) return {0, "as the first"};
+  if (!local) return {0, kAsTheFirst};
   Choice choice{local->rank % Device::count(),
                 concat("by node-local rank ", local->rank, " (", local->source, ')')};
   if (local->rank >= Device::count() || local->rank + Device::count() < local->size) {
@@ -49,6 +55,25 @@ const Choice& own_choice() {
 }
 
 }  // namespace
+
+std::optional<int> own_device_in_use() {
+  const int count = Device::count();
+  if (count == 0) return std::nullopt;
+  std::vector<int> candidates;
+  if (const Choice* choice = made_choice; choice != nullptr && choice->reason != kAsTheFirst)
+    candidates.push_back(choice->id);
+  // A bad setting is reported when the program asks for its device.
+  std::ignore = attempt([&] {
+    if (const auto id = index_from_environment("HALYARD_DEVICE")) candidates.push_back(*id);
+    if (const auto local = local_rank()) candidates.push_back(local->rank % count);
+  });
+  if (int current = 0; cuda::driver().context_device(&current) == cuda::Result::success)
+    candidates.push_back(current);
+  for (int device = 0; device < count; ++device) candidates.push_back(device);
+  const auto found = std::ranges::find_if(
+      candidates, [&](int device) { return device < count && cuda::is_in_use(device); });
+  return found == candidates.end() ? std::nullopt : std::optional{*found};
+}
 
 Device::Device() : id_{own_choice().id} {}
 

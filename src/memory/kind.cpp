@@ -1,32 +1,56 @@
 // Detects the kind of memory at an address, and checks the kind that a view states.
 
-#include <array>
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
 #include <halyard/memory/buffer.hpp>
 
+#include "core/explained.hpp"
 #include "core/per_thread.hpp"
 #include "core/text.hpp"
 #include "memory/cuda/allocation.hpp"
+#include "memory/cuda/driver.hpp"
 #include "memory/measure.hpp"
 #include "memory/shared_arena.hpp"
 
 namespace halyard {
 namespace {
 
-// Caches the driver's answer for each page. A stale entry can only hide a program's mistake.
+struct StackEnd {
+  StackEnd() {
+    pthread_attr_t attributes{};
+    if (::pthread_getattr_np(::pthread_self(), &attributes) != 0) return;
+    void* lowest = nullptr;
+    std::size_t size = 0;
+    ::pthread_attr_getstack(&attributes, &lowest, &size);
+    ::pthread_attr_destroy(&attributes);
+    low = reinterpret_cast<std::uintptr_t>(lowest);
+    high = low + size;
+  }
+
+  std::uintptr_t low = 0;
+  std::uintptr_t high = 0;
+};
+
+// Most small buffers lie in the program's data, its main heap or the thread's stack, where no
+// device memory can. Any other address may have been given to a device since it was last seen.
 bool is_off_devices(const void* address) {
-  struct KnownPages : std::array<std::uintptr_t, 64> {};
-  auto& known_pages = per_thread<KnownPages>();
-  const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(address) / 4096;
-  std::uintptr_t& known = known_pages[page % known_pages.size()];
-  if (known == page) return true;
-  if (!cpu_can_access(cuda::allocation_at(address).kind)) return false;
-  known = page;
-  return true;
+  // Finding that there is no driver ends these checks.
+  static const std::uintptr_t program = (cuda::is_started(), ::getauxval(AT_PHDR));
+  const auto at = reinterpret_cast<std::uintptr_t>(address);
+  if (at >= program && at < reinterpret_cast<std::uintptr_t>(::sbrk(0))) return true;
+  if (!cuda::is_started()) return true;
+  const auto frame = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  if (const auto& stack = per_thread<StackEnd>();
+      stack.low <= frame && frame <= at && at < stack.high)
+    return true;
+  return cpu_can_access(cuda::allocation_at(address).kind);
 }
 
 }  // namespace
 
-constinit std::atomic<MemoryKind> least_checked_kind{MemoryKind::device};
+constinit std::atomic<MemoryKind> least_checked_kind{MemoryKind::host};
 
 // Not inlined into the flattened paths of small messages, which need it only with a device.
 [[gnu::noinline]] Error check_kind(ConstView piece) {
@@ -40,9 +64,9 @@ constinit std::atomic<MemoryKind> least_checked_kind{MemoryKind::device};
       (allocation.kind != MemoryKind::managed || piece.kind() != MemoryKind::device)) {
     return Error::wrong_memory_kind;
   }
-  const std::ptrdiff_t offset = static_cast<const std::byte*>(piece.data()) - allocation.start;
-  const bool fits = static_cast<std::size_t>(offset) + piece.size() <= allocation.size;
-  return fits || allocation.size == 0 ? kNoError : Error::invalid_piece;
+  if (!cuda::extend(allocation, piece)) return Error::invalid_piece;
+  return attempt([&] { cuda::await_programs_copies(allocation); }) ? Error::device_failure
+                                                                   : kNoError;
 }
 
 void require_usable(ConstView memory, const char* name) {

@@ -1,12 +1,16 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <halyard/core/error.hpp>
 #include <halyard/core/limits.hpp>
 #include <halyard/memory/view.hpp>
+#include <optional>
 #include <span>
+
+#include "memory/cuda/allocation.hpp"
 
 namespace halyard {
 
@@ -26,10 +30,12 @@ bool is_on_device(const View& piece) {
   return piece.kind() >= MemoryKind::device && !piece.empty();
 }
 
-/// The driver checks views of this kind or a later one: all, once the process uses a device.
+/// The driver checks views of this kind or a later one: all, unless the process is known to have no
+/// device.
 extern constinit std::atomic<MemoryKind> least_checked_kind;
 
 /// Asks the driver whether the memory has the view's kind, as far as that matters for access.
+/// Device memory then has all that the program's blocking copies wrote.
 Error check_kind(ConstView piece);
 
 /// True if the view is valid, and known to be host memory without asking the driver.
@@ -60,20 +66,38 @@ struct Measure {
   bool on_device = false;
 };
 
-/// Checks a user's list and adds up its bytes.
 template <class View>
-Measure measure(std::span<const View> pieces) {
-  if (pieces.size() == 1 && is_plain(pieces.front())) [[likely]]
-    return {.size = pieces.front().size()};
+[[gnu::noinline]] Measure measure_list(std::span<const View> pieces) {
   if (pieces.size() > limits::max_pieces) return {.error = Error::too_many_pieces};
+  std::optional<cuda::KnownAllocations> known;
   Measure all;
   for (const View& piece : pieces) {
+    if (!known && pieces.size() > 1 && !is_plain(piece)) known.emplace();
     all.size += piece.size();
     if (all.size >= kImpossibleSize) return {.error = Error::invalid_piece};
     if (const Error error = check_piece(piece); error != kNoError) return {.error = error};
     all.on_device |= is_on_device(piece);
   }
   return all;
+}
+
+/// Checks a user's list and adds up its bytes.
+template <class View>
+Measure measure(std::span<const View> pieces) {
+  if (pieces.size() == 1 && is_plain(pieces.front())) [[likely]]
+    return {.size = pieces.front().size()};
+  return measure_list(pieces);
+}
+
+/// Whether a list is many small pieces of device memory. One kernel moves those faster, to or from
+/// one block, than a link moves each.
+template <class View>
+bool is_scattered(std::span<const View> pieces, std::uint64_t size) {
+  constexpr std::size_t least_pieces = 8;
+  constexpr std::uint64_t most_mean = std::uint64_t{256} << 10U;
+  return pieces.size() >= least_pieces && size <= most_mean * pieces.size() &&
+         std::ranges::all_of(pieces,
+                             [](const View& piece) { return piece.kind() == MemoryKind::device; });
 }
 
 [[gnu::noinline]] inline std::uint64_t size_of_unusual(std::span<const ConstView> pieces) {

@@ -118,18 +118,31 @@ Pool::Block Pool::take_block(std::size_t least, std::size_t wanted) {
 }
 
 void Pool::keep_unused(Block block, Dropped& dropped) {
-  if (block.size > sizes_.most_unused) return dropped.push_back(std::move(block));
   unused_bytes_ += unused_.emplace_back(std::move(block)).size;
-  for (; unused_bytes_ > sizes_.most_unused; unused_.pop_front()) {
+  if (postpone_ == nullptr) return drop_beyond(sizes_.most_unused, dropped);
+  if (unused_bytes_ > sizes_.most_unused && !std::exchange(is_shrink_due_, true))
+    postpone_([this] { shrink_to(sizes_.most_unused); }, false);
+}
+
+// First the blocks that are too large by themselves, and then the oldest.
+void Pool::drop_beyond(std::size_t most_unused, Dropped& dropped) {
+  if (unused_bytes_ <= most_unused) return;
+  std::ranges::stable_partition(unused_,
+                                [&](const Block& block) { return block.size > most_unused; });
+  for (; unused_bytes_ > most_unused; unused_.pop_front()) {
     unused_bytes_ -= dropped.emplace_back(std::move(unused_.front())).size;
   }
 }
 
-void Pool::trim() {
-  std::deque<Block> dropped;
+void Pool::shrink_to(std::size_t most_unused) {
+  Dropped dropped;
   const std::scoped_lock lock{mutex_};
-  dropped.swap(unused_);
-  unused_bytes_ = 0;
+  is_shrink_due_ = false;
+  drop_beyond(most_unused, dropped);
+}
+
+void Pool::trim() {
+  postpone_ == nullptr ? shrink_to(0) : postpone_([this] { shrink_to(0); }, true);
 }
 
 }  // namespace halyard

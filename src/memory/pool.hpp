@@ -26,6 +26,10 @@ class Pool {
   /// Called for all memory that comes back. Returns true if it must not be handed out again.
   using Discard = std::function<bool(std::byte*, std::size_t)>;
 
+  /// For memory whose freeing must wait for a good moment: has `work` run then, or at once if that
+  /// is possible and it `is_urgent`. The blocks serve new requests until then.
+  using Postpone = void (*)(std::function<void()> work, bool is_urgent);
+
   static constexpr std::size_t kAlignment = 256;
 
   struct Sizes {
@@ -33,8 +37,11 @@ class Pool {
     std::size_t most_unused;
   };
 
-  Pool(Source source, Sizes sizes, Discard discard = nullptr)
-      : source_{std::move(source)}, discard_{std::move(discard)}, sizes_{sizes} {}
+  Pool(Source source, Sizes sizes, Discard discard = nullptr, Postpone postpone = nullptr)
+      : source_{std::move(source)},
+        discard_{std::move(discard)},
+        postpone_{postpone},
+        sizes_{sizes} {}
 
   /// `size` is not zero. The pool must outlive the result.
   Memory take(std::size_t size);
@@ -54,7 +61,7 @@ class Pool {
     bool has_discarded_parts = false;
   };
 
-  /// Blocks to free once the mutex is released: freeing device memory waits for running kernels.
+  /// Blocks to free once the mutex is released, because that may be slow.
   using Dropped = std::vector<Block>;
 
   Memory take_part(std::size_t size);
@@ -64,9 +71,13 @@ class Pool {
   Block take_block(std::size_t least, std::size_t wanted);
   void give_back_block(Block block);
   void keep_unused(Block block, Dropped& dropped);
+  void drop_beyond(std::size_t most_unused, Dropped& dropped);
+  void shrink_to(std::size_t most_unused);
 
   Source source_;
   Discard discard_;
+  Postpone postpone_;
+  bool is_shrink_due_ = false;
   Sizes sizes_;
   Provenance provenance_;
   std::mutex mutex_;

@@ -12,4 +12,8 @@ void retire(Buffer buffer, std::vector<Event> unused_after);
 /// Frees the retired buffers whose events have all happened.
 void free_retired();
 
+/// Waits for the devices' work, and frees the buffers that `detail::free_after_device_work` has
+/// kept. False if there were none, or a stream is held.
+bool free_given_back();
+
 }  // namespace halyard

@@ -9,6 +9,7 @@ target_sources(halyard PRIVATE
   flush.cpp
   handles.cpp
   handshake.cpp
+  held_receive.cpp
   keyring.cpp
   leftovers.cpp
   lifeline.cpp
@@ -16,6 +17,7 @@ target_sources(halyard PRIVATE
   local_key.cpp
   polling.cpp
   progress_thread.cpp
+  queue_order.cpp
   receive.cpp
   report.cpp
   runtime.cpp

@@ -7,6 +7,7 @@
 #include "core/explained.hpp"
 #include "messaging/handles.hpp"
 #include "messaging/polling.hpp"
+#include "messaging/queue_order.hpp"
 
 // Takes the worker lock and calls a descriptor's `submit`, for each kind of caller. The file that
 // defines a `submit` instantiates these adapters for it.
@@ -48,7 +49,67 @@ template <class Descriptor>
 }
 
 template <class Descriptor>
+void submit_held_or_refuse(Descriptor& descriptor, Request& request) {
+  Scheduler& scheduler = descriptor.target->engine;
+  if (const error_code error = attempt([&] { submit_held(descriptor, request); }))
+    scheduler.complete(request, error);
+}
+
+template <class Descriptor>
+bool has_queue([[maybe_unused]] const Descriptor& descriptor) {
+  if constexpr (requires { descriptor.options.queue; }) return bool{descriptor.options.queue};
+  return false;
+}
+
+// The queue is held on the caller's thread, before that can queue more work. Returns the task that
+// submits the operation under the worker lock.
+template <class Descriptor>
+auto hold_queue(Descriptor& descriptor, Request& request) {
+  constexpr bool takes_queue = requires { submit_held(descriptor, request); };
+  messaging::Engine& engine = descriptor.target->engine;
+  std::unique_ptr<Hold> hold;
+  const error_code refusal = attempt([&] {
+    if constexpr (takes_queue) hold = messaging::hold_for(engine, descriptor.options.queue);
+    if (hold == nullptr) refuse_queue();
+  });
+  return [&engine, &request, refusal,
+          hold = std::move(hold)]([[maybe_unused]] Descriptor& held) mutable {
+    if (refusal) return engine.complete(request, refusal);
+    if constexpr (takes_queue) {
+      const auto turn = std::make_shared<messaging::QueueTurnOf<typename Descriptor::Result>>(
+          engine, std::move(hold), request);
+      if (const error_code error = attempt([&] { messaging::QueueTurn::begin(turn); }))
+        return engine.complete(request, error);
+      submit_held_or_refuse(held, turn->request());
+    }
+  };
+}
+
+template <class Descriptor>
+[[gnu::noinline]] void start_in_queue_order(Descriptor& descriptor, Request& request) {
+  auto keep_alive = static_cast<messaging::Handle*>(descriptor.target)->shared_from_this();
+  auto task = hold_queue(descriptor, request);
+  keep_alive->engine.run([descriptor = std::move(descriptor), task = std::move(task),
+                          keep_alive]() mutable { task(descriptor); });
+}
+
+template <class Descriptor>
+[[gnu::noinline]] void run_in_queue_order(Descriptor& descriptor, Request& request) {
+  Scheduler& scheduler = descriptor.target->engine;
+  if (scheduler.is_in_anothers_handler()) {
+    request.error = Error::would_deadlock;
+    return;
+  }
+  auto task = hold_queue(descriptor, request);
+  const Scheduler::Guard guard{scheduler};
+  task(descriptor);
+  scheduler.wait_for(request, guard);
+}
+
+template <class Descriptor>
 void start(Descriptor& descriptor, Request& request) {
+  if (has_queue(descriptor)) [[unlikely]]
+    return start_in_queue_order(descriptor, request);
   if (descriptor.target->engine.worker_lock().is_clear_here()) [[likely]]
     return submit_or_refuse(descriptor, request);
   start_in_turn(descriptor, request);
@@ -95,6 +156,8 @@ template <class Descriptor>
 
 template <class Descriptor>
 void run_to_end(Descriptor& descriptor, Request& request) {
+  if (has_queue(descriptor)) [[unlikely]]
+    return run_in_queue_order(descriptor, request);
   if constexpr (requires { submit_unlocked(descriptor, request); }) {
     if (submit_unlocked(descriptor, request)) return;
   }

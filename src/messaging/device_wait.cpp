@@ -135,6 +135,10 @@ void submit(DeviceWaitDescriptor& descriptor, Request& request) {
   messaging::Engine& engine = descriptor.target->engine;
   if (engine.is_shut_down()) return engine.complete(request, Error::worker_closed);
   const Queue* queue = std::get_if<Queue>(&descriptor.awaited);
+  if (queue != nullptr) {
+    const cuda::Scope scope{queue->device().id()};
+    cuda::require_no_capture(queue->native_handle());
+  }
   messaging::DeviceWaits::of(engine).add(
       queue != nullptr ? queue->record() : std::get<Event>(descriptor.awaited), request,
       descriptor.options.timeout);

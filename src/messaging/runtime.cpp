@@ -1,4 +1,6 @@
+#include <halyard/memory/device.hpp>
 #include <halyard/messaging/runtime.hpp>
+#include <tuple>
 #include <utility>
 
 #include "core/biased_lock.hpp"
@@ -14,6 +16,7 @@ Runtime::Runtime(Settings settings) {
   validate(settings);
   BiasedLock::enable();
   ucx::prepare(settings);
+  std::ignore = Device::count();  // With none, no pointer needs a check from now on.
   log(LogLevel::debug, "started on UCX ", ucx::version());
   state_ = std::make_shared<messaging::RuntimeState>(std::move(settings));
 }

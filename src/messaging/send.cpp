@@ -19,6 +19,7 @@ class PendingSend final : public protocol::SendOperation, public PayloadOperatio
         connection_{connection_of(*descriptor.target)} {
     header = descriptor.options.header;
     protocol = descriptor.options.protocol;
+    is_held = bool{descriptor.options.queue};
   }
 
   void start(MessageId message_id) {
@@ -32,6 +33,8 @@ class PendingSend final : public protocol::SendOperation, public PayloadOperatio
   }
 
  private:
+  void on_queue_turn() override { connection_.use().release(*this); }
+
   Connection* try_cancel(const error_code& reason, Rest rest) override {
     return cancel_send(connection_, *this, reason, rest);
   }
@@ -87,6 +90,14 @@ void submit(ReplyDescriptor& descriptor, Request& request) {
   protocol::Channel& channel = messaging::connection_of(*descriptor.target).use();
   channel.start_reply(*descriptor.call, *new messaging::PendingSend{descriptor, request});
 }
+
+void submit_held(SendDescriptor& descriptor, Request& request) {
+  (new messaging::PendingSend{descriptor, request})->start(descriptor.id);
+}
+
+void submit_held(CallDescriptor& descriptor, Request& request) { submit(descriptor, request); }
+
+void submit_held(ReplyDescriptor& descriptor, Request& request) { submit(descriptor, request); }
 
 std::string describe(const SendDescriptor& descriptor) {
   return concat("send of id ", descriptor.id, " to ", messaging::peer_of(*descriptor.target));

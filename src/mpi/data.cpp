@@ -1,6 +1,9 @@
 #include "mpi/data.hpp"
 
+#include <array>
 #include <cstring>
+
+#include "device/copy_pieces.hpp"
 
 namespace halyard::mpi {
 namespace {
@@ -21,10 +24,24 @@ void move_runs(const Data& data, MutableView packed) {
   constexpr bool packs = direction == Direction::packing;
   // The members of a structure may lie in memory of several kinds.
   if (world.has_devices) {
-    return move_all([](MutableView part, MPI_Aint address) {
-      const MutableView run = view_at(address, static_cast<MPI_Count>(part.size()));
-      copy(packs ? part : run, packs ? run : part);
+    std::vector<MutableView> runs;
+    MutableView span = packed;
+    const auto copy_runs = [&] {
+      const MutableView done = span.subview(0, span.size() - packed.size());
+      detect_kinds(runs);
+      if constexpr (packs) {
+        copy_pieces({&done, 1}, std::vector<ConstView>(runs.begin(), runs.end()));
+      } else {
+        copy_pieces(runs, std::array{ConstView{done}});
+      }
+      runs.clear();
+      span = packed;
+    };
+    move_all([&](MutableView part, MPI_Aint address) {
+      if (runs.size() == limits::max_pieces) copy_runs();
+      runs.emplace_back(reinterpret_cast<void*>(address), part.size());
     });
+    return copy_runs();
   }
   move_all([](MutableView part, MPI_Aint address) {
     auto* run = reinterpret_cast<void*>(address);

@@ -24,6 +24,9 @@ class detail::Pending : public detail::Cached {
   /// Ends the operation with `reason` if that is still possible. It may be called again.
   virtual void cancel(const error_code& reason) { complete(reason); }
 
+  /// For an operation that was submitted held: its queue has done all earlier work.
+  virtual void on_queue_turn() {}
+
   // The next three serve polled requests, such as MPI's.
 
   /// Cancels a send or a receive that has not been matched. If the outcome needs a reply from this

@@ -50,6 +50,11 @@ bool Scheduler::is_in_anothers_handler() const {
   return scheduler_in_turn != nullptr && !lock_.held_here();
 }
 
+Scheduler* Scheduler::of_this_handler() {
+  return scheduler_in_turn != nullptr && scheduler_in_turn->lock_.held_here() ? scheduler_in_turn
+                                                                              : nullptr;
+}
+
 [[gnu::noinline]] void Scheduler::schedule() {
   if (abandoned_) drop_ready();
   driver_->schedule();

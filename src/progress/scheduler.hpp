@@ -105,6 +105,9 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   /// Whether this thread is running a handler of another worker.
   [[nodiscard]] bool is_in_anothers_handler() const;
 
+  /// The worker whose handler this thread is running, or null.
+  static Scheduler* of_this_handler();
+
   std::uint64_t new_ticket() { return ++last_ticket_; }
 
   /// The execution context is being destroyed: ends everything, and drops handlers unrun.

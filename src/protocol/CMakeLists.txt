@@ -4,6 +4,7 @@ target_sources(halyard_protocol PRIVATE
   credit.cpp
   frame.cpp
   greeting.cpp
+  held_sends.cpp
   link.cpp
   mailbox.cpp
   matcher.cpp

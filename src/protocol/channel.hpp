@@ -42,6 +42,11 @@ class Channel final : public FrameSink {
   void open();
   void start_send(SendOperation& send);
   void start_reply(Envelope& call, SendOperation& send);
+  /// Lets a held send go.
+  void release(SendOperation& send) {
+    sender_.release(send);
+    pump();
+  }
   Cancellation cancel(SendOperation& send, const error_code& reason);
   /// Asks the peer to drop an announced send, which then ends with `rejected`. That has no effect
   /// if a receive has already matched it.

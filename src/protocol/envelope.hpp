@@ -88,6 +88,9 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, List
   bool replied = false;
   bool held = false;  // By the layer above, until it calls Receiver::release.
   bool was_taken = false;
+  /// A fetch is yet to start, so a release must wait for that.
+  bool has_held_fetch = false;
+  bool is_release_due = false;
 
   // While the payload is pulled.
   bool is_split = false;  // The sender is writing its share of a single copy.

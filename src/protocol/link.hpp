@@ -147,8 +147,12 @@ class Link {
   /// Sends a chunk straight from the user's memory, which cannot be taken back.
   virtual bool send_zero_copy(Bytes head, ConstView payload) = 0;
 
-  /// Whether the link can send from this device memory, and receive into it, without staging.
-  virtual bool can_reach(ConstView on_device) = 0;
+  enum class Use : bool { source, target };
+
+  /// Whether the link can send from this device memory, or receive into it, without staging.
+  virtual bool can_reach(ConstView on_device, Use use) = 0;
+  /// Whether the link has found that it stages what it was thought to reach.
+  virtual bool has_staged() { return false; }
 
   /// For a link that has `least_by_kernel`: whether the peer's process id is still its own.
   virtual bool is_peer_alive() { return false; }

@@ -47,6 +47,8 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   bool is_internal = false;  // For a call; see `kInternal`.
   /// Forbids zero-copy sends: the link must not move the payload by itself.
   bool copies_only = false;
+  /// The payload is not ready until `Channel::release`.
+  bool is_held = false;
   Label label;
 
   /// The reply to a call that has succeeded. The owner must release it.
@@ -56,6 +58,7 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   Stage stage = Stage::queued;
   bool is_batch = false;
   bool is_copy = false;
+  bool is_parked = false;  // It is among the `HeldSends`.
   bool on_device = false;
   /// The receiver may rewind the payload, so the send ends only on its receipt.
   bool is_tentative = false;

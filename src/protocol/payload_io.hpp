@@ -72,8 +72,9 @@ class PayloadIo {
 
   /// Allocates on the device of `neighbour` if that is device memory, and otherwise on the host.
   virtual Buffer allocate_near(ConstView neighbour, std::size_t size) = 0;
-  /// Copies between memory of any kinds.
-  virtual void copy(MutableView to, ConstView from) = 0;
+  /// Copies the first `size` bytes of one list into another. The pieces may be of any kinds.
+  virtual void copy(std::span<const MutableView> to, std::span<const ConstView> from,
+                    std::size_t size) = 0;
   /// Gathers pieces into pinned memory, which lasts as long as the result.
   virtual Buffer download(std::span<const ConstView> pieces, std::size_t size) = 0;
 
@@ -120,10 +121,8 @@ class PayloadIo {
   template <class View>
   Buffer copy_of_start(std::span<const View> pieces, std::size_t count, std::size_t size) {
     Buffer whole{MemoryKind::host, size};
-    std::size_t offset = 0;
-    PieceCursor{pieces}.advance(count, [&](View part) {
-      copy(whole.subview(std::exchange(offset, offset + part.size()), part.size()), part);
-    });
+    const MutableView to = whole;
+    copy({&to, 1}, std::vector<ConstView>(pieces.begin(), pieces.end()), count);
     return whole;
   }
 

@@ -21,12 +21,19 @@ std::vector<Target> targets_in(std::span<const MutableView> pieces, std::uint64_
   std::uint64_t offset = 0;
   PieceCursor{pieces}.advance(size, [&](MutableView part) {
     if (part.kind() == MemoryKind::device && part.size() >= outbox.sizes().least_direct &&
-        targets.size() < kMostTargets && outbox.link().can_reach(part)) {
+        targets.size() < kMostTargets && outbox.link().can_reach(part, Link::Use::target)) {
       targets.push_back({offset, part.size()});
     }
     offset += part.size();
   });
   return targets;
+}
+
+bool gains_from_one_block(std::span<const MutableView> pieces, std::uint64_t size, bool may_lend,
+                          Outbox& outbox) {
+  if (!is_scattered(pieces, size)) return !may_lend && !targets_in(pieces, size, outbox).empty();
+  return size >= outbox.sizes().least_direct &&
+         outbox.link().can_reach(PieceCursor{pieces}.peek(), Link::Use::target);
 }
 
 bool lies_in_one(const std::vector<Target>& targets, std::uint64_t offset, std::uint64_t size) {
@@ -44,11 +51,12 @@ bool lies_in_one(const std::vector<Target>& targets, std::uint64_t offset, std::
   const bool is_over_budget = matcher_.budget().outside() >= matcher_.budget().limit();
   const bool may_lend = outbox_.may_lend(receive.is_cancellable());
   // A receive from any peer must stay usable if this peer dies, so a keeper takes the payload. It
-  // also stands in for device memory that may not be lent.
-  const bool wants_keeper = receive.is_from_any_peer() ||
-                            (!may_lend && receive.on_device && !envelope.is_pushed &&
-                             matcher_.budget().outside() + envelope.size <= kMostStandInBytes &&
-                             !targets_in(receive.pieces.views(), envelope.size, outbox_).empty());
+  // also stands in for device memory that may not be lent, or that is in many small pieces.
+  const bool wants_keeper =
+      receive.is_from_any_peer() ||
+      (receive.on_device && !envelope.is_pushed &&
+       matcher_.budget().outside() + envelope.size <= kMostStandInBytes &&
+       gains_from_one_block(receive.pieces.views(), envelope.size, may_lend, outbox_));
   if (wants_keeper && envelope.size != 0 && try_keep(envelope, receive)) {
     wait_for_keeper(envelope, receive);
     envelope.is_tentative = is_over_budget && receive.is_from_any_peer();
@@ -129,12 +137,8 @@ void Receiver::finish_keeping(Envelope& envelope, const error_code& error) {
   if (envelope.payload != Payload::stored)
     return finish_receive(envelope, receive, Error::device_failure);
   finish_receive(envelope, receive, attempt([&] {
-                   ConstView rest = envelope.keeper->memory;
-                   PieceCursor{receive.pieces.views()}.advance(
-                       envelope.size, [&](MutableView part) {
-                         io_.copy(part, rest.subview(0, part.size()));
-                         rest = rest.subview(part.size());
-                       });
+                   const ConstView kept = envelope.keeper->memory;
+                   io_.copy(receive.pieces.views(), {&kept, 1}, envelope.size);
                  }));
 }
 
@@ -291,6 +295,7 @@ Envelope* Receiver::begin_landing(const Chunk& chunk, std::uint64_t size,
   if (const ReceiveStaging* staging = staging_of(*envelope)) {
     if (!lies_in_one(staging->targets, chunk.offset, size)) return nullptr;
     counters_.bytes_direct += size;
+    bytes_landing_ += size;
   }
   envelope->cursor.advance(size, [&](MutableView part) { places.push_back(part); });
   accept(*envelope, chunk, size);
@@ -301,7 +306,12 @@ Envelope* Receiver::begin_landing(const Chunk& chunk, std::uint64_t size,
 }
 
 void Receiver::end_landing(Envelope& envelope) {
-  --landings_;
+  if (--landings_ == 0) {
+    const std::uint64_t landed = std::exchange(bytes_landing_, 0);
+    const std::uint64_t staged = landed != 0 && outbox_.link().has_staged() ? landed : 0;
+    counters_.bytes_direct -= staged;
+    counters_.bytes_staged += staged;
+  }
   --envelope.landings;
   outbox_.request_pump();
   if (!cut_off_reason_ && !envelope.is_withdrawn) {

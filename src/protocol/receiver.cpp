@@ -319,6 +319,8 @@ error_code Receiver::error_of(Payload payload) const {
 }
 
 void Receiver::release(Envelope& envelope) {
+  envelope.is_release_due = envelope.has_held_fetch;
+  if (envelope.is_release_due) return;
   envelope.held = false;
   if (envelope.payload == Payload::announced && envelope.size == 0) {
     // An empty message has been received in full, so its send must succeed.

@@ -205,6 +205,7 @@ class Receiver final : public Starved {
   std::size_t waiters_for_any_peer_ = 0;
   std::size_t tentative_pulls_ = 0;
   std::size_t landings_ = 0;
+  std::uint64_t bytes_landing_ = 0;   // On devices.
   std::uint64_t bytes_in_pulls_ = 0;  // Of the payloads between `begin_pull` and `end_pull`.
   bool has_failed_ = false;
   bool has_unread_splits_ = false;

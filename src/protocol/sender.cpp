@@ -97,6 +97,8 @@ void Sender::enqueue(SendOperation& send) {
   pending_ += weight_of(send);
   ++waiting_;
   (send.role == kTagged ? unsent_tagged_ : unsent_).push_back(send);
+  if (send.is_held || !held_.empty()) [[unlikely]]
+    return held_.add(send, queued_);
   queued_.push_back(send);
 }
 
@@ -176,6 +178,8 @@ void Sender::request_credit() {
 
 void Sender::dequeue(SendOperation& send, bool leaves) {
   send.stage == Stage::blocked ? backlog_.remove(send, leaves) : leave_list<>(send);
+  if (send.is_parked) [[unlikely]]
+    held_.on_change(send, queued_);
   --waiting_;
   if (send.is_batch) --waiting_batches_;
   if (&send == open_batch_) open_batch_ = nullptr;
@@ -193,6 +197,8 @@ void Sender::dequeue(SendOperation& send, bool leaves) {
 
 std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
   if (send.is_batch) return send_batch(static_cast<BatchOperation&>(send));
+  if (send.is_held) [[unlikely]]
+    return announce_held(send, outline_of(send));
   if (const std::size_t size = send.size; size > sizes_.least_pushed && try_push(send)) return size;
   MessageOutline message = outline_of(send);
   const std::uint64_t cost = is_wanted ? 0 : eager_cost(send);
@@ -336,6 +342,11 @@ void Sender::on_payload_sent(SendOperation& send) {
 void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets, bool by_kernel) {
   SendOperation* send = by_serial_.get(serial);
   if (send == nullptr || send->stage != Stage::announced) return;
+  if (send->is_held) [[unlikely]] {
+    early_pulls_.try_emplace(serial, targets == nullptr ? std::nullopt : std::optional{*targets},
+                             by_kernel);
+    return;
+  }
   send->stage = Stage::streaming;
   leave_list<>(*send);
   if (send->is_copy) {  // From now on a close waits for it.
@@ -364,7 +375,7 @@ void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets, b
 // With no targets, nothing goes by a zero-copy send, which could not be rewound.
 void Sender::on_tentative_pull(std::uint64_t serial) {
   SendOperation* send = by_serial_.get(serial);
-  if (send == nullptr || send->stage != Stage::announced) return;
+  if (send == nullptr || send->stage != Stage::announced || send->is_held) return;
   const std::vector<Target> none;
   send->is_tentative = true;
   on_pull(serial, &none, false);
@@ -547,6 +558,8 @@ void Sender::conclude(SendOperation& send, error_code outcome) {
   leave_list<>(send);
   leave_list<StartOrder>(send);
   if (!by_serial_.empty()) by_serial_.erase(send.serial);
+  if (send.is_held) [[unlikely]]
+    early_pulls_.erase(send.serial);
   if (&send == in_link_) {
     if (!outbox_.release_payload()) {
       send.stage = Stage::last_frame;

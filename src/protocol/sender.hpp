@@ -2,11 +2,14 @@
 
 #include <cstdint>
 #include <halyard/core/counters.hpp>
+#include <map>
+#include <optional>
 #include <vector>
 
 #include "core/flat_map.hpp"
 #include "memory/measure.hpp"
 #include "protocol/backlog.hpp"
+#include "protocol/held_sends.hpp"
 #include "protocol/operation.hpp"
 #include "protocol/outbox.hpp"
 
@@ -73,6 +76,8 @@ class Sender {
 
   /// Queues the operation for `pump`. False if it was refused, and has finished.
   bool start(SendOperation& send);
+  /// The payload of a held send is ready.
+  void release(SendOperation& send);
   Cancellation cancel(SendOperation& send, const error_code& reason);
   /// Like `cancel`, but also withdraws a half-sent payload, unless that is a zero-copy send.
   Cancellation abandon(SendOperation& send, const error_code& reason);
@@ -159,6 +164,12 @@ class Sender {
   using Stage = SendOperation::Stage;
   class RequestCopy;
 
+  /// A pull of a payload that is still held.
+  struct EarlyPull {
+    std::optional<std::vector<Target>> targets;
+    bool by_kernel = false;
+  };
+
   [[nodiscard]] bool wants_eager(Protocol protocol, std::uint64_t size) const {
     return protocol == Protocol::automatic ? size <= sizes_.eager_threshold
                                            : protocol == Protocol::eager;
@@ -182,6 +193,7 @@ class Sender {
   void request_credit();
   void dequeue(SendOperation& send, bool leaves);
   std::size_t send_message(SendOperation& send, bool is_wanted);
+  std::size_t announce_held(SendOperation& send, MessageOutline message);
   bool try_push(SendOperation& send);
   std::size_t send_batch(BatchOperation& batch);
   bool stage_eager_payload(SendOperation& send);
@@ -241,6 +253,8 @@ class Sender {
   /// The last eager payload from a device, until the link has read it.
   Buffer downloaded_;
   ConstView downloaded_view_;
+  HeldSends held_;
+  std::map<std::uint64_t, EarlyPull> early_pulls_;
 };
 
 }  // namespace halyard::protocol

@@ -9,18 +9,20 @@
 namespace halyard::transfer {
 namespace {
 
-// Bounds the time of one step, since checking a block on a device takes a call to the driver.
-constexpr std::size_t kChecksAtATime = 512;
+// Bounds the time of one step.
+constexpr std::size_t kChecksAtATime = 2048;
 
 }  // namespace
 
 bool Batch::check_some(std::uint64_t region_size) {
+  std::optional<cuda::KnownAllocations> known;
   for (const std::size_t end = std::min(blocks_.size(), checked_ + kChecksAtATime); checked_ < end;
        ++checked_) {
     const WriteBlock block = blocks_[checked_];
     const auto name = [&] {
       return blocks_.size() == 1 ? "the block" : concat("block ", checked_);
     };
+    if (!known && !is_plain(block.data)) known.emplace();
     if (check_piece(block.data) != kNoError) require_usable(block.data, name().c_str());
     if (!Extent{block.offset, block.data.size()}.lies_within(region_size)) {
       throw system_error{Error::out_of_bounds,

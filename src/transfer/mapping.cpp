@@ -12,17 +12,18 @@
 #include <mutex>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "core/text.hpp"
+#include "device/copy_pieces.hpp"
 #include "memory/measure.hpp"
 #include "transfer/control.hpp"
 
 namespace halyard::transfer {
 namespace {
 
-// The fixed cost of one block, in bytes copied: for host memory, and for device memory.
-constexpr std::size_t kHostBlockWeight = 256;
-constexpr std::size_t kDeviceBlockWeight = std::size_t{16} << 10U;
+// The fixed cost of one block, in bytes copied.
+constexpr std::size_t kBlockWeight = 256;
 
 /// Shows the owner that this process is writing, for a scope.
 class Writing {
@@ -124,19 +125,24 @@ void Mapping::access(bool writes, Work work) const {
 std::size_t Mapping::copy_some(Batch& batch, bool writes, std::size_t most) const {
   std::size_t copied = 0;
   access(writes, [&] {
-    for (std::size_t spent = 0; spent < most && !batch.is_spent();) {
+    std::vector<MutableView> device_to;
+    std::vector<ConstView> device_from;
+    for (std::size_t spent = 0;
+         spent < most && !batch.is_spent() && device_to.size() < limits::max_pieces;) {
       const WriteBlock block = batch.take(most);
       const MutableView remote{pages_.get() + block.offset, block.data.size()};
       const MutableView to = writes ? remote : target_of(block);
       const ConstView from = writes ? block.data : remote;
       if (is_on_device(block.data)) {
-        copy(to, from);
+        device_to.push_back(to);
+        device_from.push_back(from);
       } else {
         copy_bytes(to.data(), from.data(), from.size());
       }
-      spent += from.size() + (is_on_device(block.data) ? kDeviceBlockWeight : kHostBlockWeight);
+      spent += from.size() + kBlockWeight;
       copied += from.size();
     }
+    if (!device_to.empty()) copy_pieces(device_to, device_from);
   });
   return copied;
 }

@@ -198,6 +198,14 @@ void submit(AtomicDescriptor& descriptor, Request& request) {
   (new transfer::PendingAtomic{descriptor, request})->run_deferred();
 }
 
+void submit_held(TransferDescriptor& descriptor, Request& request) {
+  new transfer::PendingTransfer{descriptor, request};
+}
+
+void submit_held(AtomicDescriptor& descriptor, Request& request) {
+  new transfer::PendingAtomic{descriptor, request};
+}
+
 bool submit_unlocked(TransferDescriptor& descriptor, Request& request) {
   if (!Remote::of(*descriptor.target).mapping) return false;
   request.error = attempt([&] { transfer::copy_through_mapping(descriptor); });

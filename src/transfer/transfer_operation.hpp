@@ -52,6 +52,7 @@ class TransferOperation : public messaging::PayloadOperation,
                           private messaging::TransferOrder::Entry {
  public:
   void run_deferred() final;
+  void on_queue_turn() final { run_deferred(); }
 
  protected:
   /// Keeps `target` alive, and with it the connection.

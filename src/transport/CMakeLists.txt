@@ -12,9 +12,11 @@ target_sources(halyard_transport PRIVATE
   socket/link.cpp
   socket/link_set.cpp
   ucx/context.cpp
+  ucx/cuda_hooks.cpp
   ucx/datatypes.cpp
   ucx/forked_child.cpp
   ucx/imports.cpp
+  ucx/ipc_mappings.cpp
   ucx/link.cpp
   ucx/link_closing.cpp
   ucx/process_hooks.cpp

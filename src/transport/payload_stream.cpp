@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/explained.hpp"
+#include "device/copy_pieces.hpp"
 #include "device/staging.hpp"
 #include "memory/measure.hpp"
 #include "transport/payloads.hpp"
@@ -14,6 +15,7 @@
 namespace halyard::transport {
 namespace {
 
+using protocol::Link;
 using protocol::Outbox;
 using protocol::Target;
 
@@ -28,6 +30,7 @@ class StreamOfLegs final : public protocol::PayloadStream {
     staged,     // From a device through pinned memory, into chunks.
     zero_copy,  // By the link, from host memory.
     direct,     // By the link, into a device.
+    relayed,    // The same, after a copy to device memory of our own.
     mapped,     // By the receiver, out of a shared arena.
     by_kernel,  // By the receiver, with a system call.
   };
@@ -65,11 +68,13 @@ class StreamOfLegs final : public protocol::PayloadStream {
   };
 
   void plan(ConstView piece, std::span<const Target>& targets, bool into_host);
-  bool can_send_directly(ConstView part);
+  std::optional<Way> way_into_device(ConstView part);
   void find_relay(Device device);
   void plan_indirectly(ConstView part, bool into_host);
   void add(Way way, ConstView part);
-  std::size_t send_by_link(std::uint64_t serial, std::uint64_t most);
+  std::size_t send_by_link(std::uint64_t serial, ConstView run);
+  ConstView fill_relay(std::uint64_t most);
+  void count_last_direct_chunk();
   bool offer_single_copy(std::uint64_t serial, std::size_t size);
   void advance(std::size_t size);
 
@@ -81,8 +86,14 @@ class StreamOfLegs final : public protocol::PayloadStream {
   bool may_change_;
   bool may_lend_;
   std::uint64_t size_;
-  /// Device memory of our own, which the link gets in place of memory that may not be lent.
+  bool is_scattered_;
+  /// Device memory of our own, which the link gets in place of memory that may not be lent, that
+  /// cannot be exported, or that is in many small pieces.
   std::shared_ptr<Buffer> relay_;
+  std::optional<bool> can_relay_;
+  /// The target of the last leg that goes into a device.
+  const Target* last_target_ = nullptr;
+  std::size_t last_direct_chunk_ = 0;
   bool uses_zero_copy_ = false;
   std::vector<Leg> legs_;
   std::vector<ConstView> staged_pieces_;
@@ -107,6 +118,7 @@ StreamOfLegs::StreamOfLegs(const protocol::PayloadIo::Pulled& payload,
       may_change_{payload.may_change},
       may_lend_{payload.may_lend},
       size_{measure(payload.pieces).size},
+      is_scattered_{is_scattered(payload.pieces, size_)},
       cursor_{payload.pieces} {
   std::span<const Target> ahead;
   if (payload.targets != nullptr) ahead = *payload.targets;
@@ -135,8 +147,10 @@ void StreamOfLegs::plan(ConstView piece, std::span<const Target>& targets, bool 
     }
     const bool inside = target.offset <= offset_;
     const ConstView part = piece.subview(0, (inside ? end : target.offset) - offset_);
-    if (inside && part.size() >= sizes_.least_direct && can_send_directly(part)) {
-      add(Way::direct, part);
+    if (const std::optional<Way> way = inside ? way_into_device(part) : std::nullopt) {
+      if (std::exchange(last_target_, &target) != &target && way == Way::relayed)
+        legs_.push_back({Way::relayed, 0});
+      add(*way, part);
     } else {
       plan_indirectly(part, into_host);
     }
@@ -145,11 +159,18 @@ void StreamOfLegs::plan(ConstView piece, std::span<const Target>& targets, bool 
   if (!piece.empty()) plan_indirectly(piece, into_host);
 }
 
-bool StreamOfLegs::can_send_directly(ConstView part) {
-  if (!is_on_device(part)) return may_lend_;
-  if (may_lend_) return outbox_.link().can_reach(part);
-  if (relay_ == nullptr) std::ignore = attempt([&] { find_relay(Device::of(part)); });
-  return relay_ != nullptr && outbox_.link().can_reach(*relay_);
+std::optional<StreamOfLegs::Way> StreamOfLegs::way_into_device(ConstView part) {
+  if (!is_scattered_) {
+    if (part.size() < sizes_.least_direct) return std::nullopt;
+    if (may_lend_ && (!is_on_device(part) || outbox_.link().can_reach(part, Link::Use::source)))
+      return Way::direct;
+    if (!is_on_device(part)) return std::nullopt;
+  }
+  if (!can_relay_) {
+    can_relay_ = !attempt([&] { find_relay(Device::of(part)); }) &&
+                 outbox_.link().can_reach(*relay_, Link::Use::source);
+  }
+  return *can_relay_ ? std::optional{Way::relayed} : std::nullopt;
 }
 
 // A link holds one chunk at a time, so a connection's streams can share a relay.
@@ -178,7 +199,7 @@ void StreamOfLegs::plan_indirectly(ConstView part, bool into_host) {
 }
 
 void StreamOfLegs::add(Way way, ConstView part) {
-  const bool gathers = way == Way::copied || way == Way::staged;
+  const bool gathers = way == Way::copied || way == Way::staged || way == Way::relayed;
   if (!gathers || legs_.empty() || legs_.back().way != way) legs_.push_back({way, 0});
   legs_.back().size += part.size();
   offset_ += part.size();
@@ -188,6 +209,7 @@ void StreamOfLegs::add(Way way, ConstView part) {
 
 std::size_t StreamOfLegs::send_next(std::uint64_t serial) {
   needs_confirming_ = false;
+  count_last_direct_chunk();
   if (next_leg_ == legs_.size()) {
     outbox_.send_chunk(serial, offset_, {}, 0);
     return 0;
@@ -211,25 +233,36 @@ std::size_t StreamOfLegs::send_next(std::uint64_t serial) {
       counters_.bytes_staged += size;
       break;
     case Way::zero_copy:
-      size = send_by_link(serial, std::min(left, sizes_.most_zero_copy));
+      size = send_by_link(serial, cursor_.peek().subview(0, std::min(left, sizes_.most_zero_copy)));
       break;
     case Way::direct:
-      size = send_by_link(serial, std::min(left, sizes_.most_direct));
-      counters_.bytes_direct += size;
+    case Way::relayed:
+      size = std::min(left, sizes_.most_direct);
+      last_direct_chunk_ = size = send_by_link(
+          serial, way == Way::direct ? cursor_.peek().subview(0, size) : fill_relay(size));
       break;
   }
   advance(size);
   return size;
 }
 
-std::size_t StreamOfLegs::send_by_link(std::uint64_t serial, std::uint64_t most) {
-  ConstView run = cursor_.peek().subview(0, most);
-  if (relay_ != nullptr) {
-    const MutableView relayed = relay_->subview(0, run.size());
-    copy(relayed, run.subview(0, relayed.size()));
-    run = relayed;
-  }
-  outbox_.send_zero_copy_chunk(serial, offset_, run, relay_);
+// Only the end of a chunk shows whether the link has staged it.
+void StreamOfLegs::count_last_direct_chunk() {
+  if (const std::size_t size = std::exchange(last_direct_chunk_, 0))
+    (outbox_.link().has_staged() ? counters_.bytes_staged : counters_.bytes_direct) += size;
+}
+
+ConstView StreamOfLegs::fill_relay(std::uint64_t most) {
+  const MutableView relayed = relay_->subview(0, most);
+  std::vector<ConstView> parts;
+  PieceCursor{cursor_}.advance(relayed.size(), [&](ConstView part) { parts.push_back(part); });
+  copy_pieces({&relayed, 1}, parts);
+  return relayed;
+}
+
+std::size_t StreamOfLegs::send_by_link(std::uint64_t serial, ConstView run) {
+  outbox_.send_zero_copy_chunk(serial, offset_, run,
+                               legs_[next_leg_].way == Way::relayed ? relay_ : nullptr);
   needs_confirming_ = true;
   return run.size();
 }

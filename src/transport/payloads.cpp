@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/explained.hpp"
+#include "device/copy_pieces.hpp"
 #include "device/staging.hpp"
 
 namespace halyard::transport {
@@ -42,6 +43,13 @@ std::unique_ptr<protocol::ReceiveStaging> Payloads::open_staging(std::uint64_t s
 Buffer Payloads::allocate_near(ConstView neighbour, std::size_t size) {
   if (neighbour.kind() != MemoryKind::device) return {MemoryKind::host, size};
   return {MemoryKind::device, size, Device::of(neighbour)};
+}
+
+void Payloads::copy(std::span<const MutableView> to, std::span<const ConstView> from,
+                    std::size_t size) {
+  std::vector<ConstView> start;
+  PieceCursor{from}.advance(size, [&](ConstView part) { start.push_back(part); });
+  copy_pieces(to, start);
 }
 
 Buffer Payloads::download(std::span<const ConstView> pieces, std::size_t size) {

@@ -16,7 +16,8 @@ class Payloads final : public protocol::PayloadIo {
                                                        Counters& counters) override;
   std::unique_ptr<protocol::ReceiveStaging> open_staging(std::uint64_t size) override;
   Buffer allocate_near(ConstView neighbour, std::size_t size) override;
-  void copy(MutableView to, ConstView from) override { halyard::copy(to, from); }
+  void copy(std::span<const MutableView> to, std::span<const ConstView> from,
+            std::size_t size) override;
   Buffer download(std::span<const ConstView> pieces, std::size_t size) override;
 
   bool begin_pull(std::uint64_t size, std::uint64_t received) override;

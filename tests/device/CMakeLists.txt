@@ -11,12 +11,14 @@ find_path(HALYARD_CUDA_HEADERS cuda.h HINTS "${nvcc_folder}/.."
 # In a folder of its own, where only these tests look. It is never installed.
 set(stand_in_folder "${CMAKE_CURRENT_BINARY_DIR}/stand_in")
 add_library(stand_in_driver SHARED
+  ../stand_in/capture.cpp
   ../stand_in/copies.cpp
   ../stand_in/devices.cpp
   ../stand_in/kernels.cpp
   ../stand_in/memory.cpp
   ../stand_in/streams.cpp
-  ../stand_in/unsupported.cpp)
+  ../stand_in/unsupported.cpp
+  ../stand_in/virtual_memory.cpp)
 set_target_properties(stand_in_driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 POSITION_INDEPENDENT_CODE ON LIBRARY_OUTPUT_DIRECTORY "${stand_in_folder}")
 target_include_directories(stand_in_driver PRIVATE .. ../../src ../../include ../../examples)
@@ -38,7 +40,7 @@ endif()
 
 if(TARGET mpi_harness)
   add_executable(mpi_device_tests ../mpi/device_test.cpp)
-  target_link_libraries(mpi_device_tests PRIVATE mpi_harness halyard::halyard)
+  target_link_libraries(mpi_device_tests PRIVATE mpi_harness halyard::halyard ${CMAKE_DL_LIBS})
   halyard_add_device_script("MPI: Device pointers are buffers" mpi_test.sh "$<TARGET_FILE_DIR:halyard-run>")
 endif()
 
@@ -52,12 +54,15 @@ set(test_properties ${stand_in})
 set(test_prefix TEST_PREFIX "GPU: ")
 halyard_add_tests(device_tests halyard_test_processes
   abi_test.cpp
+  allocator_test.cpp
   choice_test.cpp
   collective_test.cpp
+  counts_test.cpp
   gpu.cpp
   map_test.cpp
   memory_test.cpp
   message_test.cpp
+  queue_order_test.cpp
   transfer_test.cpp
   ../transfer/owner.cpp
   ../transfer/scenario_test.cpp

@@ -38,7 +38,6 @@ TEST_CASE("A device that is not there is a named error") {
   CHECK(thrown_by([] { return Device{-1}; }).code == Error::no_device);
 }
 
-// E1
 TEST_CASE("Ranks with two and one and no visible devices each get their due", "[stand-in]") {
   Job job{
       Layout::shared_memory,
@@ -62,6 +61,20 @@ TEST_CASE("Ranks with two and one and no visible devices each get their due", "[
       0,
       {"CUDA_VISIBLE_DEVICES=1,0", "CUDA_VISIBLE_DEVICES=1", "CUDA_VISIBLE_DEVICES="}};
   CHECK(job.succeeded());
+}
+
+TEST_CASE("UCX starts under the rank's own device and not the lowest", "[stand-in]") {
+  Process alone{[](const Line& /*parent*/, const Arguments& /*arguments*/) {
+                  DRIVER(cuInit, 0);
+                  CUcontext context = nullptr;
+                  for (const int device : {0, 1})
+                    DRIVER(cuDevicePrimaryCtxRetain, &context, device);
+                  const Loopback both;
+                  EXPECT(stand_in_count("pushes of 1") > 0);
+                },
+                {},
+                {"env", "LOCAL_RANK=1"}};
+  CHECK(alone.succeeded());
 }
 
 TEST_CASE("The ranks of a job spread over the devices and know who shares theirs") {

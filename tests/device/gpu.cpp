@@ -40,12 +40,55 @@ Data bytes_of(ConstView memory) {
   return data;
 }
 
-Buffer own_device_memory(std::size_t size) {
-  Device{}.make_current();
-  CUdeviceptr address = 0;
-  DRIVER(cuMemAlloc_v2, &address, size);
+namespace {
+
+Buffer adopt(CUdeviceptr address, std::size_t size, std::function<void()> free) {
   void* start = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
-  return {halyard::wrap(start, size), {start, [=](void*) { DRIVER(cuMemFree_v2, address); }}};
+  return {{start, size, MemoryKind::device}, {start, [free = std::move(free)](void*) { free(); }}};
+}
+
+Buffer mapped_memory(std::size_t size) {
+  constexpr std::size_t block = std::size_t{2} << 20U;
+  constexpr std::size_t reserved = std::size_t{1} << 30U;
+  CUdeviceptr address = 0;
+  DRIVER(cuMemAddressReserve, &address, reserved, 0, 0, 0);
+  CUmemAllocationProp properties{};
+  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  properties.location.id = Device{}.id();
+  const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  for (std::size_t offset = 0; offset < size; offset += block) {
+    CUmemGenericAllocationHandle handle = 0;
+    DRIVER(cuMemCreate, &handle, block, &properties, 0);
+    DRIVER(cuMemMap, address + offset, block, 0, handle, 0);
+    DRIVER(cuMemRelease, handle);
+    DRIVER(cuMemSetAccess, address + offset, block, &access, 1);
+  }
+  return adopt(address, size, [=] {
+    for (std::size_t offset = 0; offset < size; offset += block)
+      DRIVER(cuMemUnmap, address + offset, block);
+    DRIVER(cuMemAddressFree, address, reserved);
+  });
+}
+
+}  // namespace
+
+Buffer own_device_memory(std::size_t size, Allocator allocator) {
+  Device{}.make_current();
+  if (allocator == Allocator::mappings) return mapped_memory(size);
+  CUdeviceptr address = 0;
+  if (allocator == Allocator::pool) {
+    DRIVER(cuMemAllocAsync, &address, size, nullptr);
+    DRIVER(cuStreamSynchronize, nullptr);
+  } else {
+    DRIVER(cuMemAlloc_v2, &address, size);
+  }
+  return adopt(address, size, [=] { DRIVER(cuMemFree_v2, address); });
+}
+
+bool comes_true(const std::function<bool()>& holds) {
+  for (int naps = 0; naps < 3000 && !holds(); ++naps) std::this_thread::sleep_for(10ms);
+  return holds();
 }
 
 Brake::Brake(const Queue& queue)

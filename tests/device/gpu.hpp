@@ -2,6 +2,8 @@
 
 #include <cuda.h>
 
+#include <functional>
+
 #include "support/catch.hpp"
 #include "support/job.hpp"
 
@@ -32,8 +34,19 @@ void make_device_fault(const char* after = nullptr);
 Buffer buffer_of(MemoryKind kind, ConstView bytes);
 Data bytes_of(ConstView memory);
 
+/// `mappings` is as PyTorch's expandable segments: blocks of 2 MiB within a far larger reservation.
+enum class Allocator : std::uint8_t { plain, pool, mappings };
+#define EACH_ALLOCATOR GENERATE(Allocator::plain, Allocator::pool, Allocator::mappings)
+
 /// The program's own, from outside Halyard's pools.
-Buffer own_device_memory(std::size_t size);
+Buffer own_device_memory(std::size_t size, Allocator allocator = Allocator::plain);
+
+inline CUdeviceptr address_of(ConstView memory) {
+  return reinterpret_cast<CUdeviceptr>(memory.data());
+}
+
+/// Waits up to half a minute for `holds`.
+bool comes_true(const std::function<bool()>& holds);
 
 /// Holds up a queue's later work, as a long kernel would. It lets go by itself after half a minute,
 /// so that a driver which waits for it fails one test and does not hang the rest.

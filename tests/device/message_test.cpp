@@ -120,7 +120,6 @@ TEST_CASE("Device memory goes directly on one host and the endpoint says which w
   CHECK(pair.child.succeeded());
 }
 
-// E2
 TEST_CASE("Device memory is staged visibly through a UCX without CUDA") {
   const bool on_both_sides = GENERATE(true, false);
   const Pair first{Fabric::shared_memory, [](Child&) {}};  // Loads this process's modules.
@@ -149,14 +148,22 @@ TEST_CASE("Device memory is staged visibly through a UCX without CUDA") {
   CHECK(job.succeeded());
 }
 
-TEST_CASE("Devices that cannot map each other still exchange their memory", "[stand-in]") {
+TEST_CASE("Devices that cannot map each other exchange their memory and say that it is staged",
+          "[stand-in]") {
   const ScopedVariable no_ipc{"STAND_IN_NO_IPC", "1"};
   Job job{Layout::shared_memory, 2, [](Rank& me) {
             const int other = 1 - me.rank;
             const Buffer mine = buffer_of(MemoryKind::device, pattern(kLarge, me.rank));
             Buffer theirs{MemoryKind::device, kLarge};
-            me.world.sendrecv(mine, other, 0, theirs, other, 0);
-            EXPECT(bytes_of(theirs) == pattern(kLarge, other));
+            for (std::size_t round = 1; round <= 2; ++round) {
+              me.world.sendrecv(mine, other, 0, theirs, other, 0);
+              EXPECT(bytes_of(theirs) == pattern(kLarge, other));
+              const halyard::Endpoint peer = me.world.connect(other);
+              EXPECT(peer.device_path() == DevicePath::staged);
+              EXPECT(contains(peer.describe(), "cannot map each other's memory"));
+              EXPECT(peer.counters().bytes_direct == 0);
+              me.world.barrier();
+            }
             me.world.barrier();
           }};
   CHECK(job.succeeded());
@@ -193,6 +200,48 @@ TEST_CASE("An allocation is registered and mapped once for all its messages", "[
   const long before = stand_in_count("imports");
   for (int i = 0; i < 20; ++i) pair.peer.receive_data(1, buffer);
   CHECK(stand_in_count("imports") == before + 1);
+  pair.peer.wait_closed();
+  CHECK(pair.child.succeeded());
+}
+
+TEST_CASE("A peer's allocation is unmapped while the connection lasts", "[stand-in]") {
+  Pair pair{Fabric::shared_memory, [](Child& child) {
+              child.peer.send_data(1, own_device_memory(kLarge));
+              child.peer.wait_closed();
+            }};
+  Buffer buffer{MemoryKind::device, kLarge};
+  pair.peer.receive_data(1, buffer);
+  CHECK(stand_in_count("imports") > 0);
+  CHECK(comes_true([] { return stand_in_count("unmappings") == stand_in_count("imports"); }));
+  pair.peer.close();
+  CHECK(pair.child.succeeded());
+}
+
+TEST_CASE("Closing a connection leaves another's copy from the same process alone") {
+  constexpr std::size_t rounds = 8;
+  Pair pair{Fabric::shared_memory, [](Child& child) {
+              const Buffer data = buffer_of(MemoryKind::device, pattern(kLarge));
+              const std::string address = child.parent.hear();
+              for (std::size_t round = 0; round < rounds; ++round) {
+                child.worker.connect(address).send_data(1, data);
+                child.peer.send_data(1, data);
+              }
+              child.peer.close();
+            }};
+  pair.child.tell(pair.listener.address());
+  for (std::size_t round = 0; round < rounds; ++round) {
+    halyard::Endpoint other = pair.listener.accept();
+    Buffer buffer{MemoryKind::device, kLarge};
+    other.receive_data(1, buffer);
+    buffer = buffer_of(MemoryKind::device, Data(kLarge));
+    const std::uint64_t before = pair.peer.counters().bytes_received;
+    Outcome receive;
+    pair.peer.async_receive_data(1, buffer, receive.handler());
+    while (pair.peer.counters().bytes_received == before) pair.run_for(10us);
+    other.abort();
+    pair.run();
+    REQUIRE((receive.is({}) && bytes_of(buffer) == pattern(kLarge)));
+  }
   pair.peer.wait_closed();
   CHECK(pair.child.succeeded());
 }

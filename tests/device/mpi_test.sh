@@ -6,5 +6,5 @@ source "$(dirname "$0")/../support/script.sh"
 
 for ranks in 1 3; do
   halyard-run -n $ranks mpi_device_tests >passed
-  (($(wc -l <passed) == 3))
+  (($(wc -l <passed) == 4))
 done

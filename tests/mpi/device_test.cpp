@@ -1,5 +1,8 @@
 // Device pointers as MPI's buffers.
 
+#include <dlfcn.h>
+
+#include <array>
 #include <halyard/memory/buffer.hpp>
 
 #include "mpi/harness.hpp"
@@ -33,6 +36,27 @@ MPI_CASE(messages_go_between_devices_with_any_datatype) {
                        MPI_STATUS_IGNORE);
   EXPECT(downloaded(gaps) == spaced(counting(100, previous())));
   MPI_Type_free(&type);
+}
+
+MPI_CASE(a_column_on_a_device_takes_one_launch) {
+  constexpr int rows = 4096;
+  constexpr int columns = 8;
+  MPI_Datatype column = MPI_DATATYPE_NULL;
+  MPI_Type_vector(rows, 1, columns, MPI_INT, &column);
+  MPI_Type_commit(&column);
+  halyard::Buffer grid = uploaded(counting(rows * columns, rank));
+  const auto count = reinterpret_cast<long (*)(const char*)>(
+      ::dlsym(::dlopen("libcuda.so.1", RTLD_NOW), "stand_in_count"));
+  const auto calls = [&](const char* what) { return count == nullptr ? 0 : count(what); };
+  const std::array before{calls("copies") + calls("kernels"), calls("look-ups")};
+  MPI_Sendrecv(grid.data(), 1, column, next(), 0, static_cast<int*>(grid.data()) + 1, 1, column,
+               previous(), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  EXPECT(calls("copies") + calls("kernels") <= before[0] + 2 && calls("look-ups") < before[1] + 40);
+  Ints expected = counting(rows * columns, rank);
+  const Ints theirs = counting(rows * columns, previous());
+  for (std::size_t i = 0; i < expected.size(); i += columns) expected[i + 1] = theirs[i];
+  EXPECT(downloaded(grid) == expected);
+  MPI_Type_free(&column);
 }
 
 MPI_CASE(a_device_takes_the_start_of_a_message_that_is_too_large) {

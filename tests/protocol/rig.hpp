@@ -46,7 +46,7 @@ class FakeLink final : public protocol::Link {
     return in_flight.size() + frames <= capacity;
   }
   bool is_peer_alive() override { return has_live_peer; }
-  bool can_reach(ConstView /*on_device*/) override { return false; }
+  bool can_reach(ConstView /*on_device*/, Use /*use*/) override { return false; }
   void request_pump() override { wants_pump = true; }
 
   /// True if a frame was waiting and now has a place.

@@ -24,6 +24,7 @@ CUresult copy_rows(Rows to, Rows from, std::size_t width, std::size_t height, CU
   if (find(to) == nullptr || find(from) == nullptr || width > to.pitch || width > from.pitch) {
     return CUDA_ERROR_INVALID_VALUE;
   }
+  count("copies");
   const bool to_pageable = kind_at(to.start) == Kind::pageable;
   std::shared_ptr<std::vector<std::byte>> snapshot;
   if (kind_at(from.start) == Kind::pageable && !to_pageable) {
@@ -64,7 +65,17 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, std::size_t size, C
 
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, std::size_t size) {
   const CUresult result = cuMemcpyAsync(to, reinterpret_cast<CUdeviceptr>(from), size, nullptr);
-  return result == CUDA_SUCCESS ? cuStreamSynchronize(nullptr) : result;
+  return result == CUDA_SUCCESS ? end_blocking_copy(to) : result;
+}
+
+CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, std::size_t size) {
+  const CUresult result = cuMemcpyAsync(to, from, size, nullptr);
+  return result == CUDA_SUCCESS ? end_blocking_copy(to) : result;
+}
+
+CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, std::size_t size) {
+  const CUresult result = cuMemsetD8Async(to, value, size, nullptr);
+  return result == CUDA_SUCCESS ? end_blocking_copy(to) : result;
 }
 
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* copy, CUstream stream) {

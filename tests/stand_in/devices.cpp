@@ -14,6 +14,7 @@
 struct CUctx_st {
   int device = 0;
   int references = 0;
+  unsigned flags = 0;
 };
 
 namespace stand_in {
@@ -85,6 +86,7 @@ const char* name_of(CUresult result) {
 std::recursive_mutex& mutex() { return state().mutex; }
 int current_device() { return depth == 0 ? -1 : context_stack.at(depth - 1)->device; }
 CUcontext context_of(int device) { return &state().contexts.at(device); }
+unsigned& context_flags(int device) { return context_of(device)->flags; }
 void note_fault() { state().faulted = true; }
 
 void count(const char* what) {
@@ -161,7 +163,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return on_device(device, [&](int, CUctx_st& primary) {
-    primary = {device, primary.references + 1};
+    primary = {device, primary.references + 1, primary.flags};
     *context = &primary;
   });
 }
@@ -179,6 +181,8 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* activ
 
 CUresult cuCtxPushCurrent(CUcontext context) {
   if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  const Lock lock{mutex()};
+  count(("pushes of " + std::to_string(context->device)).c_str());
   context_stack.at(depth++) = context;
   return CUDA_SUCCESS;
 }
@@ -203,6 +207,18 @@ CUresult cuCtxGetCurrent(CUcontext* context) {
 CUresult cuCtxGetDevice(CUdevice* device) {
   *device = current_device();
   return depth == 0 ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetFlags(unsigned* flags) {
+  const Lock lock{mutex()};
+  if (depth != 0) *flags = context_flags(current_device());
+  return obstacle();
+}
+
+CUresult cuCtxSetFlags(unsigned flags) {
+  const Lock lock{mutex()};
+  if (depth != 0) context_flags(current_device()) = flags;
+  return obstacle();
 }
 
 CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {

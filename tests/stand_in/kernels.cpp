@@ -1,11 +1,13 @@
 // The project's kernels, compiled for the CPU and run thread after thread.
 
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
+#include <vector>
 
 #include "stand_in/state.hpp"
 
@@ -29,6 +31,7 @@ Triple threadIdx;
 #define __global__
 #define __device__
 #include "collective/on_device/reduce.cu"
+#include "device/copy_segments.cu"
 #include "heat_step.cu"
 // NOLINTEND(bugprone-reserved-identifier,bugprone-suspicious-include)
 
@@ -83,6 +86,23 @@ Launch bind(void (*kernel)(Parameters...), Triple blocks, Triple threads, void**
   };
 }
 
+// The pointers in the list must be translated too.
+void copy_translated_segments(const halyard::Segment* segments, std::size_t count) {
+  static auto& list = *new std::vector<halyard::Segment>;
+  if (blockIdx.x == 0 && threadIdx.x == 0) {
+    list.assign(segments, segments + count);
+    const auto follow = [](auto& pointer, std::size_t size) {
+      return reach(reinterpret_cast<CUdeviceptr>(pointer), size) != nullptr && translate(pointer);
+    };
+    for (auto& [to, from, size] : list) {
+      if (follow(to, size) && follow(from, size)) continue;
+      note_fault();
+      size = 0;
+    }
+  }
+  halyard_copy_segments(list.data(), count);
+}
+
 struct Function {
   std::string_view name;
   Prepare prepare;
@@ -96,6 +116,7 @@ constexpr Function function(std::string_view name) {
 }
 
 constexpr std::array kFunctions{function<halyard_reduce>("halyard_reduce"),
+                                function<copy_translated_segments>("halyard_copy_segments"),
                                 function<heat_step>("heat_step")};
 
 struct Loaded {
@@ -111,8 +132,14 @@ using namespace stand_in;
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   const Lock lock{mutex()};
   if (obstacle() != CUDA_SUCCESS) return obstacle();
+  if (const CUresult refusal = refusal_of_unsafe_call()) return refusal;
   constexpr std::uint32_t fatbin_magic = 0xba55ed50;
-  if (std::memcmp(image, &fatbin_magic, sizeof fatbin_magic) != 0) return CUDA_ERROR_INVALID_IMAGE;
+  const bool is_fatbin = std::memcmp(image, &fatbin_magic, sizeof fatbin_magic) == 0;
+  if (!is_fatbin && std::strstr(static_cast<const char*>(image), "\n.version 8.0\n") == nullptr)
+    return CUDA_ERROR_INVALID_IMAGE;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the tests set it before they start
+  if (is_fatbin && std::getenv("STAND_IN_CUDA_12") != nullptr) return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  count("loads");
   *module = new CUmod_st{current_device()};
   return CUDA_SUCCESS;
 }

@@ -19,6 +19,7 @@ struct Stream {
   std::uint64_t started = 0;
   std::uint64_t done = 0;
   bool asked = false;
+  bool is_blocking = false;
 };
 
 /// The end of a stream's work at some time.
@@ -36,6 +37,9 @@ struct Event {
 struct Streams {
   std::map<CUstream, std::shared_ptr<Stream>> by_handle{{nullptr, std::make_shared<Stream>()}};
   std::vector<std::shared_ptr<Stream>> destroyed;
+  Point last_blocking_copy;
+  /// The writes that the host may be polling for, which therefore run with nobody waiting.
+  std::vector<Point> writes;
 };
 
 Streams& streams() {
@@ -75,6 +79,35 @@ CUresult wait_for(const Point& point, Lock& lock) {
   return outcome();
 }
 
+void push(Stream& stream, std::function<bool()> work) {
+  stream.work.push_back(std::move(work));
+  ++stream.started;
+  stream.asked = false;
+}
+
+void make_wait(Stream& stream, const Point& point) {
+  if (point.stream->done < point.count) push(stream, [point] { return run_to(point); });
+}
+
+// The default stream and the blocking ones wait for each other's earlier work.
+void order_with_default_stream(CUstream handle) {
+  Stream& stream = *streams().by_handle.at(handle);
+  if (stream.is_blocking) make_wait(stream, end_of(nullptr));
+  if (handle != nullptr) return;
+  for (const auto& [other, its_state] : streams().by_handle) {
+    if (its_state->is_blocking) make_wait(stream, end_of(other));
+  }
+}
+
+void run_writes() {
+  for (bool is_done = false; !is_done;) {
+    std::this_thread::sleep_for(std::chrono::microseconds{100});
+    const Lock lock{mutex()};
+    std::erase_if(streams().writes, run_to);
+    is_done = streams().writes.empty();
+  }
+}
+
 Event& event_of(CUevent handle) { return *reinterpret_cast<Event*>(handle); }
 
 }  // namespace
@@ -85,28 +118,52 @@ int device_of(CUstream stream) {
 
 CUresult enqueue(CUstream handle, std::function<bool()> work) {
   if (obstacle() != CUDA_SUCCESS) return obstacle();
-  Stream& stream = *streams().by_handle.at(handle);
-  stream.work.push_back(std::move(work));
-  ++stream.started;
-  stream.asked = false;
+  if (is_capturing(handle)) return CUDA_SUCCESS;
+  order_with_default_stream(handle);
+  push(*streams().by_handle.at(handle), std::move(work));
   return CUDA_SUCCESS;
 }
 
-void run_all_streams() {
-  for (const auto& [handle, stream] : streams().by_handle) run_to({stream, stream->started});
-  std::erase_if(streams().destroyed,
-                [](const auto& stream) { return run_to({stream, stream->started}); });
+bool is_blocking(CUstream stream) { return streams().by_handle.at(stream)->is_blocking; }
+
+void wait_for_all_streams(Lock& lock) {
+  std::vector<Point> ends;
+  for (const auto& [handle, stream] : streams().by_handle)
+    ends.push_back({stream, stream->started});
+  for (const auto& stream : streams().destroyed) ends.push_back({stream, stream->started});
+  for (const Point& end : ends) wait_for(end, lock);
+}
+
+void wait_for_blocking_copies(Lock& lock) { wait_for(Point{streams().last_blocking_copy}, lock); }
+
+CUresult end_blocking_copy(CUdeviceptr target) {
+  Lock lock{mutex()};
+  streams().last_blocking_copy = end_of(nullptr);
+  if (has_synchronous_copies(target)) wait_for_blocking_copies(lock);
+  return outcome();
 }
 
 }  // namespace stand_in
 
 using namespace stand_in;
 
-CUresult cuStreamCreate(CUstream* handle, unsigned /*flags*/) {
+CUresult cuCtxSynchronize() {
+  Lock lock{mutex()};
+  if (const CUresult refusal = refusal_to_wait_for_all()) return refusal;
+  wait_for_all_streams(lock);
+  return outcome();
+}
+
+CUresult cuStreamCreateWithPriority(CUstream* handle, unsigned flags, int /*priority*/) {
+  return cuStreamCreate(handle, flags);
+}
+
+CUresult cuStreamCreate(CUstream* handle, unsigned flags) {
   const Lock lock{mutex()};
   if (obstacle() != CUDA_SUCCESS) return obstacle();
   const auto stream = std::make_shared<Stream>();
   stream->device = current_device();
+  stream->is_blocking = (flags & CU_STREAM_NON_BLOCKING) == 0;
   *handle = reinterpret_cast<CUstream>(stream.get());
   streams().by_handle[*handle] = stream;
   return CUDA_SUCCESS;
@@ -123,12 +180,16 @@ CUresult cuStreamDestroy(CUstream handle) {
 
 CUresult cuStreamQuery(CUstream handle) {
   const Lock lock{mutex()};
+  if (const CUresult refusal = refusal_to_wait_for(handle)) return refusal;
   const Point end = end_of(handle);
   return query(end, end.stream->asked);
 }
 
 CUresult cuStreamSynchronize(CUstream handle) {
   Lock lock{mutex()};
+  if (const CUresult refusal = refusal_to_wait_for(handle)) return refusal;
+  order_with_default_stream(handle);
+  count("waits");
   return wait_for(end_of(handle), lock);
 }
 
@@ -141,10 +202,25 @@ CUresult cuStreamWaitValue32(CUstream handle, CUdeviceptr address, cuuint32_t va
                              unsigned /*flags*/) {
   const Lock lock{mutex()};
   const auto* word = reinterpret_cast<const cuuint32_t*>(reach(address, sizeof value));
-  return enqueue(handle, [=] { return __atomic_load_n(word, __ATOMIC_ACQUIRE) >= value; });
+  return enqueue(handle, [=] {
+    return static_cast<std::int32_t>(__atomic_load_n(word, __ATOMIC_ACQUIRE) - value) >= 0;
+  });
 }
 
-// Only a callback makes work run with nobody waiting.
+CUresult cuStreamWriteValue32(CUstream handle, CUdeviceptr address, cuuint32_t value,
+                              unsigned /*flags*/) {
+  const Lock lock{mutex()};
+  auto* word = reinterpret_cast<cuuint32_t*>(reach(address, sizeof value));
+  const CUresult result = enqueue(handle, [=] {
+    __atomic_store_n(word, value, __ATOMIC_RELEASE);
+    return true;
+  });
+  if (streams().writes.empty()) std::thread{run_writes}.detach();
+  streams().writes.push_back(end_of(handle));
+  return result;
+}
+
+// A callback too makes work run with nobody waiting.
 CUresult cuStreamAddCallback(CUstream handle, CUstreamCallback callback, void* argument,
                              unsigned /*flags*/) {
   const Lock lock{mutex()};
@@ -172,6 +248,7 @@ CUresult cuEventDestroy(CUevent handle) {
 
 CUresult cuEventRecord(CUevent handle, CUstream stream) {
   const Lock lock{mutex()};
+  order_with_default_stream(stream);
   event_of(handle) = {end_of(stream)};
   const CUresult result = outcome();
   count("records");
@@ -180,10 +257,12 @@ CUresult cuEventRecord(CUevent handle, CUstream stream) {
 
 CUresult cuEventQuery(CUevent handle) {
   const Lock lock{mutex()};
+  if (const CUresult refusal = refusal_of_unsafe_call()) return refusal;
   return query(event_of(handle).point, event_of(handle).asked);
 }
 
 CUresult cuEventSynchronize(CUevent handle) {
   Lock lock{mutex()};
+  if (const CUresult refusal = refusal_of_unsafe_call()) return refusal;
   return wait_for(Point{event_of(handle).point}, lock);
 }

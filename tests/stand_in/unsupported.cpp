@@ -1,4 +1,4 @@
-// What UCX links but does without: virtual memory management, memory pools and NVML.
+// What UCX links but does without: exports of mapped and pooled memory, and NVML.
 
 namespace {
 
@@ -10,14 +10,8 @@ constexpr int kNotSupported = 801;
   extern "C" int name() { return kNotSupported; }
 
 UNSUPPORTED(cuGetProcAddress_v2)
-UNSUPPORTED(cuMemAddressFree)
-UNSUPPORTED(cuMemAddressReserve)
-UNSUPPORTED(cuMemCreate)
 UNSUPPORTED(cuMemExportToShareableHandle)
-UNSUPPORTED(cuMemGetAllocationGranularity)
-UNSUPPORTED(cuMemGetAllocationPropertiesFromHandle)
 UNSUPPORTED(cuMemImportFromShareableHandle)
-UNSUPPORTED(cuMemMap)
 UNSUPPORTED(cuMemPoolDestroy)
 UNSUPPORTED(cuMemPoolExportPointer)
 UNSUPPORTED(cuMemPoolExportToShareableHandle)
@@ -25,9 +19,5 @@ UNSUPPORTED(cuMemPoolImportFromShareableHandle)
 UNSUPPORTED(cuMemPoolImportPointer)
 UNSUPPORTED(cuMemPoolSetAccess)
 UNSUPPORTED(cuMemRangeGetAttribute)
-UNSUPPORTED(cuMemRelease)
-UNSUPPORTED(cuMemRetainAllocationHandle)
-UNSUPPORTED(cuMemSetAccess)
-UNSUPPORTED(cuMemUnmap)
 
 extern "C" const char* nvmlErrorString() { return "the stand-in has no NVML"; }

@@ -71,7 +71,9 @@ HALYARD_API MemoryKind detect_kind(const void* address);
 
 namespace detail {
 HALYARD_API void require_kind(ConstView memory);
-}
+/// Frees a buffer that another library has used, once its device has done all work so far.
+HALYARD_API void free_after_device_work(Buffer buffer) noexcept;
+}  // namespace detail
 
 /// A view of the program's own memory, such as a tensor's, with its kind detected. The address is
 /// untyped, lest the bytes be taken for a count of elements.

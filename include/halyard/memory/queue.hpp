@@ -1,10 +1,12 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <halyard/core/export.hpp>
 #include <halyard/memory/device.hpp>
 #include <halyard/memory/view.hpp>
 #include <memory>
+#include <optional>
 #include <string>
 #include <type_traits>
 
@@ -19,6 +21,10 @@ struct CUfunc_st;
 // event, a kernel or a queue are handles to the same CUDA object, and any thread may use them.
 namespace halyard {
 
+namespace detail {
+struct QueueAccess;
+}
+
 /// A point in a queue's work. `Worker::async_wait` awaits it.
 class HALYARD_API Event {
  public:
@@ -31,7 +37,7 @@ class HALYARD_API Event {
   ~Event() = default;
 
   [[nodiscard]] bool has_happened() const;
-  /// Blocks until the event has happened, which also stalls any worker on this thread.
+  /// Blocks until the event has happened, as `Queue::synchronize` does.
   void synchronize() const;
 
   [[nodiscard]] Device device() const { return device_; }
@@ -107,20 +113,39 @@ class HALYARD_API Queue {
   /// Makes the queue's later work wait for `event`. The call itself does not block.
   void wait_for(const Event& event) const;
 
-  /// Blocks until the queue's work is done, which also stalls any worker on this thread.
-  /// `Worker::wait` keeps polling instead.
+  /// Blocks until the queue's work is done. That stalls a worker on this thread, unless it has
+  /// operations in a queue's order. `Worker::wait` always keeps polling.
   void synchronize() const;
 
   [[nodiscard]] Device device() const { return device_; }
   [[nodiscard]] CUstream_st* native_handle() const { return stream_.get(); }
 
  private:
+  friend detail::QueueAccess;
+
   Queue(std::shared_ptr<CUstream_st> stream, Device device);
 
   void launch_with(const Kernel& kernel, const Grid& grid, void** arguments) const;
 
   std::shared_ptr<CUstream_st> stream_;
   Device device_;
+};
+
+/// The `queue` option of an operation: none, or a queue that must last until the operation has
+/// started. The operation then runs after the queue's earlier work, and before its later work.
+class QueueRef {
+ public:
+  constexpr QueueRef() = default;
+  QueueRef(const Queue& queue) : stream_{queue.native_handle()}, device_{queue.device().id() + 1} {}
+  QueueRef(const std::optional<Queue>& queue) : QueueRef{queue ? QueueRef{*queue} : QueueRef{}} {}
+
+  explicit operator bool() const { return device_ != 0; }
+  [[nodiscard]] int device_id() const { return static_cast<int>(device_ - 1); }
+  [[nodiscard]] CUstream_st* native_handle() const { return stream_; }
+
+ private:
+  CUstream_st* stream_ = nullptr;
+  std::intptr_t device_ = 0;  // One more than its id.
 };
 
 }  // namespace halyard

@@ -5,6 +5,7 @@
 #include <halyard/core/error.hpp>
 #include <halyard/core/key.hpp>
 #include <halyard/core/timeout.hpp>
+#include <halyard/memory/queue.hpp>
 #include <halyard/memory/view.hpp>
 #include <halyard/protocol/message_info.hpp>
 #include <string_view>
@@ -19,6 +20,7 @@ struct SendOptions {
   ConstView header{};
   Protocol protocol = Protocol::automatic;
   Timeout timeout{};
+  QueueRef queue{};
 };
 
 struct ConnectOptions {
@@ -27,9 +29,11 @@ struct ConnectOptions {
   Key key{};
 };
 
-/// For operations whose only option is a timeout.
 struct Options {
   Timeout timeout{};
+  /// Only for sends, receives with a buffer, fetches, atomics and the collectives that move data,
+  /// and barriers. Other operations fail with `bad_argument`.
+  QueueRef queue{};
 
   operator ConnectOptions() const { return {timeout}; }
 };

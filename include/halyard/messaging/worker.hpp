@@ -103,6 +103,7 @@ class HALYARD_API Worker {
   ///   types that `operation` honours.
   /// - Errors: those of `operation`. It never starts after an error of `async_wait`, or if its
   ///   endpoint or communicator was destroyed during the wait, which gives `operation_aborted`.
+  ///   A collective whose wait has failed ends the communicator's collectives on all ranks.
   template <detail::DeviceWork Work, class Operation, class Token = asio::deferred_t>
   auto async_after(const Work& work, Operation operation, Token&& token = {}) {
     return detail::after<Token>(async_wait(work), std::move(operation), token, get_executor());

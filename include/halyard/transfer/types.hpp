@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <halyard/core/timeout.hpp>
+#include <halyard/memory/queue.hpp>
 #include <halyard/memory/view.hpp>
 #include <halyard/protocol/message_info.hpp>
 #include <optional>
@@ -56,6 +57,7 @@ struct TransferNotification {
 struct TransferOptions {
   std::optional<TransferNotification> notify{};
   Timeout timeout{};
+  QueueRef queue{};
 };
 
 struct OpenRegionOptions {

@@ -1,16 +1,12 @@
 #include "collective/on_device/device_buffers.hpp"
 
-#include <map>
-#include <mutex>
-
-#include "core/explained.hpp"
-#include "core/log.hpp"
+#include "device/own_kernel.hpp"
 #include "memory/copy.hpp"
 #include "memory/measure.hpp"
 #include "memory/shared_segment.hpp"
 
-/// The compiled image of reduce.cu. Null if the build had no nvcc.
 extern "C" const void* const halyard_reduce_image;
+extern "C" const void* const halyard_reduce_image_ptx;
 
 namespace halyard::collective {
 namespace {
@@ -20,19 +16,9 @@ constexpr std::size_t kOperandAlignment = 256;
 constexpr std::size_t kThreads = 256;
 constexpr std::size_t kMostBlocks = 4096;
 
-const Kernel* reduce_kernel(Device device) {
-  static auto& loaded = *new std::map<int, std::optional<Kernel>>;
-  static std::mutex mutex;
-  const std::scoped_lock lock{mutex};
-  const auto [entry, is_new] = loaded.try_emplace(device.id());
-  std::optional<Kernel>& kernel = entry->second;
-  if (is_new && halyard_reduce_image != nullptr) {
-    const error_code error =
-        attempt([&] { kernel.emplace(halyard_reduce_image, "halyard_reduce", device); });
-    if (error) log(LogLevel::warn, "device memory is reduced on the CPU: ", error.message());
-  }
-  return kernel ? &*kernel : nullptr;
-}
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it must be known before any hold
+OwnKernel& reduce_kernel =
+    *new OwnKernel{{halyard_reduce_image, halyard_reduce_image_ptx}, "halyard_reduce"};
 
 // An element that is not aligned would fault, and end all of the process's work on the device.
 bool is_aligned(const void* address, std::size_t element_size) {
@@ -66,7 +52,7 @@ cuda::OwnStream& DeviceBuffers::stream() {
 const Kernel* DeviceBuffers::kernel_for(const Reducer& reducer) {
   const bool fits = reducer.is_built_in() && is_aligned(input_.data(), reducer.element_size()) &&
                     is_aligned(output_.data(), reducer.element_size());
-  return fits ? reduce_kernel(device()) : nullptr;
+  return fits ? reduce_kernel.on(device()) : nullptr;
 }
 
 bool DeviceBuffers::kernel_can_reach(const void* address) {

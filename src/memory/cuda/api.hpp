@@ -12,25 +12,39 @@ enum class Result : unsigned {
   success = 0,
   out_of_memory = 2,
   no_device = 100,
+  already_mapped = 208,
   not_ready = 600,
+  capture_implicit = 906,
 };
 
 enum class MemoryType : unsigned { unknown = 0, host = 1, device = 2 };
 
 enum class Attribute : unsigned {
   memory_type = 2,
+  synchronous_copies = 6,
   buffer_id = 7,
   is_managed = 8,
   device_ordinal = 9,
   is_ipc_capable = 10,
   range_start = 11,
   range_size = 12,
+  mapping_size = 18,
+  mapping_start = 19,
 };
 
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
 inline constexpr unsigned kPortableAndMapped = 3;
 inline constexpr unsigned kAttachGlobal = 1;
+inline constexpr unsigned kSynchronousCopies = 0x80;
+inline constexpr unsigned kRelaxedCapture = 2;
+/// The driver takes the nearest priority that it has.
+inline constexpr int kHighestPriority = -100;
+
+/// CUipcMemHandle.
+struct IpcHandle {
+  std::array<char, 64> bytes;
+};
 
 /// CUDA_MEMCPY2D: a copy of rows of equal width.
 struct Copy2d {
@@ -70,6 +84,13 @@ using Callback = void (*)(Stream, Result, void*);
   X(context_push, cuCtxPushCurrent_v2, Context)                                           \
   X(context_pop, cuCtxPopCurrent_v2, Context*)                                            \
   X(context_set, cuCtxSetCurrent, Context)                                                \
+  X(context_device, cuCtxGetDevice, int*)                                                 \
+  X(context_synchronize, cuCtxSynchronize, void)                                          \
+  X(context_flags, cuCtxGetFlags, unsigned*)                                              \
+  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, unsigned*)                  \
+  X(ipc_open, cuIpcOpenMemHandle_v2, void**, IpcHandle, unsigned)                         \
+  X(ipc_close, cuIpcCloseMemHandle, void*)                                                \
+  X(set_attribute, cuPointerSetAttribute, const void*, Attribute, const void*)            \
   X(allocate, cuMemAlloc_v2, void**, std::size_t)                                         \
   X(allocate_managed, cuMemAllocManaged, void**, std::size_t, unsigned)                   \
   X(allocate_pinned, cuMemHostAlloc, void**, std::size_t, unsigned)                       \
@@ -79,7 +100,10 @@ using Callback = void (*)(Stream, Result, void*);
   X(copy, cuMemcpyAsync, void*, const void*, std::size_t, Stream)                         \
   X(copy_2d, cuMemcpy2DAsync_v2, const Copy2d*, Stream)                                   \
   X(fill, cuMemsetD8Async, void*, unsigned char, std::size_t, Stream)                     \
-  X(stream_create, cuStreamCreate, Stream*, unsigned)                                     \
+  X(stream_create, cuStreamCreateWithPriority, Stream*, unsigned, int)                    \
+  X(stream_is_capturing, cuStreamIsCapturing, Stream, unsigned*)                          \
+  X(stream_write, cuStreamWriteValue32_v2, Stream, void*, unsigned, unsigned)             \
+  X(stream_wait_for_word, cuStreamWaitValue32_v2, Stream, void*, unsigned, unsigned)      \
   X(stream_destroy, cuStreamDestroy_v2, Stream)                                           \
   X(stream_query, cuStreamQuery, Stream)                                                  \
   X(stream_synchronize, cuStreamSynchronize, Stream)                                      \
@@ -101,6 +125,9 @@ struct Functions {
 #define HALYARD_DECLARE(name, symbol, ...) Result (*name)(__VA_ARGS__) = nullptr;
   HALYARD_CUDA_FUNCTIONS(HALYARD_DECLARE)
 #undef HALYARD_DECLARE
+
+  /// cuCtxSetFlags. Null before CUDA 12.1.
+  Result (*context_set_flags)(unsigned) = nullptr;
 };
 
 }  // namespace halyard::cuda

@@ -45,6 +45,8 @@ Functions load_functions() {
 #define HALYARD_FIND(name, symbol, ...) find(functions.name, #symbol);
   HALYARD_CUDA_FUNCTIONS(HALYARD_FIND)
 #undef HALYARD_FIND
+  functions.context_set_flags =
+      reinterpret_cast<Result (*)(unsigned)>(::dlsym(library, "cuCtxSetFlags"));
   return functions;
 }
 
@@ -65,16 +67,27 @@ int count_devices(const Functions& functions) {
              visible == nullptr ? "" : concat(" with CUDA_VISIBLE_DEVICES='", visible, "'"))};
 }
 
-// Never destroyed, because buffers with static lifetimes may be freed later.
+// Neither is ever destroyed, because buffers with static lifetimes may be freed later.
+const Library& unstarted_library() {
+  static const Library& only = *[] {
+    auto* loaded = new Library;
+    loaded->obstacle = attempt([&] { loaded->functions = load_functions(); });
+    if (loaded->obstacle) least_checked_kind = MemoryKind::device;
+    return loaded;
+  }();
+  return only;
+}
+
 Library& library() {
   static Library& only = *[] {
-    auto* loaded = new Library;
-    loaded->obstacle = attempt([&] {
-      loaded->functions = load_functions();
-      loaded->contexts = std::vector<std::atomic<Context>>(
-          static_cast<std::size_t>(count_devices(loaded->functions)));
+    auto* started = new Library{unstarted_library().functions, unstarted_library().obstacle, {}};
+    if (started->obstacle) return started;
+    started->obstacle = attempt([&] {
+      started->contexts = std::vector<std::atomic<Context>>(
+          static_cast<std::size_t>(count_devices(started->functions)));
     });
-    return loaded;
+    if (started->obstacle) least_checked_kind = MemoryKind::device;
+    return started;
   }();
   return only;
 }
@@ -88,6 +101,12 @@ const Functions& driver() {
 }
 
 int device_count() { return static_cast<int>(library().contexts.size()); }
+
+bool is_started() {
+  int count = 0;
+  const Library& loaded = unstarted_library();
+  return !loaded.obstacle && loaded.functions.device_count(&count) == Result::success;
+}
 
 error_code obstacle() { return library().obstacle; }
 
@@ -108,19 +127,30 @@ Context primary_context(int device) {
   if (context != nullptr) [[likely]]
     return context;
   check(driver().primary_retain(&context, handle_of(device)), concat("opening device ", device));
-  least_checked_kind = MemoryKind::host;
   return known = context;
 }
 
-int device_in_use() {
-  for (int device = 0; device < device_count(); ++device) {
-    unsigned flags = 0;
-    int active = 0;
-    driver().primary_state(handle_of(device), &flags, &active);
-    if (active != 0) return device;
-  }
-  return -1;
+bool is_in_use(int device) {
+  unsigned flags = 0;
+  int active = 0;
+  driver().primary_state(handle_of(device), &flags, &active);
+  return active != 0;
 }
+
+bool is_capturing(Stream stream) {
+  unsigned status = 0;
+  const Result result = driver().stream_is_capturing(stream, &status);
+  if (result != Result::capture_implicit) check(result, "asking about a queue");
+  return status != 0 || result == Result::capture_implicit;
+}
+
+void require_no_capture(Stream stream) {
+  if (!is_capturing(stream)) return;
+  throw system_error{Error::bad_argument,
+                     "the queue is capturing a CUDA graph, which cannot hold Halyard's operations"};
+}
+
+RelaxedCapture::~RelaxedCapture() { library().functions.exchange_capture_mode(&mode_); }
 
 Scope::Scope(int device) {
   check(driver().context_push(primary_context(device)), "entering a device's context");

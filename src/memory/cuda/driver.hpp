@@ -13,6 +13,10 @@ const Functions& driver();
 
 int device_count();
 
+/// Whether anyone in this process has started the driver. It does not start it, which would keep
+/// a child that is forked later from using CUDA.
+bool is_started();
+
 /// Why there is no device, if there is none.
 error_code obstacle();
 
@@ -35,8 +39,27 @@ int handle_of(int device);
 /// The device's primary context. It is made on first use, and kept until the process ends.
 Context primary_context(int device);
 
-/// Returns a device on which the process has a primary context, made by Halyard or not, or else -1.
-int device_in_use();
+/// Whether the process has a primary context on the device, made by Halyard or not.
+bool is_in_use(int device);
+
+/// The stream's device must be current. The default stream counts while one that it waits for is.
+bool is_capturing(Stream stream);
+
+/// Throws `bad_argument` if `is_capturing`.
+void require_no_capture(Stream stream);
+
+/// For a scope, lets this thread wait and allocate while a graph is being captured. Such a call
+/// would otherwise fail, and spoil the graph, whichever thread captures it.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { driver().exchange_capture_mode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture();
+
+ private:
+  unsigned mode_ = kRelaxedCapture;
+};
 
 /// Makes a device's context current on this thread for a scope.
 class Scope {
@@ -45,6 +68,9 @@ class Scope {
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
   ~Scope();
+
+ private:
+  RelaxedCapture relaxed_;
 };
 
 /// For destructors: calls `function(handle)` in the device's context, which must exist. It ignores
@@ -52,6 +78,7 @@ class Scope {
 template <class Handle>
 void release(int device, Result (*function)(Handle), Handle handle) {
   if (driver().context_push(primary_context(device)) != Result::success) return;
+  const RelaxedCapture relaxed;
   function(handle);
   Context ours = nullptr;
   driver().context_pop(&ours);

@@ -10,9 +10,9 @@ const std::string& Bypass::open() {
   if (const Open open = std::exchange(open_, nullptr)) {
     const error_code error = attempt([&] { link_ = open(); });
     if (link_ != nullptr) link_->attach(owner_, *this, token_);
-    obstacle_ = error ? error.message() : link_->device_obstacle();
+    if (error) obstacle_ = error.message();
   }
-  return obstacle_;
+  return link_ != nullptr ? link_->device_obstacle() : obstacle_;
 }
 
 void* Bypass::begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places) {

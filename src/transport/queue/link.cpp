@@ -76,10 +76,16 @@ void Link::reach_devices(Bypass::Open open, std::string obstacle) {
   sizes_.most_direct = 256 * kKibibyte * kKibibyte;
 }
 
-bool Link::can_reach(ConstView on_device) {
+bool Link::can_reach(ConstView on_device, Use use) {
   if (bypass_ == nullptr || has_ended_) return false;
   device_obstacle_ = bypass_->open();
-  return device_obstacle_.empty() && device_link()->can_reach(on_device);
+  return device_obstacle_.empty() && device_link()->can_reach(on_device, use);
+}
+
+bool Link::has_staged() {
+  if (device_link() == nullptr || !device_link()->has_staged()) return false;
+  device_obstacle_ = device_link()->device_obstacle();
+  return true;
 }
 
 void Link::attach(Owner& owner, protocol::FrameSink& sink, std::uint64_t token) {

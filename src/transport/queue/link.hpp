@@ -31,7 +31,8 @@ class Link final : public transport::Link {
   bool send(protocol::OutgoingFrame& frame) override;
   bool send_zero_copy(Bytes head, ConstView payload) override;
   bool send_on_lifeline(Bytes bytes) override;
-  bool can_reach(ConstView on_device) override;
+  bool can_reach(ConstView on_device, Use use) override;
+  bool has_staged() override;
   bool is_peer_alive() override {
     return !has_ended_ && (exit_ == nullptr || !exit_->has_exited());
   }

@@ -12,7 +12,9 @@
 #include "core/text.hpp"
 #include "core/thread.hpp"
 #include "memory/cuda/driver.hpp"
+#include "memory/own_device.hpp"
 #include "transport/ucx/compatibility.hpp"
+#include "transport/ucx/cuda_hooks.hpp"
 #include "transport/ucx/forked_child.hpp"
 #include "transport/ucx/process_hooks.hpp"
 
@@ -20,6 +22,8 @@ namespace halyard::ucx {
 namespace {
 
 using Configuration = std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)>;
+
+constexpr const char* kIpcCacheSetting = "CUDA_IPC_CACHE";
 
 Configuration configure(const SettingMap& settings) {
   const Call call;
@@ -45,7 +49,7 @@ ucp_context_h start(const SettingMap& settings, const std::string& where) {
   // UCX prefers the network devices near the current GPU, so make one current, but only if it is in
   // use. Opening a GPU would cost the program a second and much of that GPU's memory.
   std::optional<cuda::Scope> scope;
-  if (const int device = cuda::device_in_use(); device >= 0) scope.emplace(device);
+  if (const std::optional<int> device = own_device_in_use()) scope.emplace(*device);
   ucp_context_h context = nullptr;
   check(ucp_init(&parameters, configuration.get(), &context), "starting UCX on " + where);
   return context;
@@ -54,8 +58,11 @@ ucp_context_h start(const SettingMap& settings, const std::string& where) {
 ucp_context_h start_on(const Path& path, const Settings& settings) {
   recover_from_fork();
   const std::string network = path.only_rdma ? "RDMA" : path.interface;
-  return start(settings_for(path, settings, has_cuda()),
-               path.is_shared_memory() ? "shared memory" : network);
+  const bool with_cuda = has_cuda();
+  SettingMap wanted = settings_for(path, settings, with_cuda);
+  if (with_cuda && hook_cuda_module() && user_setting(settings, kIpcCacheSetting).empty())
+    wanted.emplace(kIpcCacheSetting, "n");
+  return start(wanted, path.is_shared_memory() ? "shared memory" : network);
 }
 
 std::uint64_t memory_types_of(ucp_context_h context) {

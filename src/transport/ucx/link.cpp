@@ -118,11 +118,23 @@ bool Link::send_packed(Bytes header, OutgoingFrame& frame) {
 }
 
 // A failed device is left to staging, where its fault ends only the operation and not the link.
-bool Link::can_reach(ConstView on_device) {
+bool Link::can_reach(ConstView on_device, Use use) {
   return device_obstacle_.empty() && worker_ != nullptr &&
          !cuda::fault_of(cuda::allocation_at(on_device.data()).device) &&
-         worker_->context_->registrations().find(on_device,
-                                                 transport_ == Transport::shared_memory) != nullptr;
+         worker_->context_->registrations().find(
+             on_device, transport_ == Transport::shared_memory && use == Use::source) != nullptr;
+}
+
+void Link::watch_for_staging(std::optional<StagingWatch>& watch, ConstView memory) const {
+  if (is_on_device(memory) && transport_ == Transport::shared_memory) watch.emplace(memory.data());
+}
+
+void Link::note_end_of(std::optional<StagingWatch>& watch) {
+  if (watch && watch->was_staged()) {
+    has_staged_ = true;
+    device_obstacle_ = "the two GPUs cannot map each other's memory";
+  }
+  watch.reset();
 }
 
 // Device memory needs a registration, because UCX ignores the memory type in a request. So does
@@ -150,6 +162,7 @@ bool Link::send_zero_copy(Bytes head, ConstView payload) {
   if (is_on_device(payload)) request.flags = UCP_AM_SEND_FLAG_RNDV;
   if (needs_registration(payload)) zero_copy_ = register_for(payload, request);
   if (zero_copy_ != nullptr || !needs_registration(payload)) {
+    watch_for_staging(staging_of_send_, payload);
     const bool sent = start_send(head, payload.data(), payload.size(), request);
     if (sent) zero_copy_ = nullptr;
     return sent;
@@ -219,6 +232,7 @@ bool Link::start_send(Bytes header, const void* data, std::size_t count,
     // On failure only `try_release` tells the channel, which must not count the frame as sent.
     if (status != UCS_OK) return link.note_send_failure(status);
     link.zero_copy_ = nullptr;
+    link.note_end_of(link.staging_of_send_);
     if (link.landings_.empty()) link.last_device_ = -1;
     if (--link.sends_ == 0) link.sink_->on_link_ready();
   };
@@ -284,6 +298,7 @@ ucs_status_ptr_t Link::start_landing(Landing& landing, void* descriptor,
     if (needs_registration(place)) landing.registration = register_for(place, request);
     if (landing.registration != nullptr || !needs_registration(place)) {
       landing.is_on_device = is_on_device(place);
+      watch_for_staging(landing.staging, place);
       if (landing.is_on_device && !device_timer_.timer_runs())
         worker_->loop().poller().start_timer(device_timer_, kDeviceLookInterval);
       return receive(place.data(), size, ucp_dt_make_contig(1));
@@ -297,6 +312,7 @@ ucs_status_ptr_t Link::start_landing(Landing& landing, void* descriptor,
 void Link::on_landed(Landing& landing, ucs_status_t status) {
   landing.registration = nullptr;
   landing.is_on_device = false;
+  note_end_of(landing.staging);
   if (status != UCS_OK) return note_failure(status);
   if (landing.of_sink != nullptr) sink_->end_landing(landing.of_sink);
   landings_.remove_if([&](const Landing& other) { return &other == &landing; });

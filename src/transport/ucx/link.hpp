@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "transport/link.hpp"
+#include "transport/ucx/cuda_hooks.hpp"
 #include "transport/ucx/datatypes.hpp"
 #include "transport/ucx/send_buffer.hpp"
 #include "transport/ucx/worker.hpp"
@@ -26,7 +27,8 @@ class Link final : public transport::Link {
   bool try_send(Bytes frame) override;
   bool send(protocol::OutgoingFrame& frame) override;
   bool send_zero_copy(Bytes head, ConstView payload) override;
-  bool can_reach(ConstView on_device) override;
+  bool can_reach(ConstView on_device, Use use) override;
+  bool has_staged() override { return has_staged_; }
 
   unsigned poll() override;
   [[nodiscard]] const char* failure() const override;
@@ -51,6 +53,7 @@ class Link final : public transport::Link {
     std::optional<Places> copied_to{};
     Registration registration{};
     bool is_on_device = false;
+    std::optional<StagingWatch> staging{};
   };
 
   static const ucp_request_param_t kInlineRequest;
@@ -66,6 +69,8 @@ class Link final : public transport::Link {
     return lands_on_device() && endpoint_ != nullptr && transport_ == Transport::shared_memory;
   }
   void watch_device();
+  void watch_for_staging(std::optional<StagingWatch>& watch, ConstView memory) const;
+  void note_end_of(std::optional<StagingWatch>& watch);
   void on_grace_over();
   void forget_landings();
   void close_by_force();
@@ -101,6 +106,8 @@ class Link final : public transport::Link {
   CallbackTimer device_timer_{[this] { watch_device(); }};
   SendBuffer our_copy_;
   Registration zero_copy_;
+  std::optional<StagingWatch> staging_of_send_;
+  bool has_staged_ = false;
   // A chunk that could not be registered, and a frame that copies it out.
   ConstView unregistered_;
   protocol::OutgoingFrame unregistered_frame_;

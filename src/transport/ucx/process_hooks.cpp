@@ -115,7 +115,9 @@ locale_t c_locale() { return ::newlocale(LC_ALL_MASK, "C", nullptr); }
 
 }  // namespace
 
-Call::Call() : programs_locale_{::uselocale(c_locale())} {}
+Call::Call() : programs_locale_{::uselocale(c_locale())} {
+  if (cuda::is_started() && cuda::device_count() != 0) relaxed_capture_.emplace();
+}
 
 void forward_log() {
   static std::once_flag once;

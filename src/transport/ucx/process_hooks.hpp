@@ -4,17 +4,19 @@
 
 #include <clocale>
 #include <halyard/core/error.hpp>
+#include <optional>
 #include <string_view>
 
 #include "core/floating_point.hpp"
 #include "core/fork.hpp"
+#include "memory/cuda/driver.hpp"
 
 // Keeps UCX and the program that hosts it from disturbing each other. The signal handlers that UCX
 // installs are taken back as the library loads. Whatever the user asked for through `UCX_*` stays.
 namespace halyard::ucx {
 
 /// Surrounds each call of UCX that is not on a message's path. UCX divides by zero, parses settings
-/// by the locale, and takes process-wide locks.
+/// by the locale, takes process-wide locks, and allocates on devices.
 class Call {
  public:
   Call();
@@ -25,6 +27,7 @@ class Call {
  private:
   ForkDelay fork_delay_;
   MaskedTraps masked_traps_;
+  std::optional<cuda::RelaxedCapture> relaxed_capture_;
   locale_t programs_locale_;
 };
 

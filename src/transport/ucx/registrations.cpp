@@ -48,12 +48,14 @@ Registration register_host_memory(ucp_context* context, ConstView memory) {
 }
 
 Registration Registrations::find(ConstView on_device, bool for_ipc) {
-  const cuda::Allocation allocation = cuda::allocation_at(on_device.data());
-  if (allocation.kind != MemoryKind::device || (for_ipc && !allocation.can_be_exported)) {
-    return nullptr;
-  }
+  const cuda::Allocation first = cuda::allocation_at(on_device.data());
+  if (first.kind != MemoryKind::device || (for_ipc && !first.can_be_exported)) return nullptr;
+  const std::optional<cuda::Allocation> covered = cuda::extend(first, on_device);
+  if (!covered) return nullptr;
+  const cuda::Allocation& allocation = *covered;
+  const std::pair range{allocation.start, allocation.size};
   const std::scoped_lock lock{mutex_};
-  auto found = by_start_.find(allocation.start);
+  auto found = by_start_.find(range);
   if (found == by_start_.end() || found->second.allocation != allocation.id) {
     make_room();
     // A failure is kept too, so that it is not paid for again.
@@ -61,7 +63,7 @@ Registration Registrations::find(ConstView on_device, bool for_ipc) {
     if (const error_code error = attempt([&] { entry.handle = map(context_, allocation); })) {
       log(LogLevel::warn, "some device memory is staged through the host: ", error.message());
     }
-    found = by_start_.insert_or_assign(allocation.start, std::move(entry)).first;
+    found = by_start_.insert_or_assign(range, std::move(entry)).first;
   }
   found->second.last_use = ++uses_;
   return found->second.handle;
@@ -69,7 +71,9 @@ Registration Registrations::find(ConstView on_device, bool for_ipc) {
 
 void Registrations::make_room() {
   std::erase_if(by_start_, [](const auto& entry) {
-    return cuda::allocation_at(entry.first).id != entry.second.allocation;
+    const auto [start, size] = entry.first;
+    const auto now = cuda::extend(cuda::allocation_at(start), {start, size});
+    return !now || now->id != entry.second.allocation;
   });
   if (by_start_.size() < kMostKept) return;
   by_start_.erase(std::ranges::min_element(

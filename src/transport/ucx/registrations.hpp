@@ -18,13 +18,14 @@ using Registration = std::shared_ptr<ucp_mem>;
 /// cache makes this quick for memory that was registered before.
 Registration register_host_memory(ucp_context* context, ConstView memory);
 
-/// A context's registrations of device memory, each of a whole allocation. The driver's id for an
-/// allocation shows when an address has been freed and given out again. Thread-safe.
+/// A context's registrations of device memory, each of a whole allocation or of whole mappings. The
+/// driver's id for an allocation shows when an address has been freed and given out again.
+/// Thread-safe.
 class Registrations {
  public:
   explicit Registrations(ucp_context* context) : context_{context} {}
 
-  /// Null if UCX cannot move the memory itself.
+  /// Null if UCX cannot move the memory itself. With `for_ipc`, a peer must be able to map it.
   Registration find(ConstView on_device, bool for_ipc);
 
  private:
@@ -38,7 +39,7 @@ class Registrations {
 
   ucp_context* context_;
   std::mutex mutex_;
-  std::map<const void*, Entry> by_start_;
+  std::map<std::pair<const void*, std::size_t>, Entry> by_start_;
   std::uint64_t uses_ = 0;
 };
 

@@ -56,6 +56,7 @@ struct RankLists {
 
 struct HALYARD_API CollectiveDescriptor {
   using Result = void;
+  static constexpr bool kIsCollective = true;
   static constexpr bool kIsHot = true;
   static constexpr bool kHasEffects = true;
 
@@ -71,6 +72,7 @@ struct HALYARD_API CollectiveDescriptor {
 
 struct HALYARD_API SplitDescriptor {
   using Result = Communicator;
+  static constexpr bool kIsCollective = true;
   static constexpr bool kHasEffects = true;
 
   Object* target = nullptr;
@@ -145,6 +147,7 @@ struct HALYARD_API SendReceiveDescriptor {
 
 struct HALYARD_API AllocateDescriptor {
   using Result = Window;
+  static constexpr bool kIsCollective = true;
   static constexpr bool kHasEffects = true;
 
   Object* target = nullptr;
@@ -171,6 +174,11 @@ HALYARD_DESCRIPTOR(TaggedReceiveDescriptor);
 HALYARD_DESCRIPTOR(SendReceiveDescriptor);
 HALYARD_DESCRIPTOR(AllocateDescriptor);
 HALYARD_DESCRIPTOR(LockDescriptor);
+
+void submit_held(CollectiveDescriptor& descriptor, Request& request);
+void submit_held(TaggedSendDescriptor& descriptor, Request& request);
+void submit_held(TaggedReceiveDescriptor& descriptor, Request& request);
+void submit_held(SendReceiveDescriptor& descriptor, Request& request);
 
 }  // namespace detail
 }  // namespace halyard

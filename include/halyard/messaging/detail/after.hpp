@@ -35,6 +35,16 @@ TargetWatch watch_target(const asio::deferred_async_operation<Signature, Initiat
   return watch(*target);
 }
 
+template <class Operation>
+void abandon(const Operation& /*operation*/, const error_code& /*cause*/) {}
+
+template <class Signature, class Descriptor>
+void abandon(
+    asio::deferred_async_operation<Signature, Initiation<Descriptor>, Descriptor> operation,
+    const error_code& cause) {
+  std::move(operation)(Abandon{cause});
+}
+
 template <class Wait, class Operation, class Signature>
 struct After;
 
@@ -57,6 +67,8 @@ struct After<Wait, Operation, void(error_code, Results...)> {
     }
     const std::shared_ptr<Object> alive = target ? target->lock() : nullptr;
     const bool is_gone = target && alive == nullptr;
+    if (error && error != boost::asio::error::operation_aborted && !is_gone)
+      detail::abandon(operation, error);
     if (!error && (is_gone || self.cancelled() != boost::asio::cancellation_type::none)) {
       error = boost::asio::error::operation_aborted;
     }

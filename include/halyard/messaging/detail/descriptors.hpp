@@ -50,6 +50,7 @@ struct HALYARD_API SendDescriptor {
     options.header = {given.header.data(), given.header.size(), given.header.kind()};
     options.protocol = given.protocol;
     options.timeout = given.timeout;
+    options.queue = given.queue;
   }
   SendDescriptor(const SendDescriptor&) = default;
   SendDescriptor(SendDescriptor&& other) noexcept
@@ -181,6 +182,17 @@ HALYARD_DESCRIPTOR(WaitDescriptor);
 HALYARD_DESCRIPTOR(ConnectDescriptor);
 HALYARD_DESCRIPTOR(AcceptDescriptor);
 HALYARD_DESCRIPTOR(DeviceWaitDescriptor);
+
+// Like `submit`, for the operations that take a queue. They touch no memory of the user's before
+// `Pending::on_queue_turn`.
+void submit_held(SendDescriptor& descriptor, Request& request);
+void submit_held(CallDescriptor& descriptor, Request& request);
+void submit_held(ReplyDescriptor& descriptor, Request& request);
+void submit_held(ReceiveDataDescriptor& descriptor, Request& request);
+void submit_held(FetchDescriptor& descriptor, Request& request);
+
+/// Fails a communicator's collectives on all ranks, because this one will never start the next.
+HALYARD_API void abandon_collectives(Object& communicator, const error_code& cause);
 
 /// Returns a pointer that expires with the object's last handle.
 HALYARD_API std::weak_ptr<Object> watch(Object& target);

@@ -94,6 +94,18 @@ struct AskForTarget {
   Object** target;
 };
 
+/// A token that starts nothing, and says why to the ranks that would wait for the operation.
+struct Abandon {
+  template <class... Results>
+  void operator()(Results&&... /*results*/) const {}
+
+  error_code cause;
+};
+
+template <class T>
+concept StartsOperation =
+    !std::same_as<std::decay_t<T>, AskForTarget> && !std::same_as<std::decay_t<T>, Abandon>;
+
 template <class Descriptor>
 class Initiation {
   using Result = typename Descriptor::Result;
@@ -109,8 +121,12 @@ class Initiation {
     *question.target = target_;
   }
 
-  template <class Handler>
-    requires(!std::same_as<std::decay_t<Handler>, AskForTarget>)
+  void operator()([[maybe_unused]] Abandon abandon, const Descriptor& /*descriptor*/) const {
+    if constexpr (requires { Descriptor::kIsCollective; })
+      abandon_collectives(*target_, abandon.cause);
+  }
+
+  template <StartsOperation Handler>
   void operator()(Handler&& handler, Descriptor&& descriptor) const {
     auto slot = asio::get_associated_cancellation_slot(handler);
     if constexpr (requires { Descriptor::kCanGiveBack; }) {
@@ -125,8 +141,7 @@ class Initiation {
     start(descriptor, request);
   }
 
-  template <class Handler>
-    requires(!std::same_as<std::decay_t<Handler>, AskForTarget>)
+  template <StartsOperation Handler>
   void operator()(Handler&& handler, const Descriptor& descriptor) const {
     (*this)(std::forward<Handler>(handler), Descriptor{descriptor});
   }

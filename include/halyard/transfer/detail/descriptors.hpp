@@ -82,6 +82,9 @@ HALYARD_DESCRIPTOR(TransferDescriptor);
 HALYARD_DESCRIPTOR(AtomicDescriptor);
 HALYARD_DESCRIPTOR(DeregisterDescriptor);
 
+void submit_held(TransferDescriptor& descriptor, Request& request);
+void submit_held(AtomicDescriptor& descriptor, Request& request);
+
 // These run a blocking access to a mapped region without the worker lock, so that several threads
 // can copy at once. They return false if `submit` must still run.
 bool submit_unlocked(TransferDescriptor& descriptor, Request& request);

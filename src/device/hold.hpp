@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <halyard/memory/queue.hpp>
+
+#include "memory/cuda/device_wide.hpp"
+
+namespace halyard {
+
+/// Makes a queue wait at the end of its present work, until this is destroyed. The two sides tell
+/// each other through words of pinned memory, so that neither takes a call to the driver.
+class Hold final : private cuda::HeldStream {
+ public:
+  /// If the queue has come here and `attend` is not called for `patience`, the hold breaks: whoever
+  /// should release it may be waiting for the queue. Throws `bad_argument` if the queue is
+  /// capturing a graph, and `device_failure`.
+  Hold(QueueRef queue, std::chrono::nanoseconds patience);
+  ~Hold();
+
+  enum class State : std::uint8_t { waiting, taken, broken };
+
+  /// Returns `taken` from when the queue has done its earlier work. It then no longer breaks.
+  State try_take();
+  void attend() { looks_unattended_.store(0, std::memory_order_relaxed); }
+  [[nodiscard]] int device() const { return device_; }
+
+  /// For a thread that is about to wait for a device. If it keeps the owner of some holds from
+  /// working, this does a little of that work. False if it does not.
+  static bool try_help() {
+    const auto help = help_owner.load(std::memory_order_relaxed);
+    return help != nullptr && help();
+  }
+  static constinit std::atomic<bool (*)()> help_owner;
+
+ private:
+  /// Both only ever count up, so they can serve again before the device has seen the release.
+  struct Words {
+    std::uint32_t reached;
+    std::uint32_t released;
+  };
+  class Spares;
+
+  void look() override;
+  [[nodiscard]] bool is_reached() const;
+  void release();
+
+  int device_;
+  std::int64_t most_looks_unattended_;
+  Words* words_ = nullptr;
+  std::uint32_t count_ = 0;
+  std::atomic<std::int64_t> looks_unattended_ = 0;
+  std::atomic<State> state_ = State::waiting;
+};
+
+}  // namespace halyard
