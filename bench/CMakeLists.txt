@@ -28,9 +28,9 @@ add_executable(network network.cpp)
 target_link_libraries(network PRIVATE bench_report OpenSSL::Crypto)
 
 if(TARGET halyard::mpi)
-  # The yardstick builds its own copies against the other libraries. This one is for the linters.
+  # The yardstick builds its own copies against the other libraries. This one is for the GPU bundle.
   add_executable(contender yardstick/contender.cpp)
-  target_link_libraries(contender PRIVATE halyard::mpi)
+  target_link_libraries(contender PRIVATE halyard::mpi ${CMAKE_DL_LIBS})
   add_executable(mpi_layer mpi_layer.cpp)
   target_link_libraries(mpi_layer PRIVATE bench_report halyard::mpi)
 

@@ -44,6 +44,22 @@ void print_row(std::ostream& out, const Row& row) {
   print_cells(cells, out);
 }
 
+// A bar for each pair of kinds: its rate with the largest messages of the last test.
+void draw_rates(std::ostream& out, const std::vector<Row>& rows) {
+  constexpr double longest_bar = 50;
+  std::vector<Row> drawn;
+  std::ranges::copy_if(rows, std::back_inserter(drawn), [&](const Row& row) {
+    return row.test == rows.back().test && row.bytes == rows.back().bytes;
+  });
+  std::ranges::stable_sort(drawn, {}, &Row::us);
+  out << '\n' << drawn.front().test << " of " << drawn.front().bytes << " bytes, in MB/s\n";
+  for (const Row& row : drawn) {
+    const auto bar = static_cast<std::size_t>(std::ceil(longest_bar * drawn.front().us / row.us));
+    out << std::setw(kWidth + 4) << row.memory << ' ' << std::string(bar, '#') << ' '
+        << fixed(static_cast<double>(row.bytes) / row.us, 0) << '\n';
+  }
+}
+
 }  // namespace
 
 Row::Row(std::string_view name, std::size_t size, const Times& times, std::size_t messages)
@@ -112,6 +128,7 @@ void Report::summarise() const {
 }
 
 void Report::finish() const {
+  if (!plan_.memory.empty() && !rows_.empty()) draw_rates(out_, rows_);
   auto list = nlohmann::ordered_json::array();
   for (const Row& row : rows_) {
     list.push_back({{"test", row.test},

@@ -1,4 +1,4 @@
-// usage: contender FOLDER [--alloc-mem] [--rewrite]
+// usage: contender FOLDER [--alloc-mem] [--rewrite] [--device]
 // An MPI program that times a block of work each time it is asked. Rank R blocks on the FIFO
 // FOLDER/R for "TEST BYTES STEPS", and rank 0 answers on FOLDER/reply with the slowest rank's
 // seconds per step.
@@ -14,7 +14,10 @@
 #include <map>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
+
+#include "device_memory.hpp"
 
 namespace {
 
@@ -29,11 +32,15 @@ class Contender {
  public:
   using Step = void (Contender::*)();
 
-  Contender(bool from_mpi, bool rewrites)
+  Contender(bool from_mpi, bool rewrites, bool on_device)
       : rewrites_{rewrites}, out_{allocate(from_mpi)}, in_{allocate(from_mpi)} {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
     MPI_Comm_size(MPI_COMM_WORLD, &size_);
     for (int i = 0; i < kMostBytes / kFloat; ++i) out_[i] = in_[i] = value(rank_, i);
+    if (!on_device) return;
+    mirror_ = std::exchange(in_, DeviceMemory{rank_, kMostBytes}.data());
+    host_out_ = std::exchange(out_, DeviceMemory{rank_, kMostBytes}.data());
+    DeviceMemory::copy(out_, host_out_, kMostBytes);
   }
 
   [[nodiscard]] int rank() const { return rank_; }
@@ -42,8 +49,10 @@ class Contender {
   double seconds_per_step(const std::string& test, int bytes, int steps) {
     choose(test, bytes);
     for (int i = 0; i <= steps / 8; ++i) (this->*step_)();
-    std::memset(in_, 0xff, sizeof(float) * floats_received());
-    if (rank_ == 0 && relays()) std::memcpy(in_, out_, bytes_);
+    const std::size_t received = sizeof(float) * floats_received();
+    std::memset(host_in(), 0xff, received);
+    if (rank_ == 0 && relays()) std::memcpy(host_in(), on_device() ? host_out_ : out_, bytes_);
+    if (on_device()) DeviceMemory::copy(in_, mirror_, received);
     next_root_ = 0;
     barrier();
     const double start = MPI_Wtime();
@@ -53,6 +62,7 @@ class Contender {
     }
     double seconds = MPI_Wtime() - start;
     MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    if (on_device()) DeviceMemory::copy(mirror_, in_, received);
     check(test, steps);
     barrier();
     return seconds / steps;
@@ -64,6 +74,9 @@ class Contender {
     if (from_mpi) MPI_Alloc_mem(kMostBytes, MPI_INFO_NULL, static_cast<void*>(&memory));
     return static_cast<float*>(from_mpi ? memory : std::aligned_alloc(4096, kMostBytes));
   }
+
+  [[nodiscard]] bool on_device() const { return mirror_ != nullptr; }
+  [[nodiscard]] float* host_in() const { return on_device() ? mirror_ : in_; }
 
   void choose(const std::string& test, int bytes) {
     static const std::map<std::string, Step> steps{
@@ -81,12 +94,12 @@ class Contender {
   void barrier() { MPI_Barrier(MPI_COMM_WORLD); }
 
   // Each side sends on the bytes that it has just received, so no cache can hide the copy. Here and
-  // in bcast, the first element counts the steps.
+  // in bcast, the first element counts the steps, unless it is on a device.
   void pingpong() {
     if (rank_ == 0) MPI_Send(in_, bytes_, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
     if (rank_ < 2) MPI_Recv(in_, bytes_, MPI_BYTE, 1 - rank_, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     if (rank_ != 1) return;
-    ++in_[0];
+    if (!on_device()) ++in_[0];
     MPI_Send(in_, bytes_, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
   }
 
@@ -104,7 +117,7 @@ class Contender {
 
   void bcast() {
     const int root = next_root_++ % size_;
-    if (rank_ == root) ++in_[0];
+    if (rank_ == root && !on_device()) ++in_[0];
     MPI_Bcast(in_, bytes_, MPI_BYTE, root, MPI_COMM_WORLD);
   }
 
@@ -137,7 +150,7 @@ class Contender {
   }
 
   [[nodiscard]] float expected(int steps, int index) const {
-    if (relays() && index == 0) return static_cast<float>(steps);
+    if (relays() && index == 0 && !on_device()) return static_cast<float>(steps);
     if (step_ == &Contender::allreduce) return sum(index);
     if (step_ == &Contender::reduce_scatter) return sum((rank_ * share_) + index);
     if (step_ == &Contender::allgather) return value(index / share_, index % share_);
@@ -149,7 +162,7 @@ class Contender {
   void check(const std::string& test, int steps) const {
     const int count = floats_received();
     for (int i = 0; i < count; i += count - i > 4096 ? 61 : 1) {
-      if (in_[i] == expected(steps, i)) continue;
+      if (host_in()[i] == expected(steps, i)) continue;
       throw std::runtime_error{test + " of " + std::to_string(bytes_) + " bytes has a wrong value"};
     }
   }
@@ -166,6 +179,9 @@ class Contender {
   bool rewrites_;
   float* out_;
   float* in_;
+  // The host's copies of those two, if they are on a device.
+  float* host_out_ = nullptr;
+  float* mirror_ = nullptr;
   int rank_ = 0;
   int size_ = 0;
   Step step_ = nullptr;
@@ -178,7 +194,7 @@ class Contender {
 
 void take_orders(const std::vector<std::string>& arguments) {
   const auto has = [&](const char* flag) { return std::ranges::count(arguments, flag) != 0; };
-  Contender contender{has("--alloc-mem"), has("--rewrite")};
+  Contender contender{has("--alloc-mem"), has("--rewrite"), has("--device")};
   MPI_Barrier(MPI_COMM_WORLD);
   std::ifstream orders{arguments.at(0) + '/' + std::to_string(contender.rank())};
   std::ofstream reply{arguments.at(0) + "/reply"};

@@ -26,7 +26,7 @@ def built_for(prefix: Path, library: str, *flags: str) -> str:
         compiler = [os.environ.get("CXX", "c++"), "-std=c++20", "-O3", f"-I{prefix}/include"]
         # A run path of the new kind, which LD_LIBRARY_PATH overrides.
         linker = f"-Wl,--allow-shlib-undefined,--enable-new-dtags,-rpath,{prefix}/lib"
-        link = [f"-L{prefix}/lib", f"-l{library}", linker]
+        link = [f"-L{prefix}/lib", f"-l{library}", "-ldl", linker]
         subprocess.run([*compiler, *flags, SOURCE, "-o", program, *link], check=True)
     return str(program)
 

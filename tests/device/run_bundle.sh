@@ -28,23 +28,36 @@ grep -E '^  GPU +device' "$results/info.txt" || {
 stand_in=$(grep -c 'Stand-in' "$results/info.txt")
 
 # UCX's hooks for host memory only slow the start of each of the tests' many processes.
-step tests 240 env UCX_MEM_MMAP_HOOK_MODE=none device_tests '~[stand-in]~[hosts]' --durations yes &&
+step tests 150 env UCX_MEM_MMAP_HOOK_MODE=none device_tests '~[stand-in]~[hosts]' --durations yes &&
   tail -n 2 "$results/tests.txt"
 grep -i 'skipped' "$results/tests.txt" && failed+=(skips)
 step mpi 30 bash "$bundle/tests/device/mpi_test.sh" "$bundle/bin"
-step examples 90 bash "$bundle/tests/device/examples_test.sh" "$bundle/bin"
+step examples 50 bash "$bundle/tests/device/examples_test.sh" "$bundle/bin"
+
+# beside_peers KIND ROUNDS BYTES...
+beside_peers() {
+  [[ -f $bundle/peers.tar.gz ]] || return 0
+  local folder
+  folder=$(mktemp -d)
+  tar -xzf "$bundle/peers.tar.gz" -C "$folder"
+  local with_theirs=(env UCX_MODULE_DIR="$folder/peers/lib/ucx" bash)
+  step perftest 50 "${with_theirs[@]}" "$bundle/tests/device/perftest.sh" "$folder/peers" "$1" "${@:3}"
+  step open_mpi 80 bash "$bundle/tests/device/beside_open_mpi.sh" "$folder/peers" "${@:2}"
+  rm -r "$folder"
+}
 
 if ((stand_in)); then
   step memory 120 halyard-bench memory --sizes 64K --turns 1 --memory device,host-device,managed-pinned
   step transfer 120 halyard-bench transfer --sizes 64K --turns 1 --memory device
+  beside_peers host 1 65536 # CUDA's runtime, which ucx_perftest uses, refuses the stand-in.
   echo "This is a rehearsal, so no time is kept."
-  rm "$results"/{tests,memory,transfer}.txt
+  rm -f "$results"/{tests,memory,transfer,perftest,open_mpi}.txt
 else
-  step ping_pong 30 ping_pong --memory device
-  step memory 150 halyard-bench memory --turns 7 --json "$results/memory.json" \
-    --memory device,host-device,device-host,pinned-device,device-pinned,managed,pinned,shared,host
-  step transfer 90 halyard-bench transfer --turns 5 --sizes 32K,1M,16M --memory device --json "$results/transfer.json"
-  cat "$results"/{memory,transfer}.txt
+  step memory 110 halyard-bench memory --turns 5 --json "$results/memory.json"
+  beside_peers cuda 7 8 65536 1048576 16777216
+  step transfer 40 halyard-bench transfer --turns 5 --sizes 32K,1M,16M --memory device --json "$results/transfer.json"
+  step ping_pong 20 ping_pong --memory device
+  cat "$results"/{memory,perftest,open_mpi,transfer}.txt 2>/dev/null
 fi
 
 ((${#failed[@]} == 0)) || {

@@ -1,4 +1,4 @@
-// What UCX links but does without: exports of mapped and pooled memory, and NVML.
+// What UCX and Open MPI link but do without, such as exports of mapped and pooled memory.
 
 namespace {
 
@@ -9,12 +9,16 @@ constexpr int kNotSupported = 801;
 #define UNSUPPORTED(name) \
   extern "C" int name() { return kNotSupported; }
 
+UNSUPPORTED(cuDeviceCanAccessPeer)
+UNSUPPORTED(cuDeviceGetPCIBusId)
 UNSUPPORTED(cuGetProcAddress_v2)
 UNSUPPORTED(cuMemExportToShareableHandle)
+UNSUPPORTED(cuMemGetAccess)
 UNSUPPORTED(cuMemImportFromShareableHandle)
 UNSUPPORTED(cuMemPoolDestroy)
 UNSUPPORTED(cuMemPoolExportPointer)
 UNSUPPORTED(cuMemPoolExportToShareableHandle)
+UNSUPPORTED(cuMemPoolGetAccess)
 UNSUPPORTED(cuMemPoolImportFromShareableHandle)
 UNSUPPORTED(cuMemPoolImportPointer)
 UNSUPPORTED(cuMemPoolSetAccess)
