@@ -113,7 +113,7 @@ void submit_held(CollectiveDescriptor& descriptor, Request& request) {
 
 void abandon_collectives(Object& communicator, const error_code& cause) {
   auto handle = static_cast<messaging::Handle&>(communicator).shared_from_this();
-  communicator.engine.run([handle, cause] {
+  communicator.engine.run_in_any_order([handle, cause] {
     communicator::communicator_of(*handle).collectives().fail_for_own("a collective", cause);
   });
 }

@@ -7,6 +7,7 @@
 
 #include "device/own_kernel.hpp"
 #include "memory/cuda/driver.hpp"
+#include "memory/cuda/programs_copies.hpp"
 #include "memory/per_process.hpp"
 
 namespace halyard {
@@ -52,12 +53,15 @@ class Hold::Spares {
 
 constinit std::atomic<bool (*)()> Hold::help_owner{nullptr};
 
-Hold::Hold(QueueRef queue, std::chrono::nanoseconds patience)
-    : device_{queue.device_id()}, most_looks_unattended_{1 + (patience / kLookInterval)} {
+Hold::Hold(QueueRef queue, std::chrono::nanoseconds patience, bool only_receives)
+    : device_{queue.device_id()},
+      only_receives_{only_receives},
+      most_looks_unattended_{1 + (patience / kLookInterval)} {
   const Device device{device_};
   const cuda::Scope scope{device_};
   cuda::require_no_capture(queue.native_handle());
   OwnKernel::load_all(device);
+  cuda::make_copies_synchronous(device_);
   words_ = per_process<Spares>().take(device);
   count_ = words_->released + 1;
   try {
@@ -83,10 +87,16 @@ bool Hold::is_reached() const { return std::atomic_ref{words_->reached} == count
 
 void Hold::release() { std::atomic_ref{words_->released} = count_; }
 
-Hold::State Hold::try_take() {
-  State known = State::waiting;
-  if (!is_reached()) return known;
-  return state_.compare_exchange_strong(known, State::taken) ? State::taken : known;
+bool Hold::try_take() {
+  State waiting = State::waiting;
+  return is_reached() && cuda::have_copies_landed(device_) &&
+         (only_receives_ || state_.compare_exchange_strong(waiting, State::taken)) && !is_broken();
+}
+
+bool Hold::finish() {
+  State waiting = State::waiting;
+  state_.compare_exchange_strong(waiting, State::taken);
+  return !is_broken();
 }
 
 void Hold::look() {

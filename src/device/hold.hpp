@@ -13,16 +13,18 @@ namespace halyard {
 /// each other through words of pinned memory, so that neither takes a call to the driver.
 class Hold final : private cuda::HeldStream {
  public:
-  /// If the queue has come here and `attend` is not called for `patience`, the hold breaks: whoever
-  /// should release it may be waiting for the queue. Throws `bad_argument` if the queue is
-  /// capturing a graph, and `device_failure`.
-  Hold(QueueRef queue, std::chrono::nanoseconds patience);
+  /// If the queue has come here and `attend` is not called for `patience`, the hold breaks, because
+  /// whoever should release it may be waiting for the queue. Once it is taken, that happens only to
+  /// an operation that `only_receives`: any other could send what the queue writes next.
+  /// Throws `bad_argument` if the queue is capturing a graph, and `device_failure`.
+  Hold(QueueRef queue, std::chrono::nanoseconds patience, bool only_receives);
   ~Hold();
 
-  enum class State : std::uint8_t { waiting, taken, broken };
-
-  /// Returns `taken` from when the queue has done its earlier work. It then no longer breaks.
-  State try_take();
+  /// True if the queue has done its earlier work, and waits. Throws `device_failure`.
+  bool try_take();
+  /// The operation has ended. False if the queue has gone on before that.
+  bool finish();
+  [[nodiscard]] bool is_broken() const { return state_ == State::broken; }
   void attend() { looks_unattended_.store(0, std::memory_order_relaxed); }
   [[nodiscard]] int device() const { return device_; }
 
@@ -35,6 +37,8 @@ class Hold final : private cuda::HeldStream {
   static constinit std::atomic<bool (*)()> help_owner;
 
  private:
+  enum class State : std::uint8_t { waiting, taken, broken };
+
   /// Both only ever count up, so they can serve again before the device has seen the release.
   struct Words {
     std::uint32_t reached;
@@ -47,6 +51,7 @@ class Hold final : private cuda::HeldStream {
   void release();
 
   int device_;
+  bool only_receives_;
   std::int64_t most_looks_unattended_;
   Words* words_ = nullptr;
   std::uint32_t count_ = 0;

@@ -5,6 +5,7 @@ target_sources(halyard_protocol PRIVATE
   cuda/allocation.cpp
   cuda/device_wide.cpp
   cuda/driver.cpp
+  cuda/programs_copies.cpp
   device.cpp
   kind.cpp
   peer_process.cpp

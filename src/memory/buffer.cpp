@@ -83,7 +83,9 @@ std::shared_ptr<void> take_from_pool(MemoryKind kind, std::size_t size, int devi
   try {
     return pool_of(kind, device).take(size);
   } catch (const system_error& error) {
-    if (error.code() != Error::out_of_memory || !free_given_back()) throw;
+    if (error.code() != Error::out_of_memory || kind == MemoryKind::shared) throw;
+    const bool has_waited = cuda::await_release_of_streams();
+    if (!free_given_back() && !has_waited) throw;
   }
   return pool_of(kind, device).take(size);
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/explained.hpp"
+#include "memory/cuda/programs_copies.hpp"
 #include "messaging/handles.hpp"
 #include "messaging/polling.hpp"
 #include "messaging/queue_order.hpp"
@@ -66,20 +67,27 @@ bool has_queue([[maybe_unused]] const Descriptor& descriptor) {
 template <class Descriptor>
 auto hold_queue(Descriptor& descriptor, Request& request) {
   constexpr bool takes_queue = requires { submit_held(descriptor, request); };
+  [[maybe_unused]] constexpr bool only_receives =
+      requires { Descriptor::kCanGiveBack; } || std::same_as<Descriptor, FetchDescriptor>;
   messaging::Engine& engine = descriptor.target->engine;
   std::unique_ptr<Hold> hold;
   const error_code refusal = attempt([&] {
-    if constexpr (takes_queue) hold = messaging::hold_for(engine, descriptor.options.queue);
+    if constexpr (takes_queue)
+      hold = messaging::hold_for(engine, descriptor.options.queue, only_receives);
     if (hold == nullptr) refuse_queue();
   });
   return [&engine, &request, refusal,
           hold = std::move(hold)]([[maybe_unused]] Descriptor& held) mutable {
+    if constexpr (requires { Descriptor::kIsCollective; }) {
+      if (refusal == Error::device_failure) abandon_collectives(*held.target, refusal);
+    }
     if (refusal) return engine.complete(request, refusal);
     if constexpr (takes_queue) {
       const auto turn = std::make_shared<messaging::QueueTurnOf<typename Descriptor::Result>>(
           engine, std::move(hold), request);
       if (const error_code error = attempt([&] { messaging::QueueTurn::begin(turn); }))
         return engine.complete(request, error);
+      const cuda::CopiesAwaitedLater later;  // By the hold.
       submit_held_or_refuse(held, turn->request());
     }
   };

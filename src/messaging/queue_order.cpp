@@ -13,6 +13,14 @@
 #include "progress/pending.hpp"
 
 namespace halyard::messaging {
+namespace {
+
+error_code broken_hold() {
+  return explained(Error::would_deadlock,
+                   "a handler kept the worker from a queue that waited for it");
+}
+
+}  // namespace
 
 /// A worker's operations in queue order. While there are any, a thread of its own polls the worker
 /// too, because the program may be waiting for a queue and not for Halyard.
@@ -22,7 +30,10 @@ class QueueTurns final : public Resource, private Polled {
   explicit QueueTurns(Engine& engine) : engine_{engine} {}
   QueueTurns(const QueueTurns&) = delete;
   QueueTurns& operator=(const QueueTurns&) = delete;
-  ~QueueTurns() override { tell_thread(Order::stop); }
+  ~QueueTurns() override {
+    tell_thread(Order::stop);
+    engine_.queue_turns() = nullptr;
+  }
 
   static QueueTurns& of(Engine& engine) {
     if (engine.is_shut_down()) throw system_error{Error::worker_closed};
@@ -36,8 +47,9 @@ class QueueTurns final : public Resource, private Polled {
   }
 
   void add(QueueTurn& turn) {
+    if (all_.empty()) tell_thread(Order::poll);
+    all_.push_back(turn);
     waiting_.push_back(turn);
-    if (count_++ == 0) tell_thread(Order::poll);
     if (!in_list<Polled>(*this)) engine_.loop().keep_polling(*this);
     nap_ = kShortestNap;
     if (!review_timer_.timer_runs()) engine_.poller().start_timer(review_timer_, kReviewInterval);
@@ -45,14 +57,14 @@ class QueueTurns final : public Resource, private Polled {
 
   void note_end() {
     nap_ = kShortestNap;  // The queue may come to its next turn at once.
-    if (--count_ == 0) tell_thread(Order::rest);
+    if (all_.empty()) tell_thread(Order::rest);
   }
 
-  [[nodiscard]] bool is_empty() const { return count_ == 0; }
+  [[nodiscard]] bool is_empty() const { return all_.empty(); }
 
   void shut_down() override {
     tell_thread(Order::stop);
-    for (const auto& turn : all_waiting()) turn->fail(aborted());
+    for (const auto& turn : snapshot()) turn->fail(aborted());
     review_timer_.stop_timer();
   }
 
@@ -104,28 +116,30 @@ class QueueTurns final : public Resource, private Polled {
     nap_ = std::min(kLongestNap, nap_ + (nap_ / 4));
   }
 
-  std::vector<std::shared_ptr<QueueTurn>> all_waiting() {
+  std::vector<std::shared_ptr<QueueTurn>> snapshot() {
     std::vector<std::shared_ptr<QueueTurn>> turns;
-    for (const QueueTurn& turn : waiting_) turns.push_back(turn.self_);
+    for (const QueueTurn& turn : all_) turns.push_back(turn.self_);
     return turns;
   }
 
   // A device that has failed comes to no more turns.
   void review() {
     std::map<int, error_code> faults;
-    for (const auto& turn : all_waiting()) {
+    for (const auto& turn : snapshot()) {
       if (turn->hold_ == nullptr) continue;
       turn->hold_->attend();
+      if (turn->hold_->is_broken()) turn->fail(broken_hold());
+      if (turn->hold_ == nullptr || !in_list<QueueTurn>(*turn)) continue;
       const auto [fault, is_new] = faults.try_emplace(turn->hold_->device());
       if (is_new) fault->second = cuda::fault_of(fault->first);
       if (fault->second) turn->fail(fault->second);
     }
-    if (!waiting_.empty()) engine_.poller().start_timer(review_timer_, kReviewInterval);
+    if (!all_.empty()) engine_.poller().start_timer(review_timer_, kReviewInterval);
   }
 
   Engine& engine_;
   List<QueueTurn, QueueTurn> waiting_;
-  std::size_t count_ = 0;
+  List<QueueTurn, QueueTurns> all_;
   unsigned polls_ = 0;
   std::chrono::microseconds nap_ = kShortestNap;
   CallbackTimer nap_timer_{[] {}};
@@ -133,7 +147,7 @@ class QueueTurns final : public Resource, private Polled {
   std::shared_ptr<std::atomic<Order>> order_ = std::make_shared<std::atomic<Order>>(Order::rest);
 };
 
-std::unique_ptr<Hold> hold_for(const Engine& engine, QueueRef queue) {
+std::unique_ptr<Hold> hold_for(const Engine& engine, QueueRef queue, bool only_receives) {
   Hold::help_owner = [] {
     auto* own = static_cast<Engine*>(Scheduler::of_this_handler());
     if (own == nullptr || own->is_shut_down() || own->queue_turns() == nullptr ||
@@ -142,7 +156,7 @@ std::unique_ptr<Hold> hold_for(const Engine& engine, QueueRef queue) {
     own->poll_once();
     return true;
   };
-  return std::make_unique<Hold>(queue, engine.settings().peer_timeout);
+  return std::make_unique<Hold>(queue, engine.settings().peer_timeout, only_receives);
 }
 
 void QueueTurn::begin(const std::shared_ptr<QueueTurn>& turn) {
@@ -151,15 +165,14 @@ void QueueTurn::begin(const std::shared_ptr<QueueTurn>& turn) {
 }
 
 bool QueueTurn::poll() {
-  const Hold::State state = hold_->try_take();
-  if (state == Hold::State::waiting) return false;
-  if (state == Hold::State::broken) {
-    fail(explained(Error::would_deadlock,
-                   "a handler kept the worker from a queue that waited for it, for peer_timeout"));
-  } else {
-    leave_list<QueueTurn>(*this);
-    inner_.pending->on_queue_turn();
+  bool is_taken = false;
+  if (const error_code error = attempt([&] { is_taken = hold_->try_take(); })) {
+    fail(error);
+    return true;
   }
+  if (!is_taken) return false;
+  leave_list<QueueTurn>(*this);
+  inner_.pending->on_queue_turn();
   return true;
 }
 
@@ -170,8 +183,10 @@ void QueueTurn::fail(const error_code& error) {
 
 void QueueTurn::end() {
   leave_list<QueueTurn>(*this);
+  leave_list<QueueTurns>(*this);
+  if (!hold_->finish() && !inner_.error) inner_.error = broken_hold();
   hold_ = nullptr;
-  engine_.queue_turns()->note_end();
+  if (QueueTurns* turns = engine_.queue_turns()) turns->note_end();
   engine_.resources().release_later(std::move(self_));
   engine_.complete(outer_, inner_.error);
 }

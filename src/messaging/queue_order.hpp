@@ -13,7 +13,7 @@
 namespace halyard::messaging {
 
 /// Stands between the user's request and that of the held operation.
-class QueueTurn : public ListHook<QueueTurn> {
+class QueueTurn : public ListHook<QueueTurn>, public ListHook<QueueTurns> {
  public:
   QueueTurn(const QueueTurn&) = delete;
   QueueTurn& operator=(const QueueTurn&) = delete;
@@ -63,7 +63,7 @@ class QueueTurnOf final : private RequestOf<Result>, public QueueTurn {
 };
 
 /// Holds the queue of an operation that is about to be submitted. Throws a system error.
-std::unique_ptr<Hold> hold_for(const Engine& engine, QueueRef queue);
+std::unique_ptr<Hold> hold_for(const Engine& engine, QueueRef queue, bool only_receives);
 
 }  // namespace halyard::messaging
 

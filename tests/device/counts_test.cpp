@@ -1,5 +1,7 @@
 // How many calls to the driver an operation takes, and how many bytes each rank sends.
 
+#include <numeric>
+
 #include "device/gpu.hpp"
 
 namespace test {
@@ -127,6 +129,22 @@ TEST_CASE("In an allreduce across hosts the devices reduce and each rank sends i
           "[hosts]") {
   REQUIRE_HOSTS();
   CHECK(Job{Layout::two_hosts, 8, reduce_across_hosts}.succeeded());
+}
+
+TEST_CASE("An allreduce across hosts takes shares of unequal sizes", "[hosts]") {
+  REQUIRE_HOSTS();
+  Job job{Layout::two_hosts, 11, [](Rank& me) {
+            for (const MemoryKind kind : {MemoryKind::device, MemoryKind::host}) {
+              std::vector<int> values(16'387);
+              std::iota(values.begin(), values.end(), me.rank);
+              Buffer numbers = buffer_of(kind, values);
+              me.world.allreduce(halyard::elements_of<int>(numbers), halyard::max);
+              std::iota(values.begin(), values.end(), me.size - 1);
+              EXPECT(bytes_of(numbers) == bytes_of(values));
+            }
+            me.world.barrier();
+          }};
+  CHECK(job.succeeded());
 }
 
 }  // namespace

@@ -28,6 +28,10 @@ void make_device_fault(const char* after) {
   reinterpret_cast<void (*)(const char*)>(driver_symbol("stand_in_fault"))(after);
 }
 
+void stall_device_copies(bool is_on) {
+  reinterpret_cast<void (*)(bool)>(driver_symbol("stand_in_stall"))(is_on);
+}
+
 Buffer buffer_of(MemoryKind kind, ConstView bytes) {
   Buffer buffer{kind, bytes.size()};
   halyard::copy(buffer, bytes);

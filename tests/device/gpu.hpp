@@ -31,6 +31,9 @@ long stand_in_count(const char* what);
 /// stand-in next counts `after`.
 void make_device_fault(const char* after = nullptr);
 
+/// While it is on, the stand-in's events do not happen unless something blocks for them.
+void stall_device_copies(bool is_on);
+
 Buffer buffer_of(MemoryKind kind, ConstView bytes);
 Data bytes_of(ConstView memory);
 

@@ -217,8 +217,8 @@ TEST_CASE("A peer's allocation is unmapped while the connection lasts", "[stand-
   CHECK(pair.child.succeeded());
 }
 
-TEST_CASE("Closing a connection leaves another's copy from the same process alone") {
-  constexpr std::size_t rounds = 8;
+TEST_CASE("Closing a connection leaves another's copy from the same process alone", "[stand-in]") {
+  constexpr std::size_t rounds = 2;
   Pair pair{Fabric::shared_memory, [](Child& child) {
               const Buffer data = buffer_of(MemoryKind::device, pattern(kLarge));
               const std::string address = child.parent.hear();
@@ -236,10 +236,14 @@ TEST_CASE("Closing a connection leaves another's copy from the same process alon
     buffer = buffer_of(MemoryKind::device, Data(kLarge));
     const std::uint64_t before = pair.peer.counters().bytes_received;
     Outcome receive;
+    stall_device_copies(true);
     pair.peer.async_receive_data(1, buffer, receive.handler());
-    while (pair.peer.counters().bytes_received == before) pair.run_for(10us);
+    for (pair.io.restart(); pair.peer.counters().bytes_received == before;) pair.io.poll_one();
     other.abort();
+    pair.run_for(20ms);
+    stall_device_copies(false);
     pair.run();
+    REQUIRE(stand_in_count("unmappings under a copy") == 0);
     REQUIRE((receive.is({}) && bytes_of(buffer) == pattern(kLarge)));
   }
   pair.peer.wait_closed();

@@ -143,6 +143,39 @@ TEST_CASE("A handler that waits in CUDA for its own worker gets an error and no 
   CHECK(both.other.counters().bytes_received == 0);
 }
 
+TEST_CASE("A receive that has had its turn is ended by a handler that waits in CUDA") {
+  halyard::Settings settings;
+  settings.peer_timeout = 2s;
+  Loopback both{settings};
+  const Queue queue;
+  Buffer buffer{MemoryKind::device, 100};
+  Outcome receive;
+  both.other.async_receive_data(1, buffer, {.queue = queue}, receive.handler());
+  both.run_for(20ms);
+  both.peer.async_send_data(2, {}, [&](const error_code&) { wait_as_the_program(queue); });
+  both.run();
+  CHECK(receive.is(Error::would_deadlock));
+}
+
+TEST_CASE("The program's copies go on beside a held default stream") {
+  Process alone{[](const Line& /*parent*/, const Arguments& /*arguments*/) {
+    Loopback both;
+    const Queue queue = Queue::wrap(nullptr);
+    Buffer first = own_device_memory(100);
+    Buffer second = own_device_memory(100, Allocator::mappings);
+    DRIVER(cuMemsetD8_v2, address_of(first), 5, 100);
+    both.peer.async_send_data(1, first, {.queue = queue}, must_succeed);
+    DRIVER(cuMemsetD8_v2, address_of(second), 6, 100);
+    both.other.async_receive_data(3, first, {.queue = queue}, must_succeed);
+    both.peer.send_data(2, second);
+    EXPECT(receive_any_size(both.other, 1) == Data(100, 5));
+    EXPECT(receive_any_size(both.other, 2) == Data(100, 6));
+    both.peer.send_data(3, {});
+    both.run();
+  }};
+  CHECK(alone.succeeded());
+}
+
 TEST_CASE("Sends and receives take their places when they are called") {
   Loopback both{settings_for(EACH_LINK)};
   const Queue queue;
@@ -334,7 +367,8 @@ void fail_before_a_collective(Rank& me) {
     me.run();
   } else {
     const Brake brake{queue};
-    if (me.argument == 0) {
+    if (me.argument == 2) make_device_fault();
+    if (me.argument != 1) {
       me.world.async_allreduce(numbers, halyard::sum, {.queue = queue}, end.handler());
     } else {
       me.worker.async_after(queue, me.world.async_allreduce(numbers, halyard::sum), end.handler());
@@ -349,7 +383,7 @@ void fail_before_a_collective(Rank& me) {
 
 TEST_CASE("A device that fails before its collective strands no other rank", "[stand-in]") {
   Job job{GENERATE(Layout::shared_memory, Layout::tcp), 2, fail_before_a_collective,
-          GENERATE(0, 1)};
+          GENERATE(0, 1, 2)};
   job.hear_all();
   job.tell_all();
   CHECK(job.succeeded());

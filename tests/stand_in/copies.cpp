@@ -34,7 +34,9 @@ CUresult copy_rows(Rows to, Rows from, std::size_t width, std::size_t height, CU
     }
     from = {reinterpret_cast<CUdeviceptr>(snapshot->data()), width};
   }
+  pending_sources().insert(from.start);
   const CUresult result = enqueue(stream, [=, keep = snapshot] {
+    pending_sources().erase(pending_sources().find(from.start));
     for (std::size_t row = 0; row < height; ++row) {
       std::memcpy(find(to) + (row * to.pitch), find(from) + (row * from.pitch), width);
     }
@@ -51,6 +53,12 @@ bool is_as_stated(CUmemorytype type, CUdeviceptr address) {
 }
 
 }  // namespace
+
+std::multiset<CUdeviceptr>& pending_sources() {
+  static auto& all = *new std::multiset<CUdeviceptr>;
+  return all;
+}
+
 }  // namespace stand_in
 
 using namespace stand_in;

@@ -233,4 +233,10 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigne
   return map(Kind::device, Origin::import, file, theirs.size, address);
 }
 
-CUresult cuIpcCloseMemHandle(CUdeviceptr address) { return release(address); }
+CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
+  if (const Lock lock{mutex()};
+      pending_sources().lower_bound(address) !=
+      pending_sources().lower_bound(address + allocation_at(address).size))
+    count("unmappings under a copy");
+  return release(address);
+}

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <set>
 
 // A libcuda.so.1 for tests, under which Halyard's and UCX's own CUDA code runs with no GPU. It is
 // stricter than a real one, and says nothing about speed:
@@ -57,6 +58,9 @@ void wait_for_blocking_copies(Lock& lock);
 CUresult end_blocking_copy(CUdeviceptr target);
 bool has_synchronous_copies(CUdeviceptr address);
 unsigned& context_flags(int device);
+
+/// Where the copies start to read that have not run yet.
+std::multiset<CUdeviceptr>& pending_sources();
 
 bool is_capturing(CUstream stream);
 // Each returns an error, and spoils the capture, if one forbids such a call.

@@ -38,6 +38,7 @@ struct Streams {
   std::map<CUstream, std::shared_ptr<Stream>> by_handle{{nullptr, std::make_shared<Stream>()}};
   std::vector<std::shared_ptr<Stream>> destroyed;
   Point last_blocking_copy;
+  bool is_stalled = false;
   /// The writes that the host may be polling for, which therefore run with nobody waiting.
   std::vector<Point> writes;
 };
@@ -66,7 +67,8 @@ CUresult outcome() { return obstacle() == CUDA_ERROR_ILLEGAL_ADDRESS ? obstacle(
 
 CUresult query(const Point& point, bool& asked) {
   if (point.stream == nullptr || point.stream->done >= point.count) return outcome();
-  if (!std::exchange(asked, true) || !run_to(point)) return CUDA_ERROR_NOT_READY;
+  if (streams().is_stalled || !std::exchange(asked, true) || !run_to(point))
+    return CUDA_ERROR_NOT_READY;
   return outcome();
 }
 
@@ -147,6 +149,11 @@ CUresult end_blocking_copy(CUdeviceptr target) {
 
 using namespace stand_in;
 
+extern "C" void stand_in_stall(bool is_on) {
+  const Lock lock{mutex()};
+  streams().is_stalled = is_on;
+}
+
 CUresult cuCtxSynchronize() {
   Lock lock{mutex()};
   if (const CUresult refusal = refusal_to_wait_for_all()) return refusal;
@@ -226,8 +233,12 @@ CUresult cuStreamAddCallback(CUstream handle, CUstreamCallback callback, void* a
   const Lock lock{mutex()};
   if (obstacle() == CUDA_ERROR_ILLEGAL_ADDRESS) return obstacle();
   std::thread{[=, end = end_of(handle)] {
-    std::this_thread::sleep_for(std::chrono::microseconds{200});
-    Lock own{mutex()};
+    Lock own{mutex(), std::defer_lock};
+    do {
+      if (own) own.unlock();
+      std::this_thread::sleep_for(std::chrono::microseconds{200});
+      own.lock();
+    } while (streams().is_stalled);
     callback(handle, wait_for(end, own), argument);
     count("callbacks");
   }}.detach();

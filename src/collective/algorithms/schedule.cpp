@@ -36,7 +36,9 @@ void ScheduleBuilder::plan() {
 }
 
 void ScheduleBuilder::allgather() {
-  if (!call_.uneven && size_ > 3 && !is_large(call_.outputs.total())) return allgather_by_bruck();
+  const bool is_even =
+      !call_.uneven && call_.outputs.of(0).size == call_.outputs.of(size_ - 1).size;
+  if (is_even && size_ > 3 && !is_large(call_.outputs.total())) return allgather_by_bruck();
   copy(kOutput + call_.outputs.of(rank_).offset, kInput, bytes_);
   pass_round_ring(call_.outputs, 0, size_);
 }

@@ -2,13 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <boost/container_hash/hash.hpp>
 #include <map>
-#include <vector>
 
 #include "core/per_thread.hpp"
-#include "memory/cuda/device_wide.hpp"
 #include "memory/cuda/driver.hpp"
 
 namespace halyard::cuda {
@@ -60,21 +57,6 @@ Allocation ask_driver(const void* address) {
   return found;
 }
 
-// Memory from `cuMemMap` has no setting of its own, so its whole context gets it. Unlike the other,
-// that setting does not wait for the copies before it.
-void await_copies_in_context(std::atomic<bool>& is_settled) {
-  unsigned flags = 0;
-  check(driver().context_flags(&flags), "asking for a context's flags");
-  const auto set_flags = driver().context_set_flags;
-  const bool is_set =
-      set_flags != nullptr && set_flags(flags | kSynchronousCopies) == Result::success;
-  if (is_capturing(nullptr)) return;
-  try_device_wide([&] {
-    check(driver().stream_synchronize(nullptr), "waiting for the program's copies");
-    is_settled = is_set;
-  });
-}
-
 }  // namespace
 
 Allocation allocation_at(const void* address) {
@@ -106,17 +88,7 @@ std::optional<Allocation> extend(Allocation first, ConstView memory) {
   return first;
 }
 
-void await_programs_copies(const Allocation& allocation) {
-  static auto& settled_contexts =
-      *new std::vector<std::atomic<bool>>(static_cast<std::size_t>(device_count()));
-  if (allocation.has_synchronous_copies) return;
-  std::atomic<bool>& is_settled = settled_contexts.at(static_cast<std::size_t>(allocation.device));
-  if (is_settled) return;
-  const Scope scope{allocation.device};
-  const unsigned yes = 1;
-  if (driver().set_attribute(&yes, Attribute::synchronous_copies, allocation.start) !=
-      Result::success)
-    await_copies_in_context(is_settled);
+void KnownAllocations::note_synchronous(const Allocation& allocation) {
   auto& known = per_thread<Answers>().by_start;
   if (const auto found = known.find(allocation.start); found != known.end())
     found->second.has_synchronous_copies = true;

@@ -40,10 +40,6 @@ Allocation allocation_at(const void* address);
 /// then a hash of theirs. Null if some of the memory is not mapped.
 std::optional<Allocation> extend(Allocation first, ConstView memory);
 
-/// `cudaMemcpy` and `cudaMemset` may return before their bytes land on a device. This waits for
-/// those that have, and has later ones wait by themselves. Throws `device_failure`.
-void await_programs_copies(const Allocation& allocation);
-
 /// While one lives, this thread asks the driver only once about each allocation.
 class KnownAllocations {
  public:
@@ -51,6 +47,8 @@ class KnownAllocations {
   KnownAllocations(const KnownAllocations&) = delete;
   KnownAllocations& operator=(const KnownAllocations&) = delete;
   ~KnownAllocations();
+
+  static void note_synchronous(const Allocation& allocation);
 };
 
 }  // namespace halyard::cuda

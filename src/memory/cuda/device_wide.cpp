@@ -29,7 +29,7 @@ class DeviceWideCalls {
   void remove(HeldStream& stream) {
     const std::scoped_lock lock{mutex_};
     leave_list<HeldStream>(stream);
-    if (held_.empty() && !posted_.empty()) changed_.notify_all();
+    if (held_.empty() && (!posted_.empty() || awaiting_release_ != 0)) changed_.notify_all();
   }
 
   bool try_run(const std::function<void()>& calls) {
@@ -37,6 +37,19 @@ class DeviceWideCalls {
     if (!held_.empty()) return false;
     if (const error_code error = run(calls, lock)) throw system_error{error};
     return true;
+  }
+
+  // The waiting thread may be the one that would release them, so it does not try again soon.
+  bool await_release() {
+    constexpr std::chrono::seconds patience{2};
+    std::unique_lock lock{mutex_};
+    const Time now = std::chrono::steady_clock::now();
+    if (held_.empty() || now < next_await_) return false;
+    ++awaiting_release_;
+    const bool is_released = changed_.wait_for(lock, patience, [&] { return held_.empty(); });
+    --awaiting_release_;
+    if (!is_released) next_await_ = now + (10 * patience);
+    return is_released;
   }
 
   void post(std::function<void()> calls, Time due) {
@@ -96,7 +109,9 @@ class DeviceWideCalls {
   List<HeldStream, HeldStream> held_;
   std::multimap<Time, std::function<void()>> posted_;
   Time next_look_;
+  Time next_await_;
   int running_ = 0;
+  int awaiting_release_ = 0;
   bool has_thread_ = false;
   bool is_looking_ = false;
   bool is_stopped_ = false;
@@ -111,6 +126,8 @@ void HeldStream::end() { per_process<DeviceWideCalls>().remove(*this); }
 bool try_device_wide(const std::function<void()>& calls) {
   return per_process<DeviceWideCalls>().try_run(calls);
 }
+
+bool await_release_of_streams() { return per_process<DeviceWideCalls>().await_release(); }
 
 void post_device_wide(std::function<void()> calls, std::chrono::milliseconds delay) {
   per_process<DeviceWideCalls>().post(std::move(calls), std::chrono::steady_clock::now() + delay);

@@ -34,6 +34,10 @@ class HeldStream : public ListHook<HeldStream> {
 /// Runs `calls` on this thread, unless a stream is held. False if it did not.
 bool try_device_wide(const std::function<void()>& calls);
 
+/// For an allocation that has failed: waits a moment until no stream is held, if one is. False if
+/// none was, or the wait was in vain.
+bool await_release_of_streams();
+
 /// Runs `calls` on the background thread, once `delay` has passed and no stream is held.
 void post_device_wide(std::function<void()> calls, std::chrono::milliseconds delay = {});
 

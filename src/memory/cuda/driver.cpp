@@ -103,9 +103,12 @@ const Functions& driver() {
 int device_count() { return static_cast<int>(library().contexts.size()); }
 
 bool is_started() {
+  static constinit std::atomic<bool> was_started = false;
+  if (was_started.load(std::memory_order_relaxed)) return true;
   int count = 0;
   const Library& loaded = unstarted_library();
-  return !loaded.obstacle && loaded.functions.device_count(&count) == Result::success;
+  if (loaded.obstacle || loaded.functions.device_count(&count) != Result::success) return false;
+  return was_started = true;
 }
 
 error_code obstacle() { return library().obstacle; }

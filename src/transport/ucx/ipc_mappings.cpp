@@ -28,9 +28,14 @@ class IpcMappings {
       cuda::Result result = cuda::driver().ipc_open(address, handle, flags);
       // The peer has freed memory that is still mapped here, and allocated its addresses again.
       if (result == cuda::Result::already_mapped) {
-        unmap(take_unused_since(Time::max()));
+        cuda::try_device_wide([&] {
+          const std::scoped_lock swept{unmapping_};
+          unmap(take_unused_since(Time::max()));
+        });
         result = cuda::driver().ipc_open(address, handle, flags);
       }
+      // UCX would abort the process for that error.
+      if (result == cuda::Result::already_mapped) return cuda::Result::out_of_memory;
       if (result != cuda::Result::success) return result;
       found = by_handle_.emplace(key, Mapping{.address = *address, .device = device}).first;
       by_address_[*address] = &found->second;
@@ -73,6 +78,7 @@ class IpcMappings {
     const auto expired = take_unused_since(std::chrono::steady_clock::now() - kLongestUnused);
     is_sweep_due_ = !by_handle_.empty();
     if (is_sweep_due_) post_sweep();
+    const std::scoped_lock unmapping{unmapping_};
     lock.unlock();
     unmap(expired);
   }
@@ -93,6 +99,7 @@ class IpcMappings {
   }
 
   std::mutex mutex_;
+  std::mutex unmapping_;
   std::map<Key, Mapping> by_handle_;
   std::map<void*, Mapping*> by_address_;
   bool is_sweep_due_ = false;
