@@ -26,6 +26,9 @@
 /// operation takes a `timeout` option, which acts as a cancellation unless its comment says
 /// otherwise.
 ///
+/// **Queues.** With a `queue` option, an operation that moves data runs between that CUDA stream's
+/// earlier and later work. Its end releases the stream, whatever the outcome.
+///
 /// **Errors.** Names are those of halyard::Error or `asio::error`. Any operation can report:
 /// - `timed_out`: its timeout passed.
 /// - `operation_aborted`: it was cancelled, or its object was aborted or destroyed.
@@ -33,7 +36,8 @@
 ///   reports `endpoint_closed` instead, and an accept `listener_closed`.
 /// - `empty_handle`: its object is default-constructed or moved from. The asynchronous form throws
 ///   this error, because it has no executor to complete on.
-/// - `would_deadlock`: a handler called the blocking form on another worker.
+/// - `would_deadlock`: a handler called the blocking form on another worker, or kept its own from
+///   the `queue` for `peer_timeout`.
 /// - `wrong_memory_kind`, `no_driver`, `no_device`, `device_failure`, `out_of_memory`: a buffer is
 ///   not of the kind that its view states, or it could not be reached or staged.
 
