@@ -15,6 +15,7 @@
 #include <csignal>
 #include <cstdarg>
 #include <cstdio>
+#include <cstdlib>
 #include <mutex>
 #include <string>
 #include <thread>
@@ -164,12 +165,15 @@ void await_event_thread() {
   const auto on_event = [](int descriptor, ucs_event_set_types_t /*events*/, void* /*argument*/) {
     eventfd_t count = 0;
     ::eventfd_read(descriptor, &count);
+    // Volatile, or the compiler would drop the pair.
+    void* volatile first_block = std::malloc(1);  // NOLINT(cppcoreguidelines-no-malloc)
+    std::free(first_block);                       // NOLINT(cppcoreguidelines-no-malloc)
     has_run = true;
   };
   if (ucs_async_set_event_handler(UCS_ASYNC_MODE_THREAD_SPINLOCK, event.number(),
                                   UCS_EVENT_SET_EVREAD, on_event, nullptr, nullptr) != UCS_OK)
     return;
-  for (int naps = 0; naps < 1000 && !has_run; ++naps)
+  for (int naps = 0; naps < 20000 && !has_run; ++naps)
     std::this_thread::sleep_for(std::chrono::microseconds{50});
   ucs_async_remove_handler(event.number(), 1);
 }

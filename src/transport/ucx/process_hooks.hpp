@@ -46,9 +46,9 @@ bool pools_grow_without_traps();
 /// program's own calls of `free` and `munmap`.
 void mask_traps_in_memory_hooks();
 
-/// Waits briefly until UCX's event thread has run. As it starts, `malloc` reserves 64 MiB of
-/// address space for it, which must not come as a surprise later. Only the first call has an
-/// effect.
+/// Waits briefly until UCX's event thread has called `malloc`. That reserves 64 MiB of
+/// address space for the thread, which must not come as a surprise later. Only the first call has
+/// an effect.
 void await_event_thread();
 
 /// Throws `error` unless `status` is success, quoting UCX's last error on this thread.
