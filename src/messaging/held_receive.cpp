@@ -20,7 +20,7 @@ class HeldEndpointReceive final : public HeldReceive {
  private:
   Message& message() override { return take_.result; }
   error_code describe_end(const error_code& error) override {
-    result<MessageInfo>() = take_.result;
+    result<MessageInfo>() = static_cast<const MessageInfo&>(take_.result);
     return error;
   }
 

@@ -59,7 +59,7 @@ void move_small_blocks(Rank& me) {
       halyard::copy(buffer, Data(size));
     }
   };
-  halyard::Region region = halyard::Region::register_writable(me.worker, buffer);
+  const halyard::Region region = halyard::Region::register_writable(me.worker, buffer);
   std::array<halyard::RegionHandle, 2> handles;
   me.world.allgather(std::array{region.handle()}, handles);
   halyard::Endpoint peer = me.world.connect(1 - me.rank);
@@ -90,7 +90,7 @@ TEST_CASE("A thousand small blocks on a device take a few calls to the driver", 
 TEST_CASE("Small blocks on a device reach a mapped region in a few calls", "[stand-in]") {
   constexpr std::size_t size = 2 * kBlocks * 1024;
   Loopback both;
-  halyard::Region region = halyard::Region::allocate(both.worker, size);
+  const halyard::Region region = halyard::Region::allocate(both.worker, size);
   halyard::RemoteRegion remote = halyard::open_region(both.peer, region.handle());
   REQUIRE(remote.path() == halyard::TransferPath::mapped);
   Buffer out = buffer_of(MemoryKind::device, pattern(size));

@@ -276,7 +276,7 @@ TEST_CASE(
 TEST_CASE("Transfers run in a queue's order") {
   const MemoryKind kind = GENERATE(MemoryKind::shared, MemoryKind::device);
   Loopback both;
-  halyard::Region region = halyard::Region::allocate(both.worker, kPulled, {.kind = kind});
+  const halyard::Region region = halyard::Region::allocate(both.worker, kPulled, {.kind = kind});
   halyard::RemoteRegion remote = halyard::open_region(both.peer, region.handle());
   const Queue queue;
   Staged out{pattern(kPulled)};
@@ -392,7 +392,6 @@ TEST_CASE("A device that fails before its collective strands no other rank", "[s
 TEST_CASE("Nothing is freed or loaded while a queue is held", "[stand-in]") {
   Process alone{[](const Line& /*parent*/, const Arguments& /*arguments*/) {
     Loopback both;
-    halyard::Communicator world = halyard::join(both.worker);
     const Queue queue;
     Buffer buffer{MemoryKind::device, 100};
     both.other.async_receive_data(1, buffer, {.queue = queue}, must_succeed);

@@ -98,7 +98,7 @@ class DeviceWideCalls {
   error_code run(std::function<void()> calls, std::unique_lock<std::mutex>& lock) {
     ++running_;
     lock.unlock();
-    const error_code error = attempt(std::exchange(calls, nullptr));
+    const error_code error = attempt([&] { std::exchange(calls, nullptr)(); });
     lock.lock();
     if (--running_ == 0) changed_.notify_all();
     return error;
