@@ -310,7 +310,7 @@ bool Channel::on_other_frame(const Prefix& prefix, WireReader body, Bytes separa
     const std::uint64_t sent = sender_.payload_frames();
     if (prefix.id != 0)
       seen_ = sent - std::min<std::uint64_t>(sent, static_cast<MessageId>(sent - prefix.id));
-    sender_.on_pull(value, nullptr, prefix.flags == kByKernel);
+    sender_.on_pull(value, nullptr, prefix.flags & kByKernel);
     return true;
   }
   if (prefix.kind != FrameKind::pull_into) {
@@ -318,7 +318,7 @@ bool Channel::on_other_frame(const Prefix& prefix, WireReader body, Bytes separa
   }
   std::vector<Target> targets;
   if (!body.ok() || !read_targets(body, targets)) return false;
-  sender_.on_pull(value, &targets, false);
+  sender_.on_pull(value, &targets, prefix.flags & kKeepsMappings);
   return true;
 }
 

@@ -77,6 +77,9 @@ inline constexpr std::uint8_t kUnconfirmed = 1;
 
 /// In a pull: the receiver would have the kernel copy the payload. In a single copy: it has to.
 inline constexpr std::uint8_t kByKernel = 1;
+/// On a `pull_into`: the receiver cannot unmap device memory for now, and so cannot map an
+/// allocation at the addresses of an earlier one.
+inline constexpr std::uint8_t kKeepsMappings = 2;
 
 /// A range of a payload whose destination is one piece of device memory that the link can write to.
 struct Target {

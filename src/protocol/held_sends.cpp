@@ -7,8 +7,8 @@ void Sender::release(SendOperation& send) {
   send.is_held = false;
   held_.on_change(send, queued_);
   if (const auto pull = early_pulls_.extract(send.serial)) {
-    const auto& [targets, by_kernel] = pull.mapped();
-    on_pull(send.serial, targets ? &*targets : nullptr, by_kernel);
+    const auto& [targets, flags] = pull.mapped();
+    on_pull(send.serial, targets ? &*targets : nullptr, flags);
   }
 }
 

@@ -147,7 +147,8 @@ class Link {
   /// Sends a chunk straight from the user's memory, which cannot be taken back.
   virtual bool send_zero_copy(Bytes head, ConstView payload) = 0;
 
-  enum class Use : bool { source, target };
+  /// A `first_source` must not lie where the link has sent another allocation from.
+  enum class Use : std::uint8_t { source, first_source, target };
 
   /// Whether the link can send from this device memory, or receive into it, without staging.
   virtual bool can_reach(ConstView on_device, Use use) = 0;

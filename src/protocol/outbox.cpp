@@ -11,9 +11,10 @@ void Outbox::post(FrameKind kind, std::uint64_t value, MessageId id, std::uint8_
   link_.request_pump();
 }
 
-void Outbox::post_pull_into(std::uint64_t serial, std::span<const Target> targets) {
+void Outbox::post_pull_into(std::uint64_t serial, std::span<const Target> targets,
+                            std::uint8_t flags) {
   if (shut_) return;
-  post(FrameKind::pull_into, serial);
+  post(FrameKind::pull_into, serial, 0, flags);
   WireWriter out{(controls_.back().rest = detail::Block{targets.size_bytes()}).data()};
   for (const Target& target : targets) {
     out.put(target.offset);

@@ -41,7 +41,8 @@ class Outbox {
   /// Queues a control frame. Safe inside the link's callbacks.
   void post(FrameKind kind, std::uint64_t value = 0, MessageId id = 0, std::uint8_t flags = 0);
 
-  void post_pull_into(std::uint64_t serial, std::span<const Target> targets);
+  void post_pull_into(std::uint64_t serial, std::span<const Target> targets,
+                      std::uint8_t flags = 0);
   /// Asks the sender to write the payload from `offset` on into `pages`.
   void post_help(std::uint64_t serial, std::uint64_t offset, const ArenaKey& pages);
 

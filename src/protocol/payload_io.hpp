@@ -61,12 +61,17 @@ class PayloadIo {
     /// Null if the receiver has only host memory.
     const std::vector<Target>* targets = nullptr;
     bool by_kernel = false;
+    /// See `kKeepsMappings`.
+    bool keeps_mappings = false;
     /// See `Outbox::may_lend`.
     bool may_lend = true;
   };
   virtual std::unique_ptr<PayloadStream> open_stream(const Pulled& payload, Outbox& outbox,
                                                      Counters& counters) = 0;
   virtual std::unique_ptr<ReceiveStaging> open_staging(std::uint64_t size) = 0;
+
+  /// See `kKeepsMappings`.
+  virtual bool keeps_mappings() = 0;
 
   // The next three throw `out_of_memory` or `device_failure`.
 

@@ -84,7 +84,8 @@ bool lies_in_one(const std::vector<Target>& targets, std::uint64_t offset, std::
                         envelope.by_kernel == true ? kByKernel : 0);
   }
   target.staging->targets = targets_in(target.pieces.views(), envelope.size, outbox_);
-  outbox_.post_pull_into(envelope.serial, target.staging->targets);
+  outbox_.post_pull_into(envelope.serial, target.staging->targets,
+                         io_.keeps_mappings() ? kKeepsMappings : 0);
 }
 
 Keeper& Receiver::keep(Envelope& envelope, Buffer memory) {

@@ -339,14 +339,15 @@ void Sender::on_payload_sent(SendOperation& send) {
 }
 
 // In this and the next handlers, an unknown serial belongs to a send that was cancelled meanwhile.
-void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets, bool by_kernel) {
+void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets, std::uint8_t flags) {
   SendOperation* send = by_serial_.get(serial);
   if (send == nullptr || send->stage != Stage::announced) return;
   if (send->is_held) [[unlikely]] {
     early_pulls_.try_emplace(serial, targets == nullptr ? std::nullopt : std::optional{*targets},
-                             by_kernel);
+                             flags);
     return;
   }
+  const bool by_kernel = (flags & kByKernel) != 0;
   send->stage = Stage::streaming;
   leave_list<>(*send);
   if (send->is_copy) {  // From now on a close waits for it.
@@ -367,6 +368,7 @@ void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets, b
                                     .may_change = send->role == kReply,
                                     .targets = targets,
                                     .by_kernel = by_kernel,
+                                    .keeps_mappings = (flags & kKeepsMappings) != 0,
                                     .may_lend = outbox_.may_lend(send->is_cancellable())},
                                    outbox_, counters_);
   streaming_.push_back(*send);
@@ -378,7 +380,7 @@ void Sender::on_tentative_pull(std::uint64_t serial) {
   if (send == nullptr || send->stage != Stage::announced || send->is_held) return;
   const std::vector<Target> none;
   send->is_tentative = true;
-  on_pull(serial, &none, false);
+  on_pull(serial, &none, 0);
 }
 
 void Sender::on_received(std::uint64_t serial) {

@@ -88,7 +88,7 @@ class Sender {
   void on_link_ready();
 
   /// Starts to stream an announced payload. `targets` is given if the receiver has device memory.
-  void on_pull(std::uint64_t serial, const std::vector<Target>* targets, bool by_kernel);
+  void on_pull(std::uint64_t serial, const std::vector<Target>* targets, std::uint8_t flags);
   void on_tentative_pull(std::uint64_t serial);
   void on_received(std::uint64_t serial);
   void on_rewind(std::uint64_t serial);
@@ -167,7 +167,7 @@ class Sender {
   /// A pull of a payload that is still held.
   struct EarlyPull {
     std::optional<std::vector<Target>> targets;
-    bool by_kernel = false;
+    std::uint8_t flags = 0;
   };
 
   [[nodiscard]] bool wants_eager(Protocol protocol, std::uint64_t size) const {

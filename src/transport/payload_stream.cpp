@@ -68,7 +68,7 @@ class StreamOfLegs final : public protocol::PayloadStream {
   };
 
   void plan(ConstView piece, std::span<const Target>& targets, bool into_host);
-  std::optional<Way> way_into_device(ConstView part);
+  std::optional<Way> way_into_device(ConstView part, const Target& target);
   void find_relay(Device device);
   void plan_indirectly(ConstView part, bool into_host);
   void add(Way way, ConstView part);
@@ -87,6 +87,7 @@ class StreamOfLegs final : public protocol::PayloadStream {
   bool may_lend_;
   std::uint64_t size_;
   bool is_scattered_;
+  Link::Use use_;
   /// Device memory of our own, which the link gets in place of memory that may not be lent, that
   /// cannot be exported, or that is in many small pieces.
   std::shared_ptr<Buffer> relay_;
@@ -119,6 +120,7 @@ StreamOfLegs::StreamOfLegs(const protocol::PayloadIo::Pulled& payload,
       may_lend_{payload.may_lend},
       size_{measure(payload.pieces).size},
       is_scattered_{is_scattered(payload.pieces, size_)},
+      use_{payload.keeps_mappings ? Link::Use::first_source : Link::Use::source},
       cursor_{payload.pieces} {
   std::span<const Target> ahead;
   if (payload.targets != nullptr) ahead = *payload.targets;
@@ -147,7 +149,7 @@ void StreamOfLegs::plan(ConstView piece, std::span<const Target>& targets, bool 
     }
     const bool inside = target.offset <= offset_;
     const ConstView part = piece.subview(0, (inside ? end : target.offset) - offset_);
-    if (const std::optional<Way> way = inside ? way_into_device(part) : std::nullopt) {
+    if (const std::optional<Way> way = inside ? way_into_device(part, target) : std::nullopt) {
       if (std::exchange(last_target_, &target) != &target && way == Way::relayed)
         legs_.push_back({Way::relayed, 0});
       add(*way, part);
@@ -159,16 +161,17 @@ void StreamOfLegs::plan(ConstView piece, std::span<const Target>& targets, bool 
   if (!piece.empty()) plan_indirectly(piece, into_host);
 }
 
-std::optional<StreamOfLegs::Way> StreamOfLegs::way_into_device(ConstView part) {
-  if (!is_scattered_) {
+std::optional<StreamOfLegs::Way> StreamOfLegs::way_into_device(ConstView part,
+                                                               const Target& target) {
+  if (!is_scattered_ || part.size() == target.size) {
     if (part.size() < sizes_.least_direct) return std::nullopt;
-    if (may_lend_ && (!is_on_device(part) || outbox_.link().can_reach(part, Link::Use::source)))
+    if (may_lend_ && (!is_on_device(part) || outbox_.link().can_reach(part, use_)))
       return Way::direct;
     if (!is_on_device(part)) return std::nullopt;
   }
   if (!can_relay_) {
-    can_relay_ = !attempt([&] { find_relay(Device::of(part)); }) &&
-                 outbox_.link().can_reach(*relay_, Link::Use::source);
+    can_relay_ =
+        !attempt([&] { find_relay(Device::of(part)); }) && outbox_.link().can_reach(*relay_, use_);
   }
   return *can_relay_ ? std::optional{Way::relayed} : std::nullopt;
 }

@@ -5,6 +5,7 @@
 #include "core/explained.hpp"
 #include "device/copy_pieces.hpp"
 #include "device/staging.hpp"
+#include "memory/cuda/device_wide.hpp"
 
 namespace halyard::transport {
 namespace {
@@ -39,6 +40,8 @@ class DeviceStaging final : public protocol::ReceiveStaging {
 std::unique_ptr<protocol::ReceiveStaging> Payloads::open_staging(std::uint64_t size) {
   return std::make_unique<DeviceStaging>(size);
 }
+
+bool Payloads::keeps_mappings() { return cuda::is_any_stream_held(); }
 
 Buffer Payloads::allocate_near(ConstView neighbour, std::size_t size) {
   if (neighbour.kind() != MemoryKind::device) return {MemoryKind::host, size};

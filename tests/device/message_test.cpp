@@ -179,9 +179,10 @@ TEST_CASE("Memory that is freed and allocated again is not taken for the old") {
               }
               child.peer.close();
             }};
+  const std::optional<Queue> queue = GENERATE(true, false) ? std::optional{Queue{}} : std::nullopt;
   for (std::size_t round = 0; round < rounds; ++round) {
     Buffer own = own_device_memory(kLarge);
-    pair.peer.receive_data(1, own);
+    pair.peer.receive_data(1, own, {.queue = queue});
     REQUIRE(bytes_of(own) == pattern(kLarge, round));
   }
   CHECK(pair.peer.counters().bytes_direct == rounds * kLarge);

@@ -7,6 +7,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <string>
 
 #include "stand_in/heap.hpp"
@@ -21,7 +22,13 @@ struct IpcHandle {
   int file;
   std::size_t size;
   unsigned long long id;
+  CUdeviceptr start;
 };
+
+std::map<CUdeviceptr, IpcHandle>& imports() {
+  static auto& all = *new std::map<CUdeviceptr, IpcHandle>;
+  return all;
+}
 
 CUresult map(Kind kind, Origin origin, int file, std::size_t size, CUdeviceptr* address) {
   void* bytes = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
@@ -56,6 +63,7 @@ CUresult release(CUdeviceptr address) {
   if (entry.empty()) return CUDA_ERROR_INVALID_VALUE;
   const Allocation& gone = entry.mapped();
   count(gone.origin == Origin::import ? "unmappings" : "frees");
+  imports().erase(address);
   ::munmap(gone.bytes, gone.size);
   if (gone.kind == Kind::device) ::munmap(pointer_to(address), gone.size);
   ::close(gone.file);
@@ -212,7 +220,8 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
   if (!can_be_exported(allocation)) return CUDA_ERROR_INVALID_VALUE;
   count("exports");
   *handle = {};
-  answer(handle, IpcHandle{::getpid(), allocation.file, allocation.size, allocation.id});
+  answer(handle,
+         IpcHandle{::getpid(), allocation.file, allocation.size, allocation.id, allocation.start});
   return CUDA_SUCCESS;
 }
 
@@ -225,12 +234,19 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigne
   IpcHandle theirs{};
   std::memcpy(&theirs, &handle, sizeof theirs);
   if (theirs.process == ::getpid()) return CUDA_ERROR_INVALID_CONTEXT;
+  for (const auto& [mapped, old] : imports()) {
+    if (old.process == theirs.process && old.id != theirs.id &&
+        old.start < theirs.start + theirs.size && theirs.start < old.start + old.size)
+      return CUDA_ERROR_ALREADY_MAPPED;
+  }
   const std::string path =
       "/proc/" + std::to_string(theirs.process) + "/fd/" + std::to_string(theirs.file);
   const int file = ::open(path.c_str(), O_RDWR | O_CLOEXEC);
   if (file < 0) return CUDA_ERROR_INVALID_HANDLE;
   count("imports");
-  return map(Kind::device, Origin::import, file, theirs.size, address);
+  const CUresult result = map(Kind::device, Origin::import, file, theirs.size, address);
+  if (result == CUDA_SUCCESS) imports()[*address] = theirs;
+  return result;
 }
 
 CUresult cuIpcCloseMemHandle(CUdeviceptr address) {

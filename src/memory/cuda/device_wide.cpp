@@ -32,6 +32,11 @@ class DeviceWideCalls {
     if (held_.empty() && (!posted_.empty() || awaiting_release_ != 0)) changed_.notify_all();
   }
 
+  bool is_any_held() {
+    const std::scoped_lock lock{mutex_};
+    return !held_.empty();
+  }
+
   bool try_run(const std::function<void()>& calls) {
     std::unique_lock lock{mutex_};
     if (!held_.empty()) return false;
@@ -122,6 +127,8 @@ class DeviceWideCalls {
 void HeldStream::begin() { per_process<DeviceWideCalls>().add(*this); }
 
 void HeldStream::end() { per_process<DeviceWideCalls>().remove(*this); }
+
+bool is_any_stream_held() { return per_process<DeviceWideCalls>().is_any_held(); }
 
 bool try_device_wide(const std::function<void()>& calls) {
   return per_process<DeviceWideCalls>().try_run(calls);

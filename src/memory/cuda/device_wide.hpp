@@ -31,6 +31,8 @@ class HeldStream : public ListHook<HeldStream> {
   void end();
 };
 
+bool is_any_stream_held();
+
 /// Runs `calls` on this thread, unless a stream is held. False if it did not.
 bool try_device_wide(const std::function<void()>& calls);
 

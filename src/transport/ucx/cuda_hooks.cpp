@@ -4,6 +4,7 @@
 #include <link.h>
 #include <ucs/config/types.h>
 
+#include <algorithm>
 #include <mutex>
 #include <utility>
 
@@ -128,8 +129,12 @@ bool StagingWatch::was_staged() const {
 void StagingWatch::note_copy(const void* to, const void* from) {
   auto& watches = per_process<StagingWatches>();
   const std::scoped_lock lock{watches.mutex};
-  for (StagingWatch& watch : watches.all)
-    watch.was_staged_ |= watch.start_ == to || watch.start_ == from;
+  const auto is_copied = [&](const StagingWatch& watch) {
+    return watch.start_ == to || watch.start_ == from;
+  };
+  // Memory that goes to several peers at once does not show for which of them it is staged.
+  if (std::ranges::count_if(watches.all, is_copied) == 1)
+    std::ranges::find_if(watches.all, is_copied)->was_staged_ = true;
 }
 
 }  // namespace halyard::ucx

@@ -122,7 +122,7 @@ bool Link::can_reach(ConstView on_device, Use use) {
   return device_obstacle_.empty() && worker_ != nullptr &&
          !cuda::fault_of(cuda::allocation_at(on_device.data()).device) &&
          worker_->context_->registrations().find(
-             on_device, transport_ == Transport::shared_memory && use == Use::source) != nullptr;
+             on_device, transport_ == Transport::shared_memory ? use : Use::target) != nullptr;
 }
 
 void Link::watch_for_staging(std::optional<StagingWatch>& watch, ConstView memory) const {
@@ -147,8 +147,9 @@ bool Link::needs_registration(ConstView memory) const {
 Registration Link::register_for(ConstView memory, ucp_request_param_t& request) {
   const Context& context = *worker_->context_;
   if (is_on_device(memory)) last_device_ = cuda::allocation_at(memory.data()).device;
-  Registration registration = is_on_device(memory) ? context.registrations().find(memory, false)
-                                                   : register_host_memory(context.handle(), memory);
+  Registration registration = is_on_device(memory)
+                                  ? context.registrations().find(memory, Use::target)
+                                  : register_host_memory(context.handle(), memory);
   if (registration == nullptr) return nullptr;
   request.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
   request.memh = registration.get();

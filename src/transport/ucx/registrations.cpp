@@ -3,6 +3,7 @@
 #include <ucp/api/ucp.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "core/explained.hpp"
 #include "core/log.hpp"
@@ -47,7 +48,8 @@ Registration register_host_memory(ucp_context* context, ConstView memory) {
   return map(context, memory, UCS_MEMORY_TYPE_HOST, status);
 }
 
-Registration Registrations::find(ConstView on_device, bool for_ipc) {
+Registration Registrations::find(ConstView on_device, protocol::Link::Use use) {
+  const bool for_ipc = use != protocol::Link::Use::target;
   const cuda::Allocation first = cuda::allocation_at(on_device.data());
   if (first.kind != MemoryKind::device || (for_ipc && !first.can_be_exported)) return nullptr;
   const std::optional<cuda::Allocation> covered = cuda::extend(first, on_device);
@@ -65,8 +67,28 @@ Registration Registrations::find(ConstView on_device, bool for_ipc) {
     }
     found = by_start_.insert_or_assign(range, std::move(entry)).first;
   }
-  found->second.last_use = ++uses_;
-  return found->second.handle;
+  Entry& entry = found->second;
+  entry.last_use = ++uses_;
+  if (for_ipc && !std::exchange(entry.was_source, true))
+    entry.follows_a_source = note_source({allocation.start, allocation.size});
+  return use == protocol::Link::Use::first_source && entry.follows_a_source ? nullptr
+                                                                            : entry.handle;
+}
+
+bool Registrations::note_source(ConstView allocation) {
+  const auto* const first = static_cast<const std::byte*>(allocation.data());
+  const std::byte* const last = first + allocation.size();
+  std::pair merged{first, last};
+  bool overlaps = false;
+  for (auto next = sources_.upper_bound(last); next != sources_.begin();) {
+    const auto [start, end] = *--next;
+    if (end < first) break;
+    overlaps |= start < last && first < end;
+    merged = {std::min(merged.first, start), std::max(merged.second, end)};
+    next = sources_.erase(next);
+  }
+  sources_.insert(merged);
+  return overlaps;
 }
 
 void Registrations::make_room() {

@@ -6,6 +6,8 @@
 #include <memory>
 #include <mutex>
 
+#include "protocol/link.hpp"
+
 struct ucp_context;
 struct ucp_mem;
 
@@ -25,22 +27,28 @@ class Registrations {
  public:
   explicit Registrations(ucp_context* context) : context_{context} {}
 
-  /// Null if UCX cannot move the memory itself. With `for_ipc`, a peer must be able to map it.
-  Registration find(ConstView on_device, bool for_ipc);
+  /// Null if UCX cannot move the memory itself. A source must be one that a peer can map.
+  Registration find(ConstView on_device, protocol::Link::Use use);
 
  private:
   struct Entry {
     std::uint64_t allocation = 0;
     std::uint64_t last_use = 0;
     Registration handle;
+    bool was_source = false;
+    bool follows_a_source = false;
   };
 
   void make_room();
+  /// True if some of the allocation's addresses have been a source before.
+  bool note_source(ConstView allocation);
 
   ucp_context* context_;
   std::mutex mutex_;
   std::map<std::pair<const void*, std::size_t>, Entry> by_start_;
   std::uint64_t uses_ = 0;
+  /// The ends of all ranges that have been sources, by their starts. No two touch.
+  std::map<const std::byte*, const std::byte*> sources_;
 };
 
 }  // namespace halyard::ucx
