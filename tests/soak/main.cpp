@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <csignal>
+#include <filesystem>
 #include <iomanip>
 #include <iostream>
 #include <map>
@@ -102,10 +103,10 @@ class Hub {
 
   /// The least of several looks, because the bystanders' traffic comes and goes.
   Footprint footprint() {
-    Footprint least = Footprint::now();
+    Footprint least = footprint_without_arenas();
     for (int i = 0; i < 10; ++i) {
       run_for(20ms);
-      least = least.least(Footprint::now());
+      least = least.least(footprint_without_arenas());
     }
     return least;
   }
@@ -142,6 +143,20 @@ class Hub {
     halyard::Worker worker;
     halyard::Listener listener = worker.listen("127.0.0.1:0");
   };
+
+  // Buffers that a killed peer was writing to are not used again, so an arena is replaced in time.
+  // It goes with its last buffer, and each bystander keeps one buffer for as long as it lives.
+  [[nodiscard]] Footprint footprint_without_arenas() const {
+    Footprint now = Footprint::now();
+    std::size_t arenas = 0;
+    for (const auto& entry : std::filesystem::directory_iterator{"/proc/self/fd"}) {
+      std::error_code closed;
+      if (read_symlink(entry.path(), closed).string().starts_with("/memfd:halyard")) ++arenas;
+    }
+    EXPECT(arenas <= bystanders_.size() + 1);
+    now.descriptors -= arenas;
+    return now;
+  }
 
   // The victim's settings decide between shared memory and TCP, so both share a worker here.
   Station& station_for(Fabric fabric, bool patient) {

@@ -49,6 +49,10 @@ void Rank::warm_up() {
   run_collective(world_);
   cut_collective_short();
   pass_message();
+  // Only after many large messages does a receiver try the kernel's copy, which needs tickets.
+  Words large(100'000);
+  for (int i = 0; i < 40; ++i)
+    world_.sendrecv(large, 1 - world_.rank(), 0, large, 1 - world_.rank(), 0);
   for (const MemoryKind kind : {MemoryKind::shared, MemoryKind::host}) use_regions(kind);
 }
 
