@@ -19,20 +19,22 @@ inline void cancel_beside_a_stopped_rank(Rank& me, halyard::MemoryKind kind) {
   halyard::Communicator pair = me.world.dup();
   Outcome outcome;
   asio::cancellation_signal signal;
-  const auto handler = asio::bind_cancellation_slot(signal.slot(), outcome.handler());
+  const auto handler = [&] {
+    return asio::bind_cancellation_slot(signal.slot(), outcome.handler());
+  };
   int small = 0;
 
   me.parent.tell();
   me.run_until_told(me.parent);
   const std::uint64_t sent_before = other.counters().bytes_sent;
   if (what == Cancelled::broadcast) {
-    pair.async_broadcast(buffer, 0, handler);
+    pair.async_broadcast(buffer, 0, handler());
   } else if (what == Cancelled::sendrecv && sends) {
-    pair.async_sendrecv(buffer, 1, 1, small, 1, 2, handler);
+    pair.async_sendrecv(buffer, 1, 1, small, 1, 2, handler());
   } else if (sends) {
-    pair.async_send(buffer, 1 - me.rank, 1, handler);
+    pair.async_send(buffer, 1 - me.rank, 1, handler());
   } else {
-    pair.async_receive(buffer, 1 - me.rank, 1, handler);
+    pair.async_receive(buffer, 1 - me.rank, 1, handler());
   }
   // The ranks take turns, so each waits here with the other's next frame unread.
   me.run_for(300ms);
