@@ -4,6 +4,8 @@
 
 #include <future>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <utility>
 
 #include "core/file_descriptor.hpp"
@@ -18,25 +20,38 @@ template <class Result>
 class Background {
  public:
   template <class Function>
-  explicit Background(Function function)
-      : finished_{std::make_shared<FileDescriptor>(::eventfd(0, EFD_CLOEXEC), "eventfd")} {
+  explicit Background(Function function) {
     std::packaged_task<Result()> task{std::move(function)};
     result_ = task.get_future();
     start_thread([finished = finished_, task = std::move(task)]() mutable {
       const MaskedTraps masked;
       task();
-      finished->signal();
+      const std::scoped_lock lock{finished->mutex};
+      if (finished->event) finished->event->signal();
     }).detach();
+  }
+  Background(const Background&) = delete;
+  Background& operator=(const Background&) = delete;
+  // Closes the descriptor now, and not whenever the thread gets to its end.
+  ~Background() {
+    const std::scoped_lock lock{finished_->mutex};
+    finished_->event.reset();
   }
 
   /// A file descriptor that becomes readable once `result` will not block.
-  [[nodiscard]] int descriptor() const { return finished_->number(); }
+  [[nodiscard]] int descriptor() const { return descriptor_; }
 
   /// Throws what the function threw.
   Result result() { return result_.get(); }
 
  private:
-  std::shared_ptr<FileDescriptor> finished_;
+  struct Finished {
+    std::mutex mutex;
+    std::optional<FileDescriptor> event;
+  };
+
+  std::shared_ptr<Finished> finished_ = std::make_shared<Finished>();
+  int descriptor_ = finished_->event.emplace(::eventfd(0, EFD_CLOEXEC), "eventfd").number();
   std::future<Result> result_;
 };
 
