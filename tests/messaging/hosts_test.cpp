@@ -168,10 +168,11 @@ TEST_CASE("A peer that does not read outlasts the peer timeout, but its host's s
                          auto listener = side.worker.listen("10.1.0.1:0");
                          parent.tell(listener.address());
                          side.peer = listener.accept();
-                         for (parent.hear();; parent.hear()) {
-                           for (int i = 0; i < 16; ++i) side.peer.receive(1);
-                           side.peer.flush();
-                         }
+                         parent.hear();
+                         for (int i = 0; i < 16; ++i) side.peer.receive(1);
+                         side.run_until_told(parent);  // The client's flush needs an answer.
+                         parent.tell();
+                         parent.hear();
                        },
                        {},
                        hosts.a.launcher()};
@@ -192,6 +193,8 @@ TEST_CASE("A peer that does not read outlasts the peer timeout, but its host's s
   CHECK_FALSE(client.has_word());
   server.tell();
   CHECK(client.hear() == text_of({}));
+  server.tell();
+  server.hear();
 
   client.tell();
   std::this_thread::sleep_for(500ms);
