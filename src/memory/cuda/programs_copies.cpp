@@ -16,6 +16,8 @@ struct ContextCopies {
   std::atomic<bool> are_synchronous = false;
   /// Marks the end of the copies before that. Null once they have landed.
   std::atomic<CUevent_st*> earlier = nullptr;
+  /// The same for good. It is never destroyed, because another thread may be using it.
+  CUevent_st* event = nullptr;
 };
 
 ContextCopies& copies_of(int device) {
@@ -45,10 +47,9 @@ void make_copies_synchronous(int device) {
   check(driver().context_flags(&flags), "asking for a context's flags");
   check(driver().context_set_flags(flags | kSynchronousCopies), "setting a context's flags");
   if (!is_capturing(nullptr)) {
-    CUevent_st* event = nullptr;  // Never destroyed, because another thread may be using it.
-    check(driver().event_create(&event, kEventWithoutTiming), "making an event");
-    check(driver().event_record(event, nullptr), "recording an event");
-    copies.earlier = event;
+    check(driver().event_create(&copies.event, kEventWithoutTiming), "making an event");
+    check(driver().event_record(copies.event, nullptr), "recording an event");
+    copies.earlier = copies.event;
   }
   copies.are_synchronous = true;
 }
