@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # usage: examples_test.sh BIN_DIR
 # It prints no time, because the driver may be the stand-in.
-export LSAN_OPTIONS=fast_unwind_on_malloc=0:malloc_context_size=6:suppressions=${0%/*}/ucx_leaks.txt
+export LSAN_OPTIONS=intercept_tls_get_addr=0:fast_unwind_on_malloc=0:malloc_context_size=6:suppressions=${0%/*}/ucx_leaks.txt
 # shellcheck source=tests/support/script.sh
 source "$(dirname "$0")/../support/script.sh"
 

@@ -6,8 +6,11 @@
 #include <condition_variable>
 
 #ifdef __SANITIZE_ADDRESS__
+// GCC 12's sanitizer can misjudge where a thread keeps the data of a library that was loaded late,
+// such as the driver, and then crashes as it looks for leaks there.
 extern "C" const char* __lsan_default_options() {
-  return "fast_unwind_on_malloc=0:malloc_context_size=6:suppressions='" UCX_LEAKS "'";
+  return "intercept_tls_get_addr=0:fast_unwind_on_malloc=0:malloc_context_size=6:suppressions="
+         "'" UCX_LEAKS "'";
 }
 #endif
 
