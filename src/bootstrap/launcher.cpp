@@ -61,6 +61,7 @@ struct Joins {
 
   std::atomic<int> open_jobs = 0;
   std::atomic<bool> is_exiting = false;
+  std::atomic<bool> claims_success = false;
 
   // PMI and PMIx take one init and one finalize from a process, however often it joins. The members
   // below are guarded by a `Turn` on `kPmiChannel`.
@@ -122,9 +123,16 @@ void finalize_if_done() try {
   return;  // An abandoned join is in the middle of an exchange.
 }
 
-void finalize_at_exit() {
+void finalize_at_exit(int status, void* /*unused*/) {
+  joins().claims_success = (status & 0xff) == 0;
   joins().is_exiting = true;
   finalize_if_done();
+}
+
+// Runs after the program's static destructors, which may still leave a job.
+[[gnu::destructor]] void check_exit() {
+  const Joins* own = latest_joins;
+  if (own != nullptr && own->claims_success && own->open_jobs > 0) report_false_success();
 }
 
 void with_pmi_launcher(const Environment& variables, Deadline deadline,
@@ -144,7 +152,7 @@ void with_pmi_launcher(const Environment& variables, Deadline deadline,
     own.launcher = speaks_pmi ? connect_by_pmi(variables, deadline) : connect_by_pmix();
     own.settings = settings;
     if (own.open_jobs > 0) report_membership(true);  // A job joined through torchrun is open.
-    if (std::atexit(finalize_at_exit) != 0) give_up("no room for an exit handler");
+    if (::on_exit(finalize_at_exit, nullptr) != 0) give_up("no room for an exit handler");
   }
   if (settings != own.settings)
     give_up(concat("the launcher's variables have changed from ", own.settings, " to ", settings));

@@ -71,6 +71,9 @@ std::unique_ptr<Launcher> connect_by_master(const Environment& variables, Deadli
 /// Tells halyard-run whether this process is in a job. Never blocks.
 void report_membership(bool is_in_job);
 
+/// Fails the job of a process that is exiting with 0 and has not left it.
+void report_false_success();
+
 [[noreturn]] void give_up(const std::string& reason);
 
 }  // namespace halyard::bootstrap

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <atomic>
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
 #include <optional>
 
@@ -158,6 +159,14 @@ void report_membership(bool is_in_job) {
 
 void ask_for_abort(int status) {
   tell(launcher_socket, concat("cmd=abort exitcode=", status, '\n'));
+}
+
+// halyard-run notices by itself. Depending on a race, hydra would kill the other ranks and report
+// success, or wait for them for ever.
+void report_false_success() {
+  if (launcher_socket < 0 || halyard_run_socket >= 0) return;
+  ::fcloseall();  // The abort may kill this process before `exit` has flushed its files.
+  ask_for_abort(1);
 }
 
 }  // namespace halyard::bootstrap

@@ -31,7 +31,8 @@ check_launcher() {
   "$@" -n 2 sh -c 'test_rank && true' >out
   has_all_ranks 2 out
   if "$@" -n 3 test_rank crash 1; then return 1; fi
-  if "$@" -n 3 test_rank vanish 1; then return 1; fi
+  # Several times, because hydra's own handling of this exit is a race.
+  for _ in {1..5}; do exits_with 1 "$@" -n 3 test_rank vanish 1; done
   # Each rank joins twice.
   "$@" -n 2 halyard-bench collective --only allreduce --sizes 8 --turns 1 | grep '^2 ranks'
 }
