@@ -1,5 +1,6 @@
 target_sources(halyard_protocol PRIVATE
   backlog.cpp
+  calls.cpp
   channel.cpp
   credit.cpp
   frame.cpp
@@ -13,4 +14,5 @@ target_sources(halyard_protocol PRIVATE
   pulling.cpp
   receiver.cpp
   sender.cpp
-  stalls.cpp)
+  stalls.cpp
+  streaming.cpp)

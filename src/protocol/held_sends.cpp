@@ -24,7 +24,7 @@ void Sender::release(SendOperation& send) {
     message.kind = FrameKind::push;
     early_pulls_[send.serial].targets.emplace();
   }
-  outbox_.send_message(message, {});
+  send_frame(message);
   return message.head_size();
 }
 

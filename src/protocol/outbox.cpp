@@ -55,22 +55,9 @@ void Outbox::send_queued_controls() {
   }
 }
 
-// Writes the payload from the next cache line on, and returns the rest. The receiver may be polling
-// a frame's first line, and would take it back between two writes.
-[[gnu::noinline]] ConstView Outbox::write_end(std::byte* end_of_frame, ConstView payload) {
-  std::byte* const start = end_of_frame - payload.size();
-  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(start) % detail::kCacheLine;
-  frame_.adaptive_copy().copy(start + skipped, payload.as_span().data() + skipped,
-                              payload.size() - skipped);
-  return payload.subview(0, skipped);
-}
-
-void Outbox::send_message(const MessageOutline& message, std::span<const ConstView> payload) {
-  const std::size_t head_size = message.head_size();
-  const std::size_t payload_size = (message.flags & kAnnounced) != 0 ? 0 : message.size;
-  const std::size_t frame_size = head_size + payload_size;
-  if (frame_size <= sizes().largest_inline && try_send(message, payload, frame_size)) return;
-  WireWriter out{frame_.reset(head_size, PieceCursor{payload}, payload_size)};
+void Outbox::send_message(const MessageOutline& message, std::span<const ConstView> payload,
+                          std::size_t size) {
+  WireWriter out{frame_.reset(message.head_size(), PieceCursor{payload}, size)};
   message.write_head(out, token_);
   send_frame();
 }

@@ -27,6 +27,7 @@ class Outbox {
   [[nodiscard]] std::size_t queued_controls() const { return controls_.size(); }
   [[nodiscard]] bool empty() const { return !busy() && controls_.empty(); }
 
+  AdaptiveCopy& adaptive_copy() { return frame_.adaptive_copy(); }
   void request_pump() { link_.request_pump(); }
 
   void on_link_ready() {
@@ -56,26 +57,9 @@ class Outbox {
     if (!controls_.empty()) send_queued_controls();
   }
 
-  /// Sends a small message now, or does nothing and returns false.
-  bool try_send(const MessageOutline& message, std::span<const ConstView> payload,
-                std::size_t frame_size) {
-    Link::SmallFrame spare;  // NOLINT(cppcoreguidelines-pro-type-member-init): written first
-    std::byte* const frame = link_.place_for(frame_size, spare);
-    if (frame == nullptr) return false;
-    WireWriter out{frame};
-    if (payload.size() == 1 && payload.front().size() > kLongestWrittenInOrder) [[unlikely]] {
-      const ConstView start = write_end(frame + frame_size, payload.front());
-      message.write_head(out, token_);
-      out.put_bytes(start);
-    } else {
-      message.write_head(out, token_);
-      for (const ConstView& piece : payload) out.put_bytes(piece);
-    }
-    return link_.try_send({frame, frame_size});
-  }
-
-  /// An eager payload is read from `payload`, which has the bytes of the message's pieces.
-  void send_message(const MessageOutline& message, std::span<const ConstView> payload);
+  /// The frame ends with `size` bytes from `payload`.
+  void send_message(const MessageOutline& message, std::span<const ConstView> payload,
+                    std::size_t size);
   void send_batch(std::span<const ConstView, 1> records, Label label);
 
   // These three send the part of a pulled payload that starts at `offset`.
@@ -101,9 +85,6 @@ class Outbox {
     detail::Block rest{};
   };
 
-  static constexpr std::size_t kLongestWrittenInOrder = 128;
-
-  ConstView write_end(std::byte* end_of_frame, ConstView payload);
   void send_queued_controls();
   void start_chunk(std::uint64_t serial, std::uint64_t offset, std::uint8_t flags,
                    PieceCursor<ConstView> payload, std::size_t size);

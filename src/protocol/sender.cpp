@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "core/explained.hpp"
-#include "protocol/envelope.hpp"
 #include "protocol/receiver.hpp"
 
 namespace halyard::protocol {
@@ -17,8 +16,6 @@ constexpr std::size_t kFrameWeight = 1024;
 // A pushed payload goes in this many chunks, unless those would be too short or too long.
 constexpr std::size_t kPushedChunks = 4;
 constexpr std::size_t kShortestPushedChunk = std::size_t{8} << 10U;
-// Bounds all `RequestCopy`s together. Beyond it, an answered call waits for its callee's fetch.
-constexpr std::uint64_t kMostCopiedBytes = std::uint64_t{64} << 20U;
 
 MessageOutline outline_of(const SendOperation& send) {
   return {.id = send.id,
@@ -47,33 +44,6 @@ std::uint64_t announcement_cost(const SendOperation& send) {
 std::size_t weight_of(const SendOperation& send) { return send.role == kTagged ? 0 : 1; }
 
 }  // namespace
-
-/// A copy of a request that the callee may still fetch after replying, so that the call can end. It
-/// deletes itself when it finishes.
-class Sender::RequestCopy final : public SendOperation {
- public:
-  RequestCopy(Sender& sender, const SendOperation& call)
-      : SendOperation{{}},
-        sender_{sender},
-        memory_{sender.io_.copy_of_start(call.pieces.views(), call.size, call.size)} {
-    pieces = memory_;
-    serial = call.serial;
-    size = call.size;
-    stage = Stage::announced;
-    is_copy = true;
-    sender.copied_bytes_ += size;
-  }
-
-  void finish(const error_code& /*error*/) override {
-    sender_.copied_bytes_ -= size;
-    sender_.outbox_.request_pump();  // Another copy or a close may have waited for this one.
-    delete this;
-  }
-
- private:
-  Sender& sender_;
-  Buffer memory_;
-};
 
 bool Sender::start(SendOperation& send) {
   if (const Error error = check(send); error != kNoError || stopped_) [[unlikely]] {
@@ -185,6 +155,24 @@ void Sender::dequeue(SendOperation& send, bool leaves) {
   if (&send == open_batch_) open_batch_ = nullptr;
 }
 
+// Writes the payload from the next cache line on, and returns the rest. The receiver may be polling
+// a frame's first line, and would take it back between two writes.
+[[gnu::noinline]] ConstView Sender::write_end(std::byte* end_of_frame, ConstView payload) {
+  std::byte* const start = end_of_frame - payload.size();
+  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(start) % detail::kCacheLine;
+  outbox_.adaptive_copy().copy(start + skipped, payload.as_span().data() + skipped,
+                               payload.size() - skipped);
+  return payload.subview(0, skipped);
+}
+
+// An eager payload is read from `payload`, which has the bytes of the message's pieces.
+void Sender::send_frame(const MessageOutline& message, std::span<const ConstView> payload) {
+  const std::size_t size = (message.flags & kAnnounced) != 0 ? 0 : message.size;
+  const std::size_t frame_size = message.head_size() + size;
+  if (frame_size > sizes_.largest_inline || !try_inline(message, payload, frame_size))
+    outbox_.send_message(message, payload, size);
+}
+
 // Copies a device payload to the host before its frame starts, since a frame cannot fail halfway.
 // False if the send has failed.
 [[gnu::noinline]] bool Sender::stage_eager_payload(SendOperation& send) {
@@ -214,7 +202,7 @@ std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
     if (!is_wanted) credit_ -= announcement_cost(send);
     send.stage = Stage::announced;
     message.flags |= kAnnounced;
-    outbox_.send_message(message, {});
+    send_frame(message);
     return message.head_size();
   }
   credit_ -= cost;
@@ -222,7 +210,7 @@ std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
   send.frame_number = payload_frames_;
   send.stage = Stage::last_frame;
   if (send.on_device) downloaded_view_ = downloaded_;
-  outbox_.send_message(message, send.on_device ? std::span{&downloaded_view_, 1} : message.pieces);
+  send_frame(message, send.on_device ? std::span{&downloaded_view_, 1} : message.pieces);
   on_frame_passed_to_link(send);
   return message.size;
 }
@@ -245,7 +233,7 @@ std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
     return false;
   dequeue(send, true);
   credit_ -= credit_cost(size);
-  outbox_.send_message(message, {});
+  send_frame(message);
   PieceCursor cursor{message.pieces};
   for (std::uint64_t offset = 0; offset < send.size; offset += chunk) {
     const std::size_t part = std::min<std::uint64_t>(chunk, send.size - offset);
@@ -271,53 +259,6 @@ std::size_t Sender::send_batch(BatchOperation& batch) {
   return size;
 }
 
-[[gnu::noinline]] std::size_t Sender::send_chunk(SendOperation& send) {
-  std::size_t size = 0;
-  if (send.stream == nullptr) [[likely]] {
-    size = send_plain_chunk(send);
-  } else if (const error_code error =
-                 attempt([&] { size = send.stream->send_next(send.serial); })) {
-    withdraw(send, error);
-    return 0;
-  } else if (send.stream->awaits_single_copy()) {
-    leave_list<>(send);
-    return 0;
-  }
-  const Tail before = tail();
-  tail_end_ = ++payload_frames_;
-  count_streamed(send, size);
-  tail_ = {before.frames + 1, before.bytes + size};
-  const bool is_needed = !send.is_internal || !send.decided;
-  tail_completed_by_ = send.stage == Stage::last_frame && is_needed ? send.serial : 0;
-  on_frame_passed_to_link(send);
-  return size;
-}
-
-std::size_t Sender::send_plain_chunk(SendOperation& send) {
-  const std::uint64_t left = send.size - send.streamed;
-
-  // The sender's copy and the receiver's overlap only if there are two chunks or more.
-  const std::size_t chunk = sizes_.copied_chunk / (send.size < 2 * sizes_.copied_chunk ? 2 : 1);
-  const std::size_t size = std::min<std::uint64_t>(left, chunk);
-  outbox_.send_chunk(send.serial, send.streamed, send.cursor, size);
-  send.cursor.skip(size);
-  return size;
-}
-
-void Sender::count_streamed(SendOperation& send, std::size_t size) {
-  send.streamed += size;
-  counters_.bytes_sent += size;
-  if (send.stream == nullptr ? send.streamed != send.size : !send.stream->is_finished()) return;
-  leave_list<>(send);
-  send.awaits_receipt = send.is_tentative;
-  if (!send.awaits_receipt) end_stream(send);
-}
-
-void Sender::end_stream(SendOperation& send) {
-  ++counters_.rendezvous_sent;
-  send.stage = Stage::last_frame;
-}
-
 void Sender::on_frame_passed_to_link(SendOperation& send) {
   if (outbox_.has_frame_in_link()) {
     in_link_ = &send;
@@ -338,114 +279,9 @@ void Sender::on_payload_sent(SendOperation& send) {
   if (send.decided || send.role != kCall) conclude(send, send.outcome);
 }
 
-// In this and the next handlers, an unknown serial belongs to a send that was cancelled meanwhile.
-void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets, std::uint8_t flags) {
-  SendOperation* send = by_serial_.get(serial);
-  if (send == nullptr || send->stage != Stage::announced) return;
-  if (send->is_held) [[unlikely]] {
-    early_pulls_.try_emplace(serial, targets == nullptr ? std::nullopt : std::optional{*targets},
-                             flags);
-    return;
-  }
-  const bool by_kernel = (flags & kByKernel) != 0;
-  send->stage = Stage::streaming;
-  leave_list<>(*send);
-  if (send->is_copy) {  // From now on a close waits for it.
-    leave_list<StartOrder>(*send);
-    unsent_.insert(std::ranges::upper_bound(unsent_, serial, {}, &SendOperation::serial), *send);
-  }
-  const auto pieces = send->pieces.views();
-  send->cursor = PieceCursor{pieces};
-  const std::vector<Target> none;
-  if (send->copies_only) targets = &none;
-  const auto avoids_a_copy = [&](const ConstView& piece) {
-    return piece.size() >= sizes_.least_zero_copy ||
-           (by_kernel && piece.size() >= sizes_.least_by_kernel) ||
-           (piece.kind() == MemoryKind::shared && piece.size() >= sizes_.least_mapped);
-  };
-  if (targets != nullptr || send->on_device || std::ranges::any_of(pieces, avoids_a_copy))
-    send->stream = io_.open_stream({.pieces = pieces,
-                                    .may_change = send->role == kReply,
-                                    .targets = targets,
-                                    .by_kernel = by_kernel,
-                                    .keeps_mappings = (flags & kKeepsMappings) != 0,
-                                    .may_lend = outbox_.may_lend(send->is_cancellable())},
-                                   outbox_, counters_);
-  streaming_.push_back(*send);
-}
-
-// With no targets, nothing goes by a zero-copy send, which could not be rewound.
-void Sender::on_tentative_pull(std::uint64_t serial) {
-  SendOperation* send = by_serial_.get(serial);
-  if (send == nullptr || send->stage != Stage::announced || send->is_held) return;
-  const std::vector<Target> none;
-  send->is_tentative = true;
-  on_pull(serial, &none, 0);
-}
-
-void Sender::on_received(std::uint64_t serial) {
-  SendOperation* send = by_serial_.get(serial);
-  if (send == nullptr || !std::exchange(send->awaits_receipt, false)) return;
-  send->is_tentative = false;
-  end_stream(*send);
-  if (send != in_link_) on_payload_sent(*send);
-}
-
-void Sender::on_rewind(std::uint64_t serial) {
-  SendOperation* send = by_serial_.get(serial);
-  if (send == nullptr || !std::exchange(send->is_tentative, false)) return;
-  if (send->cancelled) return withdraw(*send, send->cancelled);
-  if (send == in_link_ && outbox_.release_payload()) in_link_ = nullptr;
-  leave_list<>(*send);
-  send->stream.reset();
-  send->streamed = 0;
-  send->awaits_receipt = false;
-  send->stage = Stage::announced;
-  if (send->reply != nullptr) answered_.push_back(*send);
-  outbox_.post(FrameKind::rewound, serial);
-}
-
-void Sender::on_single_copy_ended(std::uint64_t serial, bool taken) {
-  SendOperation* send = by_serial_.get(serial);
-  if (send == nullptr || send->stream == nullptr || !send->stream->awaits_single_copy()) return;
-  streaming_.push_front(*send);
-  count_streamed(*send, send->stream->end_single_copy(taken));
-  if (send->stage == Stage::last_frame) on_payload_sent(*send);
-}
-
-bool Sender::on_help(std::uint64_t serial, std::uint64_t offset, const ArenaKey& pages) {
-  SendOperation* send = by_serial_.get(serial);
-  if (send == nullptr || send->stream == nullptr || !send->stream->awaits_single_copy())
-    return true;
-  const Bytes share = send->stream->part_of_single_copy(offset, pages.size).as_span();
-  if (share.size() != pages.size) return false;
-  outbox_.post(io_.write(pages, share) ? FrameKind::helped : FrameKind::not_helped, serial);
-  return true;
-}
-
 void Sender::on_reject(std::uint64_t serial) {
   SendOperation* send = by_serial_.get(serial);
   if (send != nullptr && send->stage == Stage::announced) conclude(*send, Error::rejected);
-}
-
-void Sender::on_released(std::uint64_t serial) {
-  SendOperation* send = by_serial_.get(serial);
-  if (send != nullptr && send->stage == Stage::announced) on_payload_sent(*send);
-}
-
-void Sender::on_unseen(std::uint64_t serial) {
-  SendOperation* call = by_serial_.get(serial);
-  if (call != nullptr && call->role == kCall) conclude(*call, Error::peer_closed);
-}
-
-void Sender::on_no_reply(std::uint64_t serial) {
-  SendOperation* call = by_serial_.get(serial);
-  if (call == nullptr || call->role != kCall) return;
-  if (!call->decided) {
-    answer(*call, Error::no_reply);
-  } else if (call->stage == Stage::announced) {
-    answer(*call, call->outcome);  // We are closing, and nobody will fetch it now.
-  }
 }
 
 bool Sender::on_credit(std::uint64_t bytes) {
@@ -463,50 +299,6 @@ void Sender::on_reclaim(std::uint64_t bytes) {
   credit_ -= unused;
   granted_ -= std::min(granted_, unused);
   outbox_.post(FrameKind::relinquish, unused);
-}
-
-SendOperation* Sender::find_call(std::uint64_t serial) {
-  SendOperation* send = by_serial_.get(serial);
-  return send != nullptr && send->role == kCall && !send->decided ? send : nullptr;
-}
-
-void Sender::on_reply(SendOperation& call, Envelope& reply) {
-  call.reply = &reply;
-  // The callee of an internal call needs nothing more of it once it has answered.
-  if (call.is_internal && tail_completed_by_ == call.serial) tail_completed_by_ = 0;
-  if (call.stage != Stage::announced || call.is_internal) return answer(call, {});
-  call.decided = true;
-  answered_.push_back(call);
-  outbox_.request_pump();
-}
-
-// Ends answered calls by copying their requests. Waiting for the fetch instead could deadlock with
-// a callee that waits for its caller.
-[[gnu::noinline]] void Sender::copy_unfetched_requests() {
-  while (!answered_.empty()) {
-    SendOperation& call = answered_.front();
-    if (copied_bytes_ != 0 && copied_bytes_ + call.size > kMostCopiedBytes) return;
-    RequestCopy* copy = nullptr;
-    if (const error_code error = attempt([&] { copy = new RequestCopy{*this, call}; })) {
-      withdraw(call, error);
-      continue;
-    }
-    conclude(call, {});
-    ++pending_;
-    by_serial_.emplace(copy->serial, copy);
-    copies_.push_back(*copy);
-  }
-}
-
-void Sender::answer(SendOperation& call, const error_code& outcome) {
-  if (call.stage == Stage::streaming) {
-    call.decided = true;
-    call.outcome = outcome;
-    return;
-  }
-
-  if (call.stage == Stage::announced) outbox_.post(FrameKind::withdraw, call.serial);
-  conclude(call, outcome);
 }
 
 Cancellation Sender::cancel(SendOperation& send, const error_code& reason) {
@@ -584,23 +376,6 @@ void Sender::stop(const error_code& reason) {
   stop_reason_ = reason;
 }
 
-void Sender::abandon_replies(const error_code& reason) {
-  for (SendOperation& send : unsent_) {
-    if (send.role == kCall && !std::exchange(send.decided, true)) send.outcome = reason;
-  }
-  std::vector<SendOperation*> waiting;
-  for (const auto& [serial, send] : by_serial_) {
-    if (send->stage == Stage::sent) waiting.push_back(send);
-  }
-  for (SendOperation* call : waiting) conclude(*call, reason);
-}
-
-void Sender::withdraw_answered_requests() {
-  outbox_.request_pump();
-  while (!answered_.empty()) withdraw(answered_.front(), {});
-  while (!copies_.empty()) withdraw(copies_.front(), {});
-}
-
 void Sender::fail_waiting(const error_code& error) {
   for (auto* sends : {&unsent_, &unsent_tagged_}) {
     for (auto next = sends->begin(); next != sends->end();) {
@@ -633,17 +408,7 @@ void Sender::cancel_untagged(const error_code& reason) {
 
 void Sender::fail(const error_code& error, std::uint64_t acknowledged) {
   withdraw_answered_requests();
-  if (error == Error::peer_closed) {
-    // `peer_closed` promises that a call has not run, so those that arrived get `no_reply`.
-    std::vector<SendOperation*> calls;
-    for (const auto& [serial, send] : by_serial_) {
-      if (send->role == kCall && send->stage > Stage::announced &&
-          send->frame_number <= acknowledged)
-        calls.push_back(send);
-    }
-    for (SendOperation* call : calls)
-      conclude(*call, call->decided ? call->outcome : Error::no_reply);
-  }
+  if (error == Error::peer_closed) end_arrived_calls(acknowledged);
   while (!unsent_.empty()) conclude(unsent_.front(), error);
   while (!unsent_tagged_.empty()) conclude(unsent_tagged_.front(), error);
   abandon_replies(error);

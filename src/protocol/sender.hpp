@@ -15,7 +15,8 @@
 
 namespace halyard::protocol {
 
-/// The sending half of a channel: order, credit, announcements, streams and calls in flight.
+/// The sending half of a channel. sender.cpp orders messages and spends credit, streaming.cpp sends
+/// pulled payloads, calls.cpp awaits replies, and held_sends.cpp has payloads that are not ready.
 class Sender {
  public:
   Sender(Outbox& outbox, PayloadIo& io, std::uint64_t most_credit, std::size_t max_pending)
@@ -36,7 +37,7 @@ class Sender {
     message.size = size;
     const std::size_t frame_size = message.head_size() + size;
     if (frame_size > sizes_.largest_inline || size > sizes_.least_pushed ||
-        credit_cost(frame_size) > credit_ || !outbox_.try_send(message, message.pieces, frame_size))
+        credit_cost(frame_size) > credit_ || !try_inline(message, message.pieces, frame_size))
       return false;
     credit_ -= credit_cost(frame_size);
     count_eager(size);
@@ -170,6 +171,27 @@ class Sender {
     std::uint8_t flags = 0;
   };
 
+  static constexpr std::size_t kLongestWrittenInOrder = 128;
+
+  // Builds the frame where the link says, and sends it at once or not at all.
+  bool try_inline(const MessageOutline& message, std::span<const ConstView> payload,
+                  std::size_t frame_size) {
+    Link& link = outbox_.link();
+    Link::SmallFrame spare;  // NOLINT(cppcoreguidelines-pro-type-member-init): written first
+    std::byte* const frame = link.place_for(frame_size, spare);
+    if (frame == nullptr) return false;
+    WireWriter out{frame};
+    if (payload.size() == 1 && payload.front().size() > kLongestWrittenInOrder) [[unlikely]] {
+      const ConstView start = write_end(frame + frame_size, payload.front());
+      message.write_head(out, outbox_.token());
+      out.put_bytes(start);
+    } else {
+      message.write_head(out, outbox_.token());
+      for (const ConstView& piece : payload) out.put_bytes(piece);
+    }
+    return link.try_send({frame, frame_size});
+  }
+
   [[nodiscard]] bool wants_eager(Protocol protocol, std::uint64_t size) const {
     return protocol == Protocol::automatic ? size <= sizes_.eager_threshold
                                            : protocol == Protocol::eager;
@@ -185,6 +207,8 @@ class Sender {
     counters_.bytes_sent += size;
   }
 
+  ConstView write_end(std::byte* end_of_frame, ConstView payload);
+  void send_frame(const MessageOutline& message, std::span<const ConstView> payload = {});
   void enqueue(SendOperation& send);
   [[nodiscard]] Error check(SendOperation& send) const;
   [[nodiscard]] bool has_credit_for(const SendOperation& send) const;
@@ -206,6 +230,7 @@ class Sender {
   void on_payload_sent(SendOperation& send);
   void answer(SendOperation& call, const error_code& outcome);
   void copy_unfetched_requests();
+  void end_arrived_calls(std::uint64_t acknowledged);
   void conclude(SendOperation& send, error_code outcome);
 
   Outbox& outbox_;
