@@ -8,6 +8,7 @@ target_sources(halyard_protocol PRIVATE
 target_sources(halyard PRIVATE
   arguments.cpp
   failure_agreement.cpp
+  failures.cpp
   idle_memory.cpp
   message_run.cpp
   notices.cpp

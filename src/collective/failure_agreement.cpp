@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "collective/failures.hpp"
 #include "core/asio_errors.hpp"
 #include "core/log.hpp"
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "collective/failures.hpp"
 #include "collective/on_device/device_buffers.hpp"
 #include "core/asio_errors.hpp"
 
@@ -123,18 +124,15 @@ Advance Sequencer::advance(std::size_t& bytes) {
 }
 
 Advance Sequencer::give_up_for(const error_code& code, const std::string& cause) {
-  fail({explained(code, concat(group_.name(group_.rank()), " gave up ",
-                               name_of(history_.last().signature().what), ": ", cause)),
-        group_.rank()});
+  fail(failure_by_own_fault(group_, name_of(history_.last().signature().what), code, cause));
   return Advance::mismatch;
 }
 
 void Sequencer::fail_for_own(const char* name, const error_code& cause) {
   if (failure().error) return;
-  fail({explained(
-            cause == Error::device_failure ? Error::device_failure : Error::collective_cancelled,
-            concat(group_.name(group_.rank()), " gave up ", name, ": ", cause.message())),
-        group_.rank()});
+  const Error code =
+      cause == Error::device_failure ? Error::device_failure : Error::collective_cancelled;
+  fail(failure_by_own_fault(group_, name, code, cause.message()));
 }
 
 void Sequencer::start_stage() {
@@ -203,32 +201,11 @@ job::NodeControlBlock::Subject Sequencer::subject() const {
 void Sequencer::on_mismatch(const Mismatch& mismatch) {
   const int other = stages_.front().member(mismatch.rank);
   if (mismatch.error) return fail_soon_for_leave_of(other);
-
-  const CollectiveHeader& ours = history_.last();
-  const std::uint64_t number = history_.calls() - 1;
-  std::string text;
-  if (mismatch.header == ours) {
-    text = concat("in collective number ", number + 1, ", ", name_of(ours.signature().what), ", ",
-                  group_.name(other), " sent ", mismatch.bytes_sent, " bytes, but ",
-                  group_.name(group_.rank()), " expected ", mismatch.bytes_expected);
-  } else if (mismatch.header.sequence() == ours.sequence() &&
-             mismatch.header.signature() != ours.signature()) {
-    text = describe_mismatch(number, group_.rank(), ours.signature(), other,
-                             mismatch.header.signature());
-  } else {
-    halt();
-    differing_rank_ = other;
-    stall_detector_.ask_about_the_past(other);
-    return on_job_news();
-  }
-  fail({explained(Error::collective_mismatch, text), other});
-}
-
-void Sequencer::fail_for_the_past(int other_rank) {
-  fail({explained(Error::collective_mismatch,
-                  concat(group_.name(group_.rank()), " and ", group_.name(other_rank),
-                         " differed in some collective before number ", history_.calls() + 1)),
-        other_rank});
+  if (const auto known = failure_by_mismatch(group_, history_, mismatch, other))
+    return fail(*known);
+  halt();
+  stall_detector_.ask_about_the_past(other);
+  on_job_news();
 }
 
 void Sequencer::on_job_news() {
@@ -236,27 +213,23 @@ void Sequencer::on_job_news() {
   // Finish the calls whose data has all arrived, so that a rank's end does not fail earlier ones.
   while (!has_failed() && drive()) {
   }
-  if (failure().error || differing_rank_ == kNobody) return;
-  if (job_.membership().has_left(group_[differing_rank_].job_rank))
-    fail_for_the_past(differing_rank_);
+  if (failure().error) return;
+  const int other = stall_detector_.differing_rank();
+  if (other != kNobody && job_.membership().has_left(group_[other].job_rank))
+    fail(failure_by_earlier_call(group_, history_, other));
 }
 
 void Sequencer::give_up(const PendingCollective& operation, const error_code& reason) {
   if (failure().error) return;
-  if (differing_rank_ != kNobody) return fail_for_the_past(differing_rank_);
+  if (const int other = stall_detector_.differing_rank(); other != kNobody)
+    return fail(failure_by_earlier_call(group_, history_, other));
   if (halted_) return agreement_.settle_now();
   const char* name = name_of(operation.signature_.what);
   if (reason == Error::device_failure) return fail_for_own(name, reason);
-  if (reason != timed_out()) {
-    own_reason_ = reason;
-    return fail({explained(Error::collective_cancelled,
-                           concat(group_.name(group_.rank()), " cancelled ", name)),
-                 group_.rank()});
-  }
-  const int late = stall_detector_.late_rank();
-  fail({explained(reason, concat(name, " timed out on ", group_.name(group_.rank()),
-                                 late == kNobody ? "" : ", waiting for " + group_.name(late))),
-        late == kNobody ? group_.rank() : late});
+  if (reason == timed_out())
+    return fail(failure_by_timeout(group_, name, stall_detector_.late_rank()));
+  own_reason_ = reason;
+  fail(failure_by_cancellation(group_, name));
 }
 
 void Sequencer::halt() {

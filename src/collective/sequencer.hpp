@@ -89,8 +89,6 @@ class Sequencer final : private DeferredTask,
   /// Fails because this rank cannot take part in the call that is named.
   void fail_for_own(const char* name, const error_code& cause);
 
-  // Fails because some earlier call, which cannot be identified, differed from `other_rank`'s.
-  void fail_for_the_past(int other_rank);
   [[nodiscard]] const History& history() const { return history_; }
   /// Changes whenever a call makes progress.
   [[nodiscard]] std::uint64_t moves() const { return moves_; }
@@ -154,7 +152,6 @@ class Sequencer final : private DeferredTask,
   std::uint64_t moves_ = 0;
   /// The call cannot go on, but the reason is not yet settled.
   bool halted_ = false;
-  int differing_rank_ = kNobody;  // A rank that differed in some earlier call.
 
   /// If set, this rank's pending operations end with this instead of the agreed failure.
   error_code own_reason_;

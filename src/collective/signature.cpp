@@ -56,11 +56,4 @@ std::string describe(const Signature& signature) {
   return text;
 }
 
-std::string describe_mismatch(std::uint64_t call, int rank, const Signature& signature,
-                              int other_rank, const Signature& others) {
-  if (other_rank < rank) return describe_mismatch(call, other_rank, others, rank, signature);
-  return concat("in collective number ", call + 1, ", rank ", rank, " called ", describe(signature),
-                ", but rank ", other_rank, " called ", describe(others));
-}
-
 }  // namespace halyard::collective

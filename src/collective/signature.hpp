@@ -111,7 +111,4 @@ const char* name_of(detail::Collective what);
 /// Such as "allreduce of 8 float32 with sum".
 std::string describe(const Signature& signature);
 
-std::string describe_mismatch(std::uint64_t call, int rank, const Signature& signature,
-                              int other_rank, const Signature& others);
-
 }  // namespace halyard::collective

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "collective/failures.hpp"
 #include "collective/sequencer.hpp"
-#include "core/text.hpp"
 
 namespace halyard::collective {
 namespace {
@@ -73,12 +73,8 @@ void StallDetector::on_timer() {
     hops_ = 0;
     return ask(awaited);
   }
-  const CollectiveHeader& header = sequencer_.history().last();
   sequencer_.fail(
-      {explained(Error::collective_mismatch,
-                 concat(group_.name(group_.rank()), " called ", describe(header.signature()),
-                        ", but ", group_.name(awaited), " went on without it")),
-       awaited});
+      failure_by_skipped_call(group_, sequencer_.history().last().signature(), awaited));
 }
 
 void StallDetector::ask_about_the_past(int rank) {
@@ -111,12 +107,8 @@ void StallDetector::on_notice(const Notice& notice) {
 
 void StallDetector::on_question(const Notice& question) {
   const History& ours = sequencer_.history();
-  if (const auto difference = ours.first_difference(question.history)) {
-    sequencer_.fail({explained(Error::collective_mismatch,
-                               describe_mismatch(difference->call, group_.rank(), difference->ours,
-                                                 question.from, difference->theirs)),
-                     question.from});
-  }
+  if (const auto difference = ours.first_difference(question.history))
+    sequencer_.fail(failure_by_difference(group_, *difference, question.from));
   if (const Failure failure = sequencer_.failure(); failure.error) {
     return send(question.from,
                 {.kind = Notice::Kind::failure, .failure_record = FailureRecord{failure}});
@@ -135,7 +127,8 @@ void StallDetector::on_question(const Notice& question) {
 void StallDetector::on_answer(const Notice& answer) {
   unanswered_.erase(answer.from);
   if (answer.call + 1 != sequencer_.history().calls()) return;
-  if (answer.from == differed_) return sequencer_.fail_for_the_past(differed_);
+  if (answer.from == differed_)
+    return sequencer_.fail(failure_by_earlier_call(group_, sequencer_.history(), differed_));
   if (answer.awaited == Notice::kLostTrack) lost_track_ = answer.from;
   if (answer.from != asked_last_) return;
   if (answer.from == late_) late_ = kNobody;

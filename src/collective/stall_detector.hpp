@@ -2,10 +2,8 @@
 
 #include <cstdint>
 #include <halyard/core/timeout.hpp>
-#include <optional>
 #include <set>
 
-#include "collective/call.hpp"
 #include "collective/job_resources.hpp"
 
 namespace halyard::collective {
@@ -32,6 +30,8 @@ class StallDetector final : public Notices::Listener {
 
   /// Data from `rank` shows that some earlier call differed. Finds out which.
   void ask_about_the_past(int rank);
+  /// The rank given to `ask_about_the_past`, or `kNobody`.
+  [[nodiscard]] int differing_rank() const { return differed_; }
 
   /// The best guess at the rank that holds the current call up. `kNobody` if it is not waiting.
   [[nodiscard]] int late_rank() const;
@@ -50,6 +50,7 @@ class StallDetector final : public Notices::Listener {
   void on_question(const Notice& question);
   void on_answer(const Notice& answer);
   void send(int rank, const Notice& notice) { resources_.notices.send(group_, rank, notice); }
+
   JobResources& resources_;
   const job::Group& group_;
   Sequencer& sequencer_;

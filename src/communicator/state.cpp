@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "collective/failures.hpp"
 #include "core/asio_errors.hpp"
 
 namespace halyard::communicator {
@@ -48,7 +49,8 @@ CommunicatorState::CommunicatorState(std::shared_ptr<collective::JobResources> r
   if (error == timed_out() || error == Error::buffer_too_small) return error;
   if (error == aborted()) return failure_ && !is_closed_ ? failure_ : error;
   if (failure_) return failure_;
-  if (const auto death = job_->latest_death()) return failure_by_death(group_, *death).error;
+  if (const auto death = job_->latest_death())
+    return collective::failure_by_death(group_, *death).error;
   if (rank < 0 || rank >= group_.size()) return error;
   const int job_rank = group_[rank].job_rank;
   if (const error_code loss = job_->membership().loss(job_rank)) return loss;
@@ -57,7 +59,7 @@ CommunicatorState::CommunicatorState(std::shared_ptr<collective::JobResources> r
                     error == end_of_stream() ||
                     (error == Error::peer_lost && job_->has_said_goodbye(job_rank));
   if (left || error == Error::peer_lost) bootstrap::blame(job_rank);
-  if (left) return failure_by_leave(group_, rank).error;
+  if (left) return collective::failure_by_leave(group_, rank).error;
   return explained(error, group_.name(rank) + ": " + error.message());
 }
 
@@ -72,7 +74,7 @@ void CommunicatorState::on_job_news() {
   sequencer_.on_job_news();
   // The job gives up its connections at the first death, so that fails every communicator.
   if (membership.first_death() && !failure_) {
-    const Failure failure = failure_by_death(group_, *membership.first_death());
+    const Failure failure = collective::failure_by_death(group_, *membership.first_death());
     failure_ = failure.error;
     sequencer_.fail(failure);
   }

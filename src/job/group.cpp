@@ -4,7 +4,6 @@
 #include <map>
 #include <numeric>
 
-#include "core/explained.hpp"
 #include "core/rank.hpp"
 #include "core/text.hpp"
 
@@ -45,24 +44,6 @@ int Group::rank_of(int job_rank) const {
 std::string Group::name(int rank) const {
   const int job_rank = (*this)[rank].job_rank;
   return concat("rank ", rank, job_rank == rank ? "" : concat(" (rank ", job_rank, " of the job)"));
-}
-
-Failure failure_by_death(const Group& group, const Membership::Death& death) {
-  const int rank = group.rank_of(death.rank);
-  const std::string cause = death.cause.empty() ? "" : ": " + death.cause;
-  if (rank == group.rank()) {
-    return {explained(Error::peer_lost,
-                      concat("the other ranks have given up on ", group.name(rank), cause)),
-            rank};
-  }
-  const std::string name =
-      rank == kNobody ? concat("rank ", death.rank, " of the job") : group.name(rank);
-  return {explained(Error::peer_lost, concat(name, " died or cannot be reached", cause)), rank};
-}
-
-Failure failure_by_leave(const Group& group, int rank) {
-  return {explained(Error::peer_closed, group.name(rank) + " has left the job or the communicator"),
-          rank};
 }
 
 }  // namespace halyard::job

@@ -55,8 +55,4 @@ class Group {
   std::vector<int> clusters_;
 };
 
-/// The failure that a communicator reports when a rank has died, or has left.
-Failure failure_by_death(const Group& group, const Membership::Death& death);
-Failure failure_by_leave(const Group& group, int rank);
-
 }  // namespace halyard::job

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <halyard/collective/status.hpp>
 #include <list>
 #include <map>
 #include <memory>
