@@ -31,20 +31,20 @@ void PendingCollective::on_queue_turn() {
   sequencer_.loop_.defer(sequencer_);
 }
 
-Sequencer::Sequencer(std::shared_ptr<JobResources> resources, const job::Group& group,
-                     protocol::Mailbox& mailbox, std::unique_ptr<Ring> ring)
-    : resources_{std::move(resources)},
-      job_{*resources_->job},
+Sequencer::Sequencer(JobResources& resources, const job::Group& group, protocol::Mailbox& mailbox,
+                     std::unique_ptr<Ring> ring)
+    : resources_{resources},
+      job_{*resources_.job},
       group_{group},
       mailbox_{mailbox},
       control_block_{job_.control_block()},
       ring_{std::move(ring)},
       node_run_{ring_ ? std::make_unique<NodeRun>(*ring_) : nullptr},
-      message_run_{job_, group, mailbox, *this, resources_->scratch},
-      stall_detector_{*resources_, group, *this},
-      agreement_{*resources_, group, ring_.get(), [this] { stop(); }},
-      planner_{resources_->scratch} {
-  resources_->notices.add(group[group.rank()].mailboxes.tagged, stall_detector_);
+      message_run_{job_, group, mailbox, *this, resources_.scratch},
+      stall_detector_{resources, group, *this},
+      agreement_{resources, group, ring_.get(), [this] { stop(); }},
+      planner_{resources_.scratch} {
+  resources_.notices.add(group[group.rank()].mailboxes.tagged, stall_detector_);
 }
 
 const Failure& Sequencer::failure() {
@@ -58,7 +58,7 @@ void Sequencer::read_notices_after_pause() {
   const auto now = Clock::now();
   if (now - std::exchange(last_start_, now) < kPause) return;
   job_.connections().catch_up();
-  resources_->notices.run_deferred();
+  resources_.notices.run_deferred();
 }
 
 void Sequencer::add(PendingCollective& operation) {
@@ -149,7 +149,7 @@ void Sequencer::start_stage() {
 }
 
 void Sequencer::finish_stage(Advance result) {
-  resources_->waits.remove(*this);
+  resources_.waits.remove(*this);
   stall_detector_.note_stage_done();
   note_memory_use(std::exchange(executor_, nullptr)->finish());
   PendingCollective& operation = queue_.front();
@@ -180,7 +180,7 @@ int Sequencer::awaited() const {
 }
 
 void Sequencer::on_waiting() {
-  if (stages_.front().on_node) resources_->waits.add(*this);
+  if (stages_.front().on_node) resources_.waits.add(*this);
   const DeviceBuffers* device = stages_.front().call->device;
   if (device != nullptr && device->was_busy()) loop_.defer(*this);
   stall_detector_.watch(queue_.front().timeout_);
@@ -209,7 +209,7 @@ void Sequencer::on_mismatch(const Mismatch& mismatch) {
 }
 
 void Sequencer::on_job_news() {
-  resources_->notices.run_deferred();  // Notices may tell why a rank has left.
+  resources_.notices.run_deferred();  // Notices may tell why a rank has left.
   // Finish the calls whose data has all arrived, so that a rank's end does not fail earlier ones.
   while (!has_failed() && drive()) {
   }
@@ -235,7 +235,7 @@ void Sequencer::give_up(const PendingCollective& operation, const error_code& re
 void Sequencer::halt() {
   halted_ = true;
   inline_ring_ = nullptr;
-  resources_->waits.remove(*this);
+  resources_.waits.remove(*this);
 }
 
 void Sequencer::fail_soon_for_leave_of(int rank) {
@@ -256,7 +256,7 @@ void Sequencer::close(const error_code& later, std::function<void()> on_idle) {
   if (!queue_.empty()) give_up(queue_.front(), aborted());
   own_reason_ = aborted();
   agreement_.close(later);
-  resources_->notices.remove(group_[group_.rank()].mailboxes.tagged);
+  resources_.notices.remove(group_[group_.rank()].mailboxes.tagged);
   on_idle_ = std::move(on_idle);
   stop();
 }
@@ -273,10 +273,10 @@ void Sequencer::wind_down() {
   message_run_.finish();
   planner_.give_back_scratch();
   if (!release(IdleMemory::Reason::expired)) {
-    resources_->idle_memory.keep(*this);
+    resources_.idle_memory.keep(*this);
   } else if (has_ended_cleanly_) {
     node_run_ = nullptr;
-    resources_->spare_rings.keep(std::move(ring_));
+    resources_.spare_rings.keep(std::move(ring_));
   }
   if (on_idle_) std::exchange(on_idle_, nullptr)();
 }

@@ -52,8 +52,8 @@ class Sequencer final : private DeferredTask,
                         private IdleMemory::Holder {
  public:
   /// `ring` is null if this rank is alone in its cluster.
-  Sequencer(std::shared_ptr<JobResources> resources, const job::Group& group,
-            protocol::Mailbox& mailbox, std::unique_ptr<Ring> ring);
+  Sequencer(JobResources& resources, const job::Group& group, protocol::Mailbox& mailbox,
+            std::unique_ptr<Ring> ring);
   Sequencer(const Sequencer&) = delete;
   Sequencer& operator=(const Sequencer&) = delete;
   ~Sequencer() = default;
@@ -74,8 +74,6 @@ class Sequencer final : private DeferredTask,
       throw;
     }
   }
-
-  [[nodiscard]] const std::shared_ptr<JobResources>& resources() const { return resources_; }
 
   void on_job_news();
 
@@ -110,8 +108,8 @@ class Sequencer final : private DeferredTask,
   void start_stage();
   void finish_stage(Advance result);
   void note_memory_use(bool is_much) {
-    if (is_much) resources_->idle_memory.keep_among_recent(*this);
-    resources_->idle_memory.release_expired();
+    if (is_much) resources_.idle_memory.keep_among_recent(*this);
+    resources_.idle_memory.release_expired();
   }
   void on_waiting();
   void on_mismatch(const Mismatch& mismatch);
@@ -122,7 +120,7 @@ class Sequencer final : private DeferredTask,
   void stop();
   void wind_down();
 
-  std::shared_ptr<JobResources> resources_;
+  JobResources& resources_;
   job::Job& job_;
   Loop& loop_ = job_.engine().loop();
   const job::Group& group_;

@@ -53,7 +53,7 @@ class Split final : public SegmentCollective {
     std::optional<std::uint64_t> spare;
     const bool needs_segments = !find_spares(requests, std::move(ranks), spare);
     auto ring = spare && !needs_segments ? spares_.take(*spare) : nullptr;
-    communicator().collectives().resources()->spare_rings.keep(std::move(spares_));
+    communicator().resources()->spare_rings.keep(std::move(spares_));
     if (needs_segments) return segment;
     finish(std::move(ring));
     return std::nullopt;
@@ -100,9 +100,8 @@ class Split final : public SegmentCollective {
   void finish(std::unique_ptr<collective::Ring> ring) {
     if (group_) {
       job::Group group = std::move(*group_);
-      result<Communicator>() =
-          CommunicatorState::create(communicator().collectives().resources(), std::move(group),
-                                    std::move(mailboxes_), std::move(ring));
+      result<Communicator>() = CommunicatorState::create(
+          communicator().resources(), std::move(group), std::move(mailboxes_), std::move(ring));
     }
     complete({});
   }
@@ -141,7 +140,7 @@ void submit(SplitDescriptor& descriptor, Request& request) {
   parent.collectives().add(
       *new communicator::Split{parent, descriptor, request, color,
                                std::make_unique<communicator::Mailboxes>(job.engine().matcher()),
-                               parent.collectives().resources()->spare_rings});
+                               parent.resources()->spare_rings});
 }
 
 std::string describe(const SplitDescriptor& descriptor) {

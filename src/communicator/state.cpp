@@ -25,7 +25,8 @@ CommunicatorState::CommunicatorState(std::shared_ptr<collective::JobResources> r
     : job_{resources->job},
       group_{std::move(group)},
       mailboxes_{std::move(mailboxes)},
-      sequencer_{std::move(resources), group_, mailboxes_->collective, std::move(ring)} {
+      resources_{std::move(resources)},
+      sequencer_{*resources_, group_, mailboxes_->collective, std::move(ring)} {
   // Watching ranks of the same host needs no connection, and so costs nothing.
   if (group_.local_size() == group_.size() && job_->watches_neighbours()) watch_all();
 }

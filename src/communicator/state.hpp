@@ -55,6 +55,9 @@ class CommunicatorState final : public Resource, private job::Job::User {
   [[nodiscard]] job::Job& job() const { return *job_; }
   [[nodiscard]] const job::Group& group() const { return group_; }
   [[nodiscard]] protocol::Mailbox& tagged() const { return mailboxes_->tagged; }
+  [[nodiscard]] const std::shared_ptr<collective::JobResources>& resources() const {
+    return resources_;
+  }
   collective::Sequencer& collectives() { return sequencer_; }
 
   /// Registers `operation`, to be failed when a death, a leave or the communicator's end blocks it.
@@ -86,13 +89,13 @@ class CommunicatorState final : public Resource, private job::Job::User {
  private:
   void on_job_news() override;
   void watch_all();
-
   void check_operations();
   [[nodiscard]] error_code find_obstacle(int rank) const;
 
   std::shared_ptr<job::Job> job_;
   job::Group group_;
   std::unique_ptr<Mailboxes> mailboxes_;
+  std::shared_ptr<collective::JobResources> resources_;
   collective::Sequencer sequencer_;
   List<PointToPoint, PointToPoint> operations_;
   bool watches_all_ = false;

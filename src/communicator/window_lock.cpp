@@ -50,7 +50,7 @@ class LockWait final : public Pending,
       : Pending{descriptor.target->engine, request, descriptor.options.timeout},
         window_{std::static_pointer_cast<WindowState>(
             static_cast<messaging::Handle*>(descriptor.target)->shared_from_this())},
-        waits_{window_->communicator().collectives().resources()->waits},
+        waits_{window_->communicator().resources()->waits},
         ranks_{std::move(ranks)},
         mode_{descriptor.mode} {}
 
