@@ -4,6 +4,7 @@ target_sources(halyard PRIVATE
   job.cpp
   local_queues.cpp
   node_control_block.cpp
+  rank_connector.cpp
   rank_dialer.cpp
   side_ports.cpp
   wait_set.cpp

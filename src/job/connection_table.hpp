@@ -8,28 +8,13 @@
 #include <vector>
 
 #include "job/local_queues.hpp"
-#include "job/wire_up.hpp"
-#include "messaging/handshake.hpp"
-#include "net/acceptor.hpp"
+#include "job/rank_connector.hpp"
 
 namespace halyard::job {
 
-using messaging::Connection;
-
 /// A job's connections: at most one to each rank, made when either side first needs it.
-class ConnectionTable final : private DeferredTask {
+class ConnectionTable final : private DeferredTask, private RankConnector::Owner {
  public:
-  enum class Ending : std::uint8_t {
-    left,
-    died,
-    /// The rank was gone before a connection was open, so it could not say whether it left or died.
-    unknown,
-    /// The rank lives, but a device fault on either side has broken the connection.
-    severed,
-    /// This process cannot make connections.
-    own_fault,
-  };
-
   /// Learns of the end of ranks. It is called from the loop.
   class Owner {
    public:
@@ -63,6 +48,9 @@ class ConnectionTable final : private DeferredTask {
     return open_[static_cast<std::size_t>(rank)];
   }
 
+  [[nodiscard]] bool is_neighbour(int rank) const {
+    return peer_info(rank).node == peer_info(rank_).node;
+  }
   /// Whether a connection is open or being made.
   [[nodiscard]] bool is_in_touch(int rank) const;
   [[nodiscard]] bool has_said_goodbye(int rank) const { return said_goodbye_.contains(rank); }
@@ -105,21 +93,11 @@ class ConnectionTable final : private DeferredTask {
   [[nodiscard]] bool has_queue_to(int rank) const;
   void connect_by_queue(Peer& other);
   void connect_to_self(Peer& self);
-  void dial(Peer& other, Clock::duration pause = {});
-  const Psk& job_key();
-  HelloAcceptor accept_at(Socket listener);
-  bool read_hello(HelloAcceptor::Caller& caller);
-  void on_dialled(Peer& other, Socket socket, const SocketAddress& address);
-  bool should_redial(Peer& peer, const messaging::Handshake& handshake,
-                     const messaging::Handshake::Outcome& outcome);
-  void end_unconnected(Peer& peer, const error_code& error, const std::string& cause);
-  void shake_hands(Peer& peer, SecureSocket socket, const SocketAddress& address);
-  void on_handshake(Peer& peer, messaging::Handshake& handshake,
-                    const messaging::Handshake::Outcome& outcome);
-  void on_open(Peer& peer, Connection& connection);
+  bool on_socket(int rank) override;
+  void on_open(int rank, Connection& connection) override;
+  void on_unconnected(int rank, Ending ending, const std::string& cause) override;
   void end(Peer& peer, Ending ending, const std::string& cause);
   static void call_waiters(Peer& peer, Connection* connection);
-  static void stop_connecting(Peer& peer);
   void stop_connecting();
   void run_deferred() override;
 
@@ -138,12 +116,9 @@ class ConnectionTable final : private DeferredTask {
   std::optional<int> reported_death_;
   bool connects_ = true;
   bool closed_ = false;
-  std::string secret_;
-  std::optional<Psk> job_key_;
   SidePorts side_ports_;
   Watch side_notes_;
-  HelloAcceptor local_acceptor_;
-  HelloAcceptor acceptor_;
+  RankConnector connector_;
 };
 
 }  // namespace halyard::job

@@ -48,14 +48,14 @@ void Job::remove(std::uint32_t id) {
 
 bool Job::is_watched_here(int rank) const {
   if (control_block_ == nullptr || rank == rank_) return true;
-  return is_neighbour(rank) &&
+  return connections_.is_neighbour(rank) &&
          neighbours_[static_cast<std::size_t>(peer_info(rank).local_rank)].exit != nullptr;
 }
 
 bool Job::has_said_goodbye(int rank) const {
   return connections_.has_said_goodbye(rank) ||
-         (control_block_ != nullptr && is_neighbour(rank) &&
-          control_block_->has_left(peer_info(rank).local_rank));
+         (control_block_ != nullptr && connections_.is_neighbour(rank) &&
+          has_announced_leave(rank));
 }
 
 std::optional<Membership::Death> Job::latest_death() const {
@@ -64,10 +64,10 @@ std::optional<Membership::Death> Job::latest_death() const {
   return std::nullopt;
 }
 
-void Job::on_ended(int rank, ConnectionTable::Ending ending, const std::string& cause) {
+void Job::on_ended(int rank, Ending ending, const std::string& cause) {
   if (control_block_ == nullptr) return;
-  if (ending == ConnectionTable::Ending::own_fault) return note_death({rank_, cause});
-  if (ending == ConnectionTable::Ending::severed) {
+  if (ending == Ending::own_fault) return note_death({rank_, cause});
+  if (ending == Ending::severed) {
     if (!cause.empty()) has_device_fault_ = true;
     return note_loss(rank, Error::device_failure,
                      cause.empty()
@@ -76,26 +76,26 @@ void Job::on_ended(int rank, ConnectionTable::Ending ending, const std::string& 
   }
   // This is not counted as a death: if it was one, the ranks that were connected to it will report
   // it.
-  if (ending == ConnectionTable::Ending::unknown && !is_neighbour(rank))
+  if (ending == Ending::unknown && !connections_.is_neighbour(rank))
     return note_loss(rank, Error::peer_lost, "has gone without a word, and may have crashed");
   // A rank of this host records its leave in the node control block before it closes anything.
-  const bool died = is_neighbour(rank) ? ending != ConnectionTable::Ending::left &&
-                                             !control_block_->has_left(peer_info(rank).local_rank)
-                                       : ending == ConnectionTable::Ending::died;
+  const bool died = connections_.is_neighbour(rank)
+                        ? ending != Ending::left && !has_announced_leave(rank)
+                        : ending == Ending::died;
   if (died) return note_death({rank, cause});
   membership_.note_leave(rank);
   read_control_block();
 }
 
 void Job::on_exit(int rank) {
-  if (control_block_->has_left(peer_info(rank).local_rank)) return read_control_block();
+  if (has_announced_leave(rank)) return read_control_block();
   note_death({rank, "its process ended without leaving the job"});
 }
 
 void Job::read_control_block() {
   if (const std::optional<int> rank = control_block_->death()) return note_death({*rank, {}});
   for (const WireUp::Neighbour& neighbour : neighbours_) {
-    if (!control_block_->has_left(peer_info(neighbour.rank).local_rank)) continue;
+    if (!has_announced_leave(neighbour.rank)) continue;
     // If there is a connection, messages may still be on their way, so its end records the leave.
     connections_.accept_queues();
     if (!connections_.is_in_touch(neighbour.rank)) membership_.note_leave(neighbour.rank);

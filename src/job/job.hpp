@@ -71,11 +71,11 @@ class Job final : public Resource, private ConnectionTable::Owner {
   void shut_down() override;
 
  private:
-  [[nodiscard]] bool is_neighbour(int rank) const {
-    return peer_info(rank).node == peer_info(rank_).node;
+  [[nodiscard]] bool has_announced_leave(int neighbour) const {
+    return control_block_->has_left(peer_info(neighbour).local_rank);
   }
   [[nodiscard]] bool is_watched_here(int rank) const;
-  void on_ended(int rank, ConnectionTable::Ending ending, const std::string& cause) override;
+  void on_ended(int rank, Ending ending, const std::string& cause) override;
   void on_death(int rank) override { note_death({rank, {}}); }
   void on_exit(int rank);
   void read_control_block();

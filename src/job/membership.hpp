@@ -10,6 +10,18 @@
 
 namespace halyard::job {
 
+/// How the connection to a rank, or the attempt to make one, has ended.
+enum class Ending : std::uint8_t {
+  left,
+  died,
+  /// The rank was gone before a connection was open, so it could not say whether it left or died.
+  unknown,
+  /// The rank lives, but a device fault on either side has broken the connection.
+  severed,
+  /// This process cannot make connections.
+  own_fault,
+};
+
 /// What this process knows about each rank of its job. Communicators decide what that means for
 /// their operations.
 class Membership {
