@@ -51,11 +51,11 @@ error_code SegmentCollective::first_failure() const {
 }
 
 void SegmentCollective::open_segment(Report& report) {
-  if (plan_.maker == kNobody || plan_.maker == call().rank) return;
-  handle_ = reports_[static_cast<std::size_t>(plan_.maker)].handle;
+  if (maker_ == kNobody || maker_ == call().rank) return;
+  handle_ = reports_[static_cast<std::size_t>(maker_)].handle;
   if (!attempt([&] { segment_ = SharedSegment::open(handle_); })) return;
   report.inbox = inbox_.emplace().name();
-  report.maker = plan_.maker;
+  report.maker = maker_;
 }
 
 void SegmentCollective::pass_segment() {
@@ -66,12 +66,12 @@ void SegmentCollective::pass_segment() {
 
 bool SegmentCollective::on_call_done() {
   if (round_ == Round::requests) {
-    const std::optional<Segment> plan = on_requests(requests_);
+    const std::optional<Segment> plan = on_requests();
     if (!plan) return false;
-    plan_ = *plan;
+    maker_ = plan->maker;
     round_ = Round::handles;
     report_on([&](Report& report) {
-      if (plan_.maker == call().rank) segment_ = SharedSegment::create(plan_.size);
+      if (maker_ == call().rank) segment_ = SharedSegment::create(plan->size);
       report.handle = segment_.handle();
     });
     return true;

@@ -32,13 +32,17 @@ class SegmentCollective : public collective::PendingCollective {
 
   /// Returns this rank's segment. To end the collective instead, it completes the operation and
   /// returns nothing. All ranks must decide alike.
-  virtual std::optional<Segment> on_requests(const std::vector<AllocationRequest>& requests) = 0;
+  virtual std::optional<Segment> on_requests() = 0;
 
   /// Must complete the operation. `error` is that of the first rank that could not create or map
   /// its segment.
   virtual void on_shared(SharedSegment segment, const error_code& error) = 0;
 
   [[nodiscard]] CommunicatorState& communicator() const { return communicator_; }
+  /// Valid from `on_requests` on.
+  [[nodiscard]] const AllocationRequest& asked(int rank) const {
+    return requests_[static_cast<std::size_t>(rank)];
+  }
 
  private:
   struct Report {
@@ -64,7 +68,7 @@ class SegmentCollective : public collective::PendingCollective {
   Round round_ = Round::requests;
   std::vector<AllocationRequest> requests_;
   std::vector<Report> reports_;
-  Segment plan_;
+  int maker_ = kNobody;
   SharedSegment::Handle handle_;
   std::optional<SegmentInbox> inbox_;
   SharedSegment segment_;

@@ -25,10 +25,7 @@ class Split final : public SegmentCollective {
         spares_{std::exchange(spares, {})} {}
 
  private:
-  using Requests = std::vector<AllocationRequest>;
-
-  std::optional<Segment> on_requests(const Requests& requests) override {
-    const auto asked = [&](int rank) -> auto& { return requests[static_cast<std::size_t>(rank)]; };
+  std::optional<Segment> on_requests() override {
     std::vector<int> ranks;
     for (int rank = 0; rank < call().size; ++rank) {
       if (asked(rank).first != no_color) ranks.push_back(rank);
@@ -51,7 +48,7 @@ class Split final : public SegmentCollective {
                    collective::Ring::segment_size(static_cast<int>(cluster.size()))};
     }
     std::optional<std::uint64_t> spare;
-    const bool needs_segments = !find_spares(requests, std::move(ranks), spare);
+    const bool needs_segments = !find_spares(std::move(ranks), spare);
     auto ring = spare && !needs_segments ? spares_.take(*spare) : nullptr;
     communicator().resources()->spare_rings.keep(std::move(spares_));
     if (needs_segments) return segment;
@@ -60,9 +57,8 @@ class Split final : public SegmentCollective {
   }
 
   // True if every new cluster that needs a ring has a spare one. `ranks` are in their new order.
-  bool find_spares(const Requests& requests, std::vector<int> ranks,
-                   std::optional<std::uint64_t>& own) const {
-    const auto asked = [&](int rank) -> auto& { return requests[static_cast<std::size_t>(rank)]; };
+  // `own` gets the state of the ring for this rank's cluster.
+  bool find_spares(std::vector<int> ranks, std::optional<std::uint64_t>& own) const {
     const auto cluster_of = [&](int rank) {
       return std::pair{
           asked(rank).first,
@@ -99,9 +95,8 @@ class Split final : public SegmentCollective {
 
   void finish(std::unique_ptr<collective::Ring> ring) {
     if (group_) {
-      job::Group group = std::move(*group_);
       result<Communicator>() = CommunicatorState::create(
-          communicator().resources(), std::move(group), std::move(mailboxes_), std::move(ring));
+          communicator().resources(), std::move(*group_), std::move(mailboxes_), std::move(ring));
     }
     complete({});
   }

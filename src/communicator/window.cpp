@@ -24,21 +24,20 @@ class Allocation final : public SegmentCollective {
         handle_{static_cast<messaging::Handle*>(descriptor.target)->weak_from_this()} {}
 
  private:
-  std::optional<Segment> on_requests(const std::vector<AllocationRequest>& requests) override {
+  std::optional<Segment> on_requests() override {
     offsets_.assign(1, WindowState::parts_start(call().size));
-    for (int rank = 0; const AllocationRequest& asked : requests) {
-      const auto count = static_cast<std::uint64_t>(asked.first);
-      const auto element_size = static_cast<std::uint64_t>(asked.second);
-      if (asked.second != requests.front().second) {
-        return refuse(Error::collective_mismatch, "rank 0 allocates elements of ",
-                      requests.front().second, " bytes, but rank ", rank, " of ", element_size);
+    for (int rank = 0; rank < call().size; ++rank) {
+      const auto count = static_cast<std::uint64_t>(asked(rank).first);
+      const auto element_size = static_cast<std::uint64_t>(asked(rank).second);
+      if (asked(rank).second != asked(0).second) {
+        return refuse(Error::collective_mismatch, "rank 0 allocates elements of ", asked(0).second,
+                      " bytes, but rank ", rank, " of ", element_size);
       }
       if (count >= (kImpossibleSize - offsets_.back()) / element_size) {
         return refuse(Error::out_of_memory, "rank ", rank, " asks for ", count, " elements of ",
                       element_size, " bytes, which no host has");
       }
       offsets_.push_back(offsets_.back() + (count * element_size));
-      ++rank;
     }
     return Segment{0, offsets_.back()};
   }

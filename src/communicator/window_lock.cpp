@@ -56,7 +56,7 @@ class LockWait final : public Pending,
 
   void start() {
     communicator::CommunicatorState& state = window_->communicator();
-    if (const error_code obstacle = state.obstacle(communicator::kNoRank)) return end(obstacle);
+    if (const error_code obstacle = state.obstacle(communicator::kNoRank)) return fail(obstacle);
     if (look()) return;
     state.add(*this);
     state.watch(any_source);
@@ -65,16 +65,22 @@ class LockWait final : public Pending,
 
   void cancel(const error_code& reason) override {
     const int rank = first_taken();
-    if (reason != timed_out() || rank == kNobody) return end(reason);
+    if (reason != timed_out() || rank == kNobody) return fail(reason);
     const std::uint32_t word = window_->lock_of(rank);
     const std::string holder = (word & WindowState::kExclusive) == 0
                                    ? std::string{"is shared"}
                                    : concat("rank ", word & ~WindowState::kExclusive, " holds");
-    end(explained(reason,
-                  concat("timed out waiting for the lock on rank ", rank, ", which ", holder)));
+    fail(explained(reason,
+                   concat("timed out waiting for the lock on rank ", rank, ", which ", holder)));
   }
 
-  void fail(const error_code& obstacle) override { end(obstacle); }
+  // Releases the window later: it may hold the job's last handle, and the job must not be left from
+  // inside one of its own callbacks.
+  void fail(const error_code& error) override {
+    waits_.remove(*this);
+    scheduler().resources().release_later(std::move(window_));
+    complete(error);
+  }
 
  private:
   [[nodiscard]] int first_taken() const {
@@ -110,14 +116,6 @@ class LockWait final : public Pending,
     lock.mode_ = mode_;
     complete({});
     return true;
-  }
-
-  // Releases the window later: it may hold the job's last handle, and the job must not be left from
-  // inside one of its own callbacks.
-  void end(const error_code& error) {
-    waits_.remove(*this);
-    scheduler().resources().release_later(std::move(window_));
-    complete(error);
   }
 
   std::shared_ptr<WindowState> window_;
