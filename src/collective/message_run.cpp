@@ -1,11 +1,9 @@
 #include "collective/message_run.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "collective/on_device/device_buffers.hpp"
-#include "core/asio_errors.hpp"
 #include "memory/shared_arena.hpp"
 
 namespace halyard::collective {
@@ -149,7 +147,7 @@ std::size_t MessageRun::work_on(const Step& step) {
   } else if (const std::byte* from = source(step.from + done_of_step_);
              step.kind == Step::Kind::reduce) {
     reduce(call, to, from, source(step.right + done_of_step_), size);
-  } else if (to != from && call.device != nullptr) {
+  } else if (call.device != nullptr) {
     call.device->copy(to, from, size);
   } else if (to != from) {
     copy_bytes(to, from, size);

@@ -55,7 +55,8 @@ class Scratch {
 
   // The memory is valid until `give_back`. Both throw what `ScratchPool::take` does.
   std::byte* on_host(std::size_t size) { return size <= own_.size() ? own_.data() : grow(size); }
-  MutableView on_device(std::size_t size, Device device) { return borrow(size, device); }
+  /// Host memory unless `device` is given.
+  MutableView borrow(std::size_t size, std::optional<Device> device);
 
   void give_back() {
     if (borrowed_ != nullptr) pool_.give_back(std::move(borrowed_), size_used_);
@@ -63,7 +64,6 @@ class Scratch {
 
  private:
   std::byte* grow(std::size_t size);
-  MutableView borrow(std::size_t size, std::optional<Device> device);
 
   ScratchPool& pool_;
   std::vector<std::byte> own_;

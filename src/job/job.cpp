@@ -39,8 +39,6 @@ Job::Job(messaging::Engine& engine, WireUp& wire_up)
       " on this host", wire_up.crowded ? ", which has fewer processors" : "");
 }
 
-void Job::add(std::uint32_t id, User& user) { users_.emplace(id, &user); }
-
 void Job::remove(std::uint32_t id) {
   users_.erase(id);
   if (users_.empty()) shut_down();

@@ -45,7 +45,7 @@ class Job final : public Resource, private ConnectionTable::Owner {
 
   /// `id` is that of the communicator's tagged mailbox. The process leaves the job when its last
   /// communicator is removed.
-  void add(std::uint32_t id, User& user);
+  void add(std::uint32_t id, User& user) { users_.emplace(id, &user); }
   void remove(std::uint32_t id);
 
   /// Makes sure that the rank's end will be noticed, by connecting to it if nothing else would

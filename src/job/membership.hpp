@@ -26,15 +26,6 @@ enum class Ending : std::uint8_t {
 /// their operations.
 class Membership {
  public:
-  enum class State : std::uint8_t {
-    present,
-    /// No message can pass between it and this rank, but it may be alive.
-    unreachable,
-    /// It left normally, and all that it sent has arrived.
-    left,
-    dead,
-  };
-
   struct Death {
     int rank;
     std::string cause;
@@ -44,9 +35,8 @@ class Membership {
 
   /// Whether every rank is present.
   [[nodiscard]] bool is_whole() const { return is_whole_; }
-  [[nodiscard]] State operator[](int rank) const { return states_[static_cast<std::size_t>(rank)]; }
-  [[nodiscard]] bool has_left(int rank) const { return (*this)[rank] == State::left; }
-  [[nodiscard]] bool is_present(int rank) const { return (*this)[rank] == State::present; }
+  [[nodiscard]] bool has_left(int rank) const { return state_of(rank) == State::left; }
+  [[nodiscard]] bool is_present(int rank) const { return state_of(rank) == State::present; }
 
   /// Why a rank became unreachable. No error if it never did.
   [[nodiscard]] error_code loss(int rank) const {
@@ -69,10 +59,21 @@ class Membership {
   }
 
  private:
+  enum class State : std::uint8_t {
+    present,
+    /// No message can pass between it and this rank, but it may be alive.
+    unreachable,
+    /// It left normally, and all that it sent has arrived.
+    left,
+    dead,
+  };
+
+  [[nodiscard]] State state_of(int rank) const { return states_[static_cast<std::size_t>(rank)]; }
+
   void advance(int rank, State next) {
     is_whole_ = false;
     // The rank is checked because it may come from memory that other processes write.
-    if (std::cmp_less(static_cast<unsigned>(rank), states_.size()) && (*this)[rank] < next)
+    if (std::cmp_less(static_cast<unsigned>(rank), states_.size()) && state_of(rank) < next)
       states_[static_cast<std::size_t>(rank)] = next;
   }
 

@@ -65,7 +65,7 @@ bool DeviceBuffers::works_alone(const Call& call) {
 }
 
 std::byte* DeviceBuffers::scratch(Scratch& source, std::size_t size) {
-  const MutableView memory = size == 0 ? MutableView{} : source.on_device(size, device());
+  const MutableView memory = size == 0 ? MutableView{} : source.borrow(size, device());
   scratch_ = memory;
   return static_cast<std::byte*>(memory.data());
 }

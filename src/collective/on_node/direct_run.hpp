@@ -19,6 +19,9 @@ class DirectRun {
   /// The call must last until the run is over.
   void start(const Call& call, bool is_mapped);
 
+  /// False if the kernel copies the inputs.
+  [[nodiscard]] bool is_mapped() const { return is_mapped_; }
+
   /// Adds what it copied to `bytes`. False if an input cannot be read.
   bool read_some(std::size_t& bytes);
   [[nodiscard]] bool is_done() const { return done_ == Lanes::longest_part(*call_); }

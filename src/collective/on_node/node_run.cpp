@@ -66,7 +66,7 @@ std::size_t NodeRun::whole_elements(std::size_t bytes) const {
 
 NodeRun::PieceStep NodeRun::step_at(std::uint64_t step) const {
   const std::uint64_t start = head_ + ((step - (head_ != 0 ? 1 : 0)) * piece_);
-  return {ring_, *call_, lanes_, lane_size_, start, piece_, is_head(step)};
+  return {ring_, *call_, lanes_, lane_size_, start, piece_, call_->uneven && step == 0};
 }
 
 Advance NodeRun::advance(std::size_t& bytes) {
@@ -102,8 +102,7 @@ Advance NodeRun::exchange_offers() {
   if (way == Way::messages) return Advance::by_messages;
   if (way == Way::ring_anew) start_pieces();
   phase_ = way == Way::ring || way == Way::ring_anew ? Phase::pieces : Phase::direct;
-  is_by_kernel_ = way == Way::by_kernel;
-  if (phase_ == Phase::direct) direct_.start(*call_, !is_by_kernel_);
+  if (phase_ == Phase::direct) direct_.start(*call_, way == Way::mapped);
   return Advance::moved;
 }
 
@@ -133,7 +132,7 @@ Advance NodeRun::exchange_reports() {
     has_read_all_ &= *ring_.payload_of(rank) != std::byte{};
   ring_.finish();
   if (has_read_all_) return Advance::done;
-  if (is_by_kernel_) offers_.note_kernel_refusal();
+  if (!direct_.is_mapped()) offers_.note_kernel_refusal();
   start_pieces();
   return Advance::moved;
 }

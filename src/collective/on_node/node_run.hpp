@@ -38,7 +38,6 @@ class NodeRun final : public Executor {
   enum class Phase : std::uint8_t { offering, pieces, direct, reporting };
 
   /// In the first step of an uneven call, its head, all ranks learn the longest part's length.
-  [[nodiscard]] bool is_head(std::uint64_t step) const { return call_->uneven && step == 0; }
   [[nodiscard]] PieceStep step_at(std::uint64_t step) const;
 
   void start_pieces();
@@ -66,7 +65,6 @@ class NodeRun final : public Executor {
   Offers offers_;
   DirectRun direct_{offers_};
   bool has_read_all_ = false;
-  bool is_by_kernel_ = false;
   Lanes lanes_;
   std::size_t piece_ = 0;
   std::size_t lane_size_ = 0;
