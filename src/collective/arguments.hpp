@@ -72,7 +72,6 @@ class ArgumentReader {
       : what_{what},
         descriptor_{descriptor},
         call_{call},
-
         input_{descriptor.input.view()},
         output_{descriptor.output.view()},
         ranks_{static_cast<std::size_t>(call.size)} {}

@@ -42,7 +42,7 @@ class FailureAgreement {
   JobResources& resources_;
   job::Job& job_;
   const job::Group& group_;
-  /// Its own share, because the job may end first.
+  /// Shared, because the job drops its pointer when this process leaves.
   std::shared_ptr<job::NodeControlBlock> control_block_ = job_.control_block();
   Ring* ring_;
   std::function<void()> on_failure_;

@@ -8,6 +8,7 @@ namespace {
 // From this size on, a broadcast of a shared buffer between two ranks is a message, of which each
 // copies half.
 constexpr std::size_t kLeastCopiedByBoth = std::size_t{64} << 10U;
+
 bool has_a_way_through_leaders(const Call& call) {
   if (call.pattern == Pattern::barrier || call.pattern == Pattern::broadcast) return true;
   // A cluster's ranks need not be consecutive, so the operator must commute.
@@ -61,7 +62,8 @@ void Planner::add(const Call& call, bool on_node, std::span<const int> members) 
   ++count_;
 }
 
-// Groups are consecutive ranks, so the operator need not commute.
+// Three stages: reduce within groups of about the square root of the size, reduce the groups'
+// results to rank 0, and broadcast. Groups are consecutive ranks, so the operator need not commute.
 void Planner::by_groups(const Call& call) {
   int width = 1;
   while (width * width < call.size) ++width;
@@ -161,7 +163,7 @@ void Planner::through_leaders(const Call& call, const job::Group& group) {
     if (call.pattern == Pattern::reduce && call.rank == leader && !call.is_root()) {
       inside.output = partial_.on_host(call.bytes);
     }
-    inside.pattern = Pattern::reduce;  // Of nothing, for a barrier.
+    inside.pattern = Pattern::reduce;  // A barrier reduces zero bytes.
     add(inside, true, cluster);
     across.input = inside.output;
   }

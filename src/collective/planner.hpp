@@ -61,9 +61,9 @@ class Planner {
   std::size_t count_ = 0;
 
   std::vector<int> leaders_;
-  /// The size of the smallest cluster, or zero until it is known, and the ranks that have this
-  /// one's place in theirs.
+  /// The size of the smallest cluster, or zero until it is known.
   int shares_ = 0;
+  /// In each cluster, the rank whose index there is the same as this rank's.
   std::vector<int> counterparts_;
   Scratch partial_;
 };

@@ -246,7 +246,6 @@ void Sequencer::fail_soon_for_leave_of(int rank) {
 void Sequencer::stop() {
   if (ring_ && !has_ended_cleanly_) ring_->withdraw();
   halt();
-
   stall_detector_.stop();
   loop_.defer(*this);
 }

@@ -27,6 +27,7 @@ struct ConnectionTable::Peer final : protocol::WaitOperation {
     if (connections.closed_) return;
     if (error == Error::device_failure)
       return connections.end(*this, Ending::severed, error.message());
+    // An empty cause tells the owner that the fault is in the other rank's device.
     if (has_device_fault) return connections.end(*this, Ending::severed, {});
     connections.read_side_notes();
     const bool left = !error || connections.has_said_goodbye(rank);

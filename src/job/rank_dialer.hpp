@@ -7,8 +7,8 @@
 
 namespace halyard::job {
 
-/// Connects to a rank. It keeps dialling for as long as the rank's host answers
-/// within each `patience`.
+/// Connects to a rank. It keeps dialling for as long as the rank's host answers within each
+/// `patience`.
 class RankDialer {
  public:
   /// It starts after `pause`. `peer` must outlive the dialer.

@@ -40,7 +40,7 @@ struct WireUp {
     /// A pidfd, readable once the process has exited. Not open for this process itself, or on
     /// kernels before 5.3.
     FileDescriptor process;
-    /// The job makes this of `process`.
+    /// Null until the `Job` starts to watch `process`, which moves into this.
     std::shared_ptr<ExitWatch> exit{};
     bool has_device = false;
     /// Whether messages to it go through a queue, and its `Settings::credit_bytes`.
@@ -71,7 +71,7 @@ struct WireUp {
 /// The bytes of shared memory that so many ranks need for their collectives.
 using RingSize = std::size_t (*)(int ranks);
 
-/// What a rank brings to the wire-up.
+/// This rank's mailboxes and settings, which the wire-up tells the others.
 struct Applicant {
   std::uint32_t notices = 0;
   MailboxIds world;

@@ -12,6 +12,7 @@ namespace {
 
 // For shorter parts, a direct run's last round costs more than the ring's second copy.
 constexpr std::size_t kShortestDirectPart = std::size_t{32} << 10U;
+
 bool suits_direct_run(const Call& call) {
   return is_all_to_all(call.pattern) && !call.uneven &&
          Lanes::longest_part(call) >= kShortestDirectPart;

@@ -69,12 +69,12 @@ class Offers {
 
   void note_kernel_refusal() { kernel_has_refused_ = true; }
 
-  /// The first rank times the ring and the kernel for all.
+  /// Call at the end of a stage. The first rank records its time, to choose the faster way later.
   void note_end();
 
  private:
   struct Choices {
-    /// Only the first rank's count.
+    /// Only the first rank measures, so the others' timings stay empty.
     transport::CopyChoices timed{};
     std::bitset<transport::CopyChoices::kRanges> kernel_is_next{};
   };

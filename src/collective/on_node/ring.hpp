@@ -29,7 +29,7 @@ class Ring {
     std::array<std::byte, 80> payload;
   };
 
-  /// Tells whether ranks can go on with a ring that each has kept.
+  /// Identifies a spare ring. Ranks can reuse one only if they all hold it in the same state.
   struct Label {
     /// A digest of the segment's identity and of the steps so far.
     std::uint64_t state = 0;
