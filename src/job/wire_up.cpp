@@ -57,6 +57,10 @@ struct Record {
   std::string text{};
 };
 
+[[noreturn]] void refuse_version(std::size_t rank) {
+  throw system_error{Error::version_mismatch, concat("rank ", rank, " is another Halyard")};
+}
+
 // Runs one round. A rank whose `prepare` throws sends its error instead of a record, so that all
 // ranks fail at once and say why.
 template <class Fixed, class Prepare>
@@ -74,10 +78,7 @@ std::vector<Record<Fixed>> exchange(bootstrap::Launcher& launcher, bootstrap::De
     if (bytes.starts_with('-')) {
       bootstrap::give_up(concat("rank ", all.size(), " cannot join: ", bytes.substr(1)));
     }
-    if (bytes.size() <= sizeof(Fixed)) {
-      throw system_error{Error::version_mismatch,
-                         concat("rank ", all.size(), " is another Halyard")};
-    }
+    if (bytes.size() <= sizeof(Fixed)) refuse_version(all.size());
     all.push_back({.text = bytes.substr(1 + sizeof(Fixed))});
     copy_bytes(&all.back().fixed, &bytes[1], sizeof(Fixed));
   }
@@ -142,9 +143,7 @@ class WireUpRounds {
   void find_nodes() {
     std::map<std::string, std::vector<int>> nodes;
     for (int rank = 0; const auto& [fixed, place] : host_infos_) {
-      if (fixed.wire_version != kWireVersion) {
-        throw system_error{Error::version_mismatch, concat("rank ", rank, " is another Halyard")};
-      }
+      if (fixed.wire_version != kWireVersion) refuse_version(static_cast<std::size_t>(rank));
       const bool known = locality_obstacle(place, place).empty();
       nodes[known ? place : concat(rank)].push_back(rank);
       ++rank;
