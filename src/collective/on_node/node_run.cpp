@@ -66,7 +66,7 @@ std::size_t NodeRun::whole_elements(std::size_t bytes) const {
 
 NodeRun::PieceStep NodeRun::step_at(std::uint64_t step) const {
   const std::uint64_t start = head_ + ((step - (head_ != 0 ? 1 : 0)) * piece_);
-  return {ring_, *call_, lanes_, lane_size_, start, piece_, call_->uneven && step == 0};
+  return {ring_, *call_, lanes_, lane_size_, start, piece_, is_head(step)};
 }
 
 Advance NodeRun::advance(std::size_t& bytes) {

@@ -38,6 +38,7 @@ class NodeRun final : public Executor {
   enum class Phase : std::uint8_t { offering, pieces, direct, reporting };
 
   /// In the first step of an uneven call, its head, all ranks learn the longest part's length.
+  [[nodiscard]] bool is_head(std::uint64_t step) const { return call_->uneven && step == 0; }
   [[nodiscard]] PieceStep step_at(std::uint64_t step) const;
 
   void start_pieces();
