@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "collective/failures.hpp"
 #include "collective/on_device/device_buffers.hpp"
 #include "core/asio_errors.hpp"
 
@@ -30,20 +31,20 @@ void PendingCollective::on_queue_turn() {
   sequencer_.loop_.defer(sequencer_);
 }
 
-Sequencer::Sequencer(std::shared_ptr<JobResources> resources, const job::Group& group,
-                     protocol::Mailbox& mailbox, std::unique_ptr<Ring> ring)
-    : resources_{std::move(resources)},
-      job_{*resources_->job},
+Sequencer::Sequencer(JobResources& resources, const job::Group& group, protocol::Mailbox& mailbox,
+                     std::unique_ptr<Ring> ring)
+    : resources_{resources},
+      job_{*resources_.job},
       group_{group},
       mailbox_{mailbox},
       control_block_{job_.control_block()},
       ring_{std::move(ring)},
       node_run_{ring_ ? std::make_unique<NodeRun>(*ring_) : nullptr},
-      message_run_{job_, group, mailbox, *this, resources_->scratch},
-      stall_detector_{*resources_, group, *this},
-      agreement_{*resources_, group, ring_.get(), [this] { stop(); }},
-      planner_{resources_->scratch} {
-  resources_->notices.add(group[group.rank()].mailboxes.tagged, stall_detector_);
+      message_run_{job_, group, mailbox, *this, resources_.scratch},
+      stall_detector_{resources, group, *this},
+      agreement_{resources, group, ring_.get(), [this] { stop(); }},
+      planner_{resources_.scratch} {
+  resources_.notices.add(group[group.rank()].mailboxes.tagged, stall_detector_);
 }
 
 const Failure& Sequencer::failure() {
@@ -57,7 +58,7 @@ void Sequencer::read_notices_after_pause() {
   const auto now = Clock::now();
   if (now - std::exchange(last_start_, now) < kPause) return;
   job_.connections().catch_up();
-  resources_->notices.run_deferred();
+  resources_.notices.run_deferred();
 }
 
 void Sequencer::add(PendingCollective& operation) {
@@ -123,18 +124,15 @@ Advance Sequencer::advance(std::size_t& bytes) {
 }
 
 Advance Sequencer::give_up_for(const error_code& code, const std::string& cause) {
-  fail({explained(code, concat(group_.name(group_.rank()), " gave up ",
-                               name_of(history_.last().signature().what), ": ", cause)),
-        group_.rank()});
+  fail(failure_by_own_fault(group_, name_of(history_.last().signature().what), code, cause));
   return Advance::mismatch;
 }
 
 void Sequencer::fail_for_own(const char* name, const error_code& cause) {
   if (failure().error) return;
-  fail({explained(
-            cause == Error::device_failure ? Error::device_failure : Error::collective_cancelled,
-            concat(group_.name(group_.rank()), " gave up ", name, ": ", cause.message())),
-        group_.rank()});
+  const Error code =
+      cause == Error::device_failure ? Error::device_failure : Error::collective_cancelled;
+  fail(failure_by_own_fault(group_, name, code, cause.message()));
 }
 
 void Sequencer::start_stage() {
@@ -151,7 +149,7 @@ void Sequencer::start_stage() {
 }
 
 void Sequencer::finish_stage(Advance result) {
-  resources_->waits.remove(*this);
+  resources_.waits.remove(*this);
   stall_detector_.note_stage_done();
   note_memory_use(std::exchange(executor_, nullptr)->finish());
   PendingCollective& operation = queue_.front();
@@ -182,7 +180,7 @@ int Sequencer::awaited() const {
 }
 
 void Sequencer::on_waiting() {
-  if (stages_.front().on_node) resources_->waits.add(*this);
+  if (stages_.front().on_node) resources_.waits.add(*this);
   const DeviceBuffers* device = stages_.front().call->device;
   if (device != nullptr && device->was_busy()) loop_.defer(*this);
   stall_detector_.watch(queue_.front().timeout_);
@@ -203,66 +201,41 @@ job::NodeControlBlock::Subject Sequencer::subject() const {
 void Sequencer::on_mismatch(const Mismatch& mismatch) {
   const int other = stages_.front().member(mismatch.rank);
   if (mismatch.error) return fail_soon_for_leave_of(other);
-
-  const CollectiveHeader& ours = history_.last();
-  const std::uint64_t number = history_.calls() - 1;
-  std::string text;
-  if (mismatch.header == ours) {
-    text = concat("in collective number ", number + 1, ", ", name_of(ours.signature().what), ", ",
-                  group_.name(other), " sent ", mismatch.bytes_sent, " bytes, but ",
-                  group_.name(group_.rank()), " expected ", mismatch.bytes_expected);
-  } else if (mismatch.header.sequence() == ours.sequence() &&
-             mismatch.header.signature() != ours.signature()) {
-    text = describe_mismatch(number, group_.rank(), ours.signature(), other,
-                             mismatch.header.signature());
-  } else {
-    halt();
-    differing_rank_ = other;
-    stall_detector_.ask_about_the_past(other);
-    return on_job_news();
-  }
-  fail({explained(Error::collective_mismatch, text), other});
-}
-
-void Sequencer::fail_for_the_past(int other_rank) {
-  fail({explained(Error::collective_mismatch,
-                  concat(group_.name(group_.rank()), " and ", group_.name(other_rank),
-                         " differed in some collective before number ", history_.calls() + 1)),
-        other_rank});
+  if (const auto known = failure_by_mismatch(group_, history_, mismatch, other))
+    return fail(*known);
+  halt();
+  stall_detector_.ask_about_the_past(other);
+  on_job_news();
 }
 
 void Sequencer::on_job_news() {
-  resources_->notices.run_deferred();  // Notices may tell why a rank has left.
+  resources_.notices.run_deferred();  // Notices may tell why a rank has left.
   // Finish the calls whose data has all arrived, so that a rank's end does not fail earlier ones.
   while (!has_failed() && drive()) {
   }
-  if (failure().error || differing_rank_ == kNobody) return;
-  if (job_.membership().has_left(group_[differing_rank_].job_rank))
-    fail_for_the_past(differing_rank_);
+  if (failure().error) return;
+  const int other = stall_detector_.differing_rank();
+  if (other != kNobody && job_.membership().has_left(group_[other].job_rank))
+    fail(failure_by_earlier_call(group_, history_, other));
 }
 
 void Sequencer::give_up(const PendingCollective& operation, const error_code& reason) {
   if (failure().error) return;
-  if (differing_rank_ != kNobody) return fail_for_the_past(differing_rank_);
+  if (const int other = stall_detector_.differing_rank(); other != kNobody)
+    return fail(failure_by_earlier_call(group_, history_, other));
   if (halted_) return agreement_.settle_now();
   const char* name = name_of(operation.signature_.what);
   if (reason == Error::device_failure) return fail_for_own(name, reason);
-  if (reason != timed_out()) {
-    own_reason_ = reason;
-    return fail({explained(Error::collective_cancelled,
-                           concat(group_.name(group_.rank()), " cancelled ", name)),
-                 group_.rank()});
-  }
-  const int late = stall_detector_.late_rank();
-  fail({explained(reason, concat(name, " timed out on ", group_.name(group_.rank()),
-                                 late == kNobody ? "" : ", waiting for " + group_.name(late))),
-        late == kNobody ? group_.rank() : late});
+  if (reason == timed_out())
+    return fail(failure_by_timeout(group_, name, stall_detector_.late_rank()));
+  own_reason_ = reason;
+  fail(failure_by_cancellation(group_, name));
 }
 
 void Sequencer::halt() {
   halted_ = true;
   inline_ring_ = nullptr;
-  resources_->waits.remove(*this);
+  resources_.waits.remove(*this);
 }
 
 void Sequencer::fail_soon_for_leave_of(int rank) {
@@ -273,7 +246,6 @@ void Sequencer::fail_soon_for_leave_of(int rank) {
 void Sequencer::stop() {
   if (ring_ && !has_ended_cleanly_) ring_->withdraw();
   halt();
-
   stall_detector_.stop();
   loop_.defer(*this);
 }
@@ -283,7 +255,7 @@ void Sequencer::close(const error_code& later, std::function<void()> on_idle) {
   if (!queue_.empty()) give_up(queue_.front(), aborted());
   own_reason_ = aborted();
   agreement_.close(later);
-  resources_->notices.remove(group_[group_.rank()].mailboxes.tagged);
+  resources_.notices.remove(group_[group_.rank()].mailboxes.tagged);
   on_idle_ = std::move(on_idle);
   stop();
 }
@@ -300,10 +272,10 @@ void Sequencer::wind_down() {
   message_run_.finish();
   planner_.give_back_scratch();
   if (!release(IdleMemory::Reason::expired)) {
-    resources_->idle_memory.keep(*this);
+    resources_.idle_memory.keep(*this);
   } else if (has_ended_cleanly_) {
     node_run_ = nullptr;
-    resources_->spare_rings.keep(std::move(ring_));
+    resources_.spare_rings.keep(std::move(ring_));
   }
   if (on_idle_) std::exchange(on_idle_, nullptr)();
 }

@@ -52,8 +52,8 @@ class Sequencer final : private DeferredTask,
                         private IdleMemory::Holder {
  public:
   /// `ring` is null if this rank is alone in its cluster.
-  Sequencer(std::shared_ptr<JobResources> resources, const job::Group& group,
-            protocol::Mailbox& mailbox, std::unique_ptr<Ring> ring);
+  Sequencer(JobResources& resources, const job::Group& group, protocol::Mailbox& mailbox,
+            std::unique_ptr<Ring> ring);
   Sequencer(const Sequencer&) = delete;
   Sequencer& operator=(const Sequencer&) = delete;
   ~Sequencer() = default;
@@ -75,8 +75,6 @@ class Sequencer final : private DeferredTask,
     }
   }
 
-  [[nodiscard]] const std::shared_ptr<JobResources>& resources() const { return resources_; }
-
   void on_job_news();
 
   /// Aborts pending calls and fails new ones with `later`. Calls `on_idle` when none is pending.
@@ -89,8 +87,6 @@ class Sequencer final : private DeferredTask,
   /// Fails because this rank cannot take part in the call that is named.
   void fail_for_own(const char* name, const error_code& cause);
 
-  // Fails because some earlier call, which cannot be identified, differed from `other_rank`'s.
-  void fail_for_the_past(int other_rank);
   [[nodiscard]] const History& history() const { return history_; }
   /// Changes whenever a call makes progress.
   [[nodiscard]] std::uint64_t moves() const { return moves_; }
@@ -112,8 +108,8 @@ class Sequencer final : private DeferredTask,
   void start_stage();
   void finish_stage(Advance result);
   void note_memory_use(bool is_much) {
-    if (is_much) resources_->idle_memory.keep_among_recent(*this);
-    resources_->idle_memory.release_expired();
+    if (is_much) resources_.idle_memory.keep_among_recent(*this);
+    resources_.idle_memory.release_expired();
   }
   void on_waiting();
   void on_mismatch(const Mismatch& mismatch);
@@ -124,7 +120,7 @@ class Sequencer final : private DeferredTask,
   void stop();
   void wind_down();
 
-  std::shared_ptr<JobResources> resources_;
+  JobResources& resources_;
   job::Job& job_;
   Loop& loop_ = job_.engine().loop();
   const job::Group& group_;
@@ -154,7 +150,6 @@ class Sequencer final : private DeferredTask,
   std::uint64_t moves_ = 0;
   /// The call cannot go on, but the reason is not yet settled.
   bool halted_ = false;
-  int differing_rank_ = kNobody;  // A rank that differed in some earlier call.
 
   /// If set, this rank's pending operations end with this instead of the agreed failure.
   error_code own_reason_;

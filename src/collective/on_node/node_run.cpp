@@ -102,8 +102,7 @@ Advance NodeRun::exchange_offers() {
   if (way == Way::messages) return Advance::by_messages;
   if (way == Way::ring_anew) start_pieces();
   phase_ = way == Way::ring || way == Way::ring_anew ? Phase::pieces : Phase::direct;
-  is_by_kernel_ = way == Way::by_kernel;
-  if (phase_ == Phase::direct) direct_.start(*call_, !is_by_kernel_);
+  if (phase_ == Phase::direct) direct_.start(*call_, way == Way::mapped);
   return Advance::moved;
 }
 
@@ -133,7 +132,7 @@ Advance NodeRun::exchange_reports() {
     has_read_all_ &= *ring_.payload_of(rank) != std::byte{};
   ring_.finish();
   if (has_read_all_) return Advance::done;
-  if (is_by_kernel_) offers_.note_kernel_refusal();
+  if (!direct_.is_mapped()) offers_.note_kernel_refusal();
   start_pieces();
   return Advance::moved;
 }

@@ -66,7 +66,6 @@ class NodeRun final : public Executor {
   Offers offers_;
   DirectRun direct_{offers_};
   bool has_read_all_ = false;
-  bool is_by_kernel_ = false;
   Lanes lanes_;
   std::size_t piece_ = 0;
   std::size_t lane_size_ = 0;
