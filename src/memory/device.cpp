@@ -16,11 +16,12 @@
 namespace halyard {
 namespace {
 
-constexpr const char* kAsTheFirst = "as the first";
-
 struct Choice {
   int id = 0;
   std::string reason;
+  /// False for the fallback to the first device.
+  bool is_assigned = true;
+  bool is_shared = false;
 };
 
 int require_device(int id, const char* prefix) {
@@ -36,10 +37,15 @@ Choice choose() {
   }
   cuda::driver();
   const std::optional<LocalRank> local = local_rank();
-  if (!local) return {0, kAsTheFirst};
-  Choice choice{local->rank % Device::count(),
-                concat("by node-local rank ", local->rank, " (", local->source, ')')};
-  if (local->rank >= Device::count() || local->rank + Device::count() < local->size) {
+  if (!local) return {.id = 0, .reason = "as the first", .is_assigned = false};
+  return {
+      .id = local->rank % Device::count(),
+      .reason = concat("by node-local rank ", local->rank, " (", local->source, ')'),
+      .is_shared = local->rank >= Device::count() || local->rank + Device::count() < local->size};
+}
+
+Choice warn_if_shared(Choice choice) {
+  if (choice.is_shared) {
     choice.reason += "; shared with other ranks of this host, if they see the same devices";
     log(LogLevel::warn, "device ", choice.id, " of ", Device::count(), " is chosen ",
         choice.reason);
@@ -50,7 +56,7 @@ Choice choose() {
 constinit std::atomic<const Choice*> made_choice{nullptr};
 
 const Choice& own_choice() {
-  static const Choice& only = *(made_choice = new Choice{choose()});
+  static const Choice& only = *(made_choice = new Choice{warn_if_shared(choose())});
   return only;
 }
 
@@ -60,18 +66,16 @@ std::optional<int> own_device_in_use() {
   const int count = Device::count();
   if (count == 0) return std::nullopt;
   std::vector<int> candidates;
-  if (const Choice* choice = made_choice; choice != nullptr && choice->reason != kAsTheFirst)
+  if (const Choice* choice = made_choice; choice != nullptr && choice->is_assigned)
     candidates.push_back(choice->id);
   // A bad setting is reported when the program asks for its device.
   std::ignore = attempt([&] {
-    if (const auto id = index_from_environment("HALYARD_DEVICE")) candidates.push_back(*id);
-    if (const auto local = local_rank()) candidates.push_back(local->rank % count);
+    if (const Choice choice = choose(); choice.is_assigned) candidates.push_back(choice.id);
   });
   if (int current = 0; cuda::driver().context_device(&current) == cuda::Result::success)
     candidates.push_back(current);
   for (int device = 0; device < count; ++device) candidates.push_back(device);
-  const auto found = std::ranges::find_if(
-      candidates, [&](int device) { return device < count && cuda::is_in_use(device); });
+  const auto found = std::ranges::find_if(candidates, cuda::is_in_use);
   return found == candidates.end() ? std::nullopt : std::optional{*found};
 }
 
