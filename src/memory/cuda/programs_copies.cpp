@@ -1,6 +1,7 @@
 #include "memory/cuda/programs_copies.hpp"
 
 #include <atomic>
+#include <cstdint>
 #include <mutex>
 #include <vector>
 
@@ -11,12 +12,17 @@
 namespace halyard::cuda {
 namespace {
 
+enum class Stage : std::uint8_t {
+  asynchronous,
+  /// New copies are synchronous, but earlier ones may still be under way.
+  landing,
+  landed,
+};
+
 struct ContextCopies {
   std::mutex mutex;
-  std::atomic<bool> are_synchronous = false;
-  /// Marks the end of the copies before that. Null once they have landed.
-  std::atomic<CUevent_st*> earlier = nullptr;
-  /// The same for good. It is never destroyed, because another thread may be using it.
+  std::atomic<Stage> stage = Stage::asynchronous;
+  /// Marks the end of the earlier copies. Never destroyed, because another thread may be using it.
   CUevent_st* event = nullptr;
 };
 
@@ -40,33 +46,32 @@ bool try_for_allocation(const Allocation& allocation) {
 // Unlike an allocation's setting, a context's does not wait for the copies before it.
 void make_copies_synchronous(int device) {
   ContextCopies& copies = copies_of(device);
-  if (copies.are_synchronous || driver().context_set_flags == nullptr) return;
+  if (copies.stage != Stage::asynchronous || driver().context_set_flags == nullptr) return;
   const std::scoped_lock lock{copies.mutex};
-  if (copies.are_synchronous) return;
+  if (copies.stage != Stage::asynchronous) return;
   unsigned flags = 0;
   check(driver().context_flags(&flags), "asking for a context's flags");
   check(driver().context_set_flags(flags | kSynchronousCopies), "setting a context's flags");
-  if (!is_capturing(nullptr)) {
+  const bool can_record = !is_capturing(nullptr);
+  if (can_record) {
     check(driver().event_create(&copies.event, kEventWithoutTiming), "making an event");
     check(driver().event_record(copies.event, nullptr), "recording an event");
-    copies.earlier = copies.event;
   }
-  copies.are_synchronous = true;
+  copies.stage = can_record ? Stage::landing : Stage::landed;
 }
 
 bool have_copies_landed(int device) {
   ContextCopies& copies = copies_of(device);
-  CUevent_st* const earlier = copies.earlier;
-  if (earlier == nullptr) return true;
+  if (copies.stage != Stage::landing) return true;
   const Scope scope{device};
-  if (!is_done(driver().event_query(earlier))) return false;
-  copies.earlier = nullptr;
+  if (!is_done(driver().event_query(copies.event))) return false;
+  copies.stage = Stage::landed;
   return true;
 }
 
 void await_programs_copies(const Allocation& allocation) {
   ContextCopies& copies = copies_of(allocation.device);
-  if (allocation.has_synchronous_copies || (copies.are_synchronous && copies.earlier == nullptr) ||
+  if (allocation.has_synchronous_copies || copies.stage == Stage::landed ||
       per_thread<LaterScopes>().count != 0)
     return;
   const Scope scope{allocation.device};
@@ -75,12 +80,12 @@ void await_programs_copies(const Allocation& allocation) {
       if (!try_for_allocation(allocation) && !is_capturing(nullptr))
         check(driver().stream_synchronize(nullptr), "waiting for the program's copies");
     });
-  } else if (copies.are_synchronous || !try_for_allocation(allocation)) {
+  } else if (copies.stage != Stage::asynchronous || !try_for_allocation(allocation)) {
     // Memory from `cuMemMap` has no setting of its own.
     make_copies_synchronous(allocation.device);
-    if (CUevent_st* const earlier = copies.earlier)
-      check(driver().event_synchronize(earlier), "waiting for the program's copies");
-    copies.earlier = nullptr;
+    if (copies.stage == Stage::landing)
+      check(driver().event_synchronize(copies.event), "waiting for the program's copies");
+    copies.stage = Stage::landed;
   }
   KnownAllocations::note_synchronous(allocation);
 }
