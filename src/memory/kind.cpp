@@ -18,8 +18,8 @@
 namespace halyard {
 namespace {
 
-struct StackEnd {
-  StackEnd() {
+struct StackBounds {
+  StackBounds() {
     pthread_attr_t attributes{};
     if (::pthread_getattr_np(::pthread_self(), &attributes) != 0) return;
     void* lowest = nullptr;
@@ -37,13 +37,16 @@ struct StackEnd {
 // Most small buffers lie in the program's data, its main heap or the thread's stack, where no
 // device memory can. Any other address may have been given to a device since it was last seen.
 bool is_off_devices(const void* address) {
-  // Finding that there is no driver ends these checks.
-  static const std::uintptr_t program = (cuda::is_started(), ::getauxval(AT_PHDR));
+  static const std::uintptr_t program = [] {
+    // Looks for the driver once. If there is none, host views are no longer checked at all.
+    cuda::is_started();
+    return ::getauxval(AT_PHDR);
+  }();
   const auto at = reinterpret_cast<std::uintptr_t>(address);
   if (at >= program && at < reinterpret_cast<std::uintptr_t>(::sbrk(0))) return true;
   if (!cuda::is_started()) return true;
   const auto frame = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
-  if (const auto& stack = per_thread<StackEnd>();
+  if (const auto& stack = per_thread<StackBounds>();
       stack.low <= frame && frame <= at && at < stack.high)
     return true;
   return cpu_can_access(cuda::allocation_at(address).kind);
