@@ -8,7 +8,6 @@ target_sources(halyard_protocol PRIVATE
   cuda/programs_copies.cpp
   device.cpp
   kind.cpp
-  peer_process.cpp
   pool.cpp
   retired.cpp
   shared_arena.cpp

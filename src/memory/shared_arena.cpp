@@ -7,8 +7,8 @@
 
 #include "core/explained.hpp"
 #include "core/log.hpp"
+#include "core/process.hpp"
 #include "memory/copy.hpp"
-#include "memory/peer_process.hpp"
 
 namespace halyard {
 namespace {

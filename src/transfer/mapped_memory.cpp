@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "core/explained.hpp"
+#include "core/process.hpp"
 #include "core/text.hpp"
 #include "memory/cuda/allocation.hpp"
-#include "memory/peer_process.hpp"
 #include "transfer/control.hpp"
 
 namespace halyard::transfer {

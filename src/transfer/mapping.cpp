@@ -2,18 +2,17 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
-#include <halyard/memory/buffer.hpp>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "core/process.hpp"
 #include "core/text.hpp"
 #include "device/copy_pieces.hpp"
 #include "memory/measure.hpp"
@@ -91,8 +90,7 @@ Mapping::Mapping(const Description& region) : own_process_{::getpid()} {
   if (handle.size < size || handle.size % page_size() != 0)
     throw system_error{Error::protocol_violation};
   // The pidfd comes first: if the file then opens, the process id had not been reused.
-  FileDescriptor process{static_cast<int>(::syscall(SYS_pidfd_open, handle.process, 0)),
-                         "pidfd_open"};
+  FileDescriptor process{open_pidfd(handle.process), "pidfd_open"};
   const auto mode =
       region.read_only ? SharedFile::Permission::read_only : SharedFile::Permission::read_write;
   pages_ = SharedFile::open(handle, mode).map(handle.size - size, size, mode);
