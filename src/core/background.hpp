@@ -5,7 +5,6 @@
 #include <future>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <utility>
 
 #include "core/file_descriptor.hpp"
@@ -27,7 +26,7 @@ class Background {
       const MaskedTraps masked;
       task();
       const std::scoped_lock lock{finished->mutex};
-      if (finished->event) finished->event->signal();
+      if (finished->event.is_open()) finished->event.signal();
     }).detach();
   }
   Background(const Background&) = delete;
@@ -35,11 +34,11 @@ class Background {
   // Closes the descriptor now, and not whenever the thread gets to its end.
   ~Background() {
     const std::scoped_lock lock{finished_->mutex};
-    finished_->event.reset();
+    finished_->event = FileDescriptor{};
   }
 
   /// A file descriptor that becomes readable once `result` will not block.
-  [[nodiscard]] int descriptor() const { return descriptor_; }
+  [[nodiscard]] int descriptor() const { return finished_->event.number(); }
 
   /// Throws what the function threw.
   Result result() { return result_.get(); }
@@ -47,11 +46,10 @@ class Background {
  private:
   struct Finished {
     std::mutex mutex;
-    std::optional<FileDescriptor> event;
+    FileDescriptor event{::eventfd(0, EFD_CLOEXEC), "eventfd"};
   };
 
   std::shared_ptr<Finished> finished_ = std::make_shared<Finished>();
-  int descriptor_ = finished_->event.emplace(::eventfd(0, EFD_CLOEXEC), "eventfd").number();
   std::future<Result> result_;
 };
 

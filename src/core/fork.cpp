@@ -21,7 +21,11 @@ struct Forks {
 
 constinit std::uint32_t depth = 0;
 
-Forks& forks();
+// Never destroyed, because static destructors may still use the library.
+Forks& forks() {
+  static Forks& state = *new Forks;
+  return state;
+}
 
 void before_fork() {
   if (forks().delays.try_lock_for(kLongestForkDelay)) {
@@ -40,12 +44,6 @@ void after_fork_in_child() {
   std::construct_at(&forks().delays);
   forks().forking_thread = std::thread::id{};
   ++depth;
-}
-
-// Never destroyed, because static destructors may still use the library.
-Forks& forks() {
-  static Forks& state = *new Forks;
-  return state;
 }
 
 [[gnu::constructor]] void watch_forks() {

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <boost/algorithm/hex.hpp>
 #include <filesystem>
 #include <halyard/core/error.hpp>
