@@ -17,17 +17,13 @@ class Hold::Spares {
  public:
   Words* take(Device device) {
     const std::scoped_lock lock{mutex_};
-    // A queue that was released early has yet to write its word, which would mislead the next hold.
-    if (!unused_.empty() &&
-        std::atomic_ref{unused_.front()->reached} != unused_.front()->released) {
-      unused_.push_back(unused_.front());
-      unused_.pop_front();
-      unused_.push_front(fresh(device));
-    }
     if (unused_.empty()) return fresh(device);
     Words* const words = unused_.front();
     unused_.pop_front();
-    return words;
+    if (std::atomic_ref{words->reached} == words->released) return words;
+    // A queue that was released early has yet to write its word, which would mislead the next hold.
+    unused_.push_back(words);
+    return fresh(device);
   }
 
   void give_back(Words* words) {

@@ -28,8 +28,8 @@ class Hold final : private cuda::HeldStream {
   void attend() { looks_unattended_.store(0, std::memory_order_relaxed); }
   [[nodiscard]] int device() const { return device_; }
 
-  /// For a thread that is about to wait for a device. If it keeps the owner of some holds from
-  /// working, this does a little of that work. False if it does not.
+  /// Call while waiting for a device. If this thread keeps a worker with holds from running, the
+  /// wait could never end, so this polls that worker once. False if there is no such worker.
   static bool try_help() {
     const auto help = help_owner.load(std::memory_order_relaxed);
     return help != nullptr && help();

@@ -67,20 +67,20 @@ void Download::fill_slots() {
 
 void Upload::write(PieceCursor<MutableView>& to, Bytes from) {
   const std::byte* next = from.data();
-  bool goes_on = to.is_within_piece();
+  bool continues_piece = to.is_within_piece();
   to.advance(from.size(), [&](MutableView part) {
     if (is_on_device(part)) {
-      stage(part, next, goes_on);
+      stage(part, next, continues_piece);
     } else {
       copy_bytes(part.data(), next, part.size());
     }
-    goes_on = false;
+    continues_piece = false;
     next += part.size();
   });
 }
 
 // Even an adjacent piece starts a new segment, because one copy must not span two allocations.
-void Upload::stage(MutableView to, const std::byte* from, bool goes_on) {
+void Upload::stage(MutableView to, const std::byte* from, bool continues_piece) {
   Slots& slots = slots_ ? *slots_ : slots_.emplace(Slots::kUsualSize, total_, to);
   while (!to.empty()) {
     const std::uint64_t turn = staged_ / slots.slot_size();
@@ -88,7 +88,7 @@ void Upload::stage(MutableView to, const std::byte* from, bool goes_on) {
     if (offset == 0) slots.wait(turn);
     const std::size_t size = std::min(to.size(), slots.slot_size() - offset);
     copy_bytes(slots.data(turn) + offset, from, size);
-    if (!goes_on || waiting_.empty() ||
+    if (!continues_piece || waiting_.empty() ||
         static_cast<std::byte*>(waiting_.back().to) + waiting_.back().size != to.data())
       waiting_.push_back({to.data(), slots.data(turn) + offset, 0});
     waiting_.back().size += size;

@@ -70,7 +70,7 @@ class Upload {
   [[nodiscard]] std::uint64_t bytes_staged() const { return staged_; }
 
  private:
-  void stage(MutableView to, const std::byte* from, bool goes_on);
+  void stage(MutableView to, const std::byte* from, bool continues_piece);
   void start_copies(Slots& slots);
 
   std::uint64_t total_;

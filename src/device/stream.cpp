@@ -16,7 +16,7 @@ extern "C" const void* const halyard_copy_segments_image_ptx;
 namespace halyard::cuda {
 namespace {
 
-// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it must be known before any hold
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): `load_all` must find it
 OwnKernel& copy_kernel = *new OwnKernel{
     {halyard_copy_segments_image, halyard_copy_segments_image_ptx}, "halyard_copy_segments"};
 
@@ -55,7 +55,7 @@ OwnStream::OwnStream(int device) : queue_{take_spare(device)} {}
 
 OwnStream::~OwnStream() {
   // A stream that has failed is not kept.
-  [[maybe_unused]] const error_code error = attempt([&] {
+  std::ignore = attempt([&] {
     wait();
     const std::scoped_lock lock{spares().mutex};
     spares().by_device[queue_.device().id()].push_back(queue_);
@@ -119,7 +119,7 @@ void OwnStream::wait() {
 error_code fault_of(int device) {
   const error_code error = attempt([&] {
     OwnStream stream{device};
-    std::ignore = stream.queue();
+    std::ignore = stream.queue();  // Marks it busy, so that `is_idle` asks the driver.
     stream.is_idle();
   });
   return error == Error::device_failure ? error : error_code{};
