@@ -69,8 +69,7 @@ class PendingOpen final : public TransferOperation {
         descriptor_{descriptor} {}
 
  private:
-  bool advance(bool is_first) override {
-    if (!is_first) return true;
+  void start() override {
     if (const auto* name = std::get_if<std::string>(&descriptor_.region)) {
       if (name->size() > kLongestName) throw system_error{Error::no_such_region};
       start_call({.what = Access::What::open_by_name, .name = *name});
@@ -78,7 +77,6 @@ class PendingOpen final : public TransferOperation {
       start_call({.what = Access::What::open,
                   .region = id_in(std::get<RegionHandle>(descriptor_.region))});
     }
-    return true;
   }
 
   void on_answer(const Answer& answer) override {
@@ -99,8 +97,7 @@ class PendingAtomic final : public TransferOperation {
         descriptor_{descriptor} {}
 
  private:
-  bool advance(bool is_first) override {
-    if (!is_first) return true;
+  void start() override {
     if (scheduler().is_shut_down()) throw system_error{Error::worker_closed};
     const Remote& remote = Remote::of(*descriptor_.target);
     if (remote.mapping) {
@@ -110,7 +107,6 @@ class PendingAtomic final : public TransferOperation {
                   .region = remote.region.id,
                   .atomic = checked_atomic(remote, descriptor_)});
     }
-    return true;
   }
 
   void on_answer(const Answer& answer) override { result<std::uint64_t>() = answer.value; }
@@ -128,27 +124,31 @@ class PendingTransfer final : public TransferOperation {
         descriptor_{descriptor} {}
 
  private:
-  bool advance(bool is_first) override {
-    if (is_first) check_start(remote_, descriptor_);
-    if (scheduler().is_shut_down()) throw system_error{is_first ? Error::worker_closed : aborted()};
+  void start() override {
+    check_start(remote_, descriptor_);
+    if (scheduler().is_shut_down()) throw system_error{Error::worker_closed};
+  }
+
+  bool advance() override {
+    if (scheduler().is_shut_down()) throw system_error{aborted()};
     if (!batch_.check_some(remote_.region.size)) return advance_later();
     if (remote_.mapping) {
-      if ((is_first && !descriptor_.is_copied) || !batch_.is_spent())
-        remote_.copy_some(batch_, descriptor_.writes, kBytesPerTurn);
+      if (is_access_due()) remote_.copy_some(batch_, descriptor_.writes, kBytesPerTurn);
       if (!batch_.is_spent()) {
         scheduler().loop().note_bytes(kBytesPerTurn);
         return advance_later();
       }
     } else {
-      // Even an empty transfer makes one call, and so reports whether the region still exists.
-      while (calls() < kCallsAtOnce && (!std::exchange(has_asked_, true) || !batch_.is_spent()))
-        start_next_call();
+      while (calls() < kCallsAtOnce && is_access_due()) start_next_call();
     }
     if (!batch_.is_spent() || calls() != 0) return false;
     if (const auto notice = std::exchange(descriptor_.options.notify, std::nullopt))
       start_message(notice->id, notice->data);
     return true;
   }
+
+  // Even an empty transfer makes one access, and so reports whether the region still exists.
+  bool is_access_due() { return !std::exchange(has_accessed_, true) || !batch_.is_spent(); }
 
   bool advance_later() {
     scheduler().loop().defer(*this);
@@ -176,7 +176,7 @@ class PendingTransfer final : public TransferOperation {
   const Remote& remote_;
   Batch batch_;
   detail::TransferDescriptor descriptor_;
-  bool has_asked_ = false;
+  bool has_accessed_ = descriptor_.is_copied;
 };
 
 }  // namespace

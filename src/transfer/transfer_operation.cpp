@@ -115,8 +115,8 @@ bool TransferOperation::collect() {
 void TransferOperation::run_deferred() {
   collect();
   bool is_all_started = false;
-  const bool is_first = !std::exchange(has_started_, true);
-  if (!error_) note(attempt([&] { is_all_started = advance(is_first); }));
+  if (!error_ && !std::exchange(has_started_, true)) note(attempt([&] { start(); }));
+  if (!error_) note(attempt([&] { is_all_started = advance(); }));
   if (collect() && (is_all_started || error_)) finish();
 }
 

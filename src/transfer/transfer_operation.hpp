@@ -59,9 +59,11 @@ class TransferOperation : public messaging::PayloadOperation,
   TransferOperation(detail::Object& target, messaging::Connection& connection, Request& request,
                     Timeout timeout);
 
-  /// Does a bounded amount of work. True once all calls have been started. This and `on_answer`
-  /// throw to fail the operation, and are not called after that.
-  virtual bool advance(bool is_first) = 0;
+  // These three throw to fail the operation, and are not called after that.
+  /// Called once, before `advance`.
+  virtual void start() = 0;
+  /// Does a bounded amount of work. True once all calls have been started.
+  virtual bool advance() { return true; }
   virtual void on_answer(const Answer& /*answer*/) {}
 
   void start_call(const Access& access, ConstPieces out = {}, MutablePieces in = {});
