@@ -42,9 +42,7 @@ void let_go(const RegionState& state, Owner owner) {
 }
 
 Engine& engine_of(const Worker& worker) {
-  const detail::Object* target = detail::HandleAccess::state_of(worker);
-  if (target == nullptr) detail::throw_empty_handle();
-  return target->engine;
+  return messaging::state_of<detail::Object>(detail::HandleAccess::share_of(worker)).engine;
 }
 
 std::shared_ptr<RegionStore> store_of(Engine& engine) {

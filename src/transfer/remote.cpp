@@ -9,11 +9,16 @@ namespace halyard {
 namespace transfer {
 namespace {
 
-std::string obstacle_to_mapping(const messaging::Connection& connection,
-                                const Description& region) {
-  if (region.segment.size == 0) return "only an allocated region of shared memory can be mapped";
-  if (connection.transport() == Transport::shared_memory) return {};
-  return concat("its owner is reached over ", to_string(connection.transport()));
+/// Sets `remote.mapping`, or else returns why it cannot.
+std::string try_to_map(Remote& remote) {
+  if (remote.region.segment.size == 0)
+    return "only an allocated region of shared memory can be mapped";
+  const Transport transport = remote.connection.transport();
+  if (transport != Transport::shared_memory)
+    return concat("its owner is reached over ", to_string(transport));
+  const error_code error =
+      attempt([&] { remote.mapping = std::make_unique<Mapping>(remote.region); });
+  return error ? error.message() : "";
 }
 
 std::string obstacle_to_direct(messaging::Connection& connection, const Description& region) {
@@ -37,13 +42,8 @@ Remote::Remote(messaging::Connection& its_connection, const Description& describ
       copies_only{wanted == TransferPath::messages} {
   for (const TransferPath faster : {TransferPath::mapped, TransferPath::direct}) {
     if (wanted.value_or(faster) != faster) continue;
-    const bool maps = faster == TransferPath::mapped;
-    std::string reason =
-        maps ? obstacle_to_mapping(connection, region) : obstacle_to_direct(connection, region);
-    if (maps && reason.empty()) {
-      if (const error_code error = attempt([&] { mapping = std::make_unique<Mapping>(region); }))
-        reason = error.message();
-    }
+    const std::string reason =
+        faster == TransferPath::mapped ? try_to_map(*this) : obstacle_to_direct(connection, region);
     if (reason.empty()) {
       path = faster;
       return;
