@@ -14,7 +14,6 @@
 #include "memory/cuda/driver.hpp"
 #include "memory/own_device.hpp"
 #include "transport/ucx/compatibility.hpp"
-#include "transport/ucx/cuda_hooks.hpp"
 #include "transport/ucx/forked_child.hpp"
 #include "transport/ucx/process_hooks.hpp"
 
@@ -22,8 +21,6 @@ namespace halyard::ucx {
 namespace {
 
 using Configuration = std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)>;
-
-constexpr const char* kIpcCacheSetting = "CUDA_IPC_CACHE";
 
 Configuration configure(const SettingMap& settings) {
   const Call call;
@@ -58,11 +55,8 @@ ucp_context_h start(const SettingMap& settings, const std::string& where) {
 ucp_context_h start_on(const Path& path, const Settings& settings) {
   recover_from_fork();
   const std::string network = path.only_rdma ? "RDMA" : path.interface;
-  const bool with_cuda = has_cuda();
-  SettingMap wanted = settings_for(path, settings, with_cuda);
-  if (with_cuda && hook_cuda_module() && user_setting(settings, kIpcCacheSetting).empty())
-    wanted.emplace(kIpcCacheSetting, "n");
-  return start(wanted, path.is_shared_memory() ? "shared memory" : network);
+  return start(settings_for(path, settings, has_cuda()),
+               path.is_shared_memory() ? "shared memory" : network);
 }
 
 std::uint64_t memory_types_of(ucp_context_h context) {

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <utility>
 
+#include "core/fork.hpp"
 #include "core/per_thread.hpp"
 #include "memory/cuda/allocation.hpp"
 #include "memory/cuda/device_wide.hpp"
@@ -81,6 +82,7 @@ void keep_mappings(const void* /*peer*/) {}
 }  // namespace
 
 bool hook_cuda_module() {
+  const ForkDelay delay;
   static const bool is_hooked = [] {
     void* const module = ::dlopen("libuct_cuda.so.0", RTLD_LAZY | RTLD_NOLOAD);
     link_map* loaded = nullptr;

@@ -12,6 +12,7 @@
 #include "core/text.hpp"
 #include "memory/copy.hpp"
 #include "transport/ucx/compatibility.hpp"
+#include "transport/ucx/cuda_hooks.hpp"
 #include "transport/ucx/forked_child.hpp"
 
 namespace halyard::ucx {
@@ -153,6 +154,8 @@ SettingMap settings_for(const Path& path, const Settings& settings, bool with_cu
   wanted.emplace("KEEPALIVE_INTERVAL", "inf");
   // The cache needs a lock of UCX's memory hooks, which any thread of the parent may have held.
   if (has_recovered_from_fork() && !may_have_rdma(path)) wanted.emplace("RCACHE_ENABLE", "n");
+  // The hooks put Halyard's cache of IPC mappings in the place of UCX's.
+  if (with_cuda && hook_cuda_module()) wanted.emplace("CUDA_IPC_CACHE", "n");
   SettingMap applied = beneath_environment(wanted);
   // Whoever reaches UCX's TCP port can write to the process, so no list of the user's opens it.
   if (path.only_rdma || (path.is_shared_memory() && settings.transport != TransportChoice::ucx)) {

@@ -42,6 +42,7 @@ bool polls_without_floats(const Path& path, const Settings& settings);
 inline constexpr const char* kIpcReadSetting = "CUDA_IPC_ENABLE_GET_ZCOPY";
 
 /// The settings to apply on top of the environment, spelled as this UCX release wants them.
+/// `with_cuda` also hooks UCX's CUDA module, because one setting depends on whether that works.
 SettingMap settings_for(const Path& path, const Settings& settings, bool with_cuda);
 
 /// Like `settings_for`, for a context that only lists the devices that a connection could use.
