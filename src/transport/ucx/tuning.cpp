@@ -115,6 +115,13 @@ bool lists_any(const std::string& list, std::initializer_list<std::string_view> 
   });
 }
 
+// Whether a list of transports leaves in the one that has these names. "^" starts a list of those
+// that are left out.
+bool allows(const std::string& transports, std::initializer_list<std::string_view> names) {
+  if (transports.starts_with('^')) return !lists_any(transports.substr(1), names);
+  return transports.empty() || lists_any(transports, {"all"}) || lists_any(transports, names);
+}
+
 // UCX reads "\\tcp" and "tcp:aux" as TCP too.
 std::string without_tcp(const std::string& transports) {
   if (transports.starts_with('^')) return transports + ",tcp";
@@ -216,10 +223,7 @@ void check_user_settings(const Settings& settings) {
 std::string shared_memory_obstacle(const Settings& settings) {
   const std::string tls = user_setting(settings, "TLS");
   const bool allowed =
-      tls.starts_with('^')
-          ? !lists_any(tls.substr(1), {"sm", "shm", "mm"}) &&
-                !(lists_any(tls.substr(1), {"sysv"}) && lists_any(tls.substr(1), {"posix"}))
-          : tls.empty() || lists_any(tls, {"all", "sm", "shm", "mm", "sysv", "posix"});
+      allows(tls, {"sm", "shm", "mm", "sysv"}) || allows(tls, {"sm", "shm", "mm", "posix"});
   return allowed ? std::string{} : concat("UCX_TLS=", tls, " excludes it");
 }
 
@@ -241,11 +245,7 @@ std::string rdma_obstacle(const Settings& settings) {
   });
 }
 
-bool allows_tcp(const Settings& settings) {
-  const std::string tls = user_setting(settings, "TLS");
-  return tls.starts_with('^') ? !lists_any(tls.substr(1), {"tcp"})
-                              : tls.empty() || lists_any(tls, {"all", "tcp"});
-}
+bool allows_tcp(const Settings& settings) { return allows(user_setting(settings, "TLS"), {"tcp"}); }
 
 protocol::Link::Sizes sizes_for(Transport transport, const Settings& settings) {
   protocol::Link::Sizes sizes{.eager_threshold = kRdmaSegment,
