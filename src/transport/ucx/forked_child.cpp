@@ -136,8 +136,7 @@ int start_ucx_thread(pthread_t* thread, const pthread_attr_t* attributes, void* 
 
 // Watches for UCX's thread, because another library of the program may be the one to start UCX.
 [[gnu::constructor]] void watch_ucx_threads() {
-  redirect_import(ucs_status_string(UCS_OK), "pthread_create",
-                  reinterpret_cast<void*>(start_ucx_thread));
+  redirect_in_libucs("pthread_create", start_ucx_thread);
 }
 
 }  // namespace

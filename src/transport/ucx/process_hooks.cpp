@@ -129,32 +129,27 @@ void forward_log() {
 
 bool segments_are_private() {
   const ForkDelay delay;
-  static const bool redirected = redirect_import(ucs_status_string(UCS_OK), "shmget",
-                                                 reinterpret_cast<void*>(get_private_segment));
+  static const bool redirected = redirect_in_libucs("shmget", get_private_segment);
   return redirected;
 }
 
 bool pools_grow_without_traps() {
-  const auto redirect = [](const void* inside) {
-    return redirect_import(inside, "ucs_mpool_get_grow",
-                           reinterpret_cast<void*>(grow_pool_without_traps));
-  };
   const ForkDelay delay;
-  static const bool redirected = [&] {
+  static const bool redirected = [] {
     // This one may fail, because some builds of libucs call their own functions directly.
-    redirect(ucs_status_string(UCS_OK));
-    return redirect(ucp_get_version_string());
+    redirect_in_libucs("ucs_mpool_get_grow", grow_pool_without_traps);
+    const void* const in_libucp = ucp_get_version_string();
+    return redirect_import(in_libucp, "ucs_mpool_get_grow",
+                           reinterpret_cast<void*>(grow_pool_without_traps));
   }();
   return redirected;
 }
 
 void mask_traps_in_memory_hooks() {
   const ForkDelay delay;
-  const void* const libucs = ucs_status_string(UCS_OK);
   [[maybe_unused]] static const bool redirected =
-      redirect_import(libucs, "ucm_unset_event_handler",
-                      reinterpret_cast<void*>(unset_memory_handler)) &&
-      redirect_import(libucs, "ucm_set_event_handler", reinterpret_cast<void*>(set_memory_handler));
+      redirect_in_libucs("ucm_unset_event_handler", unset_memory_handler) &&
+      redirect_in_libucs("ucm_set_event_handler", set_memory_handler);
 }
 
 void await_event_thread() {

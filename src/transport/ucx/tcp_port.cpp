@@ -3,7 +3,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
-#include <ucs/type/status.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -63,11 +62,8 @@ int accept_no_stray(int listener, sockaddr* address, socklen_t* size) {
 
 ShieldedPorts::ShieldedPorts() {
   const ForkDelay delay;
-  [[maybe_unused]] static const bool redirected =
-      redirect_import(ucs_status_string(UCS_OK), "accept",
-                      reinterpret_cast<void*>(accept_no_stray)) &&
-      redirect_import(ucs_status_string(UCS_OK), "listen",
-                      reinterpret_cast<void*>(listen_for_speakers));
+  [[maybe_unused]] static const bool redirected = redirect_in_libucs("accept", accept_no_stray) &&
+                                                  redirect_in_libucs("listen", listen_for_speakers);
   per_thread<Shielding>().is_on = true;
 }
 
