@@ -1,6 +1,7 @@
 #include "transport/ucx/link.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 #include <utility>
 
@@ -51,9 +52,7 @@ constinit const ucp_request_param_t Link::kInlineRequest =
 
 Link::Link(std::shared_ptr<Worker> worker, const std::string& peer_address,
            const Settings& settings)
-    : worker_{std::move(worker)},
-      cancel_grace_{settings.cancel_grace},
-      our_copy_{worker_->context_} {
+    : worker_{std::move(worker)}, cancel_grace_{settings.cancel_grace} {
   const Call call;
   ucp_ep_params_t parameters{};
   parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
@@ -98,16 +97,24 @@ bool Link::try_send(Bytes frame) {
 }
 
 bool Link::send(OutgoingFrame& frame) {
-  if (sending_ == Sending::from_our_copy) {
-    auto eager = eager_request();
-    const std::span<std::byte> copy = our_copy_.prepare(frame.size(), eager);
-    frame.copy_out(0, copy);
-    return start_send({}, copy.data(), copy.size(), eager);
-  }
+  if (sending_ == Sending::from_our_copy) return send_from_our_copy(frame);
   const bool sent = send_packed({}, frame);
   if (sending_ == Sending::copied || status_ != UCS_OK) return sent;
   // UCX accepts this empty message, which the peer ignores, only when the whole frame has left.
   return start_send({}, nullptr, 0, eager_request()) && sent;
+}
+
+bool Link::send_from_our_copy(OutgoingFrame& frame) {
+  if (our_copy_.size() < frame.size()) {
+    our_copy_registration_ = nullptr;
+    our_copy_ = std::vector<std::byte>(std::bit_ceil(frame.size()));
+    our_copy_registration_ = register_host_memory(worker_->context_->handle(), our_copy_);
+  }
+  frame.copy_out(0, std::span{our_copy_}.first(frame.size()));
+  auto request = eager_request();
+  if (our_copy_registration_ != nullptr) request.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+  request.memh = our_copy_registration_.get();
+  return start_send({}, our_copy_.data(), frame.size(), request);
 }
 
 bool Link::send_packed(Bytes header, OutgoingFrame& frame) {

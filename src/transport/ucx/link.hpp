@@ -11,7 +11,6 @@
 #include "transport/link.hpp"
 #include "transport/ucx/cuda_hooks.hpp"
 #include "transport/ucx/datatypes.hpp"
-#include "transport/ucx/send_buffer.hpp"
 #include "transport/ucx/worker.hpp"
 
 namespace halyard::ucx {
@@ -83,6 +82,7 @@ class Link final : public transport::Link {
   [[nodiscard]] bool needs_registration(ConstView memory) const;
   /// Registers the memory, and adds the registration to `request`. Null on failure.
   Registration register_for(ConstView memory, ucp_request_param_t& request);
+  bool send_from_our_copy(protocol::OutgoingFrame& frame);
   bool send_packed(Bytes header, protocol::OutgoingFrame& frame);
   bool start_send(Bytes header, const void* data, std::size_t count, ucp_request_param_t request);
 
@@ -104,7 +104,9 @@ class Link final : public transport::Link {
   Clock::time_point grace_end_;
   CallbackTimer grace_{[this] { on_grace_over(); }};
   CallbackTimer device_timer_{[this] { watch_device(); }};
-  SendBuffer our_copy_;
+  std::vector<std::byte> our_copy_;
+  /// Kept, or UCX would allocate a handle for each send from `our_copy_`.
+  Registration our_copy_registration_;
   Registration zero_copy_;
   std::optional<StagingWatch> staging_of_send_;
   bool has_staged_ = false;

@@ -89,7 +89,8 @@ bool Link::try_release() {
   sink_->on_link_ready();
   forget_landings();
   landings_.clear();
-  our_copy_.release();
+  our_copy_registration_ = nullptr;
+  our_copy_ = std::vector<std::byte>{};
   return true;
 }
 
