@@ -147,29 +147,28 @@ void Link::note_end_of(std::optional<StagingWatch>& watch) {
 // Device memory needs a registration, because UCX ignores the memory type in a request. So does
 // host memory on a network: UCX would crash if its own registering failed, and would return a
 // failed send only when no other send uses that buffer.
-bool Link::needs_registration(ConstView memory) const {
-  return is_on_device(memory) || transport_ != Transport::shared_memory;
-}
-
-Registration Link::register_for(ConstView memory, ucp_request_param_t& request) {
+bool Link::register_if_needed(ConstView memory, Registration& registration,
+                              ucp_request_param_t& request) {
   const Context& context = *worker_->context_;
-  if (is_on_device(memory)) last_device_ = cuda::allocation_at(memory.data()).device;
-  Registration registration = is_on_device(memory)
-                                  ? context.registrations().find(memory, Use::target)
-                                  : register_host_memory(context.handle(), memory);
-  if (registration == nullptr) return nullptr;
+  if (is_on_device(memory)) {
+    last_device_ = cuda::allocation_at(memory.data()).device;
+    registration = context.registrations().find(memory, Use::target);
+  } else {
+    if (transport_ == Transport::shared_memory) return true;
+    registration = register_host_memory(context.handle(), memory);
+  }
+  if (registration == nullptr) return false;
   request.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
   request.memh = registration.get();
   if (is_on_device(memory)) request.memory_type = UCS_MEMORY_TYPE_CUDA;
-  return registration;
+  return true;
 }
 
 bool Link::send_zero_copy(Bytes head, ConstView payload) {
   worker_->unsettle(*this);
   auto request = host_request(UCP_OP_ATTR_FIELD_FLAGS);
   if (is_on_device(payload)) request.flags = UCP_AM_SEND_FLAG_RNDV;
-  if (needs_registration(payload)) zero_copy_ = register_for(payload, request);
-  if (zero_copy_ != nullptr || !needs_registration(payload)) {
+  if (register_if_needed(payload, zero_copy_, request)) {
     watch_for_staging(staging_of_send_, payload);
     const bool sent = start_send(head, payload.data(), payload.size(), request);
     if (sent) zero_copy_ = nullptr;
@@ -303,8 +302,7 @@ ucs_status_ptr_t Link::start_landing(Landing& landing, void* descriptor,
 
   if (places.size() == 1) {
     const MutableView place = places.front();
-    if (needs_registration(place)) landing.registration = register_for(place, request);
-    if (landing.registration != nullptr || !needs_registration(place)) {
+    if (register_if_needed(place, landing.registration, request)) {
       landing.is_on_device = is_on_device(place);
       watch_for_staging(landing.staging, place);
       if (landing.is_on_device && !device_timer_.timer_runs())

@@ -79,9 +79,9 @@ class Link final : public transport::Link {
   [[nodiscard]] bool is_settled() const;
   void note_send_failure(ucs_status_t status);
   void note_failure(ucs_status_t status);
-  [[nodiscard]] bool needs_registration(ConstView memory) const;
-  /// Registers the memory, and adds the registration to `request`. Null on failure.
-  Registration register_for(ConstView memory, ucp_request_param_t& request);
+  /// Also adds the registration to `request`. False if one is needed and cannot be made.
+  bool register_if_needed(ConstView memory, Registration& registration,
+                          ucp_request_param_t& request);
   bool send_from_our_copy(protocol::OutgoingFrame& frame);
   bool send_packed(Bytes header, protocol::OutgoingFrame& frame);
   bool start_send(Bytes header, const void* data, std::size_t count, ucp_request_param_t request);
