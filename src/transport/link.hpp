@@ -1,12 +1,17 @@
 #pragma once
 
 #include <halyard/core/error.hpp>
+#include <halyard/core/limits.hpp>
 #include <halyard/core/transport.hpp>
 #include <string>
 
 #include "protocol/link.hpp"
 
 namespace halyard::transport {
+
+/// Room for the largest eager message with its header and its table of pieces.
+inline constexpr std::size_t kLargestFrame = 2 * limits::max_eager_size;
+static_assert(limits::max_header_size + (8 * limits::max_pieces) + 64 <= limits::max_eager_size);
 
 /// Everything that a connection needs of a transport. tests/transport/link_test.cpp has the rules.
 class Link : public protocol::Link {
@@ -41,13 +46,13 @@ class Link : public protocol::Link {
   /// delivered, as far as that leaves no gap.
   [[nodiscard]] virtual const char* failure() const = 0;
   /// The fault of a device whose memory the link is moving, if that is the failure.
-  [[nodiscard]] virtual error_code device_fault() const = 0;
+  [[nodiscard]] virtual error_code device_fault() const { return {}; }
 
   /// Whether frames that the peer has sent may still be stuck behind another peer's.
-  virtual bool may_hide_frames() = 0;
+  virtual bool may_hide_frames() { return false; }
   /// Whether something that the link has accepted might be lost if this process exited, not
   /// counting the last `unneeded` bytes of payload.
-  [[nodiscard]] virtual bool has_unsafe_bytes(std::uint64_t unneeded) const = 0;
+  [[nodiscard]] virtual bool has_unsafe_bytes(std::uint64_t /*unneeded*/) const { return false; }
 
   /// For a link that carries the lifeline: queues a few bytes of it, to go between two frames.
   /// False if the peer has gone.

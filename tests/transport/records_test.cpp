@@ -7,6 +7,7 @@
 #include "core/asio_errors.hpp"
 #include "protocol/rig.hpp"
 #include "support/catch.hpp"
+#include "transport/link.hpp"
 
 namespace test {
 namespace {
@@ -100,7 +101,7 @@ TEST_CASE("Messages arrive whole wherever a socket's stream is cut, and receives
 TEST_CASE("A record with an impossible length ends a socket's stream") {
   using namespace halyard::sockets;
   for (const std::uint32_t length :
-       {std::uint32_t{kLargestFrame + 1}, kLifelineRecord | 9U, UINT32_MAX}) {
+       {std::uint32_t{halyard::transport::kLargestFrame + 1}, kLifelineRecord | 9U, UINT32_MAX}) {
     Rig rig;
     Stream stream{rig, kTokenOfRig};
     stream.write(length, Frame(100));

@@ -10,7 +10,6 @@ namespace halyard::queues {
 namespace {
 
 constexpr std::size_t kKibibyte = 1024;
-constexpr std::size_t kLargestFrame = 2 * limits::max_eager_size;
 // One poll reads about this much, so that other peers and the caller's loop get their turn.
 constexpr std::size_t kMostReadAtOnce = 64 * kKibibyte;
 constexpr unsigned kMostRecordsAtOnce = 64;
@@ -224,7 +223,7 @@ unsigned Link::read(bool is_brief) try {
 [[gnu::noinline]] bool Link::take_part(RecordKind kind, Bytes bytes) {
   if (kind == RecordKind::wrap) return true;
   if ((kind != RecordKind::part && kind != RecordKind::last_part) ||
-      parts_.size() + bytes.size() > kLargestFrame)
+      parts_.size() + bytes.size() > transport::kLargestFrame)
     return false;
   parts_.insert(parts_.end(), bytes.begin(), bytes.end());
   if (kind == RecordKind::last_part) sink_->on_frame(std::exchange(parts_, {}));

@@ -44,8 +44,6 @@ class Link final : public transport::Link {
   [[nodiscard]] error_code device_fault() const override {
     return device_link() == nullptr ? error_code{} : device_link()->device_fault();
   }
-  bool may_hide_frames() override { return false; }
-  [[nodiscard]] bool has_unsafe_bytes(std::uint64_t /*unneeded*/) const override { return false; }
   void close() override;
   bool try_release() override;
   void release_now() override;

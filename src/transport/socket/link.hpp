@@ -39,8 +39,6 @@ class Link final : public transport::Link, private RecordReader::Owner {
   [[nodiscard]] const char* failure() const override {
     return failure_.empty() ? nullptr : failure_.c_str();
   }
-  [[nodiscard]] error_code device_fault() const override { return {}; }
-  bool may_hide_frames() override { return false; }
   [[nodiscard]] bool has_unsafe_bytes(std::uint64_t unneeded) const override;
 
   void close() override;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "transport/link.hpp"
+
 namespace halyard::sockets {
 namespace {
 
@@ -16,7 +18,7 @@ std::size_t size_in(std::uint32_t length) { return length & ~kLifelineRecord; }
 
 bool is_possible(std::uint32_t length) {
   return size_in(length) <=
-         ((length & kLifelineRecord) != 0 ? kLargestLifelineRecord : kLargestFrame);
+         ((length & kLifelineRecord) != 0 ? kLargestLifelineRecord : transport::kLargestFrame);
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <array>
 #include <cstdint>
 #include <halyard/core/detail/block.hpp>
-#include <halyard/core/limits.hpp>
 #include <span>
 
 #include "protocol/frame.hpp"
@@ -19,10 +18,6 @@ inline constexpr std::size_t kLengthSize = 4;
 /// Set in the length of a record of the lifeline.
 inline constexpr std::uint32_t kLifelineRecord = 1U << 31U;
 inline constexpr std::size_t kLargestLifelineRecord = 8;
-
-/// Room for the largest eager message with its header and its table of pieces.
-inline constexpr std::size_t kLargestFrame = 2 * limits::max_eager_size;
-static_assert(limits::max_header_size + (8 * limits::max_pieces) + 64 <= limits::max_eager_size);
 
 /// Memory for one read or write. A worker's links share it, so that an idle link needs none.
 struct Scratch {
