@@ -150,6 +150,7 @@ void StreamOfLegs::plan(ConstView piece, std::span<const Target>& targets, bool 
     const bool inside = target.offset <= offset_;
     const ConstView part = piece.subview(0, (inside ? end : target.offset) - offset_);
     if (const std::optional<Way> way = inside ? way_into_device(part, target) : std::nullopt) {
+      // Relayed parts gather in one leg, but a chunk must not span two targets: start a new leg.
       if (std::exchange(last_target_, &target) != &target && way == Way::relayed)
         legs_.push_back({Way::relayed, 0});
       add(*way, part);
@@ -207,7 +208,7 @@ void StreamOfLegs::add(Way way, ConstView part) {
   legs_.back().size += part.size();
   offset_ += part.size();
   if (way == Way::staged) staged_pieces_.push_back(part);
-  uses_zero_copy_ |= may_lend_ && (way == Way::zero_copy || way == Way::direct);
+  uses_zero_copy_ |= way == Way::zero_copy || way == Way::direct;
 }
 
 std::size_t StreamOfLegs::send_next(std::uint64_t serial) {

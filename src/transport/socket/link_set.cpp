@@ -36,9 +36,7 @@ bool LinkSet::control(int operation, Link& link) const {
 }
 
 void LinkSet::add(Link& link) {
-  if (!control(EPOLL_CTL_ADD, link)) throw system_error{last_system_error(), "epoll_ctl"};
-  link.place_ = Link::Place::cold;
-  ++cold_;
+  if (!cool(link)) throw system_error{last_system_error(), "epoll_ctl"};
   touch();
 }
 
@@ -60,7 +58,7 @@ void LinkSet::heat(Link& link) {
   hot_.push_back(&link);
 }
 
-// If the kernel has no room for the link, it stays hot.
+// Moves the link into the epoll set. If the kernel has no room for it there, it stays as it is.
 bool LinkSet::cool(Link& link) {
   if (!control(EPOLL_CTL_ADD, link)) return false;
   remove(link);
