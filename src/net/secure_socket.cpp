@@ -45,40 +45,22 @@ void discard_unread(const Socket& socket) {
   socket.read(unread, ignored);
 }
 
-/// Takes a list of parts as one run of bytes.
-class Runs {
- public:
-  explicit Runs(std::span<const iovec> parts) : parts_{parts} {}
-
-  [[nodiscard]] std::size_t size() const {
-    std::size_t size = 0;
-    for (const iovec& part : parts_) size += part.iov_len;
-    return size;
+// Takes the parts as one run of bytes, and returns the `room.size()` bytes from `offset` on. They
+// are gathered in `room` unless one part has them all.
+Bytes bytes_at(std::span<const iovec> parts, std::size_t offset, std::span<std::byte> room) {
+  std::size_t filled = 0;
+  for (const iovec& part : parts) {
+    const std::size_t skipped = std::min(offset, part.iov_len);
+    offset -= skipped;
+    const std::size_t size = std::min(part.iov_len - skipped, room.size() - filled);
+    if (size == 0) continue;
+    const std::byte* const start = static_cast<const std::byte*>(part.iov_base) + skipped;
+    if (size == room.size()) return {start, size};
+    copy_bytes(room.data() + filled, start, size);
+    filled += size;
   }
-
-  /// The next `room.size()` bytes. They are gathered in `room` unless one part has them all.
-  Bytes take(std::span<std::byte> room) {
-    for (std::size_t size = 0;;) {
-      const Bytes part = take_part(room.size() - size);
-      if (part.size() == room.size()) return part;
-      copy_bytes(room.data() + size, part.data(), part.size());
-      size += part.size();
-      if (size == room.size()) return room;
-    }
-  }
-
- private:
-  Bytes take_part(std::size_t most) {
-    for (; rest_.empty(); ++next_)
-      rest_ = ConstView{parts_[next_].iov_base, parts_[next_].iov_len}.as_span();
-    const std::size_t size = std::min(most, rest_.size());
-    return std::exchange(rest_, rest_.subspan(size)).first(size);
-  }
-
-  std::span<const iovec> parts_;
-  std::size_t next_ = 0;
-  Bytes rest_;
-};
+  return room;
+}
 
 }  // namespace
 
@@ -204,14 +186,17 @@ bool SecureSocket::flush_ciphertext(error_code& error) {
 std::size_t SecureSocket::write_some(std::span<iovec> parts, error_code& error) {
   if (tls_ == nullptr) return writer().write_some(parts, error);
   if (!flush_ciphertext(error)) return 0;
-  Runs runs{parts};
+  std::size_t size = 0;
+  for (const iovec& part : parts) size += part.iov_len;
   // Equal parts, so that the peer can decrypt one while the next is encrypted, and none is a runt.
-  const std::size_t writes = (runs.size() / Tls::kMostToEncrypt) + 1;
-  const std::size_t taken = (runs.size() + writes - 1) / writes;
+  const std::size_t writes = (size / Tls::kMostToEncrypt) + 1;
+  const std::size_t taken = (size + writes - 1) / writes;
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): written first
   std::array<std::byte, Tls::kLargestRecord> room;
-  for (std::size_t done = 0; done < taken && !error; done += room.size())
-    error = tls_->encrypt(runs.take(std::span{room}.first(std::min(taken - done, room.size()))));
+  for (std::size_t done = 0; done < taken && !error; done += room.size()) {
+    const std::size_t in_record = std::min(taken - done, room.size());
+    error = tls_->encrypt(bytes_at(parts, done, std::span{room}.first(in_record)));
+  }
   if (!error) flush_ciphertext(error);
   return error ? 0 : taken;
 }
