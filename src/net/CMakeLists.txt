@@ -3,7 +3,6 @@ target_sources(halyard_transport PRIVATE
   address.cpp
   dialer.cpp
   host_watch.cpp
-  kernel_queues.cpp
   local_sockets.cpp
   locality.cpp
   psk.cpp

@@ -7,13 +7,33 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstring>
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include "core/text.hpp"
 
 namespace halyard::tcp {
 namespace {
 
 int milliseconds_in(std::chrono::nanoseconds time) {
   return static_cast<int>(std::chrono::duration_cast<std::chrono::milliseconds>(time).count());
+}
+
+// The descriptors in an epoll set. It reads them all before the caller recurses, so that one free
+// descriptor is enough however deeply the sets are nested.
+std::optional<std::vector<int>> watched_by(int epoll) {
+  std::ifstream description{concat("/proc/self/fdinfo/", epoll)};
+  if (!description) return std::nullopt;
+  std::vector<int> watched;
+  for (std::string line; std::getline(description, line);) {
+    if (!line.starts_with("tfd:")) continue;
+    const std::string_view number = trim(std::string_view{line}.substr(4));
+    std::from_chars(number.begin(), number.end(), watched.emplace_back(-1));
+  }
+  return watched;
 }
 
 }  // namespace
@@ -71,6 +91,20 @@ std::uint64_t unacknowledged_bytes(const Socket& socket) {
   int bytes = 0;
   ::ioctl(socket.number(), SIOCOUTQ, &bytes);
   return static_cast<std::uint64_t>(bytes);
+}
+
+std::optional<std::uint64_t> longest_send_queue(int epoll) {
+  const auto descriptors = watched_by(epoll);
+  if (!descriptors) return std::nullopt;
+  std::uint64_t longest = 0;
+  for (const int watched : *descriptors) {
+    int bytes = 0;
+    const auto queued = ::ioctl(watched, SIOCOUTQ, &bytes) == 0 ? static_cast<std::uint64_t>(bytes)
+                                                                : longest_send_queue(watched);
+    if (!queued) return std::nullopt;
+    longest = std::max(longest, *queued);
+  }
+  return longest;
 }
 
 }  // namespace halyard::tcp

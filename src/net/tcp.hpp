@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 
 #include "net/socket.hpp"
 
@@ -39,5 +40,9 @@ State state_of(const Socket& socket);
 
 /// The bytes that have been written, and that the peer's kernel has not acknowledged.
 std::uint64_t unacknowledged_bytes(const Socket& socket);
+
+/// The most `unacknowledged_bytes` among the sockets in an epoll set. UCX exposes its sockets in no
+/// other way. Empty without /proc or a free descriptor.
+std::optional<std::uint64_t> longest_send_queue(int epoll);
 
 }  // namespace halyard::tcp

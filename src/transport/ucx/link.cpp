@@ -8,7 +8,7 @@
 #include "device/stream.hpp"
 #include "memory/cuda/allocation.hpp"
 #include "memory/measure.hpp"
-#include "net/kernel_queues.hpp"
+#include "net/tcp.hpp"
 #include "transport/ucx/compatibility.hpp"
 #include "transport/ucx/process_hooks.hpp"
 #include "transport/ucx/tuning.hpp"
@@ -218,7 +218,7 @@ bool Link::may_hide_frames() {
 bool Link::has_unsafe_bytes(std::uint64_t unneeded) const {
   if (transport_ != Transport::tcp) return false;
   // Up to one chunk of the unneeded bytes may still be in UCX, and not in the kernel.
-  return longest_send_queue(worker_->descriptor()).value_or(UINT64_MAX) >
+  return tcp::longest_send_queue(worker_->descriptor()).value_or(UINT64_MAX) >
          unneeded - std::min<std::uint64_t>(unneeded, sizes_.copied_chunk);
 }
 
