@@ -11,7 +11,6 @@
 #include <cstring>
 #include <locale>
 
-#include "core/asio_errors.hpp"
 #include "core/text.hpp"
 
 namespace halyard {
@@ -113,15 +112,6 @@ SocketAddress SocketAddress::local(std::string_view name) {
   SocketAddress address;
   std::memcpy(&address.storage_, &raw, sizeof raw);
   return address;
-}
-
-SocketAddress SocketAddress::of_socket(int descriptor) {
-  sockaddr_storage storage{};
-  socklen_t size = sizeof storage;
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  if (::getsockname(descriptor, address, &size) != 0)
-    throw system_error{last_system_error(), "getsockname"};
-  return SocketAddress{*address};
 }
 
 const sockaddr* SocketAddress::data() const { return reinterpret_cast<const sockaddr*>(&storage_); }

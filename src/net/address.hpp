@@ -28,9 +28,6 @@ class SocketAddress {
   /// A Unix socket's abstract name, which leaves nothing in the file system.
   static SocketAddress local(std::string_view name);
 
-  /// The address that a socket is bound to. Throws a system error.
-  static SocketAddress of_socket(int descriptor);
-
   [[nodiscard]] const sockaddr* data() const;
   [[nodiscard]] socklen_t size() const;
   [[nodiscard]] int family() const { return storage_.ss_family; }

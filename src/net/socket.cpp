@@ -142,6 +142,14 @@ Socket Socket::accept(SocketAddress& client) const {
   return socket;
 }
 
+SocketAddress Socket::local_address() const {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  if (::getsockname(number_, address, &size) != 0) throw_errno("getsockname");
+  return SocketAddress{*address};
+}
+
 error_code Socket::connect_result() const {
   int result = 0;
   socklen_t size = sizeof result;

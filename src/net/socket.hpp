@@ -69,7 +69,7 @@ class Socket {
 
   void set_option(int level, int name, int value) const;
 
-  [[nodiscard]] SocketAddress local_address() const { return SocketAddress::of_socket(number_); }
+  [[nodiscard]] SocketAddress local_address() const;
   [[nodiscard]] int number() const { return number_; }
   [[nodiscard]] bool is_open() const { return number_ >= 0; }
 
