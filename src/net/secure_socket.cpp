@@ -4,7 +4,6 @@
 #include <array>
 #include <utility>
 
-#include "core/explained.hpp"
 #include "core/wire_version.hpp"
 #include "net/same_user.hpp"
 

@@ -3,7 +3,6 @@
 #include <sys/uio.h>
 
 #include <array>
-#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <span>

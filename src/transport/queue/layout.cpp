@@ -1,5 +1,7 @@
 #include "transport/queue/layout.hpp"
 
+#include <utility>
+
 #include "memory/copy.hpp"
 
 namespace halyard::queues {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <utility>
 
 #include "net/local_sockets.hpp"
 #include "transport/queue/queue.hpp"

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "core/explained.hpp"
 #include "protocol/frame.hpp"
 #include "transport/copy_choice.hpp"
 

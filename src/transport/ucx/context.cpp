@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "core/explained.hpp"
+#include "core/fork.hpp"
 #include "core/text.hpp"
 #include "core/thread.hpp"
 #include "memory/cuda/driver.hpp"

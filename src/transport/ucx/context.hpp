@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "core/fork.hpp"
 #include "memory/per_process.hpp"
 #include "transport/ucx/registrations.hpp"
 #include "transport/ucx/tuning.hpp"

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <compare>
-#include <cstddef>
 #include <halyard/core/settings.hpp>
 #include <halyard/core/transport.hpp>
 #include <map>
