@@ -95,7 +95,7 @@ std::vector<SocketAddress> resolve(const HostAndPort& address, Lookup lookup) {
 
 SocketAddress::SocketAddress(const sockaddr& address) {
   storage_.ss_family = address.sa_family;
-  if (is_local_name()) return;  // Only a name that is dialled matters.
+  if (is_local_name()) return;  // The name is needed only to dial; see `local`.
   std::memcpy(&storage_, &address, size());
   const auto ipv6 = as<sockaddr_in6>(&storage_);
   if (family() != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&ipv6.sin6_addr)) return;

@@ -37,7 +37,8 @@ class Bypass final : private protocol::FrameSink {
     if (link_ != nullptr) link_->close();
   }
 
- private:  // Nothing else is sent this way.
+ private:
+  // Only landings come this way, so these four are never needed.
   void on_frame(Bytes /*frame*/) override {}
   void on_chunk(Bytes /*head*/, Bytes /*payload*/) override {}
   std::optional<PieceCursor<MutableView>> place_of(const protocol::ChunkRest& /*chunk*/) override {

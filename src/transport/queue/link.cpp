@@ -205,7 +205,8 @@ unsigned Link::read(bool is_brief) try {
       own_.consumed.store(reader_.position(), std::memory_order_release);
       mark_if_asked();
     }
-    // Whoever has waited will start the next receive, and so spare the next message a copy.
+    // A brief poll stops when a wait ends, so that the waiter can start its next receive before the
+    // next message would have to be stored.
     if (++count == kMostRecordsAtOnce || (is_brief && loop_.waits_ended() != waits_ended) ||
         reader_.position() - start >= kMostReadAtOnce)
       break;

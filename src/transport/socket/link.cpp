@@ -100,8 +100,8 @@ bool Link::send_on_lifeline(Bytes bytes) {
   protocol::WireWriter out{&lifeline_[end]};
   out.put(kLifelineRecord | static_cast<std::uint32_t>(bytes.size()));
   out.put_bytes(bytes);
-  // Behind a frame they wait for a poll, because the channel must not hear of that frame's end
-  // here.
+  // Behind a frame they wait for a poll: writing might finish that frame, and the channel must not
+  // be told so from inside this call.
   if (frame_ == nullptr) write();
   return !write_error_;
 }
@@ -222,7 +222,8 @@ bool Link::has_unsafe_bytes(std::uint64_t unneeded) const {
   return tcp::unacknowledged_bytes(socket_.socket()) + socket_.unflushed() + unwritten > unneeded;
 }
 
-// The kernel sends what it has taken after the close too, unless the peer writes.
+// Gets what is left of the lifeline into the kernel, which goes on sending it after the close
+// unless the peer writes.
 void Link::write_last_words() {
   const auto is_unwritten = [&] {
     return !write_error_ && (!lifeline_.empty() || socket_.unflushed() != 0);

@@ -66,7 +66,8 @@ std::uint64_t memory_types_of(ucp_context_h context) {
   return ucp_context_query(context, &attributes) == UCS_OK ? attributes.memory_types : 0;
 }
 
-bool has_cuda_hooks() {
+// Whether UCX has its own hooks in the CUDA driver, by which it learns of freed device memory.
+bool has_libucm_cuda() {
   void* module = ::dlopen("libucm_cuda.so.0", RTLD_LAZY | RTLD_NOLOAD);
   return module != nullptr && ::dlclose(module) == 0;
 }
@@ -80,8 +81,8 @@ std::string find_device_obstacle(ucp_context_h context, const Path& path,
     return tls.empty() ? "this UCX has no CUDA support"
                        : concat("UCX has no CUDA transport with UCX_TLS=", tls);
   }
-  // Without the CUDA hooks, UCX's own cache would keep registrations of memory that has been freed.
-  if (!path.is_shared_memory() && !has_cuda_hooks()) return "UCX could not load libucm_cuda";
+  // Without libucm_cuda, UCX's own cache would keep registrations of memory that has been freed.
+  if (!path.is_shared_memory() && !has_libucm_cuda()) return "UCX could not load libucm_cuda";
   return {};
 }
 

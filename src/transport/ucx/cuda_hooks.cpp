@@ -32,7 +32,7 @@ cuda::Result with_relaxed_capture(Argument argument) {
   return (cuda::driver().*function)(argument);
 }
 
-// UCX's copies between devices use another function.
+// UCX copies between devices with another function, so a call of this one shows staging.
 cuda::Result copy_with_host(void* to, const void* from, std::size_t size, cuda::Stream stream) {
   StagingWatch::note_copy(to, from);
   return cuda::driver().copy(to, from, size, stream);

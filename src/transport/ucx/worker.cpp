@@ -66,7 +66,7 @@ unsigned Worker::progress_masked(void* self) {
   return events;
 }
 
-// A peer that never connects stays expected, since its first message may still come.
+// Traps stay masked for a peer that never connects, since its first message may still come.
 void Worker::expect_peer() {
   ++expected_peers_;
   mask_traps(true);
