@@ -11,7 +11,6 @@
 #include <cstring>
 #include <locale>
 
-#include "core/asio_errors.hpp"
 #include "core/text.hpp"
 
 namespace halyard {
@@ -96,7 +95,7 @@ std::vector<SocketAddress> resolve(const HostAndPort& address, Lookup lookup) {
 
 SocketAddress::SocketAddress(const sockaddr& address) {
   storage_.ss_family = address.sa_family;
-  if (is_local_name()) return;  // Only a name that is dialled matters.
+  if (is_local_name()) return;  // The name is needed only to dial; see `local`.
   std::memcpy(&storage_, &address, size());
   const auto ipv6 = as<sockaddr_in6>(&storage_);
   if (family() != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&ipv6.sin6_addr)) return;
@@ -113,15 +112,6 @@ SocketAddress SocketAddress::local(std::string_view name) {
   SocketAddress address;
   std::memcpy(&address.storage_, &raw, sizeof raw);
   return address;
-}
-
-SocketAddress SocketAddress::of_socket(int descriptor) {
-  sockaddr_storage storage{};
-  socklen_t size = sizeof storage;
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  if (::getsockname(descriptor, address, &size) != 0)
-    throw system_error{last_system_error(), "getsockname"};
-  return SocketAddress{*address};
 }
 
 const sockaddr* SocketAddress::data() const { return reinterpret_cast<const sockaddr*>(&storage_); }

@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -140,6 +139,14 @@ Socket Socket::accept(SocketAddress& client) const {
     throw_errno("accept");
   }
   return socket;
+}
+
+SocketAddress Socket::local_address() const {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  if (::getsockname(number_, address, &size) != 0) throw_errno("getsockname");
+  return SocketAddress{*address};
 }
 
 error_code Socket::connect_result() const {

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "core/explained.hpp"
 #include "protocol/frame.hpp"
 #include "transport/copy_choice.hpp"
 
@@ -10,7 +9,6 @@ namespace halyard::queues {
 namespace {
 
 constexpr std::size_t kKibibyte = 1024;
-constexpr std::size_t kLargestFrame = 2 * limits::max_eager_size;
 // One poll reads about this much, so that other peers and the caller's loop get their turn.
 constexpr std::size_t kMostReadAtOnce = 64 * kKibibyte;
 constexpr unsigned kMostRecordsAtOnce = 64;
@@ -207,7 +205,8 @@ unsigned Link::read(bool is_brief) try {
       own_.consumed.store(reader_.position(), std::memory_order_release);
       mark_if_asked();
     }
-    // Whoever has waited will start the next receive, and so spare the next message a copy.
+    // A brief poll stops when a wait ends, so that the waiter can start its next receive before the
+    // next message would have to be stored.
     if (++count == kMostRecordsAtOnce || (is_brief && loop_.waits_ended() != waits_ended) ||
         reader_.position() - start >= kMostReadAtOnce)
       break;
@@ -224,7 +223,7 @@ unsigned Link::read(bool is_brief) try {
 [[gnu::noinline]] bool Link::take_part(RecordKind kind, Bytes bytes) {
   if (kind == RecordKind::wrap) return true;
   if ((kind != RecordKind::part && kind != RecordKind::last_part) ||
-      parts_.size() + bytes.size() > kLargestFrame)
+      parts_.size() + bytes.size() > transport::kLargestFrame)
     return false;
   parts_.insert(parts_.end(), bytes.begin(), bytes.end());
   if (kind == RecordKind::last_part) sink_->on_frame(std::exchange(parts_, {}));

@@ -9,12 +9,12 @@
 #include <tuple>
 
 #include "core/explained.hpp"
+#include "core/fork.hpp"
 #include "core/text.hpp"
 #include "core/thread.hpp"
 #include "memory/cuda/driver.hpp"
 #include "memory/own_device.hpp"
 #include "transport/ucx/compatibility.hpp"
-#include "transport/ucx/cuda_hooks.hpp"
 #include "transport/ucx/forked_child.hpp"
 #include "transport/ucx/process_hooks.hpp"
 
@@ -22,8 +22,6 @@ namespace halyard::ucx {
 namespace {
 
 using Configuration = std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)>;
-
-constexpr const char* kIpcCacheSetting = "CUDA_IPC_CACHE";
 
 Configuration configure(const SettingMap& settings) {
   const Call call;
@@ -58,11 +56,8 @@ ucp_context_h start(const SettingMap& settings, const std::string& where) {
 ucp_context_h start_on(const Path& path, const Settings& settings) {
   recover_from_fork();
   const std::string network = path.only_rdma ? "RDMA" : path.interface;
-  const bool with_cuda = has_cuda();
-  SettingMap wanted = settings_for(path, settings, with_cuda);
-  if (with_cuda && hook_cuda_module() && user_setting(settings, kIpcCacheSetting).empty())
-    wanted.emplace(kIpcCacheSetting, "n");
-  return start(wanted, path.is_shared_memory() ? "shared memory" : network);
+  return start(settings_for(path, settings, has_cuda()),
+               path.is_shared_memory() ? "shared memory" : network);
 }
 
 std::uint64_t memory_types_of(ucp_context_h context) {
@@ -71,7 +66,8 @@ std::uint64_t memory_types_of(ucp_context_h context) {
   return ucp_context_query(context, &attributes) == UCS_OK ? attributes.memory_types : 0;
 }
 
-bool has_cuda_hooks() {
+// Whether UCX has its own hooks in the CUDA driver, by which it learns of freed device memory.
+bool has_libucm_cuda() {
   void* module = ::dlopen("libucm_cuda.so.0", RTLD_LAZY | RTLD_NOLOAD);
   return module != nullptr && ::dlclose(module) == 0;
 }
@@ -85,8 +81,8 @@ std::string find_device_obstacle(ucp_context_h context, const Path& path,
     return tls.empty() ? "this UCX has no CUDA support"
                        : concat("UCX has no CUDA transport with UCX_TLS=", tls);
   }
-  // Without the CUDA hooks, UCX's own cache would keep registrations of memory that has been freed.
-  if (!path.is_shared_memory() && !has_cuda_hooks()) return "UCX could not load libucm_cuda";
+  // Without libucm_cuda, UCX's own cache would keep registrations of memory that has been freed.
+  if (!path.is_shared_memory() && !has_libucm_cuda()) return "UCX could not load libucm_cuda";
   return {};
 }
 

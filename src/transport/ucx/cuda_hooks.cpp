@@ -8,6 +8,7 @@
 #include <mutex>
 #include <utility>
 
+#include "core/fork.hpp"
 #include "core/per_thread.hpp"
 #include "memory/cuda/allocation.hpp"
 #include "memory/cuda/device_wide.hpp"
@@ -31,7 +32,7 @@ cuda::Result with_relaxed_capture(Argument argument) {
   return (cuda::driver().*function)(argument);
 }
 
-// UCX's copies between devices use another function.
+// UCX copies between devices with another function, so a call of this one shows staging.
 cuda::Result copy_with_host(void* to, const void* from, std::size_t size, cuda::Stream stream) {
   StagingWatch::note_copy(to, from);
   return cuda::driver().copy(to, from, size, stream);
@@ -81,6 +82,7 @@ void keep_mappings(const void* /*peer*/) {}
 }  // namespace
 
 bool hook_cuda_module() {
+  const ForkDelay delay;
   static const bool is_hooked = [] {
     void* const module = ::dlopen("libuct_cuda.so.0", RTLD_LAZY | RTLD_NOLOAD);
     link_map* loaded = nullptr;

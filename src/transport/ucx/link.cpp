@@ -1,13 +1,14 @@
 #include "transport/ucx/link.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 #include <utility>
 
 #include "device/stream.hpp"
 #include "memory/cuda/allocation.hpp"
 #include "memory/measure.hpp"
-#include "net/kernel_queues.hpp"
+#include "net/tcp.hpp"
 #include "transport/ucx/compatibility.hpp"
 #include "transport/ucx/process_hooks.hpp"
 #include "transport/ucx/tuning.hpp"
@@ -51,9 +52,7 @@ constinit const ucp_request_param_t Link::kInlineRequest =
 
 Link::Link(std::shared_ptr<Worker> worker, const std::string& peer_address,
            const Settings& settings)
-    : worker_{std::move(worker)},
-      cancel_grace_{settings.cancel_grace},
-      our_copy_{worker_->context_} {
+    : worker_{std::move(worker)}, cancel_grace_{settings.cancel_grace} {
   const Call call;
   ucp_ep_params_t parameters{};
   parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
@@ -98,16 +97,24 @@ bool Link::try_send(Bytes frame) {
 }
 
 bool Link::send(OutgoingFrame& frame) {
-  if (sending_ == Sending::from_our_copy) {
-    auto eager = eager_request();
-    const std::span<std::byte> copy = our_copy_.prepare(frame.size(), eager);
-    frame.copy_out(0, copy);
-    return start_send({}, copy.data(), copy.size(), eager);
-  }
+  if (sending_ == Sending::from_our_copy) return send_from_our_copy(frame);
   const bool sent = send_packed({}, frame);
   if (sending_ == Sending::copied || status_ != UCS_OK) return sent;
   // UCX accepts this empty message, which the peer ignores, only when the whole frame has left.
   return start_send({}, nullptr, 0, eager_request()) && sent;
+}
+
+bool Link::send_from_our_copy(OutgoingFrame& frame) {
+  if (our_copy_.size() < frame.size()) {
+    our_copy_registration_ = nullptr;
+    our_copy_ = std::vector<std::byte>(std::bit_ceil(frame.size()));
+    our_copy_registration_ = register_host_memory(worker_->context_->handle(), our_copy_);
+  }
+  frame.copy_out(0, std::span{our_copy_}.first(frame.size()));
+  auto request = eager_request();
+  if (our_copy_registration_ != nullptr) request.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+  request.memh = our_copy_registration_.get();
+  return start_send({}, our_copy_.data(), frame.size(), request);
 }
 
 bool Link::send_packed(Bytes header, OutgoingFrame& frame) {
@@ -140,29 +147,28 @@ void Link::note_end_of(std::optional<StagingWatch>& watch) {
 // Device memory needs a registration, because UCX ignores the memory type in a request. So does
 // host memory on a network: UCX would crash if its own registering failed, and would return a
 // failed send only when no other send uses that buffer.
-bool Link::needs_registration(ConstView memory) const {
-  return is_on_device(memory) || transport_ != Transport::shared_memory;
-}
-
-Registration Link::register_for(ConstView memory, ucp_request_param_t& request) {
+bool Link::register_if_needed(ConstView memory, Registration& registration,
+                              ucp_request_param_t& request) {
   const Context& context = *worker_->context_;
-  if (is_on_device(memory)) last_device_ = cuda::allocation_at(memory.data()).device;
-  Registration registration = is_on_device(memory)
-                                  ? context.registrations().find(memory, Use::target)
-                                  : register_host_memory(context.handle(), memory);
-  if (registration == nullptr) return nullptr;
+  if (is_on_device(memory)) {
+    last_device_ = cuda::allocation_at(memory.data()).device;
+    registration = context.registrations().find(memory, Use::target);
+  } else {
+    if (transport_ == Transport::shared_memory) return true;
+    registration = register_host_memory(context.handle(), memory);
+  }
+  if (registration == nullptr) return false;
   request.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
   request.memh = registration.get();
   if (is_on_device(memory)) request.memory_type = UCS_MEMORY_TYPE_CUDA;
-  return registration;
+  return true;
 }
 
 bool Link::send_zero_copy(Bytes head, ConstView payload) {
   worker_->unsettle(*this);
   auto request = host_request(UCP_OP_ATTR_FIELD_FLAGS);
   if (is_on_device(payload)) request.flags = UCP_AM_SEND_FLAG_RNDV;
-  if (needs_registration(payload)) zero_copy_ = register_for(payload, request);
-  if (zero_copy_ != nullptr || !needs_registration(payload)) {
+  if (register_if_needed(payload, zero_copy_, request)) {
     watch_for_staging(staging_of_send_, payload);
     const bool sent = start_send(head, payload.data(), payload.size(), request);
     if (sent) zero_copy_ = nullptr;
@@ -212,7 +218,7 @@ bool Link::may_hide_frames() {
 bool Link::has_unsafe_bytes(std::uint64_t unneeded) const {
   if (transport_ != Transport::tcp) return false;
   // Up to one chunk of the unneeded bytes may still be in UCX, and not in the kernel.
-  return longest_send_queue(worker_->descriptor()).value_or(UINT64_MAX) >
+  return tcp::longest_send_queue(worker_->descriptor()).value_or(UINT64_MAX) >
          unneeded - std::min<std::uint64_t>(unneeded, sizes_.copied_chunk);
 }
 
@@ -296,8 +302,7 @@ ucs_status_ptr_t Link::start_landing(Landing& landing, void* descriptor,
 
   if (places.size() == 1) {
     const MutableView place = places.front();
-    if (needs_registration(place)) landing.registration = register_for(place, request);
-    if (landing.registration != nullptr || !needs_registration(place)) {
+    if (register_if_needed(place, landing.registration, request)) {
       landing.is_on_device = is_on_device(place);
       watch_for_staging(landing.staging, place);
       if (landing.is_on_device && !device_timer_.timer_runs())

@@ -12,6 +12,7 @@
 #include "core/text.hpp"
 #include "memory/copy.hpp"
 #include "transport/ucx/compatibility.hpp"
+#include "transport/ucx/cuda_hooks.hpp"
 #include "transport/ucx/forked_child.hpp"
 
 namespace halyard::ucx {
@@ -114,6 +115,13 @@ bool lists_any(const std::string& list, std::initializer_list<std::string_view> 
   });
 }
 
+// Whether a list of transports leaves in the one that has these names. "^" starts a list of those
+// that are left out.
+bool allows(const std::string& transports, std::initializer_list<std::string_view> names) {
+  if (transports.starts_with('^')) return !lists_any(transports.substr(1), names);
+  return transports.empty() || lists_any(transports, {"all"}) || lists_any(transports, names);
+}
+
 // UCX reads "\\tcp" and "tcp:aux" as TCP too.
 std::string without_tcp(const std::string& transports) {
   if (transports.starts_with('^')) return transports + ",tcp";
@@ -153,6 +161,8 @@ SettingMap settings_for(const Path& path, const Settings& settings, bool with_cu
   wanted.emplace("KEEPALIVE_INTERVAL", "inf");
   // The cache needs a lock of UCX's memory hooks, which any thread of the parent may have held.
   if (has_recovered_from_fork() && !may_have_rdma(path)) wanted.emplace("RCACHE_ENABLE", "n");
+  // The hooks put Halyard's cache of IPC mappings in the place of UCX's.
+  if (with_cuda && hook_cuda_module()) wanted.emplace("CUDA_IPC_CACHE", "n");
   SettingMap applied = beneath_environment(wanted);
   // Whoever reaches UCX's TCP port can write to the process, so no list of the user's opens it.
   if (path.only_rdma || (path.is_shared_memory() && settings.transport != TransportChoice::ucx)) {
@@ -213,10 +223,7 @@ void check_user_settings(const Settings& settings) {
 std::string shared_memory_obstacle(const Settings& settings) {
   const std::string tls = user_setting(settings, "TLS");
   const bool allowed =
-      tls.starts_with('^')
-          ? !lists_any(tls.substr(1), {"sm", "shm", "mm"}) &&
-                !(lists_any(tls.substr(1), {"sysv"}) && lists_any(tls.substr(1), {"posix"}))
-          : tls.empty() || lists_any(tls, {"all", "sm", "shm", "mm", "sysv", "posix"});
+      allows(tls, {"sm", "shm", "mm", "sysv"}) || allows(tls, {"sm", "shm", "mm", "posix"});
   return allowed ? std::string{} : concat("UCX_TLS=", tls, " excludes it");
 }
 
@@ -238,11 +245,7 @@ std::string rdma_obstacle(const Settings& settings) {
   });
 }
 
-bool allows_tcp(const Settings& settings) {
-  const std::string tls = user_setting(settings, "TLS");
-  return tls.starts_with('^') ? !lists_any(tls.substr(1), {"tcp"})
-                              : tls.empty() || lists_any(tls, {"all", "tcp"});
-}
+bool allows_tcp(const Settings& settings) { return allows(user_setting(settings, "TLS"), {"tcp"}); }
 
 protocol::Link::Sizes sizes_for(Transport transport, const Settings& settings) {
   protocol::Link::Sizes sizes{.eager_threshold = kRdmaSegment,
