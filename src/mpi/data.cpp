@@ -71,7 +71,7 @@ void Data::unpack(ConstView from) const {
   for (const Data& part : parts) {
     if (part.size() == 0) continue;
     const Bounds own{part.start(), plus(part.start(), part.size())};
-    all = all ? Bounds{std::min(all->low, own.low), std::max(all->high, own.high)} : own;
+    all = all ? around(*all, own) : own;
   }
   const Bounds span = all.value_or(Bounds{});
   std::vector<MPI_Count> sizes;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <optional>
@@ -29,6 +30,13 @@ struct Bounds {
 
   [[nodiscard]] MPI_Aint extent() const { return high - low; }
 };
+
+inline Bounds around(Bounds one, Bounds other) {
+  return {std::min(one.low, other.low), std::max(one.high, other.high)};
+}
+
+/// The bounds of `count` copies that lie `step` bytes apart.
+Bounds repeat(Bounds one, MPI_Count count, MPI_Aint step);
 
 /// The call that made a datatype.
 struct Recipe {

@@ -12,11 +12,7 @@ namespace {
 class Unpacked {
  public:
   Unpacked(const Datatype& type, MPI_Count count) : data_{.count = count, .type = &type} {
-    const MPI_Aint last = (count - 1) * type.extent();
-    const MPI_Aint low =
-        std::min(type.bounds.low, type.true_bounds.low) + std::min<MPI_Aint>(last, 0);
-    const MPI_Aint high =
-        std::max(type.bounds.high, type.true_bounds.high) + std::max<MPI_Aint>(last, 0);
+    const auto [low, high] = repeat(around(type.bounds, type.true_bounds), count, type.extent());
     // Aligns the elements as they would be from address zero.
     const auto slack = static_cast<MPI_Aint>(static_cast<std::size_t>(low) % 64);
     room_ = {MemoryKind::host, static_cast<std::size_t>(high - low + slack)};

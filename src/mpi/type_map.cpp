@@ -6,19 +6,9 @@
 namespace halyard::mpi {
 namespace {
 
-/// The bounds of `count` copies that lie `step` bytes apart.
-Bounds repeat(Bounds one, MPI_Count count, MPI_Aint step) {
-  const MPI_Aint last = times(count - 1, step);
-  return {plus(one.low, std::min<MPI_Aint>(last, 0)), plus(one.high, std::max<MPI_Aint>(last, 0))};
-}
-
 Bounds placed(Bounds element, const Blocks& blocks) {
   const Bounds first{plus(element.low, blocks.offset), plus(element.high, blocks.offset)};
   return repeat(repeat(first, blocks.length, blocks.type->extent()), blocks.count, blocks.stride);
-}
-
-Bounds around(Bounds one, Bounds other) {
-  return {std::min(one.low, other.low), std::max(one.high, other.high)};
 }
 
 /// Converts between bytes and basic elements, either way.
@@ -41,6 +31,11 @@ std::optional<MPI_Count> convert(const TypeMap& type, MPI_Count amount, MPI_Coun
 }
 
 }  // namespace
+
+Bounds repeat(Bounds one, MPI_Count count, MPI_Aint step) {
+  const MPI_Aint last = times(count - 1, step);
+  return {plus(one.low, std::min<MPI_Aint>(last, 0)), plus(one.high, std::max<MPI_Aint>(last, 0))};
+}
 
 TypeMap TypeMap::basic(MPI_Count size, MPI_Aint alignment) {
   return {.blocks = {},
