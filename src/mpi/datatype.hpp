@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdint>
+#include <halyard/collective/reduction.hpp>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -12,7 +14,6 @@
 namespace halyard::mpi {
 
 struct Datatype;
-struct Arithmetic;
 using SharedType = std::shared_ptr<const Datatype>;
 
 /// `count` blocks that lie `stride` bytes apart, each of `length` elements of `type`.
@@ -79,6 +80,19 @@ struct TypeMap {
   /// Its bounds stem from MPI_Type_create_resized, and so override those of others.
   bool is_resized = false;
   bool is_one_run = true;
+};
+
+/// What the predefined operations do with a predefined type.
+struct Arithmetic {
+  [[nodiscard]] bool takes(Operator op) const {
+    return (operators >> static_cast<unsigned>(op)) % 2 != 0;
+  }
+
+  /// One bit for each `Operator` that applies.
+  std::uint32_t operators = 0;
+  ElementType element;
+  /// Makes the reduction for a type that Halyard has no kernels for. Null for other types.
+  Reduction (*reduction_for)(Operator) = nullptr;
 };
 
 struct Datatype : TypeMap, Attachments, std::enable_shared_from_this<Datatype> {

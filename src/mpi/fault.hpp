@@ -52,9 +52,6 @@ std::exception_ptr* keep_current_exception();
 int raise(const char* function, std::exception_ptr* kept, const Culprit& culprit);
 int raise_unsupported(const char* function, const Culprit& culprit);
 
-/// The highest error code so far, at a stable address.
-int* last_used_code();
-
 /// Ends this process and, through the launcher, the job.
 [[noreturn]] void abort_job(int status, const std::string& last_words);
 

@@ -1,5 +1,6 @@
 #include "mpi/info.hpp"
 
+#include <algorithm>
 #include <memory>
 
 #include "mpi/arguments.hpp"

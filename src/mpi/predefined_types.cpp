@@ -1,7 +1,6 @@
 #include <complex>
 #include <cstddef>
 
-#include "mpi/arithmetic.hpp"
 #include "mpi/datatype.hpp"
 
 namespace halyard::mpi {

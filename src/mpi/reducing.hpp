@@ -2,10 +2,8 @@
 
 #include <halyard/collective/reduction.hpp>
 #include <memory>
-#include <optional>
 #include <variant>
 
-#include "mpi/arithmetic.hpp"
 #include "mpi/data.hpp"
 
 namespace halyard::mpi {

@@ -1,5 +1,6 @@
 #include "mpi/request.hpp"
 
+#include <algorithm>
 #include <boost/asio/error.hpp>
 
 #include "mpi/status.hpp"

@@ -1,5 +1,6 @@
 // Cartesian topologies. Ranks are never reordered.
 
+#include <algorithm>
 #include <climits>
 #include <set>
 
