@@ -57,8 +57,8 @@ MPI_Comm publish(const std::shared_ptr<Comm>& comm, Communicator native) {
 struct Duplicating {
   using Result = Communicator;
 
-  Duplicating(MPI_Comm handle, MPI_Info info, MPI_Comm* place)
-      : comm{comm_of(handle)}, made{at(place)} {
+  Duplicating(MPI_Comm handle, MPI_Info info, MPI_Comm* place) : comm{comm_of(handle)} {
+    MPI_Comm& made = at(place);
     check_info(info);
     made = MPI_COMM_NULL;
     copy = next_child_of(comm);
@@ -83,7 +83,6 @@ struct Duplicating {
   static FinalizePolicy finalize_policy() { return FinalizePolicy::nothing; }
 
   Comm& comm;
-  MPI_Comm& made;
   std::shared_ptr<Comm> copy;
 };
 

@@ -24,7 +24,7 @@ class Requests {
   static constexpr bool kCompletes = !std::is_const_v<Handle>;
 
  public:
-  /// Both arrays are as long as `handles`.
+  /// Polls or waits, as `until` says. `scratch` and `natives` need room for each handle.
   Requests(std::span<Handle, kExtent> handles, Request** scratch, detail::Request** natives,
            Until until)
       : handles_{handles}, active_{scratch} {
@@ -130,7 +130,7 @@ class Requests {
       return MPI_SUCCESS;
     }
     if (request == nullptr || !request->is_active) [[unlikely]] {
-      if (request != nullptr) request_of(handles_[i]);  // Throws if a duplicate was freed.
+      if (request != nullptr) request_of(handles_[i]);  // Throws if it was listed twice.
       report_inactive(status);
       return MPI_SUCCESS;
     }
@@ -271,13 +271,9 @@ void Cancel(MPI_Request* handle) {
 }
 
 void Request_free(MPI_Request* handle) {
-  if (at(handle) == sent_at_once()) {
-    *handle = MPI_REQUEST_NULL;
-    return;
-  }
-  Request& request = request_of(*handle);
+  Request* const request = at(handle) == sent_at_once() ? nullptr : &request_of(*handle);
   *handle = MPI_REQUEST_NULL;
-  free_request(request);
+  if (request != nullptr) free_request(*request);
 }
 
 }  // namespace

@@ -84,14 +84,19 @@ struct Passed<Status*> {
   std::vector<MPI_Status> ours;
 };
 
-template <class Result, class... Parameters>
+template <class Function>
 struct Forwarder {
-  Result operator()(Parameters... arguments) const {
+  explicit Forwarder(const char* its_name)
+      : function{reinterpret_cast<Function*>(find_function(its_name))}, name{its_name} {}
+
+  template <class... Parameters>
+  auto operator()(Parameters... arguments) const {
     [[maybe_unused]] const int statuses = count_statuses(arguments...);
     return function(Passed<Parameters>{arguments, statuses}.get()...);
   }
 
-  [[nodiscard]] int count_statuses([[maybe_unused]] Parameters... arguments) const {
+  // MPI_Waitall, MPI_Testsome and their kin take as many statuses as their first argument says.
+  [[nodiscard]] int count_statuses([[maybe_unused]] auto... arguments) const {
     if constexpr (requires(int count) { count = std::get<0>(std::tie(arguments..., name)); }) {
       if (name.ends_with("all") || name.ends_with("some"))
         return static_cast<int>(std::get<0>(std::tie(arguments...)));
@@ -99,25 +104,18 @@ struct Forwarder {
     return 1;
   }
 
-  Result (*function)(Parameters...);
+  Function* function;
   std::string_view name;
 };
-
-template <class Result, class... Parameters>
-Forwarder<Result, Parameters...> forwarder_for(Result (* /*model*/)(Parameters...),
-                                               const char* name) {
-  return {reinterpret_cast<Result (*)(Parameters...)>(find_function(name)), name};
-}
 
 }  // namespace
 }  // namespace halyard::mpi
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names
-#define HALYARD_FORWARD_AS(exported, Result, name, types)                                       \
-  extern "C" HALYARD_API Result exported(HALYARD_MPI_PARAMETERS(Result, types)) {               \
-    static const auto call =                                                                    \
-        halyard::mpi::forwarder_for(static_cast<decltype(MPI_##name)*>(nullptr), "MPI_" #name); \
-    return call(HALYARD_MPI_ARGUMENTS(types));                                                  \
+#define HALYARD_FORWARD_AS(exported, Result, name, types)                          \
+  extern "C" HALYARD_API Result exported(HALYARD_MPI_PARAMETERS(Result, types)) {  \
+    static const halyard::mpi::Forwarder<decltype(MPI_##name)> call{"MPI_" #name}; \
+    return call(HALYARD_MPI_ARGUMENTS(types));                                     \
   }
 #define HALYARD_FORWARD(Result, name, types) HALYARD_FORWARD_AS(MPIABI_##name, Result, name, types)
 #define HALYARD_LEAVE_OUT(name, types)
