@@ -14,11 +14,10 @@ namespace {
 int start(int argc, char** argv) {
   CLI::App app{"Starts the ranks of a job on this host.", "halyard-run"};
   Plan plan;
-  bool unbound = false;
   app.add_option("-n,--ranks", plan.ranks, "How many processes to start")
       ->check(CLI::Range(1, 1 << 16));
   app.add_flag("--keep-going", plan.keeps_going, "Let the other ranks run on when one fails");
-  app.add_flag("--no-bind", unbound, "Do not give each rank cores of its own");
+  app.add_flag("--no-bind", plan.is_unbound, "Do not give each rank cores of its own");
   app.add_flag("--tag-output", plan.tags_output, "Start each line of output with its rank");
   app.footer(
       "The program and its arguments follow the options. The common options of mpirun and mpiexec\n"
@@ -38,7 +37,6 @@ int start(int argc, char** argv) {
   if (plan.ranks == 0) throw std::runtime_error{"-n,--ranks is required; see --help"};
   plan.command = std::move(line.command);
   if (plan.command.empty()) throw std::runtime_error{"no program to start; see --help"};
-  plan.binds = !unbound;
   return run_in_guarded_child([&] { return supervise(plan); });
 }
 

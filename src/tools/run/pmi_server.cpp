@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 
@@ -78,7 +79,7 @@ std::string PmiServer::answer(std::size_t rank, const std::string& line) {
     return "cmd=put_result rc=0 msg=success";
   }
   if (command == "barrier_in") {
-    if (!std::exchange(clients_[rank].in_barrier, true)) ++in_barrier_;
+    clients_[rank].in_barrier = true;
     settle_barrier();
   } else if (command == "blame") {
     const auto blamed = static_cast<std::size_t>(number_in(line, "rank"));
@@ -110,8 +111,7 @@ void PmiServer::reply(Client& client, const std::string& line) {
 }
 
 void PmiServer::settle_barrier() {
-  if (in_barrier_ < clients_.size() && !first_gone_) return;
-  in_barrier_ = 0;
+  if (!first_gone_ && !std::ranges::all_of(clients_, &Client::in_barrier)) return;
   for (Client& client : clients_) {
     if (!std::exchange(client.in_barrier, false)) continue;
     if (first_gone_) client.blamed = first_gone_;

@@ -62,7 +62,6 @@ class PmiServer {
 
   std::vector<Client> clients_;
   std::unordered_map<std::string, std::string> store_;
-  std::size_t in_barrier_ = 0;
   std::optional<std::size_t> first_gone_;
   std::optional<Abort> abort_;
 };

@@ -72,7 +72,7 @@ class Supervisor {
       say(error.what());
       return error.status;
     }
-    while (running_ != 0 || is_draining() ||
+    while (!have_all_ended() || is_draining() ||
            (phase_ == Phase::ending && kill_at_ && has_children_)) {
       wait_and_serve();
       reap();
@@ -95,7 +95,8 @@ class Supervisor {
 
   void start_ranks() {
     prepare_to_spawn();
-    const auto processors = plan_.binds ? divide_processors(plan_.ranks) : std::vector<cpu_set_t>{};
+    const auto processors =
+        plan_.is_unbound ? std::vector<cpu_set_t>{} : divide_processors(plan_.ranks);
     for (std::size_t rank = 0; std::cmp_less(rank, plan_.ranks); ++rank) {
       auto [output, ranks_output] = make_output_channel();
       auto [errors, ranks_errors] = make_pipe();
@@ -110,7 +111,6 @@ class Supervisor {
       ranks_.push_back({process,
                         {std::move(output), output_, patience_with(rank), tag},
                         {std::move(errors), errors_, patience_with(rank), tag}});
-      ++running_;
     }
   }
 
@@ -160,7 +160,6 @@ class Supervisor {
       if (found == ranks_.end() || found->ending) continue;  // An orphan of some rank.
       found->ending = ending;
       if (!asked_to_end_.contains(process)) found->drains_until = Clock::now() + kTimeToDrain;
-      --running_;
       const auto rank = static_cast<std::size_t>(found - ranks_.begin());
       pmi_.drop(rank);
       found->failed = ending != 0 || pmi_.is_in_job(rank);
@@ -170,6 +169,10 @@ class Supervisor {
       }
     }
     has_children_ = process == 0;
+  }
+
+  [[nodiscard]] bool have_all_ended() const {
+    return std::ranges::all_of(ranks_, [](const Rank& rank) { return rank.ending.has_value(); });
   }
 
   [[nodiscard]] bool is_draining() const {
@@ -209,7 +212,7 @@ class Supervisor {
   void report(std::size_t rank) {
     const int ending = ranks_[rank].ending.value_or(0);
     say_about(rank, describe_failure(ending) +
-                        (running_ == 0 || plan_.keeps_going ? "" : "; ending the others"));
+                        (have_all_ended() || plan_.keeps_going ? "" : "; ending the others"));
     status_ = ending == 0 ? 1 : shell_status(ending);
     if (!plan_.keeps_going)
       return end_job(*status_, pmi_.has_left(rank) ? kTimeToLeaveToo : kTimeForLastWords);
@@ -306,7 +309,6 @@ class Supervisor {
   Sink output_{STDOUT_FILENO};
   Sink errors_{STDERR_FILENO};
   std::deque<Rank> ranks_;
-  std::size_t running_ = 0;
   Phase phase_ = Phase::running;
   Clock::time_point deadline_;
   Clock::time_point ending_since_;

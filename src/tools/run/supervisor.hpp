@@ -9,7 +9,7 @@ namespace halyard::run {
 struct Plan {
   int ranks = 0;
   bool keeps_going = false;
-  bool binds = true;
+  bool is_unbound = false;
   bool tags_output = false;
   std::vector<std::string> command;
 };
