@@ -19,8 +19,6 @@
 namespace halyard::run {
 namespace {
 
-constexpr std::array kEndingSignals{SIGINT, SIGTERM, SIGHUP, SIGQUIT};
-constexpr std::array kUsersOwnSignals{SIGUSR1, SIGUSR2};
 constexpr std::array kStopSignals{SIGTSTP, SIGTTIN, SIGTTOU};
 
 // The signal for the parent's death. SIGCONT is the only one that a stopped child can handle.
@@ -38,21 +36,21 @@ volatile std::sig_atomic_t last_ending_signal = 0;
 volatile std::sig_atomic_t came_from_keyboard = 0;
 volatile std::sig_atomic_t signal_for_ranks = 0;
 
-struct UsersSignals {
-  sigset_t mask{};
-  sigset_t ignored{};
-};
+// The signal settings that halyard-run was started with.
+sigset_t users_mask{};
+sigset_t users_ignored{};
 
-UsersSignals users;
+using Handler = void (*)(int, siginfo_t*, void*);
 
-void handle(int signal, void (*handler)(int, siginfo_t*, void*)) {
+// A signal that the user ignores stays ignored, unless halyard-run cannot work without it.
+void handle(int signal, Handler handler) {
   struct sigaction action{};
   action.sa_sigaction = handler;
   action.sa_flags = SA_SIGINFO;  // Without SA_RESTART, so that it ends a blocked write.
   struct sigaction before{};
   ::sigaction(signal, &action, &before);
   if (before.sa_handler != SIG_IGN) return;
-  ::sigaddset(&users.ignored, signal);
+  ::sigaddset(&users_ignored, signal);
   if (signal != kParentsDeath && signal != SIGCHLD) ::sigaction(signal, &before, nullptr);
 }
 
@@ -80,7 +78,7 @@ sigset_t set_of(int signal) {
 
 void restore_users_action(int signal) {
   static_cast<void>(
-      std::signal(signal, ::sigismember(&users.ignored, signal) == 1 ? SIG_IGN : SIG_DFL));
+      std::signal(signal, ::sigismember(&users_ignored, signal) == 1 ? SIG_IGN : SIG_DFL));
 }
 
 void give_back(int signal) {
@@ -89,10 +87,11 @@ void give_back(int signal) {
   ::pthread_sigmask(SIG_UNBLOCK, &set, nullptr);
 }
 
-void take_over_job_control(int signal) {
+/// Blocks the signal, so that `handler` runs only during a wait with `open_signal_mask`.
+void take_over(int signal, Handler handler) {
   const sigset_t set = set_of(signal);
   ::pthread_sigmask(SIG_BLOCK, &set, nullptr);
-  handle(signal, note_job_control);
+  handle(signal, handler);
 }
 
 bool is_continued_within(const timespec& time) {
@@ -109,7 +108,7 @@ void suspend(int signal, bool reached_all) {
   // Stops by the signal that came, so that a shell can show the reason.
   give_back(signal);
   static_cast<void>(std::raise(signal));
-  take_over_job_control(signal);
+  take_over(signal, note_job_control);
   // The kernel ignores that signal where no shell controls the job, as under a batch system.
   if (!is_continued_within({}) && !reached_all) static_cast<void>(std::raise(SIGSTOP));
 }
@@ -123,17 +122,14 @@ void pass_on_job_control() {
 }
 
 void take_over_signals() {
-  sigset_t ours = set_of(SIGCHLD);
-  for (const int signal : kEndingSignals) ::sigaddset(&ours, signal);
-  for (const int signal : kUsersOwnSignals) ::sigaddset(&ours, signal);
-  ::pthread_sigmask(SIG_BLOCK, &ours, &users.mask);
-  take_over_job_control(SIGCONT);
-  for (const int signal : kStopSignals) take_over_job_control(signal);
-  for (const int signal : kEndingSignals) handle(signal, note_ending);
-  for (const int signal : kUsersOwnSignals) {
-    handle(signal, [](int caught, siginfo_t*, void*) { signal_for_ranks = caught; });
-  }
-  for (const int signal : {SIGCHLD, SIGPIPE}) handle(signal, [](int, siginfo_t*, void*) {});
+  ::pthread_sigmask(SIG_BLOCK, nullptr, &users_mask);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) take_over(signal, note_ending);
+  for (const int signal : {SIGUSR1, SIGUSR2})
+    take_over(signal, [](int caught, siginfo_t*, void*) { signal_for_ranks = caught; });
+  for (const int signal : kStopSignals) take_over(signal, note_job_control);
+  take_over(SIGCONT, note_job_control);
+  take_over(SIGCHLD, [](int, siginfo_t*, void*) {});
+  handle(SIGPIPE, [](int, siginfo_t*, void*) {});
 }
 
 /// Maps each process on this host to its children.
@@ -204,7 +200,7 @@ const sigset_t& open_signal_mask() {
 
 void restore_users_signals() {
   for (int signal = 1; signal < SIGRTMIN; ++signal) restore_users_action(signal);
-  ::pthread_sigmask(SIG_SETMASK, &users.mask, nullptr);
+  ::pthread_sigmask(SIG_SETMASK, &users_mask, nullptr);
 }
 
 std::vector<pid_t> descendants(const std::vector<pid_t>& spared) {
