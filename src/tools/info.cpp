@@ -33,7 +33,9 @@ std::string try_local_connection(const halyard::Runtime& runtime) {
   return try_connection(runtime, listener.address());
 }
 
-int start(int argc, char** argv) {
+}  // namespace
+
+int main(int argc, char** argv) try {
   CLI::App app{"Shows Halyard's versions, transports and settings, and why it would be slow."};
   std::string address;
   const auto* connects =
@@ -52,12 +54,6 @@ int start(int argc, char** argv) {
       *connects ? try_connection(runtime, address) : try_local_connection(runtime);
   std::cout << "A trial connection\n  " << connection << '\n';
   return 0;
-}
-
-}  // namespace
-
-int main(int argc, char** argv) try {
-  return start(argc, argv);
 } catch (const std::exception& error) {
   std::cerr << "halyard-info: " << error.what() << '\n';
   return 1;

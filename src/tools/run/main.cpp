@@ -8,10 +8,9 @@
 #include "tools/run/mpirun_options.hpp"
 #include "tools/run/supervisor.hpp"
 
-namespace halyard::run {
-namespace {
+int main(int argc, char** argv) try {
+  using namespace halyard::run;
 
-int start(int argc, char** argv) {
   CLI::App app{"Starts the ranks of a job on this host.", "halyard-run"};
   Plan plan;
   app.add_option("-n,--ranks", plan.ranks, "How many processes to start")
@@ -38,13 +37,6 @@ int start(int argc, char** argv) {
   plan.command = std::move(line.command);
   if (plan.command.empty()) throw std::runtime_error{"no program to start; see --help"};
   return run_in_guarded_child([&] { return supervise(plan); });
-}
-
-}  // namespace
-}  // namespace halyard::run
-
-int main(int argc, char** argv) try {
-  return halyard::run::start(argc, argv);
 } catch (const std::exception& error) {
   std::cerr << "halyard-run: " << error.what() << '\n';
   return 1;
