@@ -84,9 +84,10 @@ struct Peer {
   Attempt attempt;
 };
 
-class Master final : public Launcher {
- public:
-  Master(const Environment& variables, Deadline deadline)
+/// What rank 0 and the other ranks both take from the variables.
+class Torchrun : public Launcher {
+ protected:
+  explicit Torchrun(const Environment& variables)
       : Launcher{variables, "WORLD_SIZE", "RANK"},
         attempt_{Attempt::own(variables)},
         run_{variables.text("TORCHELASTIC_RUN_ID")},
@@ -102,26 +103,35 @@ class Master final : public Launcher {
         address_.host == "localhost") {
       address_.host = "127.0.0.1";
     }
-    if (rank_ == 0) {
-      sharing_failure([&] { await_others(deadline); });
-    } else {
-      dial_master(deadline);
-    }
+  }
+
+  [[nodiscard]] std::string where() const { return concat(address_.host, " port ", address_.port); }
+
+  // A rank's first line, up to its attempt. It names the job, which keeps out the ranks of others.
+  [[nodiscard]] std::string hello_prefix() const {
+    return concat("run ", to_hex(run_), ". size ", size_, " attempt ");
+  }
+
+  // Read anew each time, because the user may have just copied the key file here.
+  [[nodiscard]] Psk psk() const {
+    return Psk::derive(detail::KeyAccess::secret_of(default_key_.get()), kMasterPurpose);
+  }
+
+  Attempt attempt_;
+  std::string run_;
+  DefaultKey default_key_;
+  HostAndPort address_;
+};
+
+/// Rank 0, which admits the other ranks and passes on what they say.
+class Master final : public Torchrun {
+ public:
+  Master(const Environment& variables, Deadline deadline) : Torchrun{variables} {
+    if (size_ != 1) sharing_failure([&] { await_others(deadline); });
   }
 
   std::vector<std::string> exchange(const std::string& own, Deadline deadline) override {
-    std::vector<std::string> all;
-    if (rank_ != 0) {
-      LineStream& master = peers_.at(0).stream;
-      master.write(to_hex(own), deadline);
-      while (std::ssize(all) < size_) {
-        const std::string line = master.read(deadline);
-        if (line.starts_with(kFailureMark)) give_up("rank 0 says: " + line.substr(1));
-        all.push_back(from_hex(line));
-      }
-      return all;
-    }
-    all.push_back(own);
+    std::vector<std::string> all{own};
     std::string table = to_hex(own);
     sharing_failure([&] {
       for (auto& [rank, peer] : peers_) {
@@ -144,13 +154,6 @@ class Master final : public Launcher {
     throw;
   }
 
-  [[nodiscard]] std::string where() const { return concat(address_.host, " port ", address_.port); }
-
-  // A rank's first line, up to its attempt. It names the job, which keeps out the ranks of others.
-  [[nodiscard]] std::string hello_prefix() const {
-    return concat("run ", to_hex(run_), ". size ", size_, " attempt ");
-  }
-
   // Listens only on loopback if MASTER_ADDR is a numeric loopback address. A name is not enough: a
   // host's own name may resolve to loopback on that host alone.
   void await_others(Deadline deadline) {
@@ -169,7 +172,7 @@ class Master final : public Launcher {
     };
     // The local socket opens first and closes last, so that no rank of this host needs the key.
     Socket local;
-    const error_code no_local = halyard::attempt([&] {
+    const error_code no_local = attempt([&] {
       if (user_id_is_proof()) local = Socket::listening_at(name_beside(address, kMasterPurpose));
     });
     const auto local_acceptor = accept_at(std::move(local));
@@ -182,11 +185,11 @@ class Master final : public Launcher {
     });
   }
 
-  // `is_optional`: a job on one host can do without loopback.
+  // If `is_optional`, a host with no loopback address is no error: its ranks use the local socket.
   [[nodiscard]] Socket listen(const SocketAddress& address, bool is_optional) try {
     if (address.is_loopback()) return Socket::listening_at(address);
-    no_key_ = halyard::attempt(
-        [&] { std::ignore = psk(); });  // Makes the key file, for other hosts to copy.
+    // Makes the key file, for other hosts to copy.
+    no_key_ = attempt([&] { std::ignore = psk(); });
     return listen_at(concat("*:", address_.port));
   } catch (const system_error& error) {
     if (is_optional && error.code() == boost::system::errc::address_not_available) return {};
@@ -194,14 +197,9 @@ class Master final : public Launcher {
                    "; HALYARD_MASTER_PORT can name another"));
   }
 
-  // Read anew each time, because the user may have just copied the key file here.
-  [[nodiscard]] Psk psk() const {
-    return Psk::derive(detail::KeyAccess::secret_of(default_key_.get()), kMasterPurpose);
-  }
-
   std::optional<Psk> find_key(std::string_view id) {
     Psk own;
-    no_key_ = halyard::attempt([&] { own = psk(); });
+    no_key_ = attempt([&] { own = psk(); });
     return no_key_ || own.id != id ? std::nullopt : std::optional{own};
   }
 
@@ -291,6 +289,32 @@ class Master final : public Launcher {
                               others > 0 ? concat(" and ", others, " more") : "", refusal_)};
   }
 
+  error_code no_key_;
+  std::string refusal_;
+  bool is_superseded_ = false;
+  Deadline last_arrival_;
+  std::map<long, Peer> peers_;
+};
+
+/// Any rank but 0.
+class Follower final : public Torchrun {
+ public:
+  Follower(const Environment& variables, Deadline deadline) : Torchrun{variables} {
+    dial_master(deadline);
+  }
+
+  std::vector<std::string> exchange(const std::string& own, Deadline deadline) override {
+    master_->stream.write(to_hex(own), deadline);
+    std::vector<std::string> all;
+    while (std::ssize(all) < size_) {
+      const std::string line = master_->stream.read(deadline);
+      if (line.starts_with(kFailureMark)) give_up("rank 0 says: " + line.substr(1));
+      all.push_back(from_hex(line));
+    }
+    return all;
+  }
+
+ private:
   // Dials until the deadline, because rank 0 may start much later than this rank.
   void dial_master(Deadline deadline) {
     const auto addresses = resolve(address_, Lookup::may_block);
@@ -300,15 +324,13 @@ class Master final : public Launcher {
       // NOLINTNEXTLINE(misc-const-correctness): it overlooks the move below
       SecureSocket socket = reach_master(addresses, deadline, error);
       if (!socket.is_open()) continue;
-      peers_.clear();
-      LineStream& master =
-          peers_.try_emplace(0, std::move(socket), "rank 0 at " + where()).first->second.stream;
+      master_ = std::make_unique<Peer>(std::move(socket), "rank 0 at " + where());
       std::string answer;
       // A rank 0 that hangs up is at the end of an earlier join, and may listen again.
-      error = halyard::attempt([&] {
-        master.write(concat(hello_prefix(), rank_, ' ', attempt_.agent, ' ', attempt_.restarts),
-                     deadline);
-        answer = master.read(deadline);
+      error = attempt([&] {
+        master_->stream.write(
+            concat(hello_prefix(), rank_, ' ', attempt_.agent, ' ', attempt_.restarts), deadline);
+        answer = master_->stream.read(deadline);
       });
       if (error == Error::wrong_key) {
         throw system_error{
@@ -316,7 +338,7 @@ class Master final : public Launcher {
             concat("rank 0 at ", where(), " does not have the key from ", default_key_.source(),
                    "; copy it there, or set the same HALYARD_KEY on all hosts")};
       }
-      if (error == Error::version_mismatch || is_earlier_version(peers_.at(0).socket))
+      if (error == Error::version_mismatch || is_earlier_version(master_->socket))
         throw system_error{Error::version_mismatch, "rank 0 is another Halyard"};
       if (error == Error::protocol_violation)
         give_up(concat("the program at ", where(), " is not Halyard's rank 0"));
@@ -330,7 +352,7 @@ class Master final : public Launcher {
   }
 
   SecureSocket reach_master(const std::vector<SocketAddress>& addresses, Deadline deadline,
-                            error_code& error) {
+                            error_code& error) const {
     bool is_busy = false;
     const auto dial_locally = [&] {
       Socket local;
@@ -362,22 +384,16 @@ class Master final : public Launcher {
     return std::move(socket).value_or(Socket{});
   }
 
-  Attempt attempt_;
-  std::string run_;
-  DefaultKey default_key_;
-
-  error_code no_key_;
-  std::string refusal_;
-  bool is_superseded_ = false;
-  Deadline last_arrival_;
-  HostAndPort address_;
-  std::map<long, Peer> peers_;
+  std::unique_ptr<Peer> master_;
 };
 
 }  // namespace
 
 std::unique_ptr<Launcher> connect_by_master(const Environment& variables, Deadline deadline) {
-  return std::make_unique<Master>(variables, deadline);
+  const int size = variables.number("WORLD_SIZE", 1, INT_MAX);
+  if (variables.number("RANK", 0, size - 1) == 0)
+    return std::make_unique<Master>(variables, deadline);
+  return std::make_unique<Follower>(variables, deadline);
 }
 
 }  // namespace halyard::bootstrap
