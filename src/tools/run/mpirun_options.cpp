@@ -48,7 +48,7 @@ class Translator {
     }
     line_.command.assign(rest_.begin(), rest_.end());
     if (slots_ != 0 && ranks_per_host_.empty()) ranks_per_host_ = std::to_string(slots_);
-    if (!has_ranks_ && !ranks_per_host_.empty()) add("--ranks", ranks_per_host_);
+    if (!has_ranks() && !ranks_per_host_.empty()) add("-n", ranks_per_host_);
     if (!directory_.empty()) enter_directory();
     return std::move(line_);
   }
@@ -59,7 +59,7 @@ class Translator {
   /// What an option of mpirun or mpiexec does. Null if the word is none of theirs.
   static Action action_for(const std::string& word) {
     static const std::vector<std::pair<std::string_view, Action>> options{
-        {"n np c ranks", [](Translator& self) { self.set_ranks(self.value()); }},
+        {"n np c ranks", [](Translator& self) { self.add("-n", self.value()); }},
         {"N ppn npernode perhost", [](Translator& self) { self.ranks_per_host_ = self.value(); }},
         {"x", [](Translator& self) { self.set_variable(self.value()); }},
         {"env genv", [](Translator& self) { self.set_variable(self.name_and_value()); }},
@@ -93,10 +93,7 @@ class Translator {
     option_ = rest_.front();
     rest_.pop_front();
     const Action action = action_for(option_);
-    if (action == nullptr) {
-      has_ranks_ |= option_.starts_with("-n");  // As in -n4.
-      return add(option_);
-    }
+    if (action == nullptr) return add(option_);
     if (const std::size_t sign = option_.find('='); sign != std::string::npos) {
       rest_.push_front(option_.substr(sign + 1));
       option_.erase(sign);
@@ -104,9 +101,10 @@ class Translator {
     action(*this);
   }
 
-  void set_ranks(const std::string& count) {
-    has_ranks_ = true;
-    add("--ranks", count);
+  // The count may be part of the same word, as in -n4.
+  [[nodiscard]] bool has_ranks() const {
+    return std::ranges::any_of(line_.options,
+                               [](const auto& word) { return word.starts_with("-n"); });
   }
 
   void add(const auto&... words) { (line_.options.emplace_back(words), ...); }
@@ -213,7 +211,6 @@ class Translator {
   /// The current option as it was typed, for errors.
   std::string option_;
   CommandLine line_;
-  bool has_ranks_ = false;
   std::string ranks_per_host_;
   long slots_ = 0;
   std::filesystem::path directory_;
