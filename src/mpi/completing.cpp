@@ -130,7 +130,8 @@ class Requests {
       return MPI_SUCCESS;
     }
     if (request == nullptr || !request->is_active) [[unlikely]] {
-      if (request != nullptr) request_of(handles_[i]);  // Throws if it was listed twice.
+      // A request that is listed twice comes here, and is refused unless it is persistent.
+      if (request != nullptr) request_of(handles_[i]);
       report_inactive(status);
       return MPI_SUCCESS;
     }

@@ -14,8 +14,8 @@ struct World {
   int size = 0;
   int thread_level = 0;
   bool has_devices = false;
-  /// From this size on, the kind of a buffer's memory matters. Without devices, that is where it
-  /// begins to help that memory is shared.
+  /// Smaller buffers count as host memory, which saves a look-up. With devices this is 1. Without,
+  /// the look-up can only find `shared` memory, which speeds up no smaller transfer.
   std::int64_t least_detected = 16 << 10;
 };
 
