@@ -37,7 +37,7 @@
 /// - `empty_handle`: its object is default-constructed or moved from. The asynchronous form throws
 ///   this error, because it has no executor to complete on.
 /// - `would_deadlock`: a handler called the blocking form on another worker, or kept its own from
-///   the `queue` for `peer_timeout`.
+///   another thread's `queue` for `peer_timeout`.
 /// - `wrong_memory_kind`, `no_driver`, `no_device`, `device_failure`, `out_of_memory`: a buffer is
 ///   not of the kind that its view states, or it could not be reached or staged.
 

@@ -31,7 +31,7 @@ class HeldTaggedReceive final : public messaging::HeldReceive {
 
   std::shared_ptr<CommunicatorState> communicator_;
   Message message_;
-  Step<Status> take_;
+  Part<Status> take_;
 };
 
 }  // namespace

@@ -32,21 +32,13 @@ class PendingSendReceive final : public Pending, private DeferredTask {
   }
 
  private:
-  struct Half : RequestOf<Status> {
-    PendingSendReceive* owner = nullptr;
-  };
+  using Half = Part<Status>;
 
   template <class Descriptor>
   void start(Half& half, Descriptor descriptor) {
-    half.owner = this;
-    half.waiter = Request::Waiter::operation;
-    if (has_timeout_or_ticket()) half.ticket = scheduler().new_ticket();
-    half.consume = [](Request& done, Request::Action /*action*/) {
-      static_cast<Half&>(done).owner->on_half_done(done.error);
-    };
     ++unfinished_;
-    descriptor.options.queue ? detail::submit_held_or_refuse(descriptor, half)
-                             : detail::submit_or_refuse(descriptor, half);
+    descriptor.options.queue ? detail::submit_held_or_refuse(descriptor, begin_part(half))
+                             : detail::submit_or_refuse(descriptor, begin_part(half));
   }
 
   void on_queue_turn() override {
@@ -62,12 +54,12 @@ class PendingSendReceive final : public Pending, private DeferredTask {
   void for_each_unfinished(Visitor visit) {
     ++unfinished_;
     for (Half* half : {&receive_, &send_}) {
-      if (half->owner != nullptr && !half->test()) visit(*half->pending);
+      if (half->whole != nullptr && !half->test()) visit(*half->pending);
     }
     release();
   }
 
-  void on_half_done(const error_code& error) {
+  void on_part_done(const error_code& error) override {
     if (error && !error_) {
       error_ = error;
       scheduler().loop().defer(*this);  // The other half may wait in vain.

@@ -11,10 +11,7 @@ inline void require_tag(int tag) {
   if (tag < 0) collective::refuse("the tag ", tag, " is negative");
 }
 
-inline void require_valid(ConstView data) {
-  if (!is_plain(data)) [[unlikely]]
-    collective::require_usable_if_unusual(data, "data");
-}
+inline void require_valid(ConstView data) { collective::require_sound(data, "data"); }
 
 inline void check_destination(const job::Group& group, int destination, int tag) {
   require_rank(destination, group.size(), "the destination");

@@ -47,11 +47,8 @@ class Hold::Spares {
   std::span<Words> fresh_;
 };
 
-constinit std::atomic<bool (*)()> Hold::help_owner{nullptr};
-
-Hold::Hold(QueueRef queue, std::chrono::nanoseconds patience, bool only_receives)
+Hold::Hold(QueueRef queue, std::chrono::nanoseconds patience)
     : device_{queue.device_id()},
-      only_receives_{only_receives},
       most_looks_unattended_{1 + (patience / kLookInterval)} {
   const Device device{device_};
   const cuda::Scope scope{device_};
@@ -86,7 +83,7 @@ void Hold::release() { std::atomic_ref{words_->released} = count_; }
 bool Hold::try_take() {
   State waiting = State::waiting;
   return is_reached() && cuda::have_copies_landed(device_) &&
-         (only_receives_ || state_.compare_exchange_strong(waiting, State::taken)) && !is_broken();
+         state_.compare_exchange_strong(waiting, State::taken);
 }
 
 bool Hold::finish() {

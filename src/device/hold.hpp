@@ -14,10 +14,9 @@ namespace halyard {
 class Hold final : private cuda::HeldStream {
  public:
   /// If the queue has come here and `attend` is not called for `patience`, the hold breaks, because
-  /// whoever should release it may be waiting for the queue. Once it is taken, that happens only to
-  /// an operation that `only_receives`: any other could send what the queue writes next.
+  /// whoever should take it may be waiting for the queue. One that is taken never breaks.
   /// Throws `bad_argument` if the queue is capturing a graph, and `device_failure`.
-  Hold(QueueRef queue, std::chrono::nanoseconds patience, bool only_receives);
+  Hold(QueueRef queue, std::chrono::nanoseconds patience);
   ~Hold();
 
   /// True if the queue has done its earlier work, and waits. Throws `device_failure`.
@@ -27,14 +26,6 @@ class Hold final : private cuda::HeldStream {
   [[nodiscard]] bool is_broken() const { return state_ == State::broken; }
   void attend() { looks_unattended_.store(0, std::memory_order_relaxed); }
   [[nodiscard]] int device() const { return device_; }
-
-  /// Call while waiting for a device. If this thread keeps a worker with holds from running, the
-  /// wait could never end, so this polls that worker once. False if there is no such worker.
-  static bool try_help() {
-    const auto help = help_owner.load(std::memory_order_relaxed);
-    return help != nullptr && help();
-  }
-  static constinit std::atomic<bool (*)()> help_owner;
 
  private:
   enum class State : std::uint8_t { waiting, taken, broken };
@@ -51,7 +42,6 @@ class Hold final : private cuda::HeldStream {
   void release();
 
   int device_;
-  bool only_receives_;
   std::int64_t most_looks_unattended_;
   Words* words_ = nullptr;
   std::uint32_t count_ = 0;

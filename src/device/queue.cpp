@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/text.hpp"
-#include "device/hold.hpp"
+#include "memory/cuda/device_wide.hpp"
 #include "device/stream.hpp"
 #include "memory/copy.hpp"
 #include "memory/measure.hpp"
@@ -63,8 +63,6 @@ bool Event::has_happened() const {
 }
 
 void Event::synchronize() const {
-  while (Hold::try_help() && !has_happened()) {
-  }
   const cuda::Scope scope{device_.id()};
   cuda::check(cuda::driver().event_synchronize(native_handle()), "waiting for an event");
 }
@@ -133,8 +131,6 @@ void Queue::wait_for(const Event& event) const {
 
 void Queue::synchronize() const {
   const cuda::Scope scope{device_.id()};
-  while (Hold::try_help() && !cuda::is_done(cuda::driver().stream_query(native_handle()))) {
-  }
   cuda::check(cuda::driver().stream_synchronize(native_handle()), "waiting for a queue");
 }
 

@@ -1,7 +1,6 @@
 #include "job/wire_up.hpp"
 
 #include <sched.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 #include "core/explained.hpp"
 #include "core/key.hpp"
 #include "core/log.hpp"
+#include "core/process.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
 #include "core/wire_version.hpp"
@@ -86,7 +86,7 @@ std::vector<Record<Fixed>> exchange(bootstrap::Launcher& launcher, bootstrap::De
 }
 
 FileDescriptor watch_process(std::int32_t process) {
-  const auto result = static_cast<int>(::syscall(SYS_pidfd_open, process, 0));
+  const int result = open_pidfd(process);
   if (result < 0 && (errno == ENOSYS || errno == EPERM)) return {};
   return {result, "watching another rank's process"};
 }

@@ -67,13 +67,11 @@ bool has_queue([[maybe_unused]] const Descriptor& descriptor) {
 template <class Descriptor>
 auto hold_queue(Descriptor& descriptor, Request& request) {
   constexpr bool takes_queue = requires { submit_held(descriptor, request); };
-  [[maybe_unused]] constexpr bool only_receives =
-      requires { Descriptor::kCanGiveBack; } || std::same_as<Descriptor, FetchDescriptor>;
   messaging::Engine& engine = descriptor.target->engine;
   std::unique_ptr<Hold> hold;
   const error_code refusal = attempt([&] {
     if constexpr (takes_queue)
-      hold = messaging::hold_for(engine, descriptor.options.queue, only_receives);
+      hold = std::make_unique<Hold>(descriptor.options.queue, engine.settings().peer_timeout);
     if (hold == nullptr) refuse_queue();
   });
   return [&engine, &request, refusal,
@@ -99,15 +97,12 @@ template <class Descriptor>
   auto task = hold_queue(descriptor, request);
   keep_alive->engine.run([descriptor = std::move(descriptor), task = std::move(task),
                           keep_alive]() mutable { task(descriptor); });
+  keep_alive->engine.unlock_for_handler();
 }
 
 template <class Descriptor>
 [[gnu::noinline]] void run_in_queue_order(Descriptor& descriptor, Request& request) {
   Scheduler& scheduler = descriptor.target->engine;
-  if (scheduler.is_in_anothers_handler()) {
-    request.error = Error::would_deadlock;
-    return;
-  }
   auto task = hold_queue(descriptor, request);
   const Scheduler::Guard guard{scheduler};
   task(descriptor);
@@ -163,15 +158,27 @@ template <class Descriptor>
 }
 
 template <class Descriptor>
-void run_to_end(Descriptor& descriptor, Request& request) {
+void run_locked(Descriptor& descriptor, Request& request) {
   if (has_queue(descriptor)) [[unlikely]]
     return run_in_queue_order(descriptor, request);
+  submit_and_wait(descriptor, request);
+}
+
+template <class Descriptor>
+void run_to_end(Descriptor& descriptor, Request& request) {
   if constexpr (requires { submit_unlocked(descriptor, request); }) {
-    if (submit_unlocked(descriptor, request)) return;
+    if (!has_queue(descriptor) && submit_unlocked(descriptor, request)) return;
   }
-  if (!descriptor.target->engine.is_in_anothers_handler()) [[likely]]
-    return submit_and_wait(descriptor, request);
-  request.error = Error::would_deadlock;
+  Scheduler& scheduler = descriptor.target->engine;
+  const Scheduler* const in_turn = Scheduler::in_turn();
+  if (in_turn != nullptr && in_turn != &scheduler) [[unlikely]] {
+    request.error = Error::would_deadlock;
+    return;
+  }
+  run_locked(descriptor, request);
+  // The wait may have started another thread's operation with a queue.
+  if (in_turn != nullptr) [[unlikely]]
+    scheduler.unlock_for_handler();
 }
 
 template <class Descriptor>

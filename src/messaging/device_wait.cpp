@@ -13,17 +13,15 @@
 #include "progress/pending.hpp"
 
 namespace halyard::messaging {
+namespace {
 
 using SharedEventFd = std::shared_ptr<const FileDescriptor>;
 
 /// What a wait shares with the driver's thread.
-// NOLINTNEXTLINE(misc-use-internal-linkage): a class that the engine names has it as a member
 struct Alarm {
   SharedEventFd doorbell;
   std::atomic<bool> has_rung = false;
 };
-
-namespace {
 
 // A poll takes about a microsecond, and a callback tens of them.
 constexpr int kPollsBeforeCallback = 256;
@@ -46,9 +44,6 @@ void ring_after(const Event& event, const std::shared_ptr<Alarm>& alarm) {
   std::ignore = state.release();
 }
 
-}  // namespace
-
-// NOLINTNEXTLINE(misc-use-internal-linkage): as `Alarm`
 class PendingEvent final : public Pending, public Polled, public ListHook<PendingEvent> {
  public:
   PendingEvent(Scheduler& scheduler, Request& request, Timeout timeout, const Event& event,
@@ -94,15 +89,6 @@ class DeviceWaits final : public Resource {
     watch_.start(doorbell_->number(), EPOLLIN);
   }
 
-  static DeviceWaits& of(Engine& engine) {
-    if (engine.device_waits() == nullptr) {
-      const auto waits = std::make_shared<DeviceWaits>(engine);
-      engine.resources().adopt(waits);
-      engine.device_waits() = waits.get();
-    }
-    return *engine.device_waits();
-  }
-
   void add(const Event& event, Request& request, Timeout timeout) {
     auto& wait = *new PendingEvent{scheduler_, request, timeout, event, doorbell_};
     waits_.push_back(wait);
@@ -127,6 +113,7 @@ class DeviceWaits final : public Resource {
   List<PendingEvent, PendingEvent> waits_;
 };
 
+}  // namespace
 }  // namespace halyard::messaging
 
 namespace halyard::detail {
@@ -139,7 +126,7 @@ void submit(DeviceWaitDescriptor& descriptor, Request& request) {
     const cuda::Scope scope{queue->device().id()};
     cuda::require_no_capture(queue->native_handle());
   }
-  messaging::DeviceWaits::of(engine).add(
+  engine.resources().single<messaging::DeviceWaits>(engine)->add(
       queue != nullptr ? queue->record() : std::get<Event>(descriptor.awaited), request,
       descriptor.options.timeout);
 }

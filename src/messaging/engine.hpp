@@ -15,8 +15,6 @@
 namespace halyard::messaging {
 
 class Connection;
-class DeviceWaits;
-class QueueTurns;
 
 /// The state of a `Worker`: its scheduler, and what all of its connections share.
 class Engine final : public Scheduler {
@@ -42,10 +40,6 @@ class Engine final : public Scheduler {
   RuntimeState& runtime() { return *runtime_; }
   /// The connections that the user has not released.
   std::unordered_map<EndpointId, Connection*>& connections() { return connections_; }
-  /// Null until the first wait for a device.
-  DeviceWaits*& device_waits() { return device_waits_; }
-  /// Null until the first operation in a queue's order.
-  QueueTurns*& queue_turns() { return queue_turns_; }
   /// A request that `start_polled` reuses while operations succeed at once. It may be null.
   std::unique_ptr<detail::OwnedRequest>& spare_request() { return spare_request_; }
 
@@ -60,8 +54,6 @@ class Engine final : public Scheduler {
   ucx::WorkerPool ucx_workers_;
   std::weak_ptr<sockets::LinkSet> socket_links_;
   std::unordered_map<EndpointId, Connection*> connections_;
-  DeviceWaits* device_waits_ = nullptr;
-  QueueTurns* queue_turns_ = nullptr;
   std::unique_ptr<detail::OwnedRequest> spare_request_;
 };
 

@@ -24,7 +24,7 @@ class HeldEndpointReceive final : public HeldReceive {
     return error;
   }
 
-  Step<Message> take_;
+  Part<Message> take_;
 };
 
 /// A fetch has no place among other operations to take.
@@ -39,31 +39,21 @@ class HeldFetch final : public Pending, private DeferredTask {
   }
 
  private:
-  struct Inner : Request {
-    HeldFetch* owner = nullptr;
-  };
-
   static void unpin(protocol::Envelope& message) {
     message.has_held_fetch = false;
     if (message.is_release_due) protocol::Receiver::release(message);
   }
 
   void on_queue_turn() override {
-    inner_.owner = this;
-    inner_.waiter = Request::Waiter::operation;
-    if (has_timeout_or_ticket()) inner_.ticket = scheduler().new_ticket();
-    inner_.consume = [](Request& done, Request::Action /*action*/) {
-      HeldFetch& owner = *static_cast<Inner&>(done).owner;
-      owner.scheduler().loop().defer(owner);
-    };
-    detail::submit_or_refuse(fetch_, inner_);
+    detail::submit_or_refuse(fetch_, begin_part(inner_));
     unpin(*fetch_.message);
   }
 
+  void on_part_done(const error_code& /*error*/) override { scheduler().loop().defer(*this); }
   void run_deferred() override { complete(error_code{inner_.error}); }
 
   void cancel(const error_code& reason) override {
-    if (inner_.owner == nullptr) {
+    if (inner_.whole == nullptr) {
       unpin(*fetch_.message);
       complete(reason);
     } else if (!inner_.test()) {
@@ -73,7 +63,7 @@ class HeldFetch final : public Pending, private DeferredTask {
 
   std::shared_ptr<Handle> endpoint_;
   detail::FetchDescriptor fetch_;
-  Inner inner_;
+  Part<void> inner_;
 };
 
 }  // namespace

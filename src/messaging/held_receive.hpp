@@ -16,23 +16,10 @@ class HeldReceive : public Pending, private DeferredTask {
   /// Throws if the pieces are invalid.
   HeldReceive(Scheduler& scheduler, Request& request, Timeout timeout, MutablePieces&& pieces);
 
+  /// The first step must move the message into `message()`.
   template <class Result>
-  struct Step : RequestOf<Result> {
-    HeldReceive* owner = nullptr;
-  };
-
-  /// Prepares the request of an operation that this one consists of. The first must move the
-  /// message into `message()`.
-  template <class Result>
-  Request& begin_step(Step<Result>& step) {
-    step.owner = this;
-    step.waiter = Request::Waiter::operation;
-    if (has_timeout_or_ticket()) step.ticket = scheduler().new_ticket();
-    step.consume = [](Request& done, Request::Action /*action*/) {
-      HeldReceive& owner = *static_cast<Step<Result>&>(done).owner;
-      owner.scheduler().loop().defer(owner);
-    };
-    return *(step_ = &step);
+  Request& begin_step(Part<Result>& step) {
+    return *(step_ = &begin_part(step));
   }
 
   virtual Message& message() = 0;
@@ -40,13 +27,14 @@ class HeldReceive : public Pending, private DeferredTask {
   virtual error_code describe_end(const error_code& error) = 0;
 
  private:
+  void on_part_done(const error_code& /*error*/) final { scheduler().loop().defer(*this); }
   void run_deferred() final;
   void end(const error_code& error);
 
   MutablePieces pieces_;
   std::uint64_t capacity_;
   Request* step_ = nullptr;
-  Step<void> fetch_;
+  Part<void> fetch_;
   bool has_turn_ = false;
   error_code cancelled_;
 };

@@ -23,34 +23,20 @@ error_code broken_hold() {
 }  // namespace
 
 /// A worker's operations in queue order. While there are any, a thread of its own polls the worker
-/// too, because the program may be waiting for a queue and not for Halyard.
-// NOLINTNEXTLINE(misc-use-internal-linkage): the engine names it
+/// too, because the program may be waiting for a queue and not for Halyard, even in a handler.
+// NOLINTNEXTLINE(misc-use-internal-linkage): `QueueTurn` names it
 class QueueTurns final : public Resource, private Polled {
  public:
-  explicit QueueTurns(Engine& engine) : engine_{engine} {}
+  explicit QueueTurns(Engine& engine) : engine_{engine} { start_thread(); }
   QueueTurns(const QueueTurns&) = delete;
   QueueTurns& operator=(const QueueTurns&) = delete;
-  ~QueueTurns() override {
-    tell_thread(Order::stop);
-    engine_.queue_turns() = nullptr;
-  }
-
-  static QueueTurns& of(Engine& engine) {
-    if (engine.is_shut_down()) throw system_error{Error::worker_closed};
-    if (engine.queue_turns() == nullptr) {
-      const auto turns = std::make_shared<QueueTurns>(engine);
-      turns->start_thread();
-      engine.resources().adopt(turns);
-      engine.queue_turns() = turns.get();
-    }
-    return *engine.queue_turns();
-  }
+  ~QueueTurns() override { tell_thread(Order::stop); }
 
   void add(QueueTurn& turn) {
     if (all_.empty()) tell_thread(Order::poll);
     all_.push_back(turn);
     waiting_.push_back(turn);
-    if (!in_list<Polled>(*this)) engine_.loop().keep_polling(*this);
+    engine_.loop().keep_polling(*this);
     nap_ = kShortestNap;
     if (!review_timer_.timer_runs()) engine_.poller().start_timer(review_timer_, kReviewInterval);
   }
@@ -59,8 +45,6 @@ class QueueTurns final : public Resource, private Polled {
     nap_ = kShortestNap;  // The queue may come to its next turn at once.
     if (all_.empty()) tell_thread(Order::rest);
   }
-
-  [[nodiscard]] bool is_empty() const { return all_.empty(); }
 
   void shut_down() override {
     tell_thread(Order::stop);
@@ -75,8 +59,10 @@ class QueueTurns final : public Resource, private Polled {
   static constexpr std::chrono::microseconds kShortestNap{20};
   static constexpr std::chrono::microseconds kLongestNap{500};
   static constexpr std::chrono::milliseconds kReviewInterval{50};
-  // A queue comes to its turns in order, so the oldest are polled most often.
+  // A queue comes to its turns in order, so only the oldest are polled each time, and the rest once
+  // in a round.
   static constexpr int kPolledAlways = 16;
+  static constexpr unsigned kPollsPerRound = 64;
 
   void start_thread() {
     halyard::start_thread([order = order_, known = engine_.weak_from_this()] {
@@ -93,14 +79,15 @@ class QueueTurns final : public Resource, private Polled {
 
   void tell_thread(Order order) {
     if (order_->load() == Order::stop) return;
+    engine_.set_unlocks_for_handlers(order == Order::poll);
     order_->store(order);
     order_->notify_one();
   }
 
-  bool poll() override { return poll_some(++polls_ % 64 == 0 ? INT_MAX : kPolledAlways); }
-
-  // A turn that comes may end any other.
-  bool poll_some(int most) {
+  // It stops at a turn that comes, because that may end any other.
+  bool poll() override {
+    const bool polls_all = std::exchange(is_about_to_nap_, false) || ++polls_ % kPollsPerRound == 0;
+    int most = polls_all ? INT_MAX : kPolledAlways;
     for (QueueTurn& turn : waiting_) {
       if (most-- == 0) break;
       if (turn.poll()) return true;
@@ -110,7 +97,7 @@ class QueueTurns final : public Resource, private Polled {
   }
 
   void ask_for_wake_up() override {
-    polls_ = 63;
+    is_about_to_nap_ = true;
     if (nap_timer_.timer_runs()) return;
     engine_.poller().start_timer(nap_timer_, nap_);
     nap_ = std::min(kLongestNap, nap_ + (nap_ / 4));
@@ -141,26 +128,18 @@ class QueueTurns final : public Resource, private Polled {
   List<QueueTurn, QueueTurn> waiting_;
   List<QueueTurn, QueueTurns> all_;
   unsigned polls_ = 0;
+  bool is_about_to_nap_ = false;
   std::chrono::microseconds nap_ = kShortestNap;
   CallbackTimer nap_timer_{[] {}};
   CallbackTimer review_timer_{[this] { review(); }};
   std::shared_ptr<std::atomic<Order>> order_ = std::make_shared<std::atomic<Order>>(Order::rest);
 };
 
-std::unique_ptr<Hold> hold_for(const Engine& engine, QueueRef queue, bool only_receives) {
-  Hold::help_owner = [] {
-    auto* own = static_cast<Engine*>(Scheduler::of_this_handler());
-    if (own == nullptr || own->is_shut_down() || own->queue_turns() == nullptr ||
-        own->queue_turns()->is_empty())
-      return false;
-    own->poll_once();
-    return true;
-  };
-  return std::make_unique<Hold>(queue, engine.settings().peer_timeout, only_receives);
-}
-
 void QueueTurn::begin(const std::shared_ptr<QueueTurn>& turn) {
-  QueueTurns::of(turn->engine_).add(*turn);
+  Engine& engine = turn->engine_;
+  if (engine.is_shut_down()) throw system_error{Error::worker_closed};
+  turn->turns_ = engine.resources().single<QueueTurns>(engine);
+  turn->turns_->add(*turn);
   turn->self_ = turn;
 }
 
@@ -186,7 +165,7 @@ void QueueTurn::end() {
   leave_list<QueueTurns>(*this);
   if (!hold_->finish() && !inner_.error) inner_.error = broken_hold();
   hold_ = nullptr;
-  if (QueueTurns* turns = engine_.queue_turns()) turns->note_end();
+  turns_->note_end();
   engine_.resources().release_later(std::move(self_));
   engine_.complete(outer_, inner_.error);
 }

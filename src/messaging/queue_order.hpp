@@ -12,6 +12,8 @@
 // memory only after `Pending::on_queue_turn`, and its end releases the queue.
 namespace halyard::messaging {
 
+class QueueTurns;
+
 /// Stands between the user's request and that of the held operation.
 class QueueTurn : public ListHook<QueueTurn>, public ListHook<QueueTurns> {
  public:
@@ -43,6 +45,7 @@ class QueueTurn : public ListHook<QueueTurn>, public ListHook<QueueTurns> {
   std::unique_ptr<Hold> hold_;
   Request& outer_;
   Request& inner_;
+  std::shared_ptr<QueueTurns> turns_;
   std::shared_ptr<QueueTurn> self_;
 };
 
@@ -61,9 +64,6 @@ class QueueTurnOf final : private RequestOf<Result>, public QueueTurn {
     };
   }
 };
-
-/// Holds the queue of an operation that is about to be submitted. Throws a system error.
-std::unique_ptr<Hold> hold_for(const Engine& engine, QueueRef queue, bool only_receives);
 
 }  // namespace halyard::messaging
 

@@ -1,6 +1,7 @@
 #include "messaging/subscription.hpp"
 
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "messaging/handles.hpp"
@@ -59,6 +60,9 @@ class Subscription final : public Resource,
   }
 
   void run(std::unique_ptr<Round> round, Action action) {
+    std::optional<Scheduler::Guard> guard;
+    if (action == Action::invoke && !engine_.worker_lock().held_here()) [[unlikely]]
+      guard.emplace(engine_);
     if (open_round_ == round.get()) open_round_ = nullptr;
     if (!active_) handler_ = nullptr;
     if (action == Action::destroy || !active_) return;
@@ -66,6 +70,7 @@ class Subscription final : public Resource,
     Message message;
     detail::HandleAccess::hold(message, engine_.matcher().take(id_));
     if (round->messages-- > 1) engine_.resume_next(*round.release());
+    guard.reset();
     handler_(std::move(message));
   }
 

@@ -25,7 +25,7 @@ int milliseconds_in(std::chrono::nanoseconds time) {
 // The descriptors in an epoll set. It reads them all before the caller recurses, so that one free
 // descriptor is enough however deeply the sets are nested.
 std::optional<std::vector<int>> watched_by(int epoll) {
-  std::ifstream description{concat("/proc/self/fdinfo/", epoll)};
+  std::ifstream description = file_reader(concat("/proc/self/fdinfo/", epoll));
   if (!description) return std::nullopt;
   std::vector<int> watched;
   for (std::string line; std::getline(description, line);) {

@@ -82,6 +82,25 @@ class detail::Pending : public detail::Cached {
     report({});
   }
 
+  /// The request of an operation that this one consists of.
+  template <class Result>
+  struct Part : RequestOf<Result> {
+    Pending* whole = nullptr;  // Null until it begins.
+  };
+
+  /// Prepares `part` for `submit`. Its end calls `on_part_done`, maybe from inside the protocol.
+  template <class Result>
+  Request& begin_part(Part<Result>& part) {
+    part.whole = this;
+    part.waiter = Request::Waiter::operation;
+    if (has_timeout_or_ticket()) part.ticket = scheduler_.new_ticket();
+    part.consume = [](Request& done, Request::Action /*action*/) {
+      static_cast<Part<Result>&>(done).whole->on_part_done(done.error);
+    };
+    return part;
+  }
+  virtual void on_part_done(const error_code& /*error*/) {}
+
   [[nodiscard]] Scheduler& scheduler() const { return scheduler_; }
   [[nodiscard]] Request& request() const { return *request_; }
 

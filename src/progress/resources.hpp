@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <typeindex>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -41,6 +42,14 @@ class Resources final : private DeferredTask {
 
   void adopt(const std::shared_ptr<Resource>& resource) { all_.emplace(resource.get(), resource); }
 
+  /// The worker's only resource of this class. The first call makes it from `arguments`.
+  template <class Kind, class... Arguments>
+  std::shared_ptr<Kind> single(Arguments&... arguments) {
+    std::shared_ptr<Resource>& known = singles_[typeid(Kind)];
+    if (known == nullptr) adopt(known = std::make_shared<Kind>(arguments...));
+    return std::static_pointer_cast<Kind>(known);
+  }
+
   void retire(Resource& resource) {
     if (auto entry = all_.extract(&resource)) release_later(std::move(entry.mapped()));
   }
@@ -62,6 +71,7 @@ class Resources final : private DeferredTask {
 
   void clear() {
     all_.clear();
+    singles_.clear();
     retired_.clear();
   }
 
@@ -70,6 +80,7 @@ class Resources final : private DeferredTask {
 
   Loop& loop_;
   std::unordered_map<Resource*, std::shared_ptr<Resource>> all_;
+  std::unordered_map<std::type_index, std::shared_ptr<Resource>> singles_;
   std::vector<std::shared_ptr<void>> retired_;
 };
 

@@ -31,6 +31,7 @@ Scheduler::~Scheduler() {
 [[gnu::noinline]] Scheduler::Guard::Entry Scheduler::lock_slowly() {
   if (lock_.held_here()) {
     lock_.run_queued();
+    ++nested_guards_;
     return Guard::Entry::nested;
   }
   const bool swaps = scheduler_in_turn != nullptr && scheduler_in_turn->lock_.held_here();
@@ -40,19 +41,28 @@ Scheduler::~Scheduler() {
 }
 
 [[gnu::noinline]] void Scheduler::unlock_slowly(Guard::Entry entry) {
-  if (entry == Guard::Entry::nested) return;
+  if (entry == Guard::Entry::nested) {
+    --nested_guards_;
+    return;
+  }
   follow_up();
   lock_.unlock();
   scheduler_in_turn->lock_.lock();
 }
 
-bool Scheduler::is_in_anothers_handler() const {
-  return scheduler_in_turn != nullptr && !lock_.held_here();
+const Scheduler* Scheduler::in_turn() { return scheduler_in_turn; }
+
+[[gnu::noinline]] void Scheduler::unlock_for_handler() {
+  if (scheduler_in_turn != this || !handler_has_lock_ || !unlocks_for_handlers_ ||
+      nested_guards_ != 0)
+    return;
+  handler_has_lock_ = false;
+  loop_.run_deferred_tasks();
+  lock_.unlock();
 }
 
-Scheduler* Scheduler::of_this_handler() {
-  return scheduler_in_turn != nullptr && scheduler_in_turn->lock_.held_here() ? scheduler_in_turn
-                                                                              : nullptr;
+[[gnu::noinline]] void Scheduler::lock_after_handler() {
+  if (!lock_.held_here()) lock_.lock();
 }
 
 [[gnu::noinline]] void Scheduler::schedule() {
@@ -79,9 +89,29 @@ Request& Scheduler::pop_ready() {
   }
 }
 
+// Handlers go before more polling, or arrivals would pile up faster than they are taken.
+bool Scheduler::run_handlers() {
+  if (ready_ == nullptr) return false;
+  do {
+    Request& request = pop_ready();
+    loop_.note_work();
+    handler_has_lock_ = true;
+    if (unlocks_for_handlers_) [[unlikely]]
+      unlock_for_handler();
+    request.consume(request, Action::invoke);
+    if (!handler_has_lock_) [[unlikely]]
+      lock_after_handler();
+  } while (ready_ != nullptr && !loop_.clock_is_due());
+  handler_has_lock_ = false;
+  return true;
+}
+
 Scheduler::Next Scheduler::take_turn() {
-  const auto restore = [outer = std::exchange(scheduler_in_turn, this)](Scheduler* /*self*/) {
+  // It also runs if a handler throws.
+  const auto restore = [outer = std::exchange(scheduler_in_turn, this)](Scheduler* self) {
     scheduler_in_turn = outer;
+    self->handler_has_lock_ = false;
+    self->lock_after_handler();
   };
   const std::unique_ptr<Scheduler, decltype(restore)> in_turn{this, restore};
   bool ran_handler = false;
@@ -92,14 +122,7 @@ Scheduler::Next Scheduler::take_turn() {
     } else {
       loop_.step();
     }
-    // Handlers go before more polling, or arrivals would pile up faster than they are taken.
-    while (ready_ != nullptr) {
-      Request& request = pop_ready();
-      ran_handler = true;
-      loop_.note_work();
-      request.consume(request, Action::invoke);
-      if (loop_.clock_is_due()) break;
-    }
+    ran_handler |= run_handlers();
     const bool idle = work_ == 0 && ready_ == nullptr;
     if (!idle && !loop_.clock_is_due()) [[likely]]
       continue;

@@ -102,11 +102,12 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
     Entry entry_;
   };
 
-  /// Whether this thread is running a handler of another worker.
-  [[nodiscard]] bool is_in_anothers_handler() const;
+  /// The worker whose turn this thread is taking, and so whose handler it may be in, or null.
+  static const Scheduler* in_turn();
 
-  /// The worker whose handler this thread is running, or null.
-  static Scheduler* of_this_handler();
+  /// Before a return to the program: frees the lock for the rest of the handler that this thread is
+  /// in, if there is one and `set_unlocks_for_handlers` says so.
+  void unlock_for_handler();
 
   std::uint64_t new_ticket() { return ++last_ticket_; }
 
@@ -116,6 +117,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   // All functions below need the worker lock.
 
   Next take_turn();
+  /// Makes handlers run without the lock, so that another thread can poll while one of them waits.
+  void set_unlocks_for_handlers(bool unlocks) { unlocks_for_handlers_ = unlocks; }
   /// Records that the executor tried to take a turn while the lock was held.
   void note_turn_refused() { turn_refused_ = true; }
 
@@ -215,6 +218,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   void schedule();
   void wait_for_pending(const Request& request, bool lets_others_in);
   void look_around(bool lets_others_in);
+  bool run_handlers();
+  void lock_after_handler();
   Request& pop_ready();
   void drop_ready();
   template <class Condition>
@@ -228,6 +233,10 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   Request** ready_end_ = &ready_;
   std::size_t work_ = 0;
   std::array<Spares, 2> spares_{};
+  unsigned nested_guards_ = 0;
+  bool unlocks_for_handlers_ = false;
+  /// The turn is running handlers, and holds the lock. Only the turn's thread uses this.
+  bool handler_has_lock_ = false;
   bool blocking_ = false;
   bool blocking_call_ended_ = false;
   bool turn_refused_ = false;

@@ -3,6 +3,8 @@
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/post.hpp>
 #include <deque>
+#include <stdexcept>
+#include <thread>
 
 #include "device/gpu.hpp"
 
@@ -127,7 +129,69 @@ TEST_CASE("A handler may wait for a queue that waits for its worker") {
   both.run();
 }
 
-TEST_CASE("A handler that waits in CUDA for its own worker gets an error and no hang") {
+TEST_CASE("A handler may wait in CUDA for the operations that it starts") {
+  const std::size_t size = GENERATE(std::size_t{100}, kPulled);
+  Loopback both;
+  const Queue sends;
+  const Queue receives;
+  Staged out{pattern(size)};
+  Staged in{pattern(size, 5)};
+  const auto exchange = [&] {
+    out.fill(sends);
+    in.fill(receives);
+    both.peer.async_send_data(1, out.buffer, {.queue = sends}, must_succeed);
+    both.other.async_receive_data(1, in.buffer, {.queue = receives}, must_succeed);
+    in.save(receives);
+    wait_as_the_program(sends);
+    wait_as_the_program(receives);
+    CHECK(bytes_of(in.after) == pattern(size));
+  };
+  both.worker.set_handler(2, [&](const halyard::Message&) {
+    exchange();
+    both.worker.clear_handler(2);
+  });
+  both.peer.async_send_data(2, {}, [&](const error_code&) { exchange(); });
+  both.run();
+  CHECK(both.other.counters().bytes_received == 2 * size);
+}
+
+TEST_CASE("A handler may wait in CUDA for a send that has had its turn") {
+  const bool is_message_handler = GENERATE(false, true);
+  Loopback both;
+  const Queue queue;
+  Staged data{pattern(kPulled)};
+  data.fill(queue);
+  both.peer.async_send_data(1, data.buffer, {.queue = queue}, must_succeed);
+  halyard::Message announced = both.other.receive(1);
+  const auto fetch_and_wait = [&] {
+    announced.async_fetch(data.after, must_succeed);
+    wait_as_the_program(queue);
+    both.worker.clear_handler(2);
+  };
+  if (is_message_handler)
+    both.worker.set_handler(2, [&](const halyard::Message&) { fetch_and_wait(); });
+  both.peer.async_send_data(2, {}, [&](const error_code&) {
+    if (!is_message_handler) fetch_and_wait();
+  });
+  both.run();
+  CHECK(bytes_of(data.after) == pattern(kPulled));
+}
+
+TEST_CASE("A handler that throws while a queue waits leaves its worker usable") {
+  Loopback both;
+  const Queue queue;
+  Buffer buffer{MemoryKind::device, 100};
+  both.peer.async_send_data(2, {}, [&](const error_code&) {
+    both.other.async_receive_data(1, buffer, {.queue = queue}, must_succeed);
+    throw std::range_error{"from the handler"};
+  });
+  CHECK_THROWS_AS(both.run(), std::range_error);
+  both.peer.send_data(1, pattern(100));
+  both.run();
+  CHECK(bytes_of(buffer) == pattern(100));
+}
+
+TEST_CASE("A running handler that waits in CUDA for another thread's call gives it an error") {
   halyard::Settings settings;
   settings.peer_timeout = 2s;
   Loopback both{settings};
@@ -135,26 +199,14 @@ TEST_CASE("A handler that waits in CUDA for its own worker gets an error and no 
   const Buffer buffer{MemoryKind::device, 100};
   Outcome send;
   both.peer.async_send_data(2, {}, [&](const error_code&) {
-    both.peer.async_send_data(1, buffer, {.queue = queue}, send.handler());
+    std::jthread{[&] {
+      both.peer.async_send_data(1, buffer, {.queue = queue}, send.handler());
+    }}.join();
     wait_as_the_program(queue);
   });
   both.run();
   CHECK(send.is(Error::would_deadlock));
   CHECK(both.other.counters().bytes_received == 0);
-}
-
-TEST_CASE("A receive that has had its turn is ended by a handler that waits in CUDA") {
-  halyard::Settings settings;
-  settings.peer_timeout = 2s;
-  Loopback both{settings};
-  const Queue queue;
-  Buffer buffer{MemoryKind::device, 100};
-  Outcome receive;
-  both.other.async_receive_data(1, buffer, {.queue = queue}, receive.handler());
-  both.run_for(20ms);
-  both.peer.async_send_data(2, {}, [&](const error_code&) { wait_as_the_program(queue); });
-  both.run();
-  CHECK(receive.is(Error::would_deadlock));
 }
 
 TEST_CASE("The program's copies go on beside a held default stream") {

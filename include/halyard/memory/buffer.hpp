@@ -75,23 +75,19 @@ HALYARD_API void require_kind(ConstView memory);
 HALYARD_API void free_after_device_work(Buffer buffer) noexcept;
 }  // namespace detail
 
-/// A view of the program's own memory, such as a tensor's, with its kind detected. The address is
-/// untyped, lest the bytes be taken for a count of elements.
-template <class Void>
-  requires std::is_void_v<Void>
 /// A view of the program's own memory, such as a tensor's, with its kind detected. It takes only a
 /// `void*`, so that `bytes` cannot be mistaken for a count of elements.
+template <class Void>
+  requires std::is_void_v<Void>
 BasicView<Void> wrap(Void* data, std::size_t bytes) {
   return {data, bytes, detect_kind(data)};
 }
 
-/// The same with the kind stated. Throws `wrong_memory_kind` if it is another, and `bad_argument`
-/// if it is known to end sooner. Pinned, shared and managed memory may also be called `host`.
-template <class Void>
-  requires std::is_void_v<Void>
 /// A view of the program's own memory with its kind stated. Throws `wrong_memory_kind` if the
 /// memory is of another kind, and `bad_argument` if its allocation is known to end before `bytes`.
 /// Pinned, shared and managed memory may also be called `host`.
+template <class Void>
+  requires std::is_void_v<Void>
 BasicView<Void> wrap(Void* data, std::size_t bytes, MemoryKind kind) {
   const BasicView<Void> view{data, bytes, kind};
   detail::require_kind(view);
