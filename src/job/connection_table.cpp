@@ -221,7 +221,7 @@ void ConnectionTable::tell_all(std::uint32_t note) {
   for (const auto& [rank, other] : peers_) {
     if (other->state != Peer::State::open) continue;
     // A rank of this node learns from the node control block.
-    if (!is_neighbour(rank) && other->connection->is_lifeline_congested())
+    if (!is_neighbour(rank) && other->connection->departure().is_lifeline_congested())
       side_ports_.send_note(rank, peer_info(rank), note);
     other->connection->lifeline().send_note(note);
   }
@@ -257,7 +257,7 @@ void ConnectionTable::say_goodbye() {
 }
 
 void ConnectionTable::suspect(int rank) const {
-  if (Connection* connection = connection_to(rank)) connection->suspect_peer();
+  if (Connection* connection = connection_to(rank)) connection->departure().suspect_peer();
 }
 
 void ConnectionTable::close(bool patiently) {
@@ -272,7 +272,7 @@ void ConnectionTable::close(bool patiently) {
     other->state = Peer::State::ended;
     if (other->connection == nullptr) continue;
     other->connection->lifeline().hear_notes(nullptr);
-    if (!patiently) other->connection->give_up_on_peer();
+    if (!patiently) other->connection->departure().give_up_on_peer();
     std::exchange(other->connection, nullptr)->leave();  // The user may hold a handle too.
     other->handle = {};
   }

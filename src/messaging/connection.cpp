@@ -39,19 +39,15 @@ Connection::Connection(Engine& engine, std::unique_ptr<transport::Link> link, Te
                 .peer_credit = terms.peer_credit,
                 .in_job = terms.in_job,
                 .starts_open = terms.starts_open}},
-      in_job_{terms.in_job},
-      is_indirect_{terms.is_indirect},
-      peer_address_{std::move(terms.peer_address)},
-      identity_{std::move(terms.identity)},
-      remarks_{std::move(terms.remarks)} {
-  link_->attach(*this, channel_, terms.our_token);
+      terms_{std::move(terms)} {
+  link_->attach(*this, channel_, terms_.our_token);
 }
 
 void Connection::start(SecureSocket lifeline, OnOpen on_open) {
   engine_.resources().adopt(shared_from_this());
   engine_.connections().emplace(id_, this);
   on_open_ = std::move(on_open);
-  lifeline_.start(std::move(lifeline));
+  departure_.lifeline().start(std::move(lifeline));
   use().open();
 }
 
@@ -67,10 +63,10 @@ void Connection::catch_up(int most_polls) {
 }
 
 void Connection::run_deferred() {
-  if (phase_ != Phase::running) return try_release();
+  if (!is_running()) return try_release();
   if (channel_.violated()) [[unlikely]]
     return fail(Error::protocol_violation, "it sent a malformed or impossible frame");
-  if (lifeline_.is_abused()) [[unlikely]]
+  if (lifeline().is_abused()) [[unlikely]]
     return fail(Error::protocol_violation, "it wrote to the lifeline");
   if (link_->failure() != nullptr) [[unlikely]]
     return on_link_failure();
@@ -80,22 +76,19 @@ void Connection::run_deferred() {
   use().pump();
   if (on_open_ && channel_.established()) [[unlikely]]
     report_open({});
-  if (channel_.peer_has_closed()) [[unlikely]]
-    say_farewell();
-  if (has_left_ && (lifeline_.farewell() || lifeline_.peer_is_leaving())) [[unlikely]]
-    tear_down();
+  departure_.after_pump();
 }
 
 void Connection::on_link_failure() {
   channel_.mute();
   catch_up(kPollsToDrain);
-  read_lifeline();  // The peer may have confirmed our close before it went.
+  departure_.read_lifeline();  // The peer may have confirmed our close before it went.
   const error_code fault = link_->device_fault();
   if (!fault) {
     return fail(link_->is_violated() ? Error::protocol_violation : Error::peer_lost,
                 concat(link_->reporter(), " reports: ", link_->failure()));
   }
-  if (in_job_) lifeline_.send_note(Lifeline::kDeviceFault);
+  if (is_in_job()) lifeline().send_note(Lifeline::kDeviceFault);
   fail(fault, "a device failed while UCX was using it: " + fault.message());
 }
 
@@ -115,6 +108,83 @@ void Connection::report_open(const error_code& error) {
   if (const OnOpen on_open = std::exchange(on_open_, nullptr)) on_open(error);
 }
 
+// The peer may fetch a call's payload just after it replies, but may also never fetch it. So
+// answered calls are withdrawn only after a grace period.
+void Connection::start_close(protocol::WaitOperation& close) {
+  if (is_running())
+    engine_.poller().start_timer(close_timer_, engine_.settings().cancel_grace);
+  use().start_close(close);
+}
+
+void Connection::leave() {
+  engine_.connections().erase(id_);
+  on_open_ = nullptr;
+  const bool was_running = is_running() && !channel_.ended();
+  using Discard = protocol::Receiver::Discard;
+  const Discard while_running = keeps_messages_ ? Discard::none : Discard::unwanted;
+  channel_.leave(engine_.is_shut_down() ? Discard::all : while_running);
+  if (!was_running) return;
+  if (!channel_.established() || channel_.sender().link_reads_payload() ||
+      channel_.receiver().landing()) {
+    return tear_down();
+  }
+  departure_.announce();
+  run_deferred();
+}
+
+void Connection::abort() {
+  on_open_ = nullptr;
+  channel_.abort();
+  tear_down();
+}
+
+void Connection::abort_for_user() {
+  is_in_job() && !channel_.ended() ? use().cancel_untagged(aborted()) : abort();
+}
+
+void Connection::fail(const error_code& error, const std::string& cause) {
+  const bool was_ended = channel_.ended();
+  channel_.fail(error);
+  if (!was_ended && !channel_.peer_has_closed()) {
+    failure_ = cause;
+    log(LogLevel::warn, "lost the connection to ", peer_address(), ": ", cause);
+  }
+  // An established connection counts as opened, so that what a short-lived client sent can still be
+  // accepted and received.
+  if (on_open_) report_open(channel_.established() ? error_code{} : error);
+  tear_down();
+}
+
+void Connection::tear_down() {
+  if (!is_running()) return;
+  phase_ = Phase::releasing;
+  use().fail(Error::endpoint_closed);  // The channel has ended already; this stops its sends.
+  departure_.end();
+  link_->close();
+  close_timer_.stop_timer();
+  stall_watchdog_.reset();
+  on_link_event();
+}
+
+void Connection::try_release() {
+  if (phase_ == Phase::releasing && link_->try_release()) {
+    phase_ = Phase::storing;
+    if (keeps_messages_) engine_.leftovers().add(leftovers_);
+  }
+  if (phase_ != Phase::storing) return;
+  if (channel_.receiver().stores_messages() && !engine_.is_shut_down()) return;
+  phase_ = Phase::gone;
+  engine_.leftovers().remove(leftovers_);
+  leave_list<DeferredTask>(*this);
+  engine_.resources().retire(*this);
+}
+
+void Connection::destroy() {
+  tear_down();
+  link_->release_now();
+  try_release();
+}
+
 Counters Connection::counters() const {
   Counters all = channel_.counters();
   const std::uint64_t written = mapped_written_;
@@ -127,8 +197,8 @@ Counters Connection::counters() const {
 
 std::string Connection::describe() const {
   std::string text =
-      concat(peer_address_, " over ", to_string(transport()), " (", link_->lanes(), ')');
-  if (!remarks_.empty()) text += "; " + remarks_;
+      concat(peer_address(), " over ", to_string(transport()), " (", link_->lanes(), ')');
+  if (!terms_.remarks.empty()) text += "; " + terms_.remarks;
   if (Device::count() != 0) {
     text += device_path() == DevicePath::direct
                 ? "; device memory goes directly"

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "messaging/burst_detector.hpp"
+#include "messaging/departure.hpp"
 #include "messaging/engine.hpp"
-#include "messaging/lifeline.hpp"
 #include "messaging/transfer_order.hpp"
 #include "progress/stall_watchdog.hpp"
 #include "protocol/channel.hpp"
@@ -20,8 +20,7 @@ namespace halyard::messaging {
 
 struct EndpointHandle;
 
-/// Joins a channel, the link that carries it and a lifeline, from the end of the handshake until
-/// the last stored message has gone. departure.cpp has the ways in which it ends.
+/// Runs a channel over a link, from the end of the handshake until the last stored message has gone.
 class Connection final : public Resource,
                          public std::enable_shared_from_this<Connection>,
                          private DeferredTask,
@@ -57,17 +56,18 @@ class Connection final : public Resource,
 
   /// Returns the channel for a caller that may send. On UCX's TCP it first checks the lifeline.
   protocol::Channel& use() {
-    if (heeds_lifeline_) heed_lifeline();
+    departure_.before_send();
     return channel_;
   }
   protocol::Channel& channel() { return channel_; }
-  Lifeline& lifeline() { return lifeline_; }
+  Departure& departure() { return departure_; }
+  Lifeline& lifeline() { return departure_.lifeline(); }
   BurstDetector& bursts() { return bursts_; }
 
   /// Delays the open batch until the next poll, or a few milliseconds if none comes. Otherwise it
   /// would leave when the caller returns.
   void hold_back() {
-    if (phase_ == Phase::running) engine_.postpone(*this);
+    if (is_running()) engine_.postpone(*this);
   }
 
   /// More polls than any queue needs to drain. It matters only if the peer is still writing.
@@ -88,11 +88,6 @@ class Connection final : public Resource,
   Engine& engine() { return engine_; }
   void start_close(protocol::WaitOperation& close);
   void leave();
-  /// Keeps the worker's shutdown from waiting for this peer to read the completed sends.
-  void give_up_on_peer() { is_given_up_ = true; }
-  /// Like `give_up_on_peer`, but only until the peer is heard from again.
-  void suspect_peer() { suspected_at_ = channel_.signs_of_life(); }
-
   /// Makes unreceived messages outlast the last handle.
   void keep_messages() { keeps_messages_ = true; }
   void abort();
@@ -102,10 +97,10 @@ class Connection final : public Resource,
   /// Closes by force, which alone makes UCX release the memory of a cancelled transfer that has
   /// stalled. A job needs its connections, so there only an abort gets here, and waits.
   void end_stall() {
-    if (!in_job_)
+    if (!is_in_job())
       fail(Error::outcome_unknown, "a cancelled transfer stood still for the whole grace");
   }
-  [[nodiscard]] bool is_in_job() const { return in_job_; }
+  [[nodiscard]] bool is_in_job() const { return terms_.in_job; }
   TransferOrder& transfers() { return transfers_; }
 
   /// Counts a transfer through a mapping of the peer's region. Any thread may call it.
@@ -114,12 +109,8 @@ class Connection final : public Resource,
   }
   [[nodiscard]] Counters counters() const;
   [[nodiscard]] EndpointId id() const { return id_; }
-  [[nodiscard]] const std::string& peer_address() const { return peer_address_; }
-  [[nodiscard]] const std::string& peer_identity() const { return identity_; }
-  /// Whether the lifeline's bytes might be lost behind others, if this process exited now.
-  [[nodiscard]] bool is_lifeline_congested() const {
-    return link_->carries_lifeline() && link_->has_unsafe_bytes(0);
-  }
+  [[nodiscard]] const std::string& peer_address() const { return terms_.peer_address; }
+  [[nodiscard]] const std::string& peer_identity() const { return terms_.identity; }
   [[nodiscard]] Transport transport() const { return link_->transport(); }
   [[nodiscard]] DevicePath device_path() const {
     return link_->device_obstacle().empty() ? DevicePath::direct : DevicePath::staged;
@@ -129,28 +120,22 @@ class Connection final : public Resource,
   [[nodiscard]] std::string describe() const;
 
   void shut_down() override { leave(); }
-  [[nodiscard]] bool wants_to_linger() const override;
-  [[nodiscard]] bool has_undelivered_sends() const override;
+  [[nodiscard]] bool wants_to_linger() const override { return departure_.wants_to_linger(); }
+  [[nodiscard]] bool has_undelivered_sends() const override { return departure_.has_undelivered_sends(); }
   void destroy() override;
 
  private:
+  friend Departure;
+
   /// `storing`: the link is gone, and only unreceived messages remain.
   enum class Phase : std::uint8_t { running, releasing, storing, gone };
 
   void on_link_event() override {
     if (phase_ != Phase::gone) engine_.loop().defer(*this);
   }
-  void on_lifeline_bytes(Bytes bytes) override;
+  void on_lifeline_bytes(Bytes bytes) override { departure_.on_lifeline_bytes(bytes); }
   void run_deferred() override;
-  void say_farewell();
-  void read_lifeline();
-  void on_lifeline_news();
-  void heed_lifeline();
-
-  void on_lifeline();
-  void await_last_frames();
-
-  void on_timer();
+  [[nodiscard]] bool is_running() const { return phase_ == Phase::running; }
   void on_link_failure();
   void watch_for_stall();
   void tear_down();
@@ -164,35 +149,18 @@ class Connection final : public Resource,
   transport::Payloads payloads_;
   protocol::Channel channel_;
   Phase phase_ = Phase::running;
-  bool in_job_;
-  bool is_indirect_;
-  bool heeds_lifeline_ = transport() == Transport::tcp && !link_->carries_lifeline();
-  bool is_given_up_ = false;
-  std::optional<std::uint64_t> suspected_at_;
-
-  bool has_left_ = false;
-
   bool keeps_messages_ = false;
-  bool farewell_sent_ = false;
-
+  Terms terms_;
+  Departure departure_{*this, *link_, terms_.is_indirect};
   OnOpen on_open_;
   std::weak_ptr<EndpointHandle> handle_;
-  Lifeline lifeline_{engine_.poller(), *link_, in_job_, [this] { on_lifeline(); }};
-  std::uint64_t frames_at_last_look_ = 0;
-  Clock::time_point last_frames_end_;
-  CallbackTimer timer_{[this] { on_timer(); }};
   std::optional<StallWatchdog> stall_watchdog_;
   CallbackTimer close_timer_{[this] { use().sender().withdraw_answered_requests(); }};
-
-  Clock::time_point last_look_at_lifeline_;
   TransferOrder transfers_;
   std::atomic<std::uint64_t> mapped_written_ = 0;
   std::atomic<std::uint64_t> mapped_read_ = 0;
-  std::string peer_address_;
-  std::string identity_;
-  std::string remarks_;
   std::string failure_;
-  Leftovers::Client leftovers_{{}, channel_.receiver(), peer_address_};
+  Leftovers::Client leftovers_{{}, channel_.receiver(), terms_.peer_address};
 };
 
 }  // namespace halyard::messaging

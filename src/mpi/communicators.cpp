@@ -91,9 +91,15 @@ constexpr auto without_info = [](MPI_Comm comm, MPI_Comm* made) {
   return Duplicating{comm, MPI_INFO_NULL, made};
 };
 
-constexpr auto Comm_dup = blocking<without_info>;
+// A copy that fails is freed, so its handle must not reach the program.
+void Comm_dup_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm* made) {
+  MPI_Comm copy = at(made) = MPI_COMM_NULL;
+  perform(Duplicating{comm, info, &copy});
+  *made = copy;
+}
+
+void Comm_dup(MPI_Comm comm, MPI_Comm* made) { Comm_dup_with_info(comm, MPI_INFO_NULL, made); }
 constexpr auto Comm_idup = nonblocking<without_info>;
-constexpr auto Comm_dup_with_info = blocking<with_info>;
 constexpr auto Comm_idup_with_info = nonblocking<with_info>;
 
 void Comm_rank(MPI_Comm comm, int* rank) { at(rank) = comm_of(comm).rank; }

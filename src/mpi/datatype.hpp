@@ -103,8 +103,8 @@ struct Datatype : TypeMap, Attachments, std::enable_shared_from_this<Datatype> {
   bool is_committed = false;
   /// Counts the program, and each pending reduction that will pass the handle to a user's function.
   std::atomic<int> handle_holders = 1;
-  // Set only for a predefined type.
   MPI_Datatype predefined = MPI_DATATYPE_NULL;
+  /// Null unless the type is predefined, or a duplicate of one.
   const Arithmetic* arithmetic = nullptr;
   /// The size of a predefined type with no gaps, and otherwise zero.
   std::uint8_t plain_size = 0;

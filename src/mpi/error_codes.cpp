@@ -130,6 +130,7 @@ int class_of(int code) {
 }
 
 std::string text_of(int code) {
+  if (code == MPI_ERR_LASTCODE) return "MPI_ERR_LASTCODE: the last predefined error code";
   if (!is_predefined(code)) {
     const std::scoped_lock lock{added().mutex};
     return added()[code].text;

@@ -58,6 +58,7 @@ MPI_Datatype handle_for(const SharedType& type) {
   if (type->predefined != MPI_DATATYPE_NULL) return type->predefined;
   auto copy = std::make_shared<Datatype>(static_cast<const TypeMap&>(*type), type->recipe);
   copy->is_committed = type->is_committed;
+  copy->arithmetic = type->arithmetic;
   return datatypes.add(std::move(copy));
 }
 
