@@ -42,7 +42,7 @@ class HalyardContender final : public Contender {
   }
 
   [[nodiscard]] std::string describe() const override {
-    const bool direct = endpoint_.device_path() == halyard::DevicePath::direct;
+    const bool direct = endpoint_.device_path() != halyard::DevicePath::staged;
     return "Halyard over " + std::string{to_string(endpoint_.transport())} +
            (direct ? " and CUDA IPC" : "");
   }

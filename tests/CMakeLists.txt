@@ -44,12 +44,21 @@ function(halyard_add_tests target library)
   endif()
 endfunction()
 
+function(halyard_add_script_test name)
+  add_test(NAME "${name}" COMMAND ${ARGN})
+  set_tests_properties("${name}" PROPERTIES TIMEOUT 600 SKIP_REGULAR_EXPRESSION "SKIPPED because")
+  if(HALYARD_SANITIZE)
+    set_tests_properties("${name}" PROPERTIES ENVIRONMENT ${test_environment})
+  endif()
+endfunction()
+
 halyard_add_tests(thread_tests halyard_test_processes
   messaging/threads_test.cpp
   support/process_main.cpp)
 add_subdirectory(threads)
 add_subdirectory(transfer)
 if(HALYARD_SANITIZE STREQUAL thread)
+  add_subdirectory(device)
   return()
 endif()
 
@@ -134,14 +143,6 @@ if(HALYARD_SANITIZE MATCHES fuzzer)
   target_link_libraries(fuzz_decoders PRIVATE halyard_fuzz_target halyard_protocol)
   target_link_options(fuzz_decoders PRIVATE -fsanitize=fuzzer)
 endif()
-
-function(halyard_add_script_test name)
-  add_test(NAME "${name}" COMMAND ${ARGN})
-  set_tests_properties("${name}" PROPERTIES TIMEOUT 600 SKIP_REGULAR_EXPRESSION "SKIPPED because")
-  if(HALYARD_SANITIZE)
-    set_tests_properties("${name}" PROPERTIES ENVIRONMENT ${test_environment})
-  endif()
-endfunction()
 
 if(HALYARD_BUILD_MPI AND HALYARD_BUILD_TOOLS)
   add_subdirectory(mpi)

@@ -48,8 +48,7 @@ class Hold::Spares {
 };
 
 Hold::Hold(QueueRef queue, std::chrono::nanoseconds patience)
-    : device_{queue.device_id()},
-      most_looks_unattended_{1 + (patience / kLookInterval)} {
+    : device_{queue.device_id()}, most_looks_unattended_{1 + (patience / kLookInterval)} {
   const Device device{device_};
   const cuda::Scope scope{device_};
   cuda::require_no_capture(queue.native_handle());

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "core/text.hpp"
-#include "memory/cuda/device_wide.hpp"
 #include "device/stream.hpp"
 #include "memory/copy.hpp"
+#include "memory/cuda/device_wide.hpp"
 #include "memory/measure.hpp"
 
 namespace halyard {

@@ -111,8 +111,7 @@ void Connection::report_open(const error_code& error) {
 // The peer may fetch a call's payload just after it replies, but may also never fetch it. So
 // answered calls are withdrawn only after a grace period.
 void Connection::start_close(protocol::WaitOperation& close) {
-  if (is_running())
-    engine_.poller().start_timer(close_timer_, engine_.settings().cancel_grace);
+  if (is_running()) engine_.poller().start_timer(close_timer_, engine_.settings().cancel_grace);
   use().start_close(close);
 }
 
@@ -195,15 +194,20 @@ Counters Connection::counters() const {
   return all;
 }
 
+DevicePath Connection::device_path() const {
+  if (!device_obstacle().empty()) return DevicePath::staged;
+  return link_->may_find_device_obstacle() ? DevicePath::unknown : DevicePath::direct;
+}
+
 std::string Connection::describe() const {
   std::string text =
       concat(peer_address(), " over ", to_string(transport()), " (", link_->lanes(), ')');
   if (!terms_.remarks.empty()) text += "; " + terms_.remarks;
-  if (Device::count() != 0) {
-    text += device_path() == DevicePath::direct
-                ? "; device memory goes directly"
-                : "; device memory is staged through the host because " + link_->device_obstacle();
-  }
+  const DevicePath path = device_path();
+  if (path == DevicePath::direct) text += "; device memory goes directly";
+  if (path == DevicePath::unknown) text += "; device memory goes directly if the two GPUs allow it";
+  if (path == DevicePath::staged && Device::count() != 0)
+    text += "; device memory is staged through the host because " + device_obstacle();
   if (!failure_.empty()) text += "; broken because " + failure_;
   return text;
 }

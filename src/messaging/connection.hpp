@@ -20,7 +20,8 @@ namespace halyard::messaging {
 
 struct EndpointHandle;
 
-/// Runs a channel over a link, from the end of the handshake until the last stored message has gone.
+/// Runs a channel over a link, from the end of the handshake until the last stored message has
+/// gone.
 class Connection final : public Resource,
                          public std::enable_shared_from_this<Connection>,
                          private DeferredTask,
@@ -112,16 +113,16 @@ class Connection final : public Resource,
   [[nodiscard]] const std::string& peer_address() const { return terms_.peer_address; }
   [[nodiscard]] const std::string& peer_identity() const { return terms_.identity; }
   [[nodiscard]] Transport transport() const { return link_->transport(); }
-  [[nodiscard]] DevicePath device_path() const {
-    return link_->device_obstacle().empty() ? DevicePath::direct : DevicePath::staged;
-  }
+  [[nodiscard]] DevicePath device_path() const;
   [[nodiscard]] const std::string& device_obstacle() const { return link_->device_obstacle(); }
   [[nodiscard]] const std::string& failure() const { return failure_; }
   [[nodiscard]] std::string describe() const;
 
   void shut_down() override { leave(); }
   [[nodiscard]] bool wants_to_linger() const override { return departure_.wants_to_linger(); }
-  [[nodiscard]] bool has_undelivered_sends() const override { return departure_.has_undelivered_sends(); }
+  [[nodiscard]] bool has_undelivered_sends() const override {
+    return departure_.has_undelivered_sends();
+  }
   void destroy() override;
 
  private:

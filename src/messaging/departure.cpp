@@ -132,8 +132,9 @@ bool Departure::wants_to_linger() const {
 }
 
 bool Departure::has_undelivered_sends() const {
-  if (!connection_.is_running() || is_given_up_ || lifeline_.error() || channel_.peer_has_closed() ||
-      channel_.peer_has_completed_sends() || suspected_at_ == channel_.signs_of_life()) {
+  if (!connection_.is_running() || is_given_up_ || lifeline_.error() ||
+      channel_.peer_has_closed() || channel_.peer_has_completed_sends() ||
+      suspected_at_ == channel_.signs_of_life()) {
     return false;
   }
   const protocol::Sender& sender = channel_.sender();

@@ -144,7 +144,10 @@ std::string Endpoint::peer_address() const { return connection_behind(state_).pe
 std::string Endpoint::peer_identity() const { return connection_behind(state_).peer_identity(); }
 
 Transport Endpoint::transport() const { return connection_behind(state_).transport(); }
-DevicePath Endpoint::device_path() const { return connection_behind(state_).device_path(); }
+
+DevicePath Endpoint::device_path() const {
+  return read_locked(state_, [](auto& connection) { return connection.device_path(); });
+}
 
 Endpoint::executor_type Endpoint::get_executor() const {
   return messaging::state_of<detail::Object>(state_).executor;

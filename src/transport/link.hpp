@@ -77,6 +77,8 @@ class Link : public protocol::Link {
   [[nodiscard]] const std::string& lanes() const { return lanes_; }
   /// Why device memory is staged, or empty if it is not.
   [[nodiscard]] const std::string& device_obstacle() const { return device_obstacle_; }
+  /// With no obstacle: whether one may yet show in the first direct transfer.
+  [[nodiscard]] virtual bool may_find_device_obstacle() const { return false; }
 
  protected:
   Owner* owner_ = nullptr;

@@ -52,21 +52,25 @@ endif()
 
 set(test_properties ${stand_in})
 set(test_prefix TEST_PREFIX "GPU: ")
+# These have Halyard's own threads at work: the one that polls for queues, and the one that frees.
 halyard_add_tests(device_tests halyard_test_processes
-  abi_test.cpp
   allocator_test.cpp
-  choice_test.cpp
-  collective_test.cpp
-  counts_test.cpp
   gpu.cpp
-  map_test.cpp
-  memory_test.cpp
-  message_test.cpp
   queue_order_test.cpp
-  transfer_test.cpp
-  ../transfer/owner.cpp
-  ../transfer/scenario_test.cpp
   ../support/process_main.cpp)
+if(NOT HALYARD_SANITIZE STREQUAL thread)
+  target_sources(device_tests PRIVATE
+    abi_test.cpp
+    choice_test.cpp
+    collective_test.cpp
+    counts_test.cpp
+    map_test.cpp
+    memory_test.cpp
+    message_test.cpp
+    transfer_test.cpp
+    ../transfer/owner.cpp
+    ../transfer/scenario_test.cpp)
+endif()
 target_include_directories(device_tests SYSTEM PRIVATE "${HALYARD_CUDA_HEADERS}")
 target_compile_definitions(device_tests PRIVATE UCX_LEAKS="${CMAKE_CURRENT_SOURCE_DIR}/ucx_leaks.txt")
 target_link_libraries(device_tests PRIVATE ${CMAKE_DL_LIBS})

@@ -155,6 +155,8 @@ TEST_CASE("Devices that cannot map each other exchange their memory and say that
             const int other = 1 - me.rank;
             const Buffer mine = buffer_of(MemoryKind::device, pattern(kLarge, me.rank));
             Buffer theirs{MemoryKind::device, kLarge};
+            EXPECT(me.world.connect(other).device_path() == DevicePath::unknown);
+            me.world.barrier();
             for (std::size_t round = 1; round <= 2; ++round) {
               me.world.sendrecv(mine, other, 0, theirs, other, 0);
               EXPECT(bytes_of(theirs) == pattern(kLarge, other));
@@ -166,6 +168,28 @@ TEST_CASE("Devices that cannot map each other exchange their memory and say that
             }
             me.world.barrier();
           }};
+  CHECK(job.succeeded());
+}
+
+TEST_CASE("An endpoint says direct before a transfer only if it sees that all GPUs are peers",
+          "[stand-in]") {
+  const bool may_hide_one = GENERATE(false, true);
+  std::optional<ScopedVariable> visible;
+  if (may_hide_one) visible.emplace("CUDA_VISIBLE_DEVICES", "0");
+  Job job{
+      Layout::shared_memory, 2,
+      [](Rank& me) {
+        const int other = 1 - me.rank;
+        me.world.barrier();
+        const halyard::Endpoint peer = me.world.connect(other);
+        EXPECT(peer.device_path() == (me.argument != 0 ? DevicePath::unknown : DevicePath::direct));
+        Buffer data{MemoryKind::device, kLarge};
+        me.world.barrier();
+        me.rank == 0 ? me.world.send(data, other, 0) : void(me.world.receive(data, other, 0));
+        EXPECT(peer.device_path() == DevicePath::direct);
+        me.world.barrier();
+      },
+      may_hide_one ? 1 : 0};
   CHECK(job.succeeded());
 }
 

@@ -153,6 +153,18 @@ MPI_CASE(a_datatype_tells_how_it_was_made) {
   MPI_Type_free(&type);
 }
 
+MPI_CASE(a_duplicate_of_an_int_can_be_summed_after_it_has_been_decoded) {
+  MPI_Datatype duplicate = make(MPI_Type_dup, MPI_INT);
+  MPI_Datatype outer = make(MPI_Type_dup, duplicate);
+  MPI_Datatype decoded = MPI_DATATYPE_NULL;
+  MPI_Type_get_contents(outer, 0, 0, 1, nullptr, nullptr, &decoded);
+  MPI_Type_commit(&decoded);
+  Ints terms{2, 3};
+  MPI_Reduce_local(terms.data(), &terms[1], 1, decoded, MPI_SUM);
+  EXPECT(terms[1] == 5);
+  for (MPI_Datatype* type : {&duplicate, &outer, &decoded}) MPI_Type_free(type);
+}
+
 MPI_CASE(a_resized_type_gives_its_bounds_back_in_the_form_that_made_it) {
   using Counts = std::array<MPI_Count, 4>;
   const auto envelope_of = [](MPI_Datatype type) {

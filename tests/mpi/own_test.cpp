@@ -39,6 +39,7 @@ MPI_CASE_ON_ITS_OWN(unsupported) {
   EXPECT(code == MPI_ERR_UNSUPPORTED_OPERATION && says(code, "MPI_Bsend_c"));
   code = PMPI_T_finalize();
   EXPECT(code == MPI_ERR_UNSUPPORTED_OPERATION && says(code, "MPI_T_finalize"));
+  EXPECT(says(MPI_ERR_LASTCODE, "MPI_ERR_LASTCODE"));
   MPI_Buffer_flush();
 }
 

@@ -144,6 +144,12 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
                    [&](int, CUctx_st&) { std::strncpy(name, "Stand-in, not a GPU", size); });
 }
 
+CUresult cuDeviceCanAccessPeer(int* can_access, CUdevice device, CUdevice peer) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the tests set it before they start
+  const bool has_ipc = std::getenv("STAND_IN_NO_IPC") == nullptr;
+  return on_device(peer, [&](int, CUctx_st&) { *can_access = has_ipc && device != peer ? 1 : 0; });
+}
+
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
   return on_device(device,
                    [&](int gpu, CUctx_st&) { std::memset(uuid, 0xa0 + gpu, sizeof *uuid); });

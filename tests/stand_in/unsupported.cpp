@@ -9,7 +9,6 @@ constexpr int kNotSupported = 801;
 #define UNSUPPORTED(name) \
   extern "C" int name() { return kNotSupported; }
 
-UNSUPPORTED(cuDeviceCanAccessPeer)
 UNSUPPORTED(cuDeviceGetPCIBusId)
 UNSUPPORTED(cuGetProcAddress_v2)
 UNSUPPORTED(cuMemExportToShareableHandle)

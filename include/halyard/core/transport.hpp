@@ -27,6 +27,8 @@ enum class DevicePath : std::uint8_t {
   staged,
   /// By UCX's CUDA transports: CUDA IPC on one host, GPUDirect RDMA between hosts.
   direct,
+  /// Only the first such transfer will show whether the two GPUs can map each other's memory.
+  unknown,
 };
 
 }  // namespace halyard

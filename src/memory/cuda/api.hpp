@@ -79,6 +79,7 @@ using Callback = void (*)(Stream, Result, void*);
   X(device_get, cuDeviceGet, int*, int)                                                   \
   X(device_name, cuDeviceGetName, char*, int, int)                                        \
   X(device_uuid, cuDeviceGetUuid_v2, Uuid*, int)                                          \
+  X(can_access_peer, cuDeviceCanAccessPeer, int*, int, int)                               \
   X(primary_state, cuDevicePrimaryCtxGetState, int, unsigned*, int*)                      \
   X(primary_retain, cuDevicePrimaryCtxRetain, Context*, int)                              \
   X(context_push, cuCtxPushCurrent_v2, Context)                                           \

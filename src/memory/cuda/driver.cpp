@@ -140,6 +140,18 @@ bool is_in_use(int device) {
   return active != 0;
 }
 
+bool are_all_devices_peers() {
+  if (!environment("CUDA_VISIBLE_DEVICES").empty()) return false;  // It may hide a peer's GPU.
+  for (int one = 0; one < device_count(); ++one) {
+    for (int other = 0; other < device_count(); ++other) {
+      int can_access = 0;
+      if (one != other) driver().can_access_peer(&can_access, handle_of(one), handle_of(other));
+      if (one != other && can_access == 0) return false;
+    }
+  }
+  return true;
+}
+
 bool is_capturing(Stream stream) {
   unsigned status = 0;
   const Result result = driver().stream_is_capturing(stream, &status);

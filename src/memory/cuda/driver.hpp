@@ -42,6 +42,9 @@ Context primary_context(int device);
 /// Whether the process has a primary context on the device, made by Halyard or not.
 bool is_in_use(int device);
 
+/// Whether each GPU of the host is known to map the memory of each other. Opens no context.
+bool are_all_devices_peers();
+
 /// The stream's device must be current. The default stream counts while one that it waits for is.
 bool is_capturing(Stream stream);
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "memory/cuda/driver.hpp"
 #include "protocol/frame.hpp"
 #include "transport/copy_choice.hpp"
 
@@ -84,6 +85,11 @@ bool Link::has_staged() {
   if (device_link() == nullptr || !device_link()->has_staged()) return false;
   device_obstacle_ = device_link()->device_obstacle();
   return true;
+}
+
+bool Link::may_find_device_obstacle() const {
+  if (device_link() != nullptr) return device_link()->may_find_device_obstacle();
+  return set_->address_of(rank_).empty() || !cuda::are_all_devices_peers();
 }
 
 void Link::attach(Owner& owner, protocol::FrameSink& sink, std::uint64_t token) {

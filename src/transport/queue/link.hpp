@@ -33,6 +33,7 @@ class Link final : public transport::Link {
   bool send_on_lifeline(Bytes bytes) override;
   bool can_reach(ConstView on_device, Use use) override;
   bool has_staged() override;
+  [[nodiscard]] bool may_find_device_obstacle() const override;
   bool is_peer_alive() override {
     return !has_ended_ && (exit_ == nullptr || !exit_->has_exited());
   }

@@ -123,9 +123,9 @@ StagingWatch::~StagingWatch() {
   leave_list<StagingWatch>(*this);
 }
 
-bool StagingWatch::was_staged() const {
+StagingWatch::Sight StagingWatch::sight() const {
   const std::scoped_lock lock{per_process<StagingWatches>().mutex};
-  return was_staged_;
+  return sight_;
 }
 
 void StagingWatch::note_copy(const void* to, const void* from) {
@@ -135,8 +135,11 @@ void StagingWatch::note_copy(const void* to, const void* from) {
     return watch.start_ == to || watch.start_ == from;
   };
   // Memory that goes to several peers at once does not show for which of them it is staged.
-  if (std::ranges::count_if(watches.all, is_copied) == 1)
-    std::ranges::find_if(watches.all, is_copied)->was_staged_ = true;
+  const Sight seen =
+      std::ranges::count_if(watches.all, is_copied) == 1 ? Sight::staging : Sight::unclear;
+  for (StagingWatch& watch : watches.all) {
+    if (is_copied(watch)) watch.sight_ = std::max(watch.sight_, seen);
+  }
 }
 
 }  // namespace halyard::ucx

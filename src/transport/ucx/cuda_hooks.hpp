@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "core/intrusive_list.hpp"
 
 // Stands between UCX's CUDA module and the driver.
@@ -20,13 +22,14 @@ class StagingWatch : public ListHook<StagingWatch> {
   StagingWatch& operator=(const StagingWatch&) = delete;
   ~StagingWatch();
 
-  [[nodiscard]] bool was_staged() const;
+  enum class Sight : std::uint8_t { no_copy, unclear, staging };
+  [[nodiscard]] Sight sight() const;
 
   static void note_copy(const void* to, const void* from);
 
  private:
   const void* start_;
-  bool was_staged_ = false;
+  Sight sight_ = Sight::no_copy;
 };
 
 }  // namespace halyard::ucx

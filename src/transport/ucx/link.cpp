@@ -132,12 +132,20 @@ bool Link::can_reach(ConstView on_device, Use use) {
              on_device, transport_ == Transport::shared_memory ? use : Use::target) != nullptr;
 }
 
+bool Link::may_find_device_obstacle() const {
+  return transport_ == Transport::shared_memory && !has_gone_directly_ &&
+         !cuda::are_all_devices_peers();
+}
+
 void Link::watch_for_staging(std::optional<StagingWatch>& watch, ConstView memory) const {
   if (is_on_device(memory) && transport_ == Transport::shared_memory) watch.emplace(memory.data());
 }
 
 void Link::note_end_of(std::optional<StagingWatch>& watch) {
-  if (watch && watch->was_staged()) {
+  using enum StagingWatch::Sight;
+  const auto sight = watch ? watch->sight() : unclear;
+  has_gone_directly_ |= sight == no_copy;
+  if (sight == staging) {
     has_staged_ = true;
     device_obstacle_ = "the two GPUs cannot map each other's memory";
   }
@@ -318,6 +326,7 @@ ucs_status_ptr_t Link::start_landing(Landing& landing, void* descriptor,
 void Link::on_landed(Landing& landing, ucs_status_t status) {
   landing.registration = nullptr;
   landing.is_on_device = false;
+  if (status != UCS_OK) landing.staging.reset();
   note_end_of(landing.staging);
   if (status != UCS_OK) return note_failure(status);
   if (landing.of_sink != nullptr) sink_->end_landing(landing.of_sink);

@@ -28,6 +28,7 @@ class Link final : public transport::Link {
   bool send_zero_copy(Bytes head, ConstView payload) override;
   bool can_reach(ConstView on_device, Use use) override;
   bool has_staged() override { return has_staged_; }
+  [[nodiscard]] bool may_find_device_obstacle() const override;
 
   unsigned poll() override;
   [[nodiscard]] const char* failure() const override;
@@ -110,6 +111,7 @@ class Link final : public transport::Link {
   Registration zero_copy_;
   std::optional<StagingWatch> staging_of_send_;
   bool has_staged_ = false;
+  bool has_gone_directly_ = false;
   // A chunk that could not be registered, and a frame that copies it out.
   ConstView unregistered_;
   protocol::OutgoingFrame unregistered_frame_;
