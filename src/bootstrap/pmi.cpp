@@ -165,7 +165,8 @@ void ask_for_abort(int status) {
 // success, or wait for them for ever.
 void report_false_success() {
   if (launcher_socket < 0 || halyard_run_socket >= 0) return;
-  ::fcloseall();  // The abort may kill this process before `exit` has flushed its files.
+  // The abort may kill this process before `exit` has flushed its files.
+  ::fcloseall();  // NOLINT(concurrency-mt-unsafe): it is what `exit` does next
   ask_for_abort(1);
 }
 

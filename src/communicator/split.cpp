@@ -94,9 +94,9 @@ class Split final : public SegmentCollective {
   }
 
   void finish(std::unique_ptr<collective::Ring> ring) {
-    if (group_) {
+    if (auto group = std::move(group_)) {
       result<Communicator>() = CommunicatorState::create(
-          communicator().resources(), std::move(*group_), std::move(mailboxes_), std::move(ring));
+          communicator().resources(), std::move(*group), std::move(mailboxes_), std::move(ring));
     }
     complete({});
   }

@@ -153,7 +153,8 @@ MPI_CASE(a_datatype_tells_how_it_was_made) {
   MPI_Type_free(&type);
 }
 
-MPI_CASE(a_duplicate_of_an_int_can_be_summed_after_it_has_been_decoded) {
+// MPICH sums no duplicate of a type.
+MPI_CASE_ON_ITS_OWN(sum_of_a_decoded_duplicate) {
   MPI_Datatype duplicate = make(MPI_Type_dup, MPI_INT);
   MPI_Datatype outer = make(MPI_Type_dup, duplicate);
   MPI_Datatype decoded = MPI_DATATYPE_NULL;
