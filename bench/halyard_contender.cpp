@@ -42,9 +42,11 @@ class HalyardContender final : public Contender {
   }
 
   [[nodiscard]] std::string describe() const override {
-    const bool direct = endpoint_.device_path() != halyard::DevicePath::staged;
-    return "Halyard over " + std::string{to_string(endpoint_.transport())} +
-           (direct ? " and CUDA IPC" : "");
+    const halyard::DevicePath path = endpoint_.device_path();
+    std::string text = "Halyard over " + std::string{to_string(endpoint_.transport())};
+    if (path != halyard::DevicePath::staged) text += " and CUDA IPC";
+    if (path == halyard::DevicePath::unknown) text += " if the GPUs allow it";
+    return text;
   }
 
  private:

@@ -109,7 +109,7 @@ CommunicatorHandle::CommunicatorHandle(std::shared_ptr<CommunicatorState> its_co
     : Handle{its_communicator->job().engine()}, communicator{std::move(its_communicator)} {}
 
 CommunicatorHandle::~CommunicatorHandle() {
-  engine.run([last = std::move(communicator)] { last->shut_down(); });
+  engine.run_before_returning([last = std::move(communicator)] { last->shut_down(); });
 }
 
 }  // namespace halyard::communicator

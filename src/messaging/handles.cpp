@@ -15,7 +15,7 @@ Handle::Handle(Engine& owner)
       keep_alive{owner.shared_from_this()} {}
 
 WorkerHandle::~WorkerHandle() {
-  engine.run([&owner = engine] { owner.shut_down(); });
+  engine.run_before_returning([&owner = engine] { owner.shut_down(); });
 }
 
 EndpointHandle::EndpointHandle(Connection& joined)

@@ -38,7 +38,7 @@ ProgressThread::ProgressThread(Worker& worker) {
 ProgressThread::~ProgressThread() {
   Scheduler& scheduler = *state_->scheduler;
   scheduler.run_in_any_order([state = state_] { state->shut_down(); });
-  // Joining inside a handler would deadlock: the thread needs the worker lock in order to end.
+  // Joining under the worker lock would deadlock: the thread needs that in order to end.
   if (scheduler.worker_lock().held_here()) {
     state_->thread.detach();
   } else {

@@ -86,6 +86,8 @@ class QueueTurns final : public Resource, private Polled {
 
   // It stops at a turn that comes, because that may end any other.
   bool poll() override {
+    // A hold that is taken cannot break, and a handler that will have the lock may wait for it.
+    if (engine_.handler_has_lock() && Scheduler::in_turn() != &engine_) return false;
     const bool polls_all = std::exchange(is_about_to_nap_, false) || ++polls_ % kPollsPerRound == 0;
     int most = polls_all ? INT_MAX : kPolledAlways;
     for (QueueTurn& turn : waiting_) {

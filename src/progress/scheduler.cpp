@@ -53,10 +53,10 @@ Scheduler::~Scheduler() {
 const Scheduler* Scheduler::in_turn() { return scheduler_in_turn; }
 
 [[gnu::noinline]] void Scheduler::unlock_for_handler() {
-  if (scheduler_in_turn != this || !handler_has_lock_ || !unlocks_for_handlers_ ||
+  if (scheduler_in_turn != this || !handler_has_lock() || !unlocks_for_handlers_ ||
       nested_guards_ != 0)
     return;
-  handler_has_lock_ = false;
+  set_handler_has_lock(false);
   loop_.run_deferred_tasks();
   lock_.unlock();
 }
@@ -93,16 +93,17 @@ Request& Scheduler::pop_ready() {
 bool Scheduler::run_handlers() {
   if (ready_ == nullptr) return false;
   do {
+    lock_.run_queued();  // Another thread may have made a queue wait for this worker.
     Request& request = pop_ready();
     loop_.note_work();
-    handler_has_lock_ = true;
+    set_handler_has_lock(true);
     if (unlocks_for_handlers_) [[unlikely]]
       unlock_for_handler();
     request.consume(request, Action::invoke);
-    if (!handler_has_lock_) [[unlikely]]
+    if (!handler_has_lock()) [[unlikely]]
       lock_after_handler();
   } while (ready_ != nullptr && !loop_.clock_is_due());
-  handler_has_lock_ = false;
+  set_handler_has_lock(false);
   return true;
 }
 
@@ -110,7 +111,7 @@ Scheduler::Next Scheduler::take_turn() {
   // It also runs if a handler throws.
   const auto restore = [outer = std::exchange(scheduler_in_turn, this)](Scheduler* self) {
     scheduler_in_turn = outer;
-    self->handler_has_lock_ = false;
+    self->set_handler_has_lock(false);
     self->lock_after_handler();
   };
   const std::unique_ptr<Scheduler, decltype(restore)> in_turn{this, restore};

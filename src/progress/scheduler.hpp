@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "core/flat_map.hpp"
+#include "memory/per_process.hpp"
 #include "progress/driver.hpp"
 #include "progress/flush_thread.hpp"
 #include "progress/loop.hpp"
@@ -48,6 +49,17 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   void run(Task task) {
     if (lock_.held_here()) lock_.run_queued();
     run_in_any_order(std::move(task));
+  }
+
+  /// Like `run`, for what must be done before the program goes on to exit. It waits for the lock,
+  /// unless a handler has that, which may be waiting for this thread.
+  template <class Task>
+  void run_before_returning(Task task) {
+    if (lock_.held_here() || provenance_.is_inherited() || !lock_.lock_unless(handler_has_lock_))
+      return run(std::move(task));
+    const std::scoped_lock held{std::adopt_lock, lock_};
+    task();
+    follow_up();
   }
 
   /// Like `run`, but may overtake queued tasks, so it is safe in a step, where those must not run.
@@ -90,7 +102,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
       }
     }
 
-    /// False inside a handler, which must have the worker to itself until it returns.
+    /// False inside a handler that has the lock, which it keeps until it returns.
     [[nodiscard]] bool may_let_others_in() const { return entry_ != Entry::nested; }
 
    private:
@@ -119,6 +131,11 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   Next take_turn();
   /// Makes handlers run without the lock, so that another thread can poll while one of them waits.
   void set_unlocks_for_handlers(bool unlocks) { unlocks_for_handlers_ = unlocks; }
+  /// Whether a handler is running that has the lock, or will take it back after a call of another
+  /// worker.
+  [[nodiscard]] bool handler_has_lock() const {
+    return handler_has_lock_.load(std::memory_order_relaxed);
+  }
   /// Records that the executor tried to take a turn while the lock was held.
   void note_turn_refused() { turn_refused_ = true; }
 
@@ -219,6 +236,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   void wait_for_pending(const Request& request, bool lets_others_in);
   void look_around(bool lets_others_in);
   bool run_handlers();
+  void set_handler_has_lock(bool has) { handler_has_lock_.store(has, std::memory_order_relaxed); }
   void lock_after_handler();
   Request& pop_ready();
   void drop_ready();
@@ -235,14 +253,14 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   std::array<Spares, 2> spares_{};
   unsigned nested_guards_ = 0;
   bool unlocks_for_handlers_ = false;
-  /// The turn is running handlers, and holds the lock. Only the turn's thread uses this.
-  bool handler_has_lock_ = false;
+  std::atomic<bool> handler_has_lock_ = false;
   bool blocking_ = false;
   bool blocking_call_ended_ = false;
   bool turn_refused_ = false;
   bool shut_down_ = false;
   bool abandoned_ = false;
 
+  Provenance provenance_;
   const Settings& settings_;
   Loop loop_;
   FlushThread flush_thread_;

@@ -24,14 +24,20 @@ void wait_until_readable(int descriptor, const FileDescriptor& doorbell) {
 }
 
 void WorkerLock::lock() {
-  if (!lock_.try_lock()) wait_for_turn();
-  run_queued();
+  static constinit const std::atomic<bool> never = false;
+  lock_unless(never);
 }
 
-[[gnu::noinline]] void WorkerLock::wait_for_turn() {
-  ++waiters_;
-  while (!lock_.try_lock()) std::this_thread::sleep_for(std::chrono::microseconds{20});
-  --waiters_;
+bool WorkerLock::lock_unless(const std::atomic<bool>& gives_up) {
+  bool has_lock = lock_.try_lock();
+  if (!has_lock) {
+    ++waiters_;
+    for (; !has_lock && !gives_up; has_lock = lock_.try_lock())
+      std::this_thread::sleep_for(std::chrono::microseconds{20});
+    --waiters_;
+  }
+  if (has_lock) run_queued();
+  return has_lock;
 }
 
 [[gnu::noinline]] void WorkerLock::run_what_was_queued_meanwhile() {

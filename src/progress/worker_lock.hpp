@@ -18,7 +18,7 @@ namespace halyard {
 
 /// Lets one thread at a time into a worker. A thread that finds it taken leaves its task for the
 /// holder instead of waiting, so that handlers of two workers can call each other with no deadlock.
-/// The progress loop holds it for a whole slice, so its handlers pay only for `held_here`.
+/// The progress loop keeps it while it runs handlers, so that they pay only for `held_here`.
 class WorkerLock {
  public:
   [[nodiscard]] bool held_here() const { return lock_.held_here(); }
@@ -31,6 +31,8 @@ class WorkerLock {
   /// Fails while another thread holds the lock or waits in `lock`.
   bool try_lock() { return lock_.try_lock_alone() || try_lock_among_others(); }
   void lock();
+  /// Like `lock`, but returns false if it finds `gives_up` set while it waits.
+  bool lock_unless(const std::atomic<bool>& gives_up);
   // Either this sees `has_queued_`, or the thread that set it gets the lock, so no task is left
   // behind.
   void unlock() {
@@ -90,7 +92,6 @@ class WorkerLock {
 
   void run_what_was_queued_meanwhile();
   bool try_lock_among_others();
-  void wait_for_turn();
   void push(std::unique_ptr<Task> task);
   void run_queued_tasks();
   void wake_sleepers();

@@ -33,12 +33,15 @@ void let_go(const RegionState& state, Owner owner) {
     return engine.run_in_any_order(
         [&engine, region = state.registration] { Server::remove(engine, *region); });
   }
-  const Scheduler::Guard guard{engine};
-  Server::remove(engine, *state.registration);
-  if (!state.registration->is_in_use()) return;
-  Request end;
-  state.registration->await_end(end, {});
-  engine.wait_for(end, guard);
+  {
+    const Scheduler::Guard guard{engine};
+    Server::remove(engine, *state.registration);
+    if (!state.registration->is_in_use()) return;
+    Request end;
+    state.registration->await_end(end, {});
+    engine.wait_for(end, guard);
+  }
+  engine.unlock_for_handler();  // The wait may have started an operation with a queue.
 }
 
 Engine& engine_of(const Worker& worker) {

@@ -193,6 +193,19 @@ TEST_CASE("An endpoint says direct before a transfer only if it sees that all GP
   CHECK(job.succeeded());
 }
 
+TEST_CASE("The endpoint of a rank that has left can still be described") {
+  Job job{Layout::shared_memory, 2, [](Rank& me) {
+            const halyard::Endpoint peer = me.world.connect(1 - me.rank);
+            me.world.barrier();
+            if (me.rank == 1) return;
+            error_code error;
+            halyard::Endpoint{peer}.wait_closed(error);
+            me.run_for(50ms);
+            EXPECT(contains(peer.describe(), "rank 1"));
+          }};
+  CHECK(job.succeeded());
+}
+
 TEST_CASE("Memory that is freed and allocated again is not taken for the old") {
   constexpr std::size_t rounds = 5;
   Pair pair{Fabric::shared_memory, [](Child& child) {

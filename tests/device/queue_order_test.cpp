@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "device/gpu.hpp"
+#include "support/environment.hpp"
 
 namespace test {
 namespace {
@@ -189,6 +190,52 @@ TEST_CASE("A handler that throws while a queue waits leaves its worker usable") 
   both.peer.send_data(1, pattern(100));
   both.run();
   CHECK(bytes_of(buffer) == pattern(100));
+}
+
+TEST_CASE("A handler may wait in CUDA for a call that another thread made before it ran") {
+  Loopback both;
+  const Queue queue;
+  const Buffer buffer{MemoryKind::device, 100};
+  constexpr int quick_handlers = 100;  // After these the loop seldom reads the clock.
+  for (int i = 0; i < quick_handlers; ++i) both.peer.async_send_data(3, {}, must_succeed);
+  both.peer.async_send_data(2, {}, [&](const error_code&) {
+    std::jthread{[&] {
+      both.peer.async_send_data(1, buffer, {.queue = queue}, must_succeed);
+    }}.join();
+  });
+  both.peer.async_send_data(2, {}, [&](const error_code&) { wait_as_the_program(queue); });
+  both.run();
+  CHECK(receive_any_size(both.other, 1).size() == buffer.size());
+}
+
+void exit_while_a_queue_waits(Rank& me) {
+  if (me.rank == 0) {
+    me.world.barrier();
+    error_code error;
+    me.world.barrier(error);
+    return expect_error(error, Error::peer_closed, {"rank 1"});
+  }
+  const Queue queue;
+  Buffer buffer{MemoryKind::device, 100};
+  me.world.async_receive(buffer, 0, 0, {.queue = queue}, [](const error_code&, const auto&) {});
+  const auto leave = [&](const error_code& /*error*/) {
+    std::this_thread::sleep_for(5ms);  // The thread that polls for the queue takes the worker.
+    me.world = {};
+    me.worker = {};
+    std::_Exit(0);
+  };
+  if (me.argument == 0) {
+    me.world.barrier();
+    leave({});
+  }
+  me.world.async_barrier(leave);
+  me.run();
+}
+
+TEST_CASE("A rank has left when its destructors return though a thread polls for its queue") {
+  const ScopedVariable spin{"HALYARD_SPIN", "1s"};
+  const int in_handler = GENERATE(0, 1);
+  CHECK(Job{Layout::shared_memory, 2, exit_while_a_queue_waits, in_handler}.succeeded());
 }
 
 TEST_CASE("A running handler that waits in CUDA for another thread's call gives it an error") {

@@ -89,7 +89,7 @@ bool Link::has_staged() {
 
 bool Link::may_find_device_obstacle() const {
   if (device_link() != nullptr) return device_link()->may_find_device_obstacle();
-  return set_->address_of(rank_).empty() || !cuda::are_all_devices_peers();
+  return set_ == nullptr || set_->address_of(rank_).empty() || !cuda::are_all_devices_peers();
 }
 
 void Link::attach(Owner& owner, protocol::FrameSink& sink, std::uint64_t token) {
