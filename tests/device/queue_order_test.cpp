@@ -221,7 +221,7 @@ void exit_while_a_queue_waits(Rank& me) {
   const auto leave = [&](const error_code& /*error*/) {
     std::this_thread::sleep_for(5ms);  // The thread that polls for the queue takes the worker.
     me.world = {};
-    me.worker = {};
+    std::ignore = halyard::Worker{std::move(me.worker)};
     std::_Exit(0);
   };
   if (me.argument == 0) {
