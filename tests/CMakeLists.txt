@@ -92,6 +92,7 @@ halyard_add_tests(link_tests halyard_transport
   progress/worker_lock_test.cpp
   transport/link_test.cpp
   transport/tls_test.cpp
+  transport/tuning_test.cpp
   support/plain_main.cpp)
 target_link_libraries(link_tests PRIVATE halyard_protocol)
 
@@ -151,4 +152,5 @@ add_subdirectory(device)
 add_subdirectory(guest)
 add_subdirectory(launch)
 add_subdirectory(package)
+add_subdirectory(rdma)
 add_subdirectory(soak)

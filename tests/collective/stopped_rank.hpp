@@ -10,7 +10,7 @@ namespace test {
 enum class Cancelled : std::uint8_t { send, receive, sendrecv, broadcast };
 
 inline void cancel_beside_a_stopped_rank(Rank& me, halyard::MemoryKind kind) {
-  constexpr std::size_t size = 3'000'000;
+  constexpr std::size_t size = 6'000'000;  // More than the 512 segments that RC sends unasked.
   const auto what = static_cast<Cancelled>(me.argument);
   const bool sends = (me.rank == 0) != (what == Cancelled::receive);
   halyard::Buffer buffer{kind, size};

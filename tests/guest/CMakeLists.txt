@@ -9,7 +9,6 @@ halyard_add_tests(guest_tests halyard_test_processes
   ../support/process_main.cpp)
 target_link_libraries(guest_tests PRIVATE UCX::UCX)
 
-add_subdirectory(../rdma rdma)
 
 # These link and preload without the sanitizers' libraries.
 if(HALYARD_SANITIZE)

@@ -10,6 +10,7 @@
 
 #include "collective/stopped_rank.hpp"
 #include "guest/forking.hpp"
+#include "rdma/card.hpp"
 #include "support/catch.hpp"
 #include "support/environment.hpp"
 #include "support/proxy.hpp"
@@ -18,6 +19,15 @@ namespace test {
 namespace {
 
 constexpr std::size_t kLarge = (5 << 20) + 17;  // Two chunks.
+
+struct OnTheCard {
+  OnTheCard() = default;
+  OnTheCard(const OnTheCard&) = delete;
+  OnTheCard& operator=(const OnTheCard&) = delete;
+  ~OnTheCard() { CHECK(card.has_sent(1)); }
+
+  CardCounter card;
+};
 
 halyard::Settings rdma_settings() {
   halyard::Settings settings;
@@ -59,7 +69,8 @@ void send_read_only(Child& child) {
   child.peer.wait_closed();
 }
 
-TEST_CASE("Default settings choose RDMA for a peer elsewhere, and open no port for UCX") {
+TEST_CASE_METHOD(OnTheCard,
+                 "Default settings choose RDMA for a peer elsewhere, and open no port for UCX") {
   const ScopedVariable transports{"UCX_TLS", ""};
   const ScopedVariable devices{"UCX_NET_DEVICES", ""};
   ::unsetenv("UCX_TLS");          // NOLINT(concurrency-mt-unsafe): no thread yet
@@ -77,9 +88,10 @@ TEST_CASE("Default settings choose RDMA for a peer elsewhere, and open no port f
   const Data data = pattern(kLarge);
   server.peer.async_send_data(1, data, must_succeed);
   CHECK(receive_any_size(far, 1) == data);
+  CHECK(card.has_sent(kLarge));
 }
 
-TEST_CASE("Read-only memory is sent") {
+TEST_CASE_METHOD(OnTheCard, "Read-only memory is sent") {
   Server server;
   halyard::Endpoint client = server.add_client(send_read_only);
   for (const std::size_t size : {std::size_t{65536}, kLarge}) {
@@ -102,7 +114,8 @@ void echo_without_locked_memory(Child& child) {
   child.peer.wait_closed();
 }
 
-TEST_CASE("A process that can lock no more memory sends and receives large messages") {
+TEST_CASE_METHOD(OnTheCard,
+                 "A process that can lock no more memory sends and receives large messages") {
   Server server;
   halyard::Endpoint client = server.add_client(echo_without_locked_memory);
   for (const std::size_t seed : {1, 2}) {
@@ -128,7 +141,8 @@ void ask_and_compute(Child& child) {
   child.peer.wait_closed();
 }
 
-TEST_CASE("A client that dies while a shared buffer is sent to it harms no other client") {
+TEST_CASE_METHOD(OnTheCard,
+                 "A client that dies while a shared buffer is sent to it harms no other client") {
   Server server;
   halyard::Endpoint dying = server.add_client(ask_and_compute);
   halyard::Endpoint busy = server.add_client(ask_and_compute);
@@ -162,7 +176,8 @@ TEST_CASE("A client that dies while a shared buffer is sent to it harms no other
   CHECK(server.clients[2].succeeded());
 }
 
-TEST_CASE("A cancellation ends an operation of a job while the other rank computes") {
+TEST_CASE_METHOD(OnTheCard,
+                 "A cancellation ends an operation of a job while the other rank computes") {
   const auto what =
       GENERATE(Cancelled::send, Cancelled::receive, Cancelled::sendrecv, Cancelled::broadcast);
   CAPTURE(what);
@@ -176,6 +191,51 @@ TEST_CASE("A cancellation ends an operation of a job while the other rank comput
   CHECK(take_turns(job));
 }
 
+void reduce_among_many(Rank& me) {
+  EXPECT(contains(me.world.connect((me.rank + 1) % me.size).describe(),
+                  me.argument != 0 ? "ud_verbs" : "rc_verbs"));
+  std::vector<int> numbers(100'000, me.rank);
+  me.world.allreduce(numbers, halyard::sum);
+  EXPECT(numbers == std::vector<int>(numbers.size(), 3));
+  me.world.barrier();
+}
+
+TEST_CASE_METHOD(OnTheCard, "A job with more ranks than RC is meant for does without it") {
+  const int is_large = GENERATE(0, 1);
+  const ScopedVariable transports{"UCX_TLS", "rc,ud"};
+  const ScopedVariable limit{"UCX_RC_MAX_NUM_EPS", is_large != 0 ? "2" : "3"};
+  const ScopedVariable patience{"HALYARD_CONNECT_TIMEOUT", "120s"};
+  CHECK(Job{Layout::messages, 3, reduce_among_many, is_large}.succeeded());
+}
+
+#ifdef STAND_IN_FOLDER
+void exchange_device_memory(Rank& me) {
+  const int other = 1 - me.rank;
+  const halyard::Endpoint peer = me.world.connect(other);
+  EXPECT(peer.transport() == halyard::Transport::rdma);
+  EXPECT(peer.device_path() == halyard::DevicePath::unknown);
+  me.world.barrier();
+  constexpr std::size_t size = 300'000;
+  halyard::Buffer data{halyard::MemoryKind::device, size};
+  halyard::copy(data, pattern(size, me.rank));
+  me.world.sendrecv(data, other, 0, data, other, 0);
+  Data result(size);
+  halyard::copy(result, data);
+  EXPECT(result == pattern(size, other));
+  EXPECT(peer.device_path() == halyard::DevicePath::staged);
+  EXPECT(contains(peer.describe(), "no RDMA card can reach the GPU"));
+  EXPECT(peer.counters().bytes_direct == 0 && peer.counters().bytes_staged == 2 * size);
+  me.world.barrier();
+}
+
+TEST_CASE_METHOD(OnTheCard, "Without GPUDirect device memory is staged and the endpoint says so") {
+  const ScopedVariable driver{"LD_LIBRARY_PATH", STAND_IN_FOLDER};
+  const ScopedVariable transports{"UCX_TLS", "rc,cuda_copy"};
+  const ScopedVariable patience{"HALYARD_CONNECT_TIMEOUT", "120s"};
+  CHECK(Job{Layout::messages, 2, exchange_device_memory}.succeeded());
+}
+#endif
+
 void exchange_around_fork(const Line& /*parent*/, const Arguments& /*arguments*/) {
   Loopback parents{rdma_settings()};
   exchange_all_sizes(parents, halyard::Transport::rdma);
@@ -186,7 +246,7 @@ void exchange_around_fork(const Line& /*parent*/, const Arguments& /*arguments*/
   exchange_all_sizes(parents, halyard::Transport::rdma);
 }
 
-TEST_CASE("A forked child uses RDMA beside its parent") {
+TEST_CASE_METHOD(OnTheCard, "A forked child uses RDMA beside its parent") {
   CHECK(Process{exchange_around_fork}.succeeded());
 }
 

@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
 # usage: run.sh BUILD_DIR [CATCH_ARGUMENT...]
-# Runs rdma_tests on a real verbs stack with no card: Debian's kernel with Soft-RoCE, in an emulated machine that has
-# no network and sees this one's files read-only. The first run installs QEMU and fetches the kernel with apt, as root.
+# Runs tests on a real verbs stack with no card: Debian's kernel with Soft-RoCE, in emulated machines that see this one's
+# files read-only, and no network but a cable between two of them. With arguments, only those of rdma_tests run.
+# The first run installs QEMU and fetches the kernel with apt, as root.
 set -euo pipefail
-tests=$(cd "${1:?usage: $0 BUILD_DIR}" && pwd)/bin/rdma_tests
-[[ -x $tests ]] || { echo "$0: build the target rdma_tests first" >&2; exit 2; }
+bin=$(cd "${1:?usage: $0 BUILD_DIR}" && pwd)/bin
+[[ -x $bin/rdma_tests ]] || { echo "$0: build the target rdma_tests first" >&2; exit 2; }
+modules=(virtio_pci virtio_net sch_netem 9pnet_virtio 9p dummy crc32_generic ib_uverbs rdma_rxe)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/halyard/soft-roce
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -18,16 +20,18 @@ fetch_kernel() (
   dpkg -x ./*.deb kernel
   version=$(ls kernel/lib/modules)
   depmod -b kernel "$version"
-  modprobe -d kernel -S "$version" --show-depends -a virtio_pci 9pnet_virtio 9p dummy crc32_generic ib_uverbs rdma_rxe |
+  modprobe -d kernel -S "$version" --show-depends -a "${modules[@]}" |
     awk '$1 == "insmod" && !seen[$2]++ { print 10 + NR, $2 }' | while read -r n file; do cp "$file" "modules/$n.ko"; done
   cp kernel/boot/vmlinuz-* vmlinuz
   rm -rf kernel ./*.deb
-  touch ready
+  echo "${modules[*]}" >ready
 )
-if [[ ! -f $cache/ready ]] || ! command -v qemu-system-x86_64 >/dev/null; then fetch_kernel; fi
+if [[ ! -f $cache/ready || $(<"$cache/ready") != "${modules[*]}" ]] || ! command -v qemu-system-x86_64 >/dev/null; then
+  fetch_kernel
+fi
 
 work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+trap 'jobs -p | xargs -r kill 2>/dev/null || true; rm -rf "$work"' EXIT
 mkdir -p "$work"/root/{bin,host}
 cp /bin/busybox "$work/root/bin"
 cp -r "$cache/modules" "$work/root"
@@ -44,22 +48,51 @@ echo "tests: status $?"
 poweroff -f
 INIT
 chmod +x "$work/root/init"
-cat >"$work/root/job" <<JOB
-export PATH=/usr/bin:/bin:/usr/sbin:/sbin TMPDIR=/run HOME=/run UCX_TLS=rc UCX_NET_DEVICES=rxe0:1
+
+# start_machine NAME INTERFACE ADDRESS COMMANDS [QEMU_OPTION...]: in the background, with a card on the interface
+start_machine() {
+  cat >"$work/root/job" <<JOB
+export PATH=/usr/bin:/bin:/usr/sbin:/sbin TMPDIR=/run HOME=/run
 ulimit -l unlimited
 stty -F /dev/ttyS1 -onlcr
 ip link set lo up
 ip link add d0 type dummy
-ip addr add 10.9.0.1/24 dev d0
-ip link set d0 up
-rdma link add rxe0 type rxe netdev d0
+ip addr add $3/24 dev $2
+ip link set $2 up
+rdma link add rxe0 type rxe netdev $2
 sleep 2
-$(printf '%q ' "$tests" --durations yes "${@:2}")
+$4
 JOB
-(cd "$work/root" && find . | cpio --quiet -o -H newc) >"$work/root.cpio"
+  (cd "$work/root" && find . | cpio --quiet -o -H newc) >"$work/$1.cpio"
+  timeout -k 5 900 qemu-system-x86_64 -accel tcg -cpu max -m 2048 -display none -no-reboot -nic none \
+    -serial "file:$work/$1.console" -serial "file:$work/$1.output" \
+    -kernel "$cache/vmlinuz" -initrd "$work/$1.cpio" -append 'console=ttyS0 quiet panic=-1' \
+    -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap "${@:5}" </dev/null &
+}
 
-timeout -k 5 900 qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 2048 -display none -no-reboot -nic none \
-  -serial "file:$work/console" -serial stdio \
-  -kernel "$cache/vmlinuz" -initrd "$work/root.cpio" -append 'console=ttyS0 quiet panic=-1' \
-  -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap </dev/null
-grep -q '^tests: status 0' "$work/console" || { tail -n 20 "$work/console" >&2; exit 1; }
+# await_machines NAME...
+await_machines() {
+  wait
+  local name status=0
+  for name; do
+    cat "$work/$name.output"
+    grep -q '^tests: status 0' "$work/$name.console" || { tail -n 20 "$work/$name.console" >&2; status=1; }
+  done
+  return $status
+}
+
+commands="export UCX_TLS=rc UCX_NET_DEVICES=rxe0:1; $(printf '%q ' "$bin/rdma_tests" --durations yes "${@:2}")"
+(($# > 1)) || commands+="; LINK_TEST_ON_RDMA=1 $(printf %q "$bin/link_tests") --durations yes '*link*'"
+start_machine alone d0 10.9.0.1 "$commands" -smp 2
+await_machines alone
+(($# == 1)) || exit 0
+
+# Soft-RoCE takes UCX's 7 retries for no limit, where a card gives up.
+job="WORLD_SIZE=2 MASTER_ADDR=10.9.0.1 MASTER_PORT=7000 HALYARD_KEY='the key of the two machines' HALYARD_PEER_TIMEOUT=25s \
+  HALYARD_JOIN_TIMEOUT=300s HALYARD_CONNECT_TIMEOUT=120s UCX_RC_RETRY_COUNT=6 $(printf %q "$bin/rdma_cable_test")"
+for rank in 0 1; do
+  start_machine "rank$rank" eth0 "10.9.0.$((rank + 1))" "RANK=$rank $job" \
+    -device "virtio-net-pci,netdev=cable,mac=52:54:00:00:00:0$rank,romfile=" \
+    -netdev "dgram,id=cable,local.type=unix,local.path=$work/end$rank,remote.type=unix,remote.path=$work/end$((1 - rank))"
+done
+await_machines rank0 rank1

@@ -1,10 +1,12 @@
 // The rules that every link must keep. To test a new link, add it to `kKinds`.
+// tests/rdma/run.sh runs them over RDMA.
 
 #include "transport/ucx/link.hpp"
 
 #include <deque>
 #include <functional>
 
+#include "core/text.hpp"
 #include "net/acceptor.hpp"
 #include "protocol/wire.hpp"
 #include "support/catch.hpp"
@@ -25,13 +27,15 @@ using LinkPair = std::array<std::unique_ptr<Link>, 2>;
 
 constexpr std::uint64_t kToken = 0x1122'3344'5566'7788;
 
-LinkPair ucx_links(Loop& loop, const halyard::Settings& settings, bool over_tcp) {
+LinkPair ucx_links(Loop& loop, const halyard::Settings& settings, halyard::Transport transport) {
   halyard::ucx::prepare(settings);
   halyard::ucx::Contexts contexts{settings};
   const auto here = resolve({.host = "127.0.0.1"}, halyard::Lookup::numeric_only).at(0);
   const auto new_worker = [&] {
     halyard::ucx::WorkerPool pool{loop, contexts};
-    return over_tcp ? pool.for_network(here, here, {}) : pool.for_shared_memory();
+    if (transport == halyard::Transport::rdma) return pool.for_rdma({});
+    return transport == halyard::Transport::tcp ? pool.for_network(here, here, {})
+                                                : pool.for_shared_memory();
   };
   const auto first = new_worker();
   const auto second = new_worker();
@@ -102,15 +106,15 @@ struct LinkKind {
 
 constexpr std::array kKinds{
     LinkKind{"UCX in shared memory", halyard::Transport::shared_memory, false,
-             [](Loop& loop) { return ucx_links(loop, {}, false); }},
+             [](Loop& loop) { return ucx_links(loop, {}, halyard::Transport::shared_memory); }},
     LinkKind{"UCX in shared memory, with its rendezvous", halyard::Transport::shared_memory, true,
              [](Loop& loop) {
                halyard::Settings settings;
                settings.ucx["RNDV_THRESH"] = "32k";
-               return ucx_links(loop, settings, false);
+               return ucx_links(loop, settings, halyard::Transport::shared_memory);
              }},
     LinkKind{"UCX over TCP", halyard::Transport::tcp, false,
-             [](Loop& loop) { return ucx_links(loop, {}, true); }},
+             [](Loop& loop) { return ucx_links(loop, {}, halyard::Transport::tcp); }},
     LinkKind{"a socket", halyard::Transport::tcp, false,
              [](Loop& loop) { return socket_links(loop, Wire::plain); }},
     LinkKind{"an encrypted socket", halyard::Transport::tcp, false,
@@ -122,6 +126,9 @@ constexpr std::array kKinds{
     LinkKind{"a short queue", halyard::Transport::shared_memory, false,
              [](Loop& loop) { return queue_links(loop, 256); }, false},
 };
+
+constexpr LinkKind kRdma{"UCX over RDMA", halyard::Transport::rdma, true,
+                         [](Loop& loop) { return ucx_links(loop, {}, halyard::Transport::rdma); }};
 
 /// One end of a link, in the place of a channel and its connection.
 struct LinkEnd final : halyard::protocol::FrameSink, Link::Owner {
@@ -250,6 +257,7 @@ struct Linked {
 };
 
 const LinkKind& each_kind() {
+  if (!halyard::environment("LINK_TEST_ON_RDMA").empty()) return kRdma;
   return kKinds.at(GENERATE(Catch::Generators::range(std::size_t{0}, kKinds.size())));
 }
 

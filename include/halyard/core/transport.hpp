@@ -27,7 +27,7 @@ enum class DevicePath : std::uint8_t {
   staged,
   /// By UCX's CUDA transports: CUDA IPC on one host, GPUDirect RDMA between hosts.
   direct,
-  /// Only the first such transfer will show whether the two GPUs can map each other's memory.
+  /// Only a transfer will show whether the hardware allows the direct way.
   unknown,
 };
 

@@ -95,6 +95,8 @@ class Ring {
   /// Marks this rank's input invalid. Call before a failed call returns that memory to the user.
   void withdraw() {
     if (!segment_.is_inherited()) slot(rank_).has_withdrawn = true;
+    // On Arm, the user's next writes could otherwise be seen before the mark.
+    std::atomic_thread_fence(std::memory_order_release);
   }
   /// Call after reading the others' inputs directly. If true, what was read is invalid.
   [[nodiscard]] bool has_any_withdrawn() const;

@@ -6,9 +6,11 @@
 #include <ucs/sys/event_set.h>
 #include <ucs/time/time_def.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 #include <string>
 #include <utility>
@@ -99,6 +101,37 @@ std::string printed_by(Print print) {
   std::fclose(stream);
   const std::unique_ptr<char, void (*)(void*)> owner{text, std::free};
   return {text, size};
+}
+
+/// A transport on a device, and the index of its memory domain.
+struct ContextResource {
+  std::string lane;  // "transport/device"
+  unsigned domain = 0;
+};
+
+// There is no query, but the description has lines like "# resource 1 : md 1 ... tcp/eth0".
+inline std::vector<ContextResource> resources_of(ucp_context_h context) {
+  std::vector<ContextResource> resources;
+  std::istringstream lines =
+      text_reader(printed_by([&](std::FILE* stream) { ucp_context_print_info(context, stream); }));
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find(" resource ") == std::string::npos) continue;
+    ContextResource& resource = resources.emplace_back();
+    resource.lane = line.substr(line.rfind(' ') + 1);
+    text_reader(line.substr(line.find(" md ") + 4)) >> resource.domain;
+  }
+  return resources;
+}
+
+/// A bit for each memory domain that has taken a registration. A packed key starts with those.
+inline std::uint64_t domains_of(ucp_context_h context, ucp_mem_h registration) {
+  void* key = nullptr;
+  std::size_t size = 0;
+  std::uint64_t domains = 0;
+  if (ucp_rkey_pack(context, registration, &key, &size) != UCS_OK) return 0;
+  std::memcpy(&domains, key, std::min(size, sizeof domains));
+  ucp_rkey_buffer_release(key);
+  return domains;
 }
 
 // The description has lines like "# lane[0]:  2:sysv/memory.0 md[1] ...".

@@ -66,6 +66,14 @@ std::uint64_t memory_types_of(ucp_context_h context) {
   return ucp_context_query(context, &attributes) == UCS_OK ? attributes.memory_types : 0;
 }
 
+std::uint64_t domains_of_cards(ucp_context_h context) {
+  std::uint64_t domains = 0;
+  for (const auto& [lane, domain] : resources_of(context)) {
+    if (classify({lane}) == Transport::rdma) domains |= std::uint64_t{1} << domain;
+  }
+  return domains;
+}
+
 // Whether UCX has its own hooks in the CUDA driver, by which it learns of freed device memory.
 bool has_libucm_cuda() {
   void* module = ::dlopen("libucm_cuda.so.0", RTLD_LAZY | RTLD_NOLOAD);
@@ -94,7 +102,8 @@ Context::Context(const Path& path, const Settings& settings)
                             pools_grow_without_traps()},
       handle_{start_on(path, settings)},
       device_obstacle_{find_device_obstacle(handle_, path, settings)},
-      registrations_{std::make_unique<Registrations>(handle_)} {}
+      registrations_{std::make_unique<Registrations>(
+          handle_, path.is_shared_memory() ? 0 : domains_of_cards(handle_))} {}
 
 Context::~Context() {
   // A forked child releases nothing, because UCX's resources still belong to the parent.
@@ -154,15 +163,8 @@ Survey survey(const Settings& settings) {
   const std::unique_ptr<ucp_context, void (*)(ucp_context_h)> context{
       start(settings_for_survey(settings), "this host's devices"), ucp_cleanup};
   Survey found;
-  // There is no query, but the description has lines like "# resource 1 : md 1 ... tcp/eth0".
-  std::istringstream lines = text_reader(
-      printed_by([&](std::FILE* stream) { ucp_context_print_info(context.get(), stream); }));
-  for (std::string line; std::getline(lines, line);) {
-    if (line.find(" resource ") != std::string::npos) {
-      found.transports.push_back(line.substr(line.rfind(' ') + 1));
-    }
-  }
-
+  for (const auto& resource : resources_of(context.get()))
+    found.transports.push_back(resource.lane);
   for (unsigned type = 0; type < UCS_MEMORY_TYPE_LAST; ++type) {
     if (((memory_types_of(context.get()) >> type) & 1U) != 0) {
       found.memory_types.emplace_back(ucs_memory_type_names[type]);

@@ -71,6 +71,7 @@ Link::Link(std::shared_ptr<Worker> worker, const std::string& peer_address,
   const std::set<std::string> lanes{all_lanes.begin(), all_lanes.end()};
   for (const std::string& lane : lanes) lanes_ += (lanes_.empty() ? "" : ", ") + lane;
   transport_ = classify(all_lanes);
+  worker_->raises_events_ &= raises_events(all_lanes);
   sizes_ = sizes_for(transport_, settings);
   device_obstacle_ = find_device_obstacle(*worker_->context_, transport_, lanes);
   if (transport_ == Transport::tcp) {
@@ -126,15 +127,19 @@ bool Link::send_packed(Bytes header, OutgoingFrame& frame) {
 
 // A failed device is left to staging, where its fault ends only the operation and not the link.
 bool Link::can_reach(ConstView on_device, Use use) {
-  return device_obstacle_.empty() && worker_ != nullptr &&
-         !cuda::fault_of(cuda::allocation_at(on_device.data()).device) &&
-         worker_->context_->registrations().find(
-             on_device, transport_ == Transport::shared_memory ? use : Use::target) != nullptr;
+  if (!device_obstacle_.empty() || worker_ == nullptr) return false;
+  const cuda::Allocation allocation = cuda::allocation_at(on_device.data());
+  if (cuda::fault_of(allocation.device)) return false;
+  const bool is_rdma = transport_ == Transport::rdma;
+  if (worker_->context_->registrations().find(on_device, is_rdma ? Use::target : use)) return true;
+  // A card that refuses plain device memory has no GPUDirect.
+  if (is_rdma && allocation.can_be_exported && !has_gone_directly_)
+    device_obstacle_ = "no RDMA card can reach the GPU, as without nvidia-peermem or dma-buf";
+  return false;
 }
 
 bool Link::may_find_device_obstacle() const {
-  return transport_ == Transport::shared_memory && !has_gone_directly_ &&
-         !cuda::are_all_devices_peers();
+  return !has_gone_directly_ && (transport_ == Transport::rdma || !cuda::are_all_devices_peers());
 }
 
 void Link::watch_for_staging(std::optional<StagingWatch>& watch, ConstView memory) const {
@@ -178,6 +183,8 @@ bool Link::send_zero_copy(Bytes head, ConstView payload) {
   if (is_on_device(payload)) request.flags = UCP_AM_SEND_FLAG_RNDV;
   if (register_if_needed(payload, zero_copy_, request)) {
     watch_for_staging(staging_of_send_, payload);
+    // The receiver has named a target, so its card reaches its GPU too.
+    has_gone_directly_ |= transport_ == Transport::rdma && is_on_device(payload);
     const bool sent = start_send(head, payload.data(), payload.size(), request);
     if (sent) zero_copy_ = nullptr;
     return sent;

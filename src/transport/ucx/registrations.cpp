@@ -9,6 +9,7 @@
 #include "core/log.hpp"
 #include "memory/cuda/allocation.hpp"
 #include "memory/cuda/driver.hpp"
+#include "transport/ucx/compatibility.hpp"
 #include "transport/ucx/process_hooks.hpp"
 
 namespace halyard::ucx {
@@ -32,13 +33,14 @@ Registration map(ucp_context_h context, ConstView memory, ucs_memory_type_t type
   return {handle, [context](ucp_mem_h last) { ucp_mem_unmap(context, last); }};
 }
 
-Registration map(ucp_context_h context, const cuda::Allocation& allocation) {
+Registration map(ucp_context_h context, const cuda::Allocation& allocation, std::uint64_t cards) {
   const cuda::Scope scope{allocation.device};
   ucs_status_t status = UCS_OK;
   Registration registration =
       map(context, {allocation.start, allocation.size}, UCS_MEMORY_TYPE_CUDA, status);
   check(status, "registering device memory");
-  return registration;
+  const bool is_reached = cards == 0 || (domains_of(context, registration.get()) & cards) != 0;
+  return is_reached ? registration : nullptr;
 }
 
 }  // namespace
@@ -62,7 +64,8 @@ Registration Registrations::find(ConstView on_device, protocol::Link::Use use) {
     make_room();
     // A failure is kept too, so that it is not paid for again.
     Entry entry{.allocation = allocation.id, .handle = nullptr};
-    if (const error_code error = attempt([&] { entry.handle = map(context_, allocation); })) {
+    if (const error_code error =
+            attempt([&] { entry.handle = map(context_, allocation, cards_); })) {
       log(LogLevel::warn, "some device memory is staged through the host: ", error.message());
     }
     found = by_start_.insert_or_assign(range, std::move(entry)).first;

@@ -25,7 +25,9 @@ Registration register_host_memory(ucp_context* context, ConstView memory);
 /// Thread-safe.
 class Registrations {
  public:
-  explicit Registrations(ucp_context* context) : context_{context} {}
+  /// `cards` has a bit for the memory domain of each RDMA card. If there are any, one must take a
+  /// registration: without GPUDirect, UCX would make a blocking copy for each 8 KiB.
+  Registrations(ucp_context* context, std::uint64_t cards) : context_{context}, cards_{cards} {}
 
   /// Null if UCX cannot move the memory itself. A source must be one that a peer can map.
   Registration find(ConstView on_device, protocol::Link::Use use);
@@ -44,6 +46,7 @@ class Registrations {
   bool note_source(ConstView allocation);
 
   ucp_context* context_;
+  std::uint64_t cards_;
   std::mutex mutex_;
   std::map<std::pair<const void*, std::size_t>, Entry> by_start_;
   std::uint64_t uses_ = 0;

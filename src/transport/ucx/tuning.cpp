@@ -3,6 +3,7 @@
 #include <ucs/sys/string.h>
 
 #include <algorithm>
+#include <bit>
 #include <filesystem>
 #include <halyard/core/error.hpp>
 #include <initializer_list>
@@ -11,6 +12,7 @@
 
 #include "core/text.hpp"
 #include "memory/copy.hpp"
+#include "protocol/frame.hpp"
 #include "transport/ucx/compatibility.hpp"
 #include "transport/ucx/cuda_hooks.hpp"
 #include "transport/ucx/forked_child.hpp"
@@ -29,7 +31,9 @@ constexpr std::size_t kSharedMemoryEager = 16 * kKiB;
 // number of cache lines, so that the heads of the entries do not evict each other.
 constexpr const char* kQueueEntry = "2112";
 static_assert(protocol::Link::kLargestInline == 2112 - 36, "UCX's own heads take the rest");
-constexpr std::size_t kRdmaSegment = 8 * kKiB;
+constexpr std::size_t kRdmaEager = 8 * kKiB;
+constexpr std::size_t kRdmaChunk = 8128;
+static_assert(kRdmaChunk + protocol::kChunkHeadSize <= 8246, "what a segment of mlx5 holds");
 constexpr std::size_t kTcpSegment = 256 * kKiB;
 constexpr const char* kTcpSegmentWithHead = "257k";
 
@@ -60,8 +64,26 @@ SettingMap shared_memory_defaults(const Settings& settings, bool with_cuda) {
   return defaults;
 }
 
+SettingMap rdma_defaults(const Path& path, const Settings& settings) {
+  SettingMap defaults{{"TLS", "^sm,self"}, {"NET_DEVICES", rdma_devices().erase(0, 1)}};
+  // A card gives up after eight tries, each of which waits for 4,096 ns times a power of two. UCX
+  // asks for 1 s, which would make an outage of 9 s a death.
+  constexpr std::chrono::nanoseconds unit{4096};
+  const std::chrono::nanoseconds patience =
+      std::max<std::chrono::nanoseconds>(settings.peer_timeout, std::chrono::seconds{8});
+  const std::uint64_t units = std::bit_ceil(static_cast<std::uint64_t>(patience / 8 / unit));
+  defaults["RC_TIMEOUT"] = concat(units * unit.count() / 1000, "us");
+  defaults["UD_TIMEOUT"] = concat(patience.count() / 1000, "us");
+  // UCX gives up a queue pair for each peer only if it is told that there are many.
+  if (path.job.ranks != 0) {
+    defaults["NUM_EPS"] = concat(path.job.ranks);
+    defaults["NUM_PPN"] = concat(path.job.ranks_on_host);
+  }
+  return defaults;
+}
+
 SettingMap network_defaults(const Path& path, const Settings& settings) {
-  if (path.only_rdma) return {{"TLS", "^sm,self"}, {"NET_DEVICES", rdma_devices().erase(0, 1)}};
+  if (path.only_rdma) return rdma_defaults(path, settings);
   SettingMap defaults{
       {"TLS", path.loopback ? "tcp" : "^sm,self"},
       {"NET_DEVICES", path.interface + (path.loopback ? "" : rdma_devices())},
@@ -204,6 +226,11 @@ Transport classify(const std::vector<std::string>& lanes) {
   return uses("tcp/") ? Transport::tcp : Transport::unknown;
 }
 
+bool raises_events(const std::vector<std::string>& lanes) {
+  return std::ranges::none_of(lanes,
+                              [](const std::string& lane) { return lane.starts_with("srd/"); });
+}
+
 void check_user_settings(const Settings& settings) {
   const std::string rails = user_setting(settings, "MAX_EAGER_RAILS");
   if (!rails.empty() && rails != "1") {
@@ -248,8 +275,8 @@ std::string rdma_obstacle(const Settings& settings) {
 bool allows_tcp(const Settings& settings) { return allows(user_setting(settings, "TLS"), {"tcp"}); }
 
 protocol::Link::Sizes sizes_for(Transport transport, const Settings& settings) {
-  protocol::Link::Sizes sizes{.eager_threshold = kRdmaSegment,
-                              .copied_chunk = kRdmaSegment,
+  protocol::Link::Sizes sizes{.eager_threshold = kRdmaEager,
+                              .copied_chunk = kRdmaChunk,
                               .least_zero_copy = 32 * kKiB,
                               .most_zero_copy = 4096 * kKiB,
                               .largest_batched = 256,

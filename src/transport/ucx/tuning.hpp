@@ -12,6 +12,14 @@
 // What Halyard asks of UCX, and how the user's settings override it.
 namespace halyard::ucx {
 
+/// Zero outside a job.
+struct JobSize {
+  std::size_t ranks = 0;
+  std::size_t ranks_on_host = 0;
+
+  auto operator<=>(const JobSize&) const = default;
+};
+
 /// The devices that a UCX context uses, which are fixed once it is made.
 struct Path {
   /// The network interface for UCX's TCP, or empty for shared memory or RDMA alone.
@@ -19,6 +27,8 @@ struct Path {
   bool loopback = false;
   bool ipv6 = false;
   bool only_rdma = false;
+  /// Set only for RDMA alone, where it decides between UCX's transports.
+  JobSize job{};
 
   [[nodiscard]] bool is_shared_memory() const { return interface.empty() && !only_rdma; }
   auto operator<=>(const Path&) const = default;
@@ -52,6 +62,10 @@ std::string rdma_devices();
 
 /// Returns the fastest transport among "transport/device" lanes. The others only help to set it up.
 Transport classify(const std::vector<std::string>& lanes);
+
+/// Whether an arrival on each of the lanes wakes a sleeping worker. That of AWS's EFA does not,
+/// although UCX arms it without complaint.
+bool raises_events(const std::vector<std::string>& lanes);
 
 /// Throws `bad_setting` for a UCX setting under which Halyard cannot keep its guarantees.
 void check_user_settings(const Settings& settings);

@@ -48,7 +48,7 @@ void Worker::set_up() {
   check(ucp_worker_query(handle_, &attributes), "getting UCX's address");
   address_ = ConstView{attributes.address, attributes.address_length}.as_string();
   ucp_worker_release_address(handle_, attributes.address);
-  join_loop(descriptor_, !path().is_shared_memory());
+  join_loop(descriptor_, !path().interface.empty());  // Only TCP takes a system call.
 }
 
 void Worker::mask_traps(bool masks) {
@@ -87,9 +87,10 @@ void Worker::look_for_settled_links() {
   mask_traps(!context_->polls_without_floats() || !unsettled_.empty() || expected_peers_ != 0);
 }
 
+// A worker that cannot be armed is polled now and then, while the loop sleeps in between.
 bool Worker::arm() {
   const QuicklyMaskedTraps masked;
-  return ucp_worker_arm(handle_) == UCS_OK;
+  return raises_events_ && ucp_worker_arm(handle_) == UCS_OK;
 }
 
 void Worker::destroy() {

@@ -71,6 +71,7 @@ class Worker final : public EventSource {
   void detach(Link& link);
 
   bool masks_traps_ = true;
+  bool raises_events_ = true;
   ucp_worker_h handle_ = nullptr;
   protocol::FrameSink* last_sink_ = nullptr;
   std::uint64_t last_token_ = 0;

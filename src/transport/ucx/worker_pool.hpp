@@ -16,12 +16,10 @@ namespace halyard::ucx {
 class WorkerPool {
  public:
   /// The ranks of a job fail together, and each pair meets once, so one worker serves them all.
-  enum class Peers : std::uint8_t { strangers, job };
+  WorkerPool(Loop& loop, Contexts& contexts, JobSize job = {})
+      : loop_{loop}, contexts_{contexts}, job_{job} {}
 
-  WorkerPool(Loop& loop, Contexts& contexts, Peers peers = Peers::strangers)
-      : loop_{loop}, contexts_{contexts}, peers_{peers} {}
-
-  [[nodiscard]] bool serves_job() const { return peers_ == Peers::job; }
+  [[nodiscard]] bool serves_job() const { return job_.ranks != 0; }
 
   /// Why one more peer cannot have shared memory, or empty if it can.
   [[nodiscard]] std::string shared_memory_obstacle();
@@ -37,7 +35,7 @@ class WorkerPool {
 
   /// The same for a worker that has RDMA and no TCP.
   std::shared_ptr<Worker> for_rdma(std::optional<std::uint64_t> listeners_worker) {
-    return for_path({.only_rdma = true}, {}, listeners_worker);
+    return for_path({.only_rdma = true, .job = job_}, {}, listeners_worker);
   }
 
   /// Delivers what has arrived on any worker, also one that the loop is not polling. The work is
@@ -58,7 +56,7 @@ class WorkerPool {
 
   Loop& loop_;
   Contexts& contexts_;
-  Peers peers_;
+  JobSize job_;
   std::vector<std::weak_ptr<Worker>> local_;
   std::vector<Shared> shared_;
 };

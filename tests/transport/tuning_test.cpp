@@ -1,0 +1,41 @@
+// Decisions about hardware that the tests have no access to.
+
+#include "transport/ucx/tuning.hpp"
+
+#include "support/catch.hpp"
+
+namespace test {
+namespace {
+
+namespace ucx = halyard::ucx;
+using namespace std::chrono_literals;
+
+TEST_CASE("A worker does not rely on a wake-up from EFA") {
+  CHECK_FALSE(ucx::raises_events({"ud_verbs/rdmap0s6:1", "srd/rdmap0s6:1"}));
+  CHECK(ucx::raises_events({"rc_mlx5/mlx5_0:1", "dc_mlx5/mlx5_0:1", "ud_verbs/mlx5_0:1"}));
+}
+
+TEST_CASE("UCX learns the size of a job on RDMA unless the user has given one") {
+  const ucx::Path path{.only_rdma = true, .job = {.ranks = 10'000, .ranks_on_host = 8}};
+  halyard::Settings settings;
+  CHECK(ucx::settings_for(path, settings, false).at("NUM_EPS") == "10000");
+  CHECK(ucx::settings_for(path, settings, false).at("NUM_PPN") == "8");
+  CHECK_FALSE(ucx::settings_for({.only_rdma = true}, settings, false).contains("NUM_EPS"));
+  settings.ucx["NUM_EPS"] = "16";
+  CHECK(ucx::settings_for(path, settings, false).at("NUM_EPS") == "16");
+}
+
+TEST_CASE("An RDMA card's eight tries last for peer_timeout and none is shorter than a second") {
+  const auto one_try = [](std::chrono::seconds peer_timeout) {
+    halyard::Settings settings;
+    settings.peer_timeout = peer_timeout;
+    return ucx::settings_for({.only_rdma = true}, settings, false).at("RC_TIMEOUT");
+  };
+  CHECK(one_try(2s) == "1073741us");
+  CHECK(one_try(9s) == "2147483us");
+  CHECK(one_try(30s) == "4294967us");
+  CHECK(one_try(35s) == "8589934us");
+}
+
+}  // namespace
+}  // namespace test
