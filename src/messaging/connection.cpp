@@ -205,7 +205,8 @@ std::string Connection::describe() const {
   if (!terms_.remarks.empty()) text += "; " + terms_.remarks;
   const DevicePath path = device_path();
   if (path == DevicePath::direct) text += "; device memory goes directly";
-  if (path == DevicePath::unknown) text += "; device memory goes directly if the hardware allows it";
+  if (path == DevicePath::unknown)
+    text += "; device memory goes directly if the hardware allows it";
   if (path == DevicePath::staged && Device::count() != 0)
     text += "; device memory is staged through the host because " + device_obstacle();
   if (!failure_.empty()) text += "; broken because " + failure_;

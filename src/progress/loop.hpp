@@ -199,8 +199,9 @@ class Loop {
 
   /// Whether the loop had been idle for the spin time at the last `check_clock`.
   [[nodiscard]] bool spun_enough() const {
-    return now_ - last_work_ >= spin_ &&
-           (!yields_ || idle_yields_ >= kYieldsBeforeSleep || spin_ == Clock::duration{});
+    const Clock::duration idle = now_ - last_work_;
+    return idle >= spin_ && (!yields_ || idle_yields_ >= kYieldsBeforeSleep ||
+                             idle >= kLongestYielding || spin_ == Clock::duration{});
   }
 
   /// Parks the sources. True if the poller's descriptor will now report whatever happens next.
@@ -215,6 +216,8 @@ class Loop {
   static constexpr unsigned kBriefYields = 4;
   /// One yield may outlast the spin time, yet costs far less than a sleep and its wake-up.
   static constexpr unsigned kYieldsBeforeSleep = 64;
+  /// Beside a process that computes, each yield takes a whole time slice.
+  static constexpr std::chrono::milliseconds kLongestYielding{20};
 
   enum class Parking : std::uint8_t { parked, had_events, stuck };
 
