@@ -53,10 +53,10 @@ Scheduler::~Scheduler() {
 const Scheduler* Scheduler::in_turn() { return scheduler_in_turn; }
 
 [[gnu::noinline]] void Scheduler::unlock_for_handler() {
-  if (scheduler_in_turn != this || !handler_has_lock() || !unlocks_for_handlers_ ||
+  if (scheduler_in_turn != this || !handler_has_lock_ || !unlocks_for_handlers_ ||
       nested_guards_ != 0)
     return;
-  set_handler_has_lock(false);
+  handler_has_lock_ = false;
   loop_.run_deferred_tasks();
   lock_.unlock();
 }
@@ -96,14 +96,14 @@ bool Scheduler::run_handlers() {
     lock_.run_queued();  // Another thread may have made a queue wait for this worker.
     Request& request = pop_ready();
     loop_.note_work();
-    set_handler_has_lock(true);
+    handler_has_lock_ = true;
     if (unlocks_for_handlers_) [[unlikely]]
       unlock_for_handler();
     request.consume(request, Action::invoke);
-    if (!handler_has_lock()) [[unlikely]]
+    if (!handler_has_lock_) [[unlikely]]
       lock_after_handler();
   } while (ready_ != nullptr && !loop_.clock_is_due());
-  set_handler_has_lock(false);
+  handler_has_lock_ = false;
   return true;
 }
 
@@ -111,8 +111,8 @@ Scheduler::Next Scheduler::take_turn() {
   // It also runs if a handler throws.
   const auto restore = [outer = std::exchange(scheduler_in_turn, this)](Scheduler* self) {
     scheduler_in_turn = outer;
-    self->set_handler_has_lock(false);
     self->lock_after_handler();
+    self->handler_has_lock_ = false;
   };
   const std::unique_ptr<Scheduler, decltype(restore)> in_turn{this, restore};
   bool ran_handler = false;

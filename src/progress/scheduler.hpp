@@ -9,7 +9,6 @@
 #include <mutex>
 
 #include "core/flat_map.hpp"
-#include "memory/per_process.hpp"
 #include "progress/driver.hpp"
 #include "progress/flush_thread.hpp"
 #include "progress/loop.hpp"
@@ -52,14 +51,13 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   }
 
   /// Like `run`, for what must be done before the program goes on to exit. It waits for the lock,
-  /// unless a handler has that, which may be waiting for this thread.
+  /// but only for a second, because a handler that has it may be waiting for this thread.
   template <class Task>
   void run_before_returning(Task task) {
-    if (lock_.held_here() || provenance_.is_inherited() || !lock_.lock_unless(handler_has_lock_))
+    if (lock_.held_here() || !lock_.try_lock_until(Clock::now() + std::chrono::seconds{1}))
       return run(std::move(task));
     const std::scoped_lock held{std::adopt_lock, lock_};
-    task();
-    follow_up();
+    run_and_follow_up(task);
   }
 
   /// Like `run`, but may overtake queued tasks, so it is safe in a step, where those must not run.
@@ -67,10 +65,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   void run_in_any_order(Task task) {
     if (lock_.held_here()) return task();
     const auto self = weak_from_this().lock();
-    if (const std::unique_lock held{lock_, std::try_to_lock}) {
-      task();
-      return follow_up();
-    }
+    if (const std::unique_lock held{lock_, std::try_to_lock}) return run_and_follow_up(task);
     run_as_chore([task = std::move(task), work = driver_->hold_work()]() mutable { task(); });
   }
 
@@ -133,9 +128,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   void set_unlocks_for_handlers(bool unlocks) { unlocks_for_handlers_ = unlocks; }
   /// Whether a handler is running that has the lock, or will take it back after a call of another
   /// worker.
-  [[nodiscard]] bool handler_has_lock() const {
-    return handler_has_lock_.load(std::memory_order_relaxed);
-  }
+  [[nodiscard]] bool handler_has_lock() const { return handler_has_lock_; }
   /// Records that the executor tried to take a turn while the lock was held.
   void note_turn_refused() { turn_refused_ = true; }
 
@@ -232,11 +225,16 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
     if (!driver_->is_scheduled()) [[unlikely]]
       schedule();
   }
+  // The task is destroyed under the lock, because it may be the last owner of what it has ended.
+  template <class Task>
+  void run_and_follow_up(Task& task) {
+    Task{std::move(task)}();
+    follow_up();
+  }
   void schedule();
   void wait_for_pending(const Request& request, bool lets_others_in);
   void look_around(bool lets_others_in);
   bool run_handlers();
-  void set_handler_has_lock(bool has) { handler_has_lock_.store(has, std::memory_order_relaxed); }
   void lock_after_handler();
   Request& pop_ready();
   void drop_ready();
@@ -253,14 +251,13 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   std::array<Spares, 2> spares_{};
   unsigned nested_guards_ = 0;
   bool unlocks_for_handlers_ = false;
-  std::atomic<bool> handler_has_lock_ = false;
+  bool handler_has_lock_ = false;
   bool blocking_ = false;
   bool blocking_call_ended_ = false;
   bool turn_refused_ = false;
   bool shut_down_ = false;
   bool abandoned_ = false;
 
-  Provenance provenance_;
   const Settings& settings_;
   Loop loop_;
   FlushThread flush_thread_;

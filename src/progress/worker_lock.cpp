@@ -23,16 +23,13 @@ void wait_until_readable(int descriptor, const FileDescriptor& doorbell) {
   return true;
 }
 
-void WorkerLock::lock() {
-  static constinit const std::atomic<bool> never = false;
-  lock_unless(never);
-}
+void WorkerLock::lock() { try_lock_until(std::chrono::steady_clock::time_point::max()); }
 
-bool WorkerLock::lock_unless(const std::atomic<bool>& gives_up) {
+bool WorkerLock::try_lock_until(std::chrono::steady_clock::time_point deadline) {
   bool has_lock = lock_.try_lock();
   if (!has_lock) {
     ++waiters_;
-    for (; !has_lock && !gives_up; has_lock = lock_.try_lock())
+    for (; !has_lock && std::chrono::steady_clock::now() < deadline; has_lock = lock_.try_lock())
       std::this_thread::sleep_for(std::chrono::microseconds{20});
     --waiters_;
   }

@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -31,8 +32,8 @@ class WorkerLock {
   /// Fails while another thread holds the lock or waits in `lock`.
   bool try_lock() { return lock_.try_lock_alone() || try_lock_among_others(); }
   void lock();
-  /// Like `lock`, but returns false if it finds `gives_up` set while it waits.
-  bool lock_unless(const std::atomic<bool>& gives_up);
+  /// Like `lock`, but gives up at the deadline.
+  bool try_lock_until(std::chrono::steady_clock::time_point deadline);
   // Either this sees `has_queued_`, or the thread that set it gets the lock, so no task is left
   // behind.
   void unlock() {

@@ -192,20 +192,27 @@ TEST_CASE_METHOD(OnTheCard,
 }
 
 void reduce_among_many(Rank& me) {
-  EXPECT(contains(me.world.connect((me.rank + 1) % me.size).describe(),
-                  me.argument != 0 ? "ud_verbs" : "rc_verbs"));
+  const std::string lanes = me.world.connect((me.rank + 1) % me.size).describe();
+  EXPECT(contains(lanes, "rc_verbs") == (me.argument == 0) && contains(lanes, "_verbs"));
   std::vector<int> numbers(100'000, me.rank);
   me.world.allreduce(numbers, halyard::sum);
   EXPECT(numbers == std::vector<int>(numbers.size(), 3));
   me.world.barrier();
 }
 
-TEST_CASE_METHOD(OnTheCard, "A job with more ranks than RC is meant for does without it") {
+TEST_CASE_METHOD(OnTheCard, "UCX is told a job's size and so leaves RC beyond its limit") {
   const int is_large = GENERATE(0, 1);
   const ScopedVariable transports{"UCX_TLS", "rc,ud"};
   const ScopedVariable limit{"UCX_RC_MAX_NUM_EPS", is_large != 0 ? "2" : "3"};
   const ScopedVariable patience{"HALYARD_CONNECT_TIMEOUT", "120s"};
   CHECK(Job{Layout::messages, 3, reduce_among_many, is_large}.succeeded());
+}
+
+TEST_CASE_METHOD(OnTheCard, "A large job stays on RC where there is no DC") {
+  const ScopedVariable transports{"UCX_TLS", "rc,ud"};
+  const ScopedVariable ranks{"UCX_NUM_EPS", "10000"};
+  const ScopedVariable patience{"HALYARD_CONNECT_TIMEOUT", "120s"};
+  CHECK(Job{Layout::messages, 3, reduce_among_many, 0}.succeeded());
 }
 
 #ifdef STAND_IN_FOLDER

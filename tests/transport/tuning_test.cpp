@@ -3,6 +3,7 @@
 #include "transport/ucx/tuning.hpp"
 
 #include "support/catch.hpp"
+#include "support/environment.hpp"
 
 namespace test {
 namespace {
@@ -25,7 +26,7 @@ TEST_CASE("UCX learns the size of a job on RDMA unless the user has given one") 
   CHECK(ucx::settings_for(path, settings, false).at("NUM_EPS") == "16");
 }
 
-TEST_CASE("An RDMA card's eight tries last for peer_timeout and none is shorter than a second") {
+TEST_CASE("An RDMA card's retries last for peer_timeout and come at least a second apart") {
   const auto one_try = [](std::chrono::seconds peer_timeout) {
     halyard::Settings settings;
     settings.peer_timeout = peer_timeout;
@@ -34,7 +35,13 @@ TEST_CASE("An RDMA card's eight tries last for peer_timeout and none is shorter 
   CHECK(one_try(2s) == "1073741us");
   CHECK(one_try(9s) == "2147483us");
   CHECK(one_try(30s) == "4294967us");
-  CHECK(one_try(35s) == "8589934us");
+  CHECK(one_try(31s) == "8589934us");
+  CHECK(one_try(24h) == "8796093022us");
+}
+
+TEST_CASE("A user's timeout for one kind of RDMA card is not overridden") {
+  const ScopedVariable users{"UCX_RC_MLX5_TIMEOUT", "10ms"};
+  CHECK_FALSE(ucx::settings_for({.only_rdma = true}, {}, false).contains("RC_TIMEOUT"));
 }
 
 }  // namespace

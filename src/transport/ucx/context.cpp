@@ -29,7 +29,7 @@ Configuration configure(const SettingMap& settings) {
   check(ucp_config_read(nullptr, nullptr, &handle), "reading UCX_* variables", Error::bad_setting);
   Configuration configuration{handle, ucp_config_release};
   for (const auto& [name, value] : settings) {
-    if (ucp_config_modify(handle, name.c_str(), value.c_str()) != UCS_OK) {
+    if (ucp_config_modify(handle, name.c_str(), value.c_str()) != UCS_OK && !may_be_unknown(name)) {
       throw system_error{Error::bad_setting, concat("UCX does not take ", name, "='", value, "'")};
     }
   }

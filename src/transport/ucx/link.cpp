@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <halyard/memory/buffer.hpp>
 #include <set>
 #include <utility>
 
+#include "core/explained.hpp"
 #include "device/stream.hpp"
 #include "memory/cuda/allocation.hpp"
 #include "memory/measure.hpp"
@@ -131,9 +133,12 @@ bool Link::can_reach(ConstView on_device, Use use) {
   const cuda::Allocation allocation = cuda::allocation_at(on_device.data());
   if (cuda::fault_of(allocation.device)) return false;
   const bool is_rdma = transport_ == Transport::rdma;
-  if (worker_->context_->registrations().find(on_device, is_rdma ? Use::target : use)) return true;
-  // A card that refuses plain device memory has no GPUDirect.
-  if (is_rdma && allocation.can_be_exported && !has_gone_directly_)
+  Registrations& registrations = worker_->context_->registrations();
+  if (registrations.find(on_device, is_rdma ? Use::target : use)) return true;
+  // A card may refuse one allocation, as when it is too large. Without GPUDirect it refuses all.
+  Buffer probe;
+  if (is_rdma && !attempt([&] { probe = {MemoryKind::device, 1, Device{allocation.device}}; }) &&
+      !registrations.find(probe, Use::target))
     device_obstacle_ = "no RDMA card can reach the GPU, as without nvidia-peermem or dma-buf";
   return false;
 }

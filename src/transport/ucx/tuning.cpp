@@ -65,25 +65,27 @@ SettingMap shared_memory_defaults(const Settings& settings, bool with_cuda) {
 }
 
 SettingMap rdma_defaults(const Path& path, const Settings& settings) {
-  SettingMap defaults{{"TLS", "^sm,self"}, {"NET_DEVICES", rdma_devices().erase(0, 1)}};
-  // A card gives up after eight tries, each of which waits for 4,096 ns times a power of two. UCX
-  // asks for 1 s, which would make an outage of 9 s a death.
+  using namespace std::chrono_literals;
+  // A card tries seven more times, each after 4,096 ns times a power of two. With UCX's 1 s, an
+  // outage of 8 s would be a death.
   constexpr std::chrono::nanoseconds unit{4096};
-  const std::chrono::nanoseconds patience =
-      std::max<std::chrono::nanoseconds>(settings.peer_timeout, std::chrono::seconds{8});
-  const std::uint64_t units = std::bit_ceil(static_cast<std::uint64_t>(patience / 8 / unit));
-  defaults["RC_TIMEOUT"] = concat(units * unit.count() / 1000, "us");
-  defaults["UD_TIMEOUT"] = concat(patience.count() / 1000, "us");
-  // UCX gives up a queue pair for each peer only if it is told that there are many.
+  const std::chrono::nanoseconds patience = settings.peer_timeout;
+  const auto units = std::bit_ceil(std::clamp<std::uint64_t>(
+      static_cast<std::uint64_t>(patience / 7 / unit), 1s / unit, std::uint64_t{1} << 31U));
+  SettingMap defaults{{"RC_TIMEOUT", concat(units * unit.count() / 1000, "us")},
+                      {"UD_TIMEOUT", concat(std::max(patience / 1s, 30s / 1s), 's')}};
+  // Told of many peers, UCX prefers DC to a queue pair for each. It must not prefer UD, whose
+  // acknowledgements come from software, so that a stopped rank would count as dead.
   if (path.job.ranks != 0) {
-    defaults["NUM_EPS"] = concat(path.job.ranks);
-    defaults["NUM_PPN"] = concat(path.job.ranks_on_host);
+    defaults.insert({{"NUM_EPS", concat(path.job.ranks)},
+                     {"NUM_PPN", concat(path.job.ranks_on_host)},
+                     {"UD_MAX_NUM_EPS", "256"}});
   }
   return defaults;
 }
 
 SettingMap network_defaults(const Path& path, const Settings& settings) {
-  if (path.only_rdma) return rdma_defaults(path, settings);
+  if (path.only_rdma) return {{"TLS", "^sm,self"}, {"NET_DEVICES", rdma_devices().erase(0, 1)}};
   SettingMap defaults{
       {"TLS", path.loopback ? "tcp" : "^sm,self"},
       {"NET_DEVICES", path.interface + (path.loopback ? "" : rdma_devices())},
@@ -101,11 +103,16 @@ SettingMap network_defaults(const Path& path, const Settings& settings) {
   return defaults;
 }
 
-// UCX also reads a transport's setting without its prefix, and MM_ ones under SYSV_.
+// UCX also reads a transport's setting without its prefix, and a family's under a member's.
 std::string from_environment(const std::string& name) {
   std::vector<std::string> spellings{name};
   if (name.starts_with("TCP_")) spellings.push_back(name.substr(4));
   if (name.starts_with("MM_")) spellings.push_back("SYSV_" + name.substr(3));
+  if (name.starts_with("RC_") || name.starts_with("UD_")) {
+    for (const char* driver : {"VERBS_", "MLX5_"})
+      spellings.push_back(concat(name.substr(0, 3), driver, name.substr(3)));
+  }
+  if (name.starts_with("RC_")) spellings.push_back("DC_MLX5_" + name.substr(3));
   for (const std::string& spelling : spellings) {
     if (std::string value = environment("UCX_" + spelling); !value.empty()) return value;
   }
@@ -163,6 +170,10 @@ std::string user_setting(const Settings& settings, const std::string& name) {
   return found == settings.ucx.end() ? std::string{} : found->second;
 }
 
+bool may_be_unknown(const std::string& name) {
+  return name == "RC_TIMEOUT" || name == "UD_TIMEOUT" || name == "UD_MAX_NUM_EPS";
+}
+
 bool tcp_never_copies(const Path& path, const Settings& settings) {
   // The threshold holds for a whole context, and RDMA would register memory for each small frame.
   return !path.is_shared_memory() && !may_have_rdma(path) &&
@@ -178,6 +189,7 @@ SettingMap settings_for(const Path& path, const Settings& settings, bool with_cu
   SettingMap wanted = settings.ucx;
   wanted.merge(path.is_shared_memory() ? shared_memory_defaults(settings, with_cuda)
                                        : network_defaults(path, settings));
+  if (path.only_rdma || may_have_rdma(path)) wanted.merge(rdma_defaults(path, settings));
   wanted.emplace("MAX_EAGER_RAILS", "1");
   // The connection's own socket reports a death sooner, and an idle worker should never wake.
   wanted.emplace("KEEPALIVE_INTERVAL", "inf");

@@ -27,7 +27,7 @@ struct Path {
   bool loopback = false;
   bool ipv6 = false;
   bool only_rdma = false;
-  /// Set only for RDMA alone, where it decides between UCX's transports.
+  /// Set only for a network, where it decides between UCX's RDMA transports.
   JobSize job{};
 
   [[nodiscard]] bool is_shared_memory() const { return interface.empty() && !only_rdma; }
@@ -38,6 +38,9 @@ using SettingMap = std::map<std::string, std::string>;
 
 /// The user's value for a UCX setting, from the environment or else from `settings`. May be empty.
 std::string user_setting(const Settings& settings, const std::string& name);
+
+/// Whether it is one of Halyard's defaults for a transport that UCX may have been built without.
+bool may_be_unknown(const std::string& name);
 
 /// Whether UCX is told to write TCP frames straight from their memory. Only such a send completes
 /// when the kernel has all of it; a copied one may leave its end in UCX, until the next poll.

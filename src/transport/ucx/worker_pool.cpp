@@ -94,7 +94,8 @@ std::shared_ptr<Worker> WorkerPool::for_shared_memory() {
 std::shared_ptr<Worker> WorkerPool::for_network(const SocketAddress& local,
                                                 const SocketAddress& remote,
                                                 std::optional<std::uint64_t> listeners_worker) {
-  const Path path = path_between(local, remote);
+  Path path = path_between(local, remote);
+  if (!path.loopback && !rdma_devices().empty()) path.job = job_;
   return for_path(path, path.loopback ? kLoopback : local.host(), listeners_worker);
 }
 
