@@ -117,15 +117,15 @@ halyard_add_tests(messaging_tests halyard_test_processes
   support/process_main.cpp)
 
 halyard_add_tests(collective_tests halyard_test_processes
-  collective/communicator_test.cpp
   collective/failure_test.cpp
-  collective/leave_test.cpp
-  collective/queue_test.cpp
   collective/reference_test.cpp
   collective/resources_test.cpp
-  collective/survival_test.cpp
-  collective/trust_test.cpp
-  collective/window_test.cpp
+  communicator/communicator_test.cpp
+  communicator/window_test.cpp
+  job/leave_test.cpp
+  job/queue_test.cpp
+  job/survival_test.cpp
+  job/trust_test.cpp
   support/process_main.cpp)
 
 # It replaces malloc, which a sanitizer does too.

@@ -37,7 +37,8 @@ Connection::Connection(Engine& engine, std::unique_ptr<transport::Link> link, Te
                 .peer_token = terms.peer_token,
                 .our_credit = engine.settings().credit_bytes,
                 .peer_credit = terms.peer_credit,
-                .in_job = terms.in_job,
+                .takes_tagged = terms.in_job,
+                .must_stay_open = terms.in_job,
                 .starts_open = terms.starts_open}},
       terms_{std::move(terms)} {
   link_->attach(*this, channel_, terms_.our_token);

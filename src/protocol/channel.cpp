@@ -27,11 +27,11 @@ std::optional<Receiver::Chunk> read_separate_head(Bytes head, std::size_t done =
 }  // namespace
 
 Channel::Channel(Link& link, PayloadIo& io, Matcher& matcher, const Config& config)
-    : outbox_{link, config.peer_token, config.in_job},
+    : outbox_{link, config.peer_token, config.must_stay_open},
       sender_{outbox_, io, config.peer_credit, config.max_pending},
       receiver_{outbox_, matcher, config.id, config.owner, config.our_credit, io},
       opens_first_{config.opens_first || config.starts_open},
-      takes_tagged_{config.in_job},
+      takes_tagged_{config.takes_tagged},
       starts_open_{config.starts_open},
       established_{config.starts_open} {}
 

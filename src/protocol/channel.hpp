@@ -26,8 +26,9 @@ class Channel final : public FrameSink {
     std::uint64_t our_credit = 0;
     std::uint64_t peer_credit = 0;
     std::size_t max_pending = limits::max_pending_sends;
-    /// The peer may send tagged messages, and no cancellation may close the link.
-    bool in_job = false;
+    bool takes_tagged = false;
+    /// No cancellation may close the link.
+    bool must_stay_open = false;
     /// Both sides open first, and may use the least credit before they hear from each other.
     bool starts_open = false;
   };

@@ -21,7 +21,7 @@ struct Envelope;
 struct Operation : ListHook<> {
   /// The protocol is done with the operation and its memory. Must not call back into the protocol.
   virtual void finish(const error_code& error) = 0;
-  /// Whether it has a timeout or a cancellation slot; see `Outbox::may_lend`.
+  /// Whether it has a timeout or a cancellation slot; see `Outbox::allows_zero_copy`.
   [[nodiscard]] virtual bool is_cancellable() const { return false; }
 
  protected:

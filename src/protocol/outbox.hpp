@@ -14,8 +14,8 @@ namespace halyard::protocol {
 /// still be cancelled. A function that sends needs `!busy()`, and may leave the outbox busy.
 class Outbox {
  public:
-  Outbox(Link& link, std::uint64_t peer_token, bool in_job)
-      : link_{link}, token_{peer_token}, in_job_{in_job} {}
+  Outbox(Link& link, std::uint64_t peer_token, bool must_stay_open)
+      : link_{link}, token_{peer_token}, must_stay_open_{must_stay_open} {}
 
   Link& link() { return link_; }
   [[nodiscard]] const Link::Sizes& sizes() const { return link_.sizes(); }
@@ -36,8 +36,10 @@ class Outbox {
   }
 
   /// Whether the link may move an operation's memory by itself. If the peer then stops, only
-  /// closing the link gets that memory back, which a job cannot afford for a cancellation.
-  [[nodiscard]] bool may_lend(bool is_cancellable) const { return !in_job_ || !is_cancellable; }
+  /// closing the link gets that memory back, which a cancellation may not always do.
+  [[nodiscard]] bool allows_zero_copy(bool is_cancellable) const {
+    return !must_stay_open_ || !is_cancellable;
+  }
 
   /// Queues a control frame. Safe inside the link's callbacks.
   void post(FrameKind kind, std::uint64_t value = 0, MessageId id = 0, std::uint8_t flags = 0);
@@ -93,7 +95,7 @@ class Outbox {
   Link& link_;
   std::uint64_t token_;
 
-  bool in_job_;
+  bool must_stay_open_;
   State state_ = State::ready;
   bool muted_ = false;
   bool shut_ = false;

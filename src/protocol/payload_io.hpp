@@ -63,8 +63,8 @@ class PayloadIo {
     bool by_kernel = false;
     /// See `kKeepsMappings`.
     bool keeps_mappings = false;
-    /// See `Outbox::may_lend`.
-    bool may_lend = true;
+    /// See `Outbox::allows_zero_copy`.
+    bool allows_zero_copy = true;
   };
   virtual std::unique_ptr<PayloadStream> open_stream(const Pulled& payload, Outbox& outbox,
                                                      Counters& counters) = 0;

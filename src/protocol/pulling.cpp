@@ -29,9 +29,10 @@ std::vector<Target> targets_in(std::span<const MutableView> pieces, std::uint64_
   return targets;
 }
 
-bool gains_from_one_block(std::span<const MutableView> pieces, std::uint64_t size, bool may_lend,
-                          Outbox& outbox) {
-  if (!is_scattered(pieces, size)) return !may_lend && !targets_in(pieces, size, outbox).empty();
+bool gains_from_one_block(std::span<const MutableView> pieces, std::uint64_t size,
+                          bool allows_zero_copy, Outbox& outbox) {
+  if (!is_scattered(pieces, size))
+    return !allows_zero_copy && !targets_in(pieces, size, outbox).empty();
   return size >= outbox.sizes().least_direct &&
          outbox.link().can_reach(PieceCursor{pieces}.peek(), Link::Use::target);
 }
@@ -49,14 +50,14 @@ bool lies_in_one(const std::vector<Target>& targets, std::uint64_t offset, std::
 [[gnu::noinline]] void Receiver::pull(Envelope& envelope, ReceiveOperation& receive) {
   envelope.payload = Payload::pulled;
   const bool is_over_budget = matcher_.budget().outside() >= matcher_.budget().limit();
-  const bool may_lend = outbox_.may_lend(receive.is_cancellable());
+  const bool allows_zero_copy = outbox_.allows_zero_copy(receive.is_cancellable());
   // A receive from any peer must stay usable if this peer dies, so a keeper takes the payload. It
-  // also stands in for device memory that may not be lent, or that is in many small pieces.
+  // also stands in for device memory that the link may not have, or that is in many small pieces.
   const bool wants_keeper =
       receive.is_from_any_peer() ||
       (receive.on_device && !envelope.is_pushed &&
        matcher_.budget().outside() + envelope.size <= kMostStandInBytes &&
-       gains_from_one_block(receive.pieces.views(), envelope.size, may_lend, outbox_));
+       gains_from_one_block(receive.pieces.views(), envelope.size, allows_zero_copy, outbox_));
   if (wants_keeper && envelope.size != 0 && try_keep(envelope, receive)) {
     wait_for_keeper(envelope, receive);
     envelope.is_tentative = is_over_budget && receive.is_from_any_peer();
@@ -73,7 +74,7 @@ bool lies_in_one(const std::vector<Target>& targets, std::uint64_t offset, std::
   }
   if (envelope.is_pushed) return;
   const bool link_writes = target.on_device || envelope.size >= outbox_.sizes().least_zero_copy;
-  if (link_writes && !may_lend && envelope.keeper == nullptr)
+  if (link_writes && !allows_zero_copy && envelope.keeper == nullptr)
     return outbox_.post_pull_into(envelope.serial, {});
   if (!target.on_device) {
     if (envelope.size >= outbox_.sizes().least_by_kernel) {

@@ -80,13 +80,14 @@ void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets, s
            (piece.kind() == MemoryKind::shared && piece.size() >= sizes_.least_mapped);
   };
   if (targets != nullptr || send->on_device || std::ranges::any_of(pieces, avoids_a_copy))
-    send->stream = io_.open_stream({.pieces = pieces,
-                                    .may_change = send->role == kReply,
-                                    .targets = targets,
-                                    .by_kernel = by_kernel,
-                                    .keeps_mappings = (flags & kKeepsMappings) != 0,
-                                    .may_lend = outbox_.may_lend(send->is_cancellable())},
-                                   outbox_, counters_);
+    send->stream =
+        io_.open_stream({.pieces = pieces,
+                         .may_change = send->role == kReply,
+                         .targets = targets,
+                         .by_kernel = by_kernel,
+                         .keeps_mappings = (flags & kKeepsMappings) != 0,
+                         .allows_zero_copy = outbox_.allows_zero_copy(send->is_cancellable())},
+                        outbox_, counters_);
   streaming_.push_back(*send);
 }
 

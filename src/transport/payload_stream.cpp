@@ -84,11 +84,11 @@ class StreamOfLegs final : public protocol::PayloadStream {
   std::shared_ptr<SharedArena> tickets_;
   std::weak_ptr<Buffer>& last_relay_;
   bool may_change_;
-  bool may_lend_;
+  bool allows_zero_copy_;
   std::uint64_t size_;
   bool is_scattered_;
   Link::Use use_;
-  /// Device memory of our own, which the link gets in place of memory that may not be lent, that
+  /// Device memory of our own, which the link gets in place of memory that it may not have, that
   /// cannot be exported, or that is in many small pieces.
   std::shared_ptr<Buffer> relay_;
   std::optional<bool> can_relay_;
@@ -117,7 +117,7 @@ StreamOfLegs::StreamOfLegs(const protocol::PayloadIo::Pulled& payload,
       tickets_{std::move(tickets)},
       last_relay_{last_relay},
       may_change_{payload.may_change},
-      may_lend_{payload.may_lend},
+      allows_zero_copy_{payload.allows_zero_copy},
       size_{measure(payload.pieces).size},
       is_scattered_{is_scattered(payload.pieces, size_)},
       use_{payload.keeps_mappings ? Link::Use::first_source : Link::Use::source},
@@ -166,7 +166,7 @@ std::optional<StreamOfLegs::Way> StreamOfLegs::way_into_device(ConstView part,
                                                                const Target& target) {
   if (!is_scattered_ || part.size() == target.size) {
     if (part.size() < sizes_.least_direct) return std::nullopt;
-    if (may_lend_ && (!is_on_device(part) || outbox_.link().can_reach(part, use_)))
+    if (allows_zero_copy_ && (!is_on_device(part) || outbox_.link().can_reach(part, use_)))
       return Way::direct;
     if (!is_on_device(part)) return std::nullopt;
   }
@@ -194,7 +194,7 @@ void StreamOfLegs::plan_indirectly(ConstView part, bool into_host) {
   }
   if (into_host && tickets_ != nullptr && part.size() >= sizes_.least_by_kernel)
     return add(Way::by_kernel, part);
-  if (into_host && may_lend_ && part.size() >= sizes_.least_zero_copy)
+  if (into_host && allows_zero_copy_ && part.size() >= sizes_.least_zero_copy)
     return add(Way::zero_copy, part);
   // A small host piece after a device piece is staged with it, so that they share chunks.
   const bool joins =

@@ -70,7 +70,7 @@ class Payloads final : public protocol::PayloadIo {
   std::uint64_t received_before_ = 0;
   /// Holds the tickets of what the peer copies through the kernel.
   std::shared_ptr<SharedArena> tickets_;
-  /// The device memory through which streams send what they may not lend.
+  /// The device memory through which streams send what the link may not read itself.
   std::weak_ptr<Buffer> last_relay_;
 };
 

@@ -117,7 +117,7 @@ TEST_CASE("A send that is cancelled inside the link frees its memory and still a
   CHECK(receive.got(pattern(150)));
 }
 
-TEST_CASE("A failed send whose memory is lent ends only when the link gives it back") {
+TEST_CASE("A failed zero-copy send ends only when the link gives its memory back") {
   Send send{1, pattern(5000)};
   Receive receive{1, 5000};
   Rig rig;

@@ -12,7 +12,7 @@ namespace {
 
 using Goal = protocol::ReceiveOperation::Goal;
 
-// The first piece is short and the second long, so that chunks are both copied and lent.
+// The first piece is short and the second long, so that chunks are both copied and zero-copy.
 template <class View>
 std::vector<View> split(View whole, std::size_t count) {
   std::vector<View> pieces;

@@ -108,7 +108,8 @@ struct End {
                  .peer_credit = credit,
 
                  .max_pending = kMaxPending,
-                 .in_job = in_job}} {
+                 .takes_tagged = in_job,
+                 .must_stay_open = in_job}} {
     channel.open();
   }
   End(const End&) = delete;
