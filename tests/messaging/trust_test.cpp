@@ -206,9 +206,16 @@ TEST_CASE("A changed or repeated byte ends its connection, and is never delivere
   auto ends = side.connect();
   exchange_private_text(ends);
   side.run_for(20ms);
+  const std::size_t before = side.proxy.recorded(way).size();
+  ends.at(way).send_data(1, pattern(8));
+  CHECK(receive_any_size(ends.at(1 - way), 1) == pattern(8));
+  const std::string earlier = side.proxy.recorded(way).substr(before);
   side.proxy.edit_once(way, [&](std::string& bytes) {
-    bytes.back() ^= 1;
-    if (repeats) bytes.replace(bytes.size() - 1, 1, bytes);
+    if (repeats) {
+      bytes.insert(0, earlier);
+    } else {
+      bytes.back() ^= 1;
+    }
   });
   const Data data = pattern(size);
   ends.at(way).send_data(1, data);
