@@ -215,7 +215,7 @@ void wait_for_a_late_rank(Rank& self) {
   self.parent.hear();
   if (self.rank == late) self.parent.hear();
   const Thrown thrown =
-      thrown_by([&] { self.world.allreduce(count, halyard::sum, {.timeout = 1s}); });
+      thrown_by([&] { self.world.allreduce(count, halyard::sum, {.timeout = 2s}); });
   expect_error(thrown.code, asio::error::timed_out,
                {"allreduce timed out", "waiting for rank " + std::to_string(late)});
   EXPECT(self.world.failure().rank == late && contains(thrown.what, thrown.code.message()));
@@ -236,6 +236,7 @@ void come_after_the_timeout(Rank& self) {
   int count = 1;
   int mark = 0;
   self.world.barrier();
+  self.meet();
   if (self.rank == 0) {
     Outcome outcome;
     self.world.async_allreduce(count, halyard::sum, {.timeout = 100ms}, outcome.handler());
@@ -259,6 +260,7 @@ void come_after_the_timeout(Rank& self) {
 TEST_CASE("A rank that comes after the timeout fails too although all its data is there") {
   EACH_LAYOUT(layout);
   Job job{layout, 2, come_after_the_timeout};
+  job.meet();
   job[1].hear();
   job[0].tell();
   job[0].hear();
@@ -308,6 +310,7 @@ void end_the_worker_with_work_pending(Rank& self) {
   halyard::WindowLock lock;
   if (self.rank == 1) lock = window.lock(0, halyard::LockMode::exclusive);
   self.world.barrier();
+  self.meet();
   if (self.rank == 1) return static_cast<void>(self.run_until_told(self.parent));
 
   Data data(1 << 20);
@@ -335,6 +338,7 @@ void end_the_worker_with_work_pending(Rank& self) {
 TEST_CASE("The end of a worker aborts each kind of a job's operations once") {
   Job job{GENERATE(Layout::shared_memory, Layout::messages, Layout::tcp), 2,
           end_the_worker_with_work_pending};
+  job.meet();
   CHECK(job[0].succeeded());
   job[1].tell();
   CHECK(job[1].succeeded());

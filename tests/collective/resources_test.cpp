@@ -133,6 +133,8 @@ TEST_CASE("An idle communicator holds little shared memory") {
 
 void fill_all_queues(Rank& self) {
   const std::size_t before = bytes_in_segments();
+  self.parent.tell();  // Ranks that waited in the barrier would open queues for their questions.
+  self.parent.hear();
   Data data(40'000);
   self.world.barrier();
   EXPECT(before < static_cast<std::size_t>(self.size) * 16'384);
@@ -148,7 +150,9 @@ void fill_all_queues(Rank& self) {
 }
 
 TEST_CASE("Queues take memory once they are used, and at most 8 MiB a rank") {
-  CHECK(Job{Layout::shared_memory, kSanitized ? 16 : 128, fill_all_queues}.succeeded());
+  Job job{Layout::shared_memory, kSanitized ? 16 : 128, fill_all_queues};
+  job.meet();
+  CHECK(job.succeeded());
 }
 
 // Ranks free their communicators in different orders, and at different times.

@@ -35,8 +35,7 @@ TEST_CASE("A killed peer leaves no shared memory behind") {
   REQUIRE(!segments_of(pair.child.id()).empty());
   pair.child.kill();
   CHECK(thrown_by([&] { pair.peer.wait_closed(); }).code == Error::peer_lost);
-  pair.run_for(100ms);
-  CHECK(segments_of(pair.child.id()).empty());
+  CHECK(pair.run_until([&] { return segments_of(pair.child.id()).empty(); }));
 }
 
 TEST_CASE("Only their owner may open a connection's segments") {

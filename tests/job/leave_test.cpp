@@ -17,6 +17,7 @@ using halyard::Communicator;
 
 void go_on_without_rank_2(Rank& self) {
   Communicator rest = self.world.split(self.rank == 2 ? halyard::no_color : 0, 0);
+  self.meet();
   int number = self.rank;
   if (self.rank == 2) return self.world.send(number, 0, 0);
   if (self.rank == 0) EXPECT(self.world.receive(number, any_source, 0).source == 2);
@@ -33,7 +34,9 @@ void go_on_without_rank_2(Rank& self) {
 
 TEST_CASE("A rank that leaves fails only what needs it") {
   EACH_LAYOUT(layout);
-  CHECK(Job{layout, 3, go_on_without_rank_2}.succeeded());
+  Job job{layout, 3, go_on_without_rank_2};
+  job.meet();
+  CHECK(job.succeeded());
 }
 
 void leave_right_after_the_own_part(Rank& self) {
@@ -167,6 +170,7 @@ TEST_CASE("A rank is seen to leave although the queues to and from it are full")
 
 void gather_from_a_late_rank_and_one_that_left(Rank& self) {
   self.world.barrier();
+  self.meet();
   if (self.rank == 2) return;
   std::array<int, 3> all{};
   error_code error;
@@ -179,6 +183,7 @@ void gather_from_a_late_rank_and_one_that_left(Rank& self) {
 TEST_CASE("A rank that has left is noticed behind one that is late") {
   EACH_LAYOUT(layout);
   Job job{layout, 3, gather_from_a_late_rank_and_one_that_left};
+  job.meet();
   CHECK(job[0].succeeded());
   job[1].tell();
   CHECK(job.succeeded(0));

@@ -144,16 +144,25 @@ void talk_with_pauses(Rank& self) {
       }
     }
   }
-  const long before = times_slept();
-  int number = 0;
-  error_code error;
-  self.world.receive(number, self.rank, 1, {.timeout = 300ms}, error);
-  EXPECT(error == asio::error::timed_out && times_slept() > before && times_slept() < before + 30);
-  self.world.barrier();
+  // A wait that is spent off the processor ends before the rank can sleep.
+  long slept = 0;
+  for (int waits = 0; waits < 5 && slept == 0; ++waits) {
+    const long before = times_slept();
+    int number = 0;
+    error_code error;
+    self.world.receive(number, self.rank, 1, {.timeout = 300ms}, error);
+    slept = times_slept() - before;
+    EXPECT(error == asio::error::timed_out && slept < 30);
+  }
+  EXPECT(slept > 0);
+  self.parent.tell();  // Ranks in a barrier would wake this one with questions.
+  self.parent.hear();
 }
 
 TEST_CASE("A rank hears from peers that it has stopped polling, and sleeps while they are idle") {
-  CHECK(Job{Layout::shared_memory, 8, talk_with_pauses}.succeeded());
+  Job job{Layout::shared_memory, 8, talk_with_pauses};
+  job.meet();
+  CHECK(job.succeeded());
 }
 
 void forbid_reading_other_processes() {

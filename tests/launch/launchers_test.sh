@@ -56,7 +56,7 @@ case $2 in
     fails_with '--mpi=pmix' env SLURM_STEP_NUM_TASKS=2 test_rank
     fails_with 'MASTER_PORT is not set' env WORLD_SIZE=2 RANK=1 test_rank
     export WORLD_SIZE=3 MASTER_ADDR=127.0.0.1 HALYARD_MASTER_PORT
-    HALYARD_MASTER_PORT=$(unused_port)
+    HALYARD_MASTER_PORT=$(unused_port 0)
     fails_with "reach rank 0 at 127.0.0.1 port $HALYARD_MASTER_PORT" env RANK=1 test_rank
     fails_with 'for rank 1 and 1 more' env RANK=0 test_rank
     HALYARD_JOIN_TIMEOUT=100s RANK=2 test_rank 2>bystander &
@@ -66,7 +66,7 @@ case $2 in
     ;;
   torchrun)
     export WORLD_SIZE=3 MASTER_ADDR=localhost MASTER_PORT TORCHELASTIC_RUN_ID=ours
-    MASTER_PORT=$(($(unused_port) - 1))
+    MASTER_PORT=$(($(unused_port 1) - 1))
     mkfifo keys
     exec 3<>keys
     RANK=2 test_rank hold >out2 &
@@ -97,7 +97,7 @@ case $2 in
     ;;
   restarts)
     export WORLD_SIZE=4 MASTER_ADDR=127.0.0.1 HALYARD_MASTER_PORT TORCHELASTIC_RUN_ID=ours
-    HALYARD_MASTER_PORT=$(unused_port)
+    HALYARD_MASTER_PORT=$(unused_port 2)
     # The first agent has restarted twice, and the second once. Each has left stale ranks behind.
     start_rank 0 0 1
     stale=$!
@@ -123,7 +123,7 @@ case $2 in
     ;;
   joins)
     export WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 HALYARD_MASTER_PORT
-    HALYARD_MASTER_PORT=$(unused_port)
+    HALYARD_MASTER_PORT=$(unused_port 3)
     RANK=1 test_joins join_briefly '!touch late' join join_in_child RANK=0 join WORLD_SIZE=1 join >out1 &
     eventually test -e late
     RANK=0 test_joins join join_in_child RANK=1 join WORLD_SIZE= RANK= join >out0

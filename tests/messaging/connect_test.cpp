@@ -77,7 +77,8 @@ TEST_CASE("A port that is taken or closed or silent gives the system's error") {
   side.run();
   CHECK(accept.is(asio::error::operation_aborted));
   CHECK(thrown_by([&] { listener.accept(); }).code == Error::listener_closed);
-  CHECK(thrown_by([&] { side.worker.connect(address); }).code == asio::error::connection_refused);
+  CHECK(thrown_by([&] { side.worker.connect(address, {.timeout = 60s}); }).code ==
+        asio::error::connection_refused);
 
   const asio::ip::tcp::acceptor silent{side.io,
                                        {asio::ip::address_v4::loopback(), listener.port()}};

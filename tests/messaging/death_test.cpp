@@ -290,7 +290,7 @@ TEST_CASE("Killing a flooding client a hundred times disturbs no other and leave
       memory = resident_bytes();
     }
   }
-  CHECK(open_descriptors() <= descriptors);
+  CHECK(quiet.run_until([&] { return open_descriptors() <= descriptors; }));
   CHECK((kSanitized || resident_bytes() < memory + (8 << 20)));
   quiet.peer.close();
   CHECK(quiet.child.succeeded());

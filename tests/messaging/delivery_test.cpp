@@ -44,6 +44,7 @@ TEST_CASE("Completed sends reach a receiver that computes for longer than the pe
                  const int sent = std::stoi(me.parent.hear());
                  std::this_thread::sleep_for(2500ms);
                  expect_all(me.peer, sent);
+                 me.parent.tell();
                }};
   side->peer = listener.accept();
   side->peer.receive(2);
@@ -52,7 +53,7 @@ TEST_CASE("Completed sends reach a receiver that computes for longer than the pe
     side.reset();
   } else {
     side->peer = {};
-    side->run_for(3s);
+    side->run_until_told(child);
   }
   CHECK(child.succeeded());
 }

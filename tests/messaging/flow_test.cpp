@@ -82,6 +82,8 @@ void fill_the_transport_and_compute(Child& child) {
     });
     child.io.restart();
     child.io.run_for(50ms);
+    // A small first send finds room, however late its handler runs.
+    if (data.size() <= 16'000) child.run_until([&] { return completed != 0; });
   }
   child.parent.tell(std::to_string(completed));
   child.parent.hear();
@@ -148,6 +150,11 @@ void flood_late_receiver(Fabric fabric, Receiver receiver) {
   asio::co_spawn(pair.io, flood(pair.peer),
                  [](const std::exception_ptr& error) { EXPECT(!error); });
 
+  CHECK(pair.run_until([&] {
+    const halyard::Counters counters = pair.peer.counters();
+    return receiver == Receiver::stopped ? counters.eager_sent != 0
+                                         : counters.credit_shortages != 0;
+  }));
   for (std::uint64_t sent = UINT64_MAX;
        std::exchange(sent, pair.peer.counters().eager_sent) != sent;) {
     pair.run_for(300ms);

@@ -28,14 +28,18 @@ struct Impostor {
     tcp::acceptor acceptor{side.io, {asio::ip::address_v4::loopback(), 0}};
     side.worker.async_connect(":" + std::to_string(acceptor.local_endpoint().port()),
                               client.handler());
-    tcp::socket socket = acceptor.accept();
-    acceptor.close();
-    while (socket.available() == 0) side.run_for(1ms);
-    hello.resize(socket.available());
-    asio::read(socket, asio::buffer(hello));
-    if (answer) asio::write(socket, asio::buffer(*answer));
-    socket.close();
-    side.run();
+    // A client that was slow dials again, and must get the same answer.
+    acceptor.non_blocking(true);
+    while (client.calls == 0) {
+      side.run_for(1ms);
+      error_code nobody;
+      tcp::socket socket = acceptor.accept(nobody);
+      if (nobody) continue;
+      while (socket.available() == 0 && client.calls == 0) side.run_for(1ms);
+      hello.resize(socket.available());
+      asio::read(socket, asio::buffer(hello));
+      if (answer) asio::write(socket, asio::buffer(*answer));
+    }
   }
 
   std::string hello;
@@ -311,7 +315,7 @@ struct Footprint {
       descriptors = open_descriptors();
       memory = resident_bytes();
     }
-    EXPECT(open_descriptors() <= descriptors);
+    EXPECT(side.run_until([&] { return open_descriptors() <= descriptors; }));
     EXPECT(kSanitized || resident_bytes() < memory + (8 << 20));
   }
 

@@ -7,7 +7,7 @@ export MPITRAMPOLINE_LIB=$1/../lib/libhalyard_mpitrampoline.so JAX_PLATFORMS=cpu
 export PYTHONPATH=$here/../../examples PYTHONDONTWRITEBYTECODE=1
 
 for ranks in 2 3; do
-  halyard-run -n $ranks "$2" "$here/jax_collectives.py" "127.0.0.1:$(unused_port)" >out
+  halyard-run -n $ranks "$2" "$here/jax_collectives.py" "127.0.0.1:$(unused_port 4)" >out
   has_all_ranks $ranks out
 done
-halyard-run -n 2 "$2" "$here/../../examples/jax_mean.py" "127.0.0.1:$(unused_port)" | grep -Fx 'The mean of 2 ranks is 0.5'
+halyard-run -n 2 "$2" "$here/../../examples/jax_mean.py" "127.0.0.1:$(unused_port 4)" | grep -Fx 'The mean of 2 ranks is 0.5'

@@ -39,6 +39,12 @@ inline bool is_tcp(Layout layout) { return layout == Layout::tcp || layout == La
 struct Rank : Side {
   Rank(Layout its_layout, const Line& line, int given);
 
+  /// A barrier through the parent's `Job::meet`, which no later failure of a collective can reach.
+  void meet() {
+    parent.tell();
+    run_until_told(parent);
+  }
+
   /// Which host a rank of the job is on.
   [[nodiscard]] int host_of(int other) const;
 
@@ -69,6 +75,10 @@ class Job {
   bool succeeded(int except = -1);
   void hear_all();
   void tell_all(int except = -1);
+  void meet() {
+    hear_all();
+    tell_all();
+  }
 
  private:
   std::unique_ptr<Host> first_host_;

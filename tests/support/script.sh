@@ -36,9 +36,9 @@ has_all_ranks() {
   diff <(grep -h '^rank ' "${@:2}" | sort -k2n) <(seq -f "rank %g of $1" 0 $(($1 - 1)))
 }
 
-# Below the ports that the kernel hands out.
+# unused_port SLOT: below those that the kernel hands out. Tests that run at once give different slots, up to 4.
 unused_port() {
   local port
-  while port=$((20000 + RANDOM % 10000)) && grep -q ":$(printf %04X $port) " /proc/net/tcp*; do :; done
+  while port=$((20000 + RANDOM % 2000 * 5 + $1)) && grep -q ":$(printf %04X $port) " /proc/net/tcp*; do :; done
   echo $port
 }

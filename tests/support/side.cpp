@@ -56,6 +56,11 @@ void Side::run_for(std::chrono::nanoseconds time) {
   io.run_for(time);
 }
 
+bool Side::run_until(const std::function<bool()>& holds) {
+  for (int turns = 0; turns < 1000 && !holds(); ++turns) run_for(10ms);
+  return holds();
+}
+
 std::string Side::run_until_told(const Line& line) {
   while (!line.has_word()) run_for(2ms);
   return line.hear();

@@ -2,6 +2,7 @@
 
 #include <boost/asio/awaitable.hpp>
 #include <boost/asio/io_context.hpp>
+#include <functional>
 #include <halyard/halyard.hpp>
 #include <optional>
 #include <ostream>
@@ -51,6 +52,8 @@ struct Side {
   /// Also starts `task`, and throws what that throws.
   void run(Task task);
   void run_for(std::chrono::nanoseconds time);
+  /// Runs until `holds`. False if it does not within ten seconds.
+  bool run_until(const std::function<bool()>& holds);
   /// Keeps Halyard running until the other process says something, and returns that.
   std::string run_until_told(const Line& line);
 
