@@ -98,10 +98,12 @@ void fork_beside_threads(const Line& /*parent*/, const Arguments& arguments) {
   halyard::set_log_sink(
       [](halyard::LogLevel, std::string_view) { std::this_thread::sleep_for(1ms); },
       halyard::LogLevel::debug);
-  // A sanitizer's own allocator does not survive a fork beside a thread that uses it.
-  const std::jthread connecting{[&](const std::stop_token& stop) {
-    while (!kSanitized && !stop.stop_requested()) Loopback{settings_for(fabric)};
-  }};
+  const auto connect = [&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) Loopback{settings_for(fabric)};
+  };
+  // A sanitizer's own allocator does not survive a fork beside a thread that uses it, as any thread
+  // does when it starts or ends.
+  const std::jthread connecting = kSanitized ? std::jthread{} : std::jthread{connect};
   for (int i = 0; i < 5; ++i) EXPECT(succeeds_in_fork([&] { fork_generations(fabric, 0); }));
 }
 
