@@ -39,8 +39,8 @@ Registration map(ucp_context_h context, const cuda::Allocation& allocation, std:
   Registration registration =
       map(context, {allocation.start, allocation.size}, UCS_MEMORY_TYPE_CUDA, status);
   check(status, "registering device memory");
-  const bool is_reached = cards == 0 || (domains_of(context, registration.get()) & cards) != 0;
-  return is_reached ? registration : nullptr;
+  if (cards != 0 && (domains_of(context, registration.get()) & cards) == 0) return nullptr;
+  return registration;
 }
 
 }  // namespace
