@@ -225,8 +225,7 @@ void wait_for_a_late_rank(Rank& self) {
 TEST_CASE("A late rank is waited for until the timeout and then named by all") {
   EACH_LAYOUT(layout);
   Job job{layout, 4, wait_for_a_late_rank};
-  job.hear_all();
-  job.tell_all();
+  job.meet();
   for (const int rank : {0, 1, 3}) job[rank].hear();
   job[2].tell();
   CHECK(job.succeeded());

@@ -56,6 +56,7 @@ set(test_prefix TEST_PREFIX "GPU: ")
 halyard_add_tests(device_tests halyard_test_processes
   allocator_test.cpp
   gpu.cpp
+  queue_handlers_test.cpp
   queue_order_test.cpp
   ../support/process_main.cpp)
 if(NOT HALYARD_SANITIZE STREQUAL thread)

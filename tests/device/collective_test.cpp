@@ -279,8 +279,7 @@ TEST_CASE("A device that fails in a collective is named on every rank", "[stand-
           },
           count};
   for (int meeting = 0; meeting < 2; ++meeting) {
-    job.hear_all();
-    job.tell_all();
+    job.meet();
   }
   CHECK(job.succeeded());
 }

@@ -208,8 +208,7 @@ TEST_CASE("A rank whose accept queue is full while it computes is not dead") {
           0,
           variables,
           "echo 1 >/proc/sys/net/core/somaxconn"};
-  job.hear_all();
-  job.tell_all();
+  job.meet();
   CHECK(job.succeeded());
 }
 
