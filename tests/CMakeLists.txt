@@ -82,6 +82,7 @@ halyard_add_tests(protocol_tests halyard_protocol
   protocol/property_test.cpp
   protocol/push_test.cpp
   protocol/wire_test.cpp
+  protocol/zero_copy_test.cpp
   transfer/access_test.cpp
   transport/queue_test.cpp
   transport/records_test.cpp

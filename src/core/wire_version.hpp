@@ -5,6 +5,6 @@
 namespace halyard {
 
 /// The version of the handshake, of every frame, and of what the ranks of a job share.
-inline constexpr std::uint16_t kWireVersion = 3;
+inline constexpr std::uint16_t kWireVersion = 4;
 
 }  // namespace halyard

@@ -18,6 +18,7 @@ target_sources(halyard PRIVATE
   polling.cpp
   progress_thread.cpp
   queue_order.cpp
+  rdma_trial.cpp
   receive.cpp
   report.cpp
   runtime.cpp

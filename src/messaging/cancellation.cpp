@@ -38,7 +38,8 @@ void PayloadMover::end_or_watch(const error_code& reason, Rest first, Rest on_st
   Connection* const connection = try_cancel(kept, first);
   if (connection == nullptr) return;
   const auto bytes_moved = [connection, way = direction()] {
-    const Counters counters = connection->channel().counters();
+    const Counters counters =
+        way == Direction::both ? connection->counters() : connection->channel().counters();
     return (way == Direction::receiving ? 0 : counters.bytes_sent) +
            (way == Direction::sending ? 0 : counters.bytes_received);
   };

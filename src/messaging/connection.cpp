@@ -44,7 +44,15 @@ Connection::Connection(Engine& engine, std::unique_ptr<transport::Link> link, Te
   link_->attach(*this, channel_, terms_.our_token);
 }
 
+void Connection::start_trial(OnOpen on_probe) {
+  engine_.resources().adopt(shared_from_this());
+  is_on_trial_ = true;
+  on_open_ = std::move(on_probe);
+  if (terms_.accepted) channel_.probe();
+}
+
 void Connection::start(SecureSocket lifeline, OnOpen on_open) {
+  is_on_trial_ = false;
   engine_.resources().adopt(shared_from_this());
   engine_.connections().emplace(id_, this);
   on_open_ = std::move(on_open);
@@ -75,7 +83,7 @@ void Connection::run_deferred() {
     watch_for_stall();
 
   use().pump();
-  if (on_open_ && channel_.established()) [[unlikely]]
+  if (on_open_ && (is_on_trial_ ? channel_.is_probed() : channel_.established())) [[unlikely]]
     report_open({});
   departure_.after_pump();
 }
@@ -105,7 +113,7 @@ void Connection::watch_for_stall() {
 }
 
 void Connection::report_open(const error_code& error) {
-  if (!error) log(LogLevel::info, "connected to ", describe());
+  if (!error && !is_on_trial_) log(LogLevel::info, "connected to ", describe());
   if (const OnOpen on_open = std::exchange(on_open_, nullptr)) on_open(error);
 }
 
@@ -116,6 +124,11 @@ void Connection::start_close(protocol::WaitOperation& close) {
   use().start_close(close);
 }
 
+void Connection::on_close_timer() {
+  if (channel_.ended() && channel_.sender().has_offered_chunks()) return tear_down();
+  use().sender().withdraw_answered_requests();
+}
+
 void Connection::leave() {
   engine_.connections().erase(id_);
   on_open_ = nullptr;
@@ -124,10 +137,13 @@ void Connection::leave() {
   const Discard while_running = keeps_messages_ ? Discard::none : Discard::unwanted;
   channel_.leave(engine_.is_shut_down() ? Discard::all : while_running);
   if (!was_running) return;
-  if (!channel_.established() || channel_.sender().link_reads_payload() ||
+  if (!channel_.established() || channel_.sender().has_pulled_chunks() ||
       channel_.receiver().landing()) {
     return tear_down();
   }
+  // A peer that hears the close gives offered memory back. From a stopped one it is taken by force.
+  if (channel_.sender().has_offered_chunks())
+    engine_.poller().start_timer(close_timer_, engine_.settings().cancel_grace);
   departure_.announce();
   run_deferred();
 }
@@ -160,6 +176,7 @@ void Connection::tear_down() {
   phase_ = Phase::releasing;
   use().fail(Error::endpoint_closed);  // The channel has ended already; this stops its sends.
   departure_.end();
+  if (companion_ != nullptr) std::exchange(companion_, nullptr)->on_connection_end();
   link_->close();
   close_timer_.stop_timer();
   stall_watchdog_.reset();
@@ -189,8 +206,9 @@ Counters Connection::counters() const {
   Counters all = channel_.counters();
   const std::uint64_t written = mapped_written_;
   const std::uint64_t read = mapped_read_;
-  all.bytes_sent += written;
-  all.bytes_received += read;
+  all.bytes_sent += written + companions_counters_.bytes_sent;
+  all.bytes_received += read + companions_counters_.bytes_received;
+  all.bytes_direct += companions_counters_.bytes_direct;
   all.bytes_mapped += written + read;
   return all;
 }

@@ -46,12 +46,24 @@ class Connection final : public Resource,
     bool starts_open = false;
   };
 
+  /// Has endpoints of its own to the same peer, for put and get.
+  class Companion {
+   public:
+    virtual void on_connection_end() = 0;
+
+   protected:
+    ~Companion() = default;
+  };
+
   /// Called once: with no error when frames have passed both ways.
   using OnOpen = std::function<void(const error_code&)>;
 
   /// `start` must follow, which hands the connection to the engine.
   Connection(Engine& engine, std::unique_ptr<transport::Link> link, Terms terms);
 
+  /// May come before `start`, to try a link that might not reach the peer. `on_probe` is called
+  /// once if the peer's probe comes, or the link fails.
+  void start_trial(OnOpen on_probe);
   /// `lifeline` is not open if the link carries it, or for a rank's connection to itself.
   void start(SecureSocket lifeline, OnOpen on_open);
 
@@ -108,7 +120,12 @@ class Connection final : public Resource,
   void count_mapped(std::uint64_t bytes, bool is_write) {
     (is_write ? mapped_written_ : mapped_read_).fetch_add(bytes, std::memory_order_relaxed);
   }
+  /// Null unless one has been set, and again once the connection has ended.
+  Companion*& companion() { return companion_; }
+  /// The bytes that the companion has moved.
+  Counters& companions_counters() { return companions_counters_; }
   [[nodiscard]] Counters counters() const;
+  [[nodiscard]] const std::string& lanes() const { return link_->lanes(); }
   [[nodiscard]] EndpointId id() const { return id_; }
   [[nodiscard]] const std::string& peer_address() const { return terms_.peer_address; }
   [[nodiscard]] const std::string& peer_identity() const { return terms_.identity; }
@@ -139,6 +156,7 @@ class Connection final : public Resource,
   [[nodiscard]] bool is_running() const { return phase_ == Phase::running; }
   void on_link_failure();
   void watch_for_stall();
+  void on_close_timer();
   void tear_down();
   void try_release();
   void report_open(const error_code& error);
@@ -151,13 +169,16 @@ class Connection final : public Resource,
   protocol::Channel channel_;
   Phase phase_ = Phase::running;
   bool keeps_messages_ = false;
+  bool is_on_trial_ = false;
   Terms terms_;
   Departure departure_{*this, *link_, terms_.is_indirect};
   OnOpen on_open_;
   std::weak_ptr<EndpointHandle> handle_;
   std::optional<StallWatchdog> stall_watchdog_;
-  CallbackTimer close_timer_{[this] { use().sender().withdraw_answered_requests(); }};
+  CallbackTimer close_timer_{[this] { on_close_timer(); }};
   TransferOrder transfers_;
+  Companion* companion_ = nullptr;
+  Counters companions_counters_;
   std::atomic<std::uint64_t> mapped_written_ = 0;
   std::atomic<std::uint64_t> mapped_read_ = 0;
   std::string failure_;

@@ -82,6 +82,7 @@ void Engine::end(Clock::duration linger) {
   if (linger != 0s && std::uncaught_exceptions() == 0) deliver_completed_sends();
   resources().for_each(&Resource::destroy);
   matcher_.fail_receives(aborted());  // Receives whose message was cut off have queued again.
+  ucx_workers_.release_idle();
   finish_end();
 }
 

@@ -6,18 +6,13 @@
 
 #include "core/asio_errors.hpp"
 #include "core/explained.hpp"
+#include "core/log.hpp"
 #include "net/locality.hpp"
 #include "net/tcp.hpp"
 #include "transport/socket/link.hpp"
 #include "transport/ucx/link.hpp"
 
 namespace halyard::messaging {
-namespace {
-
-// Behind a proxy or an address translation, the peer's RDMA card may well be out of reach.
-constexpr Clock::duration kTimeForDistantRdma = std::chrono::seconds{2};
-
-}  // namespace
 
 Handshake::Handshake(Engine& engine, ucx::WorkerPool& ucx_workers, SecureSocket socket,
                      const SocketAddress& peer, OnDone on_done)
@@ -98,8 +93,14 @@ std::optional<protocol::Greeting> Handshake::read() {
 }
 
 void Handshake::on_readable() {
-  try {
+  guarded([this] {
     if (const std::optional<Greeting> greeting = read()) on_greeting(*greeting);
+  });
+}
+
+void Handshake::guarded(const std::function<void()>& step) {
+  try {
+    step();
   } catch (const system_error& error) {
     const std::string detail = detail_of(error);
     if (terms_.accepted && expected_ == Step::hello && has_heard())
@@ -113,10 +114,14 @@ void Handshake::on_greeting(const Greeting& greeting) {
     return finish(Error::connection_denied, greeting.denial);
   if (terms_.accepted && link_ && greeting.step == Step::hello && !greeting.offer.has(*link_))
     expected_ = Step::hello;
-  if (greeting.step != expected_)
+  if (greeting.step == Step::wait && (expected_ == Step::ready || awaits_echo_))
+    return on_wait(greeting);
+  if (greeting.step != expected_ || expected_ == Step::wait)
     return finish(Error::protocol_violation, "a step of the handshake came out of turn");
   if (expected_ == Step::hello) return on_hello(greeting);
   if (expected_ == Step::welcome) return on_welcome(greeting);
+  if (expected_ == Step::ready) return on_ready();
+  if (link_ == LinkKind::rdma) return start_trial_as_listener(greeting);
   make_connection(greeting.ucx_address);
   start_connection();
 }
@@ -146,6 +151,7 @@ void Handshake::say_hello() {
 }
 
 void Handshake::on_hello(const Greeting& hello) {
+  drop_connection();
   terms_.peer_token = hello.token;
   terms_.peer_credit = hello.credit;
   const std::string here = locality();
@@ -198,6 +204,7 @@ protocol::LinkKind Handshake::choose_link() {
 
 void Handshake::prepare(LinkKind kind, std::optional<std::uint64_t> listeners_worker) {
   ucx_worker_ = nullptr;
+  has_tried_rdma_ |= kind == LinkKind::rdma;
   if (kind == LinkKind::socket) socket_links_ = engine_.socket_links();
   if (kind == LinkKind::shared_memory) ucx_worker_ = ucx_workers_.for_shared_memory();
   if (kind == LinkKind::rdma) ucx_worker_ = ucx_workers_.for_rdma(listeners_worker);
@@ -228,12 +235,12 @@ void Handshake::on_welcome(const Greeting& welcome) {
     offer_.withdraw(kind, "it failed on the client's side: " + detail_of(error));
     return say_hello();
   }
-  start_connection();
+  kind == LinkKind::rdma ? start_trial_as_client() : start_connection();
 }
 
 void Handshake::join(const Greeting& welcome) {
   const LinkKind kind = welcome.offer.best();
-  prepare(kind, welcome.worker);
+  prepare(kind, listeners_worker_ = welcome.worker);
   const Greeting greeting{.step = Step::join,
                           .ucx_address = ucx_worker_ == nullptr ? "" : ucx_worker_->address()};
   if (kind == LinkKind::ucx_network || kind == LinkKind::socket) {
@@ -243,10 +250,7 @@ void Handshake::join(const Greeting& welcome) {
     return make_connection(welcome.ucx_address);
   }
   make_connection(welcome.ucx_address);
-  std::ignore = socket_.write(encode(greeting));  // The connection will find its lifeline broken.
-  if (kind == LinkKind::rdma && terms_.is_indirect && !terms_.in_job &&
-      offer_.has(LinkKind::socket))
-    engine_.poller().start_timer(timer_, kTimeForDistantRdma);
+  std::ignore = socket_.write(encode(greeting));  // The next read will find the socket broken.
 }
 
 std::string Handshake::remarks() const {
@@ -275,6 +279,9 @@ void Handshake::make_connection(const std::string& ucx_address) {
   if (ucx_worker_ != nullptr) {
     link = std::make_unique<ucx::Link>(ucx_worker_, ucx_address, engine_.settings());
   } else {
+    if (has_tried_rdma_)
+      log(LogLevel::warn, "using TCP to ", terms_.peer_address, ", and no RDMA because ",
+          offer_.no_rdma);
     watch_.stop();
     if (!encrypts_) socket_.drop_encryption();
     link = std::make_unique<sockets::Link>(socket_links_, std::exchange(socket_, {}),
@@ -291,7 +298,16 @@ void Handshake::start_connection() {
   });
 }
 
+void Handshake::drop_connection() {
+  if (const auto connection = std::exchange(connection_, nullptr)) {
+    connection->abort();
+    connection->leave();
+  }
+}
+
 void Handshake::finish(const error_code& error, std::string detail) {
+  if (!error && link_ == LinkKind::rdma && !terms_.accepted)
+    ucx_workers_.note_paired(*ucx_worker_, listeners_worker_);
   const Outcome outcome{.error = error,
                         .detail = std::move(detail),
                         .is_trusted = has_heard() || socket_.is_trusted(),
@@ -307,13 +323,11 @@ void Handshake::finish(const error_code& error, std::string detail) {
 void Handshake::shut_down() {
   watch_.stop();
   timer_.stop_timer();
+  wait_timer_.stop_timer();
   socket_ = {};
   ucx_worker_ = nullptr;
   socket_links_ = nullptr;
-  if (const auto connection = std::exchange(connection_, nullptr)) {
-    connection->abort();
-    connection->leave();
-  }
+  drop_connection();
   engine_.resources().retire(*this);
 }
 

@@ -18,7 +18,7 @@ inline constexpr Clock::duration kTimeToFinish = std::chrono::seconds{3};
 
 /// One attempt, from either side, to turn a connected socket into an open connection. The client
 /// offers links, and the listener picks one. A client that cannot set that one up says hello again
-/// without it.
+/// without it. rdma_trial.cpp has the steps by which it finds that out for RDMA.
 class Handshake final : public Resource, public std::enable_shared_from_this<Handshake> {
  public:
   struct Outcome {
@@ -80,6 +80,8 @@ class Handshake final : public Resource, public std::enable_shared_from_this<Han
   void write(const Greeting& greeting);
   void on_greeting(const Greeting& greeting);
   void on_timer();
+  /// Ends the handshake if `step` throws.
+  void guarded(const std::function<void()>& step);
 
   [[nodiscard]] protocol::LinkOffer own_offer() const;
   void say_hello();
@@ -89,9 +91,17 @@ class Handshake final : public Resource, public std::enable_shared_from_this<Han
   void join(const Greeting& welcome);
   void prepare(LinkKind kind, std::optional<std::uint64_t> listeners_worker);
 
+  void start_trial_as_client();
+  void start_trial_as_listener(const Greeting& join);
+  void send_wait();
+  void on_wait(const Greeting& wait);
+  void continue_trial();
+  void on_ready();
+
   [[nodiscard]] std::string remarks() const;
   void make_connection(const std::string& ucx_address);
   void start_connection();
+  void drop_connection();
   void finish(const error_code& error, std::string detail);
 
   Engine& engine_;
@@ -114,6 +124,11 @@ class Handshake final : public Resource, public std::enable_shared_from_this<Han
   std::shared_ptr<ucx::Worker> ucx_worker_;
   std::shared_ptr<sockets::LinkSet> socket_links_;
   std::shared_ptr<Connection> connection_;
+  std::uint64_t listeners_worker_ = 0;
+  bool has_tried_rdma_ = false;
+  bool awaits_echo_ = false;
+  int echoes_ = 0;
+  CallbackTimer wait_timer_{[this] { guarded([this] { send_wait(); }); }};
 };
 
 }  // namespace halyard::messaging

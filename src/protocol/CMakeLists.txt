@@ -6,6 +6,7 @@ target_sources(halyard_protocol PRIVATE
   frame.cpp
   greeting.cpp
   held_sends.cpp
+  landing.cpp
   link.cpp
   mailbox.cpp
   matcher.cpp
@@ -15,4 +16,5 @@ target_sources(halyard_protocol PRIVATE
   receiver.cpp
   sender.cpp
   stalls.cpp
-  streaming.cpp)
+  streaming.cpp
+  zero_copy.cpp)

@@ -68,6 +68,7 @@ void Sender::on_reply(SendOperation& call, Envelope& reply) {
   if (call.is_internal && tail_completed_by_ == call.serial) tail_completed_by_ = 0;
   if (call.stage != Stage::announced || call.is_internal) return answer(call, {});
   call.decided = true;
+  call.is_offered = false;  // A callee that replies first declines the offer.
   answered_.push_back(call);
   outbox_.request_pump();
 }

@@ -10,7 +10,8 @@ namespace {
 Receiver::Chunk read_chunk_head(const Prefix& prefix, WireReader& in) {
   return {.serial = in.take<std::uint64_t>(),
           .offset = in.take<std::uint64_t>(),
-          .confirmed = (prefix.flags & kUnconfirmed) == 0};
+          .confirmed = (prefix.flags & kUnconfirmed) == 0,
+          .is_offered = (prefix.flags & kOfOffer) != 0};
 }
 
 // For a head that came apart from its payload, of which `done` bytes have been taken.
@@ -69,6 +70,8 @@ void Channel::start_reply(Envelope& call, SendOperation& send) {
   send.role = kReply;
   send.answered_call = call.serial;
   call.replied = sender_.start(send);
+  // The caller must get its memory back, since the request may never be fetched.
+  if (call.replied) receiver_.decline_offer(call);
   pump();
 }
 
@@ -155,7 +158,7 @@ void Channel::advance() {
   }
 
   // Waits while the link is still writing chunks, because only complete ones may be acknowledged.
-  if (!ended() && !receiver_.landing()) {
+  if (!ended() && !(peer_closed_ ? receiver_.landing() : receiver_.has_overdue_landings())) {
     if (peer_closed_) {
       send_close();
       end(Error::peer_closed, end_of_stream(), false);
@@ -207,7 +210,7 @@ void Channel::end(const error_code& for_sends, const error_code& for_receives, b
   state_ = State::ended;
   ignores_frames_ = true;
   const bool orderly = for_sends == Error::peer_closed;
-  const bool delivered = all_acknowledged() && sender_.sent_all_before(sender_.next_serial());
+  const bool delivered = all_acknowledged() && sender_.has_nothing_unsent();
   const error_code later = by_user ? Error::endpoint_closed : for_sends;
   delivery_ = orderly && delivered ? error_code{} : later;
   ending_ = orderly ? error_code{} : later;
@@ -240,17 +243,17 @@ void Channel::on_link_ready() {
       if (in.ok() && label && receiver_.try_take_plain(prefix.id, in.rest(), label)) return;
     }
   }
-  on_any_frame(frame, {});
+  on_any_frame(frame);
 }
 
-[[gnu::noinline]] void Channel::on_any_frame(Bytes frame, Bytes separate_payload) {
+[[gnu::noinline]] void Channel::on_any_frame(Bytes frame) {
   WireReader in{frame};
   const Prefix prefix = Prefix::read(in);
   if (ignores_frames_ && prefix.kind != FrameKind::close) [[unlikely]]
     return;
-  const bool valid = in.ok() && (prefix.kind == FrameKind::message && separate_payload.empty()
-                                     ? on_message(prefix, in, frame.size())
-                                     : on_other_frame(prefix, in, separate_payload));
+  const bool valid =
+      in.ok() && (prefix.kind == FrameKind::message ? on_message(prefix, in, frame.size())
+                                                    : on_other_frame(prefix, in));
   if (!valid) [[unlikely]]
     note_violation();
 }
@@ -281,14 +284,12 @@ bool Channel::on_batch(const Prefix& prefix, WireReader body) {
          receiver_.on_batch(body, label);
 }
 
-bool Channel::on_other_frame(const Prefix& prefix, WireReader body, Bytes separate_payload) {
+bool Channel::on_other_frame(const Prefix& prefix, WireReader body) {
   if (prefix.kind == FrameKind::chunk) {
     const Receiver::Chunk chunk = read_chunk_head(prefix, body);
     body.take_bytes(kChunkPadding);
-    if (separate_payload.empty()) return body.ok() && receiver_.on_chunk(chunk, body.rest());
-    return body.read_exactly() && receiver_.on_chunk(chunk, separate_payload);
+    return body.ok() && receiver_.on_chunk(chunk, body.rest());
   }
-  if (!separate_payload.empty()) return false;
   if (prefix.kind == FrameKind::batch) return on_batch(prefix, body);
   if (prefix.kind == FrameKind::push) {
     MessageFrame frame;
@@ -306,19 +307,26 @@ bool Channel::on_other_frame(const Prefix& prefix, WireReader body, Bytes separa
   }
   outbox_.request_pump();
   const auto value = body.take<std::uint64_t>();
-  if (prefix.kind == FrameKind::pull && body.read_exactly()) {
-    const std::uint64_t sent = sender_.payload_frames();
-    if (prefix.id != 0)
-      seen_ = sent - std::min<std::uint64_t>(sent, static_cast<MessageId>(sent - prefix.id));
-    sender_.on_pull(value, nullptr, prefix.flags & kByKernel);
+  if (prefix.kind == FrameKind::pull_into) {
+    std::vector<Target> targets;
+    if (!body.ok() || !read_targets(body, targets)) return false;
+    sender_.on_pull(value, &targets, prefix.flags & kKeepsMappings);
     return true;
   }
-  if (prefix.kind != FrameKind::pull_into) {
-    return body.read_exactly() && on_control(prefix.kind, value);
-  }
-  std::vector<Target> targets;
-  if (!body.ok() || !read_targets(body, targets)) return false;
-  sender_.on_pull(value, &targets, prefix.flags & kKeepsMappings);
+  if (!body.read_exactly()) return false;
+  if (prefix.kind == FrameKind::pull) return on_pull(prefix, value);
+  if (prefix.kind != FrameKind::withdraw || prefix.flags != kOfOffer)
+    return on_control(prefix.kind, value);
+  receiver_.on_offer_withdrawn(value);
+  return true;
+}
+
+bool Channel::on_pull(const Prefix& prefix, std::uint64_t serial) {
+  if (prefix.flags == kOfOffer) return sender_.on_offer_accepted(serial);
+  const std::uint64_t sent = sender_.payload_frames();
+  if (prefix.id != 0)
+    seen_ = sent - std::min<std::uint64_t>(sent, static_cast<MessageId>(sent - prefix.id));
+  sender_.on_pull(serial, nullptr, prefix.flags & kByKernel);
   return true;
 }
 
@@ -333,12 +341,13 @@ void Channel::on_chunk_part(const ChunkRest& chunk, const std::byte* bytes, std:
   if (!head || !receiver_.on_chunk_part(*head, chunk.left, bytes, size)) note_violation();
 }
 
-void* Channel::begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places) {
-  if (ignores_frames_) return nullptr;
-  const auto chunk = read_separate_head(head);
-  Envelope* envelope = chunk ? receiver_.begin_landing(*chunk, size, places) : nullptr;
-  if (envelope == nullptr) note_violation();
-  return envelope;
+bool Channel::on_zero_copy_chunk(Bytes head, std::uint64_t size, void* chunk) {
+  using Fate = Receiver::Fate;
+  if (ignores_frames_) return false;
+  const auto decoded = read_separate_head(head);
+  const Fate fate = decoded ? receiver_.on_zero_copy_chunk(*decoded, size, chunk) : Fate::invalid;
+  if (fate == Fate::invalid) note_violation();
+  return fate == Fate::taken;
 }
 
 bool Channel::on_control(FrameKind kind, std::uint64_t value) {
@@ -347,6 +356,11 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
       if (std::exchange(peer_opened_, true) || !sender_.on_credit(value)) return false;
       if (!opens_first_) send_open();
       established_ = opens_first_;
+      return true;
+    case FrameKind::probe:
+      return !std::exchange(is_probed_, true);
+    case FrameKind::keys_void:
+      if (on_keys_void) on_keys_void(value);
       return true;
     case FrameKind::tentative_pull:
       sender_.on_tentative_pull(value);

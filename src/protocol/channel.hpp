@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <halyard/core/counters.hpp>
 #include <vector>
 
@@ -40,6 +41,9 @@ class Channel final : public FrameSink {
   Sender& sender() { return sender_; }
   [[nodiscard]] const Sender& sender() const { return sender_; }
   Receiver& receiver() { return receiver_; }
+  /// Comes before `open`, and shows the peer that the link reaches it.
+  void probe() { outbox_.post(FrameKind::probe); }
+  [[nodiscard]] bool is_probed() const { return is_probed_; }
   void open();
   void start_send(SendOperation& send);
   void start_reply(Envelope& call, SendOperation& send);
@@ -59,6 +63,10 @@ class Channel final : public FrameSink {
   void start_flush(WaitOperation& flush);
   /// Asks the peer's Halyard for a sign of life, and for all credit that it owes.
   void ping();
+  /// Tells the peer that its keys for put and get are void if their epoch is below this one.
+  void void_keys(std::uint64_t epoch) { outbox_.post(FrameKind::keys_void, epoch); }
+  /// Gets the same from the peer, inside the link's callbacks. It may be null.
+  std::function<void(std::uint64_t epoch)> on_keys_void;
   /// The number of acknowledgements received, for pings and for flushes.
   [[nodiscard]] std::uint64_t acks() const { return acks_; }
   /// Ends the sends that the peer has not asked for, so that a close can go on. False if none.
@@ -81,12 +89,14 @@ class Channel final : public FrameSink {
   // From the link.
 
   void on_frame(Bytes frame) override;
-  void on_chunk(Bytes head, Bytes payload) override { on_any_frame(head, payload); }
   std::optional<PieceCursor<MutableView>> place_of(const ChunkRest& chunk) override;
   void on_chunk_part(const ChunkRest& chunk, const std::byte* bytes, std::size_t size) override;
-  void* begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places) override;
-  void end_landing(void* landing) override {
-    receiver_.end_landing(*static_cast<Envelope*>(landing));
+  bool on_zero_copy_chunk(Bytes head, std::uint64_t size, void* chunk) override;
+  void on_landing_ended(void* landing, std::size_t size) override {
+    receiver_.end_landing(*static_cast<Envelope*>(landing), size);
+  }
+  void on_zero_copy_ended(void* send, bool was_taken) override {
+    sender_.on_zero_copy_ended(send, was_taken);
   }
   void on_link_ready() override;
 
@@ -120,10 +130,11 @@ class Channel final : public FrameSink {
  private:
   enum class State : std::uint8_t { open, closing, ended };
 
-  void on_any_frame(Bytes frame, Bytes separate_payload);
+  void on_any_frame(Bytes frame);
   bool on_message(const Prefix& prefix, WireReader body, std::size_t frame_size);
   bool on_batch(const Prefix& prefix, WireReader body);
-  bool on_other_frame(const Prefix& prefix, WireReader body, Bytes separate_payload);
+  bool on_other_frame(const Prefix& prefix, WireReader body);
+  bool on_pull(const Prefix& prefix, std::uint64_t serial);
   bool on_control(FrameKind kind, std::uint64_t value);
   bool on_flow_control(FrameKind kind, std::uint64_t value);
   bool on_ack(std::uint64_t count);
@@ -142,6 +153,7 @@ class Channel final : public FrameSink {
   bool opens_first_;
   bool takes_tagged_;
   bool starts_open_;
+  bool is_probed_ = false;
   bool peer_opened_ = false;
   bool established_ = false;
   bool ignores_frames_ = false;  // All but a close.

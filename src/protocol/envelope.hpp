@@ -60,6 +60,7 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, List
     envelope.label = frame.label;
     envelope.is_call = frame.has(kCall);
     if (frame.has(kAnnounced)) envelope.payload = Payload::announced;
+    envelope.is_offered = frame.has(kOffered);
     return envelope;
   }
 
@@ -85,6 +86,7 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, List
   bool is_internal = false;
   bool is_outside_window = false;  // It took no credit; `credit` only counts its memory.
   bool is_pushed = false;          // Its payload comes with no pull, and its credit covers that.
+  bool is_offered = false;         // Zero-copy chunks come with no pull, and are not declined.
   bool replied = false;
   bool held = false;  // By the layer above, until it calls Receiver::release.
   bool was_taken = false;
@@ -105,6 +107,7 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, List
   std::uint16_t stalls = 0;
   std::uint16_t landings = 0;  // Chunks that the link is still writing.
   bool is_withdrawn = false;   // It is lost when those have landed.
+  bool is_overdue = false;     // A later chunk has come, and cannot be acknowledged before those.
   ReceiveOperation* target = nullptr;
   std::uint64_t arrived = 0;
   PieceCursor<MutableView> cursor;

@@ -56,7 +56,7 @@ bool MessageFrame::read(const Prefix& prefix, WireReader in) {
   const bool has_short_label = prefix.flags == kPlainTagged;
   flags = has_short_label ? std::uint8_t{kTagged} : prefix.flags;
   const unsigned roles = flags & (unsigned{kCall} | kReply | kTagged);
-  if ((flags & ~unsigned{kKnownFlags}) != 0 || (roles & (roles - 1)) != 0) return false;
+  if ((has(kOffered) && !has(kAnnounced)) || (roles & (roles - 1)) != 0) return false;
   if (has(kInternal) && !has(kCall)) return false;
   if (has(kAnnounced) || has(kCall)) serial = in.take<std::uint64_t>();
   if (has(kReply)) call = in.take<std::uint64_t>();
@@ -78,8 +78,8 @@ bool MessageFrame::read(const Prefix& prefix, WireReader in) {
 
   const bool size_is_right =
       has(kAnnounced) ? payload.empty() && size < kImpossibleSize : size <= limits::max_eager_size;
-  return in.ok() && size_is_right && header.size() <= limits::max_header_size &&
-         (!has(kPieceTable) || table_adds_up());
+  return in.ok() && size_is_right && (size != 0 || !has(kOffered)) &&
+         header.size() <= limits::max_header_size && (!has(kPieceTable) || table_adds_up());
 }
 
 bool MessageFrame::table_adds_up() const {

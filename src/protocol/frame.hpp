@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <halyard/core/limits.hpp>
@@ -53,6 +54,10 @@ enum class FrameKind : std::uint8_t {
   rewound,
   /// A tagged announcement that takes credit for its payload, which follows with no pull.
   push,
+  /// The listener's first frame on a link that may not reach the client.
+  probe,
+  /// The peer has closed its endpoint for put and get, and its earlier keys are void.
+  keys_void,
 };
 
 enum MessageFlags : std::uint8_t {
@@ -63,17 +68,22 @@ enum MessageFlags : std::uint8_t {
   kTagged = 1U << 4U,
   /// A call that the peer's Halyard answers by itself.
   kInternal = 1U << 5U,
+  /// An announcement whose payload follows with no pull, as zero-copy chunks: an offer.
+  kOffered = 1U << 6U,
   /// The message answers a `want`, and takes no credit.
   kWanted = 1U << 7U,
-  kKnownFlags = kAnnounced | kCall | kReply | kPieceTable | kTagged | kInternal | kWanted,
   /// The exact flags of a tagged message that is otherwise plain, or of a batch of such. The source
   /// takes the place of the header's size, so that an 8-byte payload fits the same cache line.
-  kPlainTagged = kTagged | (1U << 6U),
+  kPlainTagged = kTagged | kOffered,
 };
 
 /// Marks a zero-copy chunk, which is valid only once another chunk follows: its sender may have
 /// given up and reused the memory before the link read it.
 inline constexpr std::uint8_t kUnconfirmed = 1;
+/// A chunk that belongs to an offer, a pull that accepts one, or a withdrawal that needs an answer.
+inline constexpr std::uint8_t kOfOffer = 4;
+/// The most chunks of offers that a sender has out on one connection.
+inline constexpr std::size_t kMostOfferedChunks = 256;
 
 /// In a pull: the receiver would have the kernel copy the payload. In a single copy: it has to.
 inline constexpr std::uint8_t kByKernel = 1;
@@ -176,6 +186,14 @@ inline constexpr std::size_t kControlFrameSize = Prefix::kSize + 8;
 /// With UCX's own 8 bytes, this aligns the payload to a cache line, which speeds up both copies.
 inline constexpr std::size_t kChunkHeadSize = 56;
 inline constexpr std::size_t kChunkPadding = kChunkHeadSize - Prefix::kSize - 16;
+
+inline void write_chunk_head(WireWriter out, const Prefix& prefix, std::uint64_t serial,
+                             std::uint64_t offset) {
+  prefix.write(out);
+  out.put(serial);
+  out.put(offset);
+  out.put_bytes(std::array<std::byte, kChunkPadding>{});
+}
 
 /// A batch frame is a run of plain messages, each its id, its size and its payload.
 inline constexpr std::size_t kBatchRecordHeadSize = 8;

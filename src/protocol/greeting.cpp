@@ -35,7 +35,7 @@ Greeting with_printable_text(Greeting greeting) {
 bool is_valid(const Greeting& greeting) {
   using Step = Greeting::Step;
   const bool grants_credit = greeting.step == Step::hello || greeting.step == Step::welcome;
-  return greeting.step >= Step::hello && greeting.step <= Step::denial &&
+  return greeting.step >= Step::hello && greeting.step <= Step::ready &&
          greeting.offer.kinds <= LinkOffer::kAll &&
          (greeting.step != Step::welcome || greeting.offer.kinds != 0) &&
          with_printable_text(greeting) == greeting &&

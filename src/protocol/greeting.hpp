@@ -43,9 +43,10 @@ struct LinkOffer {
 };
 
 /// One step of the handshake, which runs once both sides are trusted: `hello` from the client,
-/// `welcome` or `denial` from the listener, `join` from the client.
+/// `welcome` or `denial` from the listener, `join` from the client. On RDMA the client goes on with
+/// `ready` once a frame has reached it, and until then sends each `wait` that the listener echoes.
 struct Greeting {
-  enum class Step : std::uint8_t { hello = 1, welcome, join, denial };
+  enum class Step : std::uint8_t { hello = 1, welcome, join, denial, wait, ready };
 
   Step step = Step::hello;
   /// The token that must start every frame to the sender of this greeting.

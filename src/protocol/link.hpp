@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <halyard/memory/view.hpp>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "memory/piece_cursor.hpp"
@@ -66,8 +67,6 @@ struct ChunkRest {
 class FrameSink {
  public:
   virtual void on_frame(Bytes frame) = 0;
-  /// For a chunk whose payload arrived apart from its head.
-  virtual void on_chunk(Bytes head, Bytes payload) = 0;
 
   /// Where the rest of the chunk belongs, if the link may read it straight there. The answer holds
   /// only until the link returns to the loop, so that a receive can be cancelled between two reads.
@@ -75,10 +74,14 @@ class FrameSink {
   /// The next `size` bytes of the chunk are at `bytes`, or in their place if that is null.
   virtual void on_chunk_part(const ChunkRest& chunk, const std::byte* bytes, std::size_t size) = 0;
 
-  /// Starts a landing: a chunk that the link writes into `places` by itself. The link must pass the
-  /// result to `end_landing`, unless it is null, which means that the chunk must be dropped.
-  virtual void* begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places) = 0;
-  virtual void end_landing(void* landing) = 0;
+  /// The head of a zero-copy chunk has come. False refuses it. Otherwise the sink passes `chunk` to
+  /// `Link::land`, now or later, or else later to `Link::drop`.
+  virtual bool on_zero_copy_chunk(Bytes head, std::uint64_t size, void* chunk) = 0;
+  /// The link no longer writes to a landing's places. `size` is zero if the link has been closed.
+  virtual void on_landing_ended(void* landing, std::size_t size) = 0;
+  /// The link no longer reads the memory of a `Link::send_zero_copy`. It `was_taken` if the peer
+  /// has landed or dropped it, and not if the peer has refused it or the link has failed.
+  virtual void on_zero_copy_ended(void* send, bool was_taken) = 0;
 
   virtual void on_link_ready() = 0;
   /// Whether frames have passed both ways.
@@ -90,8 +93,8 @@ class FrameSink {
 
 /// Carries a channel's frames reliably and in order.
 ///
-/// When `send` or `send_zero_copy` returns false, the link is still working on that frame. It gets
-/// no other, and the arguments stay valid, until it calls `FrameSink::on_link_ready`.
+/// When `send` returns false, the link is still working on that frame. It gets no other but
+/// zero-copy chunks, and the frame stays valid, until it calls `FrameSink::on_link_ready`.
 class Link {
  public:
   /// The default of `Sizes::largest_inline`, and its bound unless the link has a `place_for`
@@ -129,6 +132,8 @@ class Link {
     std::size_t most_pushed = 0;
     /// The shortest contiguous run that a receiver may have the kernel copy from the sender.
     std::size_t least_by_kernel = SIZE_MAX;
+    /// Whether the peer can read no host memory of a zero-copy send once this side has closed.
+    bool closing_stops_reads = false;
   };
 
   [[nodiscard]] const Sizes& sizes() const { return sizes_; }
@@ -144,8 +149,15 @@ class Link {
 
   virtual bool send(OutgoingFrame& frame) = 0;
 
-  /// Sends a chunk straight from the user's memory, which cannot be taken back.
-  virtual bool send_zero_copy(Bytes head, ConstView payload) = 0;
+  // The next three are for a link whose sizes allow zero-copy sends. They never call the sink.
+
+  /// Sends a chunk straight from the user's memory, which cannot be taken back. It follows the
+  /// earlier frames, and holds up no later one. The arguments stay valid until
+  /// `FrameSink::on_zero_copy_ended` gets `send`.
+  virtual void send_zero_copy(Bytes /*head*/, ConstView /*payload*/, void* /*send*/) {}
+  /// Writes a chunk of the peer's into `places`, and then passes `landing` to the sink.
+  virtual void land(void* /*chunk*/, std::span<const MutableView> /*places*/, void* /*landing*/) {}
+  virtual void drop(void* /*chunk*/) {}
 
   /// A `first_source` must not lie where the link has sent another allocation from.
   enum class Use : std::uint8_t { source, first_source, target };

@@ -82,6 +82,8 @@ class Matcher {
   explicit Matcher(std::uint64_t limit = limits::max_credit_bytes) : budget_{limit} {}
 
   Budget& budget() { return budget_; }
+  /// How many chunks of offers wait in the worker's links.
+  std::size_t& offered_chunks() { return offered_chunks_; }
   void start(ReceiveOperation& receive);
 
   /// Puts a receive whose message was lost back at the head of its queue.
@@ -197,6 +199,7 @@ class Matcher {
   InternalCallServer* internal_server_ = nullptr;
   List<Starved, Starved> starved_;
   Budget budget_;
+  std::size_t offered_chunks_ = 0;
   std::set<MessageId> dropped_ids_;
   std::uint64_t dropped_messages_ = 0;
 };

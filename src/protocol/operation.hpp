@@ -47,6 +47,8 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   bool is_internal = false;  // For a call; see `kInternal`.
   /// Forbids zero-copy sends: the link must not move the payload by itself.
   bool copies_only = false;
+  /// It may have to end while the peer is stopped, which an offer cannot.
+  bool forbids_offer = false;
   /// The payload is not ready until `Channel::release`.
   bool is_held = false;
   Label label;
@@ -63,9 +65,15 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   /// The receiver may rewind the payload, so the send ends only on its receipt.
   bool is_tentative = false;
   bool awaits_receipt = false;
+  /// Its payload left with its announcement, and the receiver has not declined that.
+  bool is_offered = false;
+  /// The receiver has ended, and takes no more of its chunks.
+  bool is_refused = false;
+  std::uint16_t zero_copy_chunks = 0;  // That the link still has.
+  bool is_concluded = false;           // It only waits for the link to end its zero-copy chunks.
   bool decided = false;  // `outcome` is final, and is reported once the payload is free.
   error_code outcome;
-  error_code cancelled;  // Why a tentative send ends if it is rewound.
+  error_code cancelled;  // Why it ends if it is rewound, or if its offer is not accepted.
   std::uint64_t serial = 0;
   std::uint64_t answered_call = 0;
   /// For an eager call: an acknowledgement of at least this count means that the peer has it.

@@ -1,6 +1,5 @@
 #include "protocol/outbox.hpp"
 
-#include <array>
 #include <utility>
 
 namespace halyard::protocol {
@@ -69,27 +68,11 @@ void Outbox::send_batch(std::span<const ConstView, 1> records, Label label) {
   send_frame();
 }
 
-void Outbox::start_chunk(std::uint64_t serial, std::uint64_t offset, std::uint8_t flags,
-                         PieceCursor<ConstView> payload, std::size_t size) {
-  WireWriter out{frame_.reset(kChunkHeadSize, payload, size)};
-  Prefix{.token = token_, .kind = FrameKind::chunk, .flags = flags}.write(out);
-  out.put(serial);
-  out.put(offset);
-  out.put_bytes(std::array<std::byte, kChunkPadding>{});
-}
-
 void Outbox::send_chunk(std::uint64_t serial, std::uint64_t offset, PieceCursor<ConstView> from,
                         std::size_t size) {
-  start_chunk(serial, offset, 0, from, size);
+  write_chunk_head(WireWriter{frame_.reset(kChunkHeadSize, from, size)},
+                   {.token = token_, .kind = FrameKind::chunk}, serial, offset);
   send_frame();
-}
-
-void Outbox::send_zero_copy_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run,
-                                  std::shared_ptr<void> relay) {
-  start_chunk(serial, offset, kUnconfirmed, {}, 0);
-  if (link_.send_zero_copy(frame_.head(), run)) return;
-  state_ = State::zero_copy;
-  relay_ = std::move(relay);
 }
 
 void Outbox::send_single_copy(std::uint64_t serial, std::uint64_t offset, const SingleCopy& copy) {
@@ -105,15 +88,6 @@ void Outbox::send_single_copy(std::uint64_t serial, std::uint64_t offset, const 
   out.put(offset);
   write_arena_key(out, copy.key);
   if (!link_.try_send(frame_.head())) send_frame();
-}
-
-void Outbox::send_frame() {
-  if (!link_.send(frame_)) state_ = State::copying;
-}
-
-bool Outbox::release_payload() {
-  if (state_ == State::copying) frame_.detach_payload();
-  return state_ != State::zero_copy || relay_ != nullptr;
 }
 
 }  // namespace halyard::protocol

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <vector>
 
 #include "protocol/frame.hpp"
@@ -21,19 +20,16 @@ class Outbox {
   [[nodiscard]] const Link::Sizes& sizes() const { return link_.sizes(); }
   [[nodiscard]] std::uint64_t token() const { return token_; }
 
-  [[nodiscard]] bool busy() const { return state_ != State::ready || muted_; }
+  [[nodiscard]] bool busy() const { return has_frame_in_link_ || muted_; }
   /// The link has yet to take the last frame.
-  [[nodiscard]] bool has_frame_in_link() const { return state_ != State::ready; }
+  [[nodiscard]] bool has_frame_in_link() const { return has_frame_in_link_; }
   [[nodiscard]] std::size_t queued_controls() const { return controls_.size(); }
   [[nodiscard]] bool empty() const { return !busy() && controls_.empty(); }
 
   AdaptiveCopy& adaptive_copy() { return frame_.adaptive_copy(); }
   void request_pump() { link_.request_pump(); }
 
-  void on_link_ready() {
-    state_ = State::ready;
-    relay_ = nullptr;
-  }
+  void on_link_ready() { has_frame_in_link_ = false; }
 
   /// Whether the link may move an operation's memory by itself. If the peer then stops, only
   /// closing the link gets that memory back, which a cancellation may not always do.
@@ -64,21 +60,15 @@ class Outbox {
                     std::size_t size);
   void send_batch(std::span<const ConstView, 1> records, Label label);
 
-  // These three send the part of a pulled payload that starts at `offset`.
+  // These two send the part of a pulled payload that starts at `offset`.
   void send_chunk(std::uint64_t serial, std::uint64_t offset, PieceCursor<ConstView> from,
                   std::size_t size);
-  /// `relay` is null if `run` is the user's memory, and otherwise owns it.
-  void send_zero_copy_chunk(std::uint64_t serial, std::uint64_t offset, ConstView run,
-                            std::shared_ptr<void> relay);
   void send_single_copy(std::uint64_t serial, std::uint64_t offset, const SingleCopy& copy);
 
-  /// Makes the frame in the link independent of the user's memory. False if the link has that
-  /// memory for a zero-copy send.
-  bool release_payload();
+  /// Makes the frame in the link independent of the user's memory.
+  void release_payload() { frame_.detach_payload(); }
 
  private:
-  enum class State : std::uint8_t { ready, copying, zero_copy };
-
   struct Control {
     FrameKind kind;
     std::uint8_t flags;
@@ -88,21 +78,18 @@ class Outbox {
   };
 
   void send_queued_controls();
-  void start_chunk(std::uint64_t serial, std::uint64_t offset, std::uint8_t flags,
-                   PieceCursor<ConstView> payload, std::size_t size);
-  void send_frame();
+  void send_frame() { has_frame_in_link_ = !link_.send(frame_); }
 
   Link& link_;
   std::uint64_t token_;
 
   bool must_stay_open_;
-  State state_ = State::ready;
+  bool has_frame_in_link_ = false;
   bool muted_ = false;
   bool shut_ = false;
   std::vector<Control> controls_;  // Not a deque, which would allocate as it cycles.
   std::size_t next_control_ = 0;
   OutgoingFrame frame_;
-  std::shared_ptr<void> relay_;
 };
 
 }  // namespace halyard::protocol

@@ -18,9 +18,23 @@ class PayloadStream {
  public:
   virtual ~PayloadStream() = default;
 
-  /// Sends the next chunk and returns its size, or offers a single copy and returns zero.
-  /// Throws if a device fails, and has then sent nothing.
+  /// `relayed`: a zero-copy chunk from memory that a connection's streams share.
+  enum class Next : std::uint8_t { frame, zero_copy, relayed };
+  [[nodiscard]] virtual Next next() const = 0;
+
+  struct ZeroCopy {
+    ConstView run;
+    /// Null if `run` is the user's memory, and otherwise its owner.
+    std::shared_ptr<void> relay;
+  };
+
+  // These two throw if a device fails, and have then done nothing.
+  /// Sends the next chunk and returns its size, or offers a single copy and returns zero. The
+  /// stream's zero-copy chunks must have ended.
   virtual std::size_t send_next(std::uint64_t serial) = 0;
+  /// Takes the next chunk if that is no `frame`, for the caller to send.
+  virtual ZeroCopy take_next() = 0;
+
   [[nodiscard]] virtual bool is_finished() const = 0;
   /// Whether the link may be moving some of it straight between the users' memory.
   [[nodiscard]] virtual bool uses_zero_copy() const = 0;

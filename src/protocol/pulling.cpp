@@ -37,12 +37,6 @@ bool gains_from_one_block(std::span<const MutableView> pieces, std::uint64_t siz
          outbox.link().can_reach(PieceCursor{pieces}.peek(), Link::Use::target);
 }
 
-bool lies_in_one(const std::vector<Target>& targets, std::uint64_t offset, std::uint64_t size) {
-  const auto after = std::ranges::upper_bound(targets, offset, {}, &Target::offset);
-  return after != targets.begin() && size != 0 &&
-         offset + size <= std::prev(after)->offset + std::prev(after)->size;
-}
-
 }  // namespace
 
 [[gnu::noinline]] void Keeper::Delete::operator()(Keeper* keeper) const { delete keeper; }
@@ -52,12 +46,15 @@ bool lies_in_one(const std::vector<Target>& targets, std::uint64_t offset, std::
   const bool is_over_budget = matcher_.budget().outside() >= matcher_.budget().limit();
   const bool allows_zero_copy = outbox_.allows_zero_copy(receive.is_cancellable());
   // A receive from any peer must stay usable if this peer dies, so a keeper takes the payload. It
-  // also stands in for device memory that the link may not have, or that is in many small pieces.
+  // also stands in for memory that the link may not have, or for a device's many small pieces.
+  const auto gains_from_stand_in = [&] {
+    if (!receive.on_device) return envelope.is_offered && !allows_zero_copy;
+    return gains_from_one_block(receive.pieces.views(), envelope.size, allows_zero_copy, outbox_);
+  };
   const bool wants_keeper =
       receive.is_from_any_peer() ||
-      (receive.on_device && !envelope.is_pushed &&
-       matcher_.budget().outside() + envelope.size <= kMostStandInBytes &&
-       gains_from_one_block(receive.pieces.views(), envelope.size, allows_zero_copy, outbox_));
+      (!envelope.is_pushed && matcher_.budget().outside() + envelope.size <= kMostStandInBytes &&
+       gains_from_stand_in());
   if (wants_keeper && envelope.size != 0 && try_keep(envelope, receive)) {
     wait_for_keeper(envelope, receive);
     envelope.is_tentative = is_over_budget && receive.is_from_any_peer();
@@ -67,15 +64,18 @@ bool lies_in_one(const std::vector<Target>& targets, std::uint64_t offset, std::
   }
   ReceiveOperation& target = *envelope.target;
   envelope.cursor = PieceCursor{target.pieces.views()};
+  const bool may_land = (allows_zero_copy || envelope.keeper != nullptr) && !envelope.is_tentative;
   if (target.on_device) target.staging = io_.open_staging(envelope.size);
+  if (target.on_device && may_land && !envelope.is_pushed)
+    target.staging->targets = targets_in(target.pieces.views(), envelope.size, outbox_);
+  if (envelope.is_offered && try_accept_offer(envelope, may_land)) return;
   if (envelope.is_tentative) {
     ++tentative_pulls_;
     return outbox_.post(FrameKind::tentative_pull, envelope.serial);
   }
   if (envelope.is_pushed) return;
   const bool link_writes = target.on_device || envelope.size >= outbox_.sizes().least_zero_copy;
-  if (link_writes && !allows_zero_copy && envelope.keeper == nullptr)
-    return outbox_.post_pull_into(envelope.serial, {});
+  if (link_writes && !may_land) return outbox_.post_pull_into(envelope.serial, {});
   if (!target.on_device) {
     if (envelope.size >= outbox_.sizes().least_by_kernel) {
       envelope.by_kernel = io_.begin_pull(envelope.size, counters_.bytes_received);
@@ -84,7 +84,6 @@ bool lies_in_one(const std::vector<Target>& targets, std::uint64_t offset, std::
     return outbox_.post(FrameKind::pull, envelope.serial, static_cast<MessageId>(payload_frames_),
                         envelope.by_kernel == true ? kByKernel : 0);
   }
-  target.staging->targets = targets_in(target.pieces.views(), envelope.size, outbox_);
   outbox_.post_pull_into(envelope.serial, target.staging->targets,
                          io_.keeps_mappings() ? kKeepsMappings : 0);
 }
@@ -233,6 +232,7 @@ bool Receiver::on_chunk_part(const Chunk& chunk, std::size_t left, const std::by
     return true;
   }
   count_payload_frame(size);
+  if (envelope->landings != 0 && !std::exchange(envelope->is_overdue, true)) ++overdue_payloads_;
   finish_if_whole(*envelope);
   return true;
 }
@@ -288,41 +288,6 @@ void Receiver::end_single_copy(Envelope& envelope, std::size_t taken, bool is_ma
   finish_if_whole(envelope);
 }
 
-Envelope* Receiver::begin_landing(const Chunk& chunk, std::uint64_t size,
-                                  std::vector<MutableView>& places) {
-  Envelope* envelope = expecting(chunk, size);
-  if (envelope == nullptr || envelope->target == nullptr || envelope->is_tentative ||
-      envelope->landings == UINT16_MAX)
-    return nullptr;
-  if (const ReceiveStaging* staging = staging_of(*envelope)) {
-    if (!lies_in_one(staging->targets, chunk.offset, size)) return nullptr;
-    counters_.bytes_direct += size;
-    bytes_landing_ += size;
-  }
-  envelope->cursor.advance(size, [&](MutableView part) { places.push_back(part); });
-  accept(*envelope, chunk, size);
-  count_payload_frame(size);
-  ++envelope->landings;
-  ++landings_;
-  return envelope;
-}
-
-void Receiver::end_landing(Envelope& envelope) {
-  if (--landings_ == 0) {
-    const std::uint64_t landed = std::exchange(bytes_landing_, 0);
-    const std::uint64_t staged = landed != 0 && outbox_.link().has_staged() ? landed : 0;
-    counters_.bytes_direct -= staged;
-    counters_.bytes_staged += staged;
-  }
-  --envelope.landings;
-  outbox_.request_pump();
-  if (!cut_off_reason_ && !envelope.is_withdrawn) {
-    finish_if_whole(envelope);
-  } else if (envelope.landings == 0) {
-    lose(envelope, cut_off_reason_ ? Payload::cut_off : Payload::withdrawn);
-  }
-}
-
 void Receiver::end_pull(Envelope& envelope, std::uint64_t delivered) {
   const std::optional<bool> by_kernel = std::exchange(envelope.by_kernel, std::nullopt);
   if (!by_kernel) return;
@@ -352,6 +317,7 @@ void Receiver::finish_if_whole(Envelope& envelope) {
 
 // The payload of an announced message will never come.
 void Receiver::lose(Envelope& envelope, Payload how) {
+  decline_offer(envelope);
   announced_.erase(envelope.serial);
   end_pull(envelope, 0);
   end_tentative(envelope);

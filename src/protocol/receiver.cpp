@@ -343,6 +343,7 @@ void Receiver::put_back(Envelope& envelope, Buffer payload) {
 
 void Receiver::discard(Envelope& envelope) {
   if (envelope.payload == Payload::announced) {
+    decline_offer(envelope);
     announced_.erase(envelope.serial);
     refuse_payload(envelope);
   } else if (envelope.is_call && !envelope.replied && !cut_off_reason_) {

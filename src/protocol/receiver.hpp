@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <halyard/core/counters.hpp>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -13,8 +14,8 @@
 namespace halyard::protocol {
 
 /// The receiving half of a channel. receiver.cpp stores messages, pulling.cpp moves announced
-/// payloads, and stalls.cpp deals with those that stand still. A function that takes what the peer
-/// sent returns false, or null, if that breaks the protocol.
+/// payloads, landing.cpp has the link write them, and stalls.cpp deals with those that stand still.
+/// A function that takes what the peer sent returns false, or null, if that breaks the protocol.
 class Receiver final : public Starved {
  public:
   /// `owner` lets the layer above find its way from an envelope back to its connection.
@@ -47,6 +48,7 @@ class Receiver final : public Starved {
     std::uint64_t serial = 0;
     std::uint64_t offset = 0;
     bool confirmed = true;
+    bool is_offered = false;
   };
 
   bool on_chunk(const Chunk& chunk, Bytes payload) {
@@ -66,13 +68,20 @@ class Receiver final : public Starved {
       ask_what_waits();
   }
 
-  /// Fills `places` for a chunk that the link writes by itself. `end_landing` must follow.
-  Envelope* begin_landing(const Chunk& chunk, std::uint64_t size, std::vector<MutableView>& places);
+  enum class Fate : std::uint8_t { taken, refused, invalid };
+  /// See `FrameSink`.
+  Fate on_zero_copy_chunk(const Chunk& chunk, std::uint64_t size, void* in_link);
   /// After a failed landing, the channel must have failed first.
-  void end_landing(Envelope& envelope);
+  void end_landing(Envelope& envelope, std::size_t size);
+  /// Gives the sender its memory back, unless the offer has been accepted. A pull is then needed.
+  void decline_offer(Envelope& envelope) {
+    if (envelope.is_offered && envelope.payload == Payload::announced) [[unlikely]]
+      drop_offer(envelope);
+  }
 
   bool on_rewound(std::uint64_t serial);
   void on_withdraw(std::uint64_t serial);
+  void on_offer_withdrawn(std::uint64_t serial);
   void on_recall(std::uint64_t serial);
   bool on_waiting(LaneId lane);
   void on_none_waiting() { leave_list<Starved>(*this); }
@@ -123,6 +132,8 @@ class Receiver final : public Starved {
   /// A message came after `stop`, so nothing further will be acknowledged.
   [[nodiscard]] bool dropped_payload() const { return dropped_payload_; }
   [[nodiscard]] bool landing() const { return landings_ != 0; }
+  /// Whether `payload_frames` counts a frame whose payload the link is still writing.
+  [[nodiscard]] bool has_overdue_landings() const { return overdue_payloads_ != 0; }
   /// How many frames with payload we may acknowledge.
   [[nodiscard]] std::uint64_t payload_frames() const { return payload_frames_; }
   [[nodiscard]] const Counters& counters() const { return counters_; }
@@ -132,6 +143,13 @@ class Receiver final : public Starved {
 
  private:
   using Payload = Envelope::Payload;
+
+  /// A chunk of an offer that waits in the link for a receive.
+  struct OfferedChunk {
+    Chunk head;
+    std::uint64_t size = 0;
+    void* in_link = nullptr;
+  };
 
   void count_payload_frame(std::uint64_t size) {
     if (!dropped_payload_) ++payload_frames_;
@@ -166,6 +184,10 @@ class Receiver final : public Starved {
   void for_each_stored(Discard which, Visitor visit);
   Envelope* expecting(const Chunk& chunk, std::uint64_t size);
   static void accept(Envelope& envelope, const Chunk& chunk, std::uint64_t size);
+  bool land(const Chunk& chunk, std::uint64_t size, void* in_link);
+  bool try_accept_offer(Envelope& envelope, bool may_land);
+  std::vector<OfferedChunk> take_offered_chunks(Envelope& envelope);
+  void drop_offer(Envelope& envelope);
   Keeper& keep(Envelope& envelope, Buffer memory);
   bool try_keep(Envelope& envelope, const ReceiveOperation& receive);
   bool try_part(Envelope& envelope, ReceiveOperation& receive);
@@ -205,7 +227,7 @@ class Receiver final : public Starved {
   std::size_t waiters_for_any_peer_ = 0;
   std::size_t tentative_pulls_ = 0;
   std::size_t landings_ = 0;
-  std::uint64_t bytes_landing_ = 0;   // On devices.
+  std::size_t overdue_payloads_ = 0;
   std::uint64_t bytes_in_pulls_ = 0;  // Of the payloads between `begin_pull` and `end_pull`.
   bool has_failed_ = false;
   bool has_unread_splits_ = false;
@@ -220,6 +242,7 @@ class Receiver final : public Starved {
   PeerQueues queues_;
   FlatMap<std::uint64_t, Envelope*> announced_;  // Also while they are pulled.
   FlatMap<std::uint64_t, Envelope*> stored_calls_;
+  std::multimap<std::uint64_t, OfferedChunk> offered_;  // By serial.
 };
 
 }  // namespace halyard::protocol

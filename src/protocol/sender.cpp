@@ -94,13 +94,14 @@ void Sender::pump() {
     outbox_.send_controls();
     if (outbox_.busy()) return;
     // Messages and chunks take turns, so that neither starves the other.
-    const bool streams = !streaming_.empty();
-    const auto [message, is_wanted] = streams_turn_ && streams ? Backlog::Next{} : next_message();
+    SendOperation* const stream = next_stream();
+    const auto [message, is_wanted] =
+        streams_turn_ && stream != nullptr ? Backlog::Next{} : next_message();
     streams_turn_ = message != nullptr;
     if (message != nullptr) {
       spent += send_message(*message, is_wanted);
-    } else if (streams) {
-      spent += send_chunk(streaming_.front());
+    } else if (stream != nullptr) {
+      spent += send_chunk(*stream);
     } else {
       return outbox_.send_controls();
     }
@@ -201,8 +202,10 @@ std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
       ++counters_.credit_shortages;
     if (!is_wanted) credit_ -= announcement_cost(send);
     send.stage = Stage::announced;
-    message.flags |= kAnnounced;
+    send.is_offered = send.size >= sizes_.least_zero_copy && can_offer(send);
+    message.flags |= send.is_offered ? kAnnounced | kOffered : kAnnounced;
     send_frame(message);
+    if (send.is_offered) offer(send);
     return message.head_size();
   }
   credit_ -= cost;
@@ -281,7 +284,8 @@ void Sender::on_payload_sent(SendOperation& send) {
 
 void Sender::on_reject(std::uint64_t serial) {
   SendOperation* send = by_serial_.get(serial);
-  if (send != nullptr && send->stage == Stage::announced) conclude(*send, Error::rejected);
+  if (send == nullptr || send->stage != Stage::announced) return;
+  conclude(*send, send->cancelled ? send->cancelled : Error::rejected);
 }
 
 bool Sender::on_credit(std::uint64_t bytes) {
@@ -303,22 +307,25 @@ void Sender::on_reclaim(std::uint64_t bytes) {
 
 Cancellation Sender::cancel(SendOperation& send, const error_code& reason) {
   const bool under_way = send.stage == Stage::streaming || send.stage == Stage::last_frame;
-  if (under_way && send.role == kCall && !send.decided) {
+  const bool is_on_offer = send.stage == Stage::announced && send.is_offered;
+  if ((under_way || is_on_offer) && send.role == kCall && !send.decided) {
     send.decided = true;
     send.outcome = reason;
   }
   if (send.is_tentative) send.cancelled = reason;
-  if (send.stage == Stage::streaming || (under_way && !outbox_.release_payload())) {
+  if (is_on_offer) take_offer_back(send, reason);
+  const bool is_in_link = link_has_memory_of(send);
+  if (is_on_offer || send.stage == Stage::streaming || (under_way && is_in_link))
     return Cancellation::too_late;
-  }
   // If the last frame is in the link, it will still arrive from our own copy, so the send succeeds.
   owes_a_frame_ |= under_way && !send.outcome;
   withdraw(send, under_way ? send.outcome : reason);
-  return Cancellation::done;
+  return is_in_link ? Cancellation::too_late : Cancellation::done;
 }
 
 Cancellation Sender::abandon(SendOperation& send, const error_code& reason) {
-  const bool uses_zero_copy = send.stream != nullptr && send.stream->uses_zero_copy();
+  const bool uses_zero_copy = send.is_offered || link_has_memory_of(send) ||
+                              (send.stream != nullptr && send.stream->uses_zero_copy());
   if (send.stage != Stage::streaming || uses_zero_copy) return cancel(send, reason);
   // The receiver may be stopped between its last copy and its answer, and will deliver the message.
   const bool has_left = send.awaits_receipt || (send.stream != nullptr && !send.stream->revoke());
@@ -350,19 +357,21 @@ void Sender::withdraw(SendOperation& send, const error_code& reason) {
 void Sender::conclude(SendOperation& send, error_code outcome) {
   if (is_waiting(send)) dequeue(send, false);
   leave_list<>(send);
-  leave_list<StartOrder>(send);
-  if (!by_serial_.empty()) by_serial_.erase(send.serial);
+  // A call that waited for its chunks may have left its serial to a `RequestCopy`.
+  if (!by_serial_.empty() && !send.is_concluded) by_serial_.erase(send.serial);
   if (send.is_held) [[unlikely]]
     early_pulls_.erase(send.serial);
   if (&send == in_link_) {
-    if (!outbox_.release_payload()) {
-      send.stage = Stage::last_frame;
-      send.decided = true;
-      send.outcome = outcome;
-      return;
-    }
+    outbox_.release_payload();
     in_link_ = nullptr;
   }
+  if (send.zero_copy_chunks != 0 && !release_chunks(send)) [[unlikely]] {
+    send.stage = Stage::last_frame;
+    send.decided = send.is_concluded = true;
+    send.outcome = outcome;
+    return;
+  }
+  leave_list<StartOrder>(send);
   send.stream.reset();
   if (!downloaded_.empty() && in_link_ == nullptr) [[unlikely]]
     downloaded_ = {};
@@ -389,7 +398,7 @@ bool Sender::withdraw_untaken(const error_code& reason) {
   for (auto next = unsent_.begin(); next != unsent_.end();) {
     SendOperation& send = *next++;
     if (send.stage != Stage::blocked && send.stage != Stage::announced) continue;
-    withdraw(send, reason);
+    send.is_offered ? take_offer_back(send, reason) : withdraw(send, reason);
     any = true;
   }
   return any;
@@ -409,8 +418,13 @@ void Sender::cancel_untagged(const error_code& reason) {
 void Sender::fail(const error_code& error, std::uint64_t acknowledged) {
   withdraw_answered_requests();
   if (error == Error::peer_closed) end_arrived_calls(acknowledged);
-  while (!unsent_.empty()) conclude(unsent_.front(), error);
-  while (!unsent_tagged_.empty()) conclude(unsent_tagged_.front(), error);
+  for (auto* sends : {&unsent_, &unsent_tagged_}) {
+    while (!sends->empty()) {
+      SendOperation& send = sends->front();
+      sends->pop_front();
+      if (!send.is_concluded) conclude(send, error);
+    }
+  }
   abandon_replies(error);
 }
 

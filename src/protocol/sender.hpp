@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <halyard/core/counters.hpp>
+#include <list>
 #include <map>
 #include <optional>
 #include <vector>
@@ -16,7 +19,8 @@
 namespace halyard::protocol {
 
 /// The sending half of a channel. sender.cpp orders messages and spends credit, streaming.cpp sends
-/// pulled payloads, calls.cpp awaits replies, and held_sends.cpp has payloads that are not ready.
+/// pulled payloads, zero_copy.cpp those that the link reads by itself, calls.cpp awaits replies,
+/// and held_sends.cpp has payloads that are not ready.
 class Sender {
  public:
   Sender(Outbox& outbox, PayloadIo& io, std::uint64_t most_credit, std::size_t max_pending)
@@ -90,6 +94,9 @@ class Sender {
 
   /// Starts to stream an announced payload. `targets` is given if the receiver has device memory.
   void on_pull(std::uint64_t serial, const std::vector<Target>* targets, std::uint8_t flags);
+  /// The receiver lands the chunks of an offer. False if none was made.
+  bool on_offer_accepted(std::uint64_t serial);
+  void on_zero_copy_ended(void* chunk, bool was_taken);
   void on_tentative_pull(std::uint64_t serial);
   void on_received(std::uint64_t serial);
   void on_rewind(std::uint64_t serial);
@@ -141,6 +148,10 @@ class Sender {
   [[nodiscard]] bool sent_all_before(std::uint64_t serial) const {
     return unsent_.empty() || unsent_.front().serial >= serial;
   }
+  /// Whether every untagged send has been sent, or has its outcome.
+  [[nodiscard]] bool has_nothing_unsent() const {
+    return std::ranges::all_of(unsent_, &SendOperation::is_concluded);
+  }
   /// Eager messages and chunks so far: what the peer's acknowledgements count.
   [[nodiscard]] std::uint64_t payload_frames() const { return payload_frames_; }
   [[nodiscard]] const Counters& counters() const { return counters_; }
@@ -159,7 +170,9 @@ class Sender {
   /// The link has yet to take the last frame of a send that has succeeded.
   [[nodiscard]] bool owes_a_frame() const { return owes_a_frame_; }
   [[nodiscard]] bool low_on_credit() const { return credit_ < window_ / 2; }
-  [[nodiscard]] bool link_reads_payload() const { return in_link_ != nullptr; }
+  /// Whether the link has zero-copy chunks that the peer has asked for, or that were only offered.
+  [[nodiscard]] bool has_pulled_chunks() const { return chunks_.size() != offered_chunks_; }
+  [[nodiscard]] bool has_offered_chunks() const { return offered_chunks_ != 0; }
 
  private:
   using Stage = SendOperation::Stage;
@@ -169,6 +182,16 @@ class Sender {
   struct EarlyPull {
     std::optional<std::vector<Target>> targets;
     std::uint8_t flags = 0;
+  };
+
+  /// A zero-copy chunk that the link has.
+  struct Chunk {
+    /// Null if it is relayed, and its send has ended.
+    SendOperation* send = nullptr;
+    std::shared_ptr<void> relay;
+    std::size_t size = 0;
+    bool is_offered = false;
+    std::array<std::byte, kChunkHeadSize> head{};
   };
 
   static constexpr std::size_t kLongestWrittenInOrder = 128;
@@ -221,7 +244,23 @@ class Sender {
   bool try_push(SendOperation& send);
   std::size_t send_batch(BatchOperation& batch);
   bool stage_eager_payload(SendOperation& send);
+  SendOperation* next_stream() {
+    if (chunks_.empty() && behind_chunks_.empty()) [[likely]]
+      return streaming_.empty() ? nullptr : &streaming_.front();
+    return next_stream_beside_chunks();
+  }
+  SendOperation* next_stream_beside_chunks();
+  [[nodiscard]] bool has_room_for(PayloadStream::Next next) const;
+  [[nodiscard]] bool can_offer(const SendOperation& send) const;
+  void offer(SendOperation& send);
+  void take_offer_back(SendOperation& send, const error_code& reason);
+  void end_offer_if_landed(SendOperation& send);
+  void send_zero_copy(SendOperation& send, std::uint64_t offset, PayloadStream::ZeroCopy chunk,
+                      std::uint8_t flags);
+  [[nodiscard]] bool link_has_memory_of(const SendOperation& send) const;
+  bool release_chunks(SendOperation& send);
   std::size_t send_chunk(SendOperation& send);
+  std::size_t send_zero_copy_chunk(SendOperation& send);
   std::size_t send_plain_chunk(SendOperation& send);
   void count_streamed(SendOperation& send, std::size_t size);
   void withdraw(SendOperation& send, const error_code& reason);
@@ -258,6 +297,11 @@ class Sender {
   List<SendOperation> queued_;
   Backlog backlog_;
   List<SendOperation> streaming_;
+  /// Streams whose next frame must follow zero-copy chunks: their own, or an earlier stream's.
+  List<SendOperation> behind_chunks_;
+  std::list<Chunk> chunks_;
+  std::size_t offered_chunks_ = 0;
+  Chunk* relayed_chunk_ = nullptr;
   List<SendOperation, StartOrder> unsent_;
   /// Tagged sends are listed apart, so that a flush or a close does not wait for them.
   List<SendOperation, StartOrder> unsent_tagged_;
@@ -273,7 +317,7 @@ class Sender {
   std::uint64_t tail_end_ = 0;
   /// The serial of the send whose last frame ends the tail, for as long as the peer needs it.
   std::uint64_t tail_completed_by_ = 0;
-  /// The send whose memory the link is reading.
+  /// The send whose memory the link is copying a frame from.
   SendOperation* in_link_ = nullptr;
   /// The last eager payload from a device, until the link has read it.
   Buffer downloaded_;

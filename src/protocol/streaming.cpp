@@ -11,6 +11,8 @@ namespace halyard::protocol {
   std::size_t size = 0;
   if (send.stream == nullptr) [[likely]] {
     size = send_plain_chunk(send);
+  } else if (send.stream->next() != PayloadStream::Next::frame) {
+    return send_zero_copy_chunk(send);
   } else if (const error_code error =
                  attempt([&] { size = send.stream->send_next(send.serial); })) {
     withdraw(send, error);
@@ -63,6 +65,9 @@ void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets, s
                              flags);
     return;
   }
+  send->is_offered = send->is_refused = false;
+  if (send->cancelled) [[unlikely]]
+    return withdraw(*send, send->cancelled);
   const bool by_kernel = (flags & kByKernel) != 0;
   send->stage = Stage::streaming;
   leave_list<>(*send);
@@ -112,7 +117,10 @@ void Sender::on_rewind(std::uint64_t serial) {
   SendOperation* send = by_serial_.get(serial);
   if (send == nullptr || !std::exchange(send->is_tentative, false)) return;
   if (send->cancelled) return withdraw(*send, send->cancelled);
-  if (send == in_link_ && outbox_.release_payload()) in_link_ = nullptr;
+  if (send == in_link_) {
+    outbox_.release_payload();
+    in_link_ = nullptr;
+  }
   leave_list<>(*send);
   send->stream.reset();
   send->streamed = 0;

@@ -5,7 +5,10 @@ target_sources(halyard_protocol PRIVATE
   mapping.cpp
   region_store.cpp)
 target_sources(halyard PRIVATE
+  access_call.cpp
   operations.cpp
+  rdma_peer.cpp
+  rdma_transfer.cpp
   region.cpp
   registration.cpp
   remote.cpp

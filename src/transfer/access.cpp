@@ -32,6 +32,42 @@ constexpr std::array kRefusals{Error{},
 constexpr std::uint32_t kHandleMagic = 0x47'52'59'48;  // "HYRG"
 constexpr std::uint32_t kHandleVersion = 1;
 
+std::size_t size_of_grant(const Answer& answer) {
+  if (!answer.grant) return 1 + answer.no_grant.size();
+  return 1 + 28 + answer.grant->key.packed.size() + answer.grant->worker_address.size();
+}
+
+void write_grant(WireWriter& out, const Answer& answer) {
+  out.put<std::uint8_t>(answer.grant ? 1 : 0);
+  if (!answer.grant) return out.put_bytes(answer.no_grant);
+  const auto& [key, worker, worker_address] = *answer.grant;
+  out.put(key.epoch);
+  out.put(key.address);
+  out.put(worker);
+  out.put(static_cast<std::uint32_t>(key.packed.size()));
+  out.put_bytes(key.packed);
+  out.put_bytes(worker_address);
+}
+
+bool read_grant(WireReader& in, Answer& answer) {
+  const auto text = [&](std::size_t size) {
+    return std::string{ConstView{in.take_bytes(size)}.as_string()};
+  };
+  const auto has_grant = in.take<std::uint8_t>();
+  if (has_grant == 0) {
+    answer.no_grant = text(in.rest().size());
+    // The reason reaches logs and error messages.
+    std::ranges::replace_if(answer.no_grant, [](char c) { return c < ' ' || c > '~'; }, '?');
+    return true;
+  }
+  Grant& grant = answer.grant.emplace(
+      Grant{.key = {.epoch = in.take<std::uint64_t>(), .address = in.take<std::uint64_t>()},
+            .worker = in.take<std::uint64_t>()});
+  grant.key.packed = text(in.take<std::uint32_t>());
+  grant.worker_address = text(in.rest().size());
+  return has_grant == 1 && !grant.worker_address.empty();
+}
+
 }  // namespace
 
 Error Atomic::check(std::uint64_t size, MemoryKind kind, std::uintptr_t address) const {
@@ -55,7 +91,7 @@ std::vector<std::byte> Access::encode() const {
                                 (is_atomic ? 16 : 0) + (atomic.expected ? 8 : 0));
   WireWriter out{header.data()};
   out.put(static_cast<std::uint8_t>(what));
-  out.put<std::uint8_t>(copies_only ? 1 : 0);
+  out.put(static_cast<std::uint8_t>((copies_only ? 1U : 0U) | (wants_key ? 2U : 0U)));
   out.put(region);
   out.put_bytes(name);
   for (const Extent& extent : extents) {
@@ -74,12 +110,12 @@ std::optional<Access> Access::decode(Bytes header) {
   WireReader in{header};
   const auto what = in.take<std::uint8_t>();
   const auto flags = in.take<std::uint8_t>();
-  if (what == 0 || what > static_cast<std::uint8_t>(What::compare_swap) || flags > 1)
-    return std::nullopt;
+  if (what == 0 || what > static_cast<std::uint8_t>(What::attach) || flags > 3) return std::nullopt;
   Access access{.what = static_cast<What>(what),
-                .copies_only = flags != 0,
+                .copies_only = (flags & 1U) != 0,
+                .wants_key = (flags & 2U) != 0,
                 .region = in.take<std::uint64_t>()};
-  if (access.what == What::open_by_name) {
+  if (access.what == What::open_by_name || access.what == What::attach) {
     access.name = ConstView{in.take_bytes(in.rest().size())}.as_string();
   } else if (access.what == What::write || access.what == What::read) {
     while (in.ok() && !in.rest().empty()) {
@@ -95,7 +131,8 @@ std::optional<Access> Access::decode(Bytes header) {
 }
 
 std::vector<std::byte> Answer::encode() const {
-  std::vector<std::byte> header(kAnswerHeadSize + (region ? kDescriptionSize : 0));
+  std::vector<std::byte> header(kAnswerHeadSize +
+                                (region ? kDescriptionSize + size_of_grant(*this) : 0));
   WireWriter out{header.data()};
   out.put(static_cast<std::uint8_t>(std::find(kRefusals.begin(), kRefusals.end() - 1, error) -
                                     kRefusals.begin()));
@@ -106,6 +143,7 @@ std::vector<std::byte> Answer::encode() const {
   out.put(static_cast<std::uint8_t>(region->kind));
   out.put<std::uint8_t>(region->read_only ? 1 : 0);
   protocol::write_segment_handle(out, region->segment);
+  write_grant(out, *this);
   return header;
 }
 
@@ -121,7 +159,8 @@ std::optional<Answer> Answer::decode(Bytes header) {
                                           .kind = static_cast<MemoryKind>(in.take<std::uint8_t>()),
                                           .read_only = in.take<std::uint8_t>() != 0,
                                           .segment = protocol::read_segment_handle(in)});
-    if (region.kind > MemoryKind::managed || region.size >= ConstView::impossible_size)
+    if (region.kind > MemoryKind::managed || region.size >= ConstView::impossible_size ||
+        !read_grant(in, answer))
       return std::nullopt;
   }
   if (!in.read_exactly()) return std::nullopt;

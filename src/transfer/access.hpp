@@ -43,11 +43,15 @@ struct Atomic {
 };
 
 struct Access {
-  enum class What : std::uint8_t { open = 1, open_by_name, write, read, add, compare_swap };
+  enum class What : std::uint8_t { open = 1, open_by_name, write, read, add, compare_swap, attach };
 
   What what{};
   /// For a read: the reply must be sent as copies, never by a zero-copy transfer.
   bool copies_only = false;
+  /// For an open: the answer should have a `Grant`.
+  bool wants_key = false;
+  /// An `attach` asks the owner for an endpoint for put and get. It has the keys' epoch here, and
+  /// the address of the initiator's UCX worker as its `name`.
   std::uint64_t region = 0;
   std::string name{};
   std::vector<Extent> extents{};
@@ -69,6 +73,28 @@ struct Description {
   SharedSegment::Handle segment{};
 };
 
+/// What lets one connection's peer put to a region and get from it.
+struct RdmaKey {
+  /// The owner voids all of that peer's keys at once, by starting a new epoch.
+  std::uint64_t epoch = 0;
+  std::uint64_t address = 0;
+  std::string packed{};
+
+  bool operator==(const RdmaKey&) const = default;
+};
+
+/// A key, and the owner's UCX worker at which it holds.
+struct Grant {
+  RdmaKey key{};
+  std::uint64_t worker = 0;
+  std::string worker_address{};
+
+  bool operator==(const Grant&) const = default;
+};
+
+/// Leaves room in a header for the rest of an answer.
+inline constexpr std::size_t kLongestGrant = 8000;
+
 struct Answer {
   /// Zero for success.
   Error error{};
@@ -76,6 +102,9 @@ struct Answer {
   std::uint64_t value = 0;
   /// Set for an open that succeeded.
   std::optional<Description> region{};
+  /// If the open wanted a key: either that, or why there is none.
+  std::optional<Grant> grant{};
+  std::string no_grant{};
 
   [[nodiscard]] std::vector<std::byte> encode() const;
   static std::optional<Answer> decode(Bytes header);

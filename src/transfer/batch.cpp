@@ -11,6 +11,7 @@ namespace {
 
 // Bounds the time of one step.
 constexpr std::size_t kChecksAtATime = 2048;
+constexpr std::size_t kBytesPerAccess = std::size_t{64} << 20U;
 
 }  // namespace
 
@@ -55,6 +56,20 @@ WriteBlock Batch::take(std::size_t most) {
   next = {next.offset + part.data.size(), next.data.subview(most)};
   if (next.data.empty()) ++taken_;
   return part;
+}
+
+std::vector<WriteBlock> Batch::take_for_one_access() {
+  std::vector<WriteBlock> blocks;
+  for (std::size_t room = kBytesPerAccess;
+       room != 0 && blocks.size() < kMostExtents && !is_spent();)
+    room -= blocks.emplace_back(take(room)).data.size();
+  return blocks;
+}
+
+void Batch::put_back(const WriteBlock& block) {
+  blocks_.resize(kept_);
+  blocks_.push_back(block);
+  checked_ = ++kept_;
 }
 
 }  // namespace halyard::transfer

@@ -6,6 +6,9 @@
 
 namespace halyard::transfer {
 
+/// A batch goes as accesses of a bounded size, of which so many are under way at once.
+inline constexpr std::size_t kAccessesAtOnce = 4;
+
 /// The blocks of one transfer. All are checked before any is taken, so that a bad one changes
 /// nothing.
 class Batch {
@@ -22,6 +25,10 @@ class Batch {
 
   /// Takes the next block, or its first `most` bytes.
   WriteBlock take(std::size_t most);
+  /// Takes as much as one access carries.
+  std::vector<WriteBlock> take_for_one_access();
+  /// Has a block that was taken come again.
+  void put_back(const WriteBlock& block);
 
  private:
   void keep(const WriteBlock& block);

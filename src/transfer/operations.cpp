@@ -12,10 +12,6 @@
 namespace halyard::transfer {
 namespace {
 
-// A batch is sent as calls of a bounded size, of which a few are under way at once.
-constexpr std::size_t kCallsAtOnce = 4;
-constexpr std::size_t kBytesPerCall = std::size_t{64} << 20U;
-
 // Bytes copied through a mapping in one turn of the loop, and between a blocking call's checks of
 // its timeout.
 constexpr std::size_t kBytesPerTurn = std::size_t{512} << 10U;
@@ -69,24 +65,51 @@ class PendingOpen final : public TransferOperation {
         descriptor_{descriptor} {}
 
  private:
+  messaging::Connection& connection() { return messaging::connection_of(*descriptor_.target); }
+
   void start() override {
+    no_rdma_ = RdmaPeer::obstacle(connection());
+    Access open{.what = Access::What::open,
+                .wants_key = no_rdma_.empty() && descriptor_.options.path.value_or(
+                                                     TransferPath::rdma) == TransferPath::rdma};
     if (const auto* name = std::get_if<std::string>(&descriptor_.region)) {
       if (name->size() > kLongestName) throw system_error{Error::no_such_region};
-      start_call({.what = Access::What::open_by_name, .name = *name});
+      open.what = Access::What::open_by_name;
+      open.name = *name;
     } else {
-      start_call({.what = Access::What::open,
-                  .region = id_in(std::get<RegionHandle>(descriptor_.region))});
+      open.region = id_in(std::get<RegionHandle>(descriptor_.region));
     }
+    start_call(open);
   }
 
   void on_answer(const Answer& answer) override {
     if (!answer.region) throw system_error{Error::protocol_violation};
-    result<RemoteRegion>() = detail::HandleAccess::handle_from<RemoteRegion>(
-        std::make_shared<Remote>(messaging::connection_of(*descriptor_.target), *answer.region,
-                                 descriptor_.options.path));
+    region_ = answer.region;
+    if (!no_rdma_.empty()) return;
+    RdmaPeer* const peer = RdmaPeer::of(connection());
+    if (!answer.grant || peer == nullptr) {
+      no_rdma_ = "the owner gave no key: " + answer.no_grant;
+      return;
+    }
+    key_ = answer.grant->key;
+    peer->initiator().connect(*answer.grant, waiter_);
+  }
+
+  bool advance() override {
+    if (!region_ || waiter_.is_waiting()) return false;
+    if (RdmaPeer* const peer = no_rdma_.empty() ? RdmaPeer::of(connection()) : nullptr)
+      no_rdma_ = peer->initiator().failure();
+    result<RemoteRegion>() =
+        detail::HandleAccess::handle_from<RemoteRegion>(std::make_shared<Remote>(
+            connection(), *region_, std::move(key_), no_rdma_, descriptor_.options.path));
+    return true;
   }
 
   detail::OpenDescriptor descriptor_;
+  std::optional<Description> region_;
+  RdmaKey key_;
+  std::string no_rdma_;
+  RdmaInitiator::Waiter waiter_{*this};
 };
 
 class PendingAtomic final : public TransferOperation {
@@ -138,13 +161,25 @@ class PendingTransfer final : public TransferOperation {
         scheduler().loop().note_bytes(kBytesPerTurn);
         return advance_later();
       }
-    } else {
-      while (calls() < kCallsAtOnce && is_access_due()) start_next_call();
+    } else if (!advance_by_rdma()) {
+      while (calls() < kAccessesAtOnce && is_access_due()) start_next_call();
     }
+    if (by_rdma() && !by_rdma()->collect()) return false;
     if (!batch_.is_spent() || calls() != 0) return false;
     if (const auto notice = std::exchange(descriptor_.options.notify, std::nullopt))
       start_message(notice->id, notice->data);
     return true;
+  }
+
+  // False if messages must carry the rest.
+  bool advance_by_rdma() {
+    std::optional<RdmaTransfer>& transfer = by_rdma();
+    if (remote_.path == TransferPath::rdma && !has_accessed_ && !batch_.is_spent()) {
+      transfer.emplace(remote_, batch_, descriptor_.writes, *this);
+      has_accessed_ = true;
+    }
+    if (transfer) transfer->advance();
+    return transfer && !transfer->has_given_up();
   }
 
   // Even an empty transfer makes one access, and so reports whether the region still exists.
@@ -160,10 +195,8 @@ class PendingTransfer final : public TransferOperation {
                   .copies_only = remote_.copies_only,
                   .region = remote_.region.id};
     std::vector<MutableView> pieces;
-    for (std::size_t room = kBytesPerCall;
-         room != 0 && pieces.size() < kMostExtents && !batch_.is_spent();) {
-      const WriteBlock block = batch_.take(room);
-      room -= pieces.emplace_back(target_of(block)).size();
+    for (const WriteBlock& block : batch_.take_for_one_access()) {
+      pieces.push_back(target_of(block));
       std::vector<Extent>& extents = access.extents;
       if (extents.empty() || extents.back().offset + extents.back().size != block.offset)
         extents.push_back({block.offset, 0});
@@ -173,7 +206,7 @@ class PendingTransfer final : public TransferOperation {
     start_call(access, {}, pieces);
   }
 
-  const Remote& remote_;
+  Remote& remote_;
   Batch batch_;
   detail::TransferDescriptor descriptor_;
   bool has_accessed_ = descriptor_.is_copied;

@@ -87,8 +87,24 @@ bool Registration::is_visible_to(const std::string& identity, const std::string&
   return names_.empty() || std::ranges::any_of(names_, admits);
 }
 
+const std::string& Registration::expose(ucx::Contexts& contexts) {
+  if (memory_.empty()) throw system_error{Error::bad_argument, "the region is empty"};
+  if (memory_.kind() == MemoryKind::managed)
+    throw system_error{Error::wrong_memory_kind, "managed memory is staged"};
+  if (!exposed_ && !no_exposure_)
+    no_exposure_ = attempt([&] { exposed_.emplace(contexts, memory_, description_.read_only); });
+  if (!exposed_) throw system_error{no_exposure_};
+  return exposed_->key();
+}
+
+void Registration::void_key() {
+  while (!key_holders_.empty()) key_holders_.front().void_key();
+  exposed_.reset();
+}
+
 void Registration::revoke() {
   revoked_ = true;
+  void_key();
   if (mapped_ != nullptr) mapped_->revoke();
   for (User& user : users_) user.hurry();
 }

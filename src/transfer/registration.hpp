@@ -10,6 +10,7 @@
 #include "progress/pending.hpp"
 #include "transfer/access.hpp"
 #include "transfer/mapped_memory.hpp"
+#include "transport/ucx/rma.hpp"
 
 namespace halyard::transfer {
 
@@ -27,6 +28,16 @@ class Registration : public std::enable_shared_from_this<Registration> {
 
    protected:
     ~User() = default;
+  };
+
+  /// A peer that has the region's key for put and get.
+  class KeyHolder : public ListHook<KeyHolder> {
+   public:
+    /// The peer's accesses must fail from now on. It leaves the list.
+    virtual void void_key() = 0;
+
+   protected:
+    ~KeyHolder() = default;
   };
 
   /// The identities of the peers that may use a name. Without a value, all may.
@@ -50,6 +61,12 @@ class Registration : public std::enable_shared_from_this<Registration> {
   void add(User& user) { users_.push_back(user); }
   void remove(User& user);
 
+  /// Registers the memory with the cards, unless it is, and returns its key. Throws if that fails.
+  const std::string& expose(ucx::Contexts& contexts);
+  void add(KeyHolder& holder) { key_holders_.push_back(holder); }
+  /// No put or get touches the memory after this, until the region is opened again.
+  void void_key();
+
   /// Lets no further access start. The server must drop the region too.
   void revoke();
   /// After `revoke`: completes when no peer touches the memory any more.
@@ -70,6 +87,10 @@ class Registration : public std::enable_shared_from_this<Registration> {
   bool is_evicting_ = false;
   List<User, User> users_;
   List<QueuedPending> waits_;
+  std::optional<ucx::ExposedMemory> exposed_;
+  /// Why the memory cannot be exposed. It is kept, because trying is slow.
+  error_code no_exposure_;
+  List<KeyHolder, KeyHolder> key_holders_;
 };
 
 }  // namespace halyard::transfer

@@ -2,6 +2,8 @@
 
 #include "transfer/remote.hpp"
 
+#include <utility>
+
 #include "core/explained.hpp"
 #include "core/text.hpp"
 
@@ -33,17 +35,20 @@ std::string obstacle_to_direct(messaging::Connection& connection, const Descript
 
 }  // namespace
 
-Remote::Remote(messaging::Connection& its_connection, const Description& described,
-               std::optional<TransferPath> wanted)
+Remote::Remote(messaging::Connection& its_connection, const Description& described, RdmaKey its_key,
+               const std::string& no_rdma, std::optional<TransferPath> wanted)
     : Handle{its_connection.engine()},
       connection{its_connection},
       endpoint{detail::HandleAccess::endpoint_for(its_connection)},
       region{described},
-      copies_only{wanted == TransferPath::messages} {
-  for (const TransferPath faster : {TransferPath::mapped, TransferPath::direct}) {
+      copies_only{wanted == TransferPath::messages},
+      key{std::move(its_key)} {
+  for (const TransferPath faster :
+       {TransferPath::mapped, TransferPath::rdma, TransferPath::direct}) {
     if (wanted.value_or(faster) != faster) continue;
-    const std::string reason =
-        faster == TransferPath::mapped ? try_to_map(*this) : obstacle_to_direct(connection, region);
+    std::string reason = no_rdma;
+    if (faster == TransferPath::mapped) reason = try_to_map(*this);
+    if (faster == TransferPath::direct) reason = obstacle_to_direct(connection, region);
     if (reason.empty()) {
       path = faster;
       return;

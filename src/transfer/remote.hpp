@@ -11,11 +11,12 @@
 
 namespace halyard::transfer {
 
-/// The state of a `RemoteRegion`. It never changes, so any thread may read it.
+/// The state of a `RemoteRegion`. Only its key changes, so any thread may read the rest.
 struct Remote final : messaging::Handle {
-  /// Chooses the path. Throws `path_unavailable`.
-  Remote(messaging::Connection& its_connection, const Description& described,
-         std::optional<TransferPath> wanted);
+  /// Chooses the path. `no_rdma` says why `its_key` is of no use, or is empty. Throws
+  /// `path_unavailable`.
+  Remote(messaging::Connection& its_connection, const Description& described, RdmaKey its_key,
+         const std::string& no_rdma, std::optional<TransferPath> wanted);
 
   static Remote& of(detail::Object& target) { return static_cast<Remote&>(target); }
 
@@ -36,6 +37,8 @@ struct Remote final : messaging::Handle {
   bool copies_only = false;
   /// Null unless the path is `mapped`.
   std::unique_ptr<const Mapping> mapping;
+  /// For the path `rdma`. It needs the worker lock.
+  RdmaKey key;
 };
 
 }  // namespace halyard::transfer

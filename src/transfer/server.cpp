@@ -3,9 +3,11 @@
 #include <utility>
 
 #include "core/asio_errors.hpp"
+#include "core/explained.hpp"
 #include "core/text.hpp"
 #include "messaging/cancellation.hpp"
 #include "messaging/handles.hpp"
+#include "transfer/rdma_peer.hpp"
 #include "transfer/watched.hpp"
 
 namespace halyard::transfer {
@@ -40,11 +42,11 @@ class IncomingAccess final : public DeferredTask,
   void start() {
     const std::optional<Access> access = Access::decode(call_.info.header().as_span());
     if (!access) return answer({.error = Error::protocol_violation});
+    if (access->what == Access::What::attach) return attach(*access);
     std::shared_ptr<Registration> region = server_.find(*access, connection_->peer_identity());
     if (region == nullptr) return answer({.error = Error::no_such_region});
-    if (access->what == Access::What::open || access->what == Access::What::open_by_name) {
-      return answer({.region = region->description()});
-    }
+    if (access->what == Access::What::open || access->what == Access::What::open_by_name)
+      return open(*region, access->wants_key);
     if (access->what != Access::What::read && region->description().read_only) {
       return answer({.error = Error::read_only});
     }
@@ -55,6 +57,24 @@ class IncomingAccess final : public DeferredTask,
     const Error error = access->atomic.check(memory.size(), memory.kind(),
                                              reinterpret_cast<std::uintptr_t>(memory.data()));
     answer({.error = error, .value = error == kNoError ? access->atomic.apply(memory.data()) : 0});
+  }
+
+  void open(Registration& region, bool wants_key) {
+    Answer opened{.region = region.description()};
+    if (wants_key) opened.no_grant = RdmaPeer::obstacle(*connection_);
+    RdmaPeer* const peer =
+        wants_key && opened.no_grant.empty() ? RdmaPeer::of(*connection_) : nullptr;
+    if (peer != nullptr) {
+      if (const error_code error = attempt([&] { opened.grant = peer->target().grant(region); }))
+        opened.no_grant = error.message().substr(0, kLongestGrant);
+    }
+    answer(opened);
+  }
+
+  void attach(const Access& access) {
+    RdmaPeer* const peer = RdmaPeer::of(*connection_);
+    answer({.error = peer == nullptr ? Error::no_such_region
+                                     : peer->target().attach(access.region, access.name)});
   }
 
   void move_blocks(const Access& access, std::shared_ptr<Registration> region) {
@@ -80,6 +100,7 @@ class IncomingAccess final : public DeferredTask,
     Sending& reply = reply_.emplace(*connection_, *this, std::move(data));
     reply.header = header_;
     reply.copies_only = copies_only;
+    reply.forbids_offer = true;  // A deregistration must not wait for a reader that is stopped.
     // A write releases the region now: its reply does not need the memory, and may have to wait for
     // the peer.
     if (fetch_) std::exchange(region_, nullptr)->remove(*this);
@@ -138,6 +159,7 @@ void Server::publish(const std::shared_ptr<Registration>& region, const std::str
                      Registration::Audience audience) {
   if (by_name_.emplace(name, region).first->second != region)
     throw system_error{Error::name_taken, concat("publish '", name, "'")};
+  if (audience) region->void_key();  // Its holders are checked when they ask for it again.
   region->names()[name] = std::move(audience);
 }
 

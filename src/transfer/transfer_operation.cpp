@@ -6,69 +6,6 @@
 
 namespace halyard::transfer {
 
-AccessCall::AccessCall(messaging::Connection& connection, DeferredTask& watcher,
-                       const Access& access, ConstPieces out, MutablePieces in, bool is_cancellable)
-    : connection_{connection},
-      watcher_{watcher},
-      changes_region_{access.what == Access::What::write || access.what >= Access::What::add},
-      header_{access.encode()},
-      in_{std::move(in)},
-      call_{connection, watcher, std::move(out)} {
-  call_.header = header_;
-  call_.role = protocol::kCall;
-  call_.is_internal = true;
-  call_.copies_only = access.copies_only;
-  call_.may_be_cancelled = is_cancellable;
-  connection.start_send(call_);
-}
-
-AccessCall::~AccessCall() {
-  if (call_.reply != nullptr) protocol::Receiver::release(*call_.reply);
-}
-
-bool AccessCall::advance() {
-  if (!call_.result) return false;
-  if (*call_.result) return end(*call_.result);
-  if (!fetch_ && take_answer()) return true;
-  return fetch_ && fetch_->result && end(*fetch_->result);
-}
-
-// Decodes the reply. True if that ends the call, and false if its payload is being fetched.
-bool AccessCall::take_answer() {
-  if (error_) return true;
-  const std::optional<Answer> answer = Answer::decode(call_.reply->info.header().as_span());
-  if (!answer) return end(Error::protocol_violation);
-  answer_ = *answer;
-  if (answer_.error != kNoError) return end(answer_.error);
-  std::uint64_t wanted = 0;
-  for (const MutableView& piece : in_.views()) wanted += piece.size();
-  if (call_.reply->size != wanted) return end(Error::protocol_violation);
-  if (wanted == 0) return true;
-  fetch_.emplace(connection_, watcher_, kFetch, std::move(in_));
-  fetch_->may_be_cancelled = call_.may_be_cancelled;
-  connection_.use().receiver().fetch(*call_.reply, *fetch_);
-  return false;
-}
-
-bool AccessCall::end(const error_code& error) {
-  if (error == Error::no_reply && changes_region_) {
-    error_ = explained(Error::outcome_unknown,
-                       "the region's owner closed the connection before it answered");
-  } else if (error == Error::no_reply || error == Error::withdrawn) {
-    error_ = Error::no_such_region;  // The owner has no regions, or has just revoked this one.
-  } else if (error) {
-    error_ = error == Error::rejected ? Error::peer_closed : error;
-  }
-  return true;
-}
-
-void AccessCall::cancel(const error_code& reason, messaging::Rest rest) {
-  error_ = reason;
-  if (!call_.result) messaging::cancel_send(connection_, call_, reason, rest);
-  if (fetch_ && !fetch_->result && rest != messaging::Rest::runs_on)
-    messaging::cancel_receive(*fetch_, reason, messaging::Rest::is_dropped);
-}
-
 TransferOperation::TransferOperation(detail::Object& target, messaging::Connection& connection,
                                      Request& request, Timeout timeout)
     : PayloadOperation{target.engine, request, timeout},
@@ -78,6 +15,9 @@ TransferOperation::TransferOperation(detail::Object& target, messaging::Connecti
 }
 
 void TransferOperation::finish() {
+  if (error_ == Error::peer_closed && by_rdma_ && by_rdma_->may_have_written())
+    error_ =
+        explained(Error::outcome_unknown, "the region's owner closed the connection in mid-write");
   connection_.transfers().remove_transfer(*this,
                                           connection_.channel().is_open() ? error_code{} : error_);
   complete(error_);
@@ -109,7 +49,7 @@ bool TransferOperation::collect() {
     note(*message_->result);
     message_.reset();
   }
-  return calls_.empty() && !message_;
+  return (!by_rdma_ || by_rdma_->collect()) && calls_.empty() && !message_;
 }
 
 void TransferOperation::run_deferred() {
@@ -125,9 +65,13 @@ messaging::Connection* TransferOperation::try_cancel(const error_code& reason,
   note(reason);
   for (AccessCall& call : calls_) call.cancel(reason, rest);
   if (message_ && !message_->result) messaging::cancel_send(connection_, *message_, reason, rest);
-  if (!collect()) return &connection_;
-  finish();
-  return nullptr;
+  if (by_rdma_) by_rdma_->cancel(reason, rest);
+  if (collect()) {
+    finish();
+    return nullptr;
+  }
+  // Puts and gets that were cut short end by themselves, and cost the connection nothing.
+  return rest != messaging::Rest::runs_on && calls_.empty() && !message_ ? nullptr : &connection_;
 }
 
 }  // namespace halyard::transfer

@@ -3,47 +3,13 @@
 #include <list>
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "messaging/cancellation.hpp"
 #include "messaging/handles.hpp"
-#include "transfer/access.hpp"
-#include "transfer/watched.hpp"
+#include "transfer/access_call.hpp"
+#include "transfer/rdma_transfer.hpp"
 
 namespace halyard::transfer {
-
-/// One access by messages: its call, and for a read the fetch of its reply.
-class AccessCall {
- public:
-  /// Starts the call. `watcher` is deferred whenever `advance` has something to do.
-  AccessCall(messaging::Connection& connection, DeferredTask& watcher, const Access& access,
-             ConstPieces out, MutablePieces in, bool is_cancellable);
-  AccessCall(const AccessCall&) = delete;
-  AccessCall& operator=(const AccessCall&) = delete;
-  /// The call must have ended.
-  ~AccessCall();
-
-  /// Takes the next step. True once the call has ended.
-  bool advance();
-  void cancel(const error_code& reason, messaging::Rest rest);
-
-  [[nodiscard]] const error_code& error() const { return error_; }
-  [[nodiscard]] const Answer& answer() const { return answer_; }
-
- private:
-  bool end(const error_code& error);
-  bool take_answer();
-
-  messaging::Connection& connection_;
-  DeferredTask& watcher_;
-  bool changes_region_;
-  std::vector<std::byte> header_;
-  MutablePieces in_;
-  Sending call_;
-  std::optional<Fetching> fetch_;
-  Answer answer_;
-  error_code error_;
-};
 
 /// A user's operation that consists of access calls. It completes when it has started all of them,
 /// and all have ended.
@@ -70,19 +36,22 @@ class TransferOperation : public messaging::PayloadOperation,
   /// Sends an ordinary message, which the operation waits for as it does for a call.
   void start_message(MessageId id, ConstView data);
   [[nodiscard]] std::size_t calls() const { return calls_.size(); }
+  /// The operation waits for this too, if it has one.
+  std::optional<RdmaTransfer>& by_rdma() { return by_rdma_; }
 
  private:
   messaging::Connection* try_cancel(const error_code& reason, messaging::Rest rest) final;
   [[nodiscard]] Direction direction() const final { return Direction::both; }
   void note(const error_code& error);
   void finish();
-  /// Removes the calls and the message that have ended. True if none is left.
+  /// Removes the parts that have ended. True if none is left.
   bool collect();
 
   std::shared_ptr<messaging::Handle> target_;
   messaging::Connection& connection_;
   std::list<AccessCall> calls_;
   std::optional<Sending> message_;
+  std::optional<RdmaTransfer> by_rdma_;
   error_code error_;
   bool has_started_ = false;
 };

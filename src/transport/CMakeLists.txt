@@ -19,8 +19,11 @@ target_sources(halyard_transport PRIVATE
   ucx/ipc_mappings.cpp
   ucx/link.cpp
   ucx/link_closing.cpp
+  ucx/link_zero_copy.cpp
   ucx/process_hooks.cpp
   ucx/registrations.cpp
+  ucx/rma.cpp
+  ucx/rma_hooks.cpp
   ucx/tcp_port.cpp
   ucx/tuning.cpp
   ucx/worker.cpp

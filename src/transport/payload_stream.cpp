@@ -42,7 +42,9 @@ class StreamOfLegs final : public protocol::PayloadStream {
   StreamOfLegs& operator=(const StreamOfLegs&) = delete;
   ~StreamOfLegs() override;
 
+  [[nodiscard]] Next next() const override;
   std::size_t send_next(std::uint64_t serial) override;
+  ZeroCopy take_next() override;
   [[nodiscard]] bool is_finished() const override {
     return next_leg_ == legs_.size() && !needs_confirming_;
   }
@@ -72,9 +74,7 @@ class StreamOfLegs final : public protocol::PayloadStream {
   void find_relay(Device device);
   void plan_indirectly(ConstView part, bool into_host);
   void add(Way way, ConstView part);
-  std::size_t send_by_link(std::uint64_t serial, ConstView run);
   ConstView fill_relay(std::uint64_t most);
-  void count_last_direct_chunk();
   bool offer_single_copy(std::uint64_t serial, std::size_t size);
   void advance(std::size_t size);
 
@@ -94,7 +94,8 @@ class StreamOfLegs final : public protocol::PayloadStream {
   std::optional<bool> can_relay_;
   /// The target of the last leg that goes into a device.
   const Target* last_target_ = nullptr;
-  std::size_t last_direct_chunk_ = 0;
+  /// Sent into a device, and not yet counted.
+  std::uint64_t direct_bytes_ = 0;
   bool uses_zero_copy_ = false;
   std::vector<Leg> legs_;
   std::vector<ConstView> staged_pieces_;
@@ -177,7 +178,7 @@ std::optional<StreamOfLegs::Way> StreamOfLegs::way_into_device(ConstView part,
   return *can_relay_ ? std::optional{Way::relayed} : std::nullopt;
 }
 
-// A link holds one chunk at a time, so a connection's streams can share a relay.
+// A link gets one relayed chunk at a time, so a connection's streams can share a relay.
 void StreamOfLegs::find_relay(Device device) {
   const std::uint64_t size = std::bit_ceil(std::min(size_, kLargestRelay));
   std::shared_ptr<Buffer> relay = last_relay_.lock();
@@ -211,9 +212,17 @@ void StreamOfLegs::add(Way way, ConstView part) {
   uses_zero_copy_ |= way == Way::zero_copy || way == Way::direct;
 }
 
+StreamOfLegs::Next StreamOfLegs::next() const {
+  const Way way = next_leg_ == legs_.size() ? Way::copied : legs_[next_leg_].way;
+  if (way == Way::relayed) return Next::relayed;
+  return way == Way::zero_copy || way == Way::direct ? Next::zero_copy : Next::frame;
+}
+
 std::size_t StreamOfLegs::send_next(std::uint64_t serial) {
   needs_confirming_ = false;
-  count_last_direct_chunk();
+  // Only the end of a chunk shows whether the link has staged it.
+  if (const std::uint64_t size = std::exchange(direct_bytes_, 0))
+    (outbox_.link().has_staged() ? counters_.bytes_staged : counters_.bytes_direct) += size;
   if (next_leg_ == legs_.size()) {
     outbox_.send_chunk(serial, offset_, {}, 0);
     return 0;
@@ -223,37 +232,29 @@ std::size_t StreamOfLegs::send_next(std::uint64_t serial) {
       offer_single_copy(serial, std::min<std::uint64_t>(left, sizes_.most_mapped)))
     return 0;
   std::size_t size = std::min<std::uint64_t>(left, sizes_.copied_chunk);
-  switch (way) {
-    case Way::mapped:
-    case Way::by_kernel:
-    case Way::copied:
-      outbox_.send_chunk(serial, offset_, cursor_, size);
-      break;
-    case Way::staged:
-      downloaded_ =
-          (download_ ? *download_ : download_.emplace(std::move(staged_pieces_))).take(size);
-      size = downloaded_.size();
-      outbox_.send_chunk(serial, offset_, PieceCursor<ConstView>{{&downloaded_, 1}}, size);
-      counters_.bytes_staged += size;
-      break;
-    case Way::zero_copy:
-      size = send_by_link(serial, cursor_.peek().subview(0, std::min(left, sizes_.most_zero_copy)));
-      break;
-    case Way::direct:
-    case Way::relayed:
-      size = std::min(left, sizes_.most_direct);
-      last_direct_chunk_ = size = send_by_link(
-          serial, way == Way::direct ? cursor_.peek().subview(0, size) : fill_relay(size));
-      break;
+  if (way == Way::staged) {
+    downloaded_ =
+        (download_ ? *download_ : download_.emplace(std::move(staged_pieces_))).take(size);
+    size = downloaded_.size();
+    outbox_.send_chunk(serial, offset_, PieceCursor<ConstView>{{&downloaded_, 1}}, size);
+    counters_.bytes_staged += size;
+  } else {
+    outbox_.send_chunk(serial, offset_, cursor_, size);
   }
   advance(size);
   return size;
 }
 
-// Only the end of a chunk shows whether the link has staged it.
-void StreamOfLegs::count_last_direct_chunk() {
-  if (const std::size_t size = std::exchange(last_direct_chunk_, 0))
-    (outbox_.link().has_staged() ? counters_.bytes_staged : counters_.bytes_direct) += size;
+StreamOfLegs::ZeroCopy StreamOfLegs::take_next() {
+  const auto [way, left] = legs_[next_leg_];
+  const std::size_t size =
+      std::min(left, way == Way::zero_copy ? sizes_.most_zero_copy : sizes_.most_direct);
+  ZeroCopy chunk = way == Way::relayed ? ZeroCopy{fill_relay(size), relay_}
+                                       : ZeroCopy{cursor_.peek().subview(0, size), nullptr};
+  if (way != Way::zero_copy) direct_bytes_ += chunk.run.size();
+  needs_confirming_ = true;
+  advance(chunk.run.size());
+  return chunk;
 }
 
 ConstView StreamOfLegs::fill_relay(std::uint64_t most) {
@@ -262,13 +263,6 @@ ConstView StreamOfLegs::fill_relay(std::uint64_t most) {
   PieceCursor{cursor_}.advance(relayed.size(), [&](ConstView part) { parts.push_back(part); });
   copy_pieces({&relayed, 1}, parts);
   return relayed;
-}
-
-std::size_t StreamOfLegs::send_by_link(std::uint64_t serial, ConstView run) {
-  outbox_.send_zero_copy_chunk(serial, offset_, run,
-                               legs_[next_leg_].way == Way::relayed ? relay_ : nullptr);
-  needs_confirming_ = true;
-  return run.size();
 }
 
 // False if the arena has no ticket left.

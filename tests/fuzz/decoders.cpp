@@ -119,12 +119,16 @@ class Victim : halyard::sockets::RecordReader::Owner {
     Frame frame = take_part(script);
     if (step % 8 != 0) frame.insert(frame.begin(), 8, std::byte{});  // The token, already checked.
     frame.shrink_to_fit();
-    if (step < 96) return channel().on_frame(frame);
-    if (step < 112) return channel().on_chunk(frame, take_part(script));
-    std::vector<halyard::MutableView> places;
-    void* landing = channel().begin_landing(frame, script.take<std::uint8_t>(), places);
-    for (const auto& place : places) std::ranges::fill(place.as_span(), std::byte{1});
-    if (landing != nullptr) landings_.push_back(static_cast<protocol::Envelope*>(landing));
+    if (step < 104) return channel().on_frame(frame);
+    if (step < 112) return answer_chunk(step);
+    channel().on_zero_copy_chunk(frame, script.take<std::uint8_t>(), &peers_chunks_.emplace_back());
+  }
+
+  void answer_chunk(std::uint8_t step) {
+    if (end_.link.unseen.empty()) return;
+    FakeLink::answer(*end_.link.unseen.front(), step % 4 != 0);
+    end_.link.unseen.pop_front();
+    end_.take_answer();
   }
 
   void act(unsigned what, std::uint8_t argument) {
@@ -133,6 +137,7 @@ class Victim : halyard::sockets::RecordReader::Owner {
     const bool holds = receive != nullptr && holds_envelope(*receive);
     if (what < 3) {
       Send& send = sends_.emplace_back(id, Data(argument * 8UL), static_cast<Protocol>(what));
+      send.has_timeout = argument % 16 < 8;
       send.role = argument % 4 < 2 ? protocol::kCall : 0;
       channel().start_send(argument % 8 < 4 ? send : send.shared());
     } else if (what < 5) {
@@ -184,12 +189,14 @@ class Victim : halyard::sockets::RecordReader::Owner {
   }
 
   void end_landings() {
-    for (auto* landing : std::exchange(landings_, {})) channel().receiver().end_landing(*landing);
+    for (const ZeroCopyChunk* chunk : std::exchange(end_.link.landings, {})) {
+      for (const auto& place : chunk->places) std::ranges::fill(place.as_span(), std::byte{1});
+      channel().on_landing_ended(chunk->landing, 1);
+    }
   }
 
   void finish() {
     end_.cut(Error::protocol_violation);
-    end_landings();
     channel().abort();
     matcher_.fail_receives(halyard::aborted());
     for (const Receive& receive : receives_) {
@@ -207,13 +214,14 @@ class Victim : halyard::sockets::RecordReader::Owner {
     }
     for (const Wait& wait : waits_) require(wait.finishes == 1);
     require(channel().counters().stored_bytes == 0 && !channel().receiver().pulling());
+    require(matcher_.offered_chunks() == 0);
   }
 
   std::deque<Send> sends_;
   std::deque<Receive> receives_;
   std::deque<TaggedReceive> tagged_;
   std::deque<Wait> waits_;
-  std::vector<protocol::Envelope*> landings_;
+  std::deque<ZeroCopyChunk> peers_chunks_;
   bool stalled_ = false;
   protocol::Matcher matcher_;
   protocol::Mailbox mailbox_{matcher_};

@@ -63,6 +63,7 @@ TEST_CASE("Forced eager waits for credit and holds back only its own id") {
 
 TEST_CASE("A receive whose message is withdrawn under its pull takes the next one") {
   Send cancelled{1, pattern(1000, 1)};
+  cancelled.has_timeout = true;
   Send next{1, pattern(1000, 2)};
   Receive receive{1, 1000};
   Rig rig;
@@ -115,23 +116,6 @@ TEST_CASE("A send that is cancelled inside the link frees its memory and still a
   receive.start_at(rig.b);
   rig.settle();
   CHECK(receive.got(pattern(150)));
-}
-
-TEST_CASE("A failed zero-copy send ends only when the link gives its memory back") {
-  Send send{1, pattern(5000)};
-  Receive receive{1, 5000};
-  Rig rig;
-  receive.start_at(rig.b);
-  rig.a.channel.start_send(send);
-  rig.a.deliver_to(rig.b);
-  rig.b.pump();
-  rig.b.deliver_to(rig.a);
-  rig.a.pump();
-  CHECK(rig.a.channel.cancel(send, aborted()) == Cancellation::too_late);
-  rig.a.channel.fail(Error::outcome_unknown);
-  CHECK(send.pending());
-  rig.a.cut(Error::outcome_unknown);
-  CHECK(send.ended_with(Error::outcome_unknown));
 }
 
 TEST_CASE("Both sides can close at once with unfetched messages in both directions") {
@@ -424,6 +408,7 @@ TEST_CASE("A peer that stalls after every chunk still gets its payload through a
     rig.b.deliver_to(rig.a);
     rig.a.pump();
     rig.a.deliver_to(rig.b);
+    rig.a.take_answer();
     receiver.on_stall();
   }
   CHECK(receive.got(send.data));

@@ -80,11 +80,11 @@ Receipt::Receipt(Goal wanted, std::size_t size, std::size_t piece_count)
   info = &received;
 }
 
-Model::Model()
-    : ends_{{{matchers_[0], true, 1},
-             {matchers_[1], false, 2},
-             {matchers_[0], true, 3},
-             {matchers_[2], false, 4}}},
+Model::Model(const protocol::Link::Sizes& sizes, bool in_job)
+    : ends_{{{matchers_[0], true, 1, in_job, sizes},
+             {matchers_[1], false, 2, in_job, sizes},
+             {matchers_[0], true, 3, in_job, sizes},
+             {matchers_[2], false, 4, in_job, sizes}}},
       peers{{{ends_[0]}, {ends_[1]}, {ends_[2]}, {ends_[3]}}} {
   for (std::size_t i = 0; i < peers.size(); ++i) peers.at(i).other = &peers.at(i ^ 1U);
 }

@@ -27,11 +27,13 @@ struct Timed : Base {
     result = error;
     on_finish();
   }
+  [[nodiscard]] bool is_cancellable() const override { return has_timeout; }
   [[nodiscard]] bool pending() const { return finished_at == 0; }
   [[nodiscard]] bool succeeded() const { return !pending() && !result; }
 
   std::size_t finished_at = 0;
   error_code result;
+  bool has_timeout = false;
   bool seen = false;  // The model has looked at the result.
 
  protected:
@@ -107,7 +109,7 @@ struct Peer {
 class Model {
  public:
   /// The first and third peer share a matcher, as two endpoints of one worker do.
-  Model();
+  Model(const protocol::Link::Sizes& sizes, bool in_job);
 
   /// Checks what has happened since the last look.
   void look();

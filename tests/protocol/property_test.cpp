@@ -21,9 +21,15 @@ using Goal = protocol::ReceiveOperation::Goal;
 constexpr halyard::MessageId kIds = 3;
 constexpr std::size_t kLargest = 5000;
 
+protocol::Link::Sizes sizes_for(std::uint64_t seed) {
+  protocol::Link::Sizes sizes = kSizes;
+  sizes.closing_stops_reads = seed % 2 == 0;
+  return sizes;
+}
+
 class Episode {
  public:
-  explicit Episode(std::uint64_t seed) : random_{seed} {
+  explicit Episode(std::uint64_t seed) : random_{seed}, model_{sizes_for(seed), seed % 4 < 2} {
     // Some episodes have eager receivers and some have none, which starves the senders of credit.
     for (const Action& action : kActions) weights_.push_back(action.weight * below(4));
     weights_.front() += 1;
@@ -51,7 +57,7 @@ class Episode {
     void (Episode::*take)(Peer&);
     std::size_t weight;
   };
-  static const std::array<Action, 10> kActions;
+  static const std::array<Action, 11> kActions;
 
   std::size_t below(std::size_t bound) { return random_() % bound; }
 
@@ -76,6 +82,7 @@ class Episode {
     Message& message = add_message(peer, header == 0 ? size + 2 : size, header, pieces);
     message.id = static_cast<halyard::MessageId>(below(kIds));
     message.protocol = below(2) == 0 ? Protocol::automatic : static_cast<Protocol>(below(3));
+    message.has_timeout = below(3) == 0;
     return message;
   }
 
@@ -104,6 +111,7 @@ class Episode {
     Receipt& receipt =
         model_.receipts.emplace_back(goal, below(8) == 0 ? below(300) : kLargest, 1 + below(3));
     receipt.id = id;
+    receipt.has_timeout = below(3) == 0;
     receipt.source = names_peer ? &peer.end.channel.receiver() : nullptr;
     peer.end.matcher.start(receipt);
     return receipt;
@@ -160,6 +168,7 @@ class Episode {
     const auto outcome = protocol::Matcher::cancel(*receipt, halyard::timed_out());
     if (outcome == protocol::Cancellation::done || below(2) == 0) return;
     if (receipt->goal == Goal::fetch && !receipt->envelope->held) return;
+    if (receipt->envelope->landings != 0 && receipt->envelope->keeper == nullptr) return;
     require(receipt->envelope->receiver.detach(*receipt, halyard::timed_out()) ==
                 protocol::Cancellation::done,
             "a receive can leave a payload that the link only copies");
@@ -205,6 +214,16 @@ class Episode {
     if (!peer.other->cut) peer.end.deliver_to(peer.other->end);
   }
 
+  void move_chunk(Peer& peer) { below(2) == 0 ? peer.end.land() : peer.end.take_answer(); }
+
+  // As a connection does: only closing the link stops a chunk that is moving.
+  static void leave(Peer& peer) {
+    protocol::Channel& channel = peer.end.channel;
+    channel.leave(protocol::Receiver::Discard::unwanted);
+    if (channel.sender().has_pulled_chunks() || channel.receiver().landing())
+      cut(peer, Error::endpoint_closed);
+  }
+
   static void cut(Peer& peer, const std::optional<error_code>& error) {
     peer.cut = true;
     peer.end.cut(error);
@@ -215,7 +234,7 @@ class Episode {
     if (how == 0) return cut(peer, Error::peer_lost);
     peer.gave_up = true;
     if (how == 1) return cut(peer, std::nullopt);
-    if (how == 2) return peer.end.channel.leave(protocol::Receiver::Discard::unwanted);
+    if (how == 2) return leave(peer);
     peer.end.channel.start_close(add_flush(peer));
   }
 
@@ -227,6 +246,8 @@ class Episode {
         moved |= peer.end.pump();
         model_.look();
         moved |= !peer.other->cut && peer.end.deliver_to(peer.other->end);
+        model_.look();
+        moved |= peer.end.land() || peer.end.take_answer();
         model_.look();
         if (peer.cut && !peer.other->cut && peer.end.link.in_flight.empty()) {
           cut(*peer.other, Error::peer_lost);
@@ -282,7 +303,7 @@ class Episode {
   model::Model model_;
 };
 
-constexpr std::array<Episode::Action, 10> Episode::kActions{{{&Episode::send, 60},
+constexpr std::array<Episode::Action, 11> Episode::kActions{{{&Episode::send, 60},
                                                              {&Episode::receive, 40},
                                                              {&Episode::use_held, 40},
                                                              {&Episode::cancel_send, 10},
@@ -291,6 +312,7 @@ constexpr std::array<Episode::Action, 10> Episode::kActions{{{&Episode::send, 60
                                                              {&Episode::flush, 5},
                                                              {&Episode::pump, 120},
                                                              {&Episode::deliver, 160},
+                                                             {&Episode::move_chunk, 120},
                                                              {&Episode::end, 2}}};
 
 std::uint64_t setting(const std::string& variable, std::uint64_t otherwise) {

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <algorithm>
-#include <deque>
 #include <halyard/memory/buffer.hpp>
 #include <optional>
 #include <vector>
 
 #include "protocol/channel.hpp"
+#include "protocol/fake_link.hpp"
 #include "protocol/mailbox.hpp"
 #include "support/pattern.hpp"
 #include "transport/payloads.hpp"
@@ -14,72 +14,9 @@
 // Channels joined by queues in memory, which move only when a test says so.
 namespace test {
 
-namespace protocol = halyard::protocol;
-using halyard::ConstView;
 using halyard::Error;
 using halyard::error_code;
 using halyard::Protocol;
-using Frame = std::vector<std::byte>;
-
-/// Like UCX's queue: it holds a few frames, and reads a waiting one only when there is room.
-class FakeLink final : public protocol::Link {
- public:
-  explicit FakeLink(const Sizes& sizes) { sizes_ = sizes; }
-
-  bool try_send(halyard::Bytes frame) override {
-    if (in_flight.size() >= capacity) return false;
-    in_flight.emplace_back(frame.begin(), frame.end());
-    return true;
-  }
-
-  bool send(protocol::OutgoingFrame& frame) override {
-    copying_ = &frame;
-    return take_waiting_frame();
-  }
-
-  bool send_zero_copy(halyard::Bytes head, ConstView payload) override {
-    zero_copy_ = {head, payload.as_span()};
-    return take_waiting_frame();
-  }
-
-  bool has_room_for(std::size_t frames, std::size_t /*bytes*/) override {
-    return in_flight.size() + frames <= capacity;
-  }
-  bool is_peer_alive() override { return has_live_peer; }
-  bool can_reach(ConstView /*on_device*/, Use /*use*/) override { return false; }
-  void request_pump() override { wants_pump = true; }
-
-  /// True if a frame was waiting and now has a place.
-  bool take_waiting_frame() {
-    if (in_flight.size() >= capacity || (copying_ == nullptr && !zero_copy_)) return false;
-    Frame& frame = in_flight.emplace_back();
-    if (copying_ != nullptr) {
-      frame.resize(copying_->size());
-      const std::size_t half = frame.size() / 2;
-      copying_->copy_out(0, std::span{frame}.first(half));
-      copying_->copy_out(half, std::span{frame}.subspan(half));
-    } else if (zero_copy_) {
-      frame.assign(zero_copy_->first.begin(), zero_copy_->first.end());
-      frame.insert(frame.end(), zero_copy_->second.begin(), zero_copy_->second.end());
-    }
-    forget_waiting_frame();
-    return true;
-  }
-
-  void forget_waiting_frame() {
-    copying_ = nullptr;
-    zero_copy_.reset();
-  }
-
-  std::deque<Frame> in_flight;
-  std::size_t capacity = 4;
-  bool wants_pump = false;
-  bool has_live_peer = true;
-
- private:
-  protocol::OutgoingFrame* copying_ = nullptr;
-  std::optional<std::pair<halyard::Bytes, halyard::Bytes>> zero_copy_;
-};
 
 inline constexpr std::uint64_t kCredit = 4096;
 inline constexpr std::size_t kMaxPending = 64;
@@ -125,6 +62,12 @@ struct End {
     }
     link.forget_waiting_frame();
     channel.on_link_ready();
+    link.answered.clear();
+    for (const auto& chunk : link.chunks) {
+      if (void* send = std::exchange(chunk->send, nullptr)) channel.on_zero_copy_ended(send, false);
+    }
+    for (const ZeroCopyChunk* chunk : std::exchange(link.landings, {}))
+      channel.on_landing_ended(chunk->landing, 0);
   }
 
   bool pump() {
@@ -135,9 +78,39 @@ struct End {
 
   bool deliver_to(End& other) {
     if (link.in_flight.empty()) return false;
-    other.channel.on_frame(link.in_flight.front());
+    if (link.in_flight.front().empty()) {
+      ZeroCopyChunk& chunk = *other.link.seen.emplace_back(link.unseen.front());
+      link.unseen.pop_front();
+      if (!other.channel.on_zero_copy_chunk(chunk.head, chunk.payload.size(), &chunk))
+        FakeLink::answer(chunk, false);
+    } else {
+      other.channel.on_frame(link.in_flight.front());
+    }
     link.in_flight.pop_front();
     if (link.take_waiting_frame()) channel.on_link_ready();
+    return true;
+  }
+
+  /// Reads one of the peer's zero-copy chunks. If the peer has closed, it reads rubbish or nothing.
+  bool land() {
+    if (link.landings.empty()) return false;
+    ZeroCopyChunk& chunk = *link.landings.front();
+    if (chunk.send == nullptr && link.sizes().closing_stops_reads) return false;
+    link.landings.pop_front();
+    const Frame rubbish(chunk.payload.size(), std::byte{0xee});
+    halyard::PieceCursor<halyard::MutableView>{chunk.places}.write(
+        chunk.send == nullptr ? rubbish : chunk.payload);
+    FakeLink::answer(chunk, true);
+    channel.on_landing_ended(chunk.landing, chunk.payload.size());
+    return true;
+  }
+
+  /// Learns of the end of one of its own zero-copy chunks.
+  bool take_answer() {
+    if (link.answered.empty()) return false;
+    ZeroCopyChunk& chunk = *link.answered.front();
+    link.answered.pop_front();
+    channel.on_zero_copy_ended(std::exchange(chunk.send, nullptr), chunk.was_taken);
     return true;
   }
 
@@ -154,7 +127,8 @@ struct Rig {
   }
 
   void settle() {
-    while (a.pump() || b.pump() || a.deliver_to(b) || b.deliver_to(a)) {
+    while (a.pump() || b.pump() || a.deliver_to(b) || b.deliver_to(a) || a.land() || b.land() ||
+           a.take_answer() || b.take_answer()) {
     }
   }
 
@@ -173,6 +147,7 @@ struct Recorded : Base {
     result = error;
     ++finishes;
   }
+  [[nodiscard]] bool is_cancellable() const override { return has_timeout; }
   [[nodiscard]] bool pending() const { return finishes == 0; }
   [[nodiscard]] bool ended_with(const error_code& error) const {
     return finishes == 1 && result == error;
@@ -181,6 +156,7 @@ struct Recorded : Base {
 
   error_code result;
   int finishes = 0;
+  bool has_timeout = false;
 };
 
 struct Send final : Recorded<protocol::SendOperation> {

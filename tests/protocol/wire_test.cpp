@@ -22,8 +22,8 @@ Frame from_hex(std::string digits) {
 
 Frame frame(const std::string& after_token) { return from_hex("8877665544332211" + after_token); }
 
-TEST_CASE("Version 3 of the wire format is these bytes") {
-  static_assert(halyard::kWireVersion == 3);
+TEST_CASE("Version 4 of the wire format is these bytes") {
+  static_assert(halyard::kWireVersion == 4);
   Send plain{0x0a0b0c0d, {0xaa, 0xbb}};
   Send call{7, {}, Protocol::rendezvous};
   call.pieces = {"a"sv, "bc"sv};

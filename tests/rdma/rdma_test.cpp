@@ -10,8 +10,7 @@
 
 #include "collective/stopped_rank.hpp"
 #include "guest/forking.hpp"
-#include "rdma/card.hpp"
-#include "support/catch.hpp"
+#include "rdma/on_card.hpp"
 #include "support/environment.hpp"
 #include "support/proxy.hpp"
 
@@ -19,22 +18,6 @@ namespace test {
 namespace {
 
 constexpr std::size_t kLarge = (5 << 20) + 17;  // Two chunks.
-
-struct OnTheCard {
-  OnTheCard() = default;
-  OnTheCard(const OnTheCard&) = delete;
-  OnTheCard& operator=(const OnTheCard&) = delete;
-  ~OnTheCard() { CHECK(card.has_sent(1)); }
-
-  CardCounter card;
-};
-
-halyard::Settings rdma_settings() {
-  halyard::Settings settings;
-  settings.shared_memory_peers = 0;
-  settings.connect_timeout = 120s;
-  return settings;
-}
 
 void run_client(const Line& parent, const Arguments& arguments) {
   Child child{rdma_settings(), parent, 0};
@@ -126,7 +109,7 @@ TEST_CASE_METHOD(OnTheCard,
   CHECK(server.clients[0].succeeded());
 }
 
-// It asks for the payload, and then leaves the server's offer unanswered until it is told to go on.
+// It asks for the payload, and then leaves the server's chunks unread until it is told to go on.
 void ask_and_compute(Child& child) {
   halyard::Message message = child.peer.receive(1);
   child.parent.tell();
@@ -153,8 +136,8 @@ TEST_CASE_METHOD(OnTheCard,
   const Data data = pattern(kLarge);
   Outcome to_dying;
   Outcome to_busy;
-  dying.async_send_data(1, data, to_dying.handler());
-  busy.async_send_data(1, data, to_busy.handler());
+  dying.async_send_data(1, data, {.timeout = 1h}, to_dying.handler());
+  busy.async_send_data(1, data, {.timeout = 1h}, to_busy.handler());
   for (const int i : {0, 1}) server.run_until_told(server.clients[i]);
   for (const int i : {0, 1}) server.clients[i].tell();
   for (const int i : {0, 1}) server.clients[i].hear();

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# usage: run.sh BUILD_DIR [CATCH_ARGUMENT...]
+# usage: run.sh BUILD_DIR [cable | PROGRAM [ARGUMENT...]]
 # Runs tests on a real verbs stack with no card: Debian's kernel with Soft-RoCE, in emulated machines that see this one's
-# files read-only, and no network but a cable between two of them. With arguments, only those of rdma_tests run.
+# files read-only, and no network but a cable between two of them. With a test program, only that runs.
 # The first run installs QEMU and fetches the kernel with apt, as root.
 set -euo pipefail
 bin=$(cd "${1:?usage: $0 BUILD_DIR}" && pwd)/bin
@@ -81,18 +81,44 @@ await_machines() {
   return $status
 }
 
-commands="export UCX_TLS=rc UCX_NET_DEVICES=rxe0:1; $(printf '%q ' "$bin/rdma_tests" --durations yes "${@:2}")"
-(($# > 1)) || commands+="; LINK_TEST_ON_RDMA=1 $(printf %q "$bin/link_tests") --durations yes '*link*'"
-start_machine alone d0 10.9.0.1 "$commands" -smp 2
-await_machines alone
-(($# == 1)) || exit 0
+# on_one_machine COMMANDS: they find the test programs on their PATH, and RDMA in the place of every fabric
+on_one_machine() {
+  start_machine alone d0 10.9.0.1 \
+    "export PATH=$(printf %q "$bin"):\$PATH UCX_TLS=rc UCX_NET_DEVICES=rxe0:1 TEST_ON_RDMA=1; $1" -smp 2
+  await_machines alone
+}
 
-# Soft-RoCE takes UCX's 7 retries for no limit, where a card gives up.
-job="WORLD_SIZE=2 MASTER_ADDR=10.9.0.1 MASTER_PORT=7000 HALYARD_KEY='the key of the two machines' HALYARD_PEER_TIMEOUT=25s \
-  HALYARD_JOIN_TIMEOUT=300s HALYARD_CONNECT_TIMEOUT=120s UCX_RC_RETRY_COUNT=6 $(printf %q "$bin/rdma_cable_test")"
-for rank in 0 1; do
-  start_machine "rank$rank" eth0 "10.9.0.$((rank + 1))" "RANK=$rank $job" \
-    -device "virtio-net-pci,netdev=cable,mac=52:54:00:00:00:0$rank,romfile=" \
-    -netdev "dgram,id=cable,local.type=unix,local.path=$work/end$rank,remote.type=unix,remote.path=$work/end$((1 - rank))"
-done
-await_machines rank0 rank1
+# The first job has its cards on interfaces that lead nowhere, as on separate fabrics.
+on_two_machines() {
+  local rank
+  # Soft-RoCE takes UCX's 7 retries for no limit, where a card gives up.
+  local job="WORLD_SIZE=2 MASTER_ADDR=10.9.0.1 HALYARD_KEY='the key of the two machines' HALYARD_PEER_TIMEOUT=25s \
+    HALYARD_JOIN_TIMEOUT=300s HALYARD_CONNECT_TIMEOUT=120s UCX_RC_RETRY_COUNT=6 $(printf %q "$bin/rdma_cable_test")"
+  for rank in 0 1; do
+    start_machine "rank$rank" d0 "10.8.0.$((rank + 1))" "
+      ip addr add 10.9.0.$((rank + 1))/24 dev eth0
+      ip link set eth0 up
+      RANK=$rank MASTER_PORT=7000 $job apart
+      rdma link delete rxe0
+      rdma link add rxe0 type rxe netdev eth0
+      ip link delete d0
+      sleep 2
+      RANK=$rank MASTER_PORT=7100 $job" \
+      -device "virtio-net-pci,netdev=cable,mac=52:54:00:00:00:0$rank,romfile=" \
+      -netdev "dgram,id=cable,local.type=unix,local.path=$work/end$rank,remote.type=unix,remote.path=$work/end$((1 - rank))"
+  done
+  await_machines rank0 rank1
+}
+
+if [[ ${2:-} == cable ]]; then
+  on_two_machines
+elif (($# > 1)); then
+  on_one_machine "$(printf '%q ' "${@:2}")"
+else
+  on_one_machine "
+    rdma_tests --durations yes
+    link_tests --durations yes '*link*'
+    transfer_tests --durations yes '[any path]'
+    soak 20 1"
+  on_two_machines
+fi

@@ -32,6 +32,9 @@ enum Layout : std::uint8_t {
   kLayouts
 };
 
+// RDMA takes the place of the first layout's links, and there are no others.
+std::uint64_t layout_count() { return is_on_rdma() ? 1 : std::uint64_t{kLayouts}; }
+
 /// What a process is told in order to join a job.
 struct Invitation {
   static Invitation from(const std::string& text) {
@@ -66,7 +69,7 @@ halyard::Settings settings_in(std::uint64_t layout) {
   halyard::Settings settings = settings_for(layout >= kTcp ? Fabric::tcp : Fabric::shared_memory);
   if (layout == kSharedMemoryByUcx || layout == kTcpByUcx)
     settings.transport = halyard::TransportChoice::ucx;
-  settings.shared_memory_collectives = layout != kMessages;
+  settings.shared_memory_collectives = layout != kMessages && !is_on_rdma();
   settings.cancel_grace = kHangsAfter;
   return settings;
 }
@@ -173,17 +176,18 @@ void expect_exit(Process& process) {
 
 Jobs::Jobs(std::uint64_t seed) : random_{seed} {
   std::array<Arguments, 2> invitations;
-  for (std::uint64_t layout = 0; layout < kLayouts; ++layout) {
+  for (std::uint64_t layout = 0; layout < layout_count(); ++layout) {
     const Invitation job{layout, unused_port(), random_(), 2};
     for (const std::size_t rank : {0, 1}) invitations.at(rank).push_back(job.for_rank(rank));
   }
   for (const Arguments& arguments : invitations) survivors_.emplace_back(survivor_main, arguments);
   // Whatever is made on first use and then kept must not pass for growth later.
-  for (std::uint64_t layout = 0; layout < kLayouts; ++layout) play_round(layout, Fate::leaves);
+  for (std::uint64_t layout = 0; layout < layout_count(); ++layout)
+    play_round(layout, Fate::leaves);
 }
 
 void Jobs::play_round() {
-  const auto layout = random_() % kLayouts;
+  const auto layout = random_() % layout_count();
   play_round(layout, static_cast<Fate>(std::min<std::uint64_t>(random_() % 5, 2)));
 }
 

@@ -67,21 +67,18 @@ void expect_error(const Peer& peer, const error_code& expected) {
 class Hub {
  public:
   explicit Hub(std::uint64_t seed) : random_{seed} {
-    for (const Fabric fabric : {Fabric::shared_memory, Fabric::tcp, Fabric::tcp_by_ucx}) {
-      bystanders_.push_back(start_peer(fabric, true, false));
-    }
+    for (const Fabric fabric : each_link()) bystanders_.push_back(start_peer(fabric, true, false));
     // Whatever is made on first use and then kept must not pass for growth later.
-    for (const Fabric fabric :
-         {Fabric::shared_memory, Fabric::tcp, Fabric::shared_memory_by_ucx, Fabric::tcp_by_ucx}) {
-      for (const bool patient : {false, true}) {
-        Peer peer = start_peer(fabric, patient, false);
+    for (const Fabric fabric : fabrics_) {
+      for (const int kind : {0, 1, 2, 3}) {
+        Peer peer = start_peer(fabric, kind % 2 == 0, kind < 2);
         close(peer);
       }
     }
   }
 
   void play_round() {
-    const auto fabric = static_cast<Fabric>(random_() % 4);
+    const Fabric fabric = fabrics_[random_() % fabrics_.size()];
     const auto fate = random_() % 20;
     const bool stops = fate >= 17;
     Peer victim = start_peer(fabric, !stops, random_() % 2 == 0);
@@ -260,6 +257,7 @@ class Hub {
     bystanders_.back() = start_peer(Fabric::tcp_by_ucx, true, false);
   }
 
+  std::vector<Fabric> fabrics_ = all_fabrics();
   std::mt19937_64 random_;
   Totals totals_;
   std::size_t rounds_ = 0;

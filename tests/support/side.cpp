@@ -2,6 +2,7 @@
 
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/executor_work_guard.hpp>
+#include <cstdlib>
 
 namespace test {
 namespace {
@@ -21,13 +22,32 @@ std::ostream& operator<<(std::ostream& out, Fabric fabric) {
              << (fabric > Fabric::tcp ? " in UCX's own way" : "");
 }
 
+bool is_on_rdma() {
+  return std::getenv("TEST_ON_RDMA") != nullptr;  // NOLINT(concurrency-mt-unsafe)
+}
+
+std::vector<Fabric> each_link() {
+  if (is_on_rdma()) return {Fabric::shared_memory_by_ucx};
+  return {Fabric::shared_memory, Fabric::tcp, Fabric::tcp_by_ucx};
+}
+
+std::vector<Fabric> all_fabrics() {
+  if (is_on_rdma()) return each_link();
+  return {Fabric::shared_memory, Fabric::tcp, Fabric::shared_memory_by_ucx, Fabric::tcp_by_ucx};
+}
+
 halyard::Transport transport_of(Fabric fabric) {
+  if (is_on_rdma()) return halyard::Transport::rdma;
   const bool tcp = fabric == Fabric::tcp || fabric >= Fabric::tcp_by_ucx;
   return tcp ? halyard::Transport::tcp : halyard::Transport::shared_memory;
 }
 
 halyard::Settings settings_for(Fabric fabric) {
   halyard::Settings settings;
+  if (is_on_rdma()) {
+    settings.connect_timeout = 120s;
+    return settings;
+  }
   if (transport_of(fabric) == halyard::Transport::tcp) settings.ucx["TLS"] = "tcp,self";
   if (fabric == Fabric::shared_memory_by_ucx) settings.ucx["RNDV_THRESH"] = "16k";
   if (fabric >= Fabric::tcp_by_ucx) settings.transport = halyard::TransportChoice::ucx;

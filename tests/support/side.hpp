@@ -7,6 +7,7 @@
 #include <optional>
 #include <ostream>
 #include <string>
+#include <vector>
 
 #include "support/pattern.hpp"
 #include "support/process.hpp"
@@ -33,11 +34,13 @@ enum class Fabric : std::uint8_t {
 
 std::ostream& operator<<(std::ostream& out, Fabric fabric);
 
-#define EACH_LINK \
-  GENERATE(::test::Fabric::shared_memory, ::test::Fabric::tcp, ::test::Fabric::tcp_by_ucx)
-#define ALL_FABRICS                                            \
-  GENERATE(::test::Fabric::shared_memory, ::test::Fabric::tcp, \
-           ::test::Fabric::shared_memory_by_ucx, ::test::Fabric::tcp_by_ucx)
+/// True under tests/rdma/run.sh, where RDMA takes the place of every fabric.
+bool is_on_rdma();
+std::vector<Fabric> each_link();
+std::vector<Fabric> all_fabrics();
+
+#define EACH_LINK GENERATE(from_range(::test::each_link()))
+#define ALL_FABRICS GENERATE(from_range(::test::all_fabrics()))
 
 halyard::Settings settings_for(Fabric fabric);
 halyard::Transport transport_of(Fabric fabric);

@@ -9,6 +9,10 @@
 namespace test {
 
 std::vector<Way> all_ways() {
+  if (is_on_rdma()) {
+    return {{each_link().front(), MemoryKind::shared, TransferPath::rdma},
+            {each_link().front(), MemoryKind::host, TransferPath::direct}};
+  }
   return {{Fabric::shared_memory, MemoryKind::shared, TransferPath::mapped},
           {Fabric::shared_memory, MemoryKind::host, TransferPath::messages},
           {Fabric::shared_memory_by_ucx, MemoryKind::host, TransferPath::direct},

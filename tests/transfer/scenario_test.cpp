@@ -9,12 +9,12 @@ namespace test {
 namespace {
 
 // D1
-TEST_CASE("A completed write has wholly landed") {
+TEST_CASE("A completed write has wholly landed", "[any path]") {
   EACH_WAY(way);
   Owned owned{way};
   const std::array sources{owned.local(pattern(kRegionSize, 0)),
                            owned.local(pattern(kRegionSize, 1))};
-  constexpr std::size_t rounds = kSanitized ? 20 : 400;
+  const std::size_t rounds = kSanitized || is_on_rdma() ? 20 : 400;
   for (std::size_t round = 0; round < rounds; ++round) {
     if (round % 4 < 2) {
       owned.remote.write(0, sources.at(round % 2));
@@ -33,7 +33,8 @@ TEST_CASE("A completed write has wholly landed") {
   CHECK(owned.child.succeeded());
 }
 
-TEST_CASE("Batches in any order are read and written and their notification comes last") {
+TEST_CASE("Batches in any order are read and written and their notification comes last",
+          "[any path]") {
   EACH_WAY(way);
   Owned owned{way};
   std::mt19937 random{1};  // NOLINT(bugprone-random-generator-seed): repeatable
@@ -62,7 +63,8 @@ TEST_CASE("Batches in any order are read and written and their notification come
 }
 
 // D2
-TEST_CASE("A write that is out of bounds or read-only or deregistered fails and changes nothing") {
+TEST_CASE("A write that is out of bounds or read-only or deregistered fails and changes nothing",
+          "[any path]") {
   EACH_WAY(way);
   Owned owned{way};
   Buffer data = owned.local(pattern(100'000));
@@ -93,7 +95,7 @@ TEST_CASE("A write that is out of bounds or read-only or deregistered fails and 
 }
 
 // D2
-TEST_CASE("A dead owner is an error and a restarted one knows no old handle") {
+TEST_CASE("A dead owner is an error and a restarted one knows no old handle", "[any path]") {
   EACH_WAY(way);
   Owned first{way};
   halyard::RegionHandle handle;
@@ -114,7 +116,7 @@ TEST_CASE("A dead owner is an error and a restarted one knows no old handle") {
 }
 
 // D3
-TEST_CASE("A read that has ended writes nothing when its stopped owner goes on") {
+TEST_CASE("A read that has ended writes nothing when its stopped owner goes on", "[any path]") {
   EACH_WAY(way);
   Owned owned{way};
   owned.remote.write(0, pattern(kRegionSize));
@@ -122,9 +124,9 @@ TEST_CASE("A read that has ended writes nothing when its stopped owner goes on")
     Buffer to = owned.local(Data(size));
     owned.child.stop();
     error_code error;
-    owned.remote.read(0, to, {.timeout = 50ms}, error);
-    // A mapping needs nothing of its owner.
-    CHECK(error == (way.path == TransferPath::mapped ? error_code{} : asio::error::timed_out));
+    const bool needs_owner = way.path != TransferPath::mapped && way.path != TransferPath::rdma;
+    owned.remote.read(0, to, {.timeout = needs_owner ? 50ms : 60s}, error);
+    CHECK(error == (needs_owner ? asio::error::timed_out : error_code{}));
     const Data marker(size, 0xee);
     halyard::copy(to, marker);
     owned.child.resume();
@@ -134,7 +136,8 @@ TEST_CASE("A read that has ended writes nothing when its stopped owner goes on")
   }
 }
 
-TEST_CASE("No write changes a region after its deregistration though the writer stood still") {
+TEST_CASE("No write changes a region after its deregistration though the writer stood still",
+          "[any path]") {
   EACH_WAY(way);
   const bool stops = GENERATE(true, false);
   CAPTURE(stops);
@@ -157,7 +160,8 @@ TEST_CASE("No write changes a region after its deregistration though the writer 
               child.parent.tell();
             },
             static_cast<int>(way.path)};
-  Region region = Region::allocate(pair.worker, 20'000'000, {.kind = way.kind});
+  Region region =
+      Region::allocate(pair.worker, is_on_rdma() ? kRegionSize : 20'000'000, {.kind = way.kind});
   region.publish("data");
   pair.child.tell();
   pair.run_until_told(pair.child);

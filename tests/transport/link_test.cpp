@@ -134,20 +134,25 @@ constexpr LinkKind kRdma{"UCX over RDMA", halyard::Transport::rdma, true,
 struct LinkEnd final : halyard::protocol::FrameSink, Link::Owner {
   void on_frame(Bytes frame) override { frames.emplace_back(frame.begin(), frame.end()); }
 
-  void on_chunk(Bytes head, Bytes payload) override {
-    on_frame(head);
-    frames.back().insert(frames.back().end(), payload.begin(), payload.end());
-  }
-
-  void* begin_landing(Bytes head, std::uint64_t size,
-                      std::vector<halyard::MutableView>& landing_places) override {
+  bool on_zero_copy_chunk(Bytes head, std::uint64_t size, void* chunk) override {
+    if (refuses_chunks) return false;
     on_frame(head);
     frames.back().resize(head.size() + size);
-    // In two places, as for a receive of several pieces.
-    const halyard::MutableView payload = halyard::MutableView{frames.back()}.subview(head.size());
-    landing_places = {payload.subview(0, size / 3), payload.subview(size / 3)};
+    waiting_chunks.emplace_back(chunk, halyard::MutableView{frames.back()}.subview(head.size()));
+    if (!keeps_chunks) land_next();
+    return true;
+  }
+
+  // By turns in one place, and in two as for a receive of several pieces.
+  void land_next() {
+    const auto [chunk, payload] = waiting_chunks.front();
+    waiting_chunks.pop_front();
+    const std::array two{payload.subview(0, payload.size() / 3),
+                         payload.subview(payload.size() / 3)};
     ++landings;
-    return this;
+    link->land(chunk,
+               ++chunks_landed % 2 == 0 ? two : std::span<const halyard::MutableView>{&payload, 1},
+               this);
   }
 
   std::optional<halyard::PieceCursor<halyard::MutableView>> place_of(
@@ -162,12 +167,19 @@ struct LinkEnd final : halyard::protocol::FrameSink, Link::Owner {
     parts.resize(chunk.done + chunk.left);
     if (bytes != nullptr) std::copy_n(bytes, size, parts.data() + chunk.done);
     if (bytes == nullptr) bytes_in_place += size;
-    if (size == chunk.left) on_chunk(chunk.head, parts);
+    if (size != chunk.left) return;
+    on_frame(chunk.head);
+    frames.back().insert(frames.back().end(), parts.begin(), parts.end());
   }
   void on_lifeline_bytes(Bytes bytes) override {
     lifeline.insert(lifeline.end(), bytes.begin(), bytes.end());
   }
-  void end_landing(void* landing) override { landings -= landing == this ? 1 : 0; }
+  void on_landing_ended(void* landing, std::size_t /*size*/) override {
+    landings -= landing == this ? 1 : 0;
+  }
+  void on_zero_copy_ended(void* send, bool was_taken) override {
+    if (send == this) ++(was_taken ? chunks_taken : chunks_not_taken);
+  }
   void on_link_ready() override { is_ready = true; }
   [[nodiscard]] bool established() const override { return !frames.empty(); }
   void on_link_event() override { ++events; }
@@ -179,7 +191,13 @@ struct LinkEnd final : halyard::protocol::FrameSink, Link::Owner {
   std::array<halyard::MutableView, 2> places;
   std::size_t bytes_in_place = 0;
   FrameBytes lifeline;
+  std::deque<std::pair<void*, halyard::MutableView>> waiting_chunks;
+  bool keeps_chunks = false;
+  bool refuses_chunks = false;
   int landings = 0;
+  std::size_t chunks_landed = 0;
+  std::size_t chunks_taken = 0;
+  std::size_t chunks_not_taken = 0;
   int events = 0;
   bool is_ready = true;
 };
@@ -257,7 +275,7 @@ struct Linked {
 };
 
 const LinkKind& each_kind() {
-  if (!halyard::environment("LINK_TEST_ON_RDMA").empty()) return kRdma;
+  if (!halyard::environment("TEST_ON_RDMA").empty()) return kRdma;
   return kKinds.at(GENERATE(Catch::Generators::range(std::size_t{0}, kKinds.size())));
 }
 
@@ -285,12 +303,43 @@ TEST_CASE("A link delivers frames of all sizes whole and in order, whichever way
         bytes_of(round % 2 == 0 ? sizes.least_zero_copy : sizes.most_zero_copy / 8, round);
     const FrameBytes head = head_with(kToken);
     sent.push_back(frame_with(payload));
-    pair.near.is_ready = false;
-    if (!link.send_zero_copy(head, payload)) pair.run_until([&] { return pair.near.is_ready; });
+    link.send_zero_copy(head, payload, &pair.near);
+    pair.run_until([&] { return pair.near.chunks_taken > round; });
   }
   pair.run_until([&] { return pair.far.frames.size() >= sent.size() && pair.far.landings == 0; });
   CHECK((pair.far.frames == sent));
   CHECK(link.failure() == nullptr);
+}
+
+TEST_CASE(
+    "A link has many zero-copy chunks out, which hold up no frame and may wait or be refused") {
+  const LinkKind& kind = each_kind();
+  INFO(kind.name);
+  if (!kind.has_zero_copy) return;
+  const FrameBytes head = head_with(kToken);
+  const FrameBytes payload = bytes_of(40'000);
+  Linked pair{kind};
+  pair.far.keeps_chunks = true;
+  for (int i = 0; i < 32; ++i) pair.near.link->send_zero_copy(head, payload, &pair.near);
+  pair.send(pair.near, bytes_of(10));
+  pair.run_until([&] { return pair.far.frames.size() == 34; });
+  CHECK((pair.far.frames.back() == frame_with(bytes_of(10))));
+  CHECK(pair.near.chunks_taken == 0);
+
+  for (int i = 0; i < 30; ++i) pair.far.land_next();
+  pair.far.link->drop(pair.far.waiting_chunks.front().first);
+  pair.run_until([&] { return pair.near.chunks_taken == 31 && pair.far.landings == 0; });
+  CHECK(std::ranges::count(pair.far.frames, frame_with(payload)) == 30);
+
+  pair.far.refuses_chunks = true;
+  pair.near.link->send_zero_copy(head, payload, &pair.near);
+  pair.run_until([&] { return pair.near.chunks_not_taken == 1; });
+  CHECK(pair.near.link->failure() == nullptr);
+
+  pair.close_near();
+  pair.near.link->release_now();
+  CHECK((pair.near.chunks_taken == 31 && pair.near.chunks_not_taken == 2));
+  pair.far.link->drop(pair.far.waiting_chunks.back().first);
 }
 
 TEST_CASE("A link drops a frame with another token") {

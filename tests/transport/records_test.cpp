@@ -69,12 +69,14 @@ class Stream : RecordReader::Owner {
 constexpr std::uint64_t kTokenOfRig = 0x1122'3344'5566'7788;
 
 TEST_CASE("Messages arrive whole wherever a socket's stream is cut, and receives are cancelled") {
+  protocol::Link::Sizes sizes = kSizes;
+  sizes.least_zero_copy = SIZE_MAX;
   for (std::uint64_t seed = 0; seed < 200; ++seed) {
     CAPTURE(seed);
     std::mt19937_64 random{seed};
     std::deque<Send> sends;
     std::deque<Receive> receives;
-    Rig rig;
+    Rig rig{sizes};
     Stream stream{rig, kTokenOfRig};
     for (std::size_t i = 0; i < 5; ++i) {
       const std::size_t size = random() % (random() % 2 == 0 ? 100 : 3000);

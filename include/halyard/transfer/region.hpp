@@ -10,7 +10,7 @@
 namespace halyard {
 
 /// Memory of any kind that a worker's peers may read or write, with no receive on this side. The
-/// worker must be polled to serve them, except for peers that have mapped the region; see
+/// worker must be polled to serve them, except for peers on the paths `mapped` and `rdma`; see
 /// `ProgressThread`.
 ///
 /// Copies are handles to the same region. Destroying the last one deregisters the region. If the

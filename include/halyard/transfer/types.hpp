@@ -40,10 +40,13 @@ enum class TransferPath : std::uint8_t {
   direct,
   /// The owner checks each access, and copies the blocks from or into messages.
   messages,
+  /// RDMA writes and reads, which the owner's card checks and serves. The owner need not poll.
+  rdma,
 };
 
 constexpr std::string_view to_string(TransferPath path) {
   if (path == TransferPath::mapped) return "mapped";
+  if (path == TransferPath::rdma) return "rdma";
   return path == TransferPath::direct ? "direct" : "messages";
 }
 

@@ -15,11 +15,11 @@ const std::string& Bypass::open() {
   return link_ != nullptr ? link_->device_obstacle() : obstacle_;
 }
 
-void* Bypass::begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places) {
+bool Bypass::on_zero_copy_chunk(Bytes head, std::uint64_t size, void* chunk) {
   constexpr int most_polls = 65536;  // More than a full queue takes.
   for (int polls = 0; polls < most_polls && read_queue_() != 0; ++polls) {
   }
-  return sink_.begin_landing(head, size, places);
+  return sink_.on_zero_copy_chunk(head, size, chunk);
 }
 
 }  // namespace halyard::queues

@@ -10,8 +10,8 @@ namespace halyard::queues {
 /// A second link beside a queue, which carries only the chunks that go from device to device. It is
 /// opened when the first such chunk is planned.
 ///
-/// The order of frames holds: such a send ends only after its receiver has seen it, so no later
-/// frame is in the queue when it arrives, and all earlier ones are read first.
+/// A payload keeps its order: the queue is read before each chunk, and the payload's next frame in
+/// the queue is sent only after the receiver has seen the chunks before it.
 class Bypass final : private protocol::FrameSink {
  public:
   /// Throws a system error.
@@ -38,18 +38,22 @@ class Bypass final : private protocol::FrameSink {
   }
 
  private:
-  // Only landings come this way, so these four are never needed.
+  // Only zero-copy chunks go this way, so these four are never needed.
   void on_frame(Bytes /*frame*/) override {}
-  void on_chunk(Bytes /*head*/, Bytes /*payload*/) override {}
+  void on_link_ready() override {}
   std::optional<PieceCursor<MutableView>> place_of(const protocol::ChunkRest& /*chunk*/) override {
     return std::nullopt;
   }
   void on_chunk_part(const protocol::ChunkRest& /*chunk*/, const std::byte* /*bytes*/,
                      std::size_t /*size*/) override {}
 
-  void* begin_landing(Bytes head, std::uint64_t size, std::vector<MutableView>& places) override;
-  void end_landing(void* landing) override { sink_.end_landing(landing); }
-  void on_link_ready() override { sink_.on_link_ready(); }
+  bool on_zero_copy_chunk(Bytes head, std::uint64_t size, void* chunk) override;
+  void on_landing_ended(void* landing, std::size_t size) override {
+    sink_.on_landing_ended(landing, size);
+  }
+  void on_zero_copy_ended(void* send, bool was_taken) override {
+    sink_.on_zero_copy_ended(send, was_taken);
+  }
   /// No frame ever passes both ways, so UCX may still be connecting.
   [[nodiscard]] bool established() const override { return false; }
 

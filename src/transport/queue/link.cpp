@@ -161,11 +161,6 @@ void Link::write() {
   }
 }
 
-// Only device memory is sent so, and only after `can_reach`.
-bool Link::send_zero_copy(Bytes head, ConstView payload) {
-  return !has_ended_ && device_link()->send_zero_copy(head, payload);
-}
-
 // The lifeline lies beside the queue, so that a full queue does not hold it up.
 bool Link::send_on_lifeline(Bytes bytes) {
   if (!is_writable() || bytes.size() > own_.lifeline.size() - lifeline_written_) return false;

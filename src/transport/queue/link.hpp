@@ -29,7 +29,14 @@ class Link final : public transport::Link {
   bool try_send(Bytes frame) override;
   bool has_room_for(std::size_t frames, std::size_t bytes) override;
   bool send(protocol::OutgoingFrame& frame) override;
-  bool send_zero_copy(Bytes head, ConstView payload) override;
+  // Only device memory goes this way, and only after `can_reach`.
+  void send_zero_copy(Bytes head, ConstView payload, void* send) override {
+    device_link()->send_zero_copy(head, payload, send);
+  }
+  void land(void* chunk, std::span<const MutableView> places, void* landing) override {
+    device_link()->land(chunk, places, landing);
+  }
+  void drop(void* chunk) override { device_link()->drop(chunk); }
   bool send_on_lifeline(Bytes bytes) override;
   bool can_reach(ConstView on_device, Use use) override;
   bool has_staged() override;

@@ -90,10 +90,6 @@ bool Link::limit_unsent(bool limits) {
   return true;
 }
 
-bool Link::send_zero_copy(Bytes /*head*/, ConstView /*payload*/) {
-  throw std::logic_error{"a socket link's sizes allow no zero-copy send"};
-}
-
 bool Link::send_on_lifeline(Bytes bytes) {
   const std::size_t end = lifeline_.size();
   lifeline_.resize(end + kLengthSize + bytes.size());

@@ -31,7 +31,6 @@ class Link final : public transport::Link, private RecordReader::Owner {
   /// still need a poll.
   bool try_send(Bytes /*frame*/) override { return false; }
   bool send(protocol::OutgoingFrame& frame) override;
-  bool send_zero_copy(Bytes head, ConstView payload) override;
   bool send_on_lifeline(Bytes bytes) override;
   bool can_reach(ConstView /*on_device*/, Use /*use*/) override { return false; }
 

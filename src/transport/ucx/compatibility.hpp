@@ -45,6 +45,12 @@ inline bool skips_bridges() { return is_at_least(1, 16); }
 /// Whether UCX works with device memory on a thread that has no current CUDA context.
 inline bool finds_device_contexts() { return is_at_least(1, 19); }
 
+/// Whether UCX can be told never to emulate put and get by messages, which check nothing.
+inline bool can_refuse_emulation() { return is_at_least(1, 21); }
+
+/// The ids of the active messages by which UCX emulates put and get.
+inline constexpr std::array<std::uint8_t, 2> kEmulationMessages{17, 18};
+
 /// Older releases take a transport's settings only without the transport's prefix.
 inline std::string configuration_key(const std::string& name) {
   return !is_at_least(1, 17) && name.starts_with("TCP_") ? name.substr(4) : name;

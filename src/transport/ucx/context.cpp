@@ -36,13 +36,15 @@ Configuration configure(const SettingMap& settings) {
   return configuration;
 }
 
-ucp_context_h start(const SettingMap& settings, const std::string& where) {
+ucp_context_h start(const SettingMap& settings, const std::string& where, bool has_rma = false) {
   const Call call;
   const BlockedSignals blocked;  // UCX may start its thread.
   const Configuration configuration = configure(settings);
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED;
   parameters.features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP;
+  // A target has it too, so that both ends choose the same lanes.
+  if (has_rma) parameters.features |= UCP_FEATURE_RMA;
   parameters.mt_workers_shared = 1;
   // UCX prefers the network devices near the current GPU, so make one current, but only if it is in
   // use. Opening a GPU would cost the program a second and much of that GPU's memory.
@@ -57,7 +59,8 @@ ucp_context_h start_on(const Path& path, const Settings& settings) {
   recover_from_fork();
   const std::string network = path.only_rdma ? "RDMA" : path.interface;
   return start(settings_for(path, settings, has_cuda()),
-               path.is_shared_memory() ? "shared memory" : network);
+               path.is_shared_memory() ? "shared memory" : network,
+               path.use != Path::Use::messages);
 }
 
 std::uint64_t memory_types_of(ucp_context_h context) {
@@ -124,7 +127,7 @@ std::shared_ptr<const Context> Contexts::context_for(const Path& path) {
     if (context == nullptr || context->is_inherited())
       context = std::make_shared<const Context>(path, settings_);
   } catch (const system_error& error) {
-    if (path.only_rdma) rdma_failure_ = detail_of(error);
+    if (path.only_rdma && path.use == Path::Use::messages) rdma_failure_ = detail_of(error);
     throw;
   }
   return context;

@@ -15,8 +15,17 @@
 
 namespace halyard::ucx {
 
+/// Saying that memory is the host's spares UCX a look-up, and a crash if its CUDA hooks are absent.
+constexpr ucp_request_param_t host_request(std::uint32_t more_fields) noexcept {
+  ucp_request_param_t request{};
+  request.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE | more_fields;
+  request.memory_type = UCS_MEMORY_TYPE_HOST;
+  return request;
+}
+
 /// A UCX endpoint that carries one channel's frames.
-class Link final : public transport::Link {
+/// link_zero_copy.cpp has the chunks that go by UCX's rendezvous, and link_closing.cpp the end.
+class Link final : public transport::Link, private DeferredTask {
  public:
   /// Throws `transport_failure`.
   Link(std::shared_ptr<Worker> worker, const std::string& peer_address, const Settings& settings);
@@ -25,7 +34,9 @@ class Link final : public transport::Link {
 
   bool try_send(Bytes frame) override;
   bool send(protocol::OutgoingFrame& frame) override;
-  bool send_zero_copy(Bytes head, ConstView payload) override;
+  void send_zero_copy(Bytes head, ConstView payload, void* send) override;
+  void land(void* chunk, std::span<const MutableView> places, void* landing) override;
+  void drop(void* chunk) override;
   bool can_reach(ConstView on_device, Use use) override;
   bool has_staged() override { return has_staged_; }
   [[nodiscard]] bool may_find_device_obstacle() const override;
@@ -50,9 +61,24 @@ class Link final : public transport::Link {
   struct Landing {
     Link* link = nullptr;
     void* of_sink = nullptr;
+    std::size_t size = 0;
     std::optional<Places> copied_to{};
     Registration registration{};
     bool is_on_device = false;
+    bool has_landed = false;
+    std::optional<StagingWatch> staging{};
+    /// UCX's descriptor of a chunk that could not be started. Releasing it before the endpoint is
+    /// closed would tell the peer of a success.
+    void* unstarted = nullptr;
+  };
+
+  struct ZeroCopySend {
+    Link* link = nullptr;
+    void* of_sink = nullptr;
+    ConstView payload{};
+    Registration registration{};
+    /// Copies the payload out if it cannot be registered.
+    protocol::OutgoingFrame frame{};
     std::optional<StagingWatch> staging{};
   };
 
@@ -60,8 +86,11 @@ class Link final : public transport::Link {
 
   ucs_status_t on_rendezvous(Bytes head, void* descriptor, std::size_t size);
   ucs_status_ptr_t start_landing(Landing& landing, void* descriptor,
-                                 std::vector<MutableView> places, std::size_t size);
+                                 std::span<const MutableView> places);
   void on_landed(Landing& landing, ucs_status_t status);
+  void report_landings();
+  void run_deferred() override { report_landings(); }
+  void on_zero_copy_sent(ZeroCopySend& send, ucs_status_t status);
   [[nodiscard]] bool lands_on_device() const;
   /// Whether a CUDA IPC copy is running. It cannot be stopped, and a close waits for it, because
   /// UCX would unmap its source, and would abort the process if the device had failed.
@@ -84,8 +113,7 @@ class Link final : public transport::Link {
   bool register_if_needed(ConstView memory, Registration& registration,
                           ucp_request_param_t& request);
   bool send_from_our_copy(protocol::OutgoingFrame& frame);
-  bool send_packed(Bytes header, protocol::OutgoingFrame& frame);
-  bool start_send(Bytes header, const void* data, std::size_t count, ucp_request_param_t request);
+  bool start_send(const void* data, std::size_t count, ucp_request_param_t request);
 
   ucp_ep_h endpoint_ = nullptr;
   Sending sending_ = Sending::copied;
@@ -99,6 +127,8 @@ class Link final : public transport::Link {
   unsigned requests_ = 0;  // The requests that UCX has yet to complete.
   unsigned sends_ = 0;     // The requests that the current frame waits for.
   std::list<Landing> landings_;
+  bool is_starting_landing_ = false;
+  std::list<ZeroCopySend> zero_copy_sends_;
   int last_device_ = -1;
   bool device_has_failed_ = false;
   Clock::duration cancel_grace_;
@@ -108,13 +138,8 @@ class Link final : public transport::Link {
   std::vector<std::byte> our_copy_;
   /// Kept, or UCX would allocate a handle for each send from `our_copy_`.
   Registration our_copy_registration_;
-  Registration zero_copy_;
-  std::optional<StagingWatch> staging_of_send_;
   bool has_staged_ = false;
   bool has_gone_directly_ = false;
-  // A chunk that could not be registered, and a frame that copies it out.
-  ConstView unregistered_;
-  protocol::OutgoingFrame unregistered_frame_;
 };
 
 }  // namespace halyard::ucx

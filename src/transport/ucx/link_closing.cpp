@@ -82,11 +82,16 @@ bool Link::try_release() {
   const bool drained = transport_ != Transport::tcp || requests_ == 0 || status_ != UCS_OK;
   if (endpoint_ != nullptr && drained) close_by_force();
   if (requests_ != 0) return false;
-  zero_copy_ = nullptr;
+  for (const Landing& landing : landings_) {
+    if (landing.unstarted != nullptr) drop(landing.unstarted);
+  }
+  leave_list<DeferredTask>(*this);
   grace_.stop_timer();
   const std::shared_ptr<Worker> worker = std::move(worker_);
   worker->detach(*this);
   sink_->on_link_ready();
+  for (const ZeroCopySend& send : std::exchange(zero_copy_sends_, {}))
+    sink_->on_zero_copy_ended(send.of_sink, false);
   forget_landings();
   landings_.clear();
   our_copy_registration_ = nullptr;
@@ -96,7 +101,8 @@ bool Link::try_release() {
 
 void Link::forget_landings() {
   for (Landing& landing : landings_) {
-    if (void* of_sink = std::exchange(landing.of_sink, nullptr)) sink_->end_landing(of_sink);
+    if (void* of_sink = std::exchange(landing.of_sink, nullptr))
+      sink_->on_landing_ended(of_sink, 0);
   }
 }
 

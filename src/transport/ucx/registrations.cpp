@@ -3,14 +3,18 @@
 #include <ucp/api/ucp.h>
 
 #include <algorithm>
+#include <bit>
+#include <optional>
 #include <utility>
 
 #include "core/explained.hpp"
 #include "core/log.hpp"
 #include "memory/cuda/allocation.hpp"
 #include "memory/cuda/driver.hpp"
+#include "memory/measure.hpp"
 #include "transport/ucx/compatibility.hpp"
 #include "transport/ucx/process_hooks.hpp"
+#include "transport/ucx/rma_hooks.hpp"
 
 namespace halyard::ucx {
 namespace {
@@ -76,6 +80,23 @@ Registration Registrations::find(ConstView on_device, protocol::Link::Use use) {
     entry.follows_a_source = note_source({allocation.start, allocation.size});
   return use == protocol::Link::Use::first_source && entry.follows_a_source ? nullptr
                                                                             : entry.handle;
+}
+
+Registration Registrations::expose(ConstView memory, bool is_read_only) {
+  const Call call;
+  std::optional<cuda::Scope> scope;
+  if (is_on_device(memory)) scope.emplace(cuda::allocation_at(memory.data()).device);
+  std::optional<ReadOnlyRegistrations> read_only;
+  if (is_read_only) read_only.emplace();
+  ucs_status_t status = UCS_OK;
+  Registration registration =
+      map(context_, memory, scope ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST, status);
+  check(status, "registering the region, for which ulimit -l must have room");
+  const auto cards = std::popcount(domains_of(context_, registration.get()) & cards_);
+  if (cards == 0) throw system_error{Error::transport_failure, "no card reaches its memory"};
+  if (read_only && std::cmp_less(read_only->count(), cards))
+    throw system_error{Error::transport_failure, "its key would let peers write"};
+  return registration;
 }
 
 bool Registrations::note_source(ConstView allocation) {

@@ -32,6 +32,10 @@ class Registrations {
   /// Null if UCX cannot move the memory itself. A source must be one that a peer can map.
   Registration find(ConstView on_device, protocol::Link::Use use);
 
+  /// A registration of just this memory, of any kind, for peers' put and get. Throws, with the
+  /// reason, unless a card has taken it and checks all that was asked for.
+  Registration expose(ConstView memory, bool is_read_only);
+
  private:
   struct Entry {
     std::uint64_t allocation = 0;

@@ -84,6 +84,17 @@ SettingMap rdma_defaults(const Path& path, const Settings& settings) {
   return defaults;
 }
 
+// The safety of put and get rests on these, so the user cannot change them.
+SettingMap rma_requirements(Path::Use use, bool with_cuda) {
+  // Only RC has a connection to close, and CUDA IPC has no key to revoke.
+  SettingMap required{{"TLS", with_cuda ? "rc,cuda_copy" : "rc"},
+                      {"PROTO_EMULATION_ENABLE", "n"},
+                      {"ZCOPY_THRESH", concat(kLeastZeroCopyAccess)}};
+  // Either would give a key to more than the region, and for longer.
+  if (use == Path::Use::target) required.insert({{"RCACHE_ENABLE", "n"}, {"GVA_ENABLE", "off"}});
+  return required;
+}
+
 SettingMap network_defaults(const Path& path, const Settings& settings) {
   if (path.only_rdma) return {{"TLS", "^sm,self"}, {"NET_DEVICES", rdma_devices().erase(0, 1)}};
   SettingMap defaults{
@@ -203,7 +214,10 @@ SettingMap settings_for(const Path& path, const Settings& settings, bool with_cu
     const std::string users = user_setting(settings, "TLS");
     applied["TLS"] = without_tcp(users.empty() ? wanted["TLS"] : users);
   }
-  return applied;
+  if (path.use == Path::Use::messages) return applied;
+  SettingMap required = rma_requirements(path.use, with_cuda);
+  required.merge(applied);
+  return required;
 }
 
 SettingMap settings_for_survey(const Settings& settings) {
@@ -241,6 +255,12 @@ Transport classify(const std::vector<std::string>& lanes) {
 bool raises_events(const std::vector<std::string>& lanes) {
   return std::ranges::none_of(lanes,
                               [](const std::string& lane) { return lane.starts_with("srd/"); });
+}
+
+bool closing_stops_reads(const std::vector<std::string>& lanes) {
+  return !lanes.empty() && std::ranges::all_of(lanes, [](const std::string& lane) {
+    return lane.starts_with("rc_") || lane.starts_with("ud_") || lane.starts_with("cuda_copy/");
+  });
 }
 
 void check_user_settings(const Settings& settings) {
@@ -282,6 +302,13 @@ std::string rdma_obstacle(const Settings& settings) {
   return excludes("NET_DEVICES", [&](const std::string& name) {
     return devices.find(',' + name) != std::string::npos;
   });
+}
+
+std::string rma_obstacle(const std::string& lanes) {
+  if (!can_refuse_emulation()) return "this UCX is older than 1.21";
+  const bool has_rc =
+      lanes.find("rc_") != std::string::npos || lanes.find("dc_") != std::string::npos;
+  return has_rc ? "" : "the card has no reliable connections";
 }
 
 bool allows_tcp(const Settings& settings) { return allows(user_setting(settings, "TLS"), {"tcp"}); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compare>
+#include <cstdint>
 #include <halyard/core/settings.hpp>
 #include <halyard/core/transport.hpp>
 #include <map>
@@ -22,6 +23,10 @@ struct JobSize {
 
 /// The devices that a UCX context uses, which are fixed once it is made.
 struct Path {
+  /// Put and get have contexts of their own. A key can be revoked only where UCX caches no
+  /// registration, and an access with a revoked key breaks its endpoint.
+  enum class Use : std::uint8_t { messages, initiator, target };
+
   /// The network interface for UCX's TCP, or empty for shared memory or RDMA alone.
   std::string interface{};
   bool loopback = false;
@@ -29,10 +34,16 @@ struct Path {
   bool only_rdma = false;
   /// Set only for a network, where it decides between UCX's RDMA transports.
   JobSize job{};
+  Use use = Use::messages;
 
   [[nodiscard]] bool is_shared_memory() const { return interface.empty() && !only_rdma; }
   auto operator<=>(const Path&) const = default;
 };
+
+inline Path rma_path(Path::Use use) { return {.only_rdma = true, .use = use}; }
+
+/// UCX copies a smaller put or get through its own buffers, and needs no registration for it.
+inline constexpr std::size_t kLeastZeroCopyAccess = 8192;
 
 using SettingMap = std::map<std::string, std::string>;
 
@@ -70,6 +81,10 @@ Transport classify(const std::vector<std::string>& lanes);
 /// although UCX arms it without complaint.
 bool raises_events(const std::vector<std::string>& lanes);
 
+/// Whether the peer can read no more of this process's memory once the endpoint is closed. So it is
+/// with a queue pair for each peer, and on UD, which has no reads. DC's target stays open.
+bool closing_stops_reads(const std::vector<std::string>& lanes);
+
 /// Throws `bad_setting` for a UCX setting under which Halyard cannot keep its guarantees.
 void check_user_settings(const Settings& settings);
 
@@ -78,6 +93,9 @@ std::string shared_memory_obstacle(const Settings& settings);
 
 /// The same for RDMA, also if the host has no active port.
 std::string rdma_obstacle(const Settings& settings);
+
+/// Why there can be no put and get to a peer whose messages have these lanes, or empty.
+std::string rma_obstacle(const std::string& lanes);
 
 /// Whether the user's list of UCX transports leaves TCP in.
 bool allows_tcp(const Settings& settings);

@@ -1,6 +1,7 @@
 #include "transport/ucx/worker.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "core/thread.hpp"
@@ -16,6 +17,8 @@ Worker::Worker(Loop& loop, std::shared_ptr<const Context> context)
   const Call call;
   const BlockedSignals blocked;  // UCX may start its thread.
   const ShieldedPorts shielded;
+  std::optional<NoEmulation::Scope> scope;
+  if (path().use != Path::Use::messages) scope.emplace(no_emulation_);
   ucp_worker_params_t parameters{};
   parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
   parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;
@@ -49,6 +52,20 @@ void Worker::set_up() {
   address_ = ConstView{attributes.address, attributes.address_length}.as_string();
   ucp_worker_release_address(handle_, attributes.address);
   join_loop(descriptor_, !path().interface.empty());  // Only TCP takes a system call.
+}
+
+ucp_ep_h Worker::connect(const std::string& peer_address, ucp_err_handler_t on_failure) {
+  const Call call;
+  ucp_ep_params_t parameters{};
+  parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                          UCP_EP_PARAM_FIELD_ERR_HANDLER;
+  parameters.address = static_cast<const ucp_address_t*>(ConstView{peer_address}.data());
+  parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+  parameters.err_handler = on_failure;
+  ucp_ep_h endpoint = nullptr;
+  check(destroyed() ? UCS_ERR_CANCELED : ucp_ep_create(handle_, &parameters, &endpoint),
+        "creating a UCX endpoint");
+  return endpoint;
 }
 
 void Worker::mask_traps(bool masks) {
@@ -97,6 +114,7 @@ void Worker::destroy() {
   if (destroyed()) return;
   leave_loop();
   const Call call;
+  no_emulation_.forget();
   ucp_worker_destroy(std::exchange(handle_, nullptr));
   for (const auto& [token, link] : links_) link->on_worker_destroyed();
 }
@@ -122,8 +140,7 @@ ucs_status_t Worker::on_active_message(void* self, const void* header, std::size
   auto& worker = *static_cast<Worker*>(self);
   const bool rendezvous = (parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
   const Bytes frame{static_cast<const std::byte*>(data), size};
-  if (header_size == 0 && !rendezvous && size >= protocol::Prefix::kSize &&
-      worker.last_sink_ != nullptr &&
+  if (!rendezvous && size >= protocol::Prefix::kSize && worker.last_sink_ != nullptr &&
       protocol::WireReader{frame}.take<std::uint64_t>() == worker.last_token_) [[likely]] {
     worker.last_sink_->on_frame(frame);
     return UCS_OK;
@@ -139,8 +156,7 @@ ucs_status_t Worker::on_active_message(void* self, const void* header, std::size
     return link == nullptr ? UCS_ERR_REJECTED : link->on_rendezvous(head, data, size);
   }
   const Bytes body = ConstView{data, size}.as_span();
-  if (const Link* link = find_link(head.empty() ? body : head))
-    head.empty() ? link->sink_->on_frame(body) : link->sink_->on_chunk(head, body);
+  if (const Link* link = find_link(body)) link->sink_->on_frame(body);
   return UCS_OK;
 }
 

@@ -12,6 +12,7 @@
 #include "memory/piece_cursor.hpp"
 #include "progress/loop.hpp"
 #include "transport/ucx/context.hpp"
+#include "transport/ucx/rma_hooks.hpp"
 
 namespace halyard::protocol {
 class FrameSink;
@@ -20,6 +21,7 @@ class FrameSink;
 namespace halyard::ucx {
 
 class Link;
+class RmaEndpoint;
 
 /// The one active-message id: Halyard's own ids travel inside its frames.
 inline constexpr unsigned kActiveMessageId = 0;
@@ -48,6 +50,7 @@ class Worker final : public EventSource {
   [[nodiscard]] bool destroyed() const { return handle_ == nullptr; }
   [[nodiscard]] int descriptor() const { return descriptor_; }
   [[nodiscard]] const std::string& address() const { return address_; }
+  [[nodiscard]] const Context& context() const { return *context_; }
   [[nodiscard]] const Path& path() const { return context_->path(); }
 
   /// Identifies the worker in a handshake.
@@ -57,12 +60,15 @@ class Worker final : public EventSource {
 
  private:
   friend Link;
+  friend RmaEndpoint;
 
   static ucs_status_t on_active_message(void* self, const void* header, std::size_t header_size,
                                         void* data, std::size_t size,
                                         const ucp_am_recv_param_t* parameters);
   static unsigned progress_masked(void* self);
   void set_up();
+  /// Throws `transport_failure`.
+  ucp_ep_h connect(const std::string& peer_address, ucp_err_handler_t on_failure);
   void mask_traps(bool masks);
   void unsettle(Link& link);
   void look_for_settled_links();
@@ -81,6 +87,7 @@ class Worker final : public EventSource {
   int descriptor_ = -1;
   std::vector<Link*> unsettled_;
   unsigned expected_peers_ = 0;
+  NoEmulation no_emulation_;
 };
 
 }  // namespace halyard::ucx

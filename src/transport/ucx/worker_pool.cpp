@@ -100,8 +100,8 @@ std::shared_ptr<Worker> WorkerPool::for_network(const SocketAddress& local,
 }
 
 // UCX pairs the endpoints between two workers by counting them, and one failed or overtaken
-// handshake would pair all later ones wrongly. So no two workers ever meet twice: clients and
-// listeners use different ones, and a client takes one that is new to the listener's.
+// handshake would pair all later ones wrongly. So clients and listeners use different workers, and
+// a client takes one that is new to the listener's, or whose meetings with it have all succeeded.
 std::shared_ptr<Worker> WorkerPool::for_path(const Path& path, const std::string& host,
                                              std::optional<std::uint64_t> listeners_worker) {
   require_spare_descriptors();
@@ -119,11 +119,21 @@ std::shared_ptr<Worker> WorkerPool::for_path(const Path& path, const std::string
   if (worker == nullptr) {
     if (!path.only_rdma) require_free_tcp_port(contexts_.settings(), host);
     worker = std::make_shared<Worker>(loop_, contexts_.context_for(path));
+    for (Shared& older : shared_) {
+      if (older.path == path && older.outgoing == outgoing) older.kept = nullptr;
+    }
     found = shared_.insert(found, {.worker = worker, .path = path, .outgoing = outgoing});
+    if (path.only_rdma && !serves_job()) found->kept = worker;
   }
   ++found->peers;
   if (outgoing) found->met.insert(listener);
   return worker;
+}
+
+void WorkerPool::note_paired(const Worker& own, std::uint64_t listeners_worker) {
+  for (Shared& shared : shared_) {
+    if (shared.worker.lock().get() == &own) shared.met.erase(listeners_worker);
+  }
 }
 
 void WorkerPool::catch_up() {

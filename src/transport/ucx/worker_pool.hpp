@@ -11,8 +11,8 @@
 
 namespace halyard::ucx {
 
-/// Decides which connections share a UCX worker, which lives as long as any of them. The functions
-/// throw if UCX cannot make a worker.
+/// Decides which connections share a UCX worker, which lives as long as any of them. The newest for
+/// RDMA lives on, since making one opens every card. The functions throw if UCX cannot make one.
 class WorkerPool {
  public:
   /// The ranks of a job fail together, and each pair meets once, so one worker serves them all.
@@ -38,6 +38,17 @@ class WorkerPool {
     return for_path({.only_rdma = true, .job = job_}, {}, listeners_worker);
   }
 
+  /// The same for put and get. An initiator passes the `id` of the target's worker.
+  std::shared_ptr<Worker> for_rma(std::optional<std::uint64_t> targets_worker) {
+    return for_path(rma_path(targets_worker ? Path::Use::initiator : Path::Use::target), {},
+                    targets_worker);
+  }
+
+  /// Both workers have made their endpoint to the other, so they may meet again.
+  void note_paired(const Worker& own, std::uint64_t listeners_worker);
+  /// Lets go of the workers that are kept for later connections.
+  void release_idle() { shared_.clear(); }
+
   /// Delivers what has arrived on any worker, also one that the loop is not polling. The work is
   /// bounded, so a peer that keeps sending cannot hold it up.
   void catch_up();
@@ -49,6 +60,7 @@ class WorkerPool {
     bool outgoing;
     std::unordered_set<std::uint64_t> met{};
     std::size_t peers = 0;
+    std::shared_ptr<Worker> kept{};
   };
 
   std::shared_ptr<Worker> for_path(const Path& path, const std::string& host,

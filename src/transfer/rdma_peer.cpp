@@ -1,0 +1,143 @@
+#include "transfer/rdma_peer.hpp"
+
+#include <utility>
+
+#include "core/explained.hpp"
+#include "core/log.hpp"
+
+namespace halyard::transfer {
+
+Grant RdmaTarget::grant(Registration& region) {
+  messaging::Engine& engine = connection_.engine();
+  const std::string& key = region.expose(engine.runtime());
+  if (worker_ == nullptr) worker_ = engine.ucx_workers().for_rma(std::nullopt);
+  if (key.size() + worker_->address().size() > kLongestGrant)
+    throw system_error{Error::transport_failure, "it has too many cards; set UCX_NET_DEVICES"};
+  const auto [holder, is_new] = holders_.try_emplace(region.description().id, *this);
+  if (is_new) region.add(holder->second);
+  return {.key = {epoch_, reinterpret_cast<std::uintptr_t>(region.memory().data()), key},
+          .worker = worker_->id,
+          .worker_address = worker_->address()};
+}
+
+Error RdmaTarget::attach(std::uint64_t epoch, const std::string& initiators_address) {
+  if (worker_ == nullptr || initiators_address.empty()) return Error::protocol_violation;
+  if (epoch != epoch_) return Error::no_such_region;
+  if (endpoint_ != nullptr) endpoint_->close();
+  const error_code error = attempt([&] {
+    endpoint_ =
+        ucx::RmaEndpoint::open(connection_.engine().resources(), worker_, initiators_address);
+  });
+  return error ? Error::bad_argument : Error{};
+}
+
+// Deregistering the memory is not enough: a card may give its number to a later registration, and
+// then a stale key would write to that.
+void RdmaTarget::void_keys() {
+  close();
+  connection_.use().void_keys(++epoch_);
+}
+
+void RdmaTarget::close() {
+  if (endpoint_ != nullptr) std::exchange(endpoint_, nullptr)->close();
+  holders_.clear();
+}
+
+ucx::RmaEndpoint* RdmaInitiator::endpoint_for(const RdmaKey& key) const {
+  const bool holds = key.epoch == epoch_ && grant_.key.epoch == epoch_ && !is_connecting();
+  return holds && endpoint_ != nullptr && endpoint_->is_open() ? endpoint_.get() : nullptr;
+}
+
+// Inside a callback of UCX's, so the old endpoint is closed later.
+void RdmaInitiator::on_new_epoch(std::uint64_t epoch) {
+  if (epoch <= epoch_) return;
+  epoch_ = epoch;
+  failure_.clear();
+  connection_.engine().loop().defer(owner_);
+}
+
+void RdmaInitiator::connect(const Grant& grant, Waiter& waiter) {
+  on_new_epoch(grant.key.epoch);
+  if (grant.key.epoch != epoch_ || !failure_.empty() || endpoint_for(grant.key) != nullptr) return;
+  waiters_.push_back(waiter);
+  if (is_connecting()) return;
+  close();
+  grant_ = grant;
+  const error_code error =
+      attempt([&] { worker_ = connection_.engine().ucx_workers().for_rma(grant.worker); });
+  if (error) return end_connecting(error.message());
+  const Access attach{.what = Access::What::attach, .region = epoch_, .name = worker_->address()};
+  attach_.emplace(connection_, owner_, attach, ConstPieces{}, MutablePieces{}, false);
+}
+
+void RdmaInitiator::advance() {
+  if (grant_.key.epoch != epoch_) close();
+  if (attach_ && attach_->advance()) {
+    on_attached(*attach_);
+    attach_.reset();
+  }
+  if (!first_flush_ || !first_flush_->has_ended()) return;
+  const bool has_connected = first_flush_->has_succeeded();
+  first_flush_.reset();
+  if (has_connected) connection_.engine().ucx_workers().note_paired(*worker_, grant_.worker);
+  end_connecting(has_connected ? "" : "the endpoint for it did not connect");
+}
+
+// The flush ends once both cards are connected. From then on the owner need not poll.
+void RdmaInitiator::on_attached(const AccessCall& attach) {
+  if (attach.error() || grant_.key.epoch != epoch_ || connection_.companion() == nullptr)
+    return end_connecting("the owner made no endpoint for it");
+  const error_code error = attempt([&] {
+    endpoint_ =
+        ucx::RmaEndpoint::open(connection_.engine().resources(), worker_, grant_.worker_address);
+    first_flush_.emplace(*endpoint_, owner_);
+  });
+  if (error) end_connecting(error.message());
+}
+
+void RdmaInitiator::end_connecting(const std::string& failure) {
+  worker_ = nullptr;
+  if (!failure.empty() && grant_.key.epoch == epoch_ && connection_.channel().is_open()) {
+    failure_ = failure;
+    log(LogLevel::warn, "no put or get to ", connection_.peer_address(), ": ", failure);
+  }
+  for (; !waiters_.empty(); waiters_.pop_front())
+    connection_.engine().loop().defer(waiters_.front().task);
+}
+
+void RdmaInitiator::close() {
+  if (endpoint_ != nullptr) std::exchange(endpoint_, nullptr)->close();
+}
+
+std::string RdmaPeer::obstacle(messaging::Connection& connection) {
+  if (connection.transport() != Transport::rdma) return "the connection has no RDMA";
+  return ucx::rma_obstacle(connection.lanes());
+}
+
+RdmaPeer* RdmaPeer::of(messaging::Connection& connection) {
+  if (!connection.channel().is_open()) return nullptr;
+  if (connection.companion() == nullptr) {
+    const auto peer = std::make_shared<RdmaPeer>(connection);
+    connection.engine().resources().adopt(peer);
+    connection.companion() = peer.get();
+    connection.channel().on_keys_void = [&initiator = peer->initiator_](std::uint64_t epoch) {
+      initiator.on_new_epoch(epoch);
+    };
+  }
+  return static_cast<RdmaPeer*>(connection.companion());
+}
+
+void RdmaPeer::on_connection_end() {
+  connection_->channel().on_keys_void = nullptr;
+  target_.close();
+  initiator_.close();
+  connection_->engine().loop().defer(*this);
+}
+
+void RdmaPeer::run_deferred() {
+  initiator_.advance();
+  if (connection_->companion() == nullptr && !initiator_.is_connecting())
+    connection_->engine().resources().retire(*this);
+}
+
+}  // namespace halyard::transfer
