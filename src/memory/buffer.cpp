@@ -11,6 +11,7 @@
 #include "memory/cuda/driver.hpp"
 #include "memory/measure.hpp"
 #include "memory/pool.hpp"
+#include "memory/pooled_host_buffer.hpp"
 #include "memory/retired.hpp"
 #include "memory/shared_arena.hpp"
 
@@ -44,6 +45,15 @@ Pool::Memory allocate_by_driver(MemoryKind kind, int device, std::size_t size) {
           }};
 }
 
+// A large buffer is aligned to a page, which makes copies fastest.
+Pool::Memory allocate_on_host(std::size_t size) {
+  void* start = nullptr;
+  if (::posix_memalign(&start, size >= kMiB / 16 ? 4096 : Pool::kAlignment, size) != 0) {
+    throw system_error{Error::out_of_memory, concat("allocating ", size, " bytes of host memory")};
+  }
+  return {static_cast<std::byte*>(start), std::free};
+}
+
 struct Pools {
   std::mutex mutex;
   std::map<std::pair<MemoryKind, int>, Pool> all;
@@ -53,6 +63,8 @@ Pools& pools() { return per_process<Pools>(); }
 
 Pool& pool_of(MemoryKind kind, int device) {
   const std::scoped_lock lock{pools().mutex};
+  if (kind == MemoryKind::host)
+    return pools().all.try_emplace({kind, 0}, allocate_on_host, kDriverSizes).first->second;
   if (kind == MemoryKind::shared) {
     const auto discard = [](std::byte* start, std::size_t size) {
       return SharedArena::discard_if_replaced({start, size});
@@ -68,15 +80,6 @@ Pool& pool_of(MemoryKind kind, int device) {
   return pools()
       .all.try_emplace({kind, device}, source, kDriverSizes, nullptr, postpone)
       .first->second;
-}
-
-// A large buffer is aligned to a page, which makes copies fastest.
-std::shared_ptr<void> allocate_on_host(std::size_t size) {
-  void* start = nullptr;
-  if (::posix_memalign(&start, size >= kMiB / 16 ? 4096 : Pool::kAlignment, size) != 0) {
-    throw system_error{Error::out_of_memory, concat("allocating ", size, " bytes of host memory")};
-  }
-  return {start, std::free};
 }
 
 std::shared_ptr<void> take_from_pool(MemoryKind kind, std::size_t size, int device) {
@@ -110,6 +113,12 @@ Buffer::Buffer(MemoryKind kind, std::size_t size)
 
 Buffer::Buffer(MemoryKind kind, std::size_t size, Device device)
     : Buffer{allocate(kind, size, device.id())} {}
+
+Buffer pooled_host_buffer(std::size_t size) {
+  std::shared_ptr<void> memory = pool_of(MemoryKind::host, 0).take(size);
+  const MutableView view{memory.get(), size};
+  return {view, std::move(memory)};
+}
 
 void trim_pools() {
   free_given_back();

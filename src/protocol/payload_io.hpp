@@ -90,7 +90,8 @@ class PayloadIo {
   // The next three throw `out_of_memory` or `device_failure`.
 
   /// Allocates on the device of `neighbour` if that is device memory, and otherwise on the host.
-  virtual Buffer allocate_near(ConstView neighbour, std::size_t size) = 0;
+  /// `is_for_link`: the link may write to it by itself.
+  virtual Buffer allocate_near(ConstView neighbour, std::size_t size, bool is_for_link) = 0;
   /// Copies the first `size` bytes of one list into another. The pieces may be of any kinds.
   virtual void copy(std::span<const MutableView> to, std::span<const ConstView> from,
                     std::size_t size) = 0;

@@ -97,7 +97,8 @@ Keeper& Receiver::keep(Envelope& envelope, Buffer memory) {
 bool Receiver::try_keep(Envelope& envelope, const ReceiveOperation& receive) {
   return !attempt([&] {
     const MutableView first = PieceCursor{receive.pieces.views()}.peek();
-    envelope.target = &keep(envelope, io_.allocate_near(first, envelope.size));
+    const bool is_for_link = envelope.size >= outbox_.sizes().least_zero_copy;
+    envelope.target = &keep(envelope, io_.allocate_near(first, envelope.size, is_for_link));
   });
 }
 

@@ -6,6 +6,7 @@
 #include "device/copy_pieces.hpp"
 #include "device/staging.hpp"
 #include "memory/cuda/device_wide.hpp"
+#include "memory/pooled_host_buffer.hpp"
 
 namespace halyard::transport {
 namespace {
@@ -43,9 +44,10 @@ std::unique_ptr<protocol::ReceiveStaging> Payloads::open_staging(std::uint64_t s
 
 bool Payloads::keeps_mappings() { return cuda::is_any_stream_held(); }
 
-Buffer Payloads::allocate_near(ConstView neighbour, std::size_t size) {
-  if (neighbour.kind() != MemoryKind::device) return {MemoryKind::host, size};
-  return {MemoryKind::device, size, Device::of(neighbour)};
+Buffer Payloads::allocate_near(ConstView neighbour, std::size_t size, bool is_for_link) {
+  if (neighbour.kind() == MemoryKind::device)
+    return {MemoryKind::device, size, Device::of(neighbour)};
+  return is_for_link ? pooled_host_buffer(size) : Buffer{MemoryKind::host, size};
 }
 
 void Payloads::copy(std::span<const MutableView> to, std::span<const ConstView> from,

@@ -16,7 +16,7 @@ class Payloads final : public protocol::PayloadIo {
                                                        Counters& counters) override;
   std::unique_ptr<protocol::ReceiveStaging> open_staging(std::uint64_t size) override;
   bool keeps_mappings() override;
-  Buffer allocate_near(ConstView neighbour, std::size_t size) override;
+  Buffer allocate_near(ConstView neighbour, std::size_t size, bool is_for_link) override;
   void copy(std::span<const MutableView> to, std::span<const ConstView> from,
             std::size_t size) override;
   Buffer download(std::span<const ConstView> pieces, std::size_t size) override;

@@ -169,15 +169,12 @@ TEST_CASE_METHOD(Regions, "Memory that the card cannot register is written by me
   CHECK(holds(region, pattern(kSize)));
 }
 
-TEST_CASE_METHOD(Regions, "A client that has gone leaves no queue pair with the owner") {
-  const auto visit = [&] {
-    open(region).write(0, pattern(kSize));
-    connect();
-  };
-  visit();
-  const std::size_t before = objects_on_card("qp", "type RC").size();
-  for (int round = 0; round < 3; ++round) visit();
-  run_both_until([&] { return objects_on_card("qp", "type RC").size() <= before; });
+TEST_CASE_METHOD(Regions, "A client that has gone leaves no open queue pair with the owner") {
+  const std::size_t before = objects_on_card("qp", "type RC state RTS").size();
+  const RemoteRegion remote = open(region);
+  CHECK(objects_on_card("qp", "type RC state RTS").size() == before + 2);
+  near.peer.abort();
+  run_both_until([&] { return objects_on_card("qp", "type RC state RTS").empty(); });
 }
 
 TEST_CASE_METHOD(Regions, "A worker may end while its puts are in flight") {
