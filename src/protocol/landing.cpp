@@ -55,12 +55,21 @@ std::vector<Receiver::OfferedChunk> Receiver::take_offered_chunks(Envelope& enve
     outbox_.link().drop(chunk.in_link);
 }
 
+// If not, a sender that computes would keep a cancelled receive from ending.
+bool Receiver::can_read_alone(const Envelope& envelope) {
+  if (!outbox_.sizes().reads_alone) return false;
+  const MutableView first = PieceCursor{envelope.cursor}.peek().subview(0, envelope.size);
+  return first.size() == envelope.size &&
+         (envelope.target->on_device || outbox_.link().can_register(first));
+}
+
 [[gnu::noinline]] bool Receiver::try_accept_offer(Envelope& envelope, bool may_land) {
   const ReceiveStaging* const staging = envelope.target->staging.get();
   // An offer needs no more of its sender, so it could overtake a payload that has stalled.
   const bool may_overtake = !envelope.label && queues_[envelope.id].awaited_payloads > 1;
   if (!may_land || may_overtake ||
-      (staging != nullptr && !lies_in_one(staging->targets, 0, envelope.size))) {
+      (staging != nullptr && !lies_in_one(staging->targets, 0, envelope.size)) ||
+      (envelope.target->is_cancellable() && !can_read_alone(envelope))) {
     drop_offer(envelope);
     return false;
   }

@@ -134,6 +134,8 @@ class Link {
     std::size_t least_by_kernel = SIZE_MAX;
     /// Whether the peer can read no host memory of a zero-copy send once this side has closed.
     bool closing_stops_reads = false;
+    /// Whether a zero-copy chunk between registered memory needs no poll of its sender.
+    bool reads_alone = false;
   };
 
   [[nodiscard]] const Sizes& sizes() const { return sizes_; }
@@ -158,6 +160,9 @@ class Link {
   /// Writes a chunk of the peer's into `places`, and then passes `landing` to the sink.
   virtual void land(void* /*chunk*/, std::span<const MutableView> /*places*/, void* /*landing*/) {}
   virtual void drop(void* /*chunk*/) {}
+
+  /// For a link that `reads_alone`: whether its card can have this host memory.
+  virtual bool can_register(ConstView /*on_host*/) { return true; }
 
   /// A `first_source` must not lie where the link has sent another allocation from.
   enum class Use : std::uint8_t { source, first_source, target };

@@ -185,6 +185,7 @@ class Receiver final : public Starved {
   Envelope* expecting(const Chunk& chunk, std::uint64_t size);
   static void accept(Envelope& envelope, const Chunk& chunk, std::uint64_t size);
   bool land(const Chunk& chunk, std::uint64_t size, void* in_link);
+  bool can_read_alone(const Envelope& envelope);
   bool try_accept_offer(Envelope& envelope, bool may_land);
   std::vector<OfferedChunk> take_offered_chunks(Envelope& envelope);
   void drop_offer(Envelope& envelope);

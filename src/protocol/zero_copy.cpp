@@ -58,6 +58,7 @@ std::size_t Sender::send_zero_copy_chunk(SendOperation& send) {
     return 0;
   }
   const std::size_t copied = chunk.relay != nullptr ? chunk.run.size() : 0;
+  counters_.bytes_sent += copied;
   const std::uint64_t offset = std::exchange(send.streamed, send.streamed + chunk.run.size());
   send_zero_copy(send, offset, std::move(chunk), kUnconfirmed);
   return copied;
@@ -88,7 +89,7 @@ void Sender::on_zero_copy_ended(void* chunk, bool was_taken) {
   // What became of a declined offer says nothing about the payload.
   const bool counts = !is_offered || send->is_offered;
   if (counts && !was_taken) send->is_refused = true;
-  if (counts && was_taken && send->stage == Stage::streaming) {
+  if (counts && was_taken && relay == nullptr && send->stage == Stage::streaming) {
     counters_.bytes_sent += size;
     if (is_offered) send->streamed += size;
   }
@@ -124,7 +125,15 @@ bool Sender::can_offer(const SendOperation& send) const {
   }
   // A few short pieces may go with a long one, as a key does with its value.
   const std::size_t worthwhile = 2 * (send.size / sizes_.least_zero_copy);
-  return chunks <= std::min(worthwhile, kMostOfferedChunks - offered_chunks_);
+  if (chunks > std::min(worthwhile, kMostOfferedChunks - offered_chunks_)) return false;
+  // The receiver counts on reading an offer without us.
+  PieceCursor cursor{send.pieces.views()};
+  for (; sizes_.reads_alone && chunks != 0; --chunks) {
+    const ConstView run = cursor.peek().subview(0, chunk);
+    if (!outbox_.link().can_register(run)) return false;
+    cursor.skip(run.size());
+  }
+  return true;
 }
 
 void Sender::offer(SendOperation& send) {

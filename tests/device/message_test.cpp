@@ -272,11 +272,11 @@ TEST_CASE("Closing a connection leaves another's copy from the same process alon
     Buffer buffer{MemoryKind::device, kLarge};
     other.receive_data(1, buffer);
     buffer = buffer_of(MemoryKind::device, Data(kLarge));
-    const std::uint64_t before = pair.peer.counters().bytes_received;
+    const long before = stand_in_count("copies");
     Outcome receive;
     stall_device_copies(true);
     pair.peer.async_receive_data(1, buffer, receive.handler());
-    for (pair.io.restart(); pair.peer.counters().bytes_received == before;) pair.io.poll_one();
+    for (pair.io.restart(); stand_in_count("copies") == before;) pair.io.poll_one();
     other.abort();
     pair.run_for(20ms);
     stall_device_copies(false);

@@ -321,7 +321,7 @@ TEST_CASE("A client of an earlier version is told this version, which is all tha
   auto old = connect_raw(side, side.listener.port(),
                          "HALYARD\n\2\0\1\0\x28\0\0\0"s + std::string(40, '\0'));
   const std::string answer = run_until_hung_up(side, old);
-  CHECK((answer.size() == 16 && answer.starts_with("HALYARD\n\3\0"s)));
+  CHECK((answer.size() == 16 && answer.starts_with("HALYARD\n\4\0"s)));
   CHECK(side.next_refusal() == Error::version_mismatch);
 }
 

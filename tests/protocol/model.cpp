@@ -204,6 +204,8 @@ void Model::look_at(Flush& flush) {
   for (std::size_t i = 0; i < flush.messages_before && !flush.result; ++i) {
     Message& message = messages[i];
     if (&message.from != flush.by || message.role == protocol::kCall) continue;
+    // A send that has failed may yet wait for the link to give its memory back.
+    if (message.is_concluded && message.outcome) continue;
     require(!message.pending(), "a flush waits for earlier sends");
     message.flushed = true;
   }

@@ -24,6 +24,7 @@ constexpr std::size_t kLargest = 5000;
 protocol::Link::Sizes sizes_for(std::uint64_t seed) {
   protocol::Link::Sizes sizes = kSizes;
   sizes.closing_stops_reads = seed % 2 == 0;
+  sizes.reads_alone = seed % 3 != 0;
   return sizes;
 }
 

@@ -19,6 +19,7 @@ struct ZeroCopyRig {
       : sizes{[&] {
           protocol::Link::Sizes chosen = kSizes;
           chosen.closing_stops_reads = closing_stops_reads;
+          chosen.reads_alone = true;
           return chosen;
         }()},
         a{matcher_a, true, 1, in_job, sizes},

@@ -85,6 +85,32 @@ TEST_CASE_METHOD(TwoWorkers,
   CHECK(!with_both([&](auto handler) { far.peer.async_wait_closed(handler); }));
 }
 
+TEST_CASE_METHOD(TwoWorkers, "A receive with a timeout never waits for a sender that computes") {
+  static constexpr std::array<std::uint8_t, 100'000> in_read_only_pages{1, 2, 3};
+  const Data data = pattern(in_read_only_pages.size());
+  const halyard::ConstView whole = data;
+  Data room(data.size());
+  const std::vector short_and_long{whole.subview(0, 16), whole.subview(16)};
+  near.peer.async_send_data(1, short_and_long, must_succeed);
+  far.peer.receive_data(1, room, {.timeout = 100s});
+  CHECK(room == data);
+
+  // These two need their sender, because the card cannot have the memory at one end.
+  const std::vector halves{halyard::MutableView{room}.subview(0, 50'000),
+                           halyard::MutableView{room}.subview(50'000)};
+  near.peer.async_send_data(2, whole, must_succeed);
+  near.peer.async_send_data(3, halyard::ConstView{in_read_only_pages}, must_succeed);
+  for (const halyard::MessageId id : {2U, 3U}) {
+    error_code error;
+    id == 2 ? far.peer.receive_data(id, halves, {.timeout = 200ms}, error)
+            : far.peer.receive_data(id, room, {.timeout = 200ms}, error);
+    CHECK(error == asio::error::timed_out);
+  }
+  for (const halyard::MessageId id : {2U, 3U})
+    CHECK(!with_both([&](auto handler) { far.peer.async_receive_data(id, room, handler); }));
+  CHECK(std::ranges::equal(room, in_read_only_pages));
+}
+
 TEST_CASE_METHOD(TwoWorkers, "A sender that aborts is not read afterwards") {
   Data data = pattern(kMebibyte);
   Outcome sent;

@@ -53,6 +53,7 @@ Link::Link(std::shared_ptr<Worker> worker, const std::string& peer_address,
   worker_->raises_events_ &= raises_events(all_lanes);
   sizes_ = sizes_for(transport_, settings);
   sizes_.closing_stops_reads = closing_stops_reads(all_lanes);
+  sizes_.reads_alone = has_reliable_connections(lanes_);
   device_obstacle_ = find_device_obstacle(*worker_->context_, transport_, lanes);
   if (transport_ == Transport::tcp) {
     sending_ = tcp_never_copies(worker_->path(), settings) ? Sending::from_our_copy

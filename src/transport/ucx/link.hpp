@@ -37,6 +37,7 @@ class Link final : public transport::Link, private DeferredTask {
   void send_zero_copy(Bytes head, ConstView payload, void* send) override;
   void land(void* chunk, std::span<const MutableView> places, void* landing) override;
   void drop(void* chunk) override;
+  bool can_register(ConstView on_host) override;
   bool can_reach(ConstView on_device, Use use) override;
   bool has_staged() override { return has_staged_; }
   [[nodiscard]] bool may_find_device_obstacle() const override;

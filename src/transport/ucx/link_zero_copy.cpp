@@ -18,6 +18,11 @@ constexpr std::chrono::milliseconds kDeviceLookInterval{250};
 
 }  // namespace
 
+bool Link::can_register(ConstView on_host) {
+  return worker_ != nullptr &&
+         register_host_memory(worker_->context_->handle(), on_host) != nullptr;
+}
+
 // A failed device is left to staging, where its fault ends only the operation and not the link.
 bool Link::can_reach(ConstView on_device, Use use) {
   if (!device_obstacle_.empty() || worker_ == nullptr) return false;

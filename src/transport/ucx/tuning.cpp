@@ -74,6 +74,8 @@ SettingMap rdma_defaults(const Path& path, const Settings& settings) {
       static_cast<std::uint64_t>(patience / 7 / unit), 1s / unit, std::uint64_t{1} << 31U));
   SettingMap defaults{{"RC_TIMEOUT", concat(units * unit.count() / 1000, "us")},
                       {"UD_TIMEOUT", concat(std::max(patience / 1s, 30s / 1s), 's')}};
+  // The receiver reads a chunk of any size, so the sender need not poll.
+  defaults["RNDV_SCHEME"] = "get_zcopy";
   // Told of many peers, UCX prefers DC to a queue pair for each. It must not prefer UD, whose
   // acknowledgements come from software, so that a stopped rank would count as dead.
   if (path.job.ranks != 0) {
@@ -304,11 +306,13 @@ std::string rdma_obstacle(const Settings& settings) {
   });
 }
 
+bool has_reliable_connections(const std::string& lanes) {
+  return lanes.find("rc_") != std::string::npos || lanes.find("dc_") != std::string::npos;
+}
+
 std::string rma_obstacle(const std::string& lanes) {
   if (!can_refuse_emulation()) return "this UCX is older than 1.21";
-  const bool has_rc =
-      lanes.find("rc_") != std::string::npos || lanes.find("dc_") != std::string::npos;
-  return has_rc ? "" : "the card has no reliable connections";
+  return has_reliable_connections(lanes) ? "" : "the card has no reliable connections";
 }
 
 bool allows_tcp(const Settings& settings) { return allows(user_setting(settings, "TLS"), {"tcp"}); }

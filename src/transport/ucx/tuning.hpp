@@ -94,6 +94,9 @@ std::string shared_memory_obstacle(const Settings& settings);
 /// The same for RDMA, also if the host has no active port.
 std::string rdma_obstacle(const Settings& settings);
 
+/// Whether a list of lanes has RC or DC, which can read and write a peer's memory.
+bool has_reliable_connections(const std::string& lanes);
+
 /// Why there can be no put and get to a peer whose messages have these lanes, or empty.
 std::string rma_obstacle(const std::string& lanes);
 
