@@ -6,6 +6,7 @@
 set -euo pipefail
 bin=$(cd "${1:?usage: $0 BUILD_DIR}" && pwd)/bin
 [[ -x $bin/rdma_tests ]] || { echo "$0: build the target rdma_tests first" >&2; exit 2; }
+[[ $(uname -m) == x86_64 ]] || { echo "$0: the emulated machines are x86-64, and run this machine's programs" >&2; exit 2; }
 modules=(virtio_pci virtio_net sch_netem 9pnet_virtio 9p dummy crc32_generic ib_uverbs rdma_rxe)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/halyard/soft-roce
 PATH=$PATH:/usr/sbin:/sbin
