@@ -117,6 +117,7 @@ halyard_add_tests(messaging_tests halyard_test_processes
   support/process_main.cpp)
 
 halyard_add_tests(collective_tests halyard_test_processes
+  collective/across_hosts_test.cpp
   collective/failure_test.cpp
   collective/reference_test.cpp
   collective/resources_test.cpp

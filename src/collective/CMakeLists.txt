@@ -1,4 +1,5 @@
 target_sources(halyard_protocol PRIVATE
+  algorithms/direct.cpp
   algorithms/doubling.cpp
   algorithms/pairwise.cpp
   algorithms/ring.cpp
@@ -6,7 +7,12 @@ target_sources(halyard_protocol PRIVATE
   algorithms/tree.cpp
   reducer.cpp)
 target_sources(halyard PRIVATE
+  across_hosts/blocks.cpp
+  across_hosts/slicing.cpp
+  across_hosts/two_levels.cpp
+  across_hosts/whole_buffers.cpp
   arguments.cpp
+  copy_run.cpp
   failure_agreement.cpp
   failures.cpp
   idle_memory.cpp
@@ -17,6 +23,7 @@ target_sources(halyard PRIVATE
   on_node/node_run.cpp
   on_node/offers.cpp
   on_node/ring.cpp
+  pipeline.cpp
   planner.cpp
   scratch.cpp
   sequencer.cpp

@@ -74,7 +74,7 @@ enum class Pattern : std::uint8_t {
 /// One rank's side of a collective, checked and in bytes.
 struct Call {
   Pattern pattern{};
-  /// Parts differ in size, and no rank knows the sizes of all the others' parts.
+  /// Parts may differ in size and lie in any order, and a rank may not know the others' sizes.
   bool uneven = false;
   int rank = 0;
   int size = 1;

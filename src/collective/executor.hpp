@@ -4,27 +4,44 @@
 #include <cstdint>
 #include <halyard/core/error.hpp>
 
+#include "collective/algorithms/schedule.hpp"
 #include "collective/call.hpp"
 #include "collective/signature.hpp"
 #include "memory/copy.hpp"
 
 namespace halyard::collective {
 
-/// A call among some of a communicator's ranks.
+/// Blocks of `bytes` each, which are a stride apart.
+struct Copy {
+  std::byte* to = nullptr;
+  const std::byte* from = nullptr;
+  std::size_t bytes = 0;
+  std::size_t blocks = 1;
+  std::size_t to_stride = 0;
+  std::size_t from_stride = 0;
+};
+
+/// A call among some of a communicator's ranks, or copies within this one.
 struct Stage {
+  enum class Way : std::uint8_t { messages, on_node, copies };
+
   /// Translates a rank of the call to a rank of the communicator.
   [[nodiscard]] int member(int rank) const {
     return members.empty() ? rank : members[static_cast<std::size_t>(rank)];
   }
 
   const Call* call = nullptr;
-  bool on_node = false;
+  Way way{};
+  /// It is a slice's stage between the hosts, or stands for that on a rank that carries nothing.
+  bool crosses = false;
   /// Empty if all of the communicator's ranks take part.
   std::span<const int> members{};
   /// These let an on-node stage switch to messages, which are faster if the first step's offers
   /// show that all data is on devices, or that the root's buffer is shared.
   bool devices_go_by_messages = false;
   bool shared_root_goes_by_messages = false;
+  Thresholds thresholds{};
+  std::span<const Copy> copies{};
 };
 
 enum class Advance : std::uint8_t {
@@ -47,7 +64,7 @@ struct Mismatch {
   std::uint64_t bytes_expected = 0;
 };
 
-/// Runs one stage at a time, through shared memory or by messages.
+/// Runs one stage at a time, in one of the ways.
 class Executor {
  public:
   /// Both arguments must last until the stage is over. Throws `std::bad_alloc`.

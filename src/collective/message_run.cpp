@@ -8,9 +8,9 @@
 
 namespace halyard::collective {
 
-MessageRun::MessageRun(job::Job& job, const job::Group& group, protocol::Mailbox& mailbox,
+MessageRun::MessageRun(job::Job& job, const job::Group& group, protocol::Mailbox& mailbox, int tag,
                        DeferredTask& driver, ScratchPool& scratch)
-    : job_{job}, group_{group}, mailbox_{mailbox}, driver_{driver}, scratch_{scratch} {}
+    : job_{job}, group_{group}, mailbox_{mailbox}, tag_{tag}, driver_{driver}, scratch_{scratch} {}
 
 void MessageRun::InFlight::note_end(const error_code& error) {
   finished = true;
@@ -47,7 +47,7 @@ void MessageRun::start(const Stage& stage, const CollectiveHeader& header) {
   stage_ = &stage;
   header_ = &header;
   next_step_ = 0;
-  schedule_.plan(*stage.call);
+  schedule_.plan(*stage.call, stage.thresholds);
   DeviceBuffers* const device = stage.call->device;
   scratch_in_use_ = device != nullptr ? device->scratch(scratch_, schedule_.scratch_bytes)
                                       : scratch_.on_host(schedule_.scratch_bytes);
@@ -114,6 +114,7 @@ void MessageRun::send(const Step& step) {
   const job::Group::Member& member = group_[stage_->member(step.peer)];
   const ConstView data{source(step.from), step.bytes, kind_of({source(step.from), step.bytes})};
   const protocol::MessageOutline message{
+      .id = static_cast<MessageId>(tag_),
       .flags = protocol::kTagged,
       .pieces = {&data, 1},
       .header = view_of(*header_),

@@ -17,8 +17,9 @@ namespace halyard::collective {
 /// Runs a call's schedule with tagged messages. Each carries the collective's header.
 class MessageRun final : public Executor {
  public:
-  /// The run defers `driver` to the loop whenever it can advance again.
-  MessageRun(job::Job& job, const job::Group& group, protocol::Mailbox& mailbox,
+  /// The run defers `driver` to the loop whenever it can advance again. Runs that share a mailbox
+  /// at the same time need different tags.
+  MessageRun(job::Job& job, const job::Group& group, protocol::Mailbox& mailbox, int tag,
              DeferredTask& driver, ScratchPool& scratch);
 
   /// For the stages that start from now on.
@@ -69,7 +70,8 @@ class MessageRun final : public Executor {
 
   struct Receive final : job::RankReceive, InFlight {
     Receive(MessageRun& its_run, int rank, MutableView data)
-        : job::RankReceive{its_run.mailbox_, Goal::data, data, its_run.stage_->member(rank), 0},
+        : job::RankReceive{its_run.mailbox_, Goal::data, data, its_run.stage_->member(rank),
+                           its_run.tag_},
           InFlight{its_run, rank} {}
     void finish(const error_code& error) override;
     [[nodiscard]] bool is_cancellable() const override { return run.is_cancellable_; }
@@ -109,6 +111,7 @@ class MessageRun final : public Executor {
   job::Job& job_;
   const job::Group& group_;
   protocol::Mailbox& mailbox_;
+  int tag_;
   DeferredTask& driver_;
   const Stage* stage_ = nullptr;
   const CollectiveHeader* header_ = nullptr;

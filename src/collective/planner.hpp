@@ -1,24 +1,26 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
+#include <optional>
 #include <span>
-#include <vector>
 
-#include "collective/executor.hpp"
-#include "collective/scratch.hpp"
+#include "collective/across_hosts/slicing.hpp"
+#include "collective/plan.hpp"
 #include "job/group.hpp"
 
 namespace halyard::collective {
 
-/// Divides a collective into stages through shared memory and by messages. All ranks must get the
-/// same stages, so the plan depends only on what is in the call's signature.
+/// Divides a collective into slices, and those into stages. All ranks must get the same ones, so
+/// they depend only on the group and on what is in the call's signature.
 class Planner {
  public:
-  explicit Planner(ScratchPool& scratch) : partial_{scratch} {}
+  Planner(const job::Group& group, bool may_have_devices)
+      : group_{group}, may_have_devices_{may_have_devices} {}
 
-  /// The call must last as long as the result is in use.
-  std::span<const Stage> plan(const Call& call, const job::Group& group, bool may_have_devices);
+  /// Starts on a call, and returns its number of slices.
+  std::size_t divide(const Call& call);
+  /// Plans a slice of the last call that was divided, which must last as long as the plan.
+  void plan(const Call& call, std::size_t slice, Plan& plan) const;
 
   /// Whether a call on one host avoids having each rank read all the others' data, which saves
   /// rounds only while they are few. A barrier or a small allreduce then goes up a tree of two
@@ -42,30 +44,21 @@ class Planner {
   }
 
   /// Replaces the stages that are `left` after an executor has returned `Advance::by_messages`.
-  std::span<const Stage> plan_by_messages(const Call& call, std::span<const Stage> left);
-
-  void give_back_scratch() { partial_.give_back(); }
+  static std::span<Stage> plan_by_messages(const Call& call, std::span<Stage> left);
 
  private:
   static bool is_scan(const Call& call) {
     return call.pattern == Pattern::scan || call.pattern == Pattern::exscan;
   }
-  void add(const Call& call, bool on_node, std::span<const int> members = {});
-  void by_groups(const Call& call);
-  void reduce_in_shares(const Call& call);
-  bool try_in_shares_across_hosts(const Call& call, const job::Group& group, bool may_have_devices);
-  void through_leaders(const Call& call, const job::Group& group);
+  [[nodiscard]] bool shares_memory(const Call& call) const;
+  void on_one_host(const Call& call, Plan& plan) const;
 
-  std::array<Stage, 3> stages_{};
-  std::array<Call, 3> calls_{};
-  std::size_t count_ = 0;
-
-  std::vector<int> leaders_;
-  /// The size of the smallest cluster, or zero until it is known.
-  int shares_ = 0;
-  /// In each cluster, the rank whose index there is the same as this rank's.
-  std::vector<int> counterparts_;
-  Scratch partial_;
+  const job::Group& group_;
+  bool may_have_devices_;
+  /// Made for the first call across hosts.
+  std::optional<HostLayout> layout_;
+  /// Null unless the call goes in two levels.
+  std::optional<Slicing> slicing_;
 };
 
 }  // namespace halyard::collective

@@ -58,6 +58,11 @@ class Scratch {
   /// Host memory unless `device` is given.
   MutableView borrow(std::size_t size, std::optional<Device> device);
 
+  /// Empty if nothing is borrowed.
+  [[nodiscard]] ConstView borrowed() const {
+    return borrowed_ == nullptr ? ConstView{} : ConstView{borrowed_->memory};
+  }
+
   void give_back() {
     if (borrowed_ != nullptr) pool_.give_back(std::move(borrowed_), size_used_);
   }

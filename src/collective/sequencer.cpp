@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "collective/failures.hpp"
-#include "collective/on_device/device_buffers.hpp"
 #include "core/asio_errors.hpp"
 
 namespace halyard::collective {
@@ -39,11 +38,9 @@ Sequencer::Sequencer(JobResources& resources, const job::Group& group, protocol:
       mailbox_{mailbox},
       control_block_{job_.control_block()},
       ring_{std::move(ring)},
-      node_run_{ring_ ? std::make_unique<NodeRun>(*ring_) : nullptr},
-      message_run_{job_, group, mailbox, *this, resources_.scratch},
       stall_detector_{resources, group, *this},
       agreement_{resources, group, ring_.get(), [this] { stop(); }},
-      planner_{resources_.scratch} {
+      pipeline_{{job_, group, mailbox, *this, resources_.scratch}, ring_.get()} {
   resources_.notices.add(group[group.rank()].mailboxes.tagged, stall_detector_);
 }
 
@@ -79,22 +76,20 @@ bool Sequencer::drive() {
   }
   std::size_t bytes = 0;
   bool moved = false;
-  bool moved_on_node = false;
   while (!queue_.empty() && !halted_ && !queue_.front().is_held_) {
     const Advance result = advance(bytes);
     if (result == Advance::mismatch) break;
     if (result != Advance::waiting) {
       ++moves_;
       moved = true;
-      moved_on_node |= stages_.front().on_node;
     }
-    if (result != Advance::done && result != Advance::by_messages) {
+    if (result != Advance::done) {
       on_waiting();
       break;
     }
-    finish_stage(result);
+    finish_call();
   }
-  if (moved_on_node) control_block_->notify(ring_->own_subject());
+  if (pipeline_.has_moved_on_node()) control_block_->notify(ring_->own_subject());
   if (moved) loop_.note_send();
   loop_.note_bytes(bytes);
   return moved;
@@ -103,10 +98,10 @@ bool Sequencer::drive() {
 // A user's reduction may throw anything, scratch memory may run out, and a device may fail.
 Advance Sequencer::advance(std::size_t& bytes) {
   try {
-    if (executor_ == nullptr) start_stage();
-    const Advance result = executor_->advance(bytes);
+    if (!pipeline_.is_running()) start_call();
+    const Advance result = pipeline_.advance(bytes);
     if (result != Advance::mismatch) return result;
-    const Mismatch mismatch = executor_->mismatch();
+    const Mismatch mismatch = pipeline_.mismatch();
     if (is_of_own_memory(mismatch.error))
       return give_up_for(mismatch.error, mismatch.error.message());
     on_mismatch(mismatch);
@@ -135,71 +130,50 @@ void Sequencer::fail_for_own(const char* name, const error_code& cause) {
   fail(failure_by_own_fault(group_, name, code, cause.message()));
 }
 
-void Sequencer::start_stage() {
-  if (stages_.empty()) {
-    if (!is_ahead_) history_.add(queue_.front().signature_);
-    stages_ = planner_.plan(queue_.front().call_, group_, job_.all_have_devices());
-    message_run_.set_cancellable(queue_.front().has_timeout_or_ticket());
-  }
-  const Stage& stage = stages_.front();
-  Executor& executor = stage.on_node ? static_cast<Executor&>(*node_run_) : message_run_;
-  executor.start(stage, history_.last());
-  if (std::exchange(is_ahead_, false)) node_run_->skip_first_write();
-  executor_ = &executor;
+void Sequencer::start_call() {
+  const PendingCollective& operation = queue_.front();
+  if (!is_ahead_) history_.add(operation.signature_);
+  pipeline_.start(operation.call_, history_.last(), operation.has_timeout_or_ticket(),
+                  std::exchange(is_ahead_, false));
 }
 
-void Sequencer::finish_stage(Advance result) {
+void Sequencer::finish_call() {
   resources_.waits.remove(*this);
-  stall_detector_.note_stage_done();
-  note_memory_use(std::exchange(executor_, nullptr)->finish());
+  stall_detector_.note_call_done();
+  note_memory_use(pipeline_.finish());
   PendingCollective& operation = queue_.front();
-  stages_ = result == Advance::by_messages ? planner_.plan_by_messages(operation.call_, stages_)
-                                           : stages_.subspan(1);
-  if (!stages_.empty()) return;
-  planner_.give_back_scratch();
   queue_.pop_front();
   if (operation.on_call_done()) queue_.push_front(operation);
 }
 
 bool Sequencer::release(IdleMemory::Reason reason) {
-  if (executor_ != nullptr) return false;
-  message_run_.release_memory();
+  if (pipeline_.is_running()) return false;
+  const bool is_all = pipeline_.release_memory();
   if (!ring_) return true;
-  const bool is_all = node_run_->release_memory();
   // Unmapping the flags frees little, so a loop over many communicators must not pay for it.
   if (reason == IdleMemory::Reason::expired || !std::exchange(was_displaced_, true))
     ring_->release_slots();
   return is_all || job_.membership().first_death();  // A dead rank never reads the rest.
 }
 
-int Sequencer::awaited() const {
-  if (executor_ == nullptr || halted_) return kNobody;
-  const Stage& stage = stages_.front();
-  const int rank = executor_->awaited();
-  return rank == kNobody || rank == stage.call->rank ? kNobody : stage.member(rank);
-}
+int Sequencer::awaited() const { return halted_ ? kNobody : pipeline_.awaited(); }
 
 void Sequencer::on_waiting() {
-  if (stages_.front().on_node) resources_.waits.add(*this);
-  const DeviceBuffers* device = stages_.front().call->device;
-  if (device != nullptr && device->was_busy()) loop_.defer(*this);
+  pipeline_.waits_on_node() ? resources_.waits.add(*this) : resources_.waits.remove(*this);
   stall_detector_.watch(queue_.front().timeout_);
   agreement_.read_ring();
   if (halted_ || job_.membership().is_whole()) [[likely]]
     return;
-  const int rank = stages_.front().on_node ? awaited() : message_run_.awaited_in_vain();
-  if (rank != kNobody &&
-      (!stages_.front().on_node || job_.membership().has_left(group_[rank].job_rank)))
-    fail_soon_for_leave_of(rank);
+  if (const int rank = pipeline_.awaited_in_vain(); rank != kNobody) fail_soon_for_leave_of(rank);
 }
 
 job::NodeControlBlock::Subject Sequencer::subject() const {
-  const int rank = node_run_->awaited();
+  const int rank = pipeline_.awaited_on_node();
   return rank == kNobody ? job::NodeControlBlock::Subject{} : ring_->subject_of(rank);
 }
 
 void Sequencer::on_mismatch(const Mismatch& mismatch) {
-  const int other = stages_.front().member(mismatch.rank);
+  const int other = mismatch.rank;
   if (mismatch.error) return fail_soon_for_leave_of(other);
   if (const auto known = failure_by_mismatch(group_, history_, mismatch, other))
     return fail(*known);
@@ -261,20 +235,18 @@ void Sequencer::close(const error_code& later, std::function<void()> on_idle) {
 }
 
 void Sequencer::wind_down() {
-  if (!message_run_.abandon()) return;
+  if (!pipeline_.abandon()) return;
   mailbox_.close();
-  executor_ = nullptr;
   while (!queue_.empty()) {
     PendingCollective& operation = queue_.front();
     operation.complete(own_reason_ && !operation.came_too_late_ ? own_reason_
                                                                 : agreement_.failure().error);
   }
-  message_run_.finish();
-  planner_.give_back_scratch();
+  pipeline_.finish();
   if (!release(IdleMemory::Reason::expired)) {
     resources_.idle_memory.keep(*this);
   } else if (has_ended_cleanly_) {
-    node_run_ = nullptr;
+    pipeline_.forget_ring();
     resources_.spare_rings.keep(std::move(ring_));
   }
   if (on_idle_) std::exchange(on_idle_, nullptr)();

@@ -2,13 +2,10 @@
 
 #include <functional>
 #include <memory>
-#include <span>
 
 #include "collective/failure_agreement.hpp"
 #include "collective/job_resources.hpp"
-#include "collective/message_run.hpp"
-#include "collective/on_node/node_run.hpp"
-#include "collective/planner.hpp"
+#include "collective/pipeline.hpp"
 #include "collective/stall_detector.hpp"
 #include "progress/pending.hpp"
 
@@ -105,8 +102,8 @@ class Sequencer final : private DeferredTask,
   bool drive();
   Advance advance(std::size_t& bytes);
   Advance give_up_for(const error_code& code, const std::string& cause);
-  void start_stage();
-  void finish_stage(Advance result);
+  void start_call();
+  void finish_call();
   void note_memory_use(bool is_much) {
     if (is_much) resources_.idle_memory.keep_among_recent(*this);
     resources_.idle_memory.release_expired();
@@ -129,17 +126,10 @@ class Sequencer final : private DeferredTask,
   std::unique_ptr<Ring> ring_;
   /// `ring_` if it spans all ranks. Null otherwise, and once the collectives have halted.
   Ring* inline_ring_ = group_.leaders().size() == 1 ? ring_.get() : nullptr;
-  std::unique_ptr<NodeRun> node_run_;
-  MessageRun message_run_;
   StallDetector stall_detector_;
   FailureAgreement agreement_;
 
   List<PendingCollective> queue_;
-  Planner planner_;
-  /// The remaining stages of the current call. Empty until that call starts.
-  std::span<const Stage> stages_;
-  /// Runs the current stage. Null until that stage starts.
-  Executor* executor_ = nullptr;
   /// `try_inline` has published the next call.
   bool is_ahead_ = false;
   bool was_displaced_ = false;
@@ -154,6 +144,7 @@ class Sequencer final : private DeferredTask,
   /// If set, this rank's pending operations end with this instead of the agreed failure.
   error_code own_reason_;
   std::function<void()> on_idle_;
+  Pipeline pipeline_;
 };
 
 // Inline, so that a caller that knows the collective compiles only the branches that it needs.

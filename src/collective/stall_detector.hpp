@@ -23,7 +23,7 @@ class StallDetector final : public Notices::Listener {
       start_watching(timeout);
   }
 
-  void note_stage_done() {
+  void note_call_done() {
     if (is_stalled_) [[unlikely]]
       stop();
   }

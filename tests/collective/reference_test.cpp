@@ -1,12 +1,13 @@
 // Every collective against a scalar reference.
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <span>
 
 #include "collective/affine.hpp"
+#include "collective/many_hosts.hpp"
 #include "support/catch.hpp"
-#include "support/job.hpp"
 
 namespace test {
 namespace {
@@ -34,6 +35,7 @@ class Round {
     broadcast();
     permute();
     reductions();
+    scans();
     for (const bool uneven : {false, true}) {
       uneven_ = uneven;
       gather(false);
@@ -42,6 +44,19 @@ class Round {
       alltoall();
       reduce_scatter();
     }
+  }
+
+  void check_whole_buffers() {
+    broadcast();
+    reductions();
+  }
+
+  void check_two_levels() {
+    world_.barrier();
+    check_whole_buffers();
+    gather(true);
+    alltoall();
+    reduce_scatter();
   }
 
  private:
@@ -140,6 +155,9 @@ class Round {
           [&](auto& input, auto& output) { world_.reduce(input, output, reduction_, root_); });
     whole("allreduce", all,
           [&](auto& input, auto& output) { world_.allreduce(input, output, reduction_); });
+  }
+
+  void scans() {
     whole("scan", reference(rank_ + 1, count_),
           [&](auto& input, auto& output) { world_.scan(input, output, reduction_); });
     whole("exscan", rank_ != 0 ? std::optional{reference(rank_, count_)} : std::nullopt,
@@ -281,6 +299,39 @@ TEST_CASE("Every collective matches the reference over TCP") { check_on_every_si
 TEST_CASE("Every collective matches the reference on two hosts") {
   REQUIRE_HOSTS();
   check_on_every_size(Layout::two_hosts);
+}
+
+// Hosts that are alike or not, with ranks in any order; and more of them than exchange directly.
+constexpr std::array<std::string_view, 6> kHostLayouts{"abcabc",     "abbab",        "aaab",
+                                                       "abacbcabcc", "aaaaaabbbbbb", "abcdefghiab"};
+
+void check_on_many_hosts(Rank& self) {
+  ManyHosts job{self, kHostLayouts.at(self.argument)};
+  // Without the first rank and backwards, so that the hosts' sizes and order change.
+  halyard::Communicator part = job.world.split(self.rank == 0 ? halyard::no_color : 0, -self.rank);
+  const std::size_t in_shares = (8192 / self.size) + 1;
+  int number = 0;
+  for (halyard::Communicator* group : {&job.world, &part}) {
+    if (group == &part && self.rank == 0) break;
+    for (const std::size_t count : {0UL, 1UL, 128UL, in_shares, 8191UL, 8195UL}) {
+      for (const int in_place : {0, 1}) Round{*group, count, number + in_place}.check_two_levels();
+      number += 4;
+    }
+    // More slices than tracks.
+    for (const int way : {4, 1}) Round{*group, 120'001, way}.check_whole_buffers();
+    Round{*group, 120'001UL / self.size, 1}.check_two_levels();
+    Round{*group, 2049, 3}.check_all();
+  }
+  job.world.barrier();
+}
+
+TEST_CASE("Every collective in two levels matches the reference on hosts of any shape") {
+  REQUIRE_HOSTS();
+  const int layout = GENERATE(0, 1, 2, 3, 4, 5);
+  const std::string_view hosts = kHostLayouts.at(layout);
+  CAPTURE(hosts);
+  CHECK(Job{Layout::two_hosts, static_cast<int>(hosts.size()), check_on_many_hosts, layout}
+            .succeeded());
 }
 
 }  // namespace

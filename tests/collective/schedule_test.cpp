@@ -3,6 +3,7 @@
 #include "collective/algorithms/schedule.hpp"
 
 #include <bit>
+#include <climits>
 #include <cstring>
 #include <deque>
 #include <map>
@@ -20,6 +21,8 @@ using Numbers = std::vector<std::uint64_t>;
 constexpr std::size_t kElement = sizeof(std::uint64_t);
 constexpr Thresholds kSmall{.ring_share = SIZE_MAX, .tree_block = SIZE_MAX};
 constexpr Thresholds kLarge{.ring_share = 0, .tree_block = 0};
+constexpr Thresholds kDirectSmall{.most_direct = INT_MAX, .most_repeated = SIZE_MAX};
+constexpr Thresholds kDirectLarge{.most_direct = INT_MAX, .most_repeated = 0};
 
 struct Case {
   Pattern pattern;
@@ -105,8 +108,10 @@ class Simulation {
 
   /// For a barrier: whether each rank has heard, at first or second hand, of every other.
   [[nodiscard]] bool all_heard_of_all() const {
-    return std::ranges::all_of(ranks_,
-                               [&](const Rank& rank) { return rank.heard_of >= case_.ranks; });
+    return std::ranges::all_of(ranks_, [&](const Rank& rank) {
+      return case_.thresholds.most_direct == 0 ? rank.heard_of >= case_.ranks
+                                               : rank.heard_directly == case_.ranks - 1;
+    });
   }
 
   std::size_t messages = 0;
@@ -122,6 +127,7 @@ class Simulation {
     int unfinished = 0;
     /// The ranks just below this one, with itself, that it knows to have started.
     int heard_of = 1;
+    int heard_directly = 0;
   };
 
   struct Started {
@@ -223,6 +229,7 @@ class Simulation {
     waiting_.erase(other);
     if (send.step->bytes != receive.step->bytes) FAIL("the sizes from " << source << " differ");
     move(target, receive.step->to, source, send.step->from, send.step->bytes);
+    ++at(target).heard_directly;
     const int distance = (target - source + case_.ranks) % case_.ranks;
     if (distance <= at(target).heard_of) {
       at(target).heard_of = std::max(at(target).heard_of, distance + send.heard_of);
@@ -237,6 +244,24 @@ class Simulation {
   std::deque<int> ready_;
   std::multimap<std::pair<int, int>, Started> waiting_;
 };
+
+std::optional<std::size_t> expected_direct_messages(const Case& given) {
+  const auto n = static_cast<std::size_t>(given.ranks);
+  const bool splits = given.thresholds.most_repeated == 0 && n > 2;
+  switch (given.pattern) {
+    case Pattern::broadcast:
+    case Pattern::reduce:
+      return splits && !given.ordered ? (n - 1) * (n - 1) : n - 1;
+    case Pattern::allreduce:
+      return (splits ? 2 : 1) * n * (n - 1);
+    case Pattern::barrier:
+    case Pattern::allgather:
+    case Pattern::reduce_scatter:
+      return n * (n - 1);
+    default:
+      return std::nullopt;
+  }
+}
 
 // What each algorithm should send in all, from its description and not from its steps.
 std::size_t expected_messages(const Case& given) {
@@ -285,7 +310,9 @@ void simulate(const Case& given) {
   REQUIRE(simulation.all_finished());
   REQUIRE(
       (given.pattern == Pattern::barrier ? simulation.all_heard_of_all() : simulation.all_right()));
-  REQUIRE(simulation.messages == expected_messages(given));
+  const auto direct =
+      given.thresholds.most_direct != 0 ? expected_direct_messages(given) : std::nullopt;
+  REQUIRE(simulation.messages == direct.value_or(expected_messages(given)));
 }
 
 template <class Action>
@@ -305,6 +332,14 @@ TEST_CASE("Every schedule gives the right result with the right number of messag
     }
   }
   for_each_case(129, 2, kLarge, simulate);
+}
+
+TEST_CASE("The direct schedules give the right result with the right number of messages") {
+  for (int ranks = 1; ranks <= 9; ++ranks) {
+    for (const Thresholds& thresholds : {kDirectSmall, kDirectLarge}) {
+      for (const std::size_t count : {1, 13}) for_each_case(ranks, count, thresholds, simulate);
+    }
+  }
 }
 
 TEST_CASE("The schedules for small data are right on up to 4096 ranks") {

@@ -102,7 +102,34 @@ TEST_CASE("Every collective takes every kind on either side") {
 
 TEST_CASE("Every collective takes every kind across hosts", "[hosts]") {
   REQUIRE_HOSTS();
-  CHECK(Job{Layout::two_hosts, 3, check_all_kinds}.succeeded());
+  CHECK(Job{Layout::two_hosts, GENERATE(3, 4, 5), check_all_kinds}.succeeded());
+}
+
+void check_several_slices(Rank& me) {
+  // A share on a device has 8 MiB, and a host of one rank allows one share.
+  constexpr std::size_t count = (std::size_t{17} << 20U) / 8;
+  constexpr std::size_t block = count / 3;
+  const auto check = [&](std::size_t inputs, std::size_t outputs, const Collective& run) {
+    const Data input = pattern(inputs * 8, me.rank);
+    Data expected = pattern(outputs * 8, 10 + me.rank);
+    const Buffer from = buffer_of(MemoryKind::device, input);
+    Buffer to = buffer_of(MemoryKind::device, expected);
+    run(halyard::elements_of<std::uint64_t>(input), halyard::elements_of<std::uint64_t>(expected));
+    run(halyard::elements_of<std::uint64_t>(from), halyard::elements_of<std::uint64_t>(to));
+    EXPECT(bytes_of(to) == expected);
+  };
+  halyard::Communicator& world = me.world;
+  check(0, count, [&](auto /*in*/, auto out) { world.broadcast(out, 2); });
+  check(count, count, [&](auto in, auto out) { world.reduce(in, out, halyard::sum, 0); });
+  check(count, count, [&](auto in, auto out) { world.allreduce(in, out, halyard::sum); });
+  check(block, 3 * block, [&](auto in, auto out) { world.allgather(in, out); });
+  check(3 * block, block, [&](auto in, auto out) { world.reduce_scatter(in, out, halyard::sum); });
+  world.barrier();
+}
+
+TEST_CASE("Several slices of a collective across hosts are on a device at once", "[hosts]") {
+  REQUIRE_HOSTS();
+  CHECK(Job{Layout::two_hosts, 3, check_several_slices}.succeeded());
 }
 
 template <class T>

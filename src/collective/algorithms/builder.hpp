@@ -31,7 +31,10 @@ class ScheduleBuilder {
   static constexpr Place kOutput{Place::In::output};
 
   // schedule.cpp
+  void broadcast();
   void allgather();
+  void pass_parts(const Partition& parts, int first, int count);
+  void broadcast_in_shares();
   void reduce();
   void allreduce();
   void reduce_scatter();
@@ -44,7 +47,6 @@ class ScheduleBuilder {
 
   // ring.cpp
   void pass_round_ring(const Partition& parts, int first, int count);
-  void broadcast_by_ring();
   void reduce_round_ring(const Partition& parts, Place result);
 
   // doubling.cpp
@@ -53,6 +55,18 @@ class ScheduleBuilder {
   void allreduce_by_doubling();
   void scan(Place partial, int first);
   void exscan();
+
+  // direct.cpp
+  void fold(int first, int count, Place own, Place arrivals, std::size_t bytes, Place result);
+  Place receive_operands(int first, int count, std::size_t bytes);
+  template <class Visitor>
+  void for_each_other(int first, int count, Visitor visit);
+  void barrier_directly();
+  void broadcast_directly();
+  void pass_directly(const Partition& parts, int first, int count);
+  void reduce_parts_directly(const Partition& parts, int first, int count, Place result);
+  void reduce_directly();
+  void allreduce_directly();
 
   // pairwise.cpp
   void gather(const Partition& parts, Place own, std::size_t own_bytes);
@@ -97,8 +111,10 @@ class ScheduleBuilder {
 
   // Copies blocks that start with this rank's into the output, in rank order.
   void copy_from_own_rank_on(Place rotated) {
-    copy(kOutput + blocks(rank_), rotated, blocks(size_ - rank_));
-    copy(kOutput, rotated + blocks(size_ - rank_), blocks(rank_));
+    const std::size_t lower = call_.outputs.of(rank_).offset;
+    const std::size_t rest = call_.outputs.total() - lower;
+    copy(kOutput + lower, rotated, rest);
+    copy(kOutput, rotated + rest, lower);
   }
 
   [[nodiscard]] int wrap(int rank) const { return ((rank % size_) + size_) % size_; }
@@ -125,6 +141,10 @@ class ScheduleBuilder {
   [[nodiscard]] bool is_large(std::size_t total) const {
     return total / static_cast<std::size_t>(size_) >= thresholds_.ring_share;
   }
+
+  [[nodiscard]] bool goes_directly() const { return size_ > 1 && size_ <= thresholds_.most_direct; }
+  /// Whether sending the whole buffer to each rank costs less than a second round would.
+  [[nodiscard]] bool may_repeat() const { return blocks(size_ - 2) <= thresholds_.most_repeated; }
 
   [[nodiscard]] bool goes_by_tree() const {
     return !call_.uneven && size_ > 4 && bytes_ <= thresholds_.tree_block;

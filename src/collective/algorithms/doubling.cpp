@@ -7,14 +7,20 @@
 
 namespace halyard::collective {
 
-// Bruck's algorithm: each round doubles the number of blocks that a rank holds.
+// Bruck's algorithm: each round doubles the number of parts that a rank holds. The parts must
+// follow each other in the output.
 void ScheduleBuilder::allgather_by_bruck() {
-  const Place held = scratch(blocks(size_));
+  const Partition& parts = call_.outputs;
+  const auto start = [&](int rank) {
+    return (static_cast<std::size_t>(rank / size_) * parts.total()) + parts.of(rank % size_).offset;
+  };
+  const Place held = scratch(parts.total());
   copy(held, kInput, bytes_);
   for (int distance = 1; distance < size_; distance *= 2) {
-    const std::size_t bytes = blocks(std::min(distance, size_ - distance));
-    receive(rank_ + distance, held + blocks(distance), bytes);
-    send(rank_ - distance, held, bytes);
+    const int count = std::min(distance, size_ - distance);
+    const int source = rank_ + distance;
+    receive(source, held + (start(source) - start(rank_)), start(source + count) - start(source));
+    send(rank_ - distance, held, start(rank_ + count) - start(rank_));
     wait();
   }
   copy_from_own_rank_on(held);

@@ -18,22 +18,6 @@ void ScheduleBuilder::pass_round_ring(const Partition& parts, int first, int cou
   }
 }
 
-// The root scatters shares, and the other ranks allgather them round a ring.
-void ScheduleBuilder::broadcast_by_ring() {
-  const int others = size_ - 1;
-  const Partition parts = Partition::shares(bytes_, others, 1);
-  if (call_.is_root()) {
-    for (int i = 0; i < others; ++i) {
-      send(rank_ + 1 + i, kOutput + parts.of(i).offset, parts.of(i).size);
-    }
-    return;
-  }
-  const int place = wrap(rank_ - call_.root - 1);
-  receive(call_.root, kOutput + parts.of(place).offset, parts.of(place).size);
-  wait();
-  pass_round_ring(parts, call_.root + 1, others);
-}
-
 // Leaves this rank's part of the result at `result`.
 void ScheduleBuilder::reduce_round_ring(const Partition& parts, Place result) {
   std::size_t largest = 0;

@@ -9,9 +9,9 @@ namespace halyard::collective {
 void ScheduleBuilder::plan() {
   switch (call_.pattern) {
     case Pattern::barrier:
-      return barrier();
+      return goes_directly() ? barrier_directly() : barrier();
     case Pattern::broadcast:
-      return size_ > 2 && is_large(bytes_) ? broadcast_by_ring() : broadcast_by_tree();
+      return broadcast();
     case Pattern::gather:
       return goes_by_tree() ? gather_by_tree() : gather(call_.outputs, kInput, bytes_);
     case Pattern::scatter:
@@ -23,9 +23,9 @@ void ScheduleBuilder::plan() {
     case Pattern::permute:
       return permute();
     case Pattern::reduce:
-      return reduce();
+      return goes_directly() ? reduce_directly() : reduce();
     case Pattern::allreduce:
-      return allreduce();
+      return goes_directly() ? allreduce_directly() : allreduce();
     case Pattern::reduce_scatter:
       return reduce_scatter();
     case Pattern::scan:
@@ -35,12 +35,36 @@ void ScheduleBuilder::plan() {
   }
 }
 
+void ScheduleBuilder::broadcast() {
+  if (goes_directly()) return may_repeat() ? broadcast_directly() : broadcast_in_shares();
+  size_ > 2 && is_large(bytes_) ? broadcast_in_shares() : broadcast_by_tree();
+}
+
+// The root scatters shares, and the other ranks allgather them.
+void ScheduleBuilder::broadcast_in_shares() {
+  const int others = size_ - 1;
+  const Partition parts = Partition::shares(bytes_, others, 1);
+  if (call_.is_root()) {
+    for (int i = 0; i < others; ++i) {
+      send(rank_ + 1 + i, kOutput + parts.of(i).offset, parts.of(i).size);
+    }
+    return;
+  }
+  const int place = wrap(rank_ - call_.root - 1);
+  receive(call_.root, kOutput + parts.of(place).offset, parts.of(place).size);
+  wait();
+  pass_parts(parts, call_.root + 1, others);
+}
+
+void ScheduleBuilder::pass_parts(const Partition& parts, int first, int count) {
+  goes_directly() ? pass_directly(parts, first, count) : pass_round_ring(parts, first, count);
+}
+
 void ScheduleBuilder::allgather() {
-  const bool is_even =
-      !call_.uneven && call_.outputs.of(0).size == call_.outputs.of(size_ - 1).size;
-  if (is_even && size_ > 3 && !is_large(call_.outputs.total())) return allgather_by_bruck();
+  if (!goes_directly() && !call_.uneven && size_ > 3 && !is_large(call_.outputs.total()))
+    return allgather_by_bruck();
   copy(kOutput + call_.outputs.of(rank_).offset, kInput, bytes_);
-  pass_round_ring(call_.outputs, 0, size_);
+  pass_parts(call_.outputs, 0, size_);
 }
 
 void ScheduleBuilder::reduce() {
@@ -64,6 +88,7 @@ void ScheduleBuilder::allreduce() {
 }
 
 void ScheduleBuilder::reduce_scatter() {
+  if (goes_directly()) return reduce_parts_directly(call_.inputs, 0, size_, kOutput);
   // In an uneven call the ranks may disagree on the total, so it must not decide the algorithm.
   const bool by_ring = call_.uneven || size_ <= 3 || is_large(call_.inputs.total());
   if (by_ring && size_ > 1 && call_.reducer.commutative()) {

@@ -43,6 +43,10 @@ struct Thresholds {
   std::size_t ring_share = std::size_t{16} << 10U;
   /// Up to this many bytes a rank, gather and scatter go through a tree.
   std::size_t tree_block = 1024;
+  /// Among up to this many ranks, each sends straight to all others instead.
+  int most_direct = 0;
+  /// They take a second round if that saves each more than this many bytes.
+  std::size_t most_repeated = 0;
 };
 
 /// One rank's steps. No send or receive is pending after the last.

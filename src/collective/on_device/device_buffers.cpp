@@ -28,8 +28,13 @@ bool is_aligned(const void* address, std::size_t element_size) {
 }  // namespace
 
 MemoryKind DeviceBuffers::kind_at(const void* address) const {
-  for (const ConstView memory : {output_, input_, scratch_}) {
-    if (is_on_device(memory) && overlap(memory, {address, 1})) return memory.kind();
+  const auto holds = [&](ConstView memory) {
+    return is_on_device(memory) && overlap(memory, {address, 1});
+  };
+  if (holds(output_)) return output_.kind();
+  if (holds(input_)) return input_.kind();
+  for (const Scratch* scratch : scratches_) {
+    if (holds(scratch->borrowed())) return MemoryKind::device;
   }
   return MemoryKind::host;
 }
@@ -65,9 +70,9 @@ bool DeviceBuffers::works_alone(const Call& call) {
 }
 
 std::byte* DeviceBuffers::scratch(Scratch& source, std::size_t size) {
-  const MutableView memory = size == 0 ? MutableView{} : source.borrow(size, device());
-  scratch_ = memory;
-  return static_cast<std::byte*>(memory.data());
+  if (size == 0) return nullptr;
+  if (std::ranges::find(scratches_, &source) == scratches_.end()) scratches_.push_back(&source);
+  return static_cast<std::byte*>(source.borrow(size, device()).data());
 }
 
 bool DeviceBuffers::is_idle() {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <halyard/memory/buffer.hpp>
 #include <optional>
+#include <vector>
 
 #include "collective/call.hpp"
 #include "collective/scratch.hpp"
@@ -25,7 +26,7 @@ class DeviceBuffers {
   /// True if the device does all of the call's work, so that large steps need not be divided.
   bool works_alone(const Call& call);
 
-  /// Borrows scratch memory on the device.
+  /// Borrows scratch memory on the device. `source` must last as long as this is in use.
   std::byte* scratch(Scratch& source, std::size_t size);
 
   void copy(std::byte* to, const std::byte* from, std::size_t size);
@@ -56,7 +57,7 @@ class DeviceBuffers {
   ConstView output_;
   std::optional<Device> device_;
   bool input_is_elsewhere_ = false;
-  ConstView scratch_;
+  std::vector<const Scratch*> scratches_;
   Buffer pinned_;
   std::size_t pinned_in_use_ = 0;
   std::optional<cuda::OwnStream> stream_;  // Last, so that its work ends before the buffers go.

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+
+#include "collective/across_hosts/host_layout.hpp"
+#include "collective/call.hpp"
+
+namespace halyard::collective {
+
+/// How a call in two levels is divided: into slices that follow each other, and each slice into
+/// shares, which as many ranks of each host carry to the network.
+struct Slicing {
+  /// Null if the call is to go by messages alone.
+  static std::optional<Slicing> of(const Call& call, const HostLayout& layout,
+                                   bool may_have_devices);
+
+  /// A range of the call's `bytes`: of the whole buffer, or of each rank's block.
+  [[nodiscard]] ByteRange slice(const Call& call, std::size_t index) const {
+    return {index * slice_bytes, std::min(slice_bytes, call.bytes - (index * slice_bytes))};
+  }
+
+  int shares = 1;
+  std::size_t slices = 1;
+  std::size_t slice_bytes = 0;
+  bool is_large = false;
+};
+
+}  // namespace halyard::collective

@@ -1,0 +1,64 @@
+// The collectives in two levels whose buffers are not divided among the ranks.
+
+#include "collective/across_hosts/two_levels.hpp"
+
+namespace halyard::collective {
+
+// By share. One that does not exist is empty.
+Partition TwoLevels::ranges() const {
+  return Partition::shares(slice_.size, shares_, call_.reducer.element_size());
+}
+
+void TwoLevels::broadcast() {
+  std::byte* const data = call_.output + slice_.offset;
+  const ByteRange own = ranges().of(share_);
+  const auto cross = [&] {
+    if (!carries()) return skip_between();
+    add_between(between(Pattern::broadcast, data + own.offset, data + own.offset, own.size));
+  };
+  // A root that carries all the data sends it first, since the network takes longest.
+  if (host_ != root_host_ || (shares_ == 1 && carrier(host_, 0) == root_place_)) {
+    cross();
+    return spread_from_carriers(data, by_carrier(ranges()));
+  }
+  Call from_root = inside(Pattern::broadcast, data, data, slice_.size);
+  from_root.root = root_place_;
+  add_inside(from_root);
+  cross();
+}
+
+void TwoLevels::reduce() {
+  const std::byte* const input = call_.input + slice_.offset;
+  std::byte* const output = call_.is_root() ? call_.output + slice_.offset : nullptr;
+  const Partition parts = by_carrier(ranges());
+  const ByteRange own = parts.of(place_);
+  std::byte* const partial =
+      call_.is_root() ? output + own.offset : borrow(local_size_ == 1 ? 0 : own.size);
+
+  reduce_to_carriers(input, parts, partial);
+  carries()
+      ? add_between(between(Pattern::reduce, local_size_ == 1 ? input : partial, partial, own.size))
+      : skip_between();
+  if (host_ != root_host_ || (shares_ == 1 && carrier(host_, 0) == root_place_)) return;
+  Call to_root = inside(Pattern::gather, partial, output, own.size);
+  to_root.root = root_place_;
+  to_root.outputs = parts;
+  to_root.uneven = true;
+  add_inside(to_root);
+}
+
+void TwoLevels::allreduce() {
+  const std::byte* const input = call_.input + slice_.offset;
+  std::byte* const output = call_.output + slice_.offset;
+  const Partition parts = by_carrier(ranges());
+  const ByteRange own = parts.of(place_);
+  std::byte* const partial = output + own.offset;
+
+  reduce_to_carriers(input, parts, partial);
+  carries()
+      ? add_between(between(call_.pattern, local_size_ == 1 ? input : partial, partial, own.size))
+      : skip_between();
+  spread_from_carriers(output, parts);
+}
+
+}  // namespace halyard::collective
