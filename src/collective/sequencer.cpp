@@ -13,6 +13,10 @@ using namespace std::chrono_literals;
 // After a pause this long, polling all UCX workers adds a negligible cost.
 constexpr auto kPause = 1ms;
 
+// Another host often takes longer to answer than a worker spins. A sleep would then cost two
+// wake-ups in a row: the carrier's, and those of the ranks that wait for it.
+constexpr int kSpinsForOtherHosts = 8;
+
 }  // namespace
 
 PendingCollective::PendingCollective(Sequencer& sequencer, Request& request, Timeout timeout,
@@ -84,6 +88,7 @@ bool Sequencer::drive() {
       moved = true;
     }
     if (result != Advance::done) {
+      if (moved && group_.local_size() != group_.size()) loop_.stay_awake(kSpinsForOtherHosts);
       on_waiting();
       break;
     }

@@ -200,9 +200,13 @@ class Loop {
   /// Whether the loop had been idle for the spin time at the last `check_clock`.
   [[nodiscard]] bool spun_enough() const {
     const Clock::duration idle = now_ - last_work_;
-    return idle >= spin_ && (!yields_ || idle_yields_ >= kYieldsBeforeSleep ||
-                             idle >= kLongestYielding || spin_ == Clock::duration{});
+    return idle >= spin_ && now_ >= awake_until_ &&
+           (!yields_ || idle_yields_ >= kYieldsBeforeSleep || idle >= kLongestYielding ||
+            spin_ == Clock::duration{});
   }
+
+  /// Keeps the loop from sleeping for so many spin times, for an answer that takes longer than one.
+  void stay_awake(int spins) { awake_until_ = now_ + (spins * spin_); }
 
   /// Parks the sources. True if the poller's descriptor will now report whatever happens next.
   bool try_sleep();
@@ -273,6 +277,7 @@ class Loop {
   Clock::time_point last_work_;
   Clock::time_point next_dispatch_;
   Poller poller_;
+  Clock::time_point awake_until_;
 };
 
 inline void EventSource::touch() {
