@@ -6,7 +6,7 @@ namespace halyard::collective {
 
 void CopyRun::start(const Stage& stage, const CollectiveHeader& /*header*/) {
   device_ = stage.call->device;
-  left_ = stage.copies;
+  left_ = stage.copies == nullptr ? std::span<const Copy>{} : *stage.copies;
   blocks_done_ = 0;
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <halyard/core/error.hpp>
+#include <vector>
 
 #include "collective/algorithms/schedule.hpp"
 #include "collective/call.hpp"
@@ -40,8 +41,9 @@ struct Stage {
   /// show that all data is on devices, or that the root's buffer is shared.
   bool devices_go_by_messages = false;
   bool shared_root_goes_by_messages = false;
-  Thresholds thresholds{};
-  std::span<const Copy> copies{};
+  const Thresholds* thresholds = &kUsualThresholds;
+  /// Null if there are none.
+  const std::vector<Copy>* copies = nullptr;
 };
 
 enum class Advance : std::uint8_t {

@@ -47,7 +47,7 @@ void MessageRun::start(const Stage& stage, const CollectiveHeader& header) {
   stage_ = &stage;
   header_ = &header;
   next_step_ = 0;
-  schedule_.plan(*stage.call, stage.thresholds);
+  schedule_.plan(*stage.call, *stage.thresholds);
   DeviceBuffers* const device = stage.call->device;
   scratch_in_use_ = device != nullptr ? device->scratch(scratch_, schedule_.scratch_bytes)
                                       : scratch_.on_host(schedule_.scratch_bytes);

@@ -27,20 +27,24 @@ void Pipeline::start(const Call& call, const CollectiveHeader& header, bool is_c
                      bool is_published) {
   call_ = &call;
   header_ = &header;
+  is_cancellable_ = is_cancellable;
   slices_started_ = slices_done_ = 0;
   slices_ = planner_.divide(call);
-  const std::size_t tracks = std::min(slices_, kMostTracks);
-  while (more_.size() + 1 < tracks)
-    more_.push_back(std::make_unique<Track>(means_, static_cast<int>(more_.size()) + 1));
-  tracks_ = tracks;
-  for (std::size_t i = 0; i < tracks_; ++i) track(i).message_run.set_cancellable(is_cancellable);
+  if (slices_ > 1) use_tracks(std::min(slices_, kMostTracks));
   take_next_slice();
   if (!is_published) return;
   start_stage(first_);
   node_run_->skip_first_write();
 }
 
-void Pipeline::take_next_slice() {
+[[gnu::noinline]] void Pipeline::use_tracks(std::size_t count) {
+  while (more_.size() + 1 < count)
+    more_.push_back(std::make_unique<Track>(means_, static_cast<int>(more_.size()) + 1));
+  tracks_ = count;
+  keeps_much_ = true;
+}
+
+inline void Pipeline::take_next_slice() {
   planner_.plan(*call_, slices_started_++, current_->plan);
   current_->left = current_->plan.stages;
 }
@@ -72,7 +76,7 @@ Advance Pipeline::advance(std::size_t& bytes) {
   return so_far;
 }
 
-Advance Pipeline::advance_out_of_turn(std::size_t& bytes) {
+[[gnu::noinline]] Advance Pipeline::advance_out_of_turn(std::size_t& bytes) {
   Advance so_far = Advance::waiting;
   for (std::size_t i = 1; i < tracks_; ++i) {
     Track& other = track((turn_ + i) % tracks_);
@@ -89,12 +93,13 @@ void Pipeline::start_stage(Track& on) {
   Executor* executor = &on.message_run;
   if (stage.way == Stage::Way::on_node) executor = node_run_.get();
   if (stage.way == Stage::Way::copies) executor = &on.copy_run;
+  on.message_run.set_cancellable(is_cancellable_);
   executor->start(stage, *header_);
   on.executor = executor;
 }
 
 // Returns `done` also for a stage that has to start again by messages.
-Advance Pipeline::advance_stage(Track& on, std::size_t& bytes) {
+inline Advance Pipeline::advance_stage(Track& on, std::size_t& bytes) {
   const Advance result = on.executor->advance(bytes);
   has_moved_on_node_ |= result != Advance::waiting && on.is_on_node();
   if (result == Advance::waiting || result == Advance::moved) {
@@ -115,19 +120,20 @@ Advance Pipeline::advance_stage(Track& on, std::size_t& bytes) {
 }
 
 bool Pipeline::finish() {
-  keeps_much_ |= tracks_ > 1 || first_.plan.has_long_lists();
-  for (std::size_t i = 0; i < tracks_; ++i) {
-    Track& each = track(i);
-    each.left = {};
-    each.executor = nullptr;
-    each.message_run.finish();
-    each.plan.scratch.give_back();
-  }
+  for (; tracks_ > 1; --tracks_) track(tracks_ - 1).plan.scratch.give_back();
+  first_.plan.scratch.give_back();
   call_ = nullptr;
   current_ = &first_;
   turn_ = 0;
-  tracks_ = 1;
-  return std::exchange(keeps_much_, false);
+  return std::exchange(keeps_much_, false) || first_.plan.has_long_lists();
+}
+
+void Pipeline::finish_abandoned() {
+  for (std::size_t i = 0; i < tracks_; ++i) {
+    track(i).executor = nullptr;
+    track(i).message_run.finish();
+  }
+  finish();
 }
 
 bool Pipeline::abandon() {

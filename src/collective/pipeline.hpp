@@ -42,8 +42,10 @@ class Pipeline {
   Advance advance(std::size_t& bytes);
   /// Ends a call. True if enough memory is kept to be worth releasing when idle.
   bool finish();
-  /// Cancels the call's messages. True once none is left, and `finish` may follow.
+  /// Cancels the call's messages. True once none is left, and `finish_abandoned` may follow.
   bool abandon();
+  /// No further call may start.
+  void finish_abandoned();
 
   /// Whether this rank has taken a step on the ring since it last asked.
   bool has_moved_on_node() { return std::exchange(has_moved_on_node_, false); }
@@ -79,6 +81,7 @@ class Pipeline {
   };
 
   Track& track(std::size_t index) { return index == 0 ? first_ : *more_[index - 1]; }
+  void use_tracks(std::size_t count);
   void take_next_slice();
   void pass_turn();
   Advance advance_out_of_turn(std::size_t& bytes);
@@ -102,6 +105,7 @@ class Pipeline {
   Track* current_ = &first_;
   std::size_t turn_ = 0;
   bool has_moved_on_node_ = false;
+  bool is_cancellable_ = false;
   bool keeps_much_ = false;
   Mismatch mismatch_;
 };

@@ -24,7 +24,10 @@ class Plan {
 
   /// The stage points to `call` itself.
   Stage& add_whole(const Call& call, Stage::Way way) {
-    return stages.emplace_back(Stage{.call = &call, .way = way});
+    Stage& stage = stages.emplace_back();
+    stage.call = &call;
+    stage.way = way;
+    return stage;
   }
 
   /// The stage points to a copy of `call`.
@@ -49,8 +52,9 @@ class Plan {
   }
 
   std::vector<Stage> stages;
-  /// The members of the stage between the hosts.
+  // These two are for the stage between the hosts.
   std::vector<int> carriers;
+  Thresholds thresholds;
   Scratch scratch;
 
  private:

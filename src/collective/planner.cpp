@@ -64,7 +64,7 @@ std::size_t Planner::divide(const Call& call) {
 void Planner::plan(const Call& call, std::size_t slice, Plan& plan) const {
   plan.clear();
   if (slicing_ && layout_) {
-    TwoLevels{{group_, *layout_, *slicing_, may_have_devices_}, call, slice, plan}.write();
+    TwoLevels::write({group_, *layout_, *slicing_, may_have_devices_}, call, slice, plan);
   } else if (group_.leaders().size() == 1 && shares_memory(call) &&
              !(is_scan(call) && is_too_wide(call))) {
     on_one_host(call, plan);

@@ -247,7 +247,7 @@ void Sequencer::wind_down() {
     operation.complete(own_reason_ && !operation.came_too_late_ ? own_reason_
                                                                 : agreement_.failure().error);
   }
-  pipeline_.finish();
+  pipeline_.finish_abandoned();
   if (!release(IdleMemory::Reason::expired)) {
     resources_.idle_memory.keep(*this);
   } else if (has_ended_cleanly_) {

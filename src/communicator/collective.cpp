@@ -43,18 +43,30 @@ class PendingCall final : public collective::PendingCollective {
   std::unique_ptr<collective::DeviceBuffers> device_;
 };
 
+using Reader = collective::Signature (*)(const CollectiveDescriptor&, collective::Call&);
+
+template <Collective what>
+[[gnu::flatten]] collective::Signature read_call_of(const CollectiveDescriptor& descriptor,
+                                                    collective::Call& call) {
+  return collective::ArgumentReader{what, descriptor, call}.read();
+}
+
+collective::Signature read_any_call(const CollectiveDescriptor& descriptor,
+                                    collective::Call& call) {
+  return collective::ArgumentReader{descriptor.what, descriptor, call}.read();
+}
+
 // Reads the arguments again, so that the inline attempt can keep its `Call` in registers.
-[[gnu::noinline]] void queue_call(CollectiveDescriptor& descriptor, Request& request) {
+[[gnu::noinline]] void queue_call(CollectiveDescriptor& descriptor, Request& request, Reader read) {
   CommunicatorState& communicator = communicator_of(*descriptor.target);
   collective::Sequencer& sequencer = communicator.collectives();
   collective::Call call{.rank = communicator.group().rank(), .size = communicator.group().size()};
-  const collective::Signature signature =
-      collective::ArgumentReader{descriptor.what, descriptor, call}.read();
+  const collective::Signature signature = read(descriptor, call);
   sequencer.add_after_attempt(
       [&] { return new PendingCall{sequencer, descriptor, request, call, signature}; });
 }
 
-void submit_call(Collective what, CollectiveDescriptor& descriptor, Request& request) {
+void submit_call(Collective what, CollectiveDescriptor& descriptor, Request& request, Reader read) {
   CommunicatorState& communicator = communicator_of(*descriptor.target);
   collective::Call call{.rank = communicator.group().rank(), .size = communicator.group().size()};
   const bool is_on_host = !uses_device(descriptor);
@@ -62,21 +74,21 @@ void submit_call(Collective what, CollectiveDescriptor& descriptor, Request& req
   const bool waits = request.waiter == Request::Waiter::thread;
   if (is_on_host && communicator.collectives().try_inline(call, signature, waits)) [[likely]]
     return descriptor.target->engine.complete(request);
-  queue_call(descriptor, request);
+  queue_call(descriptor, request, read);
 }
 
 // Instantiated for each common collective, so that the compiler drops the others' branches.
 template <Collective what>
 [[gnu::flatten, gnu::noinline]] void submit_call_of(CollectiveDescriptor& descriptor,
                                                     Request& request) {
-  submit_call(what, descriptor, request);
+  submit_call(what, descriptor, request, read_call_of<what>);
 }
 
 [[gnu::flatten, gnu::noinline]] void submit_other_call(CollectiveDescriptor& descriptor,
                                                        Request& request) {
   // Ranks that synchronise by messages need this fence to publish their writes to a window.
   if (descriptor.what == Collective::fence) std::atomic_thread_fence(std::memory_order_seq_cst);
-  submit_call(descriptor.what, descriptor, request);
+  submit_call(descriptor.what, descriptor, request, read_any_call);
 }
 
 }  // namespace
@@ -108,7 +120,7 @@ void submit(CollectiveDescriptor& descriptor, Request& request) {
 }
 
 void submit_held(CollectiveDescriptor& descriptor, Request& request) {
-  communicator::queue_call(descriptor, request);
+  communicator::queue_call(descriptor, request, communicator::read_any_call);
 }
 
 void abandon_collectives(Object& communicator, const error_code& cause) {

@@ -106,7 +106,7 @@ void TwoLevels::copy_block(std::byte* to, const std::byte* from) {
 }
 
 void TwoLevels::add_copies(const std::vector<Copy>& copies) {
-  plan_.add_whole(call_, Stage::Way::copies).copies = copies;
+  plan_.add_whole(call_, Stage::Way::copies).copies = &copies;
 }
 
 void TwoLevels::allgather() {

@@ -28,20 +28,23 @@ TwoLevels::TwoLevels(const Setting& setting, const Call& call, std::size_t slice
       root_place_{place_among(layout_.ranks_of(root_host_), call.root)},
       share_{(place_ - carrier(host_, 0) + local_size_) % local_size_} {}
 
-void TwoLevels::write() {
-  switch (call_.pattern) {
+// Not inlined, so that a call on one host does not pay for its registers.
+[[gnu::noinline]] void TwoLevels::write(const Setting& setting, const Call& call, std::size_t slice,
+                                        Plan& plan) {
+  TwoLevels stages{setting, call, slice, plan};
+  switch (call.pattern) {
     case Pattern::broadcast:
-      return broadcast();
+      return stages.broadcast();
     case Pattern::reduce:
-      return reduce();
+      return stages.reduce();
     case Pattern::allgather:
-      return allgather();
+      return stages.allgather();
     case Pattern::reduce_scatter:
-      return reduce_scatter();
+      return stages.reduce_scatter();
     case Pattern::alltoall:
-      return alltoall();
+      return stages.alltoall();
     default:
-      return allreduce();  // A barrier reduces zero bytes.
+      return stages.allreduce();  // A barrier reduces zero bytes.
   }
 }
 
@@ -109,13 +112,14 @@ void TwoLevels::add_between(const Call& call) {
     rank = layout_.ranks_of(host)[static_cast<std::size_t>(carrier(host, share_))];
     ++host;
   }
-  Stage& stage = plan_.add(call, Stage::Way::messages, plan_.carriers);
-  stage.crosses = true;
-  stage.thresholds.most_direct = kMostHostsInOneRound;
-  stage.thresholds.most_repeated = kBytesPerRound / static_cast<std::size_t>(shares_);
+  plan_.thresholds = {.most_direct = kMostHostsInOneRound,
+                      .most_repeated = kBytesPerRound / static_cast<std::size_t>(shares_)};
   // The parts of a slice may be short, but a tree would send all of them through one host.
   if (call.pattern == Pattern::reduce_scatter && setting_.slicing.slices > 1)
-    stage.thresholds.ring_share = 0;
+    plan_.thresholds.ring_share = 0;
+  Stage& stage = plan_.add(call, Stage::Way::messages, plan_.carriers);
+  stage.crosses = true;
+  stage.thresholds = &plan_.thresholds;
 }
 
 void TwoLevels::skip_between() { plan_.add({}, Stage::Way::copies).crosses = true; }

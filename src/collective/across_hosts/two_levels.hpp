@@ -23,11 +23,11 @@ class TwoLevels {
     bool may_have_devices;
   };
 
-  TwoLevels(const Setting& setting, const Call& call, std::size_t slice, Plan& plan);
-
-  void write();
+  static void write(const Setting& setting, const Call& call, std::size_t slice, Plan& plan);
 
  private:
+  TwoLevels(const Setting& setting, const Call& call, std::size_t slice, Plan& plan);
+
   // whole_buffers.cpp: a share is a range of the slice.
   void broadcast();
   void reduce();

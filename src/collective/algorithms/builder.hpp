@@ -117,7 +117,10 @@ class ScheduleBuilder {
     copy(kOutput, rotated + rest, lower);
   }
 
-  [[nodiscard]] int wrap(int rank) const { return ((rank % size_) + size_) % size_; }
+  [[nodiscard]] int wrap(int rank) const {
+    if (rank >= 0 && rank < size_) return rank;  // A division takes longer than the rest of a step.
+    return ((rank % size_) + size_) % size_;
+  }
   [[nodiscard]] std::size_t blocks(int count) const {
     return static_cast<std::size_t>(count) * bytes_;
   }

@@ -49,10 +49,12 @@ struct Thresholds {
   std::size_t most_repeated = 0;
 };
 
+inline constexpr Thresholds kUsualThresholds;
+
 /// One rank's steps. No send or receive is pending after the last.
 struct Schedule {
   /// Replaces the steps, reusing their memory. It only compares the buffers' addresses.
-  void plan(const Call& call, const Thresholds& thresholds = {});
+  void plan(const Call& call, const Thresholds& thresholds);
 
   std::vector<Step> steps;
   std::size_t scratch_bytes = 0;
