@@ -12,19 +12,16 @@ Partition TwoLevels::ranges() const {
 void TwoLevels::broadcast() {
   std::byte* const data = call_.output + slice_.offset;
   const ByteRange own = ranges().of(share_);
-  const auto cross = [&] {
-    if (!carries()) return skip_between();
-    add_between(between(Pattern::broadcast, data + own.offset, data + own.offset, own.size));
-  };
-  // A root that carries all the data sends it first, since the network takes longest.
-  if (host_ != root_host_ || (shares_ == 1 && carrier(host_, 0) == root_place_)) {
-    cross();
-    return spread_from_carriers(data, by_carrier(ranges()));
+  // The root's host goes first, because writing to the ring takes less than a send.
+  if (host_ == root_host_) {
+    Call from_root = inside(Pattern::broadcast, data, data, slice_.size);
+    from_root.root = root_place_;
+    add_inside(from_root);
   }
-  Call from_root = inside(Pattern::broadcast, data, data, slice_.size);
-  from_root.root = root_place_;
-  add_inside(from_root);
-  cross();
+  carries()
+      ? add_between(between(Pattern::broadcast, data + own.offset, data + own.offset, own.size))
+      : skip_between();
+  if (host_ != root_host_) spread_from_carriers(data, by_carrier(ranges()));
 }
 
 void TwoLevels::reduce() {
