@@ -27,6 +27,9 @@ target_link_libraries(scaling PRIVATE bench_report)
 add_executable(network network.cpp)
 target_link_libraries(network PRIVATE bench_report OpenSSL::Crypto)
 
+add_executable(switch yardstick/switch.cpp)
+target_compile_features(switch PRIVATE cxx_std_20)
+
 if(TARGET halyard::mpi)
   # The yardstick builds its own copies against the other libraries. This one is for the GPU bundle.
   add_executable(contender yardstick/contender.cpp)

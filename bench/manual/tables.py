@@ -1,7 +1,7 @@
 """Results as Markdown."""
 
 from collections.abc import Callable, Iterable
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Any
 
 from manual.runs import RUNS, Row
@@ -96,9 +96,23 @@ def network(result: Row) -> str:
     )
 
 
+def across_hosts(rows: list[Row]) -> str:
+    encrypted = [row["other_ratios"]["Halyard TLS"] for row in rows]
+    spread = median(row["quartiles"][1] - row["quartiles"][0] for row in rows)
+    return (
+        f"{by_size(rows, lambda row: title_of('hosts', row))}\n\n"
+        f"The geometric mean is {mean_of(rows, 'ratio')}. In a typical cell, the middle half of "
+        f"the turns' ratios spans {spread:.2f}.\n"
+        f"With encryption the mean is {geometric_mean(encrypted):.2f}, "
+        f"and the lowest ratio {min(encrypted):.2f}."
+    )
+
+
 def figures(run: str, result: Any) -> str:
     if run == "network":
         text = network(result)
+    elif run.startswith("hosts"):
+        text = across_hosts(result)
     elif run == "scaling":
         text = growth(result)
     else:

@@ -7,13 +7,12 @@ Above 1, Halyard is faster.
 
 import argparse
 import json
-import random
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
-from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import median
 
-from yardstick.contender import Contender
+from yardstick import rounds
+from yardstick.contender import MOST_BYTES, Contender
 from yardstick.lineup import GAUGE, HALYARD, lineup
 
 SIZES = [8, 1 << 10, 64 << 10, 1 << 20, 16 << 20]
@@ -36,14 +35,6 @@ class Row:
     far: float | None
 
 
-Round = dict[str, float]
-
-
-def lowest_ratio(rounds: list[Round]) -> float:
-    peers = rounds[0].keys() - {HALYARD}
-    return min(median(each[peer] / each[HALYARD] for each in rounds) for peer in peers)
-
-
 def cores_are_near(contenders: list[Contender]) -> bool:
     gauge = next(each for each in contenders if each.name == GAUGE)
     return gauge.time("pingpong", 8, 100) / 2 < NEAR_SECONDS
@@ -51,48 +42,36 @@ def cores_are_near(contenders: list[Contender]) -> bool:
 
 def measure(contenders: list[Contender], test: str, size: int, count: int) -> Row:
     steps = {each.name: each.steps_per_block(test, size) for each in contenders}
-    near: list[Round] = []
-    far: list[Round] = []
+    near: list[rounds.Round] = []
+    far: list[rounds.Round] = []
     for _ in range(count):
-        order = random.sample(contenders, len(contenders))
         (near if cores_are_near(contenders) else far).append(
-            {each.name: each.time(test, size, steps[each.name]) for each in order}
+            rounds.take_turns(contenders, test, size, steps)
         )
-    rounds = near + far
-    messages = {"pingpong": 2, "stream": min(WINDOW, SIZES[-1] // max(size, 1))}.get(test, 1)
-    us = {name: median(each[name] for each in rounds) / messages * 1e6 for name in steps}
-    parts = (lowest_ratio(part) if len(part) >= 3 else None for part in (near, far))
-    return Row(test, size, us.pop(HALYARD), us, lowest_ratio(rounds), *parts)
+    times = near + far
+    messages = {"pingpong": 2, "stream": min(WINDOW, MOST_BYTES // max(size, 1))}.get(test, 1)
+    us = {name: median(each[name] for each in times) / messages * 1e6 for name in steps}
+    parts = (median(rounds.ratios(part)) if len(part) >= 3 else None for part in (near, far))
+    return Row(test, size, us.pop(HALYARD), us, median(rounds.ratios(times)), *parts)
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench mpi", description=__doc__)
-    for library in ("halyard", "openmpi", "mpich"):
-        parser.add_argument(f"--{library}", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("-n", "--ranks", type=int, default=2)
     parser.add_argument("--tcp", action="store_true", help="loopback TCP, not shared memory")
     parser.add_argument("--by-ucx", action="store_true", help="with HALYARD_TRANSPORT=ucx")
     parser.add_argument("--alloc-mem", action="store_true", help="MPI_Alloc_mem, not malloc")
     parser.add_argument("--rewrite", action="store_true", help="also time rewriting the source")
-    parser.add_argument("--tests", nargs="+", choices=TESTS, default=TESTS)
-    parser.add_argument("--sizes", nargs="+", type=int, default=SIZES, metavar="BYTES")
-    parser.add_argument("--rounds", type=int, default=21)
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the rows here")
-    arguments = parser.parse_args()
-    if arguments.ranks < 2 or arguments.rounds < 1:
-        parser.error("it takes two ranks or more, and one round or more")
-    if any(size % 4 or not 4 <= size <= SIZES[-1] for size in arguments.sizes):
-        parser.error("sizes must be multiples of 4, up to 16 MiB")
-    if arguments.json and not arguments.json.parent.is_dir():
-        parser.error(f"there is no folder {arguments.json.parent}")
+    arguments = rounds.parse_with_common_options(parser, TESTS, SIZES, 21)
+    if arguments.ranks < 2:
+        parser.error("it takes two ranks or more")
     return arguments
 
 
 def start_contenders(arguments: argparse.Namespace, stack: ExitStack) -> list[Contender]:
-    prefixes = (arguments.halyard.resolve(), arguments.openmpi.resolve(), arguments.mpich.resolve())
     flags = ["--alloc-mem"] * arguments.alloc_mem + ["--rewrite"] * arguments.rewrite
     contenders = []
-    for name, launch in lineup(*prefixes, arguments.ranks, arguments.tcp).items():
+    for name, launch in lineup(*rounds.prefixes(arguments), arguments.ranks, arguments.tcp).items():
         if arguments.by_ucx:
             launch.environment["HALYARD_TRANSPORT"] = "ucx"
         contender = Contender(name, launch, arguments.ranks, flags)
@@ -106,11 +85,7 @@ def start_contenders(arguments: argparse.Namespace, stack: ExitStack) -> list[Co
 
 def main() -> None:
     arguments = parse_arguments()
-    cases = [
-        (test, size)
-        for test in arguments.tests
-        for size in ([0] if test == "barrier" else arguments.sizes)
-    ]
+    cases = rounds.cases(arguments)
     rows = []
     with ExitStack() as stack:
         contenders = start_contenders(arguments, stack)
@@ -126,11 +101,7 @@ def main() -> None:
             print(f"{progress:<7}{test:<15}{size:>9}{cells}".rstrip(), flush=True)
     if arguments.json:
         arguments.json.write_text(json.dumps([asdict(row) for row in rows], indent=1))
-    mean = geometric_mean(row.ratio for row in rows)
-    worst = min(rows, key=lambda row: row.ratio)
-    print(
-        f"Geometric mean {mean:.2f}; lowest {worst.ratio:.2f} ({worst.test}, {worst.bytes} bytes)"
-    )
+    print(rounds.summary((row.ratio, row.test, row.bytes) for row in rows))
 
 
 if __name__ == "__main__":

@@ -83,7 +83,8 @@ class Contender {
         {"barrier", &Contender::barrier},     {"pingpong", &Contender::pingpong},
         {"stream", &Contender::stream},       {"bcast", &Contender::bcast},
         {"allreduce", &Contender::allreduce}, {"allgather", &Contender::allgather},
-        {"alltoall", &Contender::alltoall},   {"reduce_scatter", &Contender::reduce_scatter}};
+        {"alltoall", &Contender::alltoall},   {"reduce_scatter", &Contender::reduce_scatter},
+        {"reduce", &Contender::reduce}};
     step_ = steps.at(test);
     bytes_ = bytes;
     share_ = std::max(1, bytes / kFloat / size_);
@@ -121,6 +122,10 @@ class Contender {
     MPI_Bcast(in_, bytes_, MPI_BYTE, root, MPI_COMM_WORLD);
   }
 
+  void reduce() {
+    MPI_Reduce(out_, in_, bytes_ / kFloat, MPI_FLOAT, MPI_SUM, next_root_++ % size_,
+               MPI_COMM_WORLD);
+  }
   void allreduce() {
     MPI_Allreduce(out_, in_, bytes_ / kFloat, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
   }
@@ -151,7 +156,7 @@ class Contender {
 
   [[nodiscard]] float expected(int steps, int index) const {
     if (relays() && index == 0 && !on_device()) return static_cast<float>(steps);
-    if (step_ == &Contender::allreduce) return sum(index);
+    if (step_ == &Contender::allreduce || step_ == &Contender::reduce) return sum(index);
     if (step_ == &Contender::reduce_scatter) return sum((rank_ * share_) + index);
     if (step_ == &Contender::allgather) return value(index / share_, index % share_);
     if (step_ == &Contender::alltoall)
@@ -160,6 +165,7 @@ class Contender {
   }
 
   void check(const std::string& test, int steps) const {
+    if (step_ == &Contender::reduce && rank_ >= steps) return;  // It was never the root.
     const int count = floats_received();
     for (int i = 0; i < count; i += count - i > 4096 ? 61 : 1) {
       if (host_in()[i] == expected(steps, i)) continue;

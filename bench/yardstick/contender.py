@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 BLOCK_SECONDS = 0.01
+MOST_BYTES = 16 << 20
 PATIENCE_SECONDS = 60
 
 

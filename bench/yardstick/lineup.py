@@ -1,22 +1,24 @@
 """How each library's job is built and started."""
 
 import os
+import secrets
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 from yardstick.contender import Launch
+from yardstick.network import ON_HOST, SUBNET
 
 HALYARD = "Halyard"
 GAUGE = "Open MPI UCX"
 SOURCE = Path(__file__).with_name("contender.cpp")
-ON_LOOPBACK = {
+AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+ON_LOOPBACK = AS_ROOT | {
     "UCX_NET_DEVICES": "lo",
     "FI_TCP_IFACE": "lo",
     "OMPI_MCA_btl_tcp_if_include": "127.0.0.0/8",
     "PRTE_MCA_if_include": "lo",
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
 }
 
 
@@ -35,12 +37,15 @@ def parameters(**values: str) -> list[str]:
     return [word for name, value in values.items() for word in ("--mca", name, value)]
 
 
-def lineup(halyard: Path, openmpi: Path, mpich: Path, ranks: int, tcp: bool) -> dict[str, Launch]:
-    """Each path is an install prefix. Halyard runs the very program that MPICH does."""
+def programs(halyard: Path, openmpi: Path, mpich: Path) -> tuple[str, str]:
+    """Each path is an install prefix. Halyard runs the second program, the very one of MPICH."""
     if not (halyard / "lib/libmpi_abi.so.1").exists():
         sys.exit(f"there is no lib/libmpi_abi.so.1 under {halyard}")
-    for_openmpi = built_for(openmpi, "mpi")
-    for_standard_abi = built_for(mpich, "mpi_abi", "-DMPI_ABI")
+    return built_for(openmpi, "mpi"), built_for(mpich, "mpi_abi", "-DMPI_ABI")
+
+
+def lineup(halyard: Path, openmpi: Path, mpich: Path, ranks: int, tcp: bool) -> dict[str, Launch]:
+    for_openmpi, for_standard_abi = programs(halyard, openmpi, mpich)
     count = ["-n", str(ranks)]
     crowded = ranks > len(os.sched_getaffinity(0))
     with_ucx = ON_LOOPBACK | {"UCX_TLS": "tcp,self" if tcp else "sm,self"}
@@ -66,3 +71,56 @@ def lineup(halyard: Path, openmpi: Path, mpich: Path, ranks: int, tcp: bool) -> 
             with_ucx | {"MPIR_CVAR_CH4_NETMOD": "ucx", "MPIR_CVAR_NOLOCAL": str(int(tcp))},
         )
     return jobs
+
+
+def bound_to_a_core(program: str, each: int) -> list[str]:
+    """Left to the kernel, each job would be placed differently. Hosts start on different cores."""
+    cores = sorted(os.sched_getaffinity(0))
+    rank = "${PMI_RANK:-$OMPI_COMM_WORLD_RANK}"
+    field = f"$((({rank} / {each} + {rank} % {each}) % {len(cores)} + 1))"
+    core = f"$(echo {','.join(map(str, cores))} | cut -d, -f{field})"
+    return ["sh", "-c", f'exec taskset -c {core} "$@"', "-", program]
+
+
+def lineup_on_hosts(
+    halyard: Path, openmpi: Path, mpich: Path, addresses: list[str], each: int, old: Path | None
+) -> dict[str, Launch]:
+    """Each host of network.py gets `each` consecutive ranks."""
+    for_openmpi, for_standard_abi = (
+        bound_to_a_core(program, each) for program in programs(halyard, openmpi, mpich)
+    )
+    ranks = len(addresses) * each
+
+    def of_halyard(prefix: Path, encryption: str) -> Launch:
+        enter = ["sh", "-c", f'exec ip netns exec "host$((PMI_RANK / {each}))" "$@"', "-"]
+        return Launch(
+            [f"{prefix}/bin/halyard-run", "-n", str(ranks), "--no-bind", *enter, *for_standard_abi],
+            {
+                "LD_LIBRARY_PATH": f"{prefix}/lib",
+                "HALYARD_KEY": secrets.token_hex(32),
+                "HALYARD_ENCRYPTION": encryption,
+            },
+        )
+
+    def of_openmpi(**choice: str) -> Launch:
+        hosts = ["--host", ",".join(f"{address}:{each}" for address in addresses)]
+        agent = ["--prtemca", "plm_ssh_agent", str(ON_HOST), "--prtemca", "if_include", SUBNET]
+        # Open MPI cannot know that its hosts share their cores.
+        yields = str(int(ranks > len(os.sched_getaffinity(0))))
+        settings = parameters(
+            pml="ob1", btl="self,sm,tcp", btl_tcp_if_include=SUBNET, mpi_yield_when_idle=yields
+        )
+        # Otherwise a job now and then polls its sockets only every 10 ms.
+        settings += parameters(mpi_event_tick_rate="1")
+        mpirun = [f"{openmpi}/bin/mpirun", "-n", str(ranks), *hosts, "--bind-to", "none", *agent]
+        command = [*mpirun, *settings, *parameters(**choice), *for_openmpi]
+        return Launch([str(ON_HOST), addresses[0], "exec", shlex.join(command)], AS_ROOT)
+
+    return {
+        HALYARD: of_halyard(halyard, "off"),
+        f"{HALYARD} TLS": of_halyard(halyard, "on"),
+        **({f"{HALYARD} old": of_halyard(old.resolve(), "off")} if old else {}),
+        "Open MPI": of_openmpi(),
+        "Open MPI han": of_openmpi(coll_han_priority="100"),
+        "Open MPI tuned": of_openmpi(coll_tuned_priority="100"),
+    }
