@@ -18,6 +18,7 @@
 #include <span>
 #include <string>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -80,7 +81,7 @@ class Switch {
 
   void take_from(std::size_t source) {
     const ssize_t size = ::read(ports_[source].tap, buffer_.data(), buffer_.size());
-    if (size < static_cast<ssize_t>(kVirtioHeader + kAddress)) return;
+    if (std::cmp_less(size, kVirtioHeader + kAddress)) return;
     const auto frame = std::span{buffer_}.first(static_cast<std::size_t>(size));
     const auto address = frame.subspan(kVirtioHeader, kAddress);
     const bool is_for_all = (address.front() & 1U) != 0;

@@ -52,9 +52,9 @@ TwoLevels::TwoLevels(const Setting& setting, const Call& call, std::size_t slice
 int TwoLevels::carrier(int host, int share) const {
   const int size = layout_.size_of(host);
   if (size == shares_) return share;
-  const auto first = static_cast<std::size_t>((host == root_host_ ? root_place_ : 0) + share);
-  return static_cast<int>((first + (index_ * static_cast<std::size_t>(shares_))) %
-                          static_cast<std::size_t>(size));
+  const auto earlier_shares =
+      static_cast<int>(index_ * static_cast<std::size_t>(shares_) % static_cast<std::size_t>(size));
+  return ((host == root_host_ ? root_place_ : 0) + earlier_shares + share) % size;
 }
 
 Partition TwoLevels::by_carrier(const Partition& shares) {

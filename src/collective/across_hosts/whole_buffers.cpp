@@ -26,17 +26,17 @@ void TwoLevels::broadcast() {
 
 void TwoLevels::reduce() {
   const std::byte* const input = call_.input + slice_.offset;
-  std::byte* const output = call_.is_root() ? call_.output + slice_.offset : nullptr;
   const Partition parts = by_carrier(ranges());
   const ByteRange own = parts.of(place_);
-  std::byte* const partial =
-      call_.is_root() ? output + own.offset : borrow(local_size_ == 1 ? 0 : own.size);
+  std::byte* const partial = call_.is_root() ? call_.output + slice_.offset + own.offset
+                                             : borrow(local_size_ == 1 ? 0 : own.size);
 
   reduce_to_carriers(input, parts, partial);
   carries()
       ? add_between(between(Pattern::reduce, local_size_ == 1 ? input : partial, partial, own.size))
       : skip_between();
   if (host_ != root_host_ || (shares_ == 1 && carrier(host_, 0) == root_place_)) return;
+  std::byte* const output = call_.is_root() ? call_.output + slice_.offset : nullptr;
   Call to_root = inside(Pattern::gather, partial, output, own.size);
   to_root.root = root_place_;
   to_root.outputs = parts;
