@@ -329,6 +329,7 @@ TEST_CASE("Every collective in two levels matches the reference on hosts of any 
   REQUIRE_HOSTS();
   const int layout = GENERATE(0, 1, 2, 3, 4, 5);
   const std::string_view hosts = kHostLayouts.at(layout);
+  if (kSanitized && hosts.size() > 6) return;  // The reference takes minutes for more ranks.
   CAPTURE(hosts);
   CHECK(Job{Layout::two_hosts, static_cast<int>(hosts.size()), check_on_many_hosts, layout}
             .succeeded());

@@ -102,7 +102,10 @@ TEST_CASE("Every collective takes every kind on either side") {
 
 TEST_CASE("Every collective takes every kind across hosts", "[hosts]") {
   REQUIRE_HOSTS();
-  CHECK(Job{Layout::two_hosts, GENERATE(3, 4, 5), check_all_kinds}.succeeded());
+  const int ranks = GENERATE(3, 4, 5);
+  CAPTURE(ranks);
+  if (kSanitized && ranks == 4) return;  // Five ranks have two shares too.
+  CHECK(Job{Layout::two_hosts, ranks, check_all_kinds}.succeeded());
 }
 
 void check_several_slices(Rank& me) {
