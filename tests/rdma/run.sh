@@ -120,6 +120,6 @@ else
     rdma_tests --durations yes
     link_tests --durations yes '*link*'
     transfer_tests --durations yes '[any path]'
-    soak 20 1"
+    soak 30 1"
   on_two_machines
 fi

@@ -16,6 +16,21 @@ TEST_CASE("A worker does not rely on a wake-up from EFA") {
   CHECK(ucx::raises_events({"rc_mlx5/mlx5_0:1", "dc_mlx5/mlx5_0:1", "ud_verbs/mlx5_0:1"}));
 }
 
+TEST_CASE("Zero-copy chunks are confirmed unless closing stops the peer's reads") {
+  CHECK(ucx::closing_stops_reads({"rc_mlx5/mlx5_0:1", "rc_mlx5/mlx5_1:1", "ud_mlx5/mlx5_0:1"}));
+  CHECK_FALSE(ucx::closing_stops_reads({"rc_mlx5/mlx5_0:1", "dc_mlx5/mlx5_1:1"}));
+  CHECK_FALSE(ucx::closing_stops_reads({"srd/rdmap0s6:1"}));
+  CHECK_FALSE(ucx::closing_stops_reads({"sysv/memory"}));
+}
+
+TEST_CASE("No setting of the user's gives a region a lasting key or an emulated put") {
+  const ScopedVariable cache{"UCX_RCACHE_ENABLE", "y"};
+  const ScopedVariable emulation{"UCX_PROTO_EMULATION_ENABLE", "y"};
+  const auto applied = ucx::settings_for(ucx::rma_path(ucx::Path::Use::target), {}, false);
+  CHECK((applied.at("RCACHE_ENABLE") == "n" && applied.at("PROTO_EMULATION_ENABLE") == "n"));
+  CHECK(!ucx::rma_obstacle("srd/rdmap0s6:1, ud_verbs/rdmap0s6:1").empty());
+}
+
 TEST_CASE("UCX learns the size of a job on RDMA unless the user has given one") {
   const ucx::Path path{.only_rdma = true, .job = {.ranks = 10'000, .ranks_on_host = 8}};
   halyard::Settings settings;
