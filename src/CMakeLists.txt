@@ -35,6 +35,10 @@ endif()
 add_library(halyard_transport OBJECT)
 target_link_libraries(halyard_transport PUBLIC halyard_protocol OpenSSL::SSL UCX::UCX)
 
+# The launchers and the wire-up, which the simulation of large jobs runs with no worker.
+add_library(halyard_wire_up OBJECT)
+target_link_libraries(halyard_wire_up PUBLIC halyard_transport halyard_protocol)
+
 add_library(halyard SHARED)
 foreach(layer core memory device progress net protocol transport messaging transfer bootstrap job
     collective communicator)
@@ -43,7 +47,7 @@ endforeach()
 add_library(halyard::halyard ALIAS halyard)
 halyard_embed_kernels(halyard_protocol device/copy_segments.cu halyard_copy_segments_image)
 halyard_embed_kernels(halyard collective/on_device/reduce.cu halyard_reduce_image)
-halyard_compile_together(halyard_protocol halyard_transport halyard)
+halyard_compile_together(halyard_protocol halyard_transport halyard_wire_up halyard)
 # Sources stay compatible, but the headers share layouts with the library, and those may change.
 set_target_properties(halyard PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
@@ -53,8 +57,8 @@ target_include_directories(halyard PUBLIC
   "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 target_link_libraries(halyard
   PUBLIC halyard::boost Threads::Threads
-  PRIVATE $<BUILD_INTERFACE:halyard_protocol> $<BUILD_INTERFACE:halyard_transport> OpenSSL::SSL
-    UCX::UCX)
+  PRIVATE $<BUILD_INTERFACE:halyard_protocol> $<BUILD_INTERFACE:halyard_transport>
+    $<BUILD_INTERFACE:halyard_wire_up> OpenSSL::SSL UCX::UCX)
 if(halyard_ucx_run_path)
   # conda's linker looks for a library's own dependencies only where this points.
   target_link_options(halyard INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath-link,${halyard_ucx_run_path}>")

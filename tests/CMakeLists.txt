@@ -63,11 +63,13 @@ if(HALYARD_SANITIZE STREQUAL thread)
 endif()
 
 halyard_add_tests(protocol_tests halyard_protocol
+  ../src/bootstrap/roll.cpp
   collective/reducer_test.cpp
   collective/schedule_test.cpp
   core/biased_lock_test.cpp
   core/key_test.cpp
   core/settings_test.cpp
+  job/roll_test.cpp
   memory/available_test.cpp
   memory/buffer_test.cpp
   memory/copy_test.cpp
@@ -122,7 +124,9 @@ halyard_add_tests(collective_tests halyard_test_processes
   collective/resources_test.cpp
   communicator/communicator_test.cpp
   communicator/window_test.cpp
+  job/keep_alive_test.cpp
   job/leave_test.cpp
+  job/meeting_test.cpp
   job/queue_test.cpp
   job/survival_test.cpp
   job/trust_test.cpp
@@ -136,7 +140,8 @@ if(NOT HALYARD_SANITIZE)
 endif()
 
 # Only the fuzz preset links it, but every build keeps it compiling.
-add_library(halyard_fuzz_target OBJECT fuzz/decoders.cpp)
+add_library(halyard_fuzz_target OBJECT fuzz/decoders.cpp fuzz/wire_up.cpp
+  ../src/bootstrap/posts.cpp ../src/bootstrap/roll.cpp ../src/job/directory.cpp)
 target_include_directories(halyard_fuzz_target PRIVATE .)
 target_link_libraries(halyard_fuzz_target PUBLIC halyard_protocol)
 if(HALYARD_SANITIZE MATCHES fuzzer)
@@ -153,4 +158,5 @@ add_subdirectory(guest)
 add_subdirectory(launch)
 add_subdirectory(package)
 add_subdirectory(rdma)
+add_subdirectory(scale)
 add_subdirectory(soak)

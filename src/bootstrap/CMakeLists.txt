@@ -1,7 +1,16 @@
-target_sources(halyard PRIVATE
+target_sources(halyard_wire_up PRIVATE
+  branch.cpp
   environment.cpp
+  follower.cpp
+  hub.cpp
   launcher.cpp
   master.cpp
+  meeting.cpp
   pmi.cpp
   pmix.cpp
-  stream.cpp)
+  port_lookup.cpp
+  posts.cpp
+  roll.cpp
+  store.cpp
+  stream.cpp
+  tree.cpp)

@@ -4,7 +4,7 @@
 
 #include <charconv>
 
-#include "bootstrap/launcher.hpp"
+#include "bootstrap/give_up.hpp"
 #include "core/text.hpp"
 
 namespace halyard::bootstrap {

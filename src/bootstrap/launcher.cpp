@@ -8,6 +8,8 @@
 #include <mutex>
 #include <set>
 
+#include "bootstrap/give_up.hpp"
+#include "bootstrap/meeting.hpp"
 #include "core/asio_errors.hpp"
 #include "core/explained.hpp"
 #include "core/text.hpp"
@@ -15,11 +17,10 @@
 namespace halyard::bootstrap {
 namespace {
 
-class Alone final : public Launcher {
+class Alone final : public Exchange {
  public:
-  std::vector<std::string> exchange(const std::string& own, Deadline /*deadline*/) override {
-    return {own};
-  }
+  Alone() : Exchange{0, 1} {}
+  Posts round(Posts own, Deadline /*deadline*/) override { return own; }
 };
 
 // Throws if a launcher started this process but cannot be reached. Otherwise each process of the
@@ -167,19 +168,24 @@ void with_pmi_launcher(const Environment& variables, Deadline deadline,
 
 }  // namespace
 
-void with_launcher(const Environment& variables, Deadline deadline,
-                   const std::function<void(Launcher&)>& use) {
+void with_exchange(const Environment& variables, const Network& network, Deadline deadline,
+                   const std::function<void(Exchange&)>& use) {
   // torchrun is often started by another launcher, whose variables then reach its children too.
   const bool by_torchrun = variables.has("TORCHELASTIC_RUN_ID");
-  if (!by_torchrun && (variables.has("PMI_FD") || variables.has("PMIX_NAMESPACE")))
-    return with_pmi_launcher(variables, deadline, use);
-  if (by_torchrun || variables.has("WORLD_SIZE")) {
+  if (!by_torchrun && (variables.has("PMI_FD") || variables.has("PMIX_NAMESPACE"))) {
+    return with_pmi_launcher(variables, deadline, [&](Launcher& launcher) {
+      use(*meet_through(launcher, network, deadline));
+    });
+  }
+  if (!by_torchrun && !variables.has("WORLD_SIZE")) {
+    refuse_unreachable_launcher(variables);
+  } else if (const Meeting meeting = Meeting::of_torchrun(variables); meeting.size > 1) {
     const Turn turn{settings_of(variables, {"MASTER_ADDR", "MASTER_PORT", "HALYARD_MASTER_PORT",
                                             "WORLD_SIZE", "RANK"}),
                     deadline};
-    return use(*connect_by_master(variables, deadline));
+    return use(*(meeting.attempt.rank == 0 ? hold_meeting(meeting, deadline)
+                                           : attend_meeting(meeting, network, deadline)));
   }
-  refuse_unreachable_launcher(variables);
   Alone alone;
   use(alone);
 }
@@ -194,7 +200,5 @@ void report_leave() {
   report_membership(false);
   finalize_if_done();
 }
-
-void give_up(const std::string& reason) { throw system_error{Error::launcher_failure, reason}; }
 
 }  // namespace halyard::bootstrap

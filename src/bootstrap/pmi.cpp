@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "bootstrap/give_up.hpp"
 #include "bootstrap/launcher.hpp"
 #include "bootstrap/pmi_line.hpp"
 #include "bootstrap/stream.hpp"
@@ -51,10 +52,10 @@ int socket_named_by(const Environment& variables) {
 
 class Pmi final : public Launcher {
  public:
-  Pmi(const Environment& variables, Deadline deadline)
-      : Launcher{variables, "PMI_SIZE", "PMI_RANK"},
-        socket_{socket_named_by(variables)},
-        stream_{socket_, concat("the launcher at PMI_FD=", socket_)} {
+  Pmi(int rank, int size, int socket, Deadline deadline)
+      : socket_{socket}, stream_{socket_, concat("the launcher at PMI_FD=", socket_)} {
+    rank_ = rank;
+    size_ = size;
     ask("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init", deadline);
     const std::string longest = pmi_field(ask("cmd=get_maxes", "maxes", deadline), "vallen_max");
     // Leaves room for the terminating zero, and keeps a whole line within Slurm's buffer.
@@ -65,7 +66,7 @@ class Pmi final : public Launcher {
     if (job_.starts_with(kHalyardRunJob)) halyard_run_socket = socket_;
   }
 
-  std::vector<std::string> exchange(const std::string& own, Deadline deadline) override {
+  void publish(const std::string& own, Deadline deadline) override {
     out_of_step_ = true;
     // PMI cannot leave a barrier, so after a timeout the next join resumes waiting in the same one.
     if (!in_barrier_with_) enter_barrier(own, deadline);
@@ -78,12 +79,18 @@ class Pmi final : public Launcher {
     }
     in_barrier_with_.reset();
     read_reply("barrier_in", "barrier_out", deadline);
-    std::vector<std::string> all;
-    all.reserve(static_cast<std::size_t>(size_));
-    for (int rank = 0; rank < size_; ++rank)
-      all.push_back(rank == rank_ ? own : get(rank, deadline));
     out_of_step_ = false;
-    return all;
+  }
+
+  std::string fetch(int rank, Deadline deadline) override {
+    out_of_step_ = true;
+    std::string text;
+    for (std::size_t piece = 0; !text.ends_with(kEndMark); ++piece) {
+      text += pmi_field(ask("cmd=get " + key(rank, piece), "get_result", deadline), "value");
+    }
+    text.pop_back();
+    out_of_step_ = false;
+    return from_hex(text);
   }
 
   void finalize() override {
@@ -110,15 +117,6 @@ class Pmi final : public Launcher {
     }
     stream_.write("cmd=barrier_in", deadline);
     in_barrier_with_ = own;
-  }
-
-  std::string get(int rank, Deadline deadline) {
-    std::string text;
-    for (std::size_t piece = 0; !text.ends_with(kEndMark); ++piece) {
-      text += pmi_field(ask("cmd=get " + key(rank, piece), "get_result", deadline), "value");
-    }
-    text.pop_back();
-    return from_hex(text);
   }
 
   std::string ask(const std::string& line, const char* expected, Deadline deadline) {
@@ -148,7 +146,9 @@ class Pmi final : public Launcher {
 }  // namespace
 
 std::unique_ptr<Launcher> connect_by_pmi(const Environment& variables, Deadline deadline) {
-  return std::make_unique<Pmi>(variables, deadline);
+  const int size = variables.number("PMI_SIZE", 1, INT_MAX);
+  const int rank = variables.number("PMI_RANK", 0, size - 1);
+  return std::make_unique<Pmi>(rank, size, socket_named_by(variables), deadline);
 }
 
 void blame(int rank) { tell(halyard_run_socket, concat("cmd=blame rank=", rank, '\n')); }

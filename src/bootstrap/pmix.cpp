@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "bootstrap/give_up.hpp"
 #include "bootstrap/launcher.hpp"
 #include "bootstrap/stream.hpp"
 #include "core/asio_errors.hpp"
@@ -91,17 +92,18 @@ class Pmix final : public Launcher {
     if (size_ < 1 || rank_ < 0 || rank_ >= size_) give_up("PMIx gave a rank outside its job");
   }
 
-  std::vector<std::string> exchange(const std::string& own, Deadline deadline) override {
+  void publish(const std::string& own, Deadline deadline) override {
     out_of_step_ = true;
-    const std::string key = concat("halyard-", ++round_);
+    key_ = concat("halyard-", ++round_);
     const std::string text = '.' + to_hex(own);  // The dot keeps the value from being empty.
     Value value{Value::kString, {reinterpret_cast<std::uintptr_t>(text.c_str())}};
-    check(
-        find<int(std::uint8_t, const char*, Value*)>("PMIx_Put")(kGlobalScope, key.c_str(), &value),
-        "put");
+    check(find<int(std::uint8_t, const char*, Value*)>("PMIx_Put")(kGlobalScope, key_.c_str(),
+                                                                   &value),
+          "put");
     check(find<int()>("PMIx_Commit")(), "commit");
 
     const auto left = std::chrono::ceil<std::chrono::seconds>(deadline - Deadline::clock::now());
+    // Without collecting, a get would ask the owner's host, and might wait there for a dead rank.
     const std::array options{
         Info{"pmix.collect", Value::kBool, 1},
         Info{"pmix.timeout", Value::kInt,
@@ -110,17 +112,17 @@ class Pmix final : public Launcher {
     check(find<int(const Process*, std::size_t, const Info*, std::size_t)>("PMIx_Fence")(
               &everyone, 1, options.data(), options.size()),
           "wait for all ranks to join");
-
-    std::vector<std::string> all;
-    for (int rank = 0; rank < size_; ++rank) {
-      const auto theirs = get(static_cast<std::uint32_t>(rank), key);
-      if (theirs->type != Value::kString) give_up(concat("PMIx lost the words of rank ", rank));
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): it is a union in C
-      const Owned<char> words{reinterpret_cast<char*>(theirs->data[0]), std::free};
-      all.push_back(from_hex(words.get() + 1));
-    }
     out_of_step_ = false;
-    return all;
+  }
+
+  std::string fetch(int rank, Deadline /*deadline*/) override {
+    out_of_step_ = true;
+    const auto theirs = get(static_cast<std::uint32_t>(rank), key_);
+    if (theirs->type != Value::kString) give_up(concat("PMIx lost the words of rank ", rank));
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it is a union in C
+    const Owned<char> words{reinterpret_cast<char*>(theirs->data[0]), std::free};
+    out_of_step_ = false;
+    return from_hex(words.get() + 1);
   }
 
   void finalize() override { find<int(const Info*, std::size_t)>("PMIx_Finalize")(nullptr, 0); }
@@ -155,6 +157,7 @@ class Pmix final : public Launcher {
   void* library_ = load_library();
   Process self_;
   unsigned round_ = 0;
+  std::string key_;
 };
 
 }  // namespace

@@ -8,8 +8,10 @@
 #include <boost/algorithm/hex.hpp>
 #include <climits>
 
+#include "bootstrap/fields.hpp"
 #include "core/asio_errors.hpp"
 #include "core/text.hpp"
+#include "net/socket.hpp"
 
 namespace halyard::bootstrap {
 namespace {
@@ -18,14 +20,19 @@ constexpr std::size_t kLongestLine = std::size_t{1} << 20U;
 
 }  // namespace
 
-bool wait_until_ready(int descriptor, short events, Deadline deadline) {
+bool wait_until_ready(std::span<pollfd> events, Deadline deadline) {
   using std::chrono::milliseconds;
   for (;;) {
     const auto left = std::chrono::ceil<milliseconds>(deadline - Deadline::clock::now()).count();
-    pollfd event{.fd = descriptor, .events = events, .revents = 0};
-    if (::poll(&event, 1, static_cast<int>(std::clamp<long>(left, 0, INT_MAX))) > 0) return true;
+    const auto limit = static_cast<int>(std::clamp<long>(left, 0, INT_MAX));
+    if (::poll(events.data(), events.size(), limit) > 0) return true;
     if (left <= 0) return false;
   }
+}
+
+bool wait_until_ready(int descriptor, short events, Deadline deadline) {
+  pollfd event{.fd = descriptor, .events = events, .revents = 0};
+  return wait_until_ready({&event, 1}, deadline);
 }
 
 void LineStream::wait(short events, Deadline deadline) const {
@@ -34,33 +41,15 @@ void LineStream::wait(short events, Deadline deadline) const {
   }
 }
 
-std::size_t LineStream::write_some(Bytes bytes, error_code& error) const {
-  if (secure_ != nullptr && !secure_->is_trusted()) {
-    error = secure_->write(bytes);
-    return bytes.size();
-  }
-  iovec part = iovec_of(bytes);
-  if (secure_ != nullptr) return secure_->write_some({&part, 1}, error);
-  return size_or_error(::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT),
-                       error);
-}
-
-std::size_t LineStream::read_some(std::span<std::byte> into, error_code& error) const {
-  if (secure_ != nullptr) return secure_->read(into, error);
-  const ssize_t size = ::recv(socket_, into.data(), into.size(), MSG_DONTWAIT);
-  if (size == 0) error = end_of_stream();
-  return size_or_error(size, error);
-}
-
 void LineStream::write(std::string_view line, Deadline deadline) const {
   const std::string whole = concat(line, '\n');
   error_code error;
   for (Bytes rest = ConstView{whole}.as_span(); !rest.empty() && !error;) {
-    const std::size_t size = write_some(rest, error);
+    const std::size_t size = size_or_error(
+        ::send(socket_, rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT), error);
     if (size == 0 && !error) wait(POLLOUT, deadline);
     rest = rest.subspan(size);
   }
-  while (!error && secure_ != nullptr && !secure_->flush(error) && !error) wait(POLLOUT, deadline);
   if (error) give_up(concat("cannot write to ", peer_, ": ", error.message()));
 }
 
@@ -69,9 +58,9 @@ bool LineStream::has_line() {
     if (unread_.size() > kLongestLine) give_up(peer_ + " sent a line with no end");
     std::array<std::byte, 4096> part{};
     error_code error;
-    const std::size_t size = read_some(part, error);
-    if (error == end_of_stream()) give_up(peer_ + " has gone");
-    if (error.category() == error_category()) throw system_error{error, peer_};
+    const ssize_t result = ::recv(socket_, part.data(), part.size(), MSG_DONTWAIT);
+    if (result == 0) give_up(peer_ + " has gone");
+    const std::size_t size = size_or_error(result, error);
     if (error) give_up(concat("cannot read from ", peer_, ": ", error.message()));
     if (size == 0) return false;
     unread_ += ConstView{part.data(), size}.as_string();
@@ -92,7 +81,7 @@ std::string from_hex(std::string_view text) {
   try {
     return boost::algorithm::unhex(std::string{text});
   } catch (const boost::algorithm::hex_decode_error&) {
-    give_up("another rank's words arrived damaged");
+    refuse_damage();
   }
 }
 

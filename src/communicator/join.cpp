@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <cstdio>
+#include <halyard/memory/device.hpp>
 #include <list>
 #include <utility>
 
@@ -47,7 +48,10 @@ class Joiner final : public Resource, private DeferredTask {
         notices_{std::make_unique<protocol::Mailbox>(engine.matcher())},
         mailboxes_{std::make_unique<Mailboxes>(engine.matcher())},
         wire_up_{[own = applicant(), variables = bootstrap::Environment{},
-                  deadline = Clock::now() + timeout] { return wire_up(own, variables, deadline); }},
+                  deadline = Clock::now() + timeout]() mutable {
+          own.has_device = Device::count() != 0;  // Here, because it may load the driver.
+          return wire_up(own, variables, deadline);
+        }},
         watch_{engine.poller(), [this] { on_wire_up(); }} {
     watch_.start(wire_up_.descriptor(), EPOLLIN);
     pending_ = new DelegatedPending{engine, request, timeout + kSlack,
@@ -90,7 +94,7 @@ class Joiner final : public Resource, private DeferredTask {
                 settings.shared_memory_peers == 0 || !ucx::shared_memory_obstacle(settings).empty(),
             .wants_queues = settings.transport != TransportChoice::ucx,
             .credit = settings.credit_bytes,
-            .interfaces = ucx::user_setting(settings, "NET_DEVICES")};
+            .network = {ucx::user_setting(settings, "NET_DEVICES"), settings.connect_timeout}};
   }
 
   void on_wire_up() {

@@ -1,5 +1,6 @@
 #include "communicator/state.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "collective/failures.hpp"
@@ -65,8 +66,20 @@ CommunicatorState::CommunicatorState(std::shared_ptr<collective::JobResources> r
 }
 
 [[gnu::noinline]] void CommunicatorState::watch_all() {
-  watches_all_ = true;
-  for (int other = 0; other < group_.size(); ++other) job_->watch(group_[other].job_rank);
+  // A connection to each rank of a large job would use up the descriptors, and a few are enough.
+  // The job passes on a death, and only the leave of the last rank matters.
+  constexpr int most_of_other_hosts = 64;
+  if (std::exchange(watches_enough_, true)) return;
+  const int own_node = job_->peer_info(job_->rank()).node;
+  int of_other_hosts = 0;
+  // The ranks before this one, since those send it their goodbye even with no connection.
+  for (int step = 0; step < group_.size(); ++step) {
+    const int other = group_[(group_.rank() + group_.size() - step) % group_.size()].job_rank;
+    if (!job_->membership().is_present(other)) continue;
+    if (job_->peer_info(other).node == own_node || ++of_other_hosts <= most_of_other_hosts)
+      job_->watch(other);
+  }
+  watches_all_ = of_other_hosts <= most_of_other_hosts;
 }
 
 void CommunicatorState::on_job_news() {
@@ -79,7 +92,11 @@ void CommunicatorState::on_job_news() {
     failure_ = failure.error;
     sequencer_.fail(failure);
   }
-  if (is_troubled_) check_operations();
+  if (!is_troubled_) return;
+  check_operations();
+  // The ranks that were watched may have gone, and others must then take their place.
+  if (!std::exchange(watches_enough_, false) || watches_all_) return;
+  if (std::ranges::count(operations_, any_source, &PointToPoint::needed_rank) != 0) watch_all();
 }
 
 [[gnu::noinline]] void CommunicatorState::check(PointToPoint& operation) const {

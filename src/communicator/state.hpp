@@ -101,6 +101,8 @@ class CommunicatorState final : public Resource, private job::Job::User {
   bool watches_all_ = false;
   bool is_troubled_ = false;
   bool is_closed_ = false;
+  /// `watch_all` has nothing to do until a rank goes.
+  bool watches_enough_ = false;
   /// Why all operations fail: a death, or the communicator's end.
   error_code failure_;
 };

@@ -1,11 +1,16 @@
+target_sources(halyard_wire_up PRIVATE
+  address_book.cpp
+  directory.cpp
+  node_control_block.cpp
+  side_ports.cpp
+  wire_up.cpp)
+
 target_sources(halyard PRIVATE
   connection_table.cpp
   group.cpp
   job.cpp
+  keep_alives.cpp
   local_queues.cpp
-  node_control_block.cpp
   rank_connector.cpp
   rank_dialer.cpp
-  side_ports.cpp
-  wait_set.cpp
-  wire_up.cpp)
+  wait_set.cpp)

@@ -53,11 +53,13 @@ ConnectionTable::ConnectionTable(messaging::Engine& engine, Owner& owner,
       rank_{wire_up.rank},
       peer_infos_{peer_infos},
       neighbours_{neighbours},
+      address_book_{std::move(wire_up.address_book)},
+      keep_alives_{engine.settings().peer_timeout, peer_infos.size()},
       ucx_workers_{engine.loop(), engine.runtime(), {peer_infos.size(), neighbours.size()}},
       open_(peer_infos.size()),
       side_ports_{std::move(wire_up.side_ports)},
       side_notes_{engine.poller(), [this] { read_side_notes(); }},
-      connector_{engine, ucx_workers_, *this, peer_infos, wire_up} {
+      connector_{engine, ucx_workers_, *this, address_book_, peer_infos.size(), wire_up} {
   if (side_ports_.descriptor() >= 0) side_notes_.start(side_ports_.descriptor(), EPOLLIN);
   if (std::ranges::none_of(neighbours, &WireUp::Neighbour::has_queue)) return;
   queues_ = std::make_unique<LocalQueues>(engine, ucx_workers_, neighbours,
@@ -163,6 +165,7 @@ void ConnectionTable::on_open(int rank, Connection& connection) {
   other.state = Peer::State::open;
   other.connection = open_[static_cast<std::size_t>(rank)] = &connection;
   other.handle = detail::HandleAccess::endpoint_for(connection);
+  if (!has_said_goodbye(rank)) keep_alives_.add(rank, peer_info(rank).node, connection);
   connection.lifeline().hear_notes([this, rank](std::uint32_t note) { on_note(rank, note); });
   call_waiters(other, &connection);
   connection.channel().start_wait_for_end(other);
@@ -173,7 +176,10 @@ void ConnectionTable::read_side_notes() {
 }
 
 void ConnectionTable::on_note(int from, std::uint32_t note) {
-  if (note == Lifeline::kGoodbye) said_goodbye_.insert(from);
+  if (note == Lifeline::kGoodbye) {
+    said_goodbye_.insert(from);
+    keep_alives_.remove(from);  // The loss of a rank that is leaving would not count as a death.
+  }
   if (note == Lifeline::kDeviceFault) peer(from).has_device_fault = true;
   if (note >= peer_infos_.size() || reported_death_) return;
   reported_death_ = static_cast<int>(note);
@@ -184,6 +190,7 @@ void ConnectionTable::on_note(int from, std::uint32_t note) {
 void ConnectionTable::end(Peer& peer, Ending ending, const std::string& cause) {
   if (std::exchange(peer.state, Peer::State::ended) == Peer::State::ended) return;
   open_[static_cast<std::size_t>(peer.rank)] = nullptr;
+  keep_alives_.remove(peer.rank);
   peer.ending = ending;
   peer.cause = cause;
   ended_.push_back(&peer);
@@ -222,7 +229,7 @@ void ConnectionTable::tell_all(std::uint32_t note) {
     if (other->state != Peer::State::open) continue;
     // A rank of this node learns from the node control block.
     if (!is_neighbour(rank) && other->connection->departure().is_lifeline_congested())
-      side_ports_.send_note(rank, peer_info(rank), note);
+      side_ports_.send_note(rank, address_book_.contact(rank), note);
     other->connection->lifeline().send_note(note);
   }
   connector_.tell_all(note);
@@ -250,7 +257,7 @@ void ConnectionTable::say_goodbye() {
     const bool has_ended = peers_.contains(other) && peers_.at(other)->state == Peer::State::ended;
     if (!is_neighbour(other) && connection_to(other) == nullptr && !has_ended &&
         !has_said_goodbye(other)) {
-      side_ports_.send_note(other, peer_info(other), Lifeline::kGoodbye);
+      side_ports_.send_note(other, address_book_.contact(other), Lifeline::kGoodbye);
     }
   }
   tell_all(Lifeline::kGoodbye);
@@ -264,6 +271,7 @@ void ConnectionTable::close(bool patiently) {
   closed_ = true;
   leave_list<DeferredTask>(*this);
   stop_connecting();
+  keep_alives_.clear();
   side_notes_.stop();
   side_ports_ = {};
   queues_ = nullptr;

@@ -7,6 +7,7 @@
 #include <set>
 #include <vector>
 
+#include "job/keep_alives.hpp"
 #include "job/local_queues.hpp"
 #include "job/rank_connector.hpp"
 
@@ -36,7 +37,7 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
     ~Waiter() = default;
   };
 
-  /// Takes the sockets, the queues and the secret out of `wire_up`.
+  /// Takes the addresses, the sockets, the queues and the secret out of `wire_up`.
   ConnectionTable(messaging::Engine& engine, Owner& owner, const std::vector<PeerInfo>& peer_infos,
                   const std::vector<WireUp::Neighbour>& neighbours, WireUp& wire_up);
   ConnectionTable(const ConnectionTable&) = delete;
@@ -106,6 +107,8 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
   int rank_;
   const std::vector<PeerInfo>& peer_infos_;
   const std::vector<WireUp::Neighbour>& neighbours_;
+  AddressBook address_book_;
+  KeepAlives keep_alives_;
   ucx::WorkerPool ucx_workers_;
   std::unique_ptr<LocalQueues> queues_;
   std::vector<Connection*> open_;

@@ -14,10 +14,10 @@ namespace halyard::job {
 Job::Job(messaging::Engine& engine, WireUp& wire_up)
     : engine_{engine},
       rank_{wire_up.rank},
-      peer_infos_{std::move(wire_up.peer_infos)},
+      peer_infos_{wire_up.address_book.directory.peer_infos()},
       neighbours_{std::move(wire_up.neighbours)},
       control_block_{std::move(wire_up.control_block)},
-      all_have_devices_{wire_up.all_have_devices},
+      all_have_devices_{wire_up.address_book.directory.all_have_devices()},
       membership_{peer_infos_.size()},
       doorbell_{engine.poller(),
                 [this] {
@@ -93,7 +93,7 @@ void Job::on_exit(int rank) {
 void Job::read_control_block() {
   if (const std::optional<int> rank = control_block_->death()) return note_death({*rank, {}});
   for (const WireUp::Neighbour& neighbour : neighbours_) {
-    if (!has_announced_leave(neighbour.rank)) continue;
+    if (membership_.has_left(neighbour.rank) || !has_announced_leave(neighbour.rank)) continue;
     // If there is a connection, messages may still be on their way, so its end records the leave.
     connections_.accept_queues();
     if (!connections_.is_in_touch(neighbour.rank)) membership_.note_leave(neighbour.rank);

@@ -14,12 +14,13 @@ constexpr std::size_t kMostStrangers = 64;
 constexpr std::chrono::milliseconds kRedialPause{10};
 
 RankConnector::RankConnector(messaging::Engine& engine, ucx::WorkerPool& ucx_workers, Owner& owner,
-                             const std::vector<PeerInfo>& peer_infos, WireUp& wire_up)
+                             const AddressBook& address_book, std::size_t ranks, WireUp& wire_up)
     : engine_{engine},
       ucx_workers_{ucx_workers},
       owner_{owner},
       rank_{wire_up.rank},
-      peer_infos_{peer_infos},
+      address_book_{address_book},
+      ranks_{ranks},
       secret_{std::move(wire_up.secret)},
       local_acceptor_{accept_at(std::move(wire_up.local_listener))},
       acceptor_{accept_at(std::move(wire_up.listener))} {}
@@ -37,7 +38,7 @@ HelloAcceptor RankConnector::accept_at(Socket listener) {
   return {engine_.poller(),
           std::move(listener),
           [this](std::string_view id) { return id == job_key().id ? job_key_ : std::nullopt; },
-          peer_infos_.size() + kMostStrangers,
+          ranks_ + kMostStrangers,
           [this](HelloAcceptor::Caller& caller) { return read_hello(caller); },
           [this](const error_code& error, Clock::duration since) {
             if (since <= engine_.settings().connect_timeout) return;
@@ -53,8 +54,7 @@ bool RankConnector::read_hello(HelloAcceptor::Caller& caller) {
       caller.socket.read(std::span{part}.first(part.size() - caller.received.size()), error);
   caller.received += ConstView{part.data(), size}.as_string();
   if (!error && caller.received.size() < part.size()) return false;
-  if (const auto rank =
-          decode_hello(ConstView{caller.received}.as_span(), rank_, peer_infos_.size())) {
+  if (const auto rank = decode_hello(ConstView{caller.received}.as_span(), rank_, ranks_)) {
     shake_hands(*rank, std::move(caller.socket), caller.address);
   } else if (!error || error.category() == error_category()) {
     log(LogLevel::warn, "dropped ", caller.address.to_string(), ": it is no rank of this job",
@@ -65,8 +65,7 @@ bool RankConnector::read_hello(HelloAcceptor::Caller& caller) {
 
 void RankConnector::dial(int rank, Clock::duration pause) {
   attempts_[rank].dialer = std::make_unique<RankDialer>(
-      engine_.poller(), engine_.settings().connect_timeout,
-      peer_infos_[static_cast<std::size_t>(rank)], pause,
+      engine_.poller(), engine_.settings().connect_timeout, address_book_.contact(rank), pause,
       [this, rank](const error_code& error, Socket socket, const SocketAddress& address) {
         attempts_[rank].dialer = nullptr;
         if (!error) return on_dialled(rank, std::move(socket), address);

@@ -6,6 +6,7 @@
 
 #include "job/membership.hpp"
 #include "job/rank_dialer.hpp"
+#include "job/wire_up.hpp"
 #include "messaging/handshake.hpp"
 #include "net/acceptor.hpp"
 
@@ -30,7 +31,7 @@ class RankConnector {
 
   /// Takes the listeners and the secret out of `wire_up`.
   RankConnector(messaging::Engine& engine, ucx::WorkerPool& ucx_workers, Owner& owner,
-                const std::vector<PeerInfo>& peer_infos, WireUp& wire_up);
+                const AddressBook& address_book, std::size_t ranks, WireUp& wire_up);
 
   void dial(int rank, Clock::duration pause = {});
   /// Sends a lifeline's note to each rank with which a handshake is under way.
@@ -67,7 +68,8 @@ class RankConnector {
   ucx::WorkerPool& ucx_workers_;
   Owner& owner_;
   int rank_;
-  const std::vector<PeerInfo>& peer_infos_;
+  const AddressBook& address_book_;
+  std::size_t ranks_;
   std::map<int, Attempt> attempts_;
   std::string secret_;
   std::optional<Psk> job_key_;

@@ -6,9 +6,9 @@
 
 namespace halyard::job {
 
-RankDialer::RankDialer(Poller& poller, Clock::duration patience, const PeerInfo& peer,
+RankDialer::RankDialer(Poller& poller, Clock::duration patience, Contact peer,
                        Clock::duration pause, Dialer::OnDone on_done)
-    : poller_{poller}, patience_{patience}, peer_{peer}, on_done_{std::move(on_done)} {
+    : poller_{poller}, patience_{patience}, peer_{std::move(peer)}, on_done_{std::move(on_done)} {
   pause == Clock::duration{} ? dial() : poller_.start_timer(redial_, pause);
 }
 
@@ -27,7 +27,7 @@ void RankDialer::dial() {
 void RankDialer::probe_host() {
   if (!dialer_->has_tried_all()) return poller_.start_timer(probe_timer_, Dialer::kHeadStart);
   std::vector<SocketAddress> addresses = dialer_->silent_addresses();
-  for (SocketAddress& address : addresses) address = address.with_port(peer_.side_ports.refusing);
+  for (SocketAddress& address : addresses) address = address.with_port(peer_.ports.refusing);
   probe_ = std::make_unique<Dialer>(
       poller_, std::move(addresses), [](auto&&... /*result*/) {}, Clock::duration{});
   poller_.start_timer(limit_, patience_);

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "job/wire_up.hpp"
+#include "job/address_book.hpp"
 #include "net/dialer.hpp"
 
 namespace halyard::job {
@@ -11,8 +11,8 @@ namespace halyard::job {
 /// `patience`.
 class RankDialer {
  public:
-  /// It starts after `pause`. `peer` must outlive the dialer.
-  RankDialer(Poller& poller, Clock::duration patience, const PeerInfo& peer, Clock::duration pause,
+  /// It starts after `pause`.
+  RankDialer(Poller& poller, Clock::duration patience, Contact peer, Clock::duration pause,
              Dialer::OnDone on_done);
 
  private:
@@ -23,7 +23,7 @@ class RankDialer {
 
   Poller& poller_;
   Clock::duration patience_;
-  const PeerInfo& peer_;
+  Contact peer_;
   Dialer::OnDone on_done_;
   std::unique_ptr<Dialer> dialer_;
   std::unique_ptr<Dialer> probe_;

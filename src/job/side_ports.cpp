@@ -8,7 +8,6 @@
 #include "core/explained.hpp"
 #include "core/text.hpp"
 #include "job/hello.hpp"
-#include "job/wire_up.hpp"
 #include "net/psk.hpp"
 
 namespace halyard::job {
@@ -24,7 +23,9 @@ SidePorts::SidePorts(const SocketAddress& acceptor, bool has_other_hosts)
     : refusing_{Socket::bound_to(acceptor.with_port(0), SOCK_STREAM)},
       notes_{has_other_hosts ? Socket::bound_to(acceptor.with_port(0), SOCK_DGRAM) : Socket{}} {}
 
-SidePorts::Numbers SidePorts::numbers() const { return {port_of(refusing_), port_of(notes_)}; }
+Ports SidePorts::ports_beside(const Socket& acceptor) const {
+  return {port_of(acceptor), port_of(refusing_), port_of(notes_)};
+}
 
 void SidePorts::set_job(std::string secret, int own_rank, std::size_t ranks) {
   secret_ = std::move(secret);
@@ -44,11 +45,11 @@ std::string SidePorts::datagram(int from, int to, std::uint32_t note) const {
   return error ? std::string{} : text;
 }
 
-void SidePorts::send_note(int rank, const PeerInfo& its_info, std::uint32_t note) const {
-  if (!notes_.is_open() || its_info.side_ports.notes == 0) return;
+void SidePorts::send_note(int rank, const Contact& contact, std::uint32_t note) const {
+  if (!notes_.is_open() || contact.ports.notes == 0) return;
   const std::string text = datagram(own_rank_, rank, note);
-  for (const SocketAddress& acceptor : its_info.addresses) {
-    const SocketAddress address = acceptor.with_port(its_info.side_ports.notes);
+  for (const SocketAddress& acceptor : contact.addresses) {
+    const SocketAddress address = acceptor.with_port(contact.ports.notes);
     ::sendto(descriptor(), text.data(), text.size(), MSG_NOSIGNAL, address.data(), address.size());
   }
 }

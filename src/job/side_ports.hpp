@@ -4,25 +4,15 @@
 #include <string>
 #include <vector>
 
+#include "job/address_book.hpp"
 #include "net/socket.hpp"
 
 namespace halyard::job {
-
-struct PeerInfo;
 
 /// Two more ports beside a rank's acceptor, which the kernel serves even while the rank computes.
 /// They let a rank that has no connection to it tell busy from unreachable, and left from crashed.
 class SidePorts {
  public:
-  struct Numbers {
-    /// A TCP port where nothing listens. If it refuses while the acceptor is silent, the host is up
-    /// and the acceptor's queue is only full.
-    std::uint16_t refusing = 0;
-    /// A UDP port for a lifeline's notes, from ranks of other hosts that have no connection to this
-    /// one, or a congested one. A rank whose acceptor has closed with no goodbye may have crashed.
-    std::uint16_t notes = 0;
-  };
-
   SidePorts() = default;
   /// Throws a system error.
   SidePorts(const SocketAddress& acceptor, bool has_other_hosts);
@@ -30,12 +20,12 @@ class SidePorts {
   /// Must come before any note.
   void set_job(std::string secret, int own_rank, std::size_t ranks);
 
-  [[nodiscard]] Numbers numbers() const;
+  [[nodiscard]] Ports ports_beside(const Socket& acceptor) const;
   /// Readable when there is something for `read_notes`. Negative without other hosts.
   [[nodiscard]] int descriptor() const { return notes_.number(); }
 
   /// Sends a datagram to each of the rank's addresses, so the note may be lost.
-  void send_note(int rank, const PeerInfo& its_info, std::uint32_t note) const;
+  void send_note(int rank, const Contact& contact, std::uint32_t note) const;
 
   struct Note {
     int from = 0;
@@ -48,7 +38,11 @@ class SidePorts {
  private:
   [[nodiscard]] std::string datagram(int from, int to, std::uint32_t note) const;
 
+  /// A TCP port where nothing listens. If it refuses while the acceptor is silent, the host is up
+  /// and the acceptor's queue is only full.
   Socket refusing_;
+  /// A UDP port for a lifeline's notes, from ranks of other hosts that have no connection to this
+  /// one, or a congested one. A rank whose acceptor has closed with no goodbye may have crashed.
   Socket notes_;
   std::string secret_;
   int own_rank_ = 0;

@@ -5,33 +5,13 @@
 #include <vector>
 
 #include "bootstrap/launcher.hpp"
+#include "job/address_book.hpp"
 #include "job/node_control_block.hpp"
 #include "job/side_ports.hpp"
 #include "net/socket.hpp"
 #include "progress/exit_watch.hpp"
 
 namespace halyard::job {
-
-/// The mailboxes in which a rank receives the messages of one communicator.
-struct MailboxIds {
-  std::uint32_t tagged = 0;
-  std::uint32_t collective = 0;
-};
-
-/// What the ranks of a job know about each of them.
-struct PeerInfo {
-  /// The lowest rank that can share memory with this one.
-  int node = 0;
-  /// This rank's index among the ranks of its node.
-  int local_rank = 0;
-  /// The lowest rank that runs collectives through shared memory with this one. It may be itself.
-  int cluster = 0;
-  std::uint32_t notices = 0;
-  MailboxIds world;
-  /// The addresses to try, as seen from this process.
-  std::vector<SocketAddress> addresses;
-  SidePorts::Numbers side_ports{};
-};
 
 /// The result of the wire-up: all that a `Job` is made from.
 struct WireUp {
@@ -49,12 +29,11 @@ struct WireUp {
   };
 
   int rank = 0;
-  std::vector<PeerInfo> peer_infos;
+  AddressBook address_book;
   /// The ranks of this node, by local rank.
   std::vector<Neighbour> neighbours;
   /// More ranks than processors share this kernel.
   bool crowded = false;
-  bool all_have_devices = false;
   /// What a rank must prove to another over TCP.
   std::string secret;
   /// For the ranks of this node, and over TCP for the others. Each is open only if it is needed.
@@ -81,8 +60,8 @@ struct Applicant {
   bool wants_tcp = false;
   bool wants_queues = false;
   std::uint64_t credit = 0;
-  /// The network interfaces that the user prefers, with commas between them.
-  std::string interfaces;
+  bool has_device = false;
+  bootstrap::Network network;
 };
 
 /// Exchanges peer info with the other ranks through the launcher. It blocks, and throws.

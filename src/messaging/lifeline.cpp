@@ -25,6 +25,12 @@ void Lifeline::close() {
   socket_ = {};
 }
 
+const Socket* Lifeline::tcp_socket() const {
+  const SecureSocket* const socket = link_.carries_lifeline() ? link_.socket() : &socket_;
+  return socket != nullptr && socket->is_open() && !socket->is_local() ? &socket->socket()
+                                                                       : nullptr;
+}
+
 bool Lifeline::write(Bytes bytes) {
   return link_.carries_lifeline() ? link_.send_on_lifeline(bytes) : !socket_.write(bytes);
 }

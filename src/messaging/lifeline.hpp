@@ -47,6 +47,9 @@ class Lifeline {
   void take(Bytes bytes);
   void stop_watching() { watch_.stop(); }
 
+  /// Null unless the lifeline is an open TCP connection.
+  [[nodiscard]] const Socket* tcp_socket() const;
+
   /// Set once the socket has ended.
   [[nodiscard]] const error_code& error() const { return error_; }
   /// The peer has violated the lifeline's protocol.

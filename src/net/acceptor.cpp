@@ -20,6 +20,10 @@ std::vector<SocketAddress> local_addresses(const HostAndPort& address) {
   return addresses;
 }
 
+bool is_stranger(const HelloAcceptor::Caller& caller) {
+  return !caller.socket.is_local() && !caller.socket.has_named_key();
+}
+
 }  // namespace
 
 Socket listen_at(std::string_view address, const Socket::OnBound& on_bound) {
@@ -93,6 +97,15 @@ HelloAcceptor::HelloAcceptor(Poller& poller, Socket listener, FindPsk find_key,
       on_failure_{std::move(on_failure)},
       acceptor_{poller, std::move(listener), *this} {}
 
+bool HelloAcceptor::has_room() {
+  constexpr std::chrono::seconds time_for_hello{3};
+  if (callers_.size() < most_callers_ || std::ranges::any_of(callers_, is_stranger)) return true;
+  const Clock::duration left = callers_.front().accepted + time_for_hello - Clock::now();
+  is_full_ = left > Clock::duration{};
+  if (is_full_) acceptor_.pause(left);
+  return !is_full_;
+}
+
 void HelloAcceptor::on_client(Socket socket, const SocketAddress& client) {
   if (client.is_local_name() && !leads_to_own_user(socket.number())) return;
   if (callers_.size() >= most_callers_ && !drop_stranger()) callers_.pop_front();
@@ -109,9 +122,7 @@ void HelloAcceptor::on_failure(const error_code& error, Clock::duration since) {
 }
 
 bool HelloAcceptor::drop_stranger() {
-  const auto stranger = std::ranges::find_if(callers_, [](const Held& caller) {
-    return !caller.socket.is_local() && !caller.socket.has_named_key();
-  });
+  const auto stranger = std::ranges::find_if(callers_, is_stranger);
   if (stranger == callers_.end()) return false;
   callers_.erase(stranger);
   return true;
@@ -121,6 +132,7 @@ void HelloAcceptor::read(Held& caller) {
   caller.watch.stop();  // The owner may close the socket, or watch it on the same poller.
   if (!on_readable_(caller)) return caller.watch.start(caller.socket.number(), EPOLLIN);
   callers_.remove_if([&](const Held& other) { return &other == &caller; });
+  if (std::exchange(is_full_, false)) acceptor_.resume();
 }
 
 void HelloAcceptor::close() {

@@ -51,7 +51,8 @@ class Acceptor {
 
 /// Accepts clients, and holds each one until its owner has read its hello, the first bytes after
 /// the proof of its key or user id. At `most_callers` it drops the oldest that has named no key, so
-/// that strangers can neither use up the descriptors nor push others out.
+/// that strangers can neither use up the descriptors nor push others out. If all have named one,
+/// further clients wait in the kernel's queue for a few seconds, and then replace the oldest.
 class HelloAcceptor final : private Acceptor::Owner {
  public:
   struct Caller {
@@ -78,8 +79,10 @@ class HelloAcceptor final : private Acceptor::Owner {
     Held(HelloAcceptor& acceptor, Caller caller);
 
     Watch watch;
+    Clock::time_point accepted = Clock::now();
   };
 
+  bool has_room() override;
   void on_client(Socket socket, const SocketAddress& client) override;
   void on_failure(const error_code& error, Clock::duration since) override;
   bool drop_stranger();
@@ -91,6 +94,7 @@ class HelloAcceptor final : private Acceptor::Owner {
   OnReadable on_readable_;
   OnFailure on_failure_;
   std::list<Held> callers_;  // Oldest first.
+  bool is_full_ = false;
   Acceptor acceptor_;
 };
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -66,8 +67,8 @@ std::string locality_obstacle(const std::string& ours, const std::string& theirs
   return common == kDifferences.size() ? "" : kDifferences.at(common);
 }
 
-bool share_processors(const std::string& ours, const std::string& theirs) {
-  return common_words(ours, theirs) >= 1;
+std::string host_of(const std::string& locality) {
+  return locality.starts_with(kUnknownHost) ? "" : locality.substr(0, locality.find(' '));
 }
 
 bool share_loopback(const std::string& ours, const std::string& theirs) {
@@ -100,6 +101,30 @@ std::vector<std::string> outward_addresses(const std::string& preferred) {
     }
   }
   return of_preferred.empty() ? all : of_preferred;
+}
+
+std::string offered_addresses(const std::string& preferred) {
+  std::string text;
+  for (const std::string& host : outward_addresses(preferred))
+    text.append(text.empty() ? "" : " ").append(host);
+  return text;
+}
+
+std::vector<SocketAddress> loopback_at(std::uint16_t port) {
+  return resolve({"127.0.0.1", port}, Lookup::numeric_only);
+}
+
+std::vector<SocketAddress> OwnAddresses::addresses_to_dial(const std::string& offered,
+                                                           std::uint16_t port) const {
+  std::vector<SocketAddress> addresses;
+  std::istringstream words = text_reader(offered);
+  for (std::string host; words >> host;) {
+    if (std::ranges::find(hosts_, host) != hosts_.end()) continue;
+    const auto found = resolve({host, port}, Lookup::numeric_only);
+    addresses.insert(addresses.end(), found.begin(), found.end());
+  }
+  // Without /proc, even a process of this very host looks foreign.
+  return addresses.empty() && !is_host_known_ ? loopback_at(port) : addresses;
 }
 
 std::string interface_with(const SocketAddress& local) {

@@ -120,8 +120,8 @@ bool Socket::can_bind(const SocketAddress& address) {
   return ::bind(open(address.family()).number_, address.data(), address.size()) == 0;
 }
 
-Socket Socket::connecting_to(const SocketAddress& address) {
-  Socket socket = open(address.family());
+Socket Socket::connecting_to(const SocketAddress& address, int type) {
+  Socket socket = open(address.family(), type);
   if (::connect(socket.number_, address.data(), address.size()) != 0 && errno != EINPROGRESS) {
     throw_errno("connect");
   }

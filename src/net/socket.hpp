@@ -49,7 +49,7 @@ class Socket {
   static bool can_bind(const SocketAddress& address);
 
   /// Starts to connect. Once the socket is writable, `connect_result` tells how it went.
-  static Socket connecting_to(const SocketAddress& address);
+  static Socket connecting_to(const SocketAddress& address, int type = SOCK_STREAM);
 
   /// Returns a socket that is not open if no client is waiting.
   [[nodiscard]] Socket accept(SocketAddress& client) const;

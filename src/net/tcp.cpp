@@ -22,6 +22,12 @@ int milliseconds_in(std::chrono::nanoseconds time) {
   return static_cast<int>(std::chrono::duration_cast<std::chrono::milliseconds>(time).count());
 }
 
+int seconds_between_probes(std::chrono::nanoseconds timeout) {
+  constexpr int most_probes = 127;
+  const int seconds = milliseconds_in(timeout) / 1000;
+  return std::max(std::min(seconds / 10, 60), (seconds / most_probes) + 1);
+}
+
 // The descriptors in an epoll set. It reads them all before the caller recurses, so that one free
 // descriptor is enough however deeply the sets are nested.
 std::optional<std::vector<int>> watched_by(int epoll) {
@@ -39,15 +45,25 @@ std::optional<std::vector<int>> watched_by(int epoll) {
 }  // namespace
 
 void keep_alive(const Socket& socket, std::chrono::nanoseconds timeout) {
-  constexpr int most_probes = 127;
   const int milliseconds = milliseconds_in(timeout);
   const int seconds = milliseconds / 1000;
-  const int interval = std::max(std::min(seconds / 10, 60), (seconds / most_probes) + 1);
+  const int interval = seconds_between_probes(timeout);
   socket.set_option(SOL_SOCKET, SO_KEEPALIVE, 1);
   socket.set_option(IPPROTO_TCP, TCP_KEEPIDLE, interval);
   socket.set_option(IPPROTO_TCP, TCP_KEEPINTVL, interval);
   socket.set_option(IPPROTO_TCP, TCP_KEEPCNT, std::max(1, (seconds - 1) / interval));
   socket.set_option(IPPROTO_TCP, TCP_USER_TIMEOUT, milliseconds);
+}
+
+void pace_keep_alive(const Socket& socket, std::chrono::nanoseconds timeout, std::size_t slowdown) {
+  constexpr std::size_t longest_idle = 32767;
+  const auto idle = static_cast<int>(
+      std::min(static_cast<std::size_t>(seconds_between_probes(timeout)) * slowdown, longest_idle));
+  // The kernel counts this limit from the last packet, so after a long rest one lost probe would
+  // end the connection. Without it, the kernel counts the probes.
+  const int no_limit = 0;
+  ::setsockopt(socket.number(), IPPROTO_TCP, TCP_USER_TIMEOUT, &no_limit, sizeof no_limit);
+  ::setsockopt(socket.number(), IPPROTO_TCP, TCP_KEEPIDLE, &idle, sizeof idle);
 }
 
 void tolerate_shut_window(const Socket& socket, std::chrono::nanoseconds timeout) {

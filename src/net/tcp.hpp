@@ -14,6 +14,10 @@ namespace halyard::tcp {
 /// left the window shut for that long. Throws a system error.
 void keep_alive(const Socket& socket, std::chrono::nanoseconds timeout);
 
+/// After `keep_alive`: makes an idle socket wait `slowdown` times as long before it probes. Once it
+/// does, the host has the same time to answer. It does nothing to a closed socket.
+void pace_keep_alive(const Socket& socket, std::chrono::nanoseconds timeout, std::size_t slowdown);
+
 /// After `keep_alive`: lets the window stay shut for any time, as a peer that computes does. The
 /// kernel then notices a silent host only while nothing waits to be sent; `State` tells the rest.
 void tolerate_shut_window(const Socket& socket, std::chrono::nanoseconds timeout);

@@ -7,6 +7,10 @@
 
 #include "protocol/link.hpp"
 
+namespace halyard {
+class SecureSocket;
+}  // namespace halyard
+
 namespace halyard::transport {
 
 /// Room for the largest eager message with its header and its table of pieces.
@@ -57,6 +61,8 @@ class Link : public protocol::Link {
   /// For a link that carries the lifeline: queues a few bytes of it, to go between two frames.
   /// False if the peer has gone.
   virtual bool send_on_lifeline(Bytes /*bytes*/) { return false; }
+  /// Null unless the link is itself the lifeline's socket.
+  [[nodiscard]] virtual const SecureSocket* socket() const { return nullptr; }
 
   /// Starts to close the link. Nothing may be sent afterwards.
   virtual void close() = 0;

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "core/asio_errors.hpp"
+#include "fuzz/wire_up.hpp"
 #include "protocol/greeting.hpp"
 #include "protocol/rig.hpp"
 #include "transfer/access.hpp"
@@ -239,6 +240,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     std::ignore = halyard::transfer::Answer::decode(in.rest());
   } else if (target == 3) {
     test::read_queue(in.rest());
+  } else if (target == 255) {
+    test::read_wire_up(in.rest());
   } else {
     test::Victim{}.play(in);
   }

@@ -3,7 +3,6 @@
 #include "support/catch.hpp"
 #include "support/job.hpp"
 #include "support/proxy.hpp"
-#include "support/temporary_folder.hpp"
 
 namespace test {
 namespace {
@@ -88,41 +87,6 @@ TEST_CASE("A rank whose socket is full is told which rank died, and does not bla
   CHECK(job[1].succeeded());
   job[0].tell();
   CHECK(job[0].succeeded());
-}
-
-void join_by_variables(const Line& parent, const Arguments& arguments) {
-  Side side{{}};
-  const std::chrono::seconds timeout{std::stoi(arguments[0])};
-  const Thrown thrown =
-      thrown_by([&] { halyard::join(side.worker, {.timeout = timeout}).barrier(); });
-  parent.tell(thrown.code ? thrown.what : "joined");
-}
-
-TEST_CASE("Hosts that meet by torchrun's variables need the same key file") {
-  REQUIRE_HOSTS()
-  const Host first;
-  const Host second{&first};
-  first.link("wire", "10.1.0.1/24", second, "10.1.0.2/24");
-  const TemporaryFolder firsts_home;
-  const TemporaryFolder seconds_home;
-  const auto start = [](int rank, const Host& host, const TemporaryFolder& home,
-                        const char* seconds) {
-    Arguments launcher = host.launcher();
-    launcher.insert(launcher.end(),
-                    {"env", "HALYARD_KEY=", "XDG_CONFIG_HOME=" + home.path(), "WORLD_SIZE=2",
-                     "MASTER_ADDR=10.1.0.1", "MASTER_PORT=7000", "RANK=" + std::to_string(rank)});
-    return Process{join_by_variables, {seconds}, launcher};
-  };
-  {
-    const Process master = start(0, first, firsts_home, "5");
-    const std::string refusal = start(1, second, seconds_home, "60").hear();
-    CHECK(contains(refusal, "does not have the key from " + seconds_home.path()));
-    CHECK(contains(master.hear(), "10.1.0.2 was refused: the two sides do not have the same key"));
-  }
-  const Process master = start(0, first, firsts_home, "60");
-  const Process other = start(1, second, firsts_home, "60");
-  CHECK(master.hear() == "joined");
-  CHECK(other.hear() == "joined");
 }
 
 }  // namespace

@@ -3,11 +3,11 @@
 # shellcheck source=tests/support/script.sh
 source "$(dirname "$0")/../support/script.sh"
 
-# listening_at PROCESS: the addresses of its listening TCP sockets, as /proc spells them
+# listening_at PROCESS [2]: the addresses of its listening TCP sockets, or their ports, as /proc spells them
 listening_at() {
   find "/proc/$1/fd" -lname 'socket:*' -printf '%l\n' | tr -dc '0-9\n' >sockets
   cat /proc/net/tcp* | awk 'NR == FNR { own[$1]; next } $4 == "0A" && $10 in own { print $2 }' sockets - |
-    cut -d : -f 1 | sort -u
+    cut -d : -f "${2:-1}" | sort -u
 }
 
 # has_callers N: rank 0 has that many connections at its local socket
@@ -22,7 +22,7 @@ start_rank() {
 
 # check_launcher COMMAND...: it must take -n
 check_launcher() {
-  for ranks in 1 2 5; do
+  for ranks in 1 2 5 19; do
     "$@" -n $ranks test_rank >out
     has_all_ranks $ranks out
   done
@@ -66,7 +66,7 @@ case $2 in
     ;;
   torchrun)
     export WORLD_SIZE=3 MASTER_ADDR=localhost MASTER_PORT TORCHELASTIC_RUN_ID=ours
-    MASTER_PORT=$(($(unused_port 1) - 1))
+    MASTER_PORT=$(unused_port 1)
     mkfifo keys
     exec 3<>keys
     RANK=2 test_rank hold >out2 &
@@ -75,7 +75,8 @@ case $2 in
     processes+=($!)
     fails_with 'turned rank 1 away' env RANK=1 TORCHELASTIC_RUN_ID=another test_rank
     [[ $(listening_at "${processes[1]}") == 0100007F ]]
-    echo nonsense >"/dev/tcp/127.0.0.1/$((MASTER_PORT + 1))"
+    echo nonsense >"/dev/udp/127.0.0.1/$MASTER_PORT"
+    echo nonsense >"/dev/tcp/127.0.0.1/$((16#$(listening_at "${processes[1]}" 2)))"
     RANK=1 UCX_TLS=tcp,self test_rank hold >out1 &
     processes+=($!)
     eventually has_all_ranks 3 out0 out1 out2

@@ -39,6 +39,6 @@ has_all_ranks() {
 # unused_port SLOT: below those that the kernel hands out. Tests that run at once give different slots, up to 4.
 unused_port() {
   local port
-  while port=$((20000 + RANDOM % 2000 * 5 + $1)) && grep -q ":$(printf %04X $port) " /proc/net/tcp*; do :; done
+  while port=$((20000 + RANDOM % 2000 * 5 + $1)) && grep -q ":$(printf %04X $port) " /proc/net/{tcp,udp}*; do :; done
   echo $port
 }

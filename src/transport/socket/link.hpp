@@ -33,6 +33,7 @@ class Link final : public transport::Link, private RecordReader::Owner {
   bool send(protocol::OutgoingFrame& frame) override;
   bool send_zero_copy(Bytes head, ConstView payload) override;
   bool send_on_lifeline(Bytes bytes) override;
+  [[nodiscard]] const SecureSocket* socket() const override { return &socket_; }
   bool can_reach(ConstView /*on_device*/, Use /*use*/) override { return false; }
 
   unsigned poll() override;
