@@ -122,9 +122,11 @@ class Follower {
 
   // Calls until the deadline, because rank 0 may start much later than this rank.
   std::unique_ptr<Exchange> run() {
-    // Grows with the job, so that all ranks together call at a bounded rate.
-    const Clock::duration pause = 20ms + (meeting_.size * 50us);
-    while (Clock::now() < deadline_) {
+    // Grows with the job, so that all ranks together call at a bounded rate. The first pauses are
+    // short, because ranks mostly start together.
+    const Clock::duration longest_pause = 20ms + (meeting_.size * 50us);
+    for (Clock::duration pause = longest_pause / 64; Clock::now() < deadline_;
+         pause = std::min(2 * pause, longest_pause)) {
       next_call_ = std::min(deadline_, Clock::now() + pause);
       if (std::optional<Branch> parent = reach_parent()) {
         if (auto exchange = attend(std::move(*parent))) return exchange;

@@ -4,6 +4,7 @@
 #include <sys/mount.h>
 
 #include <cstdio>
+#include <stdexcept>
 #include <thread>
 
 #include "core/text.hpp"
@@ -22,7 +23,7 @@ constexpr const char* kHostsMac = "02:00:00:00:00:02";
 void run_ip(const std::string& commands) {
   // NOLINTNEXTLINE(bugprone-command-processor): a fixed command
   FILE* const input = ::popen("PATH=$PATH:/usr/sbin:/sbin ip -batch -", "w");
-  EXPECT(input != nullptr);
+  if (input == nullptr) throw std::runtime_error{"cannot start ip"};
   std::fputs(commands.c_str(), input);
   EXPECT(::pclose(input) == 0);
 }
