@@ -102,7 +102,8 @@ TEST_CASE("A silent host is noticed by a rank that waits while the others of its
           prober_leaves ? 1 : 0, Arguments(6, "HALYARD_PEER_TIMEOUT=2s")};
   job.meet();
   for (int rank = 0; rank < 5; ++rank) job[rank].hear();
-  job.first_host().run("ip neighbour replace 10.1.0.2 lladdr 02:00:00:00:00:99 dev wire");
+  // Frames in either direction now go to a hardware address that their receiver does not have.
+  job.first_host().run("ip link set wire arp off address 02:00:00:00:00:99");
   job[0].tell();
   CHECK(job[0].succeeded());
 }
