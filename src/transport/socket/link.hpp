@@ -32,6 +32,7 @@ class Link final : public transport::Link, private RecordReader::Owner {
   bool try_send(Bytes /*frame*/) override { return false; }
   bool send(protocol::OutgoingFrame& frame) override;
   bool send_on_lifeline(Bytes bytes) override;
+  [[nodiscard]] const SecureSocket* socket() const override { return &socket_; }
   bool can_reach(ConstView /*on_device*/, Use /*use*/) override { return false; }
 
   unsigned poll() override;
