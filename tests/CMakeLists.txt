@@ -33,7 +33,7 @@ function(halyard_add_tests target library)
   endif()
   set(properties TIMEOUT 180 SKIP_REGULAR_EXPRESSION "SKIPPED because" ENVIRONMENT ${test_environment}
     ${test_properties})
-  catch_discover_tests(${target} TEST_SPEC "~[busy]~[long]" ${test_prefix} PROPERTIES ${properties})
+  catch_discover_tests(${target} TEST_SPEC "~[busy]~[long]~[rdma]" ${test_prefix} PROPERTIES ${properties})
   # Two processes that spin for each other take ten times as long without a core each.
   if(target MATCHES "^(messaging|allocation)_tests$")
     catch_discover_tests(${target} TEST_SPEC "[busy]" PROPERTIES ${properties} RUN_SERIAL ON)
@@ -94,6 +94,7 @@ target_precompile_headers(protocol_tests PRIVATE support/catch.hpp protocol/rig.
 halyard_add_tests(link_tests halyard_transport
   progress/worker_lock_test.cpp
   transport/link_test.cpp
+  transport/rma_test.cpp
   transport/tls_test.cpp
   transport/tuning_test.cpp
   support/plain_main.cpp)

@@ -155,6 +155,7 @@ void Connection::abort() {
 }
 
 void Connection::abort_for_user() {
+  transfers_.abort();
   is_in_job() && !channel_.ended() ? use().cancel_untagged(aborted()) : abort();
 }
 

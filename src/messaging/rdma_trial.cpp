@@ -17,8 +17,8 @@ using namespace std::chrono_literals;
 
 constexpr Clock::duration kEchoInterval = 100ms;
 
-// It leaves time to connect over TCP. Behind a proxy or an address translation, the peer's card is
-// likely to be out of reach.
+// How long RDMA may stay silent. The rest of `connect_timeout` is left for TCP. Behind a proxy or
+// an address translation, the peer's card is likely to be out of reach.
 Clock::duration time_for_rdma(const Settings& settings, bool is_indirect) {
   return std::min<Clock::duration>(settings.connect_timeout / 3, is_indirect ? 2s : 5s);
 }

@@ -19,6 +19,8 @@ class TransferOrder {
     [[nodiscard]] virtual bool is_wait() const { return false; }
     /// Called on a wait once earlier transfers end. `loss` is set if one ended with the connection.
     virtual void on_turn(const error_code& /*loss*/) {}
+    /// The user has aborted the endpoint. The entry must not end inside this call.
+    virtual void on_abort() {}
 
    protected:
     ~Entry() = default;
@@ -26,6 +28,10 @@ class TransferOrder {
 
   void add_transfer(Entry& transfer) { entries_.push_back(transfer); }
   void add_wait(Entry& wait) { entries_.empty() ? wait.on_turn({}) : entries_.push_back(wait); }
+
+  void abort() {
+    for (Entry& entry : entries_) entry.on_abort();
+  }
 
   void remove_transfer(Entry& transfer, const error_code& loss) {
     leave_list<TransferOrder>(transfer);

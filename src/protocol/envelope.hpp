@@ -86,7 +86,7 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, List
   bool is_internal = false;
   bool is_outside_window = false;  // It took no credit; `credit` only counts its memory.
   bool is_pushed = false;          // Its payload comes with no pull, and its credit covers that.
-  bool is_offered = false;         // Zero-copy chunks come with no pull, and are not declined.
+  bool is_offered = false;         // It came with an offer, which has not been declined.
   bool replied = false;
   bool held = false;  // By the layer above, until it calls Receiver::release.
   bool was_taken = false;
@@ -107,7 +107,7 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, List
   std::uint16_t stalls = 0;
   std::uint16_t landings = 0;  // Chunks that the link is still writing.
   bool is_withdrawn = false;   // It is lost when those have landed.
-  bool is_overdue = false;     // A later chunk has come, and cannot be acknowledged before those.
+  bool is_overdue = false;     // A copied chunk came while earlier ones were still landing.
   ReceiveOperation* target = nullptr;
   std::uint64_t arrived = 0;
   PieceCursor<MutableView> cursor;

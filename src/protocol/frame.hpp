@@ -74,6 +74,7 @@ enum MessageFlags : std::uint8_t {
   kWanted = 1U << 7U,
   /// The exact flags of a tagged message that is otherwise plain, or of a batch of such. The source
   /// takes the place of the header's size, so that an 8-byte payload fits the same cache line.
+  /// It borrows the bit of `kOffered`, which only an announcement has.
   kPlainTagged = kTagged | kOffered,
 };
 

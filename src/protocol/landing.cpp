@@ -55,7 +55,8 @@ std::vector<Receiver::OfferedChunk> Receiver::take_offered_chunks(Envelope& enve
     outbox_.link().drop(chunk.in_link);
 }
 
-// If not, a sender that computes would keep a cancelled receive from ending.
+// A landing that needs its sender would keep a cancelled receive waiting while that sender
+// computes.
 bool Receiver::can_read_alone(const Envelope& envelope) {
   if (!outbox_.sizes().reads_alone) return false;
   const MutableView first = PieceCursor{envelope.cursor}.peek().subview(0, envelope.size);
@@ -79,7 +80,7 @@ bool Receiver::can_read_alone(const Envelope& envelope) {
   return true;
 }
 
-// The sender waits to hear whether its offer was accepted. Any pull has told it already.
+// The sender waits for an answer to its offer. If the payload has been pulled, the pull is that.
 void Receiver::on_offer_withdrawn(std::uint64_t serial) {
   Envelope* const envelope = announced_.get(serial);
   if (envelope == nullptr || envelope->payload != Payload::announced) return;

@@ -67,7 +67,8 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   bool awaits_receipt = false;
   /// Its payload left with its announcement, and the receiver has not declined that.
   bool is_offered = false;
-  /// The receiver has ended, and takes no more of its chunks.
+  /// The receiver has ended and refused a chunk, so the send waits in no list for the channel's
+  /// end.
   bool is_refused = false;
   std::uint16_t zero_copy_chunks = 0;  // That the link still has.
   bool is_concluded = false;           // It only waits for the link to end its zero-copy chunks.

@@ -202,10 +202,8 @@ std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
       ++counters_.credit_shortages;
     if (!is_wanted) credit_ -= announcement_cost(send);
     send.stage = Stage::announced;
-    send.is_offered = send.size >= sizes_.least_zero_copy && can_offer(send);
-    message.flags |= send.is_offered ? kAnnounced | kOffered : kAnnounced;
-    send_frame(message);
-    if (send.is_offered) offer(send);
+    message.flags |= kAnnounced;
+    send.size >= sizes_.least_zero_copy ? announce_large(send, message) : send_frame(message);
     return message.head_size();
   }
   credit_ -= cost;

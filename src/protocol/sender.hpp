@@ -251,8 +251,8 @@ class Sender {
   }
   SendOperation* next_stream_beside_chunks();
   [[nodiscard]] bool has_room_for(PayloadStream::Next next) const;
-  [[nodiscard]] bool can_offer(const SendOperation& send) const;
-  void offer(SendOperation& send);
+  [[nodiscard]] std::vector<ConstView> plan_offer(const SendOperation& send) const;
+  void announce_large(SendOperation& send, MessageOutline message);
   void take_offer_back(SendOperation& send, const error_code& reason);
   void end_offer_if_landed(SendOperation& send);
   void send_zero_copy(SendOperation& send, std::uint64_t offset, PayloadStream::ZeroCopy chunk,

@@ -16,9 +16,19 @@ using Next = PayloadStream::Next;
 // Enough to keep a card busy. More would only pin memory, and delay a close.
 constexpr std::size_t kMostPulledChunks = 64;
 
-// A huge payload has larger chunks, so that it leaves room for other offers.
-std::size_t offered_chunk_size(const Link::Sizes& sizes, std::uint64_t payload) {
-  return std::max<std::uint64_t>(sizes.most_zero_copy, payload / (kMostOfferedChunks / 8));
+// The chunks of an offer, or none if there would be more than `most`.
+// Those of a piece are equal, so that none is very short.
+std::vector<ConstView> offered_runs(const SendOperation& send, const Link::Sizes& sizes,
+                                    std::size_t most) {
+  const std::size_t longest = sizes.most_zero_copy;
+  std::vector<ConstView> runs;
+  for (ConstView piece : send.pieces.views()) {
+    for (std::size_t count = round_up(piece.size(), longest) / longest; count != 0; --count) {
+      if (runs.size() == most) return {};
+      piece = piece.subview(runs.emplace_back(piece.subview(0, piece.size() / count)).size());
+    }
+  }
+  return runs;
 }
 
 Next next_of(const SendOperation& send) {
@@ -27,13 +37,13 @@ Next next_of(const SendOperation& send) {
 
 }  // namespace
 
-// A frame confirms the chunks before it, so it waits until they have ended. Frames also keep the
-// order of the pulls, so that no payload is complete before an earlier one. Zero-copy chunks pass.
+// A stream's frame confirms its zero-copy chunks, so it waits until they have ended. It also waits
+// for earlier streams' frames, so that no payload is complete before an earlier one. A zero-copy
+// chunk completes nothing, and so waits for neither.
 [[gnu::noinline]] SendOperation* Sender::next_stream_beside_chunks() {
   const auto can_go = [this](const SendOperation& send) {
     const Next next = next_of(send);
-    return !send.is_refused &&
-           (next == Next::frame ? send.zero_copy_chunks == 0 : has_room_for(next));
+    return next == Next::frame ? send.zero_copy_chunks == 0 : has_room_for(next);
   };
   if (!behind_chunks_.empty() && can_go(behind_chunks_.front())) return &behind_chunks_.front();
   while (!streaming_.empty()) {
@@ -88,7 +98,10 @@ void Sender::on_zero_copy_ended(void* chunk, bool was_taken) {
   if (send == nullptr) return;
   // What became of a declined offer says nothing about the payload.
   const bool counts = !is_offered || send->is_offered;
-  if (counts && !was_taken) send->is_refused = true;
+  if (counts && !was_taken) {
+    send->is_refused = true;
+    if (send->stage == Stage::streaming) leave_list<>(*send);
+  }
   if (counts && was_taken && relay == nullptr && send->stage == Stage::streaming) {
     counters_.bytes_sent += size;
     if (is_offered) send->streamed += size;
@@ -103,7 +116,8 @@ bool Sender::link_has_memory_of(const SendOperation& send) const {
   return send.zero_copy_chunks > (has_relayed ? 1 : 0);
 }
 
-// Parts the send from a chunk that reads a relay. False if the link has the send's own memory.
+// A relayed chunk needs none of the send's memory, so the send need not wait for it. False if other
+// chunks remain.
 [[gnu::noinline]] bool Sender::release_chunks(SendOperation& send) {
   if (relayed_chunk_ != nullptr && relayed_chunk_->send == &send) {
     relayed_chunk_->send = nullptr;
@@ -113,39 +127,31 @@ bool Sender::link_has_memory_of(const SendOperation& send) const {
 }
 
 // Only the receiver can end an offer, but a cancellation must not wait for the receiver.
-bool Sender::can_offer(const SendOperation& send) const {
-  if (send.on_device || send.copies_only || send.forbids_offer || send.is_cancellable())
-    return false;
-  const std::size_t chunk = offered_chunk_size(sizes_, send.size);
-  std::size_t chunks = 0;
-  for (const ConstView& piece : send.pieces.views()) {
-    // A receiver on this host copies a shared buffer faster than the link does.
-    if (piece.kind() == MemoryKind::shared && piece.size() >= sizes_.least_mapped) return false;
-    chunks += round_up(piece.size(), chunk) / chunk;
-  }
-  // A few short pieces may go with a long one, as a key does with its value.
+std::vector<ConstView> Sender::plan_offer(const SendOperation& send) const {
+  if (send.on_device || send.copies_only || send.forbids_offer || send.is_cancellable()) return {};
+  // Some short pieces may go with long ones.
   const std::size_t worthwhile = 2 * (send.size / sizes_.least_zero_copy);
-  if (chunks > std::min(worthwhile, kMostOfferedChunks - offered_chunks_)) return false;
-  // The receiver counts on reading an offer without us.
-  PieceCursor cursor{send.pieces.views()};
-  for (; sizes_.reads_alone && chunks != 0; --chunks) {
-    const ConstView run = cursor.peek().subview(0, chunk);
-    if (!outbox_.link().can_register(run)) return false;
-    cursor.skip(run.size());
-  }
-  return true;
+  std::vector<ConstView> runs =
+      offered_runs(send, sizes_, std::min(worthwhile, kMostOfferedChunks - offered_chunks_));
+  const auto suits = [this](const ConstView& run) {
+    // A receiver on this host copies a shared buffer faster than the link does.
+    if (run.kind() == MemoryKind::shared && run.size() >= sizes_.least_mapped) return false;
+    // The receiver counts on reading it without us, which a card cannot do for a few bytes.
+    return run.size() >= sizes_.least_zero_copy / 32 &&
+           (!sizes_.reads_alone || outbox_.link().can_register(run));
+  };
+  if (!std::ranges::all_of(runs, suits)) runs.clear();
+  return runs;
 }
 
-void Sender::offer(SendOperation& send) {
-  const std::size_t chunk = offered_chunk_size(sizes_, send.size);
+[[gnu::noinline]] void Sender::announce_large(SendOperation& send, MessageOutline message) {
+  const std::vector<ConstView> runs = plan_offer(send);
+  send.is_offered = !runs.empty();
+  if (send.is_offered) message.flags |= kOffered;
+  send_frame(message);
   const std::uint8_t flags = sizes_.closing_stops_reads ? kOfOffer : kOfOffer | kUnconfirmed;
-  PieceCursor cursor{send.pieces.views()};
-  for (std::uint64_t offset = 0; offset < send.size;) {
-    const ConstView run = cursor.peek().subview(0, chunk);
-    send_zero_copy(send, offset, {run, nullptr}, flags);
-    cursor.skip(run.size());
-    offset += run.size();
-  }
+  for (std::uint64_t offset = 0; const ConstView& run : runs)
+    send_zero_copy(send, std::exchange(offset, offset + run.size()), {run, nullptr}, flags);
 }
 
 // The receiver answers with a rejection or a pull, unless it has accepted the offer already.
@@ -160,7 +166,7 @@ bool Sender::on_offer_accepted(std::uint64_t serial) {
   if (send == nullptr) return true;
   if (send->stage != Stage::announced || !send->is_offered) return false;
   send->stage = Stage::streaming;
-  streaming_.push_back(*send);
+  if (!send->is_refused) streaming_.push_back(*send);
   end_offer_if_landed(*send);
   return true;
 }

@@ -79,6 +79,9 @@ class PendingOpen final : public TransferOperation {
     } else {
       open.region = id_in(std::get<RegionHandle>(descriptor_.region));
     }
+    // It must exist before the answer, which news of a revocation may follow at once.
+    if (RdmaPeer* const peer = open.wants_key ? RdmaPeer::of(connection()) : nullptr)
+      peer->initiator().forget_failure();
     start_call(open);
   }
 

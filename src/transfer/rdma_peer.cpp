@@ -48,7 +48,7 @@ ucx::RmaEndpoint* RdmaInitiator::endpoint_for(const RdmaKey& key) const {
   return holds && endpoint_ != nullptr && endpoint_->is_open() ? endpoint_.get() : nullptr;
 }
 
-// Inside a callback of UCX's, so the old endpoint is closed later.
+// This may run inside a callback of UCX's, so closing the old endpoint is left to `advance`.
 void RdmaInitiator::on_new_epoch(std::uint64_t epoch) {
   if (epoch <= epoch_) return;
   epoch_ = epoch;
@@ -79,20 +79,22 @@ void RdmaInitiator::advance() {
   if (!first_flush_ || !first_flush_->has_ended()) return;
   const bool has_connected = first_flush_->has_succeeded();
   first_flush_.reset();
-  if (has_connected) connection_.engine().ucx_workers().note_paired(*worker_, grant_.worker);
   end_connecting(has_connected ? "" : "the endpoint for it did not connect");
 }
 
 // The flush ends once both cards are connected. From then on the owner need not poll.
 void RdmaInitiator::on_attached(const AccessCall& attach) {
-  if (attach.error() || grant_.key.epoch != epoch_ || connection_.companion() == nullptr)
+  if (attach.error() || connection_.engine().is_shut_down())
     return end_connecting("the owner made no endpoint for it");
   const error_code error = attempt([&] {
     endpoint_ =
         ucx::RmaEndpoint::open(connection_.engine().resources(), worker_, grant_.worker_address);
-    first_flush_.emplace(*endpoint_, owner_);
   });
-  if (error) end_connecting(error.message());
+  if (error) return end_connecting(error.message());
+  connection_.engine().ucx_workers().note_paired(*worker_, grant_.worker);
+  first_flush_.emplace(*endpoint_, owner_);
+  // Even one that is of no use any more had to be made, or UCX would keep its half of the owner's.
+  if (grant_.key.epoch != epoch_ || connection_.companion() == nullptr) close();
 }
 
 void RdmaInitiator::end_connecting(const std::string& failure) {

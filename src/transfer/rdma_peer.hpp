@@ -59,8 +59,9 @@ class RdmaInitiator {
   [[nodiscard]] ucx::RmaEndpoint* endpoint_for(const RdmaKey& key) const;
   /// Connects an endpoint if the key needs one. The waiter then waits, and is deferred at the end.
   void connect(const Grant& grant, Waiter& waiter);
-  /// Why connecting has failed, or empty. It is tried again in the next epoch.
+  /// Why connecting has failed, or empty. It is tried again in the next epoch, or by an open.
   [[nodiscard]] const std::string& failure() const { return failure_; }
+  void forget_failure() { failure_.clear(); }
 
   void on_new_epoch(std::uint64_t epoch);
   void advance();

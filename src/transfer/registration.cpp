@@ -91,9 +91,7 @@ const std::string& Registration::expose(ucx::Contexts& contexts) {
   if (memory_.empty()) throw system_error{Error::bad_argument, "the region is empty"};
   if (memory_.kind() == MemoryKind::managed)
     throw system_error{Error::wrong_memory_kind, "managed memory is staged"};
-  if (!exposed_ && !no_exposure_)
-    no_exposure_ = attempt([&] { exposed_.emplace(contexts, memory_, description_.read_only); });
-  if (!exposed_) throw system_error{no_exposure_};
+  if (!exposed_) exposed_.emplace(contexts, memory_, description_.read_only);
   return exposed_->key();
 }
 

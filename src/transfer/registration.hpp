@@ -88,8 +88,6 @@ class Registration : public std::enable_shared_from_this<Registration> {
   List<User, User> users_;
   List<QueuedPending> waits_;
   std::optional<ucx::ExposedMemory> exposed_;
-  /// Why the memory cannot be exposed. It is kept, because trying is slow.
-  error_code no_exposure_;
   List<KeyHolder, KeyHolder> key_holders_;
 };
 

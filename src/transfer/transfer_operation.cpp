@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/asio_errors.hpp"
 #include "core/explained.hpp"
 
 namespace halyard::transfer {
@@ -32,6 +33,14 @@ void TransferOperation::start_message(MessageId id, ConstView data) {
   message_.emplace(connection_, *this, ConstPieces{data}).id = id;
   message_->may_be_cancelled = has_timeout_or_ticket();
   connection_.start_send(*message_);
+}
+
+// The channel ends the calls itself, but knows nothing of puts and gets.
+void TransferOperation::on_abort() {
+  if (!by_rdma_) return;
+  note(aborted());
+  by_rdma_->cancel(aborted(), messaging::Rest::is_cut_short);
+  scheduler().loop().defer(*this);
 }
 
 void TransferOperation::note(const error_code& error) {

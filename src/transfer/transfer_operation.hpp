@@ -42,6 +42,7 @@ class TransferOperation : public messaging::PayloadOperation,
  private:
   messaging::Connection* try_cancel(const error_code& reason, messaging::Rest rest) final;
   [[nodiscard]] Direction direction() const final { return Direction::both; }
+  void on_abort() final;
   void note(const error_code& error);
   void finish();
   /// Removes the parts that have ended. True if none is left.

@@ -162,6 +162,54 @@ TEST_CASE("An offer succeeds although its receiver left before the sender polled
   CHECK((send.succeeded() && receive.got(send.data) && rig.a.channel.ended()));
 }
 
+TEST_CASE("A send whose chunks are refused after they were asked for ends with its connection") {
+  Send send{1, pattern(kFourChunks)};
+  send.has_timeout = GENERATE(false, true);
+  Receive receive{1, kFourChunks};
+  ZeroCopyRig rig{GENERATE(false, true)};
+  receive.start_at(rig.b);
+  rig.a.channel.start_send(send);
+  rig.a.deliver_to(rig.b);
+  rig.b.pump();
+  rig.b.deliver_to(rig.a);
+  rig.a.pump();
+  rig.b.channel.leave(protocol::Receiver::Discard::all);
+  while (rig.a.deliver_to(rig.b) || rig.a.take_answer()) {
+  }
+  rig.a.pump();
+  CHECK((send.pending() && rig.a.link.in_flight.empty()));
+  rig.settle();
+  CHECK(send.ended_with(Error::peer_closed));
+}
+
+TEST_CASE("An offered chunk that is out of its place or past its payload breaks the protocol") {
+  Send send{1, pattern(kFourChunks)};
+  ZeroCopyRig rig;
+  rig.a.channel.start_send(send);
+  ZeroCopyChunk& last = *rig.a.link.unseen.back();
+  if (GENERATE(true, false)) {
+    last.head.at(24) ^= std::byte{1};  // The offset.
+  } else {
+    last.payload = ConstView{send.data}.as_span();
+  }
+  rig.run_receiver();
+  CHECK(rig.b.channel.violated());
+}
+
+TEST_CASE("A worker that keeps too many offered chunks declines further offers, and pulls them") {
+  constexpr std::size_t most = 16 * protocol::kMostOfferedChunks;
+  Send send{1, pattern(kFourChunks)};
+  Receive receive{1, kFourChunks};
+  ZeroCopyRig rig;
+  rig.matcher_b.offered_chunks() = most - 2;
+  rig.a.channel.start_send(send);
+  rig.settle();
+  CHECK(rig.matcher_b.offered_chunks() == most - 2);
+  receive.start_at(rig.b);
+  rig.settle();
+  CHECK((send.succeeded() && receive.got(send.data)));
+}
+
 TEST_CASE("An offer that is taken back succeeds exactly if its receiver had accepted it") {
   const bool is_accepted = GENERATE(true, false);
   Send send{1, pattern(kFourChunks)};

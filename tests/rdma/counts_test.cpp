@@ -13,20 +13,19 @@ constexpr std::size_t kMebibyte = 1 << 20;
 // One round trip is the receiver's read. The other is the offer, and the answer to it.
 TEST_CASE_METHOD(TwoWorkers,
                  "A send of 1 MiB takes two round trips and is read while its sender computes") {
-  const Data data = pattern(kMebibyte);
-  Data room(kMebibyte);
-  Outcome sent;
-  Outcome received;
-  far.peer.async_receive_data(1, room, received.handler());
-  settle();
-  const CardCounter counter;
-  near.peer.async_send_data(1, data, sent.handler());
-  run_until({&far}, [&] { return received.calls != 0; });
-  CHECK((received.is({}) && room == data));
-  run_until({&near}, [&] { return sent.calls != 0; });
-  CHECK(sent.is({}));
-  CHECK(counter.has_sent(kMebibyte));
-  CHECK(counter.messages() == 4);
+  CHECK(fewest_messages([&](std::size_t seed) {
+          const Data data = pattern(kMebibyte, seed);
+          Data room(kMebibyte);
+          Outcome sent;
+          Outcome received;
+          far.peer.async_receive_data(1, room, received.handler());
+          near.peer.async_send_data(1, data, sent.handler());
+          run_until({&far}, [&] { return received.calls != 0; });
+          CHECK((received.is({}) && room == data));
+          run_until({&near}, [&] { return sent.calls != 0; });
+          CHECK(sent.is({}));
+        }) == 4);
+  CHECK(card.has_sent(kMebibyte));
 }
 
 TEST_CASE_METHOD(TwoWorkers, "Many sends are in flight at once and a small message passes them") {
@@ -90,25 +89,33 @@ TEST_CASE_METHOD(TwoWorkers, "A receive with a timeout never waits for a sender 
   const Data data = pattern(in_read_only_pages.size());
   const halyard::ConstView whole = data;
   Data room(data.size());
-  const std::vector short_and_long{whole.subview(0, 16), whole.subview(16)};
+  const std::vector short_and_long{whole.subview(0, 1024), whole.subview(1024)};
   near.peer.async_send_data(1, short_and_long, must_succeed);
   far.peer.receive_data(1, room, {.timeout = 100s});
   CHECK(room == data);
 
-  // These two need their sender, because the card cannot have the memory at one end.
+  Data two_chunks((4 << 20) + 1);
+  const Data sent = pattern(two_chunks.size());
+  near.peer.async_send_data(1, sent, must_succeed);
+  far.peer.receive_data(1, two_chunks, {.timeout = 100s});
+  CHECK((two_chunks == sent));
+
+  // These need their sender: for a target of two pieces, a constant source, and a tiny piece.
   const std::vector halves{halyard::MutableView{room}.subview(0, 50'000),
                            halyard::MutableView{room}.subview(50'000)};
   near.peer.async_send_data(2, whole, must_succeed);
   near.peer.async_send_data(3, halyard::ConstView{in_read_only_pages}, must_succeed);
-  for (const halyard::MessageId id : {2U, 3U}) {
+  near.peer.async_send_data(4, std::vector{whole.subview(0, 16), whole.subview(16)}, must_succeed);
+  for (const halyard::MessageId id : {2U, 3U, 4U}) {
     error_code error;
     id == 2 ? far.peer.receive_data(id, halves, {.timeout = 200ms}, error)
             : far.peer.receive_data(id, room, {.timeout = 200ms}, error);
     CHECK(error == asio::error::timed_out);
   }
-  for (const halyard::MessageId id : {2U, 3U})
+  for (const halyard::MessageId id : {2U, 3U, 4U}) {
     CHECK(!with_both([&](auto handler) { far.peer.async_receive_data(id, room, handler); }));
-  CHECK(std::ranges::equal(room, in_read_only_pages));
+    CHECK((id == 3 ? std::ranges::equal(room, in_read_only_pages) : room == data));
+  }
 }
 
 TEST_CASE_METHOD(TwoWorkers, "A sender that aborts is not read afterwards") {

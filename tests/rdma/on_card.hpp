@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "rdma/card.hpp"
 #include "support/catch.hpp"
 #include "support/side.hpp"
@@ -61,12 +63,15 @@ struct TwoWorkers : OnTheCard {
     return outcome.error;
   }
 
-  /// Leaves no frame on its way.
-  void settle() {
-    for (Side* side : {&near, &far}) {
-      const error_code error = with_both([&](auto handler) { side->peer.async_flush(handler); });
-      REQUIRE(!error);
+  /// The least of three tries, because UCX's own late messages may add to any one of them.
+  static std::uint64_t fewest_messages(const std::function<void(std::size_t)>& action) {
+    std::uint64_t fewest = UINT64_MAX;
+    for (std::size_t round = 0; round < 3; ++round) {
+      const CardCounter counter;
+      action(round);
+      fewest = std::min(fewest, counter.messages());
     }
+    return fewest;
   }
 
   Side near{rdma_settings()};

@@ -52,6 +52,11 @@ struct Regions : TwoWorkers {
     return halyard::transfer::Remote::of(*halyard::detail::HandleAccess::state_of(remote));
   }
 
+  /// The connection has two, and its put and get two more until the card refuses an access.
+  static std::size_t open_queue_pairs() {
+    return objects_on_card("qp", "type RC state RTS").size();
+  }
+
   Region region = Region::allocate(far.worker, kSize);
 };
 
@@ -60,10 +65,8 @@ struct Regions : TwoWorkers {
 TEST_CASE_METHOD(Regions,
                  "A write or read of 1 MiB or of 32 blocks takes one round trip and no message") {
   RemoteRegion remote = open(region);
-  settle();
-  for (const bool is_batch : {false, true}) {
-    const Data data = pattern(kSize, is_batch ? 1 : 2);
-    const CardCounter counter;
+  const auto write_and_read = [&](bool is_batch, std::size_t seed) {
+    const Data data = pattern(kSize, seed);
     Outcome written;
     is_batch ? remote.async_write_batch(blocks_of<halyard::WriteBlock>(halyard::ConstView{data}),
                                         written.handler())
@@ -79,11 +82,12 @@ TEST_CASE_METHOD(Regions,
     run_until({}, [&] { return room == data; });
     near.run();
     CHECK((written.is({}) && read.is({})));
-    CHECK(counter.has_sent(2 * kSize));
-    CHECK(counter.messages() == 0);
-  }
-  CHECK(near.peer.counters().bytes_sent == 2 * kSize);
-  CHECK(near.peer.counters().bytes_received == 2 * kSize);
+  };
+  for (const bool is_batch : {false, true})
+    CHECK(fewest_messages([&](std::size_t round) { write_and_read(is_batch, round); }) == 0);
+  CHECK(card.has_sent(12 * kSize));
+  CHECK(near.peer.counters().bytes_sent == 6 * kSize);
+  CHECK(near.peer.counters().bytes_received == 6 * kSize);
 }
 
 TEST_CASE_METHOD(Regions, "The 32 blocks of a batch that the owner checks are in flight at once") {
@@ -138,7 +142,9 @@ TEST_CASE_METHOD(Regions,
       Region::register_writable(far.worker, halyard::MutableView{memory}.subview(100, kBlockSize));
   RemoteRegion remote = open(middle);
   state_of(remote).region.size += 1;
+  CHECK(open_queue_pairs() == 4);
   CHECK(write(remote, Data(8, 1), kBlockSize - 7) == Error::out_of_bounds);
+  CHECK(open_queue_pairs() == 2);
   CHECK(memory == Data(memory.size()));
 
   static const Data constant = pattern(kBlockSize);
@@ -148,7 +154,9 @@ TEST_CASE_METHOD(Regions,
   remote.read(0, room);
   CHECK(room == constant);
   state_of(remote).region.read_only = false;
+  CHECK(open_queue_pairs() == 4);
   CHECK(write(remote, Data(8, 1)) == Error::read_only);
+  CHECK(open_queue_pairs() == 2);
   CHECK(constant == pattern(kBlockSize));
 }
 
@@ -170,23 +178,45 @@ TEST_CASE_METHOD(Regions, "Memory that the card cannot register is written by me
 }
 
 TEST_CASE_METHOD(Regions, "A client that has gone leaves no open queue pair with the owner") {
-  const std::size_t before = objects_on_card("qp", "type RC state RTS").size();
   const RemoteRegion remote = open(region);
-  CHECK(objects_on_card("qp", "type RC state RTS").size() == before + 2);
+  CHECK(open_queue_pairs() == 4);
   near.peer.abort();
-  run_both_until([&] { return objects_on_card("qp", "type RC state RTS").empty(); });
+  run_both_until([&] { return open_queue_pairs() == 0; });
 }
 
-TEST_CASE_METHOD(Regions, "A worker may end while its puts are in flight") {
+TEST_CASE_METHOD(Regions, "Puts in flight are aborted with their endpoint or their worker") {
   const Data data = pattern(kSize);
   RemoteRegion remote = open(region);
   std::array<Outcome, 8> written;
   for (Outcome& outcome : written) remote.async_write(0, data, outcome.handler());
-  {
+  if (GENERATE(true, false)) {
+    near.peer.abort();
+  } else {
     const halyard::Worker last = std::move(near.worker);
   }
   near.run();
-  for (const Outcome& outcome : written) CHECK(outcome.calls == 1);
+  for (const Outcome& outcome : written) CHECK(outcome.is(asio::error::operation_aborted));
+}
+
+TEST_CASE_METHOD(Regions,
+                 "A region that is opened while another is revoked still gets put and get") {
+  Region other = Region::allocate(far.worker, kSize);
+  RemoteRegion remote;
+  Outcome others;
+  halyard::async_open_region(near.peer, region.handle(),
+                             [&](const error_code& error, RemoteRegion result) {
+                               must_succeed(error);
+                               remote = std::move(result);
+                             });
+  halyard::async_open_region(near.peer, other.handle(), others.handler());
+  const std::string of_regions = " mrlen " + std::to_string(kSize) + ' ';
+  run_until({&far}, [&] { return objects_on_card("mr", of_regions).size() == 2; });
+  other.deregister();
+  run_both_until([&] { return remote && others.calls != 0; });
+  REQUIRE(remote.path() == TransferPath::rdma);
+  CHECK(!write(remote, pattern(kSize)));
+  remote.write(0, pattern(kSize, 1));
+  CHECK(holds(region, pattern(kSize, 1)));
 }
 
 }  // namespace

@@ -118,7 +118,7 @@ elif (($# > 1)); then
 else
   on_one_machine "
     rdma_tests --durations yes
-    link_tests --durations yes '*link*'
+    link_tests --durations yes '*link*,[rdma]'
     transfer_tests --durations yes '[any path]'
     soak 30 1"
   on_two_machines

@@ -48,8 +48,8 @@ inline bool finds_device_contexts() { return is_at_least(1, 19); }
 /// Whether UCX can be told never to emulate put and get by messages, which check nothing.
 inline bool can_refuse_emulation() { return is_at_least(1, 21); }
 
-/// The ids of the active messages by which UCX emulates put and get.
-inline constexpr std::array<std::uint8_t, 2> kEmulationMessages{17, 18};
+/// The ids of the active messages by which UCX emulates put and get: by rendezvous, and by copies.
+inline constexpr std::array<std::uint8_t, 4> kEmulationMessages{9, 11, 17, 18};
 
 /// Older releases take a transport's settings only without the transport's prefix.
 inline std::string configuration_key(const std::string& name) {

@@ -129,7 +129,9 @@ bool RmaAccess::prepare(const std::string& key, std::span<const Block> blocks) {
     }
     if (registration == nullptr) return false;
   }
-  return is_whole_key(key) && ucp_ep_rkey_unpack(endpoint_.handle_, key.data(), &key_) == UCS_OK;
+  // A card's part is read whole, even if its count says that it is shorter.
+  const std::string padded = key + std::string(UINT8_MAX, '\0');
+  return is_whole_key(key) && ucp_ep_rkey_unpack(endpoint_.handle_, padded.data(), &key_) == UCS_OK;
 }
 
 void RmaAccess::start(const Block& block, const Registration& registration, bool writes) {

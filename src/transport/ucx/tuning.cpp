@@ -91,6 +91,7 @@ SettingMap rma_requirements(Path::Use use, bool with_cuda) {
   // Only RC has a connection to close, and CUDA IPC has no key to revoke.
   SettingMap required{{"TLS", with_cuda ? "rc,cuda_copy" : "rc"},
                       {"PROTO_EMULATION_ENABLE", "n"},
+                      {"PROTOS", "^put/rndv,get/rndv"},
                       {"ZCOPY_THRESH", concat(kLeastZeroCopyAccess)}};
   // Either would give a key to more than the region, and for longer.
   if (use == Path::Use::target) required.insert({{"RCACHE_ENABLE", "n"}, {"GVA_ENABLE", "off"}});

@@ -101,7 +101,7 @@ std::shared_ptr<Worker> WorkerPool::for_network(const SocketAddress& local,
 
 // UCX pairs the endpoints between two workers by counting them, and one failed or overtaken
 // handshake would pair all later ones wrongly. So clients and listeners use different workers, and
-// a client takes one that is new to the listener's, or whose meetings with it have all succeeded.
+// a client takes one that is new to the listener's, or whose handshakes with it have all succeeded.
 std::shared_ptr<Worker> WorkerPool::for_path(const Path& path, const std::string& host,
                                              std::optional<std::uint64_t> listeners_worker) {
   require_spare_descriptors();
