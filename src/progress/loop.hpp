@@ -206,7 +206,7 @@ class Loop {
   }
 
   /// Keeps the loop from sleeping for so many spin times, for an answer that takes longer than one.
-  void stay_awake(int spins) { awake_until_ = now_ + (spins * spin_); }
+  void stay_awake(int spins) { awake_until_ = Clock::now() + (spins * spin_); }
 
   /// Parks the sources. True if the poller's descriptor will now report whatever happens next.
   bool try_sleep();

@@ -91,9 +91,9 @@ on_one_machine() {
 
 # The first job has its cards on interfaces that lead nowhere, as on separate fabrics.
 on_two_machines() {
-  local rank
+  local rank job
   # Soft-RoCE takes UCX's 7 retries for no limit, where a card gives up.
-  local job="WORLD_SIZE=2 MASTER_ADDR=10.9.0.1 HALYARD_KEY='the key of the two machines' HALYARD_PEER_TIMEOUT=25s \
+  job="WORLD_SIZE=2 MASTER_ADDR=10.9.0.1 HALYARD_KEY='the key of the two machines' HALYARD_PEER_TIMEOUT=25s \
     HALYARD_JOIN_TIMEOUT=300s HALYARD_CONNECT_TIMEOUT=120s UCX_RC_RETRY_COUNT=6 $(printf %q "$bin/rdma_cable_test")"
   for rank in 0 1; do
     start_machine "rank$rank" d0 "10.8.0.$((rank + 1))" "
