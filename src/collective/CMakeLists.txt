@@ -1,4 +1,5 @@
 target_sources(halyard_protocol PRIVATE
+  across_hosts/slicing.cpp
   algorithms/direct.cpp
   algorithms/doubling.cpp
   algorithms/pairwise.cpp
@@ -8,7 +9,6 @@ target_sources(halyard_protocol PRIVATE
   reducer.cpp)
 target_sources(halyard PRIVATE
   across_hosts/blocks.cpp
-  across_hosts/slicing.cpp
   across_hosts/two_levels.cpp
   across_hosts/whole_buffers.cpp
   arguments.cpp

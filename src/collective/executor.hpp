@@ -33,7 +33,8 @@ struct Stage {
 
   const Call* call = nullptr;
   Way way{};
-  /// It is a slice's stage between the hosts, or stands for that on a rank that carries nothing.
+  /// True for a slice's stage between the hosts, where the pipeline turns to the next slice. A rank
+  /// that carries no share has an empty stage there, so that it turns at the same point.
   bool crosses = false;
   /// Empty if all of the communicator's ranks take part.
   std::span<const int> members{};
@@ -50,7 +51,8 @@ enum class Advance : std::uint8_t {
   waiting,
   moved,
   done,
-  /// Nothing has been moved, and all ranks must run the whole collective by messages instead.
+  /// The stage has moved no data, and its ranks must start again by messages. On one host that
+  /// replaces the whole call, and across hosts only this stage.
   by_messages,
   mismatch,
 };

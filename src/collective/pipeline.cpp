@@ -5,12 +5,6 @@
 #include "collective/on_device/device_buffers.hpp"
 
 namespace halyard::collective {
-namespace {
-
-// Enough to keep the network busy while one slice is on the host and others wait for an answer.
-constexpr std::size_t kMostTracks = 4;
-
-}  // namespace
 
 Pipeline::Track::Track(const Means& means, int tag)
     : plan{means.scratch},
@@ -30,7 +24,7 @@ void Pipeline::start(const Call& call, const CollectiveHeader& header, bool is_c
   is_cancellable_ = is_cancellable;
   slices_started_ = slices_done_ = 0;
   slices_ = planner_.divide(call);
-  if (slices_ > 1) use_tracks(std::min(slices_, kMostTracks));
+  if (slices_ > 1) use_tracks(std::min(slices_, Slicing::kMostUnderWay));
   take_next_slice();
   if (!is_published) return;
   start_stage(first_);

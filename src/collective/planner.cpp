@@ -46,6 +46,14 @@ void reduce_in_shares(const Call& call, Plan& plan) {
   plan.add(share, Stage::Way::on_node);
 }
 
+// Not inlined, so that a call on one host does not pay for its registers.
+[[gnu::noinline]] HostLayout layout_of(const job::Group& group) {
+  std::vector<std::vector<int>> ranks(group.leaders().size());
+  for (int rank = 0; rank < group.size(); ++rank)
+    ranks[static_cast<std::size_t>(group.cluster_of(rank))].push_back(rank);
+  return HostLayout{std::move(ranks)};
+}
+
 }  // namespace
 
 bool Planner::shares_memory(const Call& call) const {
@@ -56,7 +64,7 @@ bool Planner::shares_memory(const Call& call) const {
 std::size_t Planner::divide(const Call& call) {
   slicing_.reset();
   if (group_.leaders().size() == 1 || !shares_memory(call)) return 1;
-  if (!layout_) layout_.emplace(group_);
+  if (!layout_) layout_ = layout_of(group_);
   slicing_ = Slicing::of(call, *layout_, may_have_devices_);
   return slicing_ ? slicing_->slices : 1;
 }

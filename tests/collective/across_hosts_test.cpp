@@ -59,6 +59,16 @@ class StagedCall {
     return result;
   }
 
+  /// Overwrites both buffers, as their owner may once the handler has run. No result has the
+  /// output's new value.
+  void reuse_buffers() {
+    std::ranges::fill(input_, 1);
+    std::ranges::fill(output_, 2);
+  }
+  [[nodiscard]] bool is_untouched_since_reuse() const {
+    return input_ == Data(input_.size(), 1) && output_ == Data(output_.size(), 2);
+  }
+
  private:
   Communicator group_;
   Staged what_;
@@ -144,7 +154,7 @@ void send_shares(Rank& self) {
 
 TEST_CASE("Across hosts each rank carries its share of much data, and one rank all of a little") {
   REQUIRE_HOSTS();
-  CHECK(Job{Layout::two_hosts, 6, send_shares}.succeeded());
+  CHECK(job_without_devices(6, send_shares).succeeded());
 }
 
 void carry_in_turns(Rank& self) {
@@ -161,7 +171,7 @@ void carry_in_turns(Rank& self) {
 
 TEST_CASE("On a host with more ranks than another, all take turns to carry a share") {
   REQUIRE_HOSTS();
-  CHECK(Job{Layout::two_hosts, 5, carry_in_turns}.succeeded());
+  CHECK(job_without_devices(5, carry_in_turns).succeeded());
 }
 
 void bundle_blocks(Rank& self) {
@@ -175,7 +185,7 @@ void bundle_blocks(Rank& self) {
 
 TEST_CASE("In an alltoall of many small blocks each rank sends to one rank of the other host") {
   REQUIRE_HOSTS();
-  CHECK(Job{Layout::two_hosts, 12, bundle_blocks}.succeeded());
+  CHECK(job_without_devices(12, bundle_blocks).succeeded());
 }
 
 // Some ranks hold back, so that no slice can finish. The others must get four slices of sixteen
@@ -204,7 +214,7 @@ TEST_CASE("A few later slices pass through a host while the first is still on th
   REQUIRE_HOSTS();
   const Staged what = GENERATE(Staged::allreduce, Staged::allgather, Staged::reduce_scatter);
   CAPTURE(what);
-  Job job{Layout::two_hosts, 4, run_ahead, static_cast<int>(what)};
+  Job job = job_without_devices(4, run_ahead, static_cast<int>(what));
   job.meet();
   job.meet();
   CHECK(job.succeeded());
@@ -228,7 +238,7 @@ void send_before_the_host_is_done(Rank& self) {
 
 TEST_CASE("A large broadcast reaches the network before the root's host has all of it") {
   REQUIRE_HOSTS();
-  Job job{Layout::two_hosts, 4, send_before_the_host_is_done};
+  Job job = job_without_devices(4, send_before_the_host_is_done);
   job.meet();
   CHECK(job.succeeded());
 }
@@ -251,7 +261,7 @@ void reduce_slice_by_slice(Rank& self) {
 
 TEST_CASE("In a large reduce all ranks of the root's host work on both stages by turns") {
   REQUIRE_HOSTS();
-  CHECK(Job{Layout::two_hosts, 4, reduce_slice_by_slice}.succeeded());
+  CHECK(job_without_devices(4, reduce_slice_by_slice).succeeded());
 }
 
 void sum_inexactly(Rank& self) {
@@ -271,7 +281,7 @@ void sum_inexactly(Rank& self) {
 
 TEST_CASE("A sum across hosts has the same bits on every rank and in every call") {
   REQUIRE_HOSTS();
-  CHECK(Job{Layout::two_hosts, 7, sum_inexactly}.succeeded());
+  CHECK(job_without_devices(7, sum_inexactly).succeeded());
 }
 
 void use_little_scratch(Rank& self) {
@@ -287,7 +297,7 @@ void use_little_scratch(Rank& self) {
 
 TEST_CASE("A huge collective across hosts takes scratch memory for a few slices only") {
   REQUIRE_HOSTS();
-  CHECK(Job{Layout::two_hosts, 4, use_little_scratch}.succeeded());
+  CHECK(job_without_devices(4, use_little_scratch).succeeded());
 }
 
 constexpr std::array kAllStaged{Staged::broadcast, Staged::reduce,         Staged::allreduce,
@@ -313,7 +323,7 @@ void differ_in_size(Rank& self) {
 
 TEST_CASE("Ranks that divide a collective into different slices are told that they differ") {
   REQUIRE_HOSTS();
-  CHECK(Job{Layout::two_hosts, 4, differ_in_size}.succeeded());
+  CHECK(job_without_devices(4, differ_in_size).succeeded());
 }
 
 void give_up_between_slices(Rank& self) {
@@ -325,8 +335,10 @@ void give_up_between_slices(Rank& self) {
   StagedCall call{group, Staged::allreduce, kSliced};
   asio::cancellation_signal signal;
   error_code error;
-  const auto handler =
-      asio::bind_cancellation_slot(signal.slot(), [&](error_code got) { error = got; });
+  const auto handler = asio::bind_cancellation_slot(signal.slot(), [&](error_code got) {
+    error = got;
+    call.reuse_buffers();
+  });
   if (self.rank != 3)
     call.start(handler, times_out && self.rank == 1 ? halyard::Timeout{500ms} : halyard::Timeout{});
   if (!times_out && self.rank == 1) {
@@ -335,7 +347,8 @@ void give_up_between_slices(Rank& self) {
   }
   self.run();
   self.meet();
-  if (self.rank == 3) error = call.run(self);
+  if (self.rank == 3) call.start(handler);
+  self.run();
   if (times_out) {
     expect_error(error, asio::error::timed_out, {"allreduce timed out on rank 1"});
   } else if (self.rank == 1) {
@@ -343,12 +356,127 @@ void give_up_between_slices(Rank& self) {
   } else {
     expect_error(error, Error::collective_cancelled, {"rank 1 cancelled allreduce"});
   }
+  // This uses the same connections and scratch memory, so it follows any late data.
   EXPECT(!run_with_barrier(self, self.world, Staged::allreduce, kSliced));
+  EXPECT(call.is_untouched_since_reuse());
 }
 
 TEST_CASE("A cancellation or a timeout ends all slices that are under way, on all ranks") {
   REQUIRE_HOSTS();
-  Job job{Layout::two_hosts, 4, give_up_between_slices, GENERATE(0, 1)};
+  Job job = job_without_devices(4, give_up_between_slices, GENERATE(0, 1));
+  job.meet();
+  CHECK(job.succeeded());
+}
+
+// No rank holds back, so slices are on the network in both directions when the call fails.
+void throw_between_hosts(Rank& self) {
+  Communicator group = self.world.dup();
+  // Each element counts its operands, so only the stage between the hosts sees a 2.
+  std::vector<std::uint64_t> data(kSliced / 8, 1);
+  const auto add = [&](std::uint64_t left, std::uint64_t right) {
+    if (self.rank == 1 && left == 2) throw std::runtime_error{"no luck"};
+    return left + right;
+  };
+  constexpr std::uint64_t reused = 100;
+  error_code error;
+  group.async_allreduce(data, halyard::Reduction::of<std::uint64_t>(add, halyard::Commutative::yes),
+                        [&](error_code got) {
+                          error = got;
+                          std::ranges::fill(data, reused);
+                        });
+  self.run();
+  expect_error(error, Error::collective_cancelled, {"rank 1", "no luck"});
+  EXPECT(!run_with_barrier(self, self.world, Staged::allreduce, kSliced));
+  EXPECT(std::ranges::count(data, reused) == std::ssize(data));
+}
+
+TEST_CASE("No slice writes to a buffer after its collective has failed in mid transfer") {
+  REQUIRE_HOSTS();
+  CHECK(job_without_devices(4, throw_between_hosts).succeeded());
+}
+
+// Rank 3 holds back, so ranks 0 and 1 have four slices on the network when `lost` dies or leaves.
+void lose_a_rank(Rank& self, int lost, const error_code& expected, const std::string& cause) {
+  const Meter meter{self.world, "aabb"};
+  StagedCall call{self.world, Staged::allreduce, kSliced};
+  Outcome outcome;
+  const auto handler = [&](const error_code& error) {
+    outcome.handler()(error);
+    call.reuse_buffers();
+  };
+  if (self.rank != 3) call.start(handler);
+  while (self.rank < 2 && meter.sum() < kSliced / 8) self.run_for(1ms);
+  EXPECT(outcome.calls == 0);
+  self.meet();
+  if (self.rank == lost) return;
+  if (self.rank == 3) call.start(handler);
+  self.run();
+  expect_error(outcome.error, expected, {"rank " + std::to_string(lost) + cause});
+  self.meet();
+  EXPECT(outcome.calls == 1 && call.is_untouched_since_reuse());
+}
+
+bool survivors_succeed(Job& job, int lost) {
+  job.tell_all(lost);
+  for (int rank = 0; rank < 4; ++rank) {
+    if (rank != lost) job[rank].hear();
+  }
+  job.tell_all(lost);
+  return job.succeeded(lost);
+}
+
+void outlive_a_death(Rank& self) { lose_a_rank(self, self.argument, Error::peer_lost, " died"); }
+void outlive_a_leave(Rank& self) { lose_a_rank(self, 3, Error::peer_closed, " has left"); }
+
+TEST_CASE("A death ends all slices that are under way, on all survivors") {
+  REQUIRE_HOSTS();
+  const int victim = GENERATE(1, 3);
+  CAPTURE(victim);
+  Job job = job_without_devices(4, outlive_a_death, victim);
+  job.hear_all();
+  job[victim].kill();
+  CHECK(survivors_succeed(job, victim));
+}
+
+TEST_CASE("A rank that leaves ends all slices that wait for it") {
+  REQUIRE_HOSTS();
+  Job job = job_without_devices(4, outlive_a_leave);
+  job.hear_all();
+  job[3].tell();
+  CHECK(survivors_succeed(job, 3));
+  CHECK(job[3].succeeded());
+}
+
+// The other host holds back until rank 0's worker sleeps, which is when `poll` runs out of
+// handlers.
+void wait_for_another_host(Rank& self) {
+  constexpr auto spin = 20ms;
+  halyard::Settings settings = halyard::Settings::from_environment();
+  if (self.rank == 0) settings.spin = spin;
+  Side side{settings};
+  Communicator world = halyard::join(side.worker, {.timeout = 120s});
+  world.barrier();
+  // The worker counts from when it last read the clock, which it does while it waits in `dup`.
+  const auto start = std::chrono::steady_clock::now();
+  Communicator group = world.dup();
+  Outcome outcome;
+  if (self.rank < 2) group.async_barrier(outcome.handler());
+  if (self.rank == 0) {
+    side.io.restart();
+    side.io.poll();
+    EXPECT(std::chrono::steady_clock::now() - start >= 8 * spin && outcome.calls == 0);
+  }
+  self.parent.tell();
+  side.run_until_told(self.parent);
+  if (self.rank >= 2) group.async_barrier(outcome.handler());
+  side.run();
+  EXPECT(outcome.is({}));
+  world.barrier();
+}
+
+TEST_CASE("A worker whose collective waits for another host polls for eight spins, then sleeps") {
+  REQUIRE_HOSTS();
+  Job job = job_without_devices(4, wait_for_another_host);
   job.meet();
   CHECK(job.succeeded());
 }

@@ -15,6 +15,11 @@
 
 namespace test {
 
+/// A job on two hosts whose ranks see no GPU, which would make the slices longer.
+inline Job job_without_devices(int ranks, RankMain main, int argument = 0) {
+  return {Layout::two_hosts, ranks, main, argument, Arguments(ranks, "CUDA_VISIBLE_DEVICES=")};
+}
+
 /// Moves the ranks of a job on two hosts to any number of hosts, and joins a second job there. The
 /// letters of `hosts` name each rank's host, which is an IPC namespace.
 struct ManyHosts : Side {

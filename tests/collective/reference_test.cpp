@@ -6,6 +6,7 @@
 #include <span>
 
 #include "collective/affine.hpp"
+#include "collective/host_shapes.hpp"
 #include "collective/many_hosts.hpp"
 #include "support/catch.hpp"
 
@@ -301,10 +302,6 @@ TEST_CASE("Every collective matches the reference on two hosts") {
   check_on_every_size(Layout::two_hosts);
 }
 
-// Hosts that are alike or not, with ranks in any order; and more of them than exchange directly.
-constexpr std::array<std::string_view, 6> kHostLayouts{"abcabc",     "abbab",        "aaab",
-                                                       "abacbcabcc", "aaaaaabbbbbb", "abcdefghiab"};
-
 void check_on_many_hosts(Rank& self) {
   ManyHosts job{self, kHostLayouts.at(self.argument)};
   // Without the first rank and backwards, so that the hosts' sizes and order change.
@@ -318,8 +315,9 @@ void check_on_many_hosts(Rank& self) {
       number += 4;
     }
     // More slices than tracks.
-    for (const int way : {4, 1}) Round{*group, 120'001, way}.check_whole_buffers();
-    Round{*group, 120'001UL / self.size, 1}.check_two_levels();
+    const std::size_t sliced = count_of_many_slices(kHostLayouts.at(self.argument));
+    for (const int way : {4, 1}) Round{*group, sliced, way}.check_whole_buffers();
+    Round{*group, sliced / self.size, 1}.check_two_levels();
     Round{*group, 2049, 3}.check_all();
   }
   job.world.barrier();
@@ -331,8 +329,8 @@ TEST_CASE("Every collective in two levels matches the reference on hosts of any 
   const std::string_view hosts = kHostLayouts.at(layout);
   if (kSanitized && hosts.size() > 6) return;  // The reference takes minutes for more ranks.
   CAPTURE(hosts);
-  CHECK(Job{Layout::two_hosts, static_cast<int>(hosts.size()), check_on_many_hosts, layout}
-            .succeeded());
+  CHECK(
+      job_without_devices(static_cast<int>(hosts.size()), check_on_many_hosts, layout).succeeded());
 }
 
 }  // namespace

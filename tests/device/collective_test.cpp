@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "collective/affine.hpp"
+#include "collective/host_shapes.hpp"
 #include "collective/stopped_rank.hpp"
 #include "device/gpu.hpp"
 
@@ -109,14 +110,20 @@ TEST_CASE("Every collective takes every kind across hosts", "[hosts]") {
 }
 
 void check_several_slices(Rank& me) {
-  // A share on a device has 8 MiB, and a host of one rank allows one share.
-  constexpr std::size_t count = (std::size_t{17} << 20U) / 8;
-  constexpr std::size_t block = count / 3;
+  constexpr std::size_t count = kCountOfManySlicesWithDevices;
+  const std::size_t block = count / me.size;
+  const std::size_t all = block * me.size;
+  // With mixed kinds, rank 0 has its output on the host, rank 1 its input, and rank 2 both.
+  const auto kind = [&](int rank_on_host) {
+    const bool is_mixed = me.argument == 1;
+    return is_mixed && (me.rank == rank_on_host || me.rank == 2) ? MemoryKind::host
+                                                                 : MemoryKind::device;
+  };
   const auto check = [&](std::size_t inputs, std::size_t outputs, const Collective& run) {
     const Data input = pattern(inputs * 8, me.rank);
     Data expected = pattern(outputs * 8, 10 + me.rank);
-    const Buffer from = buffer_of(MemoryKind::device, input);
-    Buffer to = buffer_of(MemoryKind::device, expected);
+    const Buffer from = buffer_of(kind(1), input);
+    Buffer to = buffer_of(kind(0), expected);
     run(halyard::elements_of<std::uint64_t>(input), halyard::elements_of<std::uint64_t>(expected));
     run(halyard::elements_of<std::uint64_t>(from), halyard::elements_of<std::uint64_t>(to));
     EXPECT(bytes_of(to) == expected);
@@ -125,14 +132,18 @@ void check_several_slices(Rank& me) {
   check(0, count, [&](auto /*in*/, auto out) { world.broadcast(out, 2); });
   check(count, count, [&](auto in, auto out) { world.reduce(in, out, halyard::sum, 0); });
   check(count, count, [&](auto in, auto out) { world.allreduce(in, out, halyard::sum); });
-  check(block, 3 * block, [&](auto in, auto out) { world.allgather(in, out); });
-  check(3 * block, block, [&](auto in, auto out) { world.reduce_scatter(in, out, halyard::sum); });
+  check(block, all, [&](auto in, auto out) { world.allgather(in, out); });
+  check(all, block, [&](auto in, auto out) { world.reduce_scatter(in, out, halyard::sum); });
   world.barrier();
 }
 
 TEST_CASE("Several slices of a collective across hosts are on a device at once", "[hosts]") {
   REQUIRE_HOSTS();
-  CHECK(Job{Layout::two_hosts, 3, check_several_slices}.succeeded());
+  // Three ranks have one share, four have two, and five take turns to carry two.
+  using Setting = std::pair<int, int>;
+  const auto [ranks, is_mixed] = GENERATE(Setting{3, 0}, Setting{4, 0}, Setting{5, 1});
+  CAPTURE(ranks, is_mixed);
+  CHECK(Job{Layout::two_hosts, ranks, check_several_slices, is_mixed}.succeeded());
 }
 
 template <class T>

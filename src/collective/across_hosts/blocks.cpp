@@ -19,7 +19,7 @@ void append_block(std::vector<Copy>& copies, const Copy& next) {
   copies.push_back(next);
 }
 
-// The places of a host's ranks whose blocks belong to a share start here.
+// Each share has the blocks of some consecutive ranks of each host. Returns the first one's place.
 int first_place_of(int share, int shares, int host_size) {
   return ((share * host_size) + shares - 1) / shares;
 }
@@ -196,8 +196,10 @@ void TwoLevels::alltoall() {
   unpack(own, 1);
 }
 
-// Takes a row of blocks from each rank of this host, and sends each host its columns as one bundle.
-// The result has a row for each rank, host by host, with its blocks for those that this one serves.
+// Sends each host one message instead of one for each pair of ranks. `rows` has, for each sender on
+// this host, its blocks for the receivers in this carrier's share. They are sorted into `bundles`
+// by the receiver's host. `result` gets, for each sender on any host, its blocks for the receivers
+// here.
 void TwoLevels::exchange_bundles(const std::byte* rows, std::byte* bundles, std::byte* result) {
   const auto ranks = static_cast<std::size_t>(local_size_);
   std::vector<Copy>& copies = plan_.new_copies();

@@ -3,18 +3,16 @@
 #include <algorithm>
 #include <cstddef>
 #include <span>
+#include <utility>
 #include <vector>
-
-#include "job/group.hpp"
 
 namespace halyard::collective {
 
 /// Which of a communicator's ranks each host has. A host here is one of the group's clusters.
 class HostLayout {
  public:
-  explicit HostLayout(const job::Group& group) : ranks_(group.leaders().size()) {
-    for (int rank = 0; rank < group.size(); ++rank)
-      ranks_[static_cast<std::size_t>(group.cluster_of(rank))].push_back(rank);
+  /// Takes each host's ranks, in order.
+  explicit HostLayout(std::vector<std::vector<int>> ranks) : ranks_{std::move(ranks)} {
     for (int host = 0; host < hosts(); ++host) {
       fewest_ = host == 0 ? size_of(host) : std::min(fewest_, size_of(host));
       most_ = std::max(most_, size_of(host));

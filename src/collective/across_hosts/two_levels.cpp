@@ -10,10 +10,6 @@
 namespace halyard::collective {
 namespace {
 
-// A round between hosts takes about as long as this many messages, or as this many bytes.
-constexpr int kMostHostsInOneRound = 8;
-constexpr std::size_t kBytesPerRound = std::size_t{32} << 10U;
-
 int place_among(std::span<const int> ranks, int rank) {
   return static_cast<int>(std::ranges::lower_bound(ranks, rank) - ranks.begin());
 }
@@ -48,7 +44,9 @@ TwoLevels::TwoLevels(const Setting& setting, const Call& call, std::size_t slice
   }
 }
 
-// The root goes first, which saves a small call a stage.
+// On a host with more ranks than shares, the carriers rotate from slice to slice. On the root's
+// host they start at the root, so that a small reduce ends there and needs no stage to hand it
+// over.
 int TwoLevels::carrier(int host, int share) const {
   const int size = layout_.size_of(host);
   if (size == shares_) return share;
@@ -99,7 +97,8 @@ Call TwoLevels::between(Pattern pattern, const std::byte* input, std::byte* outp
 void TwoLevels::add_inside(const Call& call) {
   if (local_size_ == 1) return;
   const std::size_t total = std::max({call.bytes, call.inputs.total(), call.outputs.total()});
-  // An offer needs the step's cell, so a rank's part must be too long to lie in that.
+  // Ranks learn from each other's offers that all data is on devices. An offer lies in the ring's
+  // cell, which also holds very short parts, so the parts must be longer than a cell.
   const std::size_t least = std::max(Offers::kLeastBetweenDevices,
                                      sizeof(Ring::Cell) * static_cast<std::size_t>(local_size_));
   plan_.add(call, Stage::Way::on_node, layout_.ranks_of(host_)).devices_go_by_messages =
@@ -112,11 +111,7 @@ void TwoLevels::add_between(const Call& call) {
     rank = layout_.ranks_of(host)[static_cast<std::size_t>(carrier(host, share_))];
     ++host;
   }
-  plan_.thresholds = {.most_direct = kMostHostsInOneRound,
-                      .most_repeated = kBytesPerRound / static_cast<std::size_t>(shares_)};
-  // The parts of a slice may be short, but a tree would send all of them through one host.
-  if (call.pattern == Pattern::reduce_scatter && setting_.slicing.slices > 1)
-    plan_.thresholds.ring_share = 0;
+  plan_.thresholds = setting_.slicing.between_hosts();
   Stage& stage = plan_.add(call, Stage::Way::messages, plan_.carriers);
   stage.crosses = true;
   stage.thresholds = &plan_.thresholds;

@@ -5,6 +5,7 @@
 
 #include "collective/across_hosts/slicing.hpp"
 #include "collective/plan.hpp"
+#include "job/group.hpp"
 
 namespace halyard::collective {
 

@@ -4,7 +4,7 @@
 
 namespace halyard::collective {
 
-// By share. One that does not exist is empty.
+// Divides the slice into its shares. A rank that carries none finds an empty range at its `share_`.
 Partition TwoLevels::ranges() const {
   return Partition::shares(slice_.size, shares_, call_.reducer.element_size());
 }

@@ -52,6 +52,7 @@ class ScheduleBuilder {
   // doubling.cpp
   void barrier();
   void allgather_by_bruck();
+  void reduce_scatter_by_halving();
   void allreduce_by_doubling();
   void scan(Place partial, int first);
   void exscan();
@@ -115,6 +116,11 @@ class ScheduleBuilder {
     const std::size_t rest = call_.outputs.total() - lower;
     copy(kOutput + lower, rotated, rest);
     copy(kOutput, rotated + rest, lower);
+  }
+
+  // Where a rank's part starts if the parts follow each other, and rank 0's follows the last again.
+  [[nodiscard]] std::size_t cyclic_offset(const Partition& parts, int rank) const {
+    return (static_cast<std::size_t>(rank / size_) * parts.total()) + parts.of(rank % size_).offset;
   }
 
   [[nodiscard]] int wrap(int rank) const {

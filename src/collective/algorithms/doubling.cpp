@@ -11,9 +11,7 @@ namespace halyard::collective {
 // follow each other in the output.
 void ScheduleBuilder::allgather_by_bruck() {
   const Partition& parts = call_.outputs;
-  const auto start = [&](int rank) {
-    return (static_cast<std::size_t>(rank / size_) * parts.total()) + parts.of(rank % size_).offset;
-  };
+  const auto start = [&](int rank) { return cyclic_offset(parts, rank); };
   const Place held = scratch(parts.total());
   copy(held, kInput, bytes_);
   for (int distance = 1; distance < size_; distance *= 2) {
@@ -24,6 +22,26 @@ void ScheduleBuilder::allgather_by_bruck() {
     wait();
   }
   copy_from_own_rank_on(held);
+}
+
+// Bruck's algorithm backwards: in each round a rank passes on the far half of the parts that it
+// holds, and reduces what it gets into the near half. The parts must follow each other in the
+// input, and the operator must commute.
+void ScheduleBuilder::reduce_scatter_by_halving() {
+  const Partition& parts = call_.inputs;
+  const std::size_t lower = parts.of(rank_).offset;
+  const auto first = [&](int count) { return cyclic_offset(parts, rank_ + count) - lower; };
+  const Place held = scratch(parts.total());
+  const Place arrival = scratch(first(size_ / 2));
+  copy(held, kInput + lower, parts.total() - lower);
+  copy(held + (parts.total() - lower), kInput, lower);
+  for (int distance = static_cast<int>(std::bit_floor(static_cast<unsigned>(size_ - 1)));
+       distance > 0; distance /= 2) {
+    const int count = std::min(distance, size_ - distance);
+    receive(rank_ - distance, arrival, first(count));
+    send(rank_ + distance, held + first(distance), first(distance + count) - first(distance));
+    combine(distance == 1 ? kOutput : held, held, arrival, first(count));
+  }
 }
 
 void ScheduleBuilder::barrier() {

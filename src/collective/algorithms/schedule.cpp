@@ -94,6 +94,8 @@ void ScheduleBuilder::reduce_scatter() {
   if (by_ring && size_ > 1 && call_.reducer.commutative()) {
     return reduce_round_ring(call_.inputs, kOutput);
   }
+  if (thresholds_.halves_short_parts && call_.reducer.commutative() && !by_ring)
+    return reduce_scatter_by_halving();
   scatter(call_.inputs, reduce_by_tree(0, call_.inputs.total(), false), 0);
 }
 

@@ -47,6 +47,9 @@ struct Thresholds {
   int most_direct = 0;
   /// They take a second round if that saves each more than this many bytes.
   std::size_t most_repeated = 0;
+  /// A reduce_scatter that is too small for a ring goes by recursive halving, and not by a tree,
+  /// which takes all the data through one rank.
+  bool halves_short_parts = false;
 };
 
 inline constexpr Thresholds kUsualThresholds;
