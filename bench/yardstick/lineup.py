@@ -123,4 +123,5 @@ def lineup_on_hosts(
         "Open MPI": of_openmpi(),
         "Open MPI han": of_openmpi(coll_han_priority="100"),
         "Open MPI tuned": of_openmpi(coll_tuned_priority="100"),
+        "Open MPI adapt": of_openmpi(coll_adapt_priority="100"),
     }
