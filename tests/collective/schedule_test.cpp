@@ -411,8 +411,8 @@ HostLayout lettered_hosts(std::string_view letters) {
 /// `bytes` are those of a block, or of a buffer that has no blocks.
 std::optional<Slicing> slicing_of(Pattern pattern, std::size_t bytes, const HostLayout& layout,
                                   bool may_have_devices = false) {
-  int ranks = 0;
-  for (int host = 0; host < layout.hosts(); ++host) ranks += layout.size_of(host);
+  int ranks = layout.size_of(0);
+  for (int host = 1; host < layout.hosts(); ++host) ranks += layout.size_of(host);
   const halyard::Reduction sum = reduction_for(false);
   const Case given{pattern, ranks, bytes / kElement, {}};
   return Slicing::of(given.call_of(0, sum), layout, may_have_devices);

@@ -1,5 +1,7 @@
 #include "collective/across_hosts/slicing.hpp"
 
+#include <utility>
+
 #include "memory/shared_segment.hpp"
 
 namespace halyard::collective {
@@ -54,7 +56,7 @@ std::optional<Slicing> slicing_of_alltoall(const Call& call, const HostLayout& l
     const Slicing slicing =
         cut(call, layout.most(), round_up(total, kLongestRearranged) / kLongestRearranged, 1);
     // Each slice sends a message to each host, which must stay fewer than one to each rank.
-    if (slicing.slices >= static_cast<std::size_t>(layout.most())) return std::nullopt;
+    if (std::cmp_greater_equal(slicing.slices, layout.most())) return std::nullopt;
     return slicing;
   }
   if (of_host > kMostBundledByOne) return std::nullopt;
