@@ -9,6 +9,7 @@
 #include "core/asio_errors.hpp"
 #include "core/text.hpp"
 #include "net/dialer.hpp"
+#include "net/tcp.hpp"
 
 namespace halyard::bootstrap {
 namespace {
@@ -18,6 +19,8 @@ constexpr std::size_t kWordHead = 5;
 
 // Memory is taken as bytes arrive, and not on the word of a size.
 constexpr std::size_t kLargestRead = 65536;
+
+constexpr std::chrono::seconds kLongestSilence{30};
 
 std::string encode_word(const Word& word) {
   return record_of(static_cast<std::uint8_t>(word.kind), word.body);
@@ -53,6 +56,15 @@ std::optional<Word> read_word(SecureSocket& socket, std::string& received,
   Word word{static_cast<Word::Kind>(received.front()), std::exchange(received, {})};
   word.body.erase(0, kWordHead);
   return word;
+}
+
+Branch::Branch(SecureSocket socket, std::string peer)
+    : socket_{std::move(socket)}, peer_{std::move(peer)} {
+  if (!socket_.is_local()) tcp::keep_alive(socket_.socket(), kLongestSilence);
+}
+
+void Branch::tolerate_stopped_peer() const {
+  if (!socket_.is_local()) tcp::tolerate_shut_window(socket_.socket(), kLongestSilence);
 }
 
 void Branch::time_out() const {

@@ -37,9 +37,12 @@ std::optional<Word> read_word(SecureSocket& socket, std::string& received, const
 /// A connection between two ranks that are joining.
 class Branch {
  public:
-  /// `peer` names the other end in errors.
-  Branch(SecureSocket socket, std::string peer)
-      : socket_{std::move(socket)}, peer_{std::move(peer)} {}
+  /// `peer` names the other end in errors. The branch fails once that end's host has been silent
+  /// for 30 s. Throws a system error.
+  Branch(SecureSocket socket, std::string peer);
+
+  /// Call it before sending large words, which a stopped peer may leave unread for any time.
+  void tolerate_stopped_peer() const;
 
   [[nodiscard]] const SecureSocket& socket() const { return socket_; }
   [[nodiscard]] const std::string& peer() const { return peer_; }

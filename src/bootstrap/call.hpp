@@ -26,15 +26,15 @@ struct Call {
   static Call decode(std::string_view bytes) {
     FieldReader in{bytes};
     return {.job = in.text(),
-            .attempt = {in.integer(), in.integer(), in.integer()},
+            .attempt = {in.integer(), in.integer(), in.integer(), in.number<std::uint64_t>()},
             .caller = TalkerAddress::read(in),
             .callee = in.number<Ticket>(),
             .last_ticket = in.number<Ticket>(),
             .last_callee = in.number<Ticket>()};
   }
   [[nodiscard]] std::string encode() const {
-    return record_of(job, attempt.rank, attempt.agent, attempt.restarts) + caller.encode() +
-           record_of(callee, last_ticket, last_callee);
+    return record_of(job, attempt.rank, attempt.agent, attempt.restarts, attempt.process) +
+           caller.encode() + record_of(callee, last_ticket, last_callee);
   }
 
   std::string job;
@@ -42,7 +42,8 @@ struct Call {
   TalkerAddress caller{};
   /// The talker that rank 0 has sent the caller to, or zero.
   Ticket callee = 0;
-  /// Of the caller's last call, which came to nothing. Rank 0 sends nobody to either any more.
+  /// The caller's ticket and callee in its previous call, or zero. That call failed, so rank 0
+  /// stops sending talkers to the addresses behind these two.
   Ticket last_ticket = 0;
   Ticket last_callee = 0;
 };

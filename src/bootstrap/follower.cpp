@@ -127,13 +127,14 @@ class Follower {
     const Clock::duration longest_pause = 20ms + (meeting_.size * 50us);
     for (Clock::duration pause = longest_pause / 64; Clock::now() < deadline_;
          pause = std::min(2 * pause, longest_pause)) {
-      next_call_ = std::min(deadline_, Clock::now() + pause);
+      next_call_ = std::min(deadline_, Clock::now() + (skips_talker_ ? longest_pause : pause));
       if (std::optional<Branch> parent = reach_parent()) {
         if (auto exchange = attend(std::move(*parent))) return exchange;
       }
       std::this_thread::sleep_until(next_call_);
     }
-    throw system_error{timed_out(), concat("trying to reach ", goal_, " (", error_.message(), ')')};
+    throw system_error{timed_out(), concat("trying to reach ", goal_, " (", error_.message(), ')',
+                                           meeting_.advice())};
   }
 
  private:
@@ -158,10 +159,12 @@ class Follower {
     return local;
   }
 
-  // The first rank of a host to take the name is its talker. The result is not open for that one,
-  // nor if a stranger has the name: this rank then calls rank 0 itself.
+  // Connects to this host's talker, which is the first rank to bind a certain local socket. Returns
+  // a closed socket if this rank must call rank 0 itself: because it has become the talker, the
+  // talker has not answered, or another user holds that socket.
   Socket dial_talker(bool& is_busy) {
-    if (local_listener_.is_open() || !user_id_is_proof()) return {};
+    if (std::exchange(skips_talker_, false) || local_listener_.is_open() || !user_id_is_proof())
+      return {};
     // A rank that is left over from an earlier attempt must not talk for its successors.
     const std::string kin = record_of(meeting_.job, meeting_.where(), meeting_.attempt.agent,
                                       meeting_.attempt.restarts, kWireVersion, ::geteuid());
@@ -189,8 +192,11 @@ class Follower {
   }
 
   Socket dial(const std::vector<SocketAddress>& addresses) {
-    return connect_to_any(
-        addresses, std::min<Deadline>(deadline_, Clock::now() + network_.connect_timeout), error_);
+    return connect_to_any(addresses, limit_of_a_try(), error_);
+  }
+
+  [[nodiscard]] Deadline limit_of_a_try() const {
+    return std::min<Deadline>(deadline_, Clock::now() + network_.connect_timeout);
   }
 
   // Null if this rank must call again.
@@ -199,7 +205,11 @@ class Follower {
     call_.last_callee = std::exchange(call_.callee, 0);
     call_.caller = {.ticket = random_token()};
     Socket listener = parent.socket().is_local() ? Socket{} : listen_for_talkers();
-    std::optional<Word> answer = greet(parent);
+    // A talker that does not answer may be stopped, or may itself be waiting for rank 0. So this
+    // rank calls rank 0 once, and comes back to the talker if that fails.
+    const bool is_talker = parent.socket().is_local() && !is_on_masters_host_;
+    std::optional<Word> answer = greet(parent, is_talker ? limit_of_a_try() : deadline_);
+    skips_talker_ = is_talker && !answer && error_ == timed_out();
     if (!answer) check_master();
     if (answer && answer->kind == Word::Kind::refusal) {
       FieldReader in{answer->body};
@@ -228,10 +238,10 @@ class Follower {
   }
 
   // A parent that hangs up is at the end of an earlier join, or has failed, and may be replaced.
-  std::optional<Word> greet(Branch& parent) {
+  std::optional<Word> greet(Branch& parent, Deadline limit) {
     std::optional<Word> answer;
     parent.try_send({Word::Kind::hello, call_.encode()});
-    const error_code error = attempt([&] { answer = parent.receive(deadline_); });
+    const error_code error = attempt([&] { answer = parent.receive(limit); });
     if (error) error_ = error;
     return answer;
   }
@@ -249,7 +259,8 @@ class Follower {
       give_up(concat("the program at ", meeting_.where(), " is not Halyard's rank 0"));
   }
 
-  // That talker may have gone, and any program may have its port. Rank 0 then names another.
+  // Calls the talker that rank 0 has named. No failure here is final, because that talker may have
+  // gone and left its port to any program. This rank then calls rank 0 again, which names another.
   std::optional<Word> follow(const std::string& redirect, Branch& parent) {
     FieldReader in{redirect};
     const TalkerAddress talker = TalkerAddress::read(in);
@@ -258,7 +269,7 @@ class Follower {
     Socket socket = dial(OwnAddresses{}.addresses_to_dial(talker.hosts, talker.port));
     if (!socket.is_open()) return std::nullopt;
     parent = {SecureSocket::client(std::move(socket), meeting_.psk()), goal_};
-    return greet(parent);
+    return greet(parent, limit_of_a_try());
   }
 
   const Meeting& meeting_;
@@ -272,6 +283,7 @@ class Follower {
   /// Open while this rank is its host's talker. The others wait in its queue until it has a parent.
   Socket local_listener_;
   int unanswered_dials_ = 0;
+  bool skips_talker_ = false;
   /// What this rank last tried to reach, and why that failed.
   std::string goal_ = master();
   error_code error_ = timed_out();

@@ -1,6 +1,7 @@
 // Rank 0's part in a meeting.
 
 #include <deque>
+#include <thread>
 
 #include "bootstrap/hub.hpp"
 #include "bootstrap/port_lookup.hpp"
@@ -13,6 +14,18 @@
 
 namespace halyard::bootstrap {
 namespace {
+
+// A rank that asks for rank 0's port may hold the UDP port for a moment, as its own end.
+Socket bind_patiently(const SocketAddress& address) {
+  const Deadline limit = Clock::now() + std::chrono::seconds{1};
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds{10})) {
+    try {
+      return Socket::bound_to(address, SOCK_DGRAM);
+    } catch (const system_error& error) {
+      if (error.code() != boost::system::errc::address_in_use || Clock::now() >= limit) throw;
+    }
+  }
+}
 
 class Master {
  public:
@@ -72,8 +85,7 @@ class Master {
     tcp::defer_accept(listener, std::chrono::seconds{3});
     if (meeting_.is_port_borrowed) {
       const SocketAddress bound = listener.local_address();
-      announcer_.emplace(poller_, Socket::bound_to(bound.with_port(address.port()), SOCK_DGRAM),
-                         bound.port());
+      announcer_.emplace(poller_, bind_patiently(bound.with_port(address.port())), bound.port());
     }
     return listener;
   } catch (const system_error& error) {
@@ -125,8 +137,9 @@ class Master {
     update_roll(hub, now);
     if (roll_.is_complete(now, can_wait)) return true;
     if (can_wait) return false;
-    throw system_error{timed_out(), concat("waiting at ", meeting_.where(), " for ",
-                                           roll_.missing(), hub.last_mismatch())};
+    throw system_error{timed_out(),
+                       concat("waiting at ", meeting_.where(), " for ", roll_.missing(),
+                              hub.last_mismatch(), meeting_.advice())};
   }
 
   const Meeting& meeting_;

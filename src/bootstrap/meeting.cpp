@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "bootstrap/fields.hpp"
+#include "core/random.hpp"
 #include "core/text.hpp"
 
 namespace halyard::bootstrap {
@@ -15,7 +16,7 @@ Meeting Meeting::of_torchrun(const Environment& variables) {
   Meeting meeting{
       .size = size,
       .attempt = {variables.number("RANK", 0, size - 1), count("GROUP_RANK", Attempt::kNoAgent),
-                  count("TORCHELASTIC_RESTART_COUNT", 0)}};
+                  count("TORCHELASTIC_RESTART_COUNT", 0), random_token()}};
   if (size == 1) return meeting;
   meeting.key.emplace([&](const std::string& name) { return variables.text(name); });
   // Many jobs have the same run id, "none", and may have inherited one HALYARD_MASTER_PORT.
@@ -35,6 +36,12 @@ Meeting Meeting::of_torchrun(const Environment& variables) {
 
 std::string Meeting::where() const {
   return concat(address.host, is_port_borrowed ? " UDP port " : " port ", address.port);
+}
+
+std::string_view Meeting::advice() const {
+  if (!is_port_borrowed) return {};
+  return "; if all ranks have started, one may be an older Halyard, or UDP may be blocked, as by a "
+         "firewall or a TCP-only Service: set HALYARD_MASTER_PORT to an open TCP port on all ranks";
 }
 
 std::string_view Meeting::local_purpose() const {

@@ -21,6 +21,8 @@ struct Meeting {
   static Meeting of_torchrun(const Environment& variables);
 
   [[nodiscard]] std::string where() const;
+  /// For the end of a timeout's message: why ranks that all run may not find each other.
+  [[nodiscard]] std::string_view advice() const;
   /// For `name_beside`.
   [[nodiscard]] std::string_view local_purpose() const;
   /// Read anew each time, because the user may have just copied the key file here.

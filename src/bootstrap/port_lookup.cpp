@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "bootstrap/fields.hpp"
 #include "bootstrap/stream.hpp"
@@ -22,6 +23,32 @@ constexpr std::size_t kDatagramSize = 18;
 
 // One byte more shows a datagram that is too long.
 using PortDatagram = std::array<char, kDatagramSize + 1>;
+
+// An answer that must leave by the question's interface is lost if the route back takes another.
+// Only a link-local address needs its interface.
+void forget_interface(msghdr& message) {
+  cmsghdr* const header = CMSG_FIRSTHDR(&message);
+  if (header == nullptr) return;
+  const auto is_link_local = [](const void* ipv4) { return std::memcmp(ipv4, "\xa9\xfe", 2) == 0; };
+  if (header->cmsg_level == IPPROTO_IP) {
+    auto& info = *reinterpret_cast<in_pktinfo*>(CMSG_DATA(header));
+    if (!is_link_local(&info.ipi_addr)) info.ipi_ifindex = 0;
+    return;
+  }
+  auto& info = *reinterpret_cast<in6_pktinfo*>(CMSG_DATA(header));
+  const in6_addr& asked = info.ipi6_addr;
+  if (IN6_IS_ADDR_V4MAPPED(&asked) ? !is_link_local(&asked.s6_addr[12])
+                                   : !IN6_IS_ADDR_LINKLOCAL(&asked))
+    info.ipi6_ifindex = 0;
+}
+
+// On rank 0's host, the kernel may give this end the very port that rank 0 has yet to bind.
+Socket socket_for_asking(const SocketAddress& address) {
+  Socket socket = Socket::connecting_to(address, SOCK_DGRAM);
+  if (socket.local_address().port() == address.port())
+    throw system_error{ECONNREFUSED, boost::system::system_category()};
+  return socket;
+}
 
 }  // namespace
 
@@ -52,6 +79,7 @@ void PortAnnouncer::answer() const {
   std::ranges::copy(kPortAnswer, bytes.begin());
   std::ranges::copy(record_of(port_), bytes.begin() + kNonceEnd);
   part.iov_len = kDatagramSize;
+  forget_interface(message);
   ::sendmsg(socket_.number(), &message, MSG_NOSIGNAL);
 }
 
@@ -62,7 +90,7 @@ std::optional<SocketAddress> PortLookup::ask(Deadline deadline, error_code& erro
     if (const auto late = read(index, error)) return late;
     const error_code failure = attempt([&] {
       Socket& socket = sockets_[index];
-      if (!socket.is_open()) socket = Socket::connecting_to(addresses_[index], SOCK_DGRAM);
+      if (!socket.is_open()) socket = socket_for_asking(addresses_[index]);
       std::ignore = socket.write(ConstView{question}.as_span());  // It is asked again.
     });
     if (failure) error = failure;
@@ -85,7 +113,8 @@ std::optional<SocketAddress> PortLookup::read(std::size_t index, error_code& err
       bytes.data(), sockets_[index].read(std::as_writable_bytes(std::span{bytes}), failure)};
   if (failure) {
     error = failure;
-    sockets_[index] = {};  // On rank 0's host, it may have got the very port that rank 0 needs.
+    // Frees this end's port, which another job's rank 0 may need, until the next question.
+    sockets_[index] = {};
   }
   if (answer.size() != kDatagramSize ||
       !answer.starts_with(std::string{kPortAnswer} + record_of(nonce_)))

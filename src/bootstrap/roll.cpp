@@ -13,6 +13,8 @@ namespace {
 // earlier attempt. Only the arrival of its successor shows the latter, so rank 0 waits this long.
 constexpr std::chrono::seconds kTimeForSuccessors{2};
 
+// A process that wants a rank which another has is refused only after this time, because the other
+// may have ended, and the report of that may still be on its way.
 constexpr std::chrono::seconds kTimeForDeparture{2};
 
 constexpr std::string_view kStale = "it is left over from an earlier attempt of the job";
@@ -24,7 +26,7 @@ Report Report::decode(std::string_view bytes, int size) {
   FieldReader in{bytes};
   for (auto left = in.number<std::uint32_t>(); left != 0; --left) {
     const auto ticket = in.number<Ticket>();
-    const Attempt attempt{in.rank(size), in.integer(), in.integer()};
+    const Attempt attempt{in.rank(size), in.integer(), in.integer(), in.number<std::uint64_t>()};
     if (attempt.rank == 0) refuse_damage();
     report.arrivals.emplace_back(ticket, attempt);
   }
@@ -35,7 +37,7 @@ Report Report::decode(std::string_view bytes, int size) {
 std::string Report::encode() const {
   std::string bytes = record_of(static_cast<std::uint32_t>(arrivals.size()));
   for (const auto& [ticket, attempt] : arrivals)
-    bytes += record_of(ticket, attempt.rank, attempt.agent, attempt.restarts);
+    bytes += record_of(ticket, attempt.rank, attempt.agent, attempt.restarts, attempt.process);
   for (const Ticket ticket : departures) append_field(bytes, ticket);
   return bytes;
 }
@@ -48,7 +50,8 @@ void Roll::note(const Report& report, Deadline now) {
 void Roll::arrive(Ticket ticket, const Attempt& attempt, Deadline now) {
   if (admitted_.contains(ticket) || contenders_.contains(ticket)) return;
   is_superseded_ = is_superseded_ || attempt.supersedes(own_);
-  // One process of its agent stands for all of them.
+  // The admitted processes whose count of restarts is comparable: the one with this rank, and any
+  // one of this agent, since all of those have the same count.
   const auto rivals = [&] {
     std::vector<Ticket> found;
     if (by_rank_.contains(attempt.rank)) found.push_back(by_rank_[attempt.rank]);
@@ -89,6 +92,11 @@ void Roll::depart(Ticket ticket, Deadline now) {
   arrive(next.key(), next.mapped().attempt, now);
 }
 
+bool Roll::is_seated(const Attempt& attempt) const {
+  const auto seat = by_rank_.find(attempt.rank);
+  return seat != by_rank_.end() && admitted_.at(seat->second).process == attempt.process;
+}
+
 void Roll::unseat(Ticket ticket) {
   const Attempt attempt = admitted_.extract(ticket).mapped();
   by_rank_.erase(attempt.rank);
@@ -103,7 +111,9 @@ void Roll::refuse(Ticket ticket, std::string_view reason) {
 
 std::vector<Roll::Refusal> Roll::take_refusals(Deadline now) {
   std::erase_if(contenders_, [&](const auto& entry) {
-    const bool has_lost = now >= entry.second.since + kTimeForDeparture;
+    // A process that calls again has closed its earlier call, so that departure is sure to come.
+    const bool has_lost =
+        now >= entry.second.since + kTimeForDeparture && !is_seated(entry.second.attempt);
     if (has_lost) refuse(entry.first, "another process has that rank");
     return has_lost;
   });

@@ -24,6 +24,8 @@ struct Attempt {
   int rank = 0;
   int agent = kNoAgent;
   int restarts = 0;
+  /// A random number that is the same in all calls of one process.
+  std::uint64_t process = 0;
 };
 
 /// A random number for one call of one process. A process that calls again has another.
@@ -74,6 +76,7 @@ class Roll {
 
   void arrive(Ticket ticket, const Attempt& attempt, Deadline now);
   void depart(Ticket ticket, Deadline now);
+  [[nodiscard]] bool is_seated(const Attempt& attempt) const;
   void unseat(Ticket ticket);
   void refuse(Ticket ticket, std::string_view reason);
 

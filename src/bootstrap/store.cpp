@@ -1,5 +1,8 @@
 #include "bootstrap/store.hpp"
 
+#include <sys/epoll.h>
+
+#include <list>
 #include <set>
 
 #include "bootstrap/fields.hpp"
@@ -186,11 +189,43 @@ class TreeBuilder {
     };
     const HelloAcceptor local_acceptor = accept_at(local_listener_);
     const HelloAcceptor acceptor = accept_at(listener_);
+    // These children have connected already, so one that stays silent has been lost.
+    Deadline end = std::min<Deadline>(deadline_, Clock::now() + (3 * network_.connect_timeout));
     CallbackTimer limit{[] {}};
-    poller.start_timer(limit, deadline_ - Clock::now());
-    poller.run_until([&] { return children_.empty() || !limit.timer_runs(); });
-    if (!children_.empty())
-      throw system_error{timed_out(), concat("waiting for a call from rank ", *children_.begin())};
+    poller.start_timer(limit, end - Clock::now());
+    std::list<Watch> hang_ups;
+    const auto watch = [&](auto branch) {
+      const auto place = std::ssize(hang_ups);
+      const auto on_hang_up = [&, branch, place] {
+        std::next(hang_ups.begin(), place)->stop();
+        hear_last_words(branch());
+        // The join has failed. The other children get a moment to connect and hear why.
+        end = std::min<Deadline>(end, Clock::now() + (network_.connect_timeout / 5));
+        poller.start_timer(limit, end - Clock::now());
+      };
+      hang_ups.emplace_back(poller, on_hang_up).start(branch().socket().number(), EPOLLRDHUP);
+    };
+    if (parent_) watch([this]() -> Branch& { return *parent_; });
+    std::size_t watched = 0;
+    poller.run_until([&] {
+      for (; watched < branches_.size(); ++watched)
+        watch([this, watched]() -> Branch& { return branches_[watched]; });
+      return children_.empty() || !limit.timer_runs();
+    });
+    if (children_.empty()) return;
+    const int child = *children_.begin();
+    if (end == deadline_)
+      throw system_error{timed_out(), concat("waiting for a call from rank ", child)};
+    give_up(concat("rank ", child, " has gone or stopped in the middle of its call"));
+  }
+
+  // Notes why a neighbour has hung up. Its last word gives the reason, unless it was killed.
+  void hear_last_words(Branch& branch) {
+    noting_failure([&] {
+      while (const std::optional<Word> word = branch.try_receive()) {
+        if (word->kind == Word::Kind::failure) return note_failure(word->body);
+      }
+    });
   }
 
   // True once the caller has been taken as a child, or dropped.

@@ -25,6 +25,7 @@ std::vector<std::string> names_in(const Posts& posts) {
 Tree::Tree(int rank, int size, std::optional<Branch> parent, std::vector<Branch> children)
     : Exchange{rank, size}, branches_{std::move(children)}, children_{branches_.size()} {
   if (parent) branches_.push_back(std::move(*parent));
+  for (const Branch& branch : branches_) branch.tolerate_stopped_peer();
 }
 
 Posts Tree::round(Posts own, Deadline deadline) try {

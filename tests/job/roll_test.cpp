@@ -19,9 +19,10 @@ Tickets refused_by(Roll& roll, halyard::bootstrap::Deadline now) {
   return tickets;
 }
 
-TEST_CASE("A rank that calls again is admitted although its departure is reported late") {
+TEST_CASE("A rank that has started again is admitted although its departure is reported late") {
   Roll roll{{}, 2};
-  roll.note({.arrivals = {{10, {.rank = 1}}, {11, {.rank = 1}}}}, kMeetingsStart);
+  roll.note({.arrivals = {{10, {.rank = 1, .process = 7}}, {11, {.rank = 1, .process = 8}}}},
+            kMeetingsStart);
   CHECK(refused_by(roll, kMeetingsStart).empty());
   CHECK(!roll.is_complete(kMeetingsStart, true));
   roll.note({.departures = {10}}, kMeetingsStart);
@@ -31,9 +32,20 @@ TEST_CASE("A rank that calls again is admitted although its departure is reporte
   CHECK(roll.missing() == "rank 1");
 }
 
+TEST_CASE("A process that calls again is never refused as its own duplicate") {
+  Roll roll{{}, 2};
+  roll.note({.arrivals = {{10, {.rank = 1, .process = 7}}, {11, {.rank = 1, .process = 7}}}},
+            kMeetingsStart);
+  CHECK(refused_by(roll, kMuchLater).empty());
+  CHECK(!roll.is_complete(kMuchLater, true));
+  roll.note({.departures = {10}}, kMuchLater);
+  CHECK(roll.is_complete(kMuchLater, true));
+}
+
 TEST_CASE("A second process with the same rank is refused if the first stays") {
   Roll roll{{}, 2};
-  roll.note({.arrivals = {{10, {.rank = 1}}, {11, {.rank = 1}}}}, kMeetingsStart);
+  roll.note({.arrivals = {{10, {.rank = 1, .process = 7}}, {11, {.rank = 1, .process = 8}}}},
+            kMeetingsStart);
   CHECK(refused_by(roll, kMuchLater) == Tickets{11});
   CHECK(!roll.is_complete(kMuchLater, true));
   roll.note({.departures = {11}}, kMuchLater);
