@@ -8,6 +8,11 @@
 
 namespace halyard::communicator {
 
+// For `any_source`, this many ranks of other hosts are watched at once, and as many more in each
+// second that a receive waits. Dialling all of a large job at once would swamp it.
+constexpr int kRanksPerWatchStep = 64;
+constexpr std::chrono::seconds kTimePerWatchStep{1};
+
 Communicator CommunicatorState::create(std::shared_ptr<collective::JobResources> resources,
                                        job::Group group, std::unique_ptr<Mailboxes> mailboxes,
                                        std::unique_ptr<collective::Ring> ring) {
@@ -38,11 +43,15 @@ CommunicatorState::CommunicatorState(std::shared_ptr<collective::JobResources> r
   const auto has_left = [&](int member) { return !membership.is_present(group_[member].job_rank); };
   if (rank >= 0) return has_left(rank) ? explain(Error::peer_closed, rank) : error_code{};
   if (rank != any_source || group_.size() == 1) return {};
+  for (int other = 0; membership.has_losses() && other < group_.size(); ++other) {
+    const int job_rank = group_[other].job_rank;
+    if (job_->has_crashed_unseen(job_rank)) return membership.loss(job_rank);
+  }
   for (int other = 0; other < group_.size(); ++other) {
     if (other != group_.rank() && !has_left(other)) return {};
   }
   for (int other = 0; other < group_.size(); ++other) {
-    if (const error_code loss = membership.loss(group_[other].job_rank)) return loss;
+    if (const error_code loss = job_->suspicious_loss(group_[other].job_rank)) return loss;
   }
   return explained(Error::peer_closed, "all other ranks have left the job");
 }
@@ -66,20 +75,46 @@ CommunicatorState::CommunicatorState(std::shared_ptr<collective::JobResources> r
 }
 
 [[gnu::noinline]] void CommunicatorState::watch_all() {
-  // A connection to each rank of a large job would use up the descriptors, and a few are enough.
-  // The job passes on a death, and only the leave of the last rank matters.
-  constexpr int most_of_other_hosts = 64;
-  if (std::exchange(watches_enough_, true)) return;
-  const int own_node = job_->peer_info(job_->rank()).node;
-  int of_other_hosts = 0;
-  // The ranks before this one, since those send it their goodbye even with no connection.
+  if (!std::exchange(has_begun_watch_, true)) extend_watch(0);
+}
+
+// Watches the ranks of this host, the nearest few of other hosts that are present, and `more`
+// others.
+void CommunicatorState::extend_watch(int more) {
+  if (failure_) return;
+  const job::ConnectionTable& connections = job_->connections();
+  int remote = 0;
+  int present = 0;
+  watches_all_ = true;
+  // Goes backwards from this rank, because a rank that leaves sends its goodbye datagrams forwards.
   for (int step = 0; step < group_.size(); ++step) {
     const int other = group_[(group_.rank() + group_.size() - step) % group_.size()].job_rank;
+    const bool is_local = connections.is_neighbour(other);
+    const bool is_among_first = is_local || ++remote <= kRanksPerWatchStep;
     if (!job_->membership().is_present(other)) continue;
-    if (job_->peer_info(other).node == own_node || ++of_other_hosts <= most_of_other_hosts)
+    present += is_local ? 0 : 1;
+    if (is_among_first) {
       job_->watch(other);
+    } else if (!connections.is_in_touch(other)) {
+      if (present <= kRanksPerWatchStep || connections.has_said_goodbye(other) || more-- > 0) {
+        job_->watch_tentatively(other);
+      } else {
+        watches_all_ = false;
+      }
+    }
   }
-  watches_all_ = of_other_hosts <= most_of_other_hosts;
+  if (!watches_all_ && !next_extension_.timer_runs())
+    job_->engine().poller().start_timer(next_extension_, kTimePerWatchStep);
+}
+
+void CommunicatorState::on_extension_due() {
+  extend_watch(awaits_any_source()
+                   ? std::min(kRanksPerWatchStep, job_->connections().room_for_watching())
+                   : 0);
+}
+
+bool CommunicatorState::awaits_any_source() const {
+  return std::ranges::count(operations_, any_source, &PointToPoint::needed_rank) != 0;
 }
 
 void CommunicatorState::on_job_news() {
@@ -95,8 +130,7 @@ void CommunicatorState::on_job_news() {
   if (!is_troubled_) return;
   check_operations();
   // The ranks that were watched may have gone, and others must then take their place.
-  if (!std::exchange(watches_enough_, false) || watches_all_) return;
-  if (std::ranges::count(operations_, any_source, &PointToPoint::needed_rank) != 0) watch_all();
+  if (!watches_all_ && awaits_any_source()) extend_watch(0);
 }
 
 [[gnu::noinline]] void CommunicatorState::check(PointToPoint& operation) const {
@@ -113,6 +147,7 @@ void CommunicatorState::check_operations() {
 void CommunicatorState::shut_down() {
   if (std::exchange(is_closed_, true)) return;
   is_troubled_ = true;
+  next_extension_.stop_timer();
   failure_ = aborted();
   check_operations();
   failure_ = Error::worker_closed;  // A handle outlives this only if the worker has ended.

@@ -78,7 +78,8 @@ class CommunicatorState final : public Resource, private job::Job::User {
   /// Translates the error of a message to or from `rank` into one that names the rank and cause.
   [[nodiscard]] error_code explain(const error_code& error, int rank) const;
 
-  /// Makes sure that the end of `rank`, or of all ranks for `any_source`, will be noticed.
+  /// Makes sure that the end of `rank` will be noticed. For `any_source` it watches all ranks, or
+  /// in a large group some at first, and more for as long as a receive waits.
   void watch(int rank) {
     if (!watches_all_) rank == any_source ? watch_all() : job_->watch(group_[rank].job_rank);
   }
@@ -89,6 +90,9 @@ class CommunicatorState final : public Resource, private job::Job::User {
  private:
   void on_job_news() override;
   void watch_all();
+  void extend_watch(int more);
+  void on_extension_due();
+  [[nodiscard]] bool awaits_any_source() const;
   void check_operations();
   [[nodiscard]] error_code find_obstacle(int rank) const;
 
@@ -101,10 +105,11 @@ class CommunicatorState final : public Resource, private job::Job::User {
   bool watches_all_ = false;
   bool is_troubled_ = false;
   bool is_closed_ = false;
-  /// `watch_all` has nothing to do until a rank goes.
-  bool watches_enough_ = false;
+  /// `watch_all` has run, and `next_extension_` now adds the ranks that it left out.
+  bool has_begun_watch_ = false;
   /// Why all operations fail: a death, or the communicator's end.
   error_code failure_;
+  CallbackTimer next_extension_{[this] { on_extension_due(); }};
 };
 
 struct CommunicatorHandle final : messaging::Handle {

@@ -1,7 +1,9 @@
 #include "job/connection_table.hpp"
 
 #include <sys/epoll.h>
+#include <sys/resource.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "core/explained.hpp"
@@ -14,6 +16,13 @@
 namespace halyard::job {
 
 using messaging::Lifeline;
+
+// The number of datagrams is bounded because all ranks leave at about the same time, and the total
+// would grow with the square of the job's size.
+constexpr int kMostGoodbyeDatagrams = 1024;
+
+// A note that only shows its receiver that datagrams reach it.
+constexpr std::uint32_t kTrialNote = Lifeline::kDeviceFault - 1;
 
 /// The state of the connection to one rank. It is also the operation that waits for that
 /// connection's end.
@@ -38,6 +47,7 @@ struct ConnectionTable::Peer final : protocol::WaitOperation {
   int rank;
   State state = State::idle;
   bool has_device_fault = false;
+  bool is_tentative = false;
   Ending ending{};
   std::string cause;
   List<Waiter, Waiter> waiters;
@@ -54,7 +64,7 @@ ConnectionTable::ConnectionTable(messaging::Engine& engine, Owner& owner,
       peer_infos_{peer_infos},
       neighbours_{neighbours},
       address_book_{std::move(wire_up.address_book)},
-      keep_alives_{engine.settings().peer_timeout, peer_infos.size()},
+      keep_alives_{engine.poller(), engine.settings().peer_timeout, peer_infos.size()},
       ucx_workers_{engine.loop(), engine.runtime(), {peer_infos.size(), neighbours.size()}},
       open_(peer_infos.size()),
       side_ports_{std::move(wire_up.side_ports)},
@@ -80,9 +90,32 @@ bool ConnectionTable::is_in_touch(int rank) const {
          (peers_.contains(rank) && peers_.at(rank)->state == Peer::State::connecting);
 }
 
+bool ConnectionTable::owes_goodbye(int rank) const {
+  const auto ranks = static_cast<int>(peer_infos_.size());
+  return (rank_ - rank + ranks) % ranks <= kMostGoodbyeDatagrams;
+}
+
+// A quarter of the limit, because as many ranks may dial this one, and the program needs the rest.
+int ConnectionTable::room_for_watching() const {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  const auto used =
+      std::ranges::count_if(peers_, [this](const auto& entry) { return is_in_touch(entry.first); });
+  return static_cast<int>(std::min<rlim_t>(limit.rlim_cur / 4, peer_infos_.size())) -
+         static_cast<int>(used);
+}
+
+void ConnectionTable::connect_tentatively(int rank) {
+  if (peer(rank).state != Peer::State::idle) return;
+  connect(rank);
+  peer(rank).is_tentative = !is_neighbour(rank);
+}
+
 [[gnu::noinline]] void ConnectionTable::connect(int rank) {
   Peer& other = peer(rank);
+  other.is_tentative = false;
   if (other.state != Peer::State::idle || !connects_) return;
+  if (has_said_goodbye(rank)) return end(other, Ending::left, {});
   other.state = Peer::State::connecting;
   if (has_queue_to(rank)) return connect_by_queue(other);
   rank == rank_ ? connect_to_self(other) : connector_.dial(rank);
@@ -152,7 +185,8 @@ bool ConnectionTable::on_socket(int rank) {
 }
 
 void ConnectionTable::on_unconnected(int rank, Ending ending, const std::string& cause) {
-  if (ending == Ending::unknown) {
+  if (ending == Ending::died && peer(rank).is_tentative) ending = Ending::unknown;
+  if (ending == Ending::unknown || ending == Ending::died) {
     read_side_notes();
     if (has_said_goodbye(rank)) ending = Ending::left;
   }
@@ -166,6 +200,7 @@ void ConnectionTable::on_open(int rank, Connection& connection) {
   other.connection = open_[static_cast<std::size_t>(rank)] = &connection;
   other.handle = detail::HandleAccess::endpoint_for(connection);
   if (!has_said_goodbye(rank)) keep_alives_.add(rank, peer_info(rank).node, connection);
+  if (!is_neighbour(rank)) side_ports_.send_note(rank, address_book_.contact(rank), kTrialNote);
   connection.lifeline().hear_notes([this, rank](std::uint32_t note) { on_note(rank, note); });
   call_waiters(other, &connection);
   connection.channel().start_wait_for_end(other);
@@ -248,11 +283,8 @@ void ConnectionTable::spread_death(int rank) {
 }
 
 void ConnectionTable::say_goodbye() {
-  // The number of datagrams is bounded because all ranks leave at about the same time, and the
-  // total would grow with the square of the job's size.
-  constexpr int most_datagrams = 1024;
   const auto ranks = static_cast<int>(peer_infos_.size());
-  for (int step = 1; step < std::min(ranks, most_datagrams + 1); ++step) {
+  for (int step = 1; step < std::min(ranks, kMostGoodbyeDatagrams + 1); ++step) {
     const int other = (rank_ + step) % ranks;
     const bool has_ended = peers_.contains(other) && peers_.at(other)->state == Peer::State::ended;
     if (!is_neighbour(other) && connection_to(other) == nullptr && !has_ended &&
@@ -261,6 +293,7 @@ void ConnectionTable::say_goodbye() {
     }
   }
   tell_all(Lifeline::kGoodbye);
+  keep_alives_.clear();
 }
 
 void ConnectionTable::suspect(int rank) const {

@@ -55,11 +55,20 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
   /// Whether a connection is open or being made.
   [[nodiscard]] bool is_in_touch(int rank) const;
   [[nodiscard]] bool has_said_goodbye(int rank) const { return said_goodbye_.contains(rank); }
+  /// Whether the rank, if it leaves, sends this one a datagram even if they have never connected.
+  [[nodiscard]] bool owes_goodbye(int rank) const;
+  /// False if such a datagram may well have been blocked or dropped.
+  [[nodiscard]] bool hears_goodbyes() const { return side_ports_.is_dependable(); }
+  /// How many more connections may be made just to watch ranks, given the limit on descriptors.
+  [[nodiscard]] int room_for_watching() const;
 
   /// Starts to connect, unless that has been done, so that the rank's end will be noticed.
   void connect(int rank);
   /// Also tells `waiter` the result, perhaps at once. A rank's waiters are called in order.
   void connect(int rank, Waiter& waiter);
+  /// As `connect`, for a rank that nothing needs yet. A silent host then does not count as a death,
+  /// because the rank may have left long ago, and its host have been shut down since.
+  void connect_tentatively(int rank);
 
   /// Opens the connections to the ranks that have begun to write to their queues.
   void accept_queues() {

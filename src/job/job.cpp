@@ -56,6 +56,17 @@ bool Job::has_said_goodbye(int rank) const {
           has_announced_leave(rank));
 }
 
+error_code Job::suspicious_loss(int rank) const {
+  const error_code loss = membership_.loss(rank);
+  if (loss != Error::peer_lost) return loss;
+  return has_said_goodbye(rank) || !connections_.owes_goodbye(rank) ? error_code{} : loss;
+}
+
+bool Job::has_crashed_unseen(int rank) const {
+  return suspicious_loss(rank) == Error::peer_lost && has_gone((rank + 1) % size()) &&
+         has_gone((rank + size() - 1) % size()) && connections_.hears_goodbyes();
+}
+
 std::optional<Membership::Death> Job::latest_death() const {
   if (membership_.first_death() || control_block_ == nullptr) return membership_.first_death();
   if (const std::optional<int> rank = control_block_->death()) return Membership::Death{*rank, {}};
@@ -98,7 +109,20 @@ void Job::read_control_block() {
     connections_.accept_queues();
     if (!connections_.is_in_touch(neighbour.rank)) membership_.note_leave(neighbour.rank);
   }
+  mend_ring();
   tell_users();
+}
+
+// From the join on, each rank watches the one before it, so that some rank sees any death. When
+// that one has gone, the nearest that has not takes its place.
+void Job::mend_ring() {
+  if (membership_.is_whole() || said_goodbye_ || has_device_fault_) return;
+  for (; steps_to_previous_ < size(); ++steps_to_previous_) {
+    const int previous = (rank_ + size() - steps_to_previous_) % size();
+    if (has_gone(previous)) continue;
+    if (steps_to_previous_ > 1) watch_tentatively(previous);
+    return;
+  }
 }
 
 void Job::note_loss(int rank, Error error, const std::string& cause) {

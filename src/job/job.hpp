@@ -54,6 +54,16 @@ class Job final : public Resource, private ConnectionTable::Owner {
     if (connections_.connection_to(rank) == nullptr && !is_watched_here(rank))
       connections_.connect(rank);
   }
+  /// The same, for a rank that may have left long ago, and that no operation needs by name.
+  void watch_tentatively(int rank) {
+    if (!is_watched_here(rank)) connections_.connect_tentatively(rank);
+  }
+
+  /// Why a rank is unreachable. No error if it is not, or if nothing speaks against a proper leave.
+  [[nodiscard]] error_code suspicious_loss(int rank) const;
+  /// Whether the rank has vanished with no goodbye although one should have arrived, and its
+  /// neighbours in rank order, which would report a death, have gone too.
+  [[nodiscard]] bool has_crashed_unseen(int rank) const;
 
   /// Whether this process's device has cut it off from another rank.
   [[nodiscard]] bool has_device_fault() const { return has_device_fault_; }
@@ -74,6 +84,9 @@ class Job final : public Resource, private ConnectionTable::Owner {
   [[nodiscard]] bool has_announced_leave(int neighbour) const {
     return control_block_->has_left(peer_info(neighbour).local_rank);
   }
+  [[nodiscard]] bool has_gone(int rank) const {
+    return !membership_.is_present(rank) || has_said_goodbye(rank);
+  }
   [[nodiscard]] bool is_watched_here(int rank) const;
   void on_ended(int rank, Ending ending, const std::string& cause) override;
   void on_death(int rank) override { note_death({rank, {}}); }
@@ -81,6 +94,7 @@ class Job final : public Resource, private ConnectionTable::Owner {
   void read_control_block();
   void note_loss(int rank, Error error, const std::string& cause);
   void note_death(Membership::Death death);
+  void mend_ring();
   void tell_users();
 
   messaging::Engine& engine_;
@@ -90,6 +104,8 @@ class Job final : public Resource, private ConnectionTable::Owner {
   std::shared_ptr<NodeControlBlock> control_block_;
   bool all_have_devices_;
 
+  /// How far back in rank order the nearest rank is that has not gone.
+  int steps_to_previous_ = 1;
   bool said_goodbye_ = false;
   bool has_device_fault_ = false;
   Membership membership_;

@@ -1,11 +1,13 @@
 #include "job/keep_alives.hpp"
 
+#include <algorithm>
+
 #include "net/tcp.hpp"
 
 namespace halyard::job {
 
-// The others still probe now and then, all together about as often as one prober. That finds a
-// connection that was lost alone, and keeps a small job's connections known to firewalls.
+// The first connection to a host becomes its prober. Later ones probe rarely, but often enough that
+// firewalls remember them, and that the loss of a single connection is noticed in the end.
 void KeepAlives::add(int rank, int node, messaging::Connection& connection) {
   if (connection.lifeline().tcp_socket() == nullptr) return;
   const std::string& address = connection.peer_address();
@@ -13,7 +15,9 @@ void KeepAlives::add(int rank, int node, messaging::Connection& connection) {
       hosts_.try_emplace({node, address.substr(0, address.rfind(':'))}, Host{rank, {}});
   host->second.connections[rank] = &connection;
   host_of_[rank] = host;
-  if (!is_first) pace(connection, ranks_);
+  if (is_first) return;
+  pace(connection, ranks_);
+  look_later();
 }
 
 void KeepAlives::remove(int rank) {
@@ -21,7 +25,7 @@ void KeepAlives::remove(int rank) {
   if (entry.empty()) return;
   auto& [prober, connections] = entry.mapped()->second;
   const auto removed = connections.extract(rank);
-  if (prober != rank) pace(*removed.mapped(), 1);
+  release(*removed.mapped());
   if (connections.empty()) {
     hosts_.erase(entry.mapped());
   } else if (prober == rank) {
@@ -32,10 +36,44 @@ void KeepAlives::remove(int rank) {
 
 void KeepAlives::clear() {
   while (!hosts_.empty()) {
-    for (const auto& [rank, connection] : hosts_.begin()->second.connections) pace(*connection, 1);
+    for (const auto& [rank, connection] : hosts_.begin()->second.connections) release(*connection);
     hosts_.erase(hosts_.begin());
   }
   host_of_.clear();
+  next_look_.stop_timer();
+}
+
+void KeepAlives::look_later() {
+  if (!next_look_.timer_runs())
+    poller_.start_timer(next_look_, tcp::time_between_probes(peer_timeout_));
+}
+
+// The kernel sends no keep-alive probes while data waits. If that is for a rank that computes and
+// does not read, the kernel's own probes of the shut window come up to two minutes apart.
+void KeepAlives::replace_stuck_probers() {
+  const auto can_probe = [](const auto& entry) {
+    const Socket* socket = entry.second->lifeline().tcp_socket();
+    return socket != nullptr && tcp::unacknowledged_bytes(*socket) == 0;
+  };
+  for (auto& [path, host] : hosts_) {
+    if (host.connections.size() == 1) continue;
+    look_later();
+    const auto prober = host.connections.find(host.prober);
+    if (can_probe(*prober)) continue;
+    const auto next = std::ranges::find_if(host.connections, can_probe);
+    if (next == host.connections.end()) continue;
+    pace(*prober->second, ranks_);
+    pace(*next->second, 1);
+    host.prober = next->first;
+  }
+}
+
+// A lifeline beside a link has only the kernel's time limit to end a goodbye to a silent host.
+void KeepAlives::release(messaging::Connection& connection) const {
+  pace(connection, 1);
+  const Socket* socket = connection.lifeline().tcp_socket();
+  if (socket != nullptr && !connection.lifeline().is_the_link())
+    tcp::restore_time_limit(*socket, peer_timeout_);
 }
 
 void KeepAlives::pace(messaging::Connection& connection, std::size_t slowdown) const {

@@ -1,5 +1,6 @@
 #include "job/side_ports.hpp"
 
+#include <linux/sock_diag.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -31,6 +32,11 @@ void SidePorts::set_job(std::string secret, int own_rank, std::size_t ranks) {
   secret_ = std::move(secret);
   own_rank_ = own_rank;
   ranks_ = ranks;
+  // Room for a burst of goodbyes either way, as far as the kernel allows.
+  constexpr int room = 2 << 20;
+  if (!notes_.is_open()) return;
+  for (const int buffer : {SO_RCVBUF, SO_SNDBUF})
+    ::setsockopt(descriptor(), SOL_SOCKET, buffer, &room, sizeof room);
 }
 
 // A hello, the note, and a word that only the job can compute for those. A replay says nothing new.
@@ -54,7 +60,7 @@ void SidePorts::send_note(int rank, const Contact& contact, std::uint32_t note) 
   }
 }
 
-std::vector<SidePorts::Note> SidePorts::read_notes() const {
+std::vector<SidePorts::Note> SidePorts::read_notes() {
   std::vector<Note> notes;
   std::array<std::byte, sizeof(Hello) + sizeof(Note::number) + Psk::kIdSize> bytes{};
   for (std::size_t left = ranks_ + 1024; left != 0; --left) {
@@ -65,7 +71,16 @@ std::vector<SidePorts::Note> SidePorts::read_notes() const {
     if (from && same_secret(ConstView{bytes}.as_string(), datagram(*from, own_rank_, note)))
       notes.push_back({*from, note});
   }
+  has_heard_ = has_heard_ || !notes.empty();
   return notes;
+}
+
+bool SidePorts::is_dependable() const {
+  std::array<std::uint32_t, SK_MEMINFO_VARS> counts{};
+  socklen_t size = sizeof counts;
+  return has_heard_ &&
+         ::getsockopt(descriptor(), SOL_SOCKET, SO_MEMINFO, counts.data(), &size) == 0 &&
+         counts[SK_MEMINFO_DROPS] == 0;
 }
 
 }  // namespace halyard::job

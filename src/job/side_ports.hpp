@@ -33,7 +33,10 @@ class SidePorts {
   };
 
   /// Takes the notes that have come, but not so many that a flood could hold up the loop.
-  [[nodiscard]] std::vector<Note> read_notes() const;
+  [[nodiscard]] std::vector<Note> read_notes();
+
+  /// Whether notes have been seen to arrive, and the kernel has never dropped one for lack of room.
+  [[nodiscard]] bool is_dependable() const;
 
  private:
   [[nodiscard]] std::string datagram(int from, int to, std::uint32_t note) const;
@@ -47,6 +50,7 @@ class SidePorts {
   std::string secret_;
   int own_rank_ = 0;
   std::size_t ranks_ = 0;
+  bool has_heard_ = false;
 };
 
 }  // namespace halyard::job

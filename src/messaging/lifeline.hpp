@@ -49,6 +49,8 @@ class Lifeline {
 
   /// Null unless the lifeline is an open TCP connection.
   [[nodiscard]] const Socket* tcp_socket() const;
+  /// Whether the socket is also the link, which then watches over unacknowledged data itself.
+  [[nodiscard]] bool is_the_link() const { return link_.carries_lifeline(); }
 
   /// Set once the socket has ended.
   [[nodiscard]] const error_code& error() const { return error_; }

@@ -55,15 +55,26 @@ void keep_alive(const Socket& socket, std::chrono::nanoseconds timeout) {
   socket.set_option(IPPROTO_TCP, TCP_USER_TIMEOUT, milliseconds);
 }
 
+std::chrono::seconds time_between_probes(std::chrono::nanoseconds timeout) {
+  return std::chrono::seconds{seconds_between_probes(timeout)};
+}
+
 void pace_keep_alive(const Socket& socket, std::chrono::nanoseconds timeout, std::size_t slowdown) {
-  constexpr std::size_t longest_idle = 32767;
-  const auto idle = static_cast<int>(
-      std::min(static_cast<std::size_t>(seconds_between_probes(timeout)) * slowdown, longest_idle));
+  // Some stateful firewalls and NATs forget a connection that has been idle for four minutes.
+  constexpr std::size_t longest_rest = 200;
+  const auto interval = static_cast<std::size_t>(seconds_between_probes(timeout));
+  const auto idle =
+      static_cast<int>(std::max(interval, std::min(interval * slowdown, longest_rest)));
   // The kernel counts this limit from the last packet, so after a long rest one lost probe would
   // end the connection. Without it, the kernel counts the probes.
   const int no_limit = 0;
   ::setsockopt(socket.number(), IPPROTO_TCP, TCP_USER_TIMEOUT, &no_limit, sizeof no_limit);
   ::setsockopt(socket.number(), IPPROTO_TCP, TCP_KEEPIDLE, &idle, sizeof idle);
+}
+
+void restore_time_limit(const Socket& socket, std::chrono::nanoseconds timeout) {
+  const int limit = milliseconds_in(timeout);
+  ::setsockopt(socket.number(), IPPROTO_TCP, TCP_USER_TIMEOUT, &limit, sizeof limit);
 }
 
 void tolerate_shut_window(const Socket& socket, std::chrono::nanoseconds timeout) {

@@ -14,9 +14,16 @@ namespace halyard::tcp {
 /// left the window shut for that long. Throws a system error.
 void keep_alive(const Socket& socket, std::chrono::nanoseconds timeout);
 
-/// After `keep_alive`: makes an idle socket wait `slowdown` times as long before it probes. Once it
-/// does, the host has the same time to answer. It does nothing to a closed socket.
+/// How long a socket is idle before it probes, after `keep_alive`.
+std::chrono::seconds time_between_probes(std::chrono::nanoseconds timeout);
+
+/// After `keep_alive`: makes an idle socket wait `slowdown` times as long before it probes, but not
+/// so long that a firewall would forget it. Once it probes, the host has the same time to answer.
+/// Data that is not acknowledged has no time limit afterwards. It does nothing to a closed socket.
 void pace_keep_alive(const Socket& socket, std::chrono::nanoseconds timeout, std::size_t slowdown);
+
+/// After `pace_keep_alive`: limits again how long data may stay unacknowledged.
+void restore_time_limit(const Socket& socket, std::chrono::nanoseconds timeout);
 
 /// After `keep_alive`: lets the window stay shut for any time, as a peer that computes does. The
 /// kernel then notices a silent host only while nothing waits to be sent; `State` tells the rest.

@@ -12,7 +12,8 @@ add_executable(simulate_job
   simulate_job.cpp)
 halyard_compile_together(simulate_job)
 target_include_directories(simulate_job PRIVATE ..)
-target_link_libraries(simulate_job PRIVATE halyard_wire_up halyard_transport halyard_protocol)
+target_link_libraries(simulate_job PRIVATE halyard_wire_up halyard_transport halyard_protocol
+  ${CMAKE_DL_LIBS})
 foreach(function socket connect accept4 send recv sendmsg)
   target_link_options(simulate_job PRIVATE LINKER:--wrap=${function})
 endforeach()
@@ -47,7 +48,11 @@ if(HALYARD_BUILD_TOOLS)
   target_link_libraries(test_any_source PRIVATE halyard::halyard)
   if(NOT HALYARD_SANITIZE)
     halyard_add_script_test("A receive from any of many ranks dials only some and sees all leave"
-      ${scale} any_source)
+      ${scale} any_source leave)
+    halyard_add_script_test("A receive from any of many ranks fails when an unwatched one crashes"
+      ${scale} any_source crash)
+    halyard_add_script_test("Ranks that wait by name hear of a crash between two ranks that have left"
+      ${scale} any_source later_crash)
     halyard_add_long_test("256 real ranks join with 1024 descriptors each" ${scale} real 256)
   endif()
 endif()

@@ -1,5 +1,6 @@
 #include "scale/rank.hpp"
 
+#include <dlfcn.h>
 #include <malloc.h>
 
 #include <csignal>
@@ -53,6 +54,9 @@ job::RingSize ring_size(const std::string& twist) {
 }
 
 std::int64_t heap_in_use() {
+  // A sanitizer replaces malloc, and keeps its own count.
+  if (void* const count = ::dlsym(RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes"))
+    return static_cast<std::int64_t>(reinterpret_cast<std::size_t (*)()>(count)());
   const struct mallinfo2 info = ::mallinfo2();
   return static_cast<std::int64_t>(info.uordblks + info.hblkhd);
 }

@@ -42,6 +42,7 @@ check_growth() {
   at_most sent 1024 median
   at_most received $directory median
   at_most kept $((12 * ranks + 100 * hosts + 8192))
+  grep -E '^kept .* median [1-9]' out
   if [[ $1 == torchrun ]]; then
     # A talker has a parent, the other ranks of its host, and up to 8 talkers.
     at_most connections 32 most
@@ -107,18 +108,29 @@ case $3 in
     halyard-run -n "$4" test_rank >out
     has_all_ranks "$4" out
     export WORLD_SIZE=$4 MASTER_ADDR=127.0.0.1 MASTER_PORT
-    MASTER_PORT=$(unused_port 4)
+    # Below the ports of `unused_port`, whose slots other tests have.
+    while MASTER_PORT=$((10000 + RANDOM % 10000)) && grep -q ":$(printf %04X $MASTER_PORT) " /proc/net/udp*; do :; done
     # shellcheck disable=SC2016 # Each rank expands it.
     halyard-run -n "$4" sh -c 'TORCHELASTIC_RUN_ID=ours RANK=$PMI_RANK exec test_rank' >out
     has_all_ranks "$4" out
     ;;
   any_source)
-    # Each rank is a node of its own, because it has an IPC namespace of its own.
     require_namespaces
+    # Each rank is a node of its own, because it has an IPC namespace of its own.
+    status=0
     # shellcheck disable=SC2016 # The inner shell expands it.
     "${in_namespaces[@]}" bash -ec 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up
-      halyard-run -n 80 unshare --ipc test_any_source' >out
-    (($(awk '/^dialled/ { print $2 }' out) <= 64))
-    grep 'all other ranks have left' out
+      timeout -k 5 150 halyard-run -n 80 --keep-going unshare --ipc test_any_source "$0"' "$4" >out || status=$?
+    cat out
+    if [[ $4 == leave ]]; then
+      ((status == 0))
+      # Of the 64 ranks that it watches at first, it knows some from the join and the barrier.
+      dialled=$(awk '/^dialled/ { print $2 }' out)
+      ((dialled >= 48 && dialled <= 64))
+      grep 'all other ranks have left' out
+    else
+      ((status == 137))
+      grep -E '^received: .*rank 5 ' out
+    fi
     ;;
 esac
