@@ -41,21 +41,23 @@ bool gains_from_one_block(std::span<const MutableView> pieces, std::uint64_t siz
 
 [[gnu::noinline]] void Keeper::Delete::operator()(Keeper* keeper) const { delete keeper; }
 
+// A receive from any peer must stay usable if this peer dies, so a keeper takes the payload. It
+// also stands in for memory that the link may not have, or for a device's many small pieces.
+bool Receiver::wants_keeper(const Envelope& envelope, const ReceiveOperation& receive,
+                            bool allows_zero_copy) {
+  if (envelope.size == 0) return false;
+  if (receive.is_from_any_peer()) return true;
+  if (envelope.is_pushed || matcher_.budget().outside() + envelope.size > kMostStandInBytes)
+    return false;
+  if (!receive.on_device) return envelope.is_offered && !allows_zero_copy;
+  return gains_from_one_block(receive.pieces.views(), envelope.size, allows_zero_copy, outbox_);
+}
+
 [[gnu::noinline]] void Receiver::pull(Envelope& envelope, ReceiveOperation& receive) {
   envelope.payload = Payload::pulled;
   const bool is_over_budget = matcher_.budget().outside() >= matcher_.budget().limit();
   const bool allows_zero_copy = outbox_.allows_zero_copy(receive.is_cancellable());
-  // A receive from any peer must stay usable if this peer dies, so a keeper takes the payload. It
-  // also stands in for memory that the link may not have, or for a device's many small pieces.
-  const auto gains_from_stand_in = [&] {
-    if (!receive.on_device) return envelope.is_offered && !allows_zero_copy;
-    return gains_from_one_block(receive.pieces.views(), envelope.size, allows_zero_copy, outbox_);
-  };
-  const bool wants_keeper =
-      receive.is_from_any_peer() ||
-      (!envelope.is_pushed && matcher_.budget().outside() + envelope.size <= kMostStandInBytes &&
-       gains_from_stand_in());
-  if (wants_keeper && envelope.size != 0 && try_keep(envelope, receive)) {
+  if (wants_keeper(envelope, receive, allows_zero_copy) && try_keep(envelope, receive)) {
     wait_for_keeper(envelope, receive);
     envelope.is_tentative = is_over_budget && receive.is_from_any_peer();
   } else {

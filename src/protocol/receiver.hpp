@@ -190,6 +190,8 @@ class Receiver final : public Starved {
   std::vector<OfferedChunk> take_offered_chunks(Envelope& envelope);
   void drop_offer(Envelope& envelope);
   Keeper& keep(Envelope& envelope, Buffer memory);
+  bool wants_keeper(const Envelope& envelope, const ReceiveOperation& receive,
+                    bool allows_zero_copy);
   bool try_keep(Envelope& envelope, const ReceiveOperation& receive);
   bool try_part(Envelope& envelope, ReceiveOperation& receive);
   void wait_for_keeper(Envelope& envelope, ReceiveOperation& receive);

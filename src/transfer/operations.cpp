@@ -65,7 +65,9 @@ class PendingOpen final : public TransferOperation {
         descriptor_{descriptor} {}
 
  private:
-  messaging::Connection& connection() { return messaging::connection_of(*descriptor_.target); }
+  [[nodiscard]] messaging::Connection& connection() const {
+    return messaging::connection_of(*descriptor_.target);
+  }
 
   void start() override {
     no_rdma_ = RdmaPeer::obstacle(connection());
@@ -100,11 +102,12 @@ class PendingOpen final : public TransferOperation {
 
   bool advance() override {
     if (!region_ || waiter_.is_waiting()) return false;
+    const Description region = *region_;
     if (RdmaPeer* const peer = no_rdma_.empty() ? RdmaPeer::of(connection()) : nullptr)
       no_rdma_ = peer->initiator().failure();
     result<RemoteRegion>() =
         detail::HandleAccess::handle_from<RemoteRegion>(std::make_shared<Remote>(
-            connection(), *region_, std::move(key_), no_rdma_, descriptor_.options.path));
+            connection(), region, std::move(key_), no_rdma_, descriptor_.options.path));
     return true;
   }
 
@@ -167,7 +170,7 @@ class PendingTransfer final : public TransferOperation {
     } else if (!advance_by_rdma()) {
       while (calls() < kAccessesAtOnce && is_access_due()) start_next_call();
     }
-    if (by_rdma() && !by_rdma()->collect()) return false;
+    if (auto& transfer = by_rdma(); transfer && !transfer->collect()) return false;
     if (!batch_.is_spent() || calls() != 0) return false;
     if (const auto notice = std::exchange(descriptor_.options.notify, std::nullopt))
       start_message(notice->id, notice->data);

@@ -38,8 +38,8 @@ void TransferOperation::start_message(MessageId id, ConstView data) {
 // The channel ends the calls itself, but knows nothing of puts and gets.
 void TransferOperation::on_abort() {
   if (!by_rdma_) return;
-  note(aborted());
   by_rdma_->cancel(aborted(), messaging::Rest::is_cut_short);
+  note(aborted());
   scheduler().loop().defer(*this);
 }
 

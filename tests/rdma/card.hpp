@@ -6,6 +6,7 @@
 #include <fstream>
 #include <memory>
 #include <set>
+#include <stdexcept>
 #include <string>
 
 namespace test {
@@ -40,6 +41,7 @@ inline std::multiset<std::string> objects_on_card(const std::string& kind,
                                                   const std::string& word = {}) {
   // NOLINTNEXTLINE(bugprone-command-processor): a fixed command
   std::FILE* const output = ::popen(("rdma resource show " + kind).c_str(), "r");
+  if (output == nullptr) throw std::runtime_error{"cannot run rdma"};
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> owner{output, ::pclose};
   std::multiset<std::string> lines;
   for (std::array<char, 512> line{}; std::fgets(line.data(), line.size(), output) != nullptr;) {

@@ -169,7 +169,7 @@ void RmaAccess::on_request_ended(ucs_status_t status) {
 
 void RmaAccess::end() {
   requests_ = 0;
-  Worker& worker = *endpoint_.worker_;
+  const Worker& worker = *endpoint_.worker_;
   if (key_ != nullptr && !worker.destroyed()) ucp_rkey_destroy(key_);
   registrations_.clear();
   leave_list<RmaAccess>(*this);
