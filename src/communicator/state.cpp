@@ -108,9 +108,10 @@ void CommunicatorState::extend_watch(int more) {
 }
 
 void CommunicatorState::on_extension_due() {
-  extend_watch(awaits_any_source()
-                   ? std::min(kRanksPerWatchStep, job_->connections().room_for_watching())
-                   : 0);
+  // With no such receive the timer rests, and the next one starts it again.
+  has_begun_watch_ = awaits_any_source();
+  if (has_begun_watch_)
+    extend_watch(std::min(kRanksPerWatchStep, job_->connections().room_for_watching()));
 }
 
 bool CommunicatorState::awaits_any_source() const {

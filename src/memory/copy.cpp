@@ -65,7 +65,8 @@ bool defeats_string(const std::byte* to, const std::byte* from) {
   return (lead - 1) % 4096 < 31;
 }
 
-void copy_cached(bool by_string, std::byte* to, const std::byte* from, std::size_t size) {
+void copy_cached([[maybe_unused]] bool by_string, std::byte* to, const std::byte* from,
+                 std::size_t size) {
 #ifdef __x86_64__
   if (by_string && !defeats_string(to, from)) {
     asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");

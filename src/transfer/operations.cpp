@@ -177,6 +177,8 @@ class PendingTransfer final : public TransferOperation {
     return true;
   }
 
+  [[nodiscard]] bool ends_on_abort() const override { return !remote_.mapping; }
+
   // False if messages must carry the rest.
   bool advance_by_rdma() {
     std::optional<RdmaTransfer>& transfer = by_rdma();

@@ -35,10 +35,10 @@ void TransferOperation::start_message(MessageId id, ConstView data) {
   connection_.start_send(*message_);
 }
 
-// The channel ends the calls itself, but knows nothing of puts and gets.
+// The channel ends the calls itself.
 void TransferOperation::on_abort() {
-  if (!by_rdma_) return;
-  by_rdma_->cancel(aborted(), messaging::Rest::is_cut_short);
+  if (!ends_on_abort()) return;
+  if (by_rdma_) by_rdma_->cancel(aborted(), messaging::Rest::is_cut_short);
   note(aborted());
   scheduler().loop().defer(*this);
 }

@@ -32,6 +32,9 @@ class TransferOperation : public messaging::PayloadOperation,
   virtual bool advance() { return true; }
   virtual void on_answer(const Answer& /*answer*/) {}
 
+  /// Whether it may have work left that the channel does not know of, and that an abort must end.
+  [[nodiscard]] virtual bool ends_on_abort() const { return false; }
+
   void start_call(const Access& access, ConstPieces out = {}, MutablePieces in = {});
   /// Sends an ordinary message, which the operation waits for as it does for a call.
   void start_message(MessageId id, ConstView data);

@@ -89,6 +89,15 @@ on_one_machine() {
   await_machines alone
 }
 
+# on_the_card COMMAND...: in a machine, also fails unless its card has sent over a thousand packets meanwhile
+# shellcheck disable=SC2329 # Its text goes to the machine.
+on_the_card() {
+  local counter=/sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts before
+  before=$(<$counter)
+  "$@"
+  (($(<$counter) > before + 1000))
+}
+
 # The first job has its cards on interfaces that lead nowhere, as on separate fabrics.
 on_two_machines() {
   local rank job
@@ -116,10 +125,10 @@ if [[ ${2:-} == cable ]]; then
 elif (($# > 1)); then
   on_one_machine "$(printf '%q ' "${@:2}")"
 else
-  on_one_machine "
+  on_one_machine "$(declare -f on_the_card)
     rdma_tests --durations yes
-    link_tests --durations yes '*link*,[rdma]'
-    transfer_tests --durations yes '[any path]'
-    soak 30 1"
+    on_the_card link_tests --durations yes '*link*,[rdma]'
+    on_the_card transfer_tests --durations yes '[any path]'
+    on_the_card soak 30 1"
   on_two_machines
 fi

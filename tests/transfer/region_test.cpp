@@ -147,6 +147,34 @@ TEST_CASE("Ranks gather their handles and write to each other") {
   CHECK(job.succeeded());
 }
 
+TEST_CASE("An abort in a job ends a batch that is still being checked") {
+  Job job{Layout::tcp, 2, [](Rank& me) {
+            const Region region = Region::allocate(me.worker, 1'000'000);
+            halyard::RegionHandle handle = region.handle();
+            me.world.broadcast(handle, 1);
+            if (me.rank == 0) {
+              halyard::Endpoint owner = me.world.connect(1);
+              RemoteRegion remote = halyard::open_region(owner, handle);
+              const std::uint8_t one = 1;
+              std::vector<halyard::WriteBlock> blocks;
+              blocks.reserve(1'000'000);
+              for (std::size_t at = 0; at < 1'000'000; ++at)
+                blocks.push_back({at, halyard::view_of(one)});
+              Outcome write;
+              // From a handler, so that no step of the batch comes between the two.
+              owner.async_flush([&](const error_code& /*error*/) {
+                remote.async_write_batch(blocks, write.handler());
+                owner.abort();
+              });
+              me.run();
+              EXPECT(write.is(asio::error::operation_aborted));
+            }
+            me.world.barrier();
+            EXPECT(region.view().as_span<std::uint8_t>().back() == 0);
+          }};
+  CHECK(job.succeeded());
+}
+
 TEST_CASE("A busy owner serves more clients than a backlog holds and keeps their notifications") {
   const Fabric fabric = EACH_LINK;
   Side owner{settings_for(fabric)};

@@ -10,8 +10,8 @@
 namespace halyard {
 
 /// Memory of any kind that a worker's peers may read or write, with no receive on this side. The
-/// worker must be polled to serve them, except for peers on the paths `mapped` and `rdma`; see
-/// `ProgressThread`.
+/// worker must be polled to serve them, except for accesses through a mapping, and writes and reads
+/// on the path `rdma`; see `ProgressThread`.
 ///
 /// Copies are handles to the same region. Destroying the last one deregisters the region. If the
 /// memory was registered and not allocated, that blocks until no peer is using it.
