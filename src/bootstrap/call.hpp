@@ -26,15 +26,15 @@ struct Call {
   static Call decode(std::string_view bytes) {
     FieldReader in{bytes};
     return {.job = in.text(),
-            .attempt = {in.integer(), in.integer(), in.integer(), in.number<std::uint64_t>()},
+            .attempt = Attempt::read(in),
             .caller = TalkerAddress::read(in),
             .callee = in.number<Ticket>(),
             .last_ticket = in.number<Ticket>(),
             .last_callee = in.number<Ticket>()};
   }
   [[nodiscard]] std::string encode() const {
-    return record_of(job, attempt.rank, attempt.agent, attempt.restarts, attempt.process) +
-           caller.encode() + record_of(callee, last_ticket, last_callee);
+    return record_of(job) + attempt.encode() + caller.encode() +
+           record_of(callee, last_ticket, last_callee);
   }
 
   std::string job;

@@ -26,8 +26,8 @@ Report Report::decode(std::string_view bytes, int size) {
   FieldReader in{bytes};
   for (auto left = in.number<std::uint32_t>(); left != 0; --left) {
     const auto ticket = in.number<Ticket>();
-    const Attempt attempt{in.rank(size), in.integer(), in.integer(), in.number<std::uint64_t>()};
-    if (attempt.rank == 0) refuse_damage();
+    const Attempt attempt = Attempt::read(in);
+    if (attempt.rank < 1 || attempt.rank >= size) refuse_damage();
     report.arrivals.emplace_back(ticket, attempt);
   }
   while (in.has_more()) report.departures.push_back(in.number<Ticket>());
@@ -36,8 +36,7 @@ Report Report::decode(std::string_view bytes, int size) {
 
 std::string Report::encode() const {
   std::string bytes = record_of(static_cast<std::uint32_t>(arrivals.size()));
-  for (const auto& [ticket, attempt] : arrivals)
-    bytes += record_of(ticket, attempt.rank, attempt.agent, attempt.restarts, attempt.process);
+  for (const auto& [ticket, attempt] : arrivals) bytes += record_of(ticket) + attempt.encode();
   for (const Ticket ticket : departures) append_field(bytes, ticket);
   return bytes;
 }

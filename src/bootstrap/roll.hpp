@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "bootstrap/exchange.hpp"
+#include "bootstrap/fields.hpp"
 
 namespace halyard::bootstrap {
 
@@ -15,6 +16,11 @@ namespace halyard::bootstrap {
 /// comparable only within one agent, or for one rank.
 struct Attempt {
   static constexpr int kNoAgent = -1;
+
+  static Attempt read(FieldReader& in) {
+    return {in.integer(), in.integer(), in.integer(), in.number<std::uint64_t>()};
+  }
+  [[nodiscard]] std::string encode() const { return record_of(rank, agent, restarts, process); }
 
   [[nodiscard]] bool supersedes(const Attempt& other) const {
     return restarts > other.restarts &&

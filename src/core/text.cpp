@@ -1,5 +1,6 @@
 #include "core/text.hpp"
 
+#include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <cstdlib>
@@ -12,6 +13,11 @@ std::string_view trim(std::string_view text) {
 
 std::string lower_case(std::string_view text) {
   return boost::to_lower_copy(std::string{text}, std::locale::classic());
+}
+
+std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](char c) { return c < ' ' || c > '~'; }, '?');
+  return text;
 }
 
 std::string environment(const std::string& name) {

@@ -41,6 +41,9 @@ std::string_view trim(std::string_view text);
 /// Changes only ASCII letters.
 std::string lower_case(std::string_view text);
 
+/// Puts `?` for each byte that is not printable ASCII, so that a peer's words stay text in a log.
+std::string printable(std::string text);
+
 /// An environment variable without surrounding blanks; empty when it is not set.
 std::string environment(const std::string& name);
 

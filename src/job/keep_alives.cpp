@@ -35,10 +35,10 @@ void KeepAlives::remove(int rank) {
 }
 
 void KeepAlives::clear() {
-  while (!hosts_.empty()) {
-    for (const auto& [rank, connection] : hosts_.begin()->second.connections) release(*connection);
-    hosts_.erase(hosts_.begin());
+  for (const auto& [path, host] : hosts_) {
+    for (const auto& [rank, connection] : host.connections) release(*connection);
   }
+  hosts_.clear();
   host_of_.clear();
   next_look_.stop_timer();
 }

@@ -1,8 +1,9 @@
 #include "protocol/greeting.hpp"
 
-#include <algorithm>
 #include <array>
 #include <halyard/core/limits.hpp>
+
+#include "core/text.hpp"
 
 namespace halyard::protocol {
 namespace {
@@ -26,8 +27,7 @@ auto strings_of(AnyGreeting& greeting) {
 // Reasons reach logs and error messages. Only UCX's address is binary.
 Greeting with_printable_text(Greeting greeting) {
   for (std::string* text : strings_of(greeting)) {
-    if (text != &greeting.ucx_address)
-      std::ranges::replace_if(*text, [](char c) { return c < ' ' || c > '~'; }, '?');
+    if (text != &greeting.ucx_address) *text = printable(*text);
   }
   return greeting;
 }

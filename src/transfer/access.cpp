@@ -55,9 +55,7 @@ bool read_grant(WireReader& in, Answer& answer) {
   };
   const auto has_grant = in.take<std::uint8_t>();
   if (has_grant == 0) {
-    answer.no_grant = text(in.rest().size());
-    // The reason reaches logs and error messages.
-    std::ranges::replace_if(answer.no_grant, [](char c) { return c < ' ' || c > '~'; }, '?');
+    answer.no_grant = printable(text(in.rest().size()));
     return true;
   }
   Grant& grant = answer.grant.emplace(

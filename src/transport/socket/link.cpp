@@ -1,6 +1,5 @@
 #include "transport/socket/link.hpp"
 
-#include <stdexcept>
 #include <utility>
 
 #include "core/asio_errors.hpp"
