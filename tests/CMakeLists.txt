@@ -66,6 +66,7 @@ halyard_add_tests(protocol_tests halyard_protocol
   ../src/bootstrap/roll.cpp
   collective/reducer_test.cpp
   collective/schedule_test.cpp
+  collective/slicing_test.cpp
   core/biased_lock_test.cpp
   core/key_test.cpp
   core/settings_test.cpp

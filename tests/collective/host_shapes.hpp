@@ -5,7 +5,7 @@
 #include <string_view>
 
 // The layouts and sizes with which jobs test the reuse of a pipeline's tracks. A job cannot see its
-// slices, so schedule_test.cpp checks that these give more of them than there are tracks.
+// slices, so slicing_test.cpp checks that these give more of them than there are tracks.
 namespace test {
 
 /// A letter names each rank's host. The hosts are alike or not, with ranks in any order, and the

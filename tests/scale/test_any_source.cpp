@@ -2,9 +2,8 @@
 // what happens meanwhile:
 //
 //   leave        All others leave. Rank 0 also prints how many it dialled at first.
-//   crash        Ranks 4 and 6 leave, and rank 5, which was connected only to them, crashes at
-//   once. later_crash  It crashes once it has new connections, and rank 0 waits for rank 1 by
-//   name.
+//   crash        Ranks 4 and 6 leave. Rank 5, which was connected only to them, crashes at once.
+//   later_crash  It crashes once it has new connections, and rank 0 waits for rank 1 by name.
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
