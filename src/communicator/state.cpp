@@ -43,10 +43,6 @@ CommunicatorState::CommunicatorState(std::shared_ptr<collective::JobResources> r
   const auto has_left = [&](int member) { return !membership.is_present(group_[member].job_rank); };
   if (rank >= 0) return has_left(rank) ? explain(Error::peer_closed, rank) : error_code{};
   if (rank != any_source || group_.size() == 1) return {};
-  for (int other = 0; membership.has_losses() && other < group_.size(); ++other) {
-    const int job_rank = group_[other].job_rank;
-    if (job_->has_crashed_unseen(job_rank)) return membership.loss(job_rank);
-  }
   for (int other = 0; other < group_.size(); ++other) {
     if (other != group_.rank() && !has_left(other)) return {};
   }
@@ -84,23 +80,17 @@ void CommunicatorState::extend_watch(int more) {
   if (failure_) return;
   const job::ConnectionTable& connections = job_->connections();
   int remote = 0;
-  int present = 0;
   watches_all_ = true;
   // Goes backwards from this rank, because a rank that leaves sends its goodbye datagrams forwards.
   for (int step = 0; step < group_.size(); ++step) {
     const int other = group_[(group_.rank() + group_.size() - step) % group_.size()].job_rank;
-    const bool is_local = connections.is_neighbour(other);
-    const bool is_among_first = is_local || ++remote <= kRanksPerWatchStep;
     if (!job_->membership().is_present(other)) continue;
-    present += is_local ? 0 : 1;
-    if (is_among_first) {
+    const bool is_among_first = connections.is_neighbour(other) || ++remote <= kRanksPerWatchStep;
+    if (connections.is_in_touch(other)) continue;
+    if (is_among_first || connections.has_said_goodbye(other) || more-- > 0) {
       job_->watch(other);
-    } else if (!connections.is_in_touch(other)) {
-      if (present <= kRanksPerWatchStep || connections.has_said_goodbye(other) || more-- > 0) {
-        job_->watch_tentatively(other);
-      } else {
-        watches_all_ = false;
-      }
+    } else {
+      watches_all_ = false;
     }
   }
   if (!watches_all_ && !next_extension_.timer_runs())

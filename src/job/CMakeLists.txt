@@ -7,10 +7,12 @@ target_sources(halyard_wire_up PRIVATE
 
 target_sources(halyard PRIVATE
   connection_table.cpp
+  crash_detector.cpp
   group.cpp
   job.cpp
   keep_alives.cpp
   local_queues.cpp
+  note_courier.cpp
   rank_connector.cpp
   rank_dialer.cpp
   wait_set.cpp)

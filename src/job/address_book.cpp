@@ -17,4 +17,10 @@ Contact AddressBook::contact(int rank) const {
   return {name ? std::vector{local_address(*name)} : loopback_at(ports.acceptor), ports};
 }
 
+Contact AddressBook::contact_for_notes(int rank) const {
+  Contact found = contact(rank);
+  for (SocketAddress& address : found.addresses) address = address.with_port(found.ports.notes);
+  return found;
+}
+
 }  // namespace halyard::job

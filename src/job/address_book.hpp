@@ -11,7 +11,7 @@ namespace halyard::job {
 
 /// How this process reaches another rank.
 struct Contact {
-  /// Of its acceptor, in the order to try them.
+  /// In the order to try them.
   std::vector<SocketAddress> addresses;
   Ports ports;
 };
@@ -21,6 +21,8 @@ struct AddressBook {
   static SocketAddress local_address(std::uint64_t name);
 
   [[nodiscard]] Contact contact(int rank) const;
+  /// For a rank of another node: the same, with the addresses of its port for notes.
+  [[nodiscard]] Contact contact_for_notes(int rank) const;
 
   Directory directory;
   /// The ranks that share this one's loopback, with the name of their local socket if it is used.

@@ -7,8 +7,10 @@
 #include <utility>
 
 #include "core/explained.hpp"
+#include "core/log.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
+#include "job/note_courier.hpp"
 #include "messaging/handles.hpp"
 #include "transport/socket/link.hpp"
 #include "transport/ucx/link.hpp"
@@ -20,9 +22,6 @@ using messaging::Lifeline;
 // The number of datagrams is bounded because all ranks leave at about the same time, and the total
 // would grow with the square of the job's size.
 constexpr int kMostGoodbyeDatagrams = 1024;
-
-// A note that only shows its receiver that datagrams reach it.
-constexpr std::uint32_t kTrialNote = Lifeline::kDeviceFault - 1;
 
 /// The state of the connection to one rank. It is also the operation that waits for that
 /// connection's end.
@@ -47,7 +46,6 @@ struct ConnectionTable::Peer final : protocol::WaitOperation {
   int rank;
   State state = State::idle;
   bool has_device_fault = false;
-  bool is_tentative = false;
   Ending ending{};
   std::string cause;
   List<Waiter, Waiter> waiters;
@@ -68,9 +66,13 @@ ConnectionTable::ConnectionTable(messaging::Engine& engine, Owner& owner,
       ucx_workers_{engine.loop(), engine.runtime(), {peer_infos.size(), neighbours.size()}},
       open_(peer_infos.size()),
       side_ports_{std::move(wire_up.side_ports)},
-      side_notes_{engine.poller(), [this] { read_side_notes(); }},
       connector_{engine, ucx_workers_, *this, address_book_, peer_infos.size(), wire_up} {
-  if (side_ports_.descriptor() >= 0) side_notes_.start(side_ports_.descriptor(), EPOLLIN);
+  // By edges, because a client that cannot be accepted would make the loop spin.
+  for (const int descriptor : side_ports_.descriptors()) {
+    if (descriptor < 0) continue;
+    side_notes_.emplace_back(engine.poller(), [this] { read_side_notes(); })
+        .start(descriptor, EPOLLIN | EPOLLET);
+  }
   if (std::ranges::none_of(neighbours, &WireUp::Neighbour::has_queue)) return;
   queues_ = std::make_unique<LocalQueues>(engine, ucx_workers_, neighbours,
                                           peer_info(rank_).local_rank, std::move(wire_up.queues),
@@ -90,11 +92,6 @@ bool ConnectionTable::is_in_touch(int rank) const {
          (peers_.contains(rank) && peers_.at(rank)->state == Peer::State::connecting);
 }
 
-bool ConnectionTable::owes_goodbye(int rank) const {
-  const auto ranks = static_cast<int>(peer_infos_.size());
-  return (rank_ - rank + ranks) % ranks <= kMostGoodbyeDatagrams;
-}
-
 // A quarter of the limit, because as many ranks may dial this one, and the program needs the rest.
 int ConnectionTable::room_for_watching() const {
   rlimit limit{};
@@ -105,15 +102,8 @@ int ConnectionTable::room_for_watching() const {
          static_cast<int>(used);
 }
 
-void ConnectionTable::connect_tentatively(int rank) {
-  if (peer(rank).state != Peer::State::idle) return;
-  connect(rank);
-  peer(rank).is_tentative = !is_neighbour(rank);
-}
-
 [[gnu::noinline]] void ConnectionTable::connect(int rank) {
   Peer& other = peer(rank);
-  other.is_tentative = false;
   if (other.state != Peer::State::idle || !connects_) return;
   if (has_said_goodbye(rank)) return end(other, Ending::left, {});
   other.state = Peer::State::connecting;
@@ -185,7 +175,6 @@ bool ConnectionTable::on_socket(int rank) {
 }
 
 void ConnectionTable::on_unconnected(int rank, Ending ending, const std::string& cause) {
-  if (ending == Ending::died && peer(rank).is_tentative) ending = Ending::unknown;
   if (ending == Ending::unknown || ending == Ending::died) {
     read_side_notes();
     if (has_said_goodbye(rank)) ending = Ending::left;
@@ -200,18 +189,21 @@ void ConnectionTable::on_open(int rank, Connection& connection) {
   other.connection = open_[static_cast<std::size_t>(rank)] = &connection;
   other.handle = detail::HandleAccess::endpoint_for(connection);
   if (!has_said_goodbye(rank)) keep_alives_.add(rank, peer_info(rank).node, connection);
-  if (!is_neighbour(rank)) side_ports_.send_note(rank, address_book_.contact(rank), kTrialNote);
   connection.lifeline().hear_notes([this, rank](std::uint32_t note) { on_note(rank, note); });
   call_waiters(other, &connection);
   connection.channel().start_wait_for_end(other);
 }
 
-void ConnectionTable::read_side_notes() {
-  for (const auto [from, note] : side_ports_.read_notes()) on_note(from, note);
+bool ConnectionTable::read_side_notes() {
+  std::vector<SidePorts::Note> notes;
+  const bool has_read_all = side_ports_.read_notes(notes);
+  for (const auto [from, note] : notes) on_note(from, note);
+  return has_read_all;
 }
 
 void ConnectionTable::on_note(int from, std::uint32_t note) {
-  if (note == Lifeline::kGoodbye) {
+  if (note == Lifeline::kLastGoodbye) nodes_left_.insert(peer_info(from).node);
+  if (Lifeline::is_goodbye(note)) {
     said_goodbye_.insert(from);
     keep_alives_.remove(from);  // The loss of a rank that is leaving would not count as a death.
   }
@@ -259,12 +251,19 @@ void ConnectionTable::stop_connecting() {
   for (const auto& [rank, other] : peers_) call_waiters(*other, nullptr);
 }
 
+// A rank of this node learns from the node control block, so congestion does not matter.
+bool ConnectionTable::is_congested(int rank) const {
+  return !is_neighbour(rank) && connection_to(rank)->departure().is_lifeline_congested();
+}
+
+void ConnectionTable::send_datagram(int rank, std::uint32_t note) const {
+  side_ports_.send_datagram(rank, address_book_.contact_for_notes(rank), note);
+}
+
 void ConnectionTable::tell_all(std::uint32_t note) {
   for (const auto& [rank, other] : peers_) {
     if (other->state != Peer::State::open) continue;
-    // A rank of this node learns from the node control block.
-    if (!is_neighbour(rank) && other->connection->departure().is_lifeline_congested())
-      side_ports_.send_note(rank, address_book_.contact(rank), note);
+    if (is_congested(rank)) send_datagram(rank, note);
     other->connection->lifeline().send_note(note);
   }
   connector_.tell_all(note);
@@ -282,18 +281,31 @@ void ConnectionTable::spread_death(int rank) {
   }
 }
 
-void ConnectionTable::say_goodbye() {
+// A datagram only lets a rank name the right cause at once. What decides between a leave and a
+// crash goes by TCP.
+void ConnectionTable::say_goodbye(bool is_last, bool is_patient) {
+  const std::uint32_t note = is_last ? Lifeline::kLastGoodbye : Lifeline::kGoodbye;
   const auto ranks = static_cast<int>(peer_infos_.size());
-  for (int step = 1; step < std::min(ranks, kMostGoodbyeDatagrams + 1); ++step) {
+  read_side_notes();
+  std::vector<NoteCourier::Parcel> parcels;
+  for (int step = 1; step < ranks; ++step) {
     const int other = (rank_ + step) % ranks;
-    const bool has_ended = peers_.contains(other) && peers_.at(other)->state == Peer::State::ended;
-    if (!is_neighbour(other) && connection_to(other) == nullptr && !has_ended &&
-        !has_said_goodbye(other)) {
-      side_ports_.send_note(other, address_book_.contact(other), Lifeline::kGoodbye);
+    if (is_neighbour(other) || has_said_goodbye(other)) continue;
+    const bool is_open = connection_to(other) != nullptr;
+    if (!is_open && step <= kMostGoodbyeDatagrams) send_datagram(other, note);
+    if (is_open ? is_congested(other) : is_last) {
+      parcels.push_back(
+          {address_book_.contact_for_notes(other), side_ports_.encode(rank_, other, note)});
     }
   }
-  tell_all(Lifeline::kGoodbye);
+  tell_all(note);
   keep_alives_.clear();
+  if (parcels.empty()) return;
+  const error_code error = attempt([&] {
+    engine_.resources().adopt(std::make_shared<NoteCourier>(
+        engine_, std::move(parcels), connector_.stop_accepting(), is_patient));
+  });
+  if (error) log(LogLevel::warn, "cannot tell all ranks that this one has left: ", error.message());
 }
 
 void ConnectionTable::suspect(int rank) const {
@@ -305,7 +317,7 @@ void ConnectionTable::close(bool patiently) {
   leave_list<DeferredTask>(*this);
   stop_connecting();
   keep_alives_.clear();
-  side_notes_.stop();
+  side_notes_.clear();
   side_ports_ = {};
   queues_ = nullptr;
   std::ranges::fill(open_, nullptr);

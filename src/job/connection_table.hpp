@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <halyard/messaging/endpoint.hpp>
+#include <list>
 #include <map>
 #include <memory>
 #include <set>
@@ -54,11 +55,13 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
   }
   /// Whether a connection is open or being made.
   [[nodiscard]] bool is_in_touch(int rank) const;
-  [[nodiscard]] bool has_said_goodbye(int rank) const { return said_goodbye_.contains(rank); }
-  /// Whether the rank, if it leaves, sends this one a datagram even if they have never connected.
-  [[nodiscard]] bool owes_goodbye(int rank) const;
-  /// False if such a datagram may well have been blocked or dropped.
-  [[nodiscard]] bool hears_goodbyes() const { return side_ports_.is_dependable(); }
+  [[nodiscard]] bool has_said_goodbye(int rank) const {
+    return said_goodbye_.contains(rank) || has_node_left(peer_info(rank).node);
+  }
+  /// Whether the node's last rank has said that all its ranks have left in good order.
+  [[nodiscard]] bool has_node_left(int id) const { return nodes_left_.contains(id); }
+  /// Takes in the notes that came outside the connections. False if some may be left.
+  bool read_side_notes();
   /// How many more connections may be made just to watch ranks, given the limit on descriptors.
   [[nodiscard]] int room_for_watching() const;
 
@@ -66,9 +69,6 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
   void connect(int rank);
   /// Also tells `waiter` the result, perhaps at once. A rank's waiters are called in order.
   void connect(int rank, Waiter& waiter);
-  /// As `connect`, for a rank that nothing needs yet. A silent host then does not count as a death,
-  /// because the rank may have left long ago, and its host have been shut down since.
-  void connect_tentatively(int rank);
 
   /// Opens the connections to the ranks that have begun to write to their queues.
   void accept_queues() {
@@ -85,7 +85,9 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
   /// dead rank may have blocked their queue, and a send that the death cancels must not leave a gap
   /// before later ones.
   void spread_death(int rank);
-  void say_goodbye();
+  /// The rank that `is_last` of its node makes sure that all others hear it. Unless it
+  /// `is_patient`, the worker's end waits only a moment for that.
+  void say_goodbye(bool is_last, bool is_patient);
   /// Keeps the worker's shutdown from waiting for that rank. `close(false)` does so for all ranks.
   void suspect(int rank) const;
   void close(bool patiently);
@@ -98,7 +100,8 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
     return peer_infos_[static_cast<std::size_t>(rank)];
   }
   void tell_all(std::uint32_t note);
-  void read_side_notes();
+  void send_datagram(int rank, std::uint32_t note) const;
+  [[nodiscard]] bool is_congested(int rank) const;
   void on_note(int from, std::uint32_t note);
   [[nodiscard]] bool has_queue_to(int rank) const;
   void connect_by_queue(Peer& other);
@@ -125,11 +128,12 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
   std::map<int, std::unique_ptr<Peer>> peers_;
   std::vector<Peer*> ended_;
   std::set<int> said_goodbye_;
+  std::set<int> nodes_left_;
   std::optional<int> reported_death_;
   bool connects_ = true;
   bool closed_ = false;
   SidePorts side_ports_;
-  Watch side_notes_;
+  std::list<Watch> side_notes_;
   RankConnector connector_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include <algorithm>
 #include <exception>
 #include <utility>
 
@@ -24,7 +25,10 @@ Job::Job(messaging::Engine& engine, WireUp& wire_up)
                   control_block_->doorbell().silence();
                   read_control_block();
                 }},
-      connections_{engine, *this, peer_infos_, neighbours_, wire_up} {
+      connections_{engine, *this, peer_infos_, neighbours_, wire_up},
+      crash_detector_{engine.poller(), peer_infos_, membership_, connections_, [this](int rank) {
+                        note_death({rank, "it or another rank of its host ended without leaving"});
+                      }} {
   note_joined_as(peer_info(rank_).local_rank, static_cast<int>(neighbours_.size()));
   bootstrap::report_join();
   if (wire_up.crowded) engine.loop().yield_when_idle();
@@ -35,6 +39,7 @@ Job::Job(messaging::Engine& engine, WireUp& wire_up)
     neighbour.exit = std::make_shared<ExitWatch>(engine.poller(), std::move(neighbour.process));
     neighbour.exit->add(exits_.emplace_back([this, exited = neighbour.rank] { on_exit(exited); }));
   }
+  watch_previous_neighbour();
   log(LogLevel::info, "joined as rank ", rank_, " of ", size(), ", with ", neighbours_.size(),
       " on this host", wire_up.crowded ? ", which has fewer processors" : "");
 }
@@ -58,13 +63,7 @@ bool Job::has_said_goodbye(int rank) const {
 
 error_code Job::suspicious_loss(int rank) const {
   const error_code loss = membership_.loss(rank);
-  if (loss != Error::peer_lost) return loss;
-  return has_said_goodbye(rank) || !connections_.owes_goodbye(rank) ? error_code{} : loss;
-}
-
-bool Job::has_crashed_unseen(int rank) const {
-  return suspicious_loss(rank) == Error::peer_lost && has_gone((rank + 1) % size()) &&
-         has_gone((rank + size() - 1) % size()) && connections_.hears_goodbyes();
+  return loss == Error::peer_lost && has_said_goodbye(rank) ? error_code{} : loss;
 }
 
 std::optional<Membership::Death> Job::latest_death() const {
@@ -83,10 +82,10 @@ void Job::on_ended(int rank, Ending ending, const std::string& cause) {
                          ? concat("is cut off from rank ", rank_, " by a fault of its own device")
                          : concat("is cut off by a fault of rank ", rank_, "'s device: ", cause));
   }
-  // This is not counted as a death: if it was one, the ranks that were connected to it will report
-  // it.
-  if (ending == Ending::unknown && !connections_.is_neighbour(rank))
+  if (ending == Ending::unknown && !connections_.is_neighbour(rank)) {
+    crash_detector_.on_vanished(rank);
     return note_loss(rank, Error::peer_lost, "has gone without a word, and may have crashed");
+  }
   // A rank of this host records its leave in the node control block before it closes anything.
   const bool died = connections_.is_neighbour(rank)
                         ? ending != Ending::left && !has_announced_leave(rank)
@@ -109,19 +108,34 @@ void Job::read_control_block() {
     connections_.accept_queues();
     if (!connections_.is_in_touch(neighbour.rank)) membership_.note_leave(neighbour.rank);
   }
-  mend_ring();
+  if (!membership_.is_whole() && !said_goodbye_ && !has_device_fault_) {
+    mend_ring();
+    watch_previous_neighbour();
+    crash_detector_.review();
+  }
   tell_users();
 }
 
 // From the join on, each rank watches the one before it, so that some rank sees any death. When
 // that one has gone, the nearest that has not takes its place.
 void Job::mend_ring() {
-  if (membership_.is_whole() || said_goodbye_ || has_device_fault_) return;
   for (; steps_to_previous_ < size(); ++steps_to_previous_) {
     const int previous = (rank_ + size() - steps_to_previous_) % size();
     if (has_gone(previous)) continue;
-    if (steps_to_previous_ > 1) watch_tentatively(previous);
+    if (steps_to_previous_ > 1) watch(previous);
     return;
+  }
+}
+
+// Other nodes rely on this one to report its own crashes. Where the kernel reports no exits, its
+// ranks therefore form a ring of their own.
+void Job::watch_previous_neighbour() {
+  const std::size_t count = neighbours_.size();
+  if (watches_neighbours() || count == peer_infos_.size()) return;
+  const auto own = static_cast<std::size_t>(peer_info(rank_).local_rank);
+  for (std::size_t step = 1; step < count; ++step) {
+    const int previous = neighbours_[(own + count - step) % count].rank;
+    if (!has_gone(previous)) return watch(previous);
   }
 }
 
@@ -138,6 +152,7 @@ void Job::note_death(Membership::Death death) {
       death.cause);
   bootstrap::blame(death.rank);
   membership_.note_death(death);
+  crash_detector_.stop();
   connections_.spread_death(death.rank);
   tell_users();
 }
@@ -146,15 +161,20 @@ void Job::tell_users() {
   for (const auto& [id, user] : users_) user->on_job_news();
 }
 
+bool Job::is_patient() const { return !latest_death() && std::uncaught_exceptions() == 0; }
+
 void Job::say_goodbye() {
   if (control_block_ == nullptr || std::exchange(said_goodbye_, true)) return;
+  crash_detector_.stop();
   // A rank that leaves with a window lock held counts as dead, since nothing else would end the
   // waits for that lock.
   if (control_block_->locks_held != 0)
     return connections_.spread_death(control_block_->announce_death(rank_));
   control_block_->announce_leave();
   bootstrap::report_leave();
-  connections_.say_goodbye();
+  const bool is_last = std::ranges::all_of(
+      neighbours_, [this](const auto& neighbour) { return has_announced_leave(neighbour.rank); });
+  connections_.say_goodbye(is_last, is_patient());
 }
 
 void Job::shut_down() {
@@ -163,7 +183,7 @@ void Job::shut_down() {
   doorbell_.stop();
   exits_.clear();
   control_block_ = nullptr;
-  connections_.close(!membership_.first_death() && std::uncaught_exceptions() == 0);
+  connections_.close(is_patient());
   neighbours_.clear();
   engine_.resources().retire(*this);
 }

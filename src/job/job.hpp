@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "job/connection_table.hpp"
+#include "job/crash_detector.hpp"
 #include "job/membership.hpp"
 #include "job/wire_up.hpp"
 
@@ -54,16 +55,9 @@ class Job final : public Resource, private ConnectionTable::Owner {
     if (connections_.connection_to(rank) == nullptr && !is_watched_here(rank))
       connections_.connect(rank);
   }
-  /// The same, for a rank that may have left long ago, and that no operation needs by name.
-  void watch_tentatively(int rank) {
-    if (!is_watched_here(rank)) connections_.connect_tentatively(rank);
-  }
 
   /// Why a rank is unreachable. No error if it is not, or if nothing speaks against a proper leave.
   [[nodiscard]] error_code suspicious_loss(int rank) const;
-  /// Whether the rank has vanished with no goodbye although one should have arrived, and its
-  /// neighbours in rank order, which would report a death, have gone too.
-  [[nodiscard]] bool has_crashed_unseen(int rank) const;
 
   /// Whether this process's device has cut it off from another rank.
   [[nodiscard]] bool has_device_fault() const { return has_device_fault_; }
@@ -95,7 +89,10 @@ class Job final : public Resource, private ConnectionTable::Owner {
   void note_loss(int rank, Error error, const std::string& cause);
   void note_death(Membership::Death death);
   void mend_ring();
+  void watch_previous_neighbour();
   void tell_users();
+  /// Whether this rank, as it leaves, waits for slow ranks.
+  [[nodiscard]] bool is_patient() const;
 
   messaging::Engine& engine_;
   int rank_;
@@ -113,6 +110,7 @@ class Job final : public Resource, private ConnectionTable::Owner {
   Watch doorbell_;
   std::list<ExitWatch::Listener> exits_;
   ConnectionTable connections_;
+  CrashDetector crash_detector_;
 };
 
 }  // namespace halyard::job

@@ -44,8 +44,6 @@ class Membership {
     return found == losses_.end() ? error_code{} : found->second;
   }
 
-  [[nodiscard]] bool has_losses() const { return !losses_.empty(); }
-
   [[nodiscard]] const std::optional<Death>& first_death() const { return first_death_; }
 
   void note_leave(int rank) { advance(rank, State::left); }

@@ -37,6 +37,9 @@ class RankConnector {
   /// Sends a lifeline's note to each rank with which a handshake is under way.
   void tell_all(std::uint32_t note);
 
+  /// Takes no more calls from other nodes. See `Acceptor::close`.
+  Socket stop_accepting() { return acceptor_.close(); }
+
   // Neither of these tells the owner.
   void stop(int rank);
   void close();

@@ -23,10 +23,14 @@ class Lifeline {
     leaving = ';',  ///< "I read no more frames, and may exit once your kernel has all of mine."
   };
 
-  // Notes are numbers that only the ranks of a job send. Any but these two names a dead rank.
+  // Notes are numbers that only the ranks of a job send. Any but these three names a dead rank.
   static constexpr std::uint32_t kGoodbye = UINT32_MAX;
   /// The sender lives, but a fault of its device has broken this connection.
   static constexpr std::uint32_t kDeviceFault = UINT32_MAX - 1;
+  /// The goodbye of the last rank of a node, all of whose ranks have left in good order.
+  static constexpr std::uint32_t kLastGoodbye = UINT32_MAX - 2;
+
+  static bool is_goodbye(std::uint32_t note) { return note == kGoodbye || note == kLastGoodbye; }
 
   Lifeline(Poller& poller, transport::Link& link, bool takes_notes,
            std::function<void()> on_readable)
@@ -58,7 +62,7 @@ class Lifeline {
   [[nodiscard]] bool is_abused() const { return is_abused_; }
   [[nodiscard]] bool peer_is_leaving() const { return peer_is_leaving_; }
   [[nodiscard]] std::optional<Word> farewell() const { return farewell_; }
-  [[nodiscard]] bool heard_goodbye() const { return last_note_ == kGoodbye; }
+  [[nodiscard]] bool heard_goodbye() const { return last_note_ && is_goodbye(*last_note_); }
 
  private:
   bool write(Bytes bytes);

@@ -63,10 +63,10 @@ void Acceptor::pause(Clock::duration at_most) {
   if (at_most != Clock::duration::max()) poller_.start_timer(retry_, at_most);
 }
 
-void Acceptor::close() {
+Socket Acceptor::close() {
   watch_.stop();
   retry_.stop_timer();
-  socket_ = Socket{};
+  return std::exchange(socket_, {});
 }
 
 void Acceptor::accept() try {
@@ -135,9 +135,9 @@ void HelloAcceptor::read(Held& caller) {
   if (std::exchange(is_full_, false)) acceptor_.resume();
 }
 
-void HelloAcceptor::close() {
-  acceptor_.close();
+Socket HelloAcceptor::close() {
   callers_.clear();
+  return acceptor_.close();
 }
 
 }  // namespace halyard

@@ -35,7 +35,8 @@ class Acceptor {
   /// Stops accepting until `resume`, or for the time given.
   void pause(Clock::duration at_most = Clock::duration::max());
   void resume();
-  void close();
+  /// Returns the socket, whose kernel goes on taking clients for as long as it is kept.
+  Socket close();
   [[nodiscard]] bool is_open() const { return socket_.is_open(); }
 
  private:
@@ -72,7 +73,8 @@ class HelloAcceptor final : private Acceptor::Owner {
   HelloAcceptor(Poller& poller, Socket listener, FindPsk find_key, std::size_t most_callers,
                 OnReadable on_readable, OnFailure on_failure);
 
-  void close();
+  /// See `Acceptor::close`.
+  Socket close();
 
  private:
   struct Held : Caller {

@@ -187,6 +187,43 @@ TEST_CASE("A rank of another host that was never connected is told to have left 
   CHECK(job[0].succeeded());
 }
 
+TEST_CASE("A host's last rank is told to have left or crashed when no datagram arrives") {
+  REQUIRE_HOSTS();
+  const bool crashes = GENERATE(false, true);
+  CAPTURE(crashes);
+  // Of the first host only ranks 0 and 2 are connected to the second. They leave before rank 1
+  // ends, and nobody polls meanwhile.
+  Job job{Layout::two_hosts,
+          6,
+          [](Rank& me) {
+            me.parent.tell();
+            me.parent.hear();
+            if (me.rank != 3 && me.rank != 4) return;
+            int value = 0;
+            error_code error;
+            if (me.rank == 4) {
+              me.world.receive(value, halyard::any_source, 0, error);
+              return me.argument != 0 ? expect_error(error, Error::peer_lost) : EXPECT(!error);
+            }
+            me.world.receive(value, 4, 0, {.timeout = me.argument != 0 ? 100s : 2s}, error);
+            if (me.argument != 0) return expect_error(error, Error::peer_lost);
+            expect_error(error, asio::error::timed_out);
+            me.world.send(value, 4, 0);
+          },
+          crashes ? 1 : 0,
+          {},
+          "ip rule add ipproto udp prohibit"};
+  job.hear_all();
+  for (const int rank : {0, 2, 5}) {
+    job[rank].tell();
+    CHECK(job[rank].succeeded());
+  }
+  crashes ? job[1].kill() : job[1].tell();
+  CHECK((crashes || job[1].succeeded()));
+  for (const int rank : {3, 4}) job[rank].tell();
+  for (const int rank : {3, 4}) CHECK(job[rank].succeeded());
+}
+
 TEST_CASE("A rank whose accept queue is full while it computes is not dead") {
   REQUIRE_HOSTS();
   const Arguments variables(8, "HALYARD_CONNECT_TIMEOUT=500ms");

@@ -49,6 +49,8 @@ if(HALYARD_BUILD_TOOLS)
   if(NOT HALYARD_SANITIZE)
     halyard_add_script_test("A receive from any of many ranks dials only some and sees all leave"
       ${scale} any_source leave)
+    halyard_add_script_test("Two ranks carry on after all others have left while they computed"
+      ${scale} any_source early_leave)
     halyard_add_script_test("A receive from any of many ranks fails when an unwatched one crashes"
       ${scale} any_source crash)
     halyard_add_script_test("Ranks that wait by name hear of a crash between two ranks that have left"

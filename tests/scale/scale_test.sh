@@ -116,10 +116,13 @@ case $3 in
     ;;
   any_source)
     require_namespaces
-    # Each rank is a node of its own, because it has an IPC namespace of its own.
+    # Each rank is a node of its own, because it has an IPC namespace of its own. No datagram
+    # arrives. Where most ranks leave early, their goodbyes also overflow the others' accept queues.
     status=0
     # shellcheck disable=SC2016 # The inner shell expands it.
-    "${in_namespaces[@]}" bash -ec 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up
+    "${in_namespaces[@]}" bash -ec 'PATH=$PATH:/usr/sbin:/sbin; ip link set lo up
+      ip rule add pref 2 lookup local; ip rule del pref 0; ip rule add pref 1 ipproto udp prohibit
+      [[ $0 != early_leave ]] || echo 32 >/proc/sys/net/core/somaxconn
       timeout -k 5 150 halyard-run -n 80 --keep-going unshare --ipc test_any_source "$0"' "$4" >out || status=$?
     cat out
     if [[ $4 == leave ]]; then
@@ -128,6 +131,9 @@ case $3 in
       dialled=$(awk '/^dialled/ { print $2 }' out)
       ((dialled >= 48 && dialled <= 64))
       grep 'all other ranks have left' out
+    elif [[ $4 == early_leave ]]; then
+      ((status == 0))
+      grep '^received: Success' out
     else
       ((status == 137))
       grep -E '^received: .*rank 5 ' out

@@ -1,7 +1,8 @@
-// Rank 0 waits for a message that never comes, and prints how the receive ended. The argument says
+// Rank 0 waits for a message, and prints how the receive ended. The argument says
 // what happens meanwhile:
 //
 //   leave        All others leave. Rank 0 also prints how many it dialled at first.
+//   early_leave  All but ranks 0 and 1 leave while those compute. Rank 1 sends some seconds later.
 //   crash        Ranks 4 and 6 leave. Rank 5, which was connected only to them, crashes at once.
 //   later_crash  It crashes once it has new connections, and rank 0 waits for rank 1 by name.
 
@@ -15,6 +16,7 @@
 #include <halyard/halyard.hpp>
 #include <iostream>
 #include <set>
+#include <thread>
 
 #include "support/process.hpp"
 
@@ -65,6 +67,17 @@ void stage_crash(boost::asio::io_context& io, halyard::Communicator& world, bool
   std::ignore = std::raise(SIGKILL);
 }
 
+void stage_early_leave(boost::asio::io_context& io, halyard::Communicator& world) {
+  constexpr std::chrono::seconds a_while{3};
+  if (world.rank() > 1) return;
+  std::this_thread::sleep_for(a_while);
+  if (world.rank() == 0) return;
+  int message = 0;
+  world.async_receive(message, 0, 0, {.timeout = a_while}, [](auto&&... /*outcome*/) {});
+  io.run();
+  world.send(message, 0, 0);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -73,7 +86,8 @@ int main(int argc, char** argv) try {
   boost::asio::io_context io;
   halyard::Worker worker{halyard::Runtime{}, io.get_executor()};
   halyard::Communicator world = halyard::join(worker);
-  if (event == "leave") world.barrier();
+  if (event.ends_with("leave")) world.barrier();
+  if (event == "early_leave") stage_early_leave(io, world);
   int never = 0;
   if (world.rank() == 0) {
     const std::size_t before = test::open_descriptors();
@@ -83,7 +97,8 @@ int main(int argc, char** argv) try {
                         });
     std::cout << "dialled " << test::open_descriptors() - before << '\n';
   }
-  event == "leave" ? world.barrier() : stage_crash(io, world, event == "later_crash");
+  if (event == "leave") world.barrier();
+  if (event.ends_with("crash")) stage_crash(io, world, event == "later_crash");
   io.restart();
   io.run();
 } catch (const std::exception& error) {

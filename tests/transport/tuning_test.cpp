@@ -2,6 +2,7 @@
 
 #include "transport/ucx/tuning.hpp"
 
+#include "protocol/frame.hpp"
 #include "support/catch.hpp"
 #include "support/environment.hpp"
 
@@ -14,6 +15,20 @@ using namespace std::chrono_literals;
 TEST_CASE("A worker does not rely on a wake-up from EFA") {
   CHECK_FALSE(ucx::raises_events({"ud_verbs/rdmap0s6:1", "srd/rdmap0s6:1"}));
   CHECK(ucx::raises_events({"rc_mlx5/mlx5_0:1", "dc_mlx5/mlx5_0:1", "ud_verbs/mlx5_0:1"}));
+}
+
+TEST_CASE("A full copied chunk fits one segment of mlx5 with its head") {
+  constexpr std::size_t segment = 8246;
+  const std::size_t chunk = ucx::sizes_for(halyard::Transport::rdma, {}).copied_chunk;
+  CHECK(chunk + halyard::protocol::kChunkHeadSize <= segment);
+  CHECK(chunk > segment - 256);
+}
+
+TEST_CASE("RDMA is polled as often as shared memory and TCP less often") {
+  CHECK_FALSE(ucx::Path{}.is_slow_to_poll());
+  CHECK_FALSE(ucx::Path{.only_rdma = true}.is_slow_to_poll());
+  CHECK_FALSE(ucx::rma_path(ucx::Path::Use::initiator).is_slow_to_poll());
+  CHECK(ucx::Path{.interface = "eth0"}.is_slow_to_poll());
 }
 
 TEST_CASE("Zero-copy chunks are confirmed unless closing stops the peer's reads") {

@@ -32,8 +32,7 @@ constexpr std::size_t kSharedMemoryEager = 16 * kKiB;
 constexpr const char* kQueueEntry = "2112";
 static_assert(protocol::Link::kLargestInline == 2112 - 36, "UCX's own heads take the rest");
 constexpr std::size_t kRdmaEager = 8 * kKiB;
-constexpr std::size_t kRdmaChunk = 8128;
-static_assert(kRdmaChunk + protocol::kChunkHeadSize <= 8246, "what a segment of mlx5 holds");
+constexpr std::size_t kRdmaChunk = 8128;  // With its head, it fits a segment of mlx5.
 constexpr std::size_t kTcpSegment = 256 * kKiB;
 constexpr const char* kTcpSegmentWithHead = "257k";
 

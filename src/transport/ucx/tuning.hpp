@@ -37,6 +37,8 @@ struct Path {
   Use use = Use::messages;
 
   [[nodiscard]] bool is_shared_memory() const { return interface.empty() && !only_rdma; }
+  /// Only TCP takes a system call for each poll, so only that is polled less often than the rest.
+  [[nodiscard]] bool is_slow_to_poll() const { return !interface.empty(); }
   auto operator<=>(const Path&) const = default;
 };
 

@@ -51,7 +51,7 @@ void Worker::set_up() {
   check(ucp_worker_query(handle_, &attributes), "getting UCX's address");
   address_ = ConstView{attributes.address, attributes.address_length}.as_string();
   ucp_worker_release_address(handle_, attributes.address);
-  join_loop(descriptor_, !path().interface.empty());  // Only TCP takes a system call.
+  join_loop(descriptor_, path().is_slow_to_poll());
 }
 
 ucp_ep_h Worker::connect(const std::string& peer_address, ucp_err_handler_t on_failure) {

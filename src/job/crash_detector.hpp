@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+
+#include "job/connection_table.hpp"
+
+namespace halyard::job {
+
+/// Decides whether a rank of another node that has vanished without a word has crashed. While its
+/// node has another rank, that one will report a crash. The last rank of a node reports to all that
+/// the node's ranks have left. So a node that is empty and has not reported has had a crash.
+class CrashDetector {
+ public:
+  CrashDetector(Poller& poller, const std::vector<PeerInfo>& peer_infos,
+                const Membership& membership, ConnectionTable& connections,
+                std::function<void(int rank)> on_crash);
+
+  void on_vanished(int rank);
+  /// Must follow each rank's end.
+  void review();
+  void stop();
+
+ private:
+  struct Suspect {
+    /// The first of the node's ranks that vanished.
+    int rank = 0;
+    /// All the node's ranks before this one have ended.
+    int witness = 0;
+  };
+
+  /// False if the node is empty.
+  bool watch_a_witness(int node, Suspect& suspect);
+  void decide();
+
+  Poller& poller_;
+  const std::vector<PeerInfo>& peer_infos_;
+  const Membership& membership_;
+  ConnectionTable& connections_;
+  std::function<void(int)> on_crash_;
+  std::map<int, Suspect> suspects_;
+  /// The node that `decide` is about.
+  int empty_node_ = 0;
+  CallbackTimer decision_{[this] { decide(); }};
+};
+
+}  // namespace halyard::job

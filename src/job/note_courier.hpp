@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/background.hpp"
+#include "job/address_book.hpp"
+#include "messaging/engine.hpp"
+
+namespace halyard::job {
+
+/// Delivers notes by TCP, each until the receiver's kernel has it or the receiver has gone. It has
+/// a thread of its own, because a program that has left its job may not poll its worker again.
+class NoteCourier final : public Resource {
+ public:
+  struct Parcel {
+    /// With the addresses of the rank's port for notes.
+    Contact contact;
+    std::string bytes;
+  };
+
+  /// `acceptor` stays open until the end, so that no rank finds this one gone before it has the
+  /// note. The worker's end waits for a courier that `is_patient`, and for another only a moment.
+  /// Throws a system error.
+  NoteCourier(messaging::Engine& engine, std::vector<Parcel> parcels, Socket acceptor,
+              bool is_patient);
+
+  void shut_down() override {}
+  [[nodiscard]] bool wants_to_linger() const override { return true; }
+  [[nodiscard]] bool has_undelivered_sends() const override { return is_patient_; }
+  void destroy() override;
+
+ private:
+  void on_finished();
+
+  messaging::Engine& engine_;
+  bool is_patient_;
+  Clock::time_point started_ = Clock::now();
+  Background<void> deliveries_;
+  Watch finished_;
+};
+
+}  // namespace halyard::job
