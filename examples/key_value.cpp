@@ -1,15 +1,16 @@
-// A key-value server: messages of several pieces, calls, and several clients at once.
+// A key-value service: several threads on one port, errors, a stream, limits, metrics and a drain.
 
 #include <CLI/CLI.hpp>
+#include <boost/asio/detached.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <boost/asio/thread_pool.hpp>
 #include <halyard/halyard.hpp>
 #include <iostream>
 #include <list>
 #include <map>
 #include <memory>
-#include <optional>
-#include <stdexcept>
+#include <mutex>
 #include <string>
-#include <utility>
 
 #include "child_process.hpp"
 #include "run.hpp"
@@ -18,157 +19,158 @@ namespace {
 
 namespace asio = boost::asio;
 using namespace std::literals;
+using halyard::CallStatus;
+using halyard::Message;
 
-constexpr halyard::MessageId kStore = 1;  // A call of {key, value}, with an empty reply.
-constexpr halyard::MessageId kLoad = 2;   // A call of {key}, with a reply of {value} or {}.
+constexpr halyard::MessageId kStore = 1;  // {key, value}, with an empty reply.
+constexpr halyard::MessageId kLoad = 2;   // {key}, with the reply {value}.
+constexpr halyard::MessageId kList = 3;   // {}, with a part for each key.
 constexpr std::size_t kLargestRequest = 64 << 20;
 
-class Server {
+class Store {
  public:
-  explicit Server(halyard::Worker& worker) : worker_{worker} {
-    handle(kStore, 2, &Server::store);
-    handle(kLoad, 1, &Server::load);
+  asio::awaitable<void> store(Message call) {
+    if (call.piece_sizes().size() != 2)
+      co_return call.fail(CallStatus::invalid_argument, "send a key and a value");
+    // The sizes come ahead of the payload, so each piece lands where it will stay.
+    std::string key(call.piece_sizes()[0], '\0');
+    auto value = std::make_shared<std::string>(call.piece_sizes()[1], '\0');
+    co_await call.async_fetch({key, *value});
+    locked([&] { values_[key] = std::move(value); });
+    co_await call.async_reply({});
   }
 
-  /// Serves until `clients` have come and gone.
-  asio::awaitable<void> serve(halyard::Listener listener, std::size_t clients) {
-    for (remaining_ = clients; clients > 0; --clients) {
-      halyard::Endpoint client = co_await listener.async_accept();
-      // The handler holds the endpoint, which keeps the connection open.
-      client.async_wait_closed([this, client](const halyard::error_code& error) {
-        if (error) std::cerr << "Lost " << client.describe() << '\n';
-        if (--remaining_ > 0) return;
-        worker_.clear_handler(kStore);
-        worker_.clear_handler(kLoad);
+  asio::awaitable<void> load(Message call) {
+    std::string key(call.size(), '\0');
+    co_await call.async_fetch(key);
+    const Value value = locked([&] { return values_.contains(key) ? values_[key] : nullptr; });
+    if (!value) co_return call.fail(CallStatus::not_found, "there is no key '" + key + "'");
+    co_await call.async_reply(*value);
+  }
+
+  // Each part waits while the client is behind, and throws once the client has gone.
+  asio::awaitable<void> list(Message call) {
+    const auto snapshot = locked([&] { return values_; });
+    for (const auto& [key, value] : snapshot) co_await call.async_reply_part(key);
+    co_await call.async_reply({});
+  }
+
+ private:
+  using Value = std::shared_ptr<const std::string>;  // A reply may outlast the value's replacement.
+
+  template <class Action>
+  std::invoke_result_t<Action> locked(Action action) {
+    const std::scoped_lock lock{mutex_};
+    return action();
+  }
+
+  std::mutex mutex_;
+  std::map<std::string, Value> values_;
+};
+
+/// One thread of the server.
+struct Shard {
+  Shard(const halyard::Runtime& runtime, Store& store) : worker{runtime, thread.get_executor()} {
+    for (const auto& [id, method] :
+         std::map{std::pair{kStore, &Store::store}, {kLoad, &Store::load}, {kList, &Store::list}}) {
+      worker.set_handler(id, [this, &store, method](Message call) {
+        if (!call.is_call()) return;
+        if (call.size() > kLargestRequest) return call.fail(CallStatus::out_of_range, "too large");
+        // One client's failure is not the server's, so exceptions are dropped.
+        asio::co_spawn(thread, (store.*method)(std::move(call)), asio::detached);
       });
     }
   }
 
-  [[nodiscard]] std::size_t size() const { return values_.size(); }
-
- private:
-  using Method = asio::awaitable<void> (Server::*)(halyard::Message);
-
-  void handle(halyard::MessageId id, std::size_t pieces, Method method) {
-    worker_.set_handler(id, [=, this](halyard::Message request) {
-      // Dropping a request fails it at the client, and one client's failure is not the server's.
-      if (request.piece_sizes().size() != pieces || request.size() > kLargestRequest) return;
-      asio::co_spawn(worker_.get_executor(), (this->*method)(std::move(request)),
-                     [](const std::exception_ptr& /*client_failed*/) {});
-    });
-  }
-
-  asio::awaitable<void> store(halyard::Message request) {
-    // The sizes come ahead of the payload, so each piece lands where it will stay.
-    std::string key(request.piece_sizes()[0], '\0');
-    auto value = std::make_shared<std::string>(request.piece_sizes()[1], '\0');
-    co_await request.async_fetch({key, *value});
-    values_[key] = std::move(value);
-    co_await request.async_reply({});
-  }
-
-  asio::awaitable<void> load(halyard::Message request) {
-    std::string key(request.size(), '\0');
-    co_await request.async_fetch(key);
-    if (const auto found = values_.find(key); found != values_.end()) {
-      const auto value = found->second;  // Another client may replace it while it is being sent.
-      co_await request.async_reply(*value);
-    } else {
-      co_await request.async_reply({});
-    }
-  }
-
-  halyard::Worker& worker_;
-  std::size_t remaining_ = 0;
-  std::map<std::string, std::shared_ptr<const std::string>> values_;
+  asio::thread_pool thread{1};
+  halyard::Worker worker;
+  halyard::Listener listener;
 };
 
-// The clients use the blocking forms.
-
-void store(halyard::Endpoint& server, std::string_view key, std::string_view value) {
-  server.call(kStore, {key, value}, {.timeout = 10s});
-}
-
-std::optional<std::string> load(halyard::Endpoint& server, std::string_view key) {
-  halyard::Message reply = server.call(kLoad, key, {.timeout = 10s});
-  if (reply.piece_sizes().empty()) return std::nullopt;
-  std::string value(reply.size(), '\0');
-  reply.fetch(value);
-  return value;
-}
-
-void exercise(halyard::Endpoint& server, const std::string& name) {
-  for (const std::size_t size : {0UL, 10UL, 1000UL, 1000000UL}) {
-    const std::string key = name + '/' + std::to_string(size);
-    const std::string value(size, name.back());
-    store(server, key, value);
-    if (load(server, key) != value) throw std::runtime_error{"a wrong value for " + key};
+/// Serves while `meanwhile` runs, which gets the address.
+void serve(const std::string& address, unsigned threads,
+           const std::function<void(std::string)>& meanwhile) {
+  const halyard::Runtime runtime;
+  Store store;
+  std::list<Shard> shards;
+  Shard& first = shards.emplace_back(runtime, store);
+  first.listener = first.worker.listen(address, {.keeps_clients = true,
+                                                 .on_refusal = print_refusal,
+                                                 .max_pending_calls = 256,
+                                                 .refuses_unserved_calls = true});
+  while (shards.size() < threads) {
+    Shard& shard = shards.emplace_back(runtime, store);
+    shard.listener = shard.worker.listen(first.listener);
   }
-  if (load(server, "absent")) throw std::runtime_error{"a value for an absent key"};
-  std::cout << name + " stored and loaded 4 values\n";
+
+  meanwhile(first.listener.address());
+
+  for (Shard& shard : shards) shard.worker.async_drain(10s, asio::detached);
+  std::map<std::string, halyard::Metrics> metrics;
+  for (Shard& shard : shards) {
+    shard.thread.join();
+    metrics.emplace(std::to_string(metrics.size()), shard.worker.metrics());
+  }
+  std::cout << halyard::prometheus_text(metrics);
 }
 
-int demonstrate(asio::io_context& io, halyard::Worker& worker) {
-  auto listener = worker.listen("127.0.0.1:0");
-  std::list<ChildProcess> clients;
-  for (const char* name : {"client-a", "client-b", "client-c"}) {
-    clients.emplace_back(
-        std::vector<std::string>{"--connect", listener.address(), "--exercise", name});
-  }
-  Server server{worker};
-  run(io, server.serve(std::move(listener), clients.size()));
-  for (ChildProcess& client : clients) {
-    if (!client.succeeded()) return 1;
-  }
-  std::cout << "The server holds " << server.size() << " values\n";
-  return 0;
+void until_interrupted(const std::string& address) {
+  asio::io_context io;
+  asio::signal_set signals{io, SIGINT, SIGTERM};
+  signals.async_wait(asio::detached);
+  std::cout << "Listening at " << address << '\n' << std::flush;
+  io.run();
 }
 
-int start(int argc, char** argv) {
-  CLI::App app{"A key-value server. With no option, it runs one with three clients."};
-  std::string listen;
-  std::string connect;
-  std::string name;
-  std::string key;
-  std::string value;
-  auto* listens = app.add_option("--listen", listen, "Serve at HOST:PORT until interrupted");
-  auto* connects =
-      app.add_option("--connect", connect, "Use the server at HOST:PORT")->excludes(listens);
-  auto* has_key = app.add_option("key", key, "The key to load or store")->needs(connects);
-  auto* has_value = app.add_option("value", value, "The value to store");
-  app.add_option("--exercise", name)->needs(connects)->excludes(has_key)->group("");
-  CLI11_PARSE(app, argc, argv);
+std::string text_of(Message& reply) {
+  std::string text(reply.size(), '\0');
+  reply.fetch(text);
+  return text;
+}
 
+// With the blocking forms. The client waits for a server that is starting or restarting.
+void use(const std::string& address, const std::vector<std::string>& words) {
   asio::io_context io;
   halyard::Worker worker{halyard::Runtime{}, io.get_executor()};
-  if (*listens) {
-    auto listener = worker.listen(listen, {.on_refusal = print_refusal});
-    std::cout << "Listening at " << listener.address() << '\n' << std::flush;
-    Server server{worker};
-    run(io, server.serve(std::move(listener), SIZE_MAX));
-    return 0;
-  }
-  if (!*connects) return demonstrate(io, worker);
-  if (name.empty() && !*has_key) throw std::runtime_error{"--connect needs a key"};
-
-  halyard::Endpoint server = worker.connect(connect);
-  if (!name.empty()) {
-    exercise(server, name);
-  } else if (*has_value) {
-    store(server, key, value);
-  } else if (const auto found = load(server, key)) {
-    std::cout << *found << '\n';
+  halyard::Client server{worker, address};
+  const halyard::SendOptions options{.timeout = 10s};
+  if (words.size() == 2) {
+    server.call(kStore, {words[0], words[1]}, options);
+  } else if (words.size() == 1) {
+    Message reply = server.call(kLoad, words[0], options);
+    std::cout << text_of(reply) << '\n';
   } else {
-    throw std::runtime_error{"there is no key '" + key + "'"};
+    for (Message part = server.call(kList, {}, options); part.has_more(); part = part.next())
+      std::cout << text_of(part) << '\n';
   }
-  server.close();
-  return 0;
+}
+
+void demonstrate(const std::string& address) {
+  for (std::vector<std::string> words :
+       {std::vector{"colour"s, "blue"s}, {"shape", "round"}, {"colour"}, {}}) {
+    words.insert(words.begin(), {"--connect", address});
+    if (!ChildProcess{words}.succeeded()) throw std::runtime_error{"a client failed"};
+  }
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  return start(argc, argv);
+  CLI::App app{"A key-value server. With no option, it runs one and some clients."};
+  std::string listen = "127.0.0.1:0";
+  std::string connect;
+  unsigned threads = 2;
+  std::vector<std::string> words;
+  auto* listens = app.add_option("--listen", listen, "Serve at HOST:PORT until interrupted");
+  app.add_option("--threads", threads, "The server's threads")->check(CLI::Range(1, 1024));
+  auto* connects =
+      app.add_option("--connect", connect, "Use the server at HOST:PORT")->excludes(listens);
+  app.add_option("words", words, "KEY VALUE to store, KEY to load, or none to list")
+      ->expected(0, 2)
+      ->needs(connects);
+  CLI11_PARSE(app, argc, argv);
+  *connects ? use(connect, words)
+            : serve(listen, threads, *listens ? until_interrupted : demonstrate);
 } catch (const std::exception& error) {
   std::cerr << "key_value: " << error.what() << '\n';
   return 1;

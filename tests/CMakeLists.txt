@@ -53,6 +53,7 @@ function(halyard_add_script_test name)
 endfunction()
 
 halyard_add_tests(thread_tests halyard_test_processes
+  messaging/shared_port_test.cpp
   messaging/threads_test.cpp
   support/process_main.cpp)
 add_subdirectory(threads)
@@ -77,6 +78,7 @@ halyard_add_tests(protocol_tests halyard_protocol
   memory/pieces_test.cpp
   memory/pool_test.cpp
   memory/section_test.cpp
+  protocol/call_property_test.cpp
   protocol/channel_test.cpp
   protocol/credit_test.cpp
   protocol/single_copy_test.cpp
@@ -119,6 +121,14 @@ halyard_add_tests(messaging_tests halyard_test_processes
   messaging/shared_buffer_test.cpp
   messaging/token_test.cpp
   messaging/trust_test.cpp
+  support/process_main.cpp)
+
+halyard_add_tests(service_tests halyard_test_processes
+  messaging/deadline_test.cpp
+  messaging/drain_test.cpp
+  messaging/metrics_test.cpp
+  messaging/serving_test.cpp
+  messaging/stream_test.cpp
   support/process_main.cpp)
 
 halyard_add_tests(collective_tests halyard_test_processes

@@ -1,8 +1,10 @@
 #include <boost/asio/error.hpp>
+#include <halyard/core/call_status.hpp>
 #include <halyard/core/error.hpp>
 #include <map>
 #include <mutex>
 #include <string>
+#include <tuple>
 #include <utility>
 
 #include "core/asio_errors.hpp"
@@ -107,6 +109,14 @@ const char* describe(Error error) {
     case Error::wrong_key:
       return "the two sides do not have the same key; copy ~/.config/halyard/key from one host to "
              "the other, or set the same HALYARD_KEY on both";
+    case Error::not_served:
+      return "the callee has no handler or receive for this id";
+    case Error::overloaded:
+      return "the server is at its limit of clients, or of this client's pending calls";
+    case Error::draining:
+      return "the server is draining, and takes nothing new";
+    case Error::call_cancelled:
+      return "the caller has given up the call, or its deadline has passed";
   }
   return "unknown Halyard error";
 }
@@ -131,12 +141,15 @@ class Category final : public boost::system::error_category {
 // NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): Boost's base protects its own
 class Explanation final : public boost::system::error_category {
  public:
-  Explanation(const error_category& real, std::string text)
+  Explanation(const error_category& real, std::string text, bool is_of_call_not_run)
       : error_category{real == halyard::error_category()
                            ? kCategoryId
                            : boost::system::detail::system_category_id},
         real_{real},
-        text_{std::move(text)} {}
+        text_{std::move(text)},
+        is_of_call_not_run_{is_of_call_not_run} {}
+
+  [[nodiscard]] bool is_of_call_not_run() const { return is_of_call_not_run_; }
 
   [[nodiscard]] const char* name() const noexcept override { return real_.name(); }
 
@@ -151,22 +164,44 @@ class Explanation final : public boost::system::error_category {
  private:
   const error_category& real_;
   std::string text_;
+  bool is_of_call_not_run_;
 };
 
-}  // namespace
-
-[[gnu::noinline]] error_code explained(const error_code& code, const std::string& text) {
-  // Texts are never freed, because a program may keep a code for ever. So their number is bounded.
+// Texts are never freed, because a program may keep a code for ever. So their number is bounded.
+// Those of calls that have not run are made from the others, and need no bound of their own.
+error_code with_text(const error_code& code, const std::string& text, bool is_of_call_not_run) {
   constexpr std::size_t most_texts = 16384;
-  static auto& known = *new std::map<std::pair<bool, std::string>, Explanation>;
+  static auto& known = *new std::map<std::tuple<bool, bool, std::string>, Explanation>;
   static std::mutex mutex;
 
   const bool ours = code.category() == error_category();
   if (!ours && code.category() != boost::system::system_category()) return code;
   const ForkDelay delay;
   const std::scoped_lock lock{mutex};
-  if (known.size() >= most_texts && !known.contains({ours, text})) return code;
-  return {code.value(), known.try_emplace({ours, text}, code.category(), text).first->second};
+  const std::tuple key{ours, is_of_call_not_run, text};
+  if (!is_of_call_not_run && known.size() >= most_texts && !known.contains(key)) return code;
+  return {code.value(),
+          known.try_emplace(key, code.category(), text, is_of_call_not_run).first->second};
+}
+
+}  // namespace
+
+[[gnu::noinline]] error_code explained(const error_code& code, const std::string& text) {
+  return with_text(code, text, false);
+}
+
+error_code not_run(const error_code& failure) {
+  if (!may_have_run(failure)) return failure;
+  const error_code marked = with_text(failure, failure.message() + " (the call has not run)", true);
+  // Only Halyard's and the system's codes can carry the mark.
+  return may_have_run(marked) ? not_run(explained(Error::peer_lost, failure.message())) : marked;
+}
+
+bool may_have_run(const error_code& result) noexcept {
+  // These two end a blocking call before it gets to its worker.
+  if (result == Error::empty_handle || result == Error::would_deadlock) return false;
+  const auto* explanation = dynamic_cast<const Explanation*>(&result.category());
+  return explanation == nullptr || !explanation->is_of_call_not_run();
 }
 
 [[gnu::noinline]] error_code explained(const system_error& error) {

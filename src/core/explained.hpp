@@ -3,6 +3,7 @@
 #include <halyard/core/error.hpp>
 #include <new>
 #include <string>
+#include <string_view>
 
 namespace halyard {
 
@@ -12,6 +13,12 @@ error_code explained(const error_code& code, const std::string& text);
 
 /// Returns the exception's code, with the exception's whole text as its message.
 error_code explained(const system_error& error);
+
+/// Returns the failure of a call as a code for which `may_have_run` is false.
+error_code not_run(const error_code& failure);
+
+/// Returns a `CallStatus` whose message has the callee's text.
+error_code failure_of_callee(int status, std::string_view text);
 
 /// Runs `action`, and returns what it throws as a code.
 template <class Action>

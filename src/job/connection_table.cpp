@@ -206,11 +206,21 @@ void ConnectionTable::on_note(int from, std::uint32_t note) {
   if (Lifeline::is_goodbye(note)) {
     said_goodbye_.insert(from);
     keep_alives_.remove(from);  // The loss of a rank that is leaving would not count as a death.
+    end_dials_to_leavers();
   }
   if (note == Lifeline::kDeviceFault) peer(from).has_device_fault = true;
   if (note >= peer_infos_.size() || reported_death_) return;
   reported_death_ = static_cast<int>(note);
   engine_.loop().defer(*this);
+}
+
+// A rank that leaves keeps its acceptor open for a while, but answers no call.
+void ConnectionTable::end_dials_to_leavers() {
+  for (const auto& [rank, other] : peers_) {
+    if (other->state == Peer::State::connecting && has_said_goodbye(rank) &&
+        !connector_.has_heard(rank))
+      end(*other, Ending::left, {});
+  }
 }
 
 // May be called from inside the connection's own code, so the owner is told in `run_deferred`.
@@ -287,25 +297,39 @@ void ConnectionTable::say_goodbye(bool is_last, bool is_patient) {
   const std::uint32_t note = is_last ? Lifeline::kLastGoodbye : Lifeline::kGoodbye;
   const auto ranks = static_cast<int>(peer_infos_.size());
   read_side_notes();
-  std::vector<NoteCourier::Parcel> parcels;
+  std::vector<int> addressees;
   for (int step = 1; step < ranks; ++step) {
     const int other = (rank_ + step) % ranks;
     if (is_neighbour(other) || has_said_goodbye(other)) continue;
     const bool is_open = connection_to(other) != nullptr;
     if (!is_open && step <= kMostGoodbyeDatagrams) send_datagram(other, note);
-    if (is_open ? is_congested(other) : is_last) {
-      parcels.push_back(
-          {address_book_.contact_for_notes(other), side_ports_.encode(rank_, other, note)});
-    }
+    if (is_open ? is_congested(other) : is_last) addressees.push_back(other);
   }
   tell_all(note);
   keep_alives_.clear();
-  if (parcels.empty()) return;
-  const error_code error = attempt([&] {
-    engine_.resources().adopt(std::make_shared<NoteCourier>(
-        engine_, std::move(parcels), connector_.stop_accepting(), is_patient));
-  });
-  if (error) log(LogLevel::warn, "cannot tell all ranks that this one has left: ", error.message());
+  if (addressees.empty()) return;
+  if (const error_code error = attempt([&] { send_by_courier(addressees, note, is_patient); }))
+    log(LogLevel::warn, "cannot tell all ranks that this one has left: ", error.message());
+}
+
+void ConnectionTable::send_by_courier(std::vector<int>& ranks, std::uint32_t note,
+                                      bool is_patient) {
+  // The ranks that are in touch wait for it. Then the nodes take turns, since one may be silent.
+  std::ranges::stable_sort(
+      ranks, {}, [this](int rank) { return is_in_touch(rank) ? -1 : peer_info(rank).local_rank; });
+  std::vector<NoteCourier::Parcel> parcels;
+  std::vector<Socket> held;
+  held.push_back(connector_.stop_accepting());
+  for (const int rank : ranks) {
+    parcels.push_back({address_book_.contact_for_notes(rank), side_ports_.encode(rank_, rank, note),
+                       peer_info(rank).node});
+    Connection* const connection = connection_to(rank);
+    if (const Socket* socket =
+            connection == nullptr ? nullptr : connection->lifeline().tcp_socket())
+      held.push_back(socket->duplicate());
+  }
+  engine_.resources().adopt(
+      std::make_shared<NoteCourier>(engine_, std::move(parcels), std::move(held), is_patient));
 }
 
 void ConnectionTable::suspect(int rank) const {

@@ -100,6 +100,8 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
     return peer_infos_[static_cast<std::size_t>(rank)];
   }
   void tell_all(std::uint32_t note);
+  void send_by_courier(std::vector<int>& ranks, std::uint32_t note, bool is_patient);
+  void end_dials_to_leavers();
   void send_datagram(int rank, std::uint32_t note) const;
   [[nodiscard]] bool is_congested(int rank) const;
   void on_note(int from, std::uint32_t note);

@@ -2,7 +2,6 @@
 
 #include <sys/epoll.h>
 
-#include <algorithm>
 #include <exception>
 #include <utility>
 
@@ -170,10 +169,8 @@ void Job::say_goodbye() {
   // waits for that lock.
   if (control_block_->locks_held != 0)
     return connections_.spread_death(control_block_->announce_death(rank_));
-  control_block_->announce_leave();
+  const bool is_last = control_block_->announce_leave();
   bootstrap::report_leave();
-  const bool is_last = std::ranges::all_of(
-      neighbours_, [this](const auto& neighbour) { return has_announced_leave(neighbour.rank); });
   connections_.say_goodbye(is_last, is_patient());
 }
 

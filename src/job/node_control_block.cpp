@@ -5,7 +5,8 @@
 namespace halyard::job {
 
 std::size_t NodeControlBlock::segment_size(int local_size) {
-  return sizeof(Word) + (static_cast<std::size_t>(local_size) * (sizeof(Marks) + sizeof(Word)));
+  return (2 * sizeof(Word)) +
+         (static_cast<std::size_t>(local_size) * (sizeof(Marks) + sizeof(Word)));
 }
 
 NodeControlBlock::NodeControlBlock(SharedSegment segment, int local_rank,
@@ -41,13 +42,15 @@ void NodeControlBlock::wake_all() const {
   }
 }
 
-void NodeControlBlock::announce_leave() const {
-  if (segment_.is_inherited()) return;
-  news(1 + local_rank_) = 1;
+bool NodeControlBlock::announce_leave() const {
+  if (segment_.is_inherited()) return false;
+  const bool is_last = ++news(1) == names_.size();
+  news(2 + local_rank_) = 1;
   wake_all();
+  return is_last;
 }
 
-bool NodeControlBlock::has_left(int local_rank) const { return news(1 + local_rank) != 0; }
+bool NodeControlBlock::has_left(int local_rank) const { return news(2 + local_rank) != 0; }
 
 int NodeControlBlock::announce_death(int rank) const {
   if (segment_.is_inherited()) return rank;

@@ -82,7 +82,8 @@ class NodeControlBlock {
   /// Rings the news doorbell of every other rank on this host.
   void wake_all() const;
 
-  void announce_leave() const;
+  /// True for exactly one rank, and only once all of the node's ranks have announced their leave.
+  [[nodiscard]] bool announce_leave() const;
   [[nodiscard]] bool has_left(int local_rank) const;
 
   /// Records a death unless one is recorded already. Returns the job rank of the first.
@@ -112,7 +113,8 @@ class NodeControlBlock {
   }
 
   [[nodiscard]] Marks& marks_of(int local_rank) const { return segment_.at<Marks>(0)[local_rank]; }
-  /// Word 0 holds the first dead rank plus one. Word 1 + n is set once local rank n has left.
+  /// Word 0 holds the first dead rank plus one. Word 1 counts the ranks that have left, and word
+  /// 2 + n is set once local rank n has.
   [[nodiscard]] Word& news(int index) const {
     return segment_.at<Word>(names_.size() * sizeof(Marks))[index];
   }

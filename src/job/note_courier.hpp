@@ -17,25 +17,26 @@ class NoteCourier final : public Resource {
     /// With the addresses of the rank's port for notes.
     Contact contact;
     std::string bytes;
+    int node = 0;
   };
 
-  /// `acceptor` stays open until the end, so that no rank finds this one gone before it has the
-  /// note. The worker's end waits for a courier that `is_patient`, and for another only a moment.
-  /// Throws a system error.
-  NoteCourier(messaging::Engine& engine, std::vector<Parcel> parcels, Socket acceptor,
+  /// The `held` sockets stay open until the end, so that no rank finds this one gone before it has
+  /// the note. It waits up to half a second, because the process may exit next. The worker's end
+  /// waits for the rest if the courier `is_patient`. Throws a system error.
+  NoteCourier(messaging::Engine& engine, std::vector<Parcel> parcels, std::vector<Socket> held,
               bool is_patient);
 
   void shut_down() override {}
-  [[nodiscard]] bool wants_to_linger() const override { return true; }
+  [[nodiscard]] bool wants_to_linger() const override { return is_patient_; }
   [[nodiscard]] bool has_undelivered_sends() const override { return is_patient_; }
   void destroy() override;
 
  private:
+  void wait(int milliseconds) const;
   void on_finished();
 
   messaging::Engine& engine_;
   bool is_patient_;
-  Clock::time_point started_ = Clock::now();
   Background<void> deliveries_;
   Watch finished_;
 };

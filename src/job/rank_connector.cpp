@@ -1,5 +1,6 @@
 #include "job/rank_connector.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/explained.hpp"
@@ -138,8 +139,10 @@ void RankConnector::on_handshake(int rank, Handshake& handshake,
 bool RankConnector::should_redial(Attempt& attempt, const Handshake& handshake,
                                   const Handshake::Outcome& outcome) const {
   constexpr int most_quick_redials = 2;
-  if (outcome.error != Error::peer_lost || handshake.has_heard() || !attempt.handshakes.empty())
-    return false;
+  if (outcome.error != Error::peer_lost || !attempt.handshakes.empty()) return false;
+  // A rank that leaves in mid-handshake takes a new call until its goodbye has been delivered.
+  if (handshake.has_heard())
+    return !outcome.is_unacknowledged && !std::exchange(attempt.has_redialled_after_greeting, true);
   // One unacknowledged dial may mean that the peer's accept queue had just filled. Two cannot.
   if (outcome.is_unacknowledged && ++attempt.unacknowledged_dials > 1) return false;
   const Clock::duration took = Clock::now() - handshake.started();
@@ -147,6 +150,12 @@ bool RankConnector::should_redial(Attempt& attempt, const Handshake& handshake,
   if (outcome.is_trusted) return ++attempt.quick_redials <= most_quick_redials;
   attempt.time_in_quick_drops += took + kRedialPause;
   return attempt.time_in_quick_drops < engine_.settings().connect_timeout;
+}
+
+bool RankConnector::has_heard(int rank) const {
+  const auto found = attempts_.find(rank);
+  return found != attempts_.end() &&
+         std::ranges::any_of(found->second.handshakes, &Handshake::has_heard);
 }
 
 void RankConnector::tell_all(std::uint32_t note) {

@@ -37,6 +37,9 @@ class RankConnector {
   /// Sends a lifeline's note to each rank with which a handshake is under way.
   void tell_all(std::uint32_t note);
 
+  /// Whether a handshake has got so far that the rank may count the connection as open.
+  [[nodiscard]] bool has_heard(int rank) const;
+
   /// Takes no more calls from other nodes. See `Acceptor::close`.
   Socket stop_accepting() { return acceptor_.close(); }
 
@@ -54,6 +57,7 @@ class RankConnector {
     SocketAddress spares_address;
     int unacknowledged_dials = 0;
     int quick_redials = 0;
+    bool has_redialled_after_greeting = false;
     Clock::duration time_in_quick_drops{};
   };
 

@@ -30,7 +30,7 @@ void RankDialer::probe_host() {
   for (SocketAddress& address : addresses) address = address.with_port(peer_.ports.refusing);
   probe_ = std::make_unique<Dialer>(
       poller_, std::move(addresses), [](auto&&... /*result*/) {}, Clock::duration{});
-  poller_.start_timer(limit_, patience_);
+  poller_.start_timer(limit_, is_refusal(dialer_->error()) ? patience_after_refusal_ : patience_);
 }
 
 // A busy rank accepts nobody, and once its queue is full, its kernel ignores further callers. So

@@ -15,6 +15,13 @@ class RankDialer {
   RankDialer(Poller& poller, Clock::duration patience, Contact peer, Clock::duration pause,
              Dialer::OnDone on_done);
 
+  /// Once one address has refused, the silence of the others counts after this time.
+  void set_patience_after_refusal(Clock::duration time) { patience_after_refusal_ = time; }
+  /// For the moment of a failure: the addresses that have not answered.
+  [[nodiscard]] std::vector<SocketAddress> silent_addresses() const {
+    return dialer_->silent_addresses();
+  }
+
  private:
   void dial();
   void probe_host();
@@ -23,6 +30,7 @@ class RankDialer {
 
   Poller& poller_;
   Clock::duration patience_;
+  Clock::duration patience_after_refusal_ = patience_;
   Contact peer_;
   Dialer::OnDone on_done_;
   std::unique_ptr<Dialer> dialer_;

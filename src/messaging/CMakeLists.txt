@@ -1,10 +1,14 @@
 target_sources(halyard PRIVATE
+  callee.cpp
+  caller.cpp
   cancellation.cpp
   claims.cpp
+  client.cpp
   connection.cpp
   connector.cpp
   departure.cpp
   device_wait.cpp
+  drain.cpp
   engine.cpp
   flush.cpp
   handles.cpp
@@ -14,6 +18,7 @@ target_sources(halyard PRIVATE
   leftovers.cpp
   lifeline.cpp
   listener.cpp
+  listening_port.cpp
   local_key.cpp
   polling.cpp
   progress_thread.cpp
@@ -24,4 +29,5 @@ target_sources(halyard PRIVATE
   runtime.cpp
   send.cpp
   subscription.cpp
+  tally.cpp
   worker.cpp)

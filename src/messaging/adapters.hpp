@@ -20,9 +20,17 @@ template <class Descriptor>
   submit(descriptor, request);
 }
 
-[[gnu::noinline, gnu::cold]] inline void refuse(Scheduler& scheduler, Request& request,
-                                                const system_error& error) {
-  scheduler.complete(request, explained(error));
+/// Ends an operation that has not started.
+template <class Descriptor>
+void refuse(Scheduler& scheduler, Request& request, const error_code& error) {
+  constexpr bool is_call = requires { Descriptor::kIsCall; };
+  scheduler.complete(request, is_call ? not_run(error) : error);
+}
+
+template <class Descriptor>
+[[gnu::noinline, gnu::cold]] void refuse(Scheduler& scheduler, Request& request,
+                                         const system_error& error) {
+  refuse<Descriptor>(scheduler, request, explained(error));
 }
 
 // The adapters are flattened, so that a hot `submit` and the worker lock become one function.
@@ -36,7 +44,7 @@ template <class Descriptor>
       submit_out_of_line(descriptor, request);
     }
   } catch (const system_error& error) {
-    refuse(scheduler, request, error);
+    refuse<Descriptor>(scheduler, request, error);
   }
 }
 
@@ -53,7 +61,7 @@ template <class Descriptor>
 void submit_held_or_refuse(Descriptor& descriptor, Request& request) {
   Scheduler& scheduler = descriptor.target->engine;
   if (const error_code error = attempt([&] { submit_held(descriptor, request); }))
-    scheduler.complete(request, error);
+    refuse<Descriptor>(scheduler, request, error);
 }
 
 template <class Descriptor>
@@ -79,12 +87,12 @@ auto hold_queue(Descriptor& descriptor, Request& request) {
     if constexpr (requires { Descriptor::kIsCollective; }) {
       if (refusal == Error::device_failure) abandon_collectives(*held.target, refusal);
     }
-    if (refusal) return engine.complete(request, refusal);
+    if (refusal) return refuse<Descriptor>(engine, request, refusal);
     if constexpr (takes_queue) {
       const auto turn = std::make_shared<messaging::QueueTurnOf<typename Descriptor::Result>>(
           engine, std::move(hold), request);
       if (const error_code error = attempt([&] { messaging::QueueTurn::begin(turn); }))
-        return engine.complete(request, error);
+        return refuse<Descriptor>(engine, request, error);
       const cuda::CopiesAwaitedLater later;  // By the hold.
       submit_held_or_refuse(held, turn->request());
     }

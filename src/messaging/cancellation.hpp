@@ -9,6 +9,14 @@
 // Cancelling sends and receives whose payloads may be moving.
 namespace halyard::messaging {
 
+inline Timeout time_until(Clock::time_point deadline) {
+  return deadline == protocol::kNoDeadline ? Timeout{} : Timeout{deadline - Clock::now()};
+}
+
+inline Timeout limited_by(Clock::time_point deadline, Timeout timeout) {
+  return std::min(time_until(deadline).duration(), timeout.duration());
+}
+
 /// What a cancellation does about the rest of a payload that is already moving.
 enum class Rest : std::uint8_t {
   runs_on,

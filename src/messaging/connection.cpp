@@ -7,6 +7,8 @@
 
 #include "core/asio_errors.hpp"
 #include "core/log.hpp"
+#include "core/metrics.hpp"
+#include "messaging/listening_port.hpp"
 
 namespace halyard::messaging {
 namespace {
@@ -39,7 +41,9 @@ Connection::Connection(Engine& engine, std::unique_ptr<transport::Link> link, Te
                 .peer_credit = terms.peer_credit,
                 .takes_tagged = terms.in_job,
                 .must_stay_open = terms.in_job,
-                .starts_open = terms.starts_open}},
+                .starts_open = terms.starts_open,
+                .shares_clock = terms.shares_clock,
+                .calls = terms.calls}},
       terms_{std::move(terms)} {
   link_->attach(*this, channel_, terms_.our_token);
 }
@@ -69,6 +73,14 @@ void Connection::catch_up(int most_polls) {
     if (link_->poll() == 0) break;
     others = channel_.receiver().payload_frames() == before ? others + 1 : 0;
   }
+}
+
+void Connection::look_for_end() {
+  constexpr int polls = 64;
+  if (!is_running()) return;
+  catch_up(polls);
+  departure_.read_lifeline();
+  if (link_->failure() != nullptr) channel_.mute();
 }
 
 void Connection::run_deferred() {
@@ -129,13 +141,26 @@ void Connection::on_close_timer() {
   use().sender().withdraw_answered_requests();
 }
 
+void Connection::end_drain() {
+  if (channel_.ended()) return;
+  look_for_end();
+  channel_.end_drain();
+  leave();
+}
+
+void Connection::add_to_tally() {
+  Counters last = counters();
+  last.stored_bytes = last.pending_calls = 0;
+  add_counters(engine_.tally().gone[peer_identity()], last);
+}
+
 void Connection::leave() {
-  engine_.connections().erase(id_);
   on_open_ = nullptr;
   const bool was_running = is_running() && !channel_.ended();
   using Discard = protocol::Receiver::Discard;
   const Discard while_running = keeps_messages_ ? Discard::none : Discard::unwanted;
   channel_.leave(engine_.is_shut_down() ? Discard::all : while_running);
+  if (engine_.connections().erase(id_) != 0) add_to_tally();
   if (!was_running) return;
   if (!channel_.established() || channel_.sender().has_pulled_chunks() ||
       channel_.receiver().landing()) {
@@ -177,6 +202,7 @@ void Connection::tear_down() {
   phase_ = Phase::releasing;
   use().fail(Error::endpoint_closed);  // The channel has ended already; this stops its sends.
   departure_.end();
+  if (terms_.admission != nullptr && !is_on_trial_) terms_.admission->end();
   if (companion_ != nullptr) std::exchange(companion_, nullptr)->on_connection_end();
   link_->close();
   close_timer_.stop_timer();
@@ -207,9 +233,10 @@ Counters Connection::counters() const {
   Counters all = channel_.counters();
   const std::uint64_t written = mapped_written_;
   const std::uint64_t read = mapped_read_;
-  all.bytes_sent += written + companions_counters_.bytes_sent;
-  all.bytes_received += read + companions_counters_.bytes_received;
-  all.bytes_direct += companions_counters_.bytes_direct;
+  add_counters(all, companions_counters_);
+  add_counters(all, own_counters_);
+  all.bytes_sent += written;
+  all.bytes_received += read;
   all.bytes_mapped += written + read;
   return all;
 }

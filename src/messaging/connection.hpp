@@ -18,6 +18,7 @@
 
 namespace halyard::messaging {
 
+class Admission;
 struct EndpointHandle;
 
 /// Runs a channel over a link, from the end of the handshake until the last stored message has
@@ -44,6 +45,10 @@ class Connection final : public Resource,
     bool is_indirect = false;
     /// See `Channel::Config`.
     bool starts_open = false;
+    bool shares_clock = false;
+    protocol::CallPolicy calls{};
+    /// Set for a listener's client.
+    std::shared_ptr<Admission> admission{};
   };
 
   /// Has endpoints of its own to the same peer, for put and get.
@@ -89,6 +94,14 @@ class Connection final : public Resource,
   /// Processes the frames that have arrived, in at most `most_polls` polls.
   void catch_up(int most_polls);
 
+  /// Reads what has arrived, and mutes the channel if the peer has gone.
+  void look_for_end();
+  /// False once the connection is known to be ending.
+  [[nodiscard]] bool can_send() const { return channel_.is_open() && !channel_.is_muted(); }
+  [[nodiscard]] bool takes_calls() const {
+    return can_send() && !channel_.sender().is_peer_draining();
+  }
+
   void start_send(protocol::SendOperation& send) {
     // Read any credit that is queued in UCX first, or this message might wait for its receiver.
     constexpr int polls = 64;
@@ -101,6 +114,9 @@ class Connection final : public Resource,
   Engine& engine() { return engine_; }
   void start_close(protocol::WaitOperation& close);
   void leave();
+  /// Like `leave`, while the user may still hold handles. It waits for no answer, because an idle
+  /// client may not be polling.
+  void end_drain();
   /// Makes unreceived messages outlast the last handle.
   void keep_messages() { keeps_messages_ = true; }
   void abort();
@@ -114,6 +130,7 @@ class Connection final : public Resource,
       fail(Error::outcome_unknown, "a cancelled transfer stood still for the whole grace");
   }
   [[nodiscard]] bool is_in_job() const { return terms_.in_job; }
+  [[nodiscard]] bool is_of_client() const { return terms_.admission != nullptr; }
   TransferOrder& transfers() { return transfers_; }
 
   /// Counts a transfer through a mapping of the peer's region. Any thread may call it.
@@ -124,6 +141,8 @@ class Connection final : public Resource,
   Companion*& companion() { return companion_; }
   /// The bytes that the companion has moved.
   Counters& companions_counters() { return companions_counters_; }
+  /// What this layer counts, beside the channel.
+  Counters& own_counters() { return own_counters_; }
   [[nodiscard]] Counters counters() const;
   [[nodiscard]] const std::string& lanes() const { return link_->lanes(); }
   [[nodiscard]] EndpointId id() const { return id_; }
@@ -157,6 +176,7 @@ class Connection final : public Resource,
   void on_link_failure();
   void watch_for_stall();
   void on_close_timer();
+  void add_to_tally();
   void tear_down();
   void try_release();
   void report_open(const error_code& error);
@@ -179,6 +199,7 @@ class Connection final : public Resource,
   TransferOrder transfers_;
   Companion* companion_ = nullptr;
   Counters companions_counters_;
+  Counters own_counters_;
   std::atomic<std::uint64_t> mapped_written_ = 0;
   std::atomic<std::uint64_t> mapped_read_ = 0;
   std::string failure_;

@@ -24,6 +24,7 @@ class Connector final : public Resource {
       : engine_{connect.target->engine},
         address_{connect.address},
         key_{connect.options.key},
+        waits_for_server_{connect.options.waits_for_server},
         explanation_{request.waiter == Request::Waiter::thread ? &connect.explanation : nullptr},
         pending_{new DelegatedPending{engine_, request,
                                       connect.options.timeout.limited()
@@ -44,7 +45,7 @@ class Connector final : public Resource {
     });
   }
 
-  void shut_down() override { fail(aborted(), {}); }
+  void shut_down() override { give_up(aborted(), {}); }
 
  private:
   template <class Step>
@@ -57,11 +58,12 @@ class Connector final : public Resource {
   }
 
   void cancel(const error_code& reason) {
-    if (lookup_) return fail(reason, "while looking the name up");
-    if (redial_.timer_runs()) return fail(reason, "the listener hung up during the handshake");
+    if (!last_failure_.empty()) return give_up(reason, "an earlier attempt: " + last_failure_);
+    if (lookup_) return give_up(reason, "while looking the name up");
+    if (redial_.timer_runs()) return give_up(reason, "the listener hung up during the handshake");
     if (socket_.is_open())
-      return fail(reason, "the port is open, but the handshake did not finish");
-    fail(reason, handshake_ ? handshake_->timeout_reason() : "no answer");
+      return give_up(reason, "the port is open, but the handshake did not finish");
+    give_up(reason, handshake_ ? handshake_->timeout_reason() : "no answer");
   }
 
   void on_lookup() {
@@ -138,7 +140,29 @@ class Connector final : public Resource {
     dial({peer});
   }
 
+  // A server that ends or starts during an attempt can make any error appear once.
+  bool may_pass(const error_code& error) {
+    const bool is_absent = error.category() != error_category() || error == Error::peer_lost ||
+                           error == Error::overloaded;
+    odd_failures_ = is_absent ? 0 : odd_failures_ + 1;
+    return error != Error::bad_address && odd_failures_ < 2;
+  }
+
   void fail(const error_code& error, const std::string& detail) {
+    if (pending_ == nullptr || !waits_for_server_ || !may_pass(error))
+      return give_up(error, detail);
+    last_failure_ = error.message();
+    log(LogLevel::debug, "waiting for '", address_, "': ", last_failure_);
+    stop_attempt();
+    offer_ = {};
+    has_local_key_left_ = false;
+    // The random part keeps the clients of a restarted server from all coming at once.
+    engine_.poller().start_timer(retry_,
+                                 back_off_ * static_cast<int>(768 + (random_token() % 512)) / 1024);
+    back_off_ = std::min<Clock::duration>(back_off_ * 3 / 2, std::chrono::seconds{1});
+  }
+
+  void give_up(const error_code& error, const std::string& detail) {
     if (pending_ == nullptr) return;
     log(error == aborted() ? LogLevel::debug : LogLevel::warn, "cannot connect to '", address_,
         "': ", error.message(), detail.empty() ? "" : "; ", detail);
@@ -146,13 +170,19 @@ class Connector final : public Resource {
     finish(error);
   }
 
-  void finish(const error_code& error) {
+  void stop_attempt() {
     lookup_watch_.stop();
+    lookup_.reset();
+    retry_.stop_timer();
     dialer_.reset();
     redial_.stop_timer();
     local_key_.reset();
     socket_ = {};
-    if (handshake_ != nullptr) handshake_->shut_down();
+    if (handshake_ != nullptr) std::exchange(handshake_, nullptr)->shut_down();
+  }
+
+  void finish(const error_code& error) {
+    stop_attempt();
     std::exchange(pending_, nullptr)->complete(error);
     engine_.resources().retire(*this);
   }
@@ -160,6 +190,11 @@ class Connector final : public Resource {
   Engine& engine_;
   std::string address_;
   Key key_;
+  bool waits_for_server_;
+  int odd_failures_ = 0;  // In a row.
+  std::string last_failure_;
+  Clock::duration back_off_ = std::chrono::milliseconds{10};
+  CallbackTimer retry_{[this] { start(); }};
   std::string key_source_;
   std::string* explanation_;
   std::optional<Background<std::vector<SocketAddress>>> lookup_;

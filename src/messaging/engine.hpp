@@ -7,6 +7,7 @@
 #include "messaging/leftovers.hpp"
 #include "messaging/polling.hpp"
 #include "messaging/runtime_state.hpp"
+#include "messaging/tally.hpp"
 #include "progress/scheduler.hpp"
 #include "protocol/matcher.hpp"
 #include "transport/socket/link_set.hpp"
@@ -38,6 +39,8 @@ class Engine final : public Scheduler {
   void catch_up_on_sockets();
   Leftovers& leftovers() { return leftovers_; }
   RuntimeState& runtime() { return *runtime_; }
+  [[nodiscard]] const std::shared_ptr<RuntimeState>& shared_runtime() const { return runtime_; }
+  Tally& tally() { return tally_; }
   /// The connections that the user has not released.
   std::unordered_map<EndpointId, Connection*>& connections() { return connections_; }
   /// A request that `start_polled` reuses while operations succeed at once. It may be null.
@@ -51,6 +54,7 @@ class Engine final : public Scheduler {
   std::shared_ptr<RuntimeState> runtime_;
   protocol::Matcher matcher_;
   Leftovers leftovers_;
+  Tally tally_;
   ucx::WorkerPool ucx_workers_;
   std::weak_ptr<sockets::LinkSet> socket_links_;
   std::unordered_map<EndpointId, Connection*> connections_;

@@ -82,6 +82,8 @@ void HandleAccess::hold(Message& message, protocol::Envelope& envelope) {
   message.endpoint_ = messaging::shared_state(messaging::connection_of(envelope));
   message.envelope_ = &envelope;
   message.is_call_ = envelope.is_call;
+  message.has_more_ = envelope.has_more();
+  if (envelope.is_call) message.deadline_ = envelope.call->deadline;
 }
 
 }  // namespace detail
@@ -91,7 +93,9 @@ Message& Message::operator=(Message&& other) noexcept {
   if (endpoint_ != nullptr) release();
   endpoint_ = std::move(other.endpoint_);
   envelope_ = other.envelope_;
+  deadline_ = other.deadline_;
   is_call_ = other.is_call_;
+  has_more_ = other.has_more_;
   MessageInfo::operator=(std::move(other));
   return *this;
 }
@@ -155,8 +159,7 @@ Endpoint::executor_type Endpoint::get_executor() const {
 
 void Listener::set_keys(const std::vector<NamedKey>& keys) {
   const auto& state = messaging::state_of<messaging::ListenerHandle>(state_);
-  const Scheduler::Guard guard{state.engine};
-  state.listener->set_keys(keys);
+  state.listener->port()->keyring().set(keys);
 }
 
 void Listener::close() {
@@ -166,11 +169,14 @@ void Listener::close() {
 }
 
 std::string Listener::address() const {
-  return messaging::state_of<messaging::ListenerHandle>(state_).listener->address().to_string();
+  return messaging::state_of<messaging::ListenerHandle>(state_)
+      .listener->port()
+      ->address()
+      .to_string();
 }
 
 std::uint16_t Listener::port() const {
-  return messaging::state_of<messaging::ListenerHandle>(state_).listener->address().port();
+  return messaging::state_of<messaging::ListenerHandle>(state_).listener->port()->address().port();
 }
 
 Listener::executor_type Listener::get_executor() const {

@@ -7,12 +7,20 @@
 #include "core/asio_errors.hpp"
 #include "core/explained.hpp"
 #include "core/log.hpp"
+#include "messaging/listening_port.hpp"
 #include "net/locality.hpp"
 #include "net/tcp.hpp"
 #include "transport/socket/link.hpp"
 #include "transport/ucx/link.hpp"
 
 namespace halyard::messaging {
+namespace {
+
+std::uint64_t in_nanoseconds(Clock::time_point time) {
+  return std::chrono::nanoseconds{time.time_since_epoch()}.count();
+}
+
+}  // namespace
 
 Handshake::Handshake(Engine& engine, ucx::WorkerPool& ucx_workers, SecureSocket socket,
                      const SocketAddress& peer, OnDone on_done)
@@ -104,7 +112,9 @@ void Handshake::guarded(const std::function<void()>& step) {
   } catch (const system_error& error) {
     const std::string detail = detail_of(error);
     if (terms_.accepted && expected_ == Step::hello && has_heard())
-      std::ignore = socket_.write(encode(Greeting{.step = Step::denial, .denial = detail}));
+      std::ignore = socket_.write(
+          encode(Greeting{.step = error.code() == Error::overloaded ? Step::full : Step::denial,
+                          .denial = detail}));
     finish(error.code(), detail);
   }
 }
@@ -112,6 +122,8 @@ void Handshake::guarded(const std::function<void()>& step) {
 void Handshake::on_greeting(const Greeting& greeting) {
   if (greeting.step == Step::denial && !terms_.accepted)
     return finish(Error::connection_denied, greeting.denial);
+  if (greeting.step == Step::full && !terms_.accepted)
+    return finish(Error::overloaded, greeting.denial);
   if (terms_.accepted && link_ && greeting.step == Step::hello && !greeting.offer.has(*link_))
     expected_ = Step::hello;
   if (greeting.step == Step::wait && (expected_ == Step::ready || awaits_echo_))
@@ -121,6 +133,7 @@ void Handshake::on_greeting(const Greeting& greeting) {
   if (expected_ == Step::hello) return on_hello(greeting);
   if (expected_ == Step::welcome) return on_welcome(greeting);
   if (expected_ == Step::ready) return on_ready();
+  terms_.shares_clock = greeting.time != 0;
   if (link_ == LinkKind::rdma) return start_trial_as_listener(greeting);
   make_connection(greeting.ucx_address);
   start_connection();
@@ -140,6 +153,7 @@ protocol::LinkOffer Handshake::own_offer() const {
 
 void Handshake::say_hello() {
   offer_.narrow(own_offer());
+  hello_sent_ = Clock::now();
   write({.step = Step::hello,
          .token = terms_.our_token,
          .credit = engine_.settings().credit_bytes,
@@ -154,7 +168,10 @@ void Handshake::on_hello(const Greeting& hello) {
   drop_connection();
   terms_.peer_token = hello.token;
   terms_.peer_credit = hello.credit;
+  if (terms_.admission != nullptr && !terms_.admission->confirm())
+    throw system_error{Error::overloaded, "the port has its max_clients"};
   const std::string here = locality();
+  const bool shares_host = !host_of(here).empty() && host_of(here) == host_of(hello.locality);
   terms_.is_indirect = hello.client_address != peer_.to_string();
   const bool stays_on_host =
       socket_.is_local() || (share_loopback(here, hello.locality) && !terms_.is_indirect);
@@ -179,6 +196,7 @@ void Handshake::on_hello(const Greeting& hello) {
          .token = terms_.our_token,
          .credit = engine_.settings().credit_bytes,
          .worker = ucx_worker_ == nullptr ? 0 : ucx_worker_->id,
+         .time = shares_host ? in_nanoseconds(Clock::now()) : 0,
          .offer = offer_,
          .encrypts = encrypts_,
          .client_address = peer_.to_string(),
@@ -241,7 +259,11 @@ void Handshake::on_welcome(const Greeting& welcome) {
 void Handshake::join(const Greeting& welcome) {
   const LinkKind kind = welcome.offer.best();
   prepare(kind, listeners_worker_ = welcome.worker);
+  // A time namespace, or a copy of a virtual machine, has the same boot id and another clock.
+  terms_.shares_clock =
+      in_nanoseconds(hello_sent_) <= welcome.time && welcome.time <= in_nanoseconds(Clock::now());
   const Greeting greeting{.step = Step::join,
+                          .time = terms_.shares_clock ? welcome.time : 0,
                           .ucx_address = ucx_worker_ == nullptr ? "" : ucx_worker_->address()};
   if (kind == LinkKind::ucx_network || kind == LinkKind::socket) {
     // These have no fall-back, so the join goes first: the socket link takes the socket away.

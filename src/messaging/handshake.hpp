@@ -40,6 +40,12 @@ class Handshake final : public Resource, public std::enable_shared_from_this<Han
   Handshake(Engine& engine, ucx::WorkerPool& ucx_workers, SecureSocket socket,
             const SocketAddress& peer, OnDone on_done);
 
+  /// May come before `start_as_listener`.
+  void admit_as(std::shared_ptr<Admission> admission, const protocol::CallPolicy& calls) {
+    terms_.admission = std::move(admission);
+    terms_.calls = calls;
+  }
+
   // Outside a job, only a client that shows the listener's `local_key` gets shared memory: a peer
   // could lie about its user, and what is mapped there would be at its mercy.
   void start_as_client(protocol::LinkOffer offer, std::string local_key);
@@ -113,6 +119,7 @@ class Handshake final : public Resource, public std::enable_shared_from_this<Han
   OnDone on_done_;
   Clock::time_point started_ = Clock::now();
   Clock::time_point connected_ = started_;
+  Clock::time_point hello_sent_;
   Step expected_ = Step::hello;
   std::vector<std::byte> received_;
   std::string local_key_;

@@ -34,6 +34,7 @@ void Keyring::set(const std::vector<NamedKey>& keys) {
                          concat("'", known.identity, "' and '", identity, "' have the same key")};
     }
   }
+  const std::scoped_lock lock{mutex_};
   by_id_ = std::move(by_id);
   default_identity_ = std::move(default_identity);
   default_psk_.reset();
@@ -52,7 +53,18 @@ void Keyring::read_default_key() try {
     log(LogLevel::warn, "only this user's processes on this host can connect: ", trouble_);
 }
 
+Keyring::Kinds Keyring::kinds() const {
+  const std::scoped_lock lock{mutex_};
+  return {default_identity_.has_value(), by_id_.size() > (default_identity_ ? 1U : 0U)};
+}
+
+std::string Keyring::trouble() const {
+  const std::scoped_lock lock{mutex_};
+  return trouble_;
+}
+
 std::optional<Psk> Keyring::find(std::string_view id) {
+  const std::scoped_lock lock{mutex_};
   if (const auto found = by_id_.find(id); found != by_id_.end()) return found->second;
   // The user may have just copied the client's key file here.
   if (!default_psk_ || default_psk_->id != id) read_default_key();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,7 +18,7 @@ Psk psk_for(const Key& key, std::string source);
 /// The same for a listener's local key, which stands for its user id.
 Psk psk_for_local_key(const std::string& local_key);
 
-/// The keys with which clients may connect to a listener.
+/// The keys with which clients may connect to a port. Any thread may use it.
 class Keyring {
  public:
   /// `is_reachable`: other hosts can connect, so the user's key file is made now, for them to copy.
@@ -32,14 +33,16 @@ class Keyring {
 
   /// A random secret, which the listener gives to any process of its own user on its host.
   [[nodiscard]] const std::string& local_key() const { return local_key_; }
-  /// Whether that is enough to connect.
-  [[nodiscard]] bool takes_local_key() const { return default_identity_.has_value(); }
-  [[nodiscard]] bool has_named_keys() const {
-    return by_id_.size() > (takes_local_key() ? 1U : 0U);
-  }
+
+  struct Kinds {
+    /// The local key is enough to connect.
+    bool takes_local_key = false;
+    bool has_named_keys = false;
+  };
+  [[nodiscard]] Kinds kinds() const;
 
   /// Why the default key is missing from the ring, or empty.
-  [[nodiscard]] const std::string& trouble() const { return trouble_; }
+  [[nodiscard]] std::string trouble() const;
 
  private:
   void read_default_key();
@@ -47,6 +50,7 @@ class Keyring {
   const DefaultKey& default_key_;
   bool is_reachable_;
   std::string local_key_ = random_secret();
+  mutable std::mutex mutex_;
   std::map<std::string, Psk, std::less<>> by_id_;
   std::optional<std::string> default_identity_;
   std::optional<Psk> default_psk_;

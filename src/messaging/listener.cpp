@@ -8,7 +8,7 @@
 #include "core/log.hpp"
 #include "messaging/adapters.hpp"
 #include "messaging/connection.hpp"
-#include "net/tcp.hpp"
+#include "messaging/subscription.hpp"
 #include "progress/pending.hpp"
 
 namespace halyard::messaging {
@@ -48,40 +48,35 @@ void call_users(const char* function, Call call) try {
 
 }  // namespace
 
-std::shared_ptr<ListenerState> ListenerState::start(Engine& engine, std::string_view address,
-                                                    ListenOptions options) {
-  if (engine.is_shut_down()) throw system_error{Error::worker_closed, "listen"};
-  if (options.backlog == 0 || options.max_handshakes == 0) {
-    throw system_error{Error::bad_setting, "backlog and max_handshakes must be at least 1"};
+std::shared_ptr<ListenerState> ListenerState::start(Engine& engine,
+                                                    std::shared_ptr<ListeningPort> port) {
+  ListeningPort::Membership membership = port->join();
+  const auto load = membership.load;
+  std::shared_ptr<ListenerState> listener;
+  try {
+    listener = std::make_shared<ListenerState>(engine, port, std::move(membership));
+  } catch (...) {
+    port->leave(*load);
+    throw;
   }
-  // The local socket comes first, so that any client that can connect finds it.
-  Socket local_socket;
-  Socket socket = listen_at(address, [&](const SocketAddress& bound) {
-    local_socket = LocalKeyServer::listen_beside(bound);
-  });
-  // In a burst, real clients are silent for a while too.
-  tcp::defer_accept(socket, std::chrono::duration_cast<std::chrono::seconds>(kTimeToFinish));
-  auto listener = std::make_shared<ListenerState>(engine, std::move(socket),
-                                                  std::move(local_socket), std::move(options));
   engine.resources().adopt(listener);
-  log(LogLevel::info, "listening at ", listener->address().to_string());
+  set_drained(engine, false);
+  log(LogLevel::info, "listening at ", port->address().to_string());
   return listener;
 }
 
-ListenerState::ListenerState(Engine& engine, Socket socket, Socket local_socket,
-                             ListenOptions options)
+ListenerState::ListenerState(Engine& engine, std::shared_ptr<ListeningPort> port,
+                             ListeningPort::Membership membership)
     : engine_{engine},
-      options_{std::move(options)},
-      address_{socket.local_address()},
-      keyring_{engine.runtime().default_key(), !address_.is_loopback()},
-      local_key_server_{engine.poller(), std::move(local_socket), keyring_},
-      acceptor_{engine.poller(), std::move(socket), *this} {
-  keyring_.set(std::exchange(options_.keys, {}));
-}
+      port_{std::move(port)},
+      options_{port_->options()},
+      load_{std::move(membership.load)},
+      local_key_server_{engine.poller(), std::move(membership.local_socket), port_->keyring()},
+      acceptor_{engine.poller(), std::move(membership.socket), *this} {}
 
 void ListenerState::accept(Request& request, Timeout timeout) {
   auto* pending = new QueuedPending{engine_, request, timeout};
-  if (!acceptor_.is_open()) return pending->cancel(Error::listener_closed);
+  if (!acceptor_.is_open() && backlog_.empty()) return pending->cancel(Error::listener_closed);
   if (options_.keeps_clients) {
     return pending->cancel(
         explained(Error::bad_argument, "a listener that keeps its clients has none to accept"));
@@ -98,7 +93,12 @@ bool ListenerState::has_room() {
     acceptor_.pause();
     return false;
   }
-  if (handshakes_.size() < options_.max_handshakes) return true;
+  if (handshakes_.size() < options_.max_handshakes) {
+    ++load_->looks;
+    if (!leaves_client_to_another()) return true;
+    acceptor_.pause(std::chrono::milliseconds{1});
+    return false;
+  }
 
   const auto first = std::ranges::min_element(handshakes_, {}, &Handshake::place_held_until);
   if (const auto left = (*first)->place_held_until() - Clock::now(); left.count() > 0) {
@@ -110,6 +110,22 @@ bool ListenerState::has_room() {
   (*first)->shut_down();
   handshakes_.erase(first);
   return true;
+}
+
+// All listeners of a port see a waiting client, and one with the fewest takes it. One that has not
+// looked for a while is passed over until it does, because its worker may be computing.
+bool ListenerState::leaves_client_to_another() {
+  constexpr std::chrono::milliseconds patience{50};
+  const Clock::time_point now = Clock::now();
+  const auto earlier = std::exchange(left_to_, {});
+  for (auto& other : port_->lighter_than(*load_)) {
+    const auto known = earlier.find(other);
+    const Sighting present{other->looks, now};
+    const bool is_unchanged = known != earlier.end() && known->second.looks == present.looks;
+    left_to_.emplace(std::move(other), is_unchanged ? known->second : present);
+  }
+  return std::ranges::any_of(
+      left_to_, [&](const auto& other) { return now - other.second.since < patience; });
 }
 
 bool ListenerState::admits(const SocketAddress& client) const {
@@ -125,9 +141,12 @@ void ListenerState::on_client(Socket socket, const SocketAddress& client) {
   }
   const auto handshake = std::make_shared<Handshake>(
       engine_, engine_.ucx_workers(),
-      SecureSocket::server(std::move(socket), [this](auto id) { return keyring_.find(id); }),
+      SecureSocket::server(std::move(socket),
+                           [port = port_](auto id) { return port->keyring().find(id); }),
       client, [this](Handshake& done, const auto& outcome) { on_handshake(done, outcome); });
-  handshake->start_as_listener(options_.handshake_timeout, keyring_.local_key());
+  handshake->admit_as(std::make_shared<Admission>(port_, load_),
+                      {options_.max_pending_calls, options_.refuses_unserved_calls});
+  handshake->start_as_listener(options_.handshake_timeout, port_->keyring().local_key());
   handshakes_.push_back(handshake);
   // A client that has waited in the kernel's queue must not be taken for silent.
   handshake->on_readable();
@@ -136,8 +155,9 @@ void ListenerState::on_client(Socket socket, const SocketAddress& client) {
 void ListenerState::on_handshake(Handshake& handshake, const Handshake::Outcome& outcome) {
   std::erase_if(handshakes_, [&](const auto& other) { return other.get() == &handshake; });
   acceptor_.resume();
-  if (outcome.error == Error::wrong_key && !keyring_.trouble().empty())
-    return report_refusal(handshake.peer(), explained(Error::bad_key, keyring_.trouble()), {});
+  if (const std::string trouble = port_->keyring().trouble();
+      outcome.error == Error::wrong_key && !trouble.empty())
+    return report_refusal(handshake.peer(), explained(Error::bad_key, trouble), {});
   if (outcome.error) return report_refusal(handshake.peer(), outcome.error, outcome.detail);
   if (outcome.ucx_worker != nullptr && !outcome.ucx_worker->path().is_shared_memory())
     network_workers_[outcome.ucx_worker->path()] = outcome.ucx_worker;
@@ -147,6 +167,7 @@ void ListenerState::on_handshake(Handshake& handshake, const Handshake::Outcome&
 
 void ListenerState::report_refusal(const SocketAddress& client, const error_code& error,
                                    const std::string& detail) const {
+  ++engine_.tally().refused_clients;
   log(LogLevel::warn, "dropped ", client.to_string(), ": ", error.message(),
       detail.empty() ? "" : "; ", detail);
   if (options_.on_refusal)
@@ -173,11 +194,16 @@ void ListenerState::claim(detail::Claim& claim, std::shared_ptr<ListenerState> l
   };
 }
 
-void ListenerState::shut_down() {
+void ListenerState::stop_listening() {
   acceptor_.close();
   local_key_server_.close();
+  port_->leave(*load_);
   for (const auto& handshake : std::exchange(handshakes_, {})) handshake->shut_down();
   while (!accepts_.empty()) accepts_.front().cancel(aborted());
+}
+
+void ListenerState::shut_down() {
+  stop_listening();
   backlog_.clear();
   network_workers_.clear();
   engine_.resources().retire(*this);

@@ -8,6 +8,7 @@
 
 #include "messaging/engine.hpp"
 #include "messaging/handshake.hpp"
+#include "messaging/listening_port.hpp"
 #include "messaging/local_key.hpp"
 #include "net/acceptor.hpp"
 #include "progress/pending.hpp"
@@ -17,21 +18,24 @@ namespace halyard::messaging {
 /// The state of a `Listener`. Like TCP, it finishes handshakes before the program accepts them.
 class ListenerState final : public Resource, private Acceptor::Owner {
  public:
-  static std::shared_ptr<ListenerState> start(Engine& engine, std::string_view address,
-                                              ListenOptions options);
-  ListenerState(Engine& engine, Socket socket, Socket local_socket, ListenOptions options);
+  static std::shared_ptr<ListenerState> start(Engine& engine, std::shared_ptr<ListeningPort> port);
+  ListenerState(Engine& engine, std::shared_ptr<ListeningPort> port,
+                ListeningPort::Membership membership);
 
   void accept(Request& request, Timeout timeout);
   /// Lets a cancelled accept return the client that it has taken to the backlog.
   static void claim(detail::Claim& claim, std::shared_ptr<ListenerState> listener);
-  void set_keys(const std::vector<NamedKey>& keys) { keyring_.set(keys); }
 
+  /// Takes no new client. Those that wait for an accept can still be accepted.
+  void stop_listening();
   void shut_down() override;
 
-  [[nodiscard]] const SocketAddress& address() const { return address_; }
+  /// Any thread may call this.
+  [[nodiscard]] const std::shared_ptr<ListeningPort>& port() const { return port_; }
 
  private:
   bool has_room() override;
+  bool leaves_client_to_another();
   void on_client(Socket socket, const SocketAddress& client) override;
   [[nodiscard]] bool admits(const SocketAddress& client) const;
   void on_handshake(Handshake& handshake, const Handshake::Outcome& outcome);
@@ -40,9 +44,9 @@ class ListenerState final : public Resource, private Acceptor::Owner {
   void hand_over(Endpoint client, bool is_oldest);
 
   Engine& engine_;
-  ListenOptions options_;
-  SocketAddress address_;
-  Keyring keyring_;
+  std::shared_ptr<ListeningPort> port_;
+  const ListenOptions& options_;
+  std::shared_ptr<ListeningPort::Load> load_;
   LocalKeyServer local_key_server_;
   Acceptor acceptor_;
   std::vector<std::shared_ptr<Handshake>> handshakes_;  // Oldest first.
@@ -50,6 +54,13 @@ class ListenerState final : public Resource, private Acceptor::Owner {
   /// UCX workers are kept between clients: a new one is slow to make.
   std::map<ucx::Path, std::shared_ptr<ucx::Worker>> network_workers_;
   List<QueuedPending> accepts_;
+
+  struct Sighting {
+    std::uint64_t looks = 0;
+    Clock::time_point since;
+  };
+  /// When this listener first left a client to each of the others, in their present state.
+  std::map<std::shared_ptr<const ListeningPort::Load>, Sighting> left_to_;
 };
 
 }  // namespace halyard::messaging

@@ -32,9 +32,9 @@ Socket LocalKeyServer::listen_beside(const SocketAddress& address) try {
 
 void LocalKeyServer::on_client(Socket socket, const SocketAddress& /*client*/) {
   if (!leads_to_own_user(socket.number())) return;
-  const char with_default = keyring_.has_named_keys() ? kDefaultAndNamed : kOnlyDefault;
-  const std::string answer =
-      (keyring_.takes_local_key() ? with_default : kOnlyNamed) + keyring_.local_key();
+  const auto [takes_local_key, has_named_keys] = keyring_.kinds();
+  const char with_default = has_named_keys ? kDefaultAndNamed : kOnlyDefault;
+  const std::string answer = (takes_local_key ? with_default : kOnlyNamed) + keyring_.local_key();
   std::ignore = socket.write(ConstView{answer}.as_span());
 }
 

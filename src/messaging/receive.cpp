@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/asio_errors.hpp"
 #include "core/text.hpp"
 #include "messaging/adapters.hpp"
 #include "messaging/cancellation.hpp"
@@ -84,11 +85,21 @@ void submit(ReceiveDataDescriptor& descriptor, Request& request) {
 
 void submit(ReceiveDescriptor& descriptor, Request& request) {
   using messaging::PendingReceive;
+  descriptor.target->engine.matcher().note_received(descriptor.id);
   PendingReceive::make(descriptor, request, PendingReceive::Goal::envelope, {}).start(descriptor);
 }
 
 void submit(FetchDescriptor& descriptor, Request& request) {
   using messaging::PendingReceive;
+  // A call's timeout also covers its reply, unless that is already here.
+  if (const protocol::Envelope& reply = *descriptor.message;
+      reply.call != nullptr && !reply.is_call &&
+      reply.payload != protocol::Envelope::Payload::stored) {
+    if (reply.payload == protocol::Envelope::Payload::announced && reply.call->has_expired())
+      return descriptor.target->engine.complete(request, timed_out());
+    descriptor.options.timeout =
+        messaging::limited_by(reply.call->deadline, descriptor.options.timeout);
+  }
   auto& fetch = PendingReceive::make(descriptor, request, PendingReceive::Goal::fetch,
                                      std::move(descriptor.pieces));
   descriptor.message->receiver.fetch(*descriptor.message, fetch);

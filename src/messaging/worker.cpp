@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <halyard/messaging/worker.hpp>
 #include <utility>
 
@@ -18,13 +19,31 @@ Worker::Worker(const Runtime& runtime, const executor_type& executor) {
   state_ = std::make_shared<messaging::WorkerHandle>(*engine);
 }
 
-Listener Worker::listen(std::string_view address, const ListenOptions& options) {
-  Engine& engine = state_of<detail::Object>(state_).engine;
+namespace {
+
+template <class FindPort>
+Listener start_listener(Engine& engine, FindPort find_port) {
   // Locking first runs queued tasks, so a listener dropped on another thread has freed its port.
   const Scheduler::Guard guard{engine};
-  auto listener = messaging::ListenerState::start(engine, address, options);
-  return detail::HandleAccess::handle_from<Listener>(
-      std::make_shared<messaging::ListenerHandle>(engine, std::move(listener)));
+  if (engine.is_shut_down()) throw system_error{Error::worker_closed, "listen"};
+  return detail::HandleAccess::handle_from<Listener>(std::make_shared<messaging::ListenerHandle>(
+      engine, messaging::ListenerState::start(engine, find_port())));
+}
+
+}  // namespace
+
+Listener Worker::listen(std::string_view address, const ListenOptions& options) {
+  Engine& engine = state_of<detail::Object>(state_).engine;
+  return start_listener(engine, [&] {
+    return std::make_shared<messaging::ListeningPort>(engine.shared_runtime(), address, options);
+  });
+}
+
+Listener Worker::listen(const Listener& other) {
+  return start_listener(state_of<detail::Object>(state_).engine, [&] {
+    return state_of<messaging::ListenerHandle>(detail::HandleAccess::share_of(other))
+        .listener->port();
+  });
 }
 
 Listener Worker::listen(std::string_view address, const ListenOptions& options, error_code& error) {
@@ -50,6 +69,13 @@ void Worker::set_handler(MessageId id, std::function<void(Message)> handler) {
 
 void Worker::clear_handler(MessageId id) { set_handler(id, nullptr); }
 
+void Worker::set_default_handler(std::function<void(Message)> handler) {
+  Engine& engine = state_of<detail::Object>(state_).engine;
+  engine.run([&engine, handler = std::move(handler)]() mutable {
+    messaging::subscribe(engine, std::nullopt, std::move(handler));
+  });
+}
+
 Endpoint Worker::find_endpoint(EndpointId id) const {
   Engine& engine = state_of<detail::Object>(state_).engine;
   const Scheduler::Guard guard{engine};
@@ -58,10 +84,32 @@ Endpoint Worker::find_endpoint(EndpointId id) const {
   return detail::HandleAccess::handle_from<Endpoint>(found->second->handle().lock());
 }
 
+std::vector<Endpoint> Worker::endpoints() const {
+  Engine& engine = state_of<detail::Object>(state_).engine;
+  const Scheduler::Guard guard{engine};
+  std::vector<Endpoint> all;
+  for (const auto& [id, connection] : engine.connections()) {
+    if (connection->channel().ended()) continue;
+    if (auto handle = connection->handle().lock())
+      all.push_back(detail::HandleAccess::handle_from<Endpoint>(std::move(handle)));
+  }
+  std::ranges::sort(all, {}, &Endpoint::id);
+  return all;
+}
+
 WorkerCounters Worker::counters() const {
   Engine& engine = state_of<detail::Object>(state_).engine;
   const Scheduler::Guard guard{engine};
-  return engine.matcher().counters();
+  return count_all(engine).counters;
+}
+
+Metrics Worker::metrics() const {
+  Engine& engine = state_of<detail::Object>(state_).engine;
+  const Scheduler::Guard guard{engine};
+  Metrics all = count_all(engine);
+  all.calls_made = engine.tally().calls_made;
+  all.calls_served = engine.matcher().calls_served();
+  return all;
 }
 
 Worker::executor_type Worker::get_executor() const {

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <climits>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -99,7 +100,7 @@ Socket Socket::listening_at(const SocketAddress& address, const OnBound& on_boun
   socket.set_option(SOL_SOCKET, SO_REUSEADDR, 1);
   if (::bind(socket.number_, address.data(), address.size()) != 0) throw_errno("bind");
   if (on_bound) on_bound(socket.local_address());
-  if (::listen(socket.number_, SOMAXCONN) != 0) throw_errno("listen");
+  if (::listen(socket.number_, INT_MAX) != 0) throw_errno("listen");  // The system's limit applies.
   return socket;
 }
 
@@ -125,6 +126,13 @@ Socket Socket::connecting_to(const SocketAddress& address, int type) {
   if (::connect(socket.number_, address.data(), address.size()) != 0 && errno != EINPROGRESS) {
     throw_errno("connect");
   }
+  return socket;
+}
+
+Socket Socket::duplicate() const {
+  if (!is_open()) return {};
+  Socket socket = open_with([&] { return ::fcntl(number_, F_DUPFD_CLOEXEC, 0); });
+  if (!socket.is_open()) throw_errno("fcntl");
   return socket;
 }
 

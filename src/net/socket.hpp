@@ -51,6 +51,9 @@ class Socket {
   /// Starts to connect. Once the socket is writable, `connect_result` tells how it went.
   static Socket connecting_to(const SocketAddress& address, int type = SOCK_STREAM);
 
+  /// Another descriptor of the same socket. It is not open if this one is not.
+  [[nodiscard]] Socket duplicate() const;
+
   /// Returns a socket that is not open if no client is waiting.
   [[nodiscard]] Socket accept(SocketAddress& client) const;
 

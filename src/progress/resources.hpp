@@ -65,6 +65,15 @@ class Resources final : private DeferredTask {
     for (const auto& [key, resource] : std::unordered_map{all_}) (key->*action)();
   }
 
+  template <class Kind>
+  [[nodiscard]] std::vector<Kind*> all_of() const {
+    std::vector<Kind*> found;
+    for (const auto& [key, resource] : all_) {
+      if (auto* match = dynamic_cast<Kind*>(key)) found.push_back(match);
+    }
+    return found;
+  }
+
   [[nodiscard]] bool any_of(bool (Resource::*holds)() const) const {
     return std::ranges::any_of(all_, [&](const auto& entry) { return (entry.first->*holds)(); });
   }

@@ -1,6 +1,7 @@
 target_sources(halyard_protocol PRIVATE
   backlog.cpp
-  calls.cpp
+  callee.cpp
+  caller.cpp
   channel.cpp
   credit.cpp
   frame.cpp
@@ -16,5 +17,7 @@ target_sources(halyard_protocol PRIVATE
   receiver.cpp
   sender.cpp
   stalls.cpp
+  stream_receiver.cpp
+  stream_sender.cpp
   streaming.cpp
   zero_copy.cpp)

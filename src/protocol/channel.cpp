@@ -1,5 +1,6 @@
 #include "protocol/channel.hpp"
 
+#include <array>
 #include <utility>
 
 #include "core/asio_errors.hpp"
@@ -29,8 +30,8 @@ std::optional<Receiver::Chunk> read_separate_head(Bytes head, std::size_t done =
 
 Channel::Channel(Link& link, PayloadIo& io, Matcher& matcher, const Config& config)
     : outbox_{link, config.peer_token, config.must_stay_open},
-      sender_{outbox_, io, config.peer_credit, config.max_pending},
-      receiver_{outbox_, matcher, config.id, config.owner, config.our_credit, io},
+      sender_{outbox_, io, config.peer_credit, config.max_pending, config.shares_clock},
+      receiver_{outbox_, matcher, config.id, config.owner, config.our_credit, io, config.calls},
       opens_first_{config.opens_first || config.starts_open},
       takes_tagged_{config.takes_tagged},
       starts_open_{config.starts_open},
@@ -66,12 +67,20 @@ void Channel::start_send(SendOperation& send) {
 void Channel::start_reply(Envelope& call, SendOperation& send) {
   if (!call.is_call) return send.finish(Error::not_a_call);
   if (call.replied) return send.finish(Error::already_replied);
+  CallState& state = *call.call;
+  const std::uint64_t terms = send.reply_terms;
+  const bool is_part = terms == kReplyPart;
+  if (is_part && is_open() && (state.is_cancelled || state.has_expired()))
+    return send.finish(Error::call_cancelled);
   send.id = call.id;
   send.role = kReply;
   send.answered_call = call.serial;
-  call.replied = sender_.start(send);
+  const bool is_in_stream = is_part || state.streams != nullptr;
+  if (!(is_in_stream ? sender_.start_in_stream(send) : sender_.start(send))) return;
+  if (is_part) state.streams = &sender_.streams();
+  if (!is_part) receiver_.on_answered(call, is_failure(terms));
   // The caller must get its memory back, since the request may never be fetched.
-  if (call.replied) receiver_.decline_offer(call);
+  receiver_.decline_offer(call);
   pump();
 }
 
@@ -105,6 +114,7 @@ bool Channel::give_up_untaken(const error_code& reason) {
 void Channel::end_receives_and_calls(const error_code& reason) {
   receiver_.queues().for_each([&](auto& queues) { finish_all(queues.receives, reason); });
   sender_.abandon_replies(reason);
+  receiver_.streams().end_all(reason);
 }
 
 void Channel::cancel_untagged(const error_code& reason) {
@@ -131,10 +141,24 @@ void Channel::start_wait_for_end(WaitOperation& wait) {
   waits_for_end_.push_back(wait);
 }
 
+void Channel::start_drain(WaitOperation& drain) {
+  if (ended()) return drain.finish({});
+  if (state_ == State::open) state_ = State::draining;
+  receiver_.begin_drain();
+  drains_.push_back(drain);
+  pump();
+}
+
+void Channel::end_drain() {
+  has_drained_ = true;
+  finish_all(waits_for_end_, {});
+  receiver_.stop(end_of_stream(), end_of_stream());
+}
+
 void Channel::pump() {
   sender_.pump();
   receiver_.pump();
-  if (!established_ || ack_wanted_ || peer_closed_ || state_ == State::closing ||
+  if (!established_ || ack_wanted_ || peer_closed_ || state_ >= State::draining ||
       !flushes_behind_sends_.empty()) [[unlikely]] {
     advance();
   }
@@ -156,6 +180,8 @@ void Channel::advance() {
       outbox_.post(FrameKind::ack_request);
     }
   }
+
+  if (!drains_.empty() && sender_.is_idle() && receiver_.is_drained()) finish_all(drains_, {});
 
   // Waits while the link is still writing chunks, because only complete ones may be acknowledged.
   if (!ended() && !(peer_closed_ ? receiver_.landing() : receiver_.has_overdue_landings())) {
@@ -213,7 +239,7 @@ void Channel::end(const error_code& for_sends, const error_code& for_receives, b
   const bool delivered = all_acknowledged() && sender_.has_nothing_unsent();
   const error_code later = by_user ? Error::endpoint_closed : for_sends;
   delivery_ = orderly && delivered ? error_code{} : later;
-  ending_ = orderly ? error_code{} : later;
+  ending_ = orderly || has_drained_ ? error_code{} : later;
 
   sender_.stop(later);
   sender_.fail(for_sends, acknowledged_);
@@ -222,6 +248,7 @@ void Channel::end(const error_code& for_sends, const error_code& for_receives, b
   finish_all(flushes_awaiting_ack_, for_sends);
   finish_all(flushes_behind_sends_, orderly ? delivery_ : for_sends);
   finish_all(closes_, orderly ? delivery_ : for_sends);
+  finish_all(drains_, {});
   finish_all(waits_for_end_, orderly ? ending_ : for_sends);
 }
 
@@ -263,16 +290,19 @@ bool Channel::on_message(const Prefix& prefix, WireReader body, std::size_t fram
   if (!peer_opened_ || !frame.read(prefix, body) || (frame.has(kTagged) && !takes_tagged_))
       [[unlikely]]
     return false;
-  if (!frame.has(kReply)) [[likely]]
-    return receiver_.on_message(frame, frame_size);
+  return frame.has(kReply) ? on_reply(frame) : receiver_.on_message(frame, frame_size);
+}
 
+bool Channel::on_reply(const MessageFrame& frame) {
+  if (receiver_.streams().expects(frame.call)) return receiver_.on_further_reply(frame);
   SendOperation* call = sender_.find_call(frame.call);
   if (call == nullptr) {
     receiver_.on_unwanted_reply(frame);
     sender_.on_no_reply(frame.call);
     return true;
   }
-  Envelope* reply = receiver_.on_reply(frame);
+  if (call->is_internal && frame.terms != kLastReply) return false;
+  Envelope* reply = receiver_.on_reply(frame, call->deadline);
   if (reply != nullptr) sender_.on_reply(*call, *reply);
   return reply != nullptr;
 }
@@ -315,10 +345,26 @@ bool Channel::on_other_frame(const Prefix& prefix, WireReader body) {
   }
   if (!body.read_exactly()) return false;
   if (prefix.kind == FrameKind::pull) return on_pull(prefix, value);
-  if (prefix.kind != FrameKind::withdraw || prefix.flags != kOfOffer)
-    return on_control(prefix.kind, value);
-  receiver_.on_offer_withdrawn(value);
+  if (prefix.kind == FrameKind::refused) return on_refused(value, prefix.id);
+  if (prefix.kind == FrameKind::stream_credit) return sender_.streams().on_credit(value, prefix.id);
+  if (prefix.kind != FrameKind::withdraw) return on_control(prefix.kind, value);
+  on_withdraw(value, prefix.flags == kOfOffer);
   return true;
+}
+
+bool Channel::on_refused(std::uint64_t serial, MessageId refusal) {
+  // In the order of `Refusal`.
+  const std::array<error_code, 4> errors{timed_out(), Error::not_served, Error::overloaded,
+                                         Error::draining};
+  if (refusal == 0 || refusal > errors.size()) return false;
+  sender_.on_unseen(serial, errors.at(refusal - 1));
+  return true;
+}
+
+void Channel::on_withdraw(std::uint64_t serial, bool is_offer) {
+  receiver_.on_caller_gone(serial);
+  sender_.fail_stream(serial, Error::call_cancelled);
+  is_offer ? receiver_.on_offer_withdrawn(serial) : receiver_.on_withdraw(serial);
 }
 
 bool Channel::on_pull(const Prefix& prefix, std::uint64_t serial) {
@@ -387,13 +433,13 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
       sender_.on_released(value);
       return true;
     case FrameKind::unseen:
-      sender_.on_unseen(value);
+      sender_.on_unseen(value, Error::peer_closed);
       return true;
+    case FrameKind::draining:
+      return sender_.on_draining(value);
     case FrameKind::no_reply:
       sender_.on_no_reply(value);
-      return true;
-    case FrameKind::withdraw:
-      receiver_.on_withdraw(value);
+      receiver_.streams().end(value, Error::no_reply);
       return true;
     case FrameKind::recall:
       receiver_.on_recall(value);

@@ -32,6 +32,9 @@ class Channel final : public FrameSink {
     bool must_stay_open = false;
     /// Both sides open first, and may use the least credit before they hear from each other.
     bool starts_open = false;
+    /// The steady clock has the same reading on both sides.
+    bool shares_clock = false;
+    CallPolicy calls{};
   };
 
   Channel(Link& link, PayloadIo& io, Matcher& matcher, const Config& config);
@@ -77,6 +80,11 @@ class Channel final : public FrameSink {
   void cancel_untagged(const error_code& reason);
   void start_close(WaitOperation& close);
   void start_wait_for_end(WaitOperation& wait);
+  /// Refuses the peer's further calls. `drain` ends when the earlier ones have been answered and
+  /// all sends have ended, or with the channel.
+  void start_drain(WaitOperation& drain);
+  /// Comes just before `leave`, and makes that an orderly end for those who wait for it.
+  void end_drain();
   void pump();
 
   /// The user has dropped the endpoint: aborts all operations, but still sends the peer a close.
@@ -105,9 +113,12 @@ class Channel final : public FrameSink {
   void on_close_confirmed();
   /// The peer has left or died. No further frame is sent, so that no send is reported as completed.
   void mute() { outbox_.mute(); }
+  [[nodiscard]] bool is_muted() const { return outbox_.is_muted() || peer_closed_; }
 
   [[nodiscard]] bool established() const override { return established_; }
-  [[nodiscard]] bool is_open() const { return state_ == State::open && !peer_closing_; }
+  [[nodiscard]] bool is_open() const {
+    return state_ != State::ended && state_ != State::closing && !peer_closing_;
+  }
   [[nodiscard]] bool ended() const { return state_ == State::ended; }
   [[nodiscard]] bool peer_has_closed() const { return peer_closed_ && ended(); }
   /// After the peer's close: true if none of its messages was dropped.
@@ -128,13 +139,16 @@ class Channel final : public FrameSink {
   [[nodiscard]] Counters counters() const;
 
  private:
-  enum class State : std::uint8_t { open, closing, ended };
+  enum class State : std::uint8_t { open, ended, draining, closing };
 
   void on_any_frame(Bytes frame);
   bool on_message(const Prefix& prefix, WireReader body, std::size_t frame_size);
+  bool on_reply(const MessageFrame& frame);
   bool on_batch(const Prefix& prefix, WireReader body);
   bool on_other_frame(const Prefix& prefix, WireReader body);
   bool on_pull(const Prefix& prefix, std::uint64_t serial);
+  bool on_refused(std::uint64_t serial, MessageId refusal);
+  void on_withdraw(std::uint64_t serial, bool is_offer);
   bool on_control(FrameKind kind, std::uint64_t value);
   bool on_flow_control(FrameKind kind, std::uint64_t value);
   bool on_ack(std::uint64_t count);
@@ -164,6 +178,7 @@ class Channel final : public FrameSink {
   bool peer_closing_ = false;  // The peer drops new messages; `acknowledged_` is final.
   bool peer_closed_ = false;
   bool took_everything_ = false;
+  bool has_drained_ = false;
   std::uint64_t acknowledged_ = 0;
   std::uint64_t acks_ = 0;
   /// The count of our frames that the peer reported in its last pull. Unlike `acknowledged_`, it
@@ -176,6 +191,7 @@ class Channel final : public FrameSink {
   List<WaitOperation> flushes_behind_sends_;
   List<WaitOperation> flushes_awaiting_ack_;
   List<WaitOperation> closes_;
+  List<WaitOperation> drains_;
   List<WaitOperation> waits_for_end_;
 };
 

@@ -8,6 +8,7 @@
 #include <new>
 
 #include "memory/measure.hpp"
+#include "protocol/call_state.hpp"
 #include "protocol/frame.hpp"
 #include "protocol/operation.hpp"
 
@@ -71,6 +72,8 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, List
   }
 
   [[nodiscard]] Bytes stored() const { return ConstView{this + 1, stored_size}.as_span(); }
+  /// Whether it is a part of a stream of replies.
+  [[nodiscard]] bool has_more() const { return call != nullptr && call->terms == kReplyPart; }
 
   Receiver& receiver;
   MessageInfo info;
@@ -109,6 +112,7 @@ struct Envelope : ListHook<ByPeer>, ListHook<ByWorker>, ListHook<BySource>, List
   bool is_withdrawn = false;   // It is lost when those have landed.
   bool is_overdue = false;     // A copied chunk came while earlier ones were still landing.
   ReceiveOperation* target = nullptr;
+  CallState* call = nullptr;  // Its receiver deletes it.
   std::uint64_t arrived = 0;
   PieceCursor<MutableView> cursor;
   /// If set, it is the target while the payload arrives, and holds the payload afterwards.

@@ -60,6 +60,8 @@ bool MessageFrame::read(const Prefix& prefix, WireReader in) {
   if (has(kInternal) && !has(kCall)) return false;
   if (has(kAnnounced) || has(kCall)) serial = in.take<std::uint64_t>();
   if (has(kReply)) call = in.take<std::uint64_t>();
+  if (has(kCall) || has(kReply)) terms = in.take<std::uint64_t>();
+  if (has(kReply) && terms > kReplyPart) return false;
   if (has(kAnnounced)) size = in.take<std::uint64_t>();
   if (has_short_label) {
     label = prefix.read_short_label(in);

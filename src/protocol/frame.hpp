@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "memory/shared_arena.hpp"
+#include "protocol/call_terms.hpp"
 #include "protocol/wire.hpp"
 
 // The frames of a connection. docs/wire-format.md has the tables.
@@ -58,6 +59,12 @@ enum class FrameKind : std::uint8_t {
   probe,
   /// The peer has closed its endpoint for put and get, and its earlier keys are void.
   keys_void,
+  /// The call has not run and never will. The message id is a `Refusal`.
+  refused,
+  /// The callee runs no call beyond the number that it has had.
+  draining,
+  /// The caller has taken parts of a stream. The message id is their cost.
+  stream_credit,
 };
 
 enum MessageFlags : std::uint8_t {
@@ -222,6 +229,7 @@ struct MessageOutline {
   std::uint8_t flags = 0;
   std::uint64_t serial = 0;  // The sender's number for an announcement or a call.
   std::uint64_t call = 0;    // The serial that a reply answers.
+  std::uint64_t terms = 0;   // Of a call or a reply; see call_terms.hpp.
   std::uint64_t size = 0;
   std::span<const ConstView> pieces{};
   ConstView header{};
@@ -235,9 +243,9 @@ struct MessageOutline {
   [[nodiscard]] std::size_t head_size() const {
     if (is_plain_tagged()) return Prefix::kSize + sizeof label.mailbox;
     return Prefix::kSize + ((flags & (kAnnounced | kCall)) != 0 ? 8 : 0) +
-           ((flags & kReply) != 0 ? 8 : 0) + ((flags & kAnnounced) != 0 ? 8 : 0) +
-           ((flags & kTagged) != 0 ? 8 : 0) + (pieces.size() != 1 ? 4 + (8 * pieces.size()) : 0) +
-           header.size();
+           ((flags & kReply) != 0 ? 8 : 0) + ((flags & (kCall | kReply)) != 0 ? 8 : 0) +
+           ((flags & kAnnounced) != 0 ? 8 : 0) + ((flags & kTagged) != 0 ? 8 : 0) +
+           (pieces.size() != 1 ? 4 + (8 * pieces.size()) : 0) + header.size();
   }
 
   void write_head(WireWriter& out, std::uint64_t token) const {
@@ -252,6 +260,7 @@ struct MessageOutline {
         .write(out);
     if ((flags & (kAnnounced | kCall)) != 0) out.put(serial);
     if ((flags & kReply) != 0) out.put(call);
+    if ((flags & (kCall | kReply)) != 0) out.put(terms);
     if ((flags & kAnnounced) != 0) out.put(size);
     if ((flags & kTagged) != 0) {
       out.put(label.mailbox);
@@ -272,6 +281,7 @@ struct MessageFrame {
   std::uint32_t piece_count = 1;
   std::uint64_t serial = 0;
   std::uint64_t call = 0;
+  std::uint64_t terms = 0;
   std::uint64_t size = 0;
   Label label{};
   Bytes table{};

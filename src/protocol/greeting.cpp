@@ -9,7 +9,7 @@ namespace halyard::protocol {
 namespace {
 
 constexpr std::size_t kHeadSize = 4;
-constexpr std::size_t kFixedBodySize = 3 + (3 * 8);
+constexpr std::size_t kFixedBodySize = 3 + (4 * 8);
 constexpr std::size_t kMaxBodySize = 65536;
 
 // In the order of the wire.
@@ -35,7 +35,7 @@ Greeting with_printable_text(Greeting greeting) {
 bool is_valid(const Greeting& greeting) {
   using Step = Greeting::Step;
   const bool grants_credit = greeting.step == Step::hello || greeting.step == Step::welcome;
-  return greeting.step >= Step::hello && greeting.step <= Step::ready &&
+  return greeting.step >= Step::hello && greeting.step <= Step::full &&
          greeting.offer.kinds <= LinkOffer::kAll &&
          (greeting.step != Step::welcome || greeting.offer.kinds != 0) &&
          with_printable_text(greeting) == greeting &&
@@ -72,6 +72,7 @@ std::vector<std::byte> encode(const Greeting& greeting) {
   out.put(clean.token);
   out.put(clean.credit);
   out.put(clean.worker);
+  out.put(clean.time);
   for (const std::string* text : strings_of(clean)) {
     out.put(static_cast<std::uint32_t>(text->size()));
     out.put_bytes(*text);
@@ -92,6 +93,7 @@ DecodedGreeting decode_greeting(Bytes received) {
   greeting.token = in.take<std::uint64_t>();
   greeting.credit = in.take<std::uint64_t>();
   greeting.worker = in.take<std::uint64_t>();
+  greeting.time = in.take<std::uint64_t>();
   for (std::string* text : strings_of(greeting))
     *text = ConstView{in.take_bytes(in.take<std::uint32_t>())}.as_string();
   if (!in.read_exactly() || encrypts > 1 || !is_valid(greeting))

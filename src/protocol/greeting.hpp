@@ -43,10 +43,11 @@ struct LinkOffer {
 };
 
 /// One step of the handshake, which runs once both sides are trusted: `hello` from the client,
-/// `welcome` or `denial` from the listener, `join` from the client. On RDMA the client goes on with
-/// `ready` once a frame has reached it, and until then sends each `wait` that the listener echoes.
+/// `welcome`, `denial` or `full` from the listener, `join` from the client. On RDMA the client goes
+/// on with `ready` once a frame has reached it, and until then sends each `wait` that the listener
+/// echoes.
 struct Greeting {
-  enum class Step : std::uint8_t { hello = 1, welcome, join, denial, wait, ready };
+  enum class Step : std::uint8_t { hello = 1, welcome, join, denial, wait, ready, full };
 
   Step step = Step::hello;
   /// The token that must start every frame to the sender of this greeting.
@@ -54,6 +55,9 @@ struct Greeting {
   std::uint64_t credit = 0;
   /// Names the sender's UCX worker.
   std::uint64_t worker = 0;
+  /// In a welcome to a client of the same host, the steady clock in nanoseconds. The join repeats
+  /// it if the client's own clock agrees.
+  std::uint64_t time = 0;
   /// In a welcome, its best link is the listener's choice.
   LinkOffer offer{};
   /// The client's wish, and then the listener's decision.

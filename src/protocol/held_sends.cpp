@@ -6,6 +6,7 @@ namespace halyard::protocol {
 void Sender::release(SendOperation& send) {
   send.is_held = false;
   held_.on_change(send, queued_);
+  if (send.is_held_back) streams_.advance(send.answered_call);
   if (const auto pull = early_pulls_.extract(send.serial)) {
     const auto& [targets, flags] = pull.mapped();
     on_pull(send.serial, targets ? &*targets : nullptr, flags);

@@ -5,6 +5,33 @@
 #include "protocol/receiver.hpp"
 
 namespace halyard::protocol {
+namespace {
+
+bool has_expired(const Envelope& message) {
+  return message.is_call && message.payload != Envelope::Payload::pulled &&
+         message.call->has_expired();
+}
+
+// Whether a peer's message waits for its turn if others of that peer and id are before it.
+bool takes_turns(const Envelope& message) { return message.is_call && !message.receiver.stopped(); }
+
+bool hides_others(const Envelope& message) {
+  return (message.payload == Envelope::Payload::pulled ||
+          message.receiver.counters().pending_calls != 0) &&
+         !message.label;
+}
+
+// The hidden messages are the last ones. Looking from both ends keeps a long run of either kind
+// from being walked again for each message.
+auto first_hidden(List<Envelope, ByPeer>& messages) {
+  auto first = messages.begin();
+  for (auto last = messages.end(); first != last && in_list<ByWorker>(*first); ++first, --last) {
+    if (in_list<ByWorker>(*std::prev(last))) return last;
+  }
+  return first;
+}
+
+}  // namespace
 
 void Matcher::start(ReceiveOperation& receive) {
   const auto [capacity, error, on_device] = measure(receive.pieces.views());
@@ -28,6 +55,8 @@ Cancellation Matcher::cancel(ReceiveOperation& receive, const error_code& reason
 void Matcher::post(ReceiveOperation& receive, Place place) {
   if (receive.source != nullptr) {
     auto& named = receive.source->queues()[receive.id];
+    if (!named.messages.empty() && named.messages.front().is_call) [[unlikely]]
+      reveal(receive.source->queues(), receive.id);  // That drops the expired ones.
     if (receive.source->stopped() && named.messages.empty()) [[unlikely]]
       return receive.finish(receive.source->stop_reason());
     if (named.messages.empty() && in_list<Starved>(*receive.source)) [[unlikely]]
@@ -39,13 +68,21 @@ void Matcher::post(ReceiveOperation& receive, Place place) {
   } else {
     auto& any = any_peer_[receive.id];
     any.asked_for = true;
-    if (!dropped_ids_.empty() && dropped_ids_.erase(receive.id) != 0) [[unlikely]]
-      return receive.finish(Error::messages_dropped);
+    if (may_have_obstacle_) [[unlikely]] {
+      if (const error_code error = obstacle_to_any_peer(receive.id)) return receive.finish(error);
+    }
     if (!starved_.empty()) [[unlikely]]
       want_from_starved(receive.id);
-    hide_overtakers(any);
+    prepare(any);
     post(any, receive, place);
   }
+}
+
+[[gnu::noinline]] error_code Matcher::obstacle_to_any_peer(MessageId id) {
+  const bool has_lost_some = dropped_ids_.erase(id) != 0;
+  may_have_obstacle_ = is_drained_ || !dropped_ids_.empty();
+  if (has_lost_some) return Error::messages_dropped;
+  return is_drained_ && !has_message(id) ? Error::draining : error_code{};
 }
 
 // Asks every starved peer if no message of this id is stored. Otherwise the peers take turns.
@@ -66,8 +103,32 @@ bool Matcher::waits_for(PeerQueues& peer, MessageId id) {
 }
 
 void Matcher::subscribe(MessageId id, Subscriber* subscriber) {
-  any_peer_[id].subscriber = subscriber;
-  if (subscriber != nullptr) want_from_starved(id);
+  auto& any = any_peer_[id];
+  any.subscriber = subscriber;
+  if (Subscriber* const taker = subscriber_of(any, id)) {
+    offer_kept(any, *taker);
+    want_from_starved(id);
+  }
+}
+
+void Matcher::subscribe_to_others(Subscriber* subscriber) {
+  others_ = subscriber;
+  if (subscriber == nullptr) return;
+  any_peer_.for_each([&](const auto& any) {
+    if (!any.messages.empty() && subscriber_of(any, any.messages.front().id) == subscriber)
+      offer_kept(any, *subscriber);
+  });
+  for (Starved& peer : starved_) peer.ask_what_waits();
+}
+
+void Matcher::offer_kept(const Queues<ByWorker>& any, Subscriber& subscriber) {
+  for (const Envelope& message : any.messages) subscriber.on_message_kept(message.id);
+}
+
+// The set is bounded, because a program may use each id only once.
+void Matcher::note_received(MessageId id) {
+  constexpr std::size_t most_ids = 4096;
+  if (received_ids_.size() < most_ids) received_ids_.emplace(id, true);
 }
 
 std::uint32_t Matcher::add(Mailbox& mailbox) {
@@ -105,13 +166,15 @@ void Matcher::offer(Envelope& envelope) {
   }
   auto& lane = peer[envelope.id];
   const bool is_hidden = lane.awaited_payloads != 0 ||
-                         (!lane.messages.empty() && !in_list<ByWorker>(lane.messages.back()));
+                         (!lane.messages.empty() &&
+                          (takes_turns(envelope) || !in_list<ByWorker>(lane.messages.back())));
   lane.messages.push_back(envelope);
   if (is_hidden) [[unlikely]]
     return;
   auto& any = any_peer_[envelope.id];
   any.messages.push_back(envelope);
-  if (any.subscriber != nullptr) any.subscriber->on_message_kept();
+  if (Subscriber* const taker = subscriber_of(any, envelope.id))
+    taker->on_message_kept(envelope.id);
 }
 
 void Matcher::put_back(Envelope& envelope) {
@@ -135,12 +198,20 @@ void Matcher::match_first(List<ReceiveOperation>& receives, Envelope& envelope) 
   for (Envelope& envelope : lane.messages) leave_list<ByWorker>(envelope);
 }
 
-// Hides messages that would overtake an awaited payload of their peer. It looks only at the message
-// that is about to be taken, so a long queue of large messages costs linear time. An announced
-// message need not be hidden, because its payload follows the awaited ones anyway.
-void Matcher::hide_overtakers(Queues<ByWorker>& any) {
+// Drops expired calls, and hides messages that would overtake an awaited payload of their peer. It
+// looks only at the message that is about to be taken, so a long queue of large messages costs
+// linear time. An announced message need not be hidden, because its payload follows the awaited
+// ones anyway.
+void Matcher::prepare(Queues<ByWorker>& any) {
   while (!any.messages.empty()) {
-    const Envelope& first = any.messages.front();
+    Envelope& first = any.messages.front();
+    if (has_expired(first)) [[unlikely]] {
+      Receiver& receiver = first.receiver;
+      const MessageId id = first.id;
+      receiver.refuse(first, Refusal::expired);
+      reveal(receiver.queues(), id);
+      continue;
+    }
     if (!first.receiver.holds_up_any_peer() || first.payload == Envelope::Payload::announced)
       return;
     auto& lane = first.receiver.queues()[first.id];
@@ -150,21 +221,30 @@ void Matcher::hide_overtakers(Queues<ByWorker>& any) {
 }
 
 void Matcher::reveal(PeerQueues& peer, MessageId id) {
-  while (!peer[id].messages.empty() && !peer[id].receives.empty())
-    match_first(peer[id].receives, peer[id].messages.front());
+  while (!peer[id].messages.empty()) {
+    Envelope& first = peer[id].messages.front();
+    if (has_expired(first)) {
+      first.receiver.refuse(first, Refusal::expired);
+    } else if (!peer[id].receives.empty()) {
+      match_first(peer[id].receives, first);
+    } else {
+      break;
+    }
+  }
   auto& lane = peer[id];
   if (lane.awaited_payloads != 0) return;
   auto& any = any_peer_[id];
-  auto next = lane.messages.end();
-  while (next != lane.messages.begin() && !in_list<ByWorker>(*std::prev(next))) --next;
-  for (; next != lane.messages.end() && next->payload != Envelope::Payload::pulled; ++next) {
+  Subscriber* const taker = subscriber_of(any, id);
+  for (auto next = first_hidden(lane.messages); next != lane.messages.end(); ++next) {
+    if (next->payload == Envelope::Payload::pulled ||
+        (next != lane.messages.begin() && takes_turns(*next)))
+      break;
     any.messages.push_back(*next);
-    if (any.subscriber != nullptr) any.subscriber->on_message_kept();
+    if (taker != nullptr) taker->on_message_kept(id);
   }
   while (!any.receives.empty() && has_message(id)) match_first(any.receives, any.messages.front());
   // A receive that waited behind a hidden message has not yet asked the starved peers for one.
-  if (!starved_.empty() && (!any.receives.empty() || any.subscriber != nullptr))
-    want_from_starved(id);
+  if (!starved_.empty() && (!any.receives.empty() || taker != nullptr)) want_from_starved(id);
 }
 
 [[gnu::noinline]] bool Matcher::match(ReceiveOperation& receive, Envelope& envelope) {
@@ -176,7 +256,9 @@ void Matcher::reveal(PeerQueues& peer, MessageId id) {
     receive.finish(peeks ? error_code{} : Error::buffer_too_small);
     return false;
   }
-  const bool hid_others = envelope.payload == Envelope::Payload::pulled && !envelope.label;
+  Receiver& receiver = envelope.receiver;
+  const MessageId id = envelope.id;
+  const bool hid_others = hides_others(envelope);
   remove(envelope);
   envelope.was_taken = true;
   if (takes_envelope) {
@@ -184,10 +266,10 @@ void Matcher::reveal(PeerQueues& peer, MessageId id) {
     receive.envelope = &envelope;
     receive.finish({});
   } else {
-    envelope.receiver.deliver(envelope, receive);
+    receiver.deliver(envelope, receive);
   }
   if (hid_others) [[unlikely]]
-    reveal(envelope.receiver.queues(), envelope.id);
+    reveal(receiver.queues(), id);
   return true;
 }
 
@@ -195,6 +277,7 @@ Envelope& Matcher::take(MessageId id) {
   Envelope& envelope = any_peer_[id].messages.front();
   remove(envelope);
   envelope.held = envelope.was_taken = true;
+  if (hides_others(envelope)) reveal(envelope.receiver.queues(), id);
   if (!starved_.empty()) [[unlikely]]
     want_from_starved(id);
   return envelope;
@@ -204,6 +287,7 @@ void Matcher::note_dropped(MessageId id) {
   // The set is bounded, because peers choose the ids. Beyond it, only the counter shows the loss.
   constexpr std::size_t most_ids = 65536;
   ++dropped_messages_;
+  may_have_obstacle_ = true;
   if (dropped_ids_.size() < most_ids) dropped_ids_.insert(id);
 }
 
@@ -211,6 +295,12 @@ WorkerCounters Matcher::counters() const {
   WorkerCounters counters{.dropped_messages = dropped_messages_};
   budget_.count(counters);
   return counters;
+}
+
+void Matcher::set_drained(bool is_drained) {
+  is_drained_ = is_drained;
+  may_have_obstacle_ = true;
+  if (is_drained) fail_receives(Error::draining);
 }
 
 void Matcher::fail_receives(const error_code& error) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <halyard/core/limits.hpp>
+#include <halyard/core/metrics.hpp>
 #include <set>
 #include <utility>
 
@@ -18,7 +19,7 @@ class Mailbox;
 /// Is told when a message of its id finds no receive, and may `take` the message later.
 class Subscriber {
  public:
-  virtual void on_message_kept() = 0;
+  virtual void on_message_kept(MessageId id) = 0;
 
  protected:
   ~Subscriber() = default;
@@ -70,6 +71,8 @@ void insert_in_order(List<Envelope, Scope>& messages, Envelope& envelope) {
 struct Starved : ListHook<Starved> {
   /// Lets the peer send the next message of this id without credit, unless one is already stored.
   virtual void want(MessageId id) = 0;
+  /// Has the peer say again which ids wait.
+  virtual void ask_what_waits() = 0;
 
  protected:
   ~Starved() = default;
@@ -77,6 +80,9 @@ struct Starved : ListHook<Starved> {
 
 /// Pairs messages with receives for all peers of a worker, in constant time. A receive that names
 /// the peer has priority over one from any peer, and that over a subscriber.
+///
+/// Peers take turns with their calls: those behind a peer's first of an id are hidden from the
+/// receives from any peer, and from subscribers.
 class Matcher {
  public:
   explicit Matcher(std::uint64_t limit = limits::max_credit_bytes) : budget_{limit} {}
@@ -133,18 +139,30 @@ class Matcher {
   /// Null ends the subscription.
   void subscribe(MessageId id, Subscriber* subscriber);
 
-  Subscriber* subscriber(MessageId id) { return any_peer_[id].subscriber; }
+  /// The same for the subscriber that gets the ids which nothing else has asked for.
+  void subscribe_to_others(Subscriber* subscriber);
+
+  /// Leaves out the subscriber to other ids.
+  Subscriber* own_subscriber(MessageId id) { return any_peer_[id].subscriber; }
+  Subscriber* subscriber_to_others() { return others_; }
+  Subscriber* subscriber(MessageId id) { return subscriber_of(any_peer_[id], id); }
+  /// Notes that the program takes this id's messages by receives, also while none is pending.
+  void note_received(MessageId id);
+  /// Whether anything is likely to take a call of this id from this peer.
+  bool is_served(PeerQueues& peer, MessageId id) {
+    return next_receive(peer, id) != nullptr || is_wanted(id) || received_ids_.contains(id);
+  }
+
   bool has_message(MessageId id) {
     auto& any = any_peer_[id];
-    hide_overtakers(any);
+    prepare(any);
     return !any.messages.empty();
   }
-  std::size_t count_messages(MessageId id) { return any_peer_[id].messages.size(); }
 
   /// Whether this id is received from any peer, so that its messages outlive their endpoint.
   bool is_wanted(MessageId id) {
     const auto& any = any_peer_[id];
-    return any.asked_for || any.subscriber != nullptr;
+    return any.asked_for || subscriber_of(any, id) != nullptr;
   }
 
   /// The oldest kept message of this id, which must exist. The caller must release it.
@@ -156,6 +174,11 @@ class Matcher {
 
   /// Finishes all receives from any peer.
   void fail_receives(const error_code& error);
+  /// While it is set, a receive from any peer that finds no message fails with `draining`.
+  void set_drained(bool is_drained);
+  [[nodiscard]] bool is_drained() const { return is_drained_; }
+
+  LatencyById& calls_served() { return calls_served_; }
 
   /// Takes a message out of the queues.
   static void remove(Envelope& envelope) {
@@ -185,7 +208,14 @@ class Matcher {
   /// False if the receive only peeked or was too small: it has finished, and the message stays.
   bool match(ReceiveOperation& receive, Envelope& envelope);
   void match_first(List<ReceiveOperation>& receives, Envelope& envelope);
-  static void hide_overtakers(Queues<ByWorker>& any);
+  Subscriber* subscriber_of(const Queues<ByWorker>& any, MessageId id) const {
+    if (any.subscriber != nullptr || others_ == nullptr) return any.subscriber;
+    return any.asked_for || received_ids_.contains(id) ? nullptr : others_;
+  }
+  static void offer_kept(const Queues<ByWorker>& any, Subscriber& subscriber);
+  /// Makes the first message, if any is left, one that may be taken.
+  void prepare(Queues<ByWorker>& any);
+  error_code obstacle_to_any_peer(MessageId id);
   static void hide(Queues<ByPeer>& lane);
 
   std::uint32_t add(Mailbox& mailbox);
@@ -202,6 +232,12 @@ class Matcher {
   std::size_t offered_chunks_ = 0;
   std::set<MessageId> dropped_ids_;
   std::uint64_t dropped_messages_ = 0;
+  bool is_drained_ = false;
+  /// Set if the worker is drained, or may have dropped messages.
+  bool may_have_obstacle_ = false;
+  Subscriber* others_ = nullptr;
+  FlatMap<MessageId, bool> received_ids_;
+  LatencyById calls_served_;
 };
 
 /// Empties a list, finishing each operation.

@@ -52,6 +52,8 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   /// The payload is not ready until `Channel::release`.
   bool is_held = false;
   Label label;
+  CallClock::time_point deadline = kNoDeadline;  // For a call.
+  std::uint64_t reply_terms = kLastReply;
 
   /// The reply to a call that has succeeded. The owner must release it.
   Envelope* reply = nullptr;
@@ -60,7 +62,9 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   Stage stage = Stage::queued;
   bool is_batch = false;
   bool is_copy = false;
-  bool is_parked = false;  // It is among the `HeldSends`.
+  bool is_parked = false;     // It is among the `HeldSends`.
+  bool is_held_back = false;  // By the `StreamSender`.
+  bool is_unseen = false;     // The callee has said that it will never run this call.
   bool on_device = false;
   /// The receiver may rewind the payload, so the send ends only on its receipt.
   bool is_tentative = false;
@@ -79,6 +83,8 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   std::uint64_t answered_call = 0;
   /// For an eager call: an acknowledgement of at least this count means that the peer has it.
   std::uint64_t frame_number = 0;
+  /// Counts the calls in the order of their frames. Zero until this one's is sent.
+  std::uint64_t call_number = 0;
   std::uint64_t size = 0;
   std::uint64_t streamed = 0;
   PieceCursor<ConstView> cursor;

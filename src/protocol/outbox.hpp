@@ -21,6 +21,7 @@ class Outbox {
   [[nodiscard]] std::uint64_t token() const { return token_; }
 
   [[nodiscard]] bool busy() const { return has_frame_in_link_ || muted_; }
+  [[nodiscard]] bool is_muted() const { return muted_; }
   /// The link has yet to take the last frame.
   [[nodiscard]] bool has_frame_in_link() const { return has_frame_in_link_; }
   [[nodiscard]] std::size_t queued_controls() const { return controls_.size(); }

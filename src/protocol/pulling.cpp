@@ -324,7 +324,8 @@ void Receiver::lose(Envelope& envelope, Payload how) {
   announced_.erase(envelope.serial);
   end_pull(envelope, 0);
   end_tentative(envelope);
-  const bool hid_others = envelope.keeper != nullptr && !envelope.label;
+  const bool hid_others = !envelope.label && (envelope.keeper != nullptr ||
+                                              (counters_.pending_calls != 0 && !stopped_));
   const MessageId id = envelope.id;
   envelope.payload = how;
   if (std::exchange(envelope.is_split, false)) io_.drop(envelope.serial, how == Payload::cut_off);

@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "core/asio_errors.hpp"
 #include "memory/measure.hpp"
 #include "protocol/mailbox.hpp"
 
@@ -115,18 +116,7 @@ bool Receiver::on_message(const MessageFrame& frame, std::size_t frame_size) {
   envelope->is_outside_window = is_outside;
   is_outside ? window_.store_outside(cost) : window_.store(cost);
   if (frame.has(kAnnounced)) window_.on_announcement();
-  if (frame.has(kInternal)) {
-    envelope->is_internal = true;
-    wanted_internal_calls_ += is_outside ? 1 : 0;
-    matcher_.offer_internal_call(*envelope);
-    return true;
-  }
-  if (frame.has(kCall) && !frame.has(kAnnounced) &&
-      !stored_calls_.emplace(frame.serial, envelope).second) {
-    envelope->is_call = false;
-    discard(*envelope);
-    return false;
-  }
+  if (frame.has(kCall)) return on_call(*envelope, frame);
   matcher_.offer(*envelope);
   return true;
 }
@@ -217,15 +207,34 @@ void Receiver::drop_payload() {
   outbox_.request_pump();
 }
 
-Envelope* Receiver::on_reply(const MessageFrame& frame) {
+Envelope* Receiver::open_reply(const MessageFrame& frame, bool needs_state) {
   Envelope* envelope = open_envelope(frame, 0);
   if (envelope == nullptr) return nullptr;
   envelope->held = true;
   if (!frame.has(kAnnounced)) count_eager(frame.size);
+  if (!needs_state) return envelope;
+  envelope->call = new CallState;
+  envelope->call->answered_call = frame.call;
+  envelope->call->terms = frame.terms;
   return envelope;
 }
 
+Envelope* Receiver::on_reply(const MessageFrame& frame, CallClock::time_point deadline) {
+  Envelope* const reply = open_reply(
+      frame, frame.terms != kLastReply || (frame.has(kAnnounced) && deadline != kNoDeadline));
+  if (reply == nullptr || reply->call == nullptr) return reply;
+  reply->call->deadline = deadline;
+  if (reply->has_more()) streams_.open(*reply);
+  return reply;
+}
+
+bool Receiver::on_further_reply(const MessageFrame& frame) {
+  Envelope* const reply = open_reply(frame, true);
+  return reply != nullptr && streams_.on_reply(*reply);
+}
+
 void Receiver::on_unwanted_reply(const MessageFrame& frame) {
+  if (frame.terms == kReplyPart) outbox_.post(FrameKind::withdraw, frame.call);
   if (frame.has(kAnnounced)) {
     outbox_.post(FrameKind::reject, frame.serial);
   } else {
@@ -241,16 +250,9 @@ Envelope* Receiver::open_envelope(const MessageFrame& frame, std::uint64_t credi
   return &envelope;
 }
 
-// Tells the sender that an announced payload will not be pulled. For a call, the kind of frame says
-// whether it may have run.
+// Tells the sender that an announced payload will not be pulled.
 void Receiver::refuse_payload(const Envelope& envelope) {
-  FrameKind kind = FrameKind::reject;
-  if (envelope.replied) {
-    kind = FrameKind::released;
-  } else if (envelope.is_call && stopped_) {
-    kind = envelope.was_taken ? FrameKind::no_reply : FrameKind::unseen;
-  }
-  outbox_.post(kind, envelope.serial);
+  envelope.is_call ? give_up_call(envelope) : outbox_.post(FrameKind::reject, envelope.serial);
 }
 
 void Receiver::fetch(Envelope& envelope, ReceiveOperation& receive) {
@@ -300,9 +302,11 @@ void Receiver::on_withdraw(std::uint64_t serial) {
   }
   // A stored call whose caller has given up would only take up credit. If the call is not there,
   // the withdrawal has crossed our answer.
-  if (Envelope* const call = stored_calls_.get(serial); call != nullptr && in_list<ByPeer>(*call)) {
+  if (Envelope* const call = calls_.get(serial); call != nullptr && in_list<ByPeer>(*call)) {
+    const MessageId id = call->id;
     call->replied = true;
     discard(*call);
+    matcher_.reveal(queues_, id);
   }
 }
 
@@ -346,23 +350,11 @@ void Receiver::discard(Envelope& envelope) {
     decline_offer(envelope);
     announced_.erase(envelope.serial);
     refuse_payload(envelope);
-  } else if (envelope.is_call && !envelope.replied && !cut_off_reason_) {
-    const bool is_unseen = stopped_ && !envelope.was_taken;
-    outbox_.post(is_unseen ? FrameKind::unseen : FrameKind::no_reply, envelope.serial);
   }
-  if (envelope.is_call) [[unlikely]]
+  if (envelope.call != nullptr) [[unlikely]]
     forget_call(envelope);
   give_back(envelope);
   envelope.destroy();
-}
-
-void Receiver::forget_call(const Envelope& call) {
-  if (!call.is_internal) {
-    stored_calls_.erase(call.serial);
-  } else if (call.is_outside_window && --wanted_internal_calls_ == 0 &&
-             std::exchange(internal_call_waits_, false)) {
-    post_want(kInternalLane);
-  }
 }
 
 void Receiver::drop_messages_behind_losses() {
@@ -412,6 +404,9 @@ void Receiver::stop(const error_code& pending, const error_code& later) {
     lose(*envelope, Payload::cut_off);
   }
   queues_.for_each([&](auto& queues) { finish_all(queues.receives, pending); });
+  // A stream that is cut short must not look complete.
+  streams_.end_all(pending == end_of_stream() ? Error::no_reply : pending);
+  cancel_calls();
 }
 
 void Receiver::cut_off_pulls(const error_code& error) {

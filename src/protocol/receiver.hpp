@@ -10,23 +10,32 @@
 #include "protocol/envelope.hpp"
 #include "protocol/matcher.hpp"
 #include "protocol/outbox.hpp"
+#include "protocol/stream_receiver.hpp"
 
 namespace halyard::protocol {
 
-/// The receiving half of a channel. receiver.cpp stores messages, pulling.cpp moves announced
-/// payloads, landing.cpp has the link write them, and stalls.cpp deals with those that stand still.
+/// Which of a peer's calls are refused at once.
+struct CallPolicy {
+  std::size_t max_pending = SIZE_MAX;
+  bool refuses_unserved = false;
+};
+
+/// The receiving half of a channel. receiver.cpp stores messages, callee.cpp follows calls,
+/// pulling.cpp moves announced payloads, landing.cpp has the link write them, and stalls.cpp deals
+/// with those that stand still.
 /// A function that takes what the peer sent returns false, or null, if that breaks the protocol.
 class Receiver final : public Starved {
  public:
   /// `owner` lets the layer above find its way from an envelope back to its connection.
   Receiver(Outbox& outbox, Matcher& matcher, EndpointId id, void* owner, std::uint64_t credit,
-           PayloadIo& io)
+           PayloadIo& io, const CallPolicy& policy)
       : outbox_{outbox},
         window_{outbox, matcher.budget(), credit},
         matcher_{matcher},
         id_{id},
         owner_{owner},
-        io_{io} {}
+        io_{io},
+        policy_{policy} {}
 
   CreditWindow& window() { return window_; }
   [[nodiscard]] std::uint64_t stored_bytes() const { return window_.stored(); }
@@ -39,9 +48,24 @@ class Receiver final : public Starved {
 
   bool on_push(const MessageFrame& frame, std::size_t frame_size);
 
-  /// Returns the reply as a held envelope.
-  Envelope* on_reply(const MessageFrame& frame);
+  /// Returns the call's first reply as a held envelope.
+  Envelope* on_reply(const MessageFrame& frame, CallClock::time_point deadline);
+  /// For a call whose stream `expects` it.
+  bool on_further_reply(const MessageFrame& frame);
   void on_unwanted_reply(const MessageFrame& frame);
+  StreamReceiver& streams() { return streams_; }
+
+  /// Drops a call that the program has not taken, and tells its caller that it has not run.
+  void refuse(Envelope& call, Refusal refusal);
+  /// The call's last reply has been started.
+  void on_answered(Envelope& call, bool has_failed);
+  void on_caller_gone(std::uint64_t serial);
+  /// `wait` succeeds when the caller has gone, and is aborted when the call is answered or dropped.
+  static void await_cancellation(const Envelope& call, WaitOperation& wait);
+  /// Refuses the calls that come from now on, and tells the peer.
+  void begin_drain();
+  /// Whether no call awaits its answer, and no payload is moving.
+  [[nodiscard]] bool is_drained() const;
 
   /// The head of a chunk.
   struct Chunk {
@@ -86,6 +110,7 @@ class Receiver final : public Starved {
   bool on_waiting(LaneId lane);
   void on_none_waiting() { leave_list<Starved>(*this); }
   void want(MessageId id) override;
+  void ask_what_waits() override;
 
   /// Moves a matched message's payload into a receive that is large enough.
   void deliver(Envelope& envelope, ReceiveOperation& receive);
@@ -170,7 +195,6 @@ class Receiver final : public Starved {
   }
   void give_back_what_had_no_credit(Envelope& envelope);
   void post_want(LaneId lane);
-  void ask_what_waits();
 
   /// The receive that an eager message can go straight into, or null.
   ReceiveOperation* direct_receive(MessageId id, std::uint64_t size, Label label);
@@ -212,7 +236,14 @@ class Receiver final : public Starved {
   [[nodiscard]] error_code error_of(Payload payload) const;
   [[nodiscard]] std::vector<Envelope*> announced_in(Payload payload) const;
   void drop_behind(const Envelope& lost);
-  void forget_call(const Envelope& call);
+  Envelope* open_reply(const MessageFrame& frame, bool needs_state);
+  bool on_call(Envelope& call, const MessageFrame& frame);
+  Refusal judge(const Envelope& call);
+  void give_up_call(const Envelope& call);
+  void end_pending(const Envelope& call);
+  void forget_call(Envelope& envelope);
+  std::vector<MessageId> ids_with_messages();
+  void cancel_calls();
   void discard(Envelope& envelope);
 
   Outbox& outbox_;
@@ -244,7 +275,11 @@ class Receiver final : public Starved {
   AdaptiveCopy copy_{AdaptiveCopy::Target::own};
   PeerQueues queues_;
   FlatMap<std::uint64_t, Envelope*> announced_;  // Also while they are pulled.
-  FlatMap<std::uint64_t, Envelope*> stored_calls_;
+  FlatMap<std::uint64_t, Envelope*> calls_;      // All but the internal ones.
+  std::size_t internal_calls_ = 0;
+  CallPolicy policy_;
+  bool is_draining_ = false;
+  StreamReceiver streams_{outbox_};
   std::multimap<std::uint64_t, OfferedChunk> offered_;  // By serial.
 };
 

@@ -1,6 +1,7 @@
 #include "protocol/sender.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -45,13 +46,35 @@ std::size_t weight_of(const SendOperation& send) { return send.role == kTagged ?
 
 }  // namespace
 
+bool Sender::admit(SendOperation& send) {
+  const Error error = check(send);
+  if (error == kNoError && !stopped_) [[likely]]
+    return true;
+  send.finish(error != kNoError ? error : stop_reason_);
+  return false;
+}
+
 bool Sender::start(SendOperation& send) {
-  if (const Error error = check(send); error != kNoError || stopped_) [[unlikely]] {
-    send.finish(error != kNoError ? error : stop_reason_);
-    return false;
-  }
+  if (!admit(send)) return false;
   enqueue(send);
   return true;
+}
+
+bool Sender::start_in_stream(SendOperation& reply) {
+  if (const error_code failure = streams_.failure_of(reply.answered_call); failure && !stopped_) {
+    reply.finish(failure);
+    return false;
+  }
+  if (!admit(reply)) return false;
+  enlist(reply);
+  streams_.add(reply);
+  return true;
+}
+
+void Sender::fail_stream(std::uint64_t call, const error_code& reason) {
+  List<SendOperation> unsent;
+  streams_.fail(call, reason, unsent);
+  while (!unsent.empty()) conclude(unsent.front(), reason);
 }
 
 void Sender::start_batch(BatchOperation& batch) {
@@ -62,11 +85,15 @@ void Sender::start_batch(BatchOperation& batch) {
   outbox_.request_pump();
 }
 
-void Sender::enqueue(SendOperation& send) {
+void Sender::enlist(SendOperation& send) {
   send.serial = next_serial_++;
   pending_ += weight_of(send);
   ++waiting_;
   (send.role == kTagged ? unsent_tagged_ : unsent_).push_back(send);
+}
+
+void Sender::enqueue(SendOperation& send) {
+  enlist(send);
   if (send.is_held || !held_.empty()) [[unlikely]]
     return held_.add(send, queued_);
   queued_.push_back(send);
@@ -194,6 +221,7 @@ std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
   const bool eager = wants_eager(send.protocol, send.size) && cost <= credit_;
   if (eager && send.on_device && !stage_eager_payload(send)) return 0;
   dequeue(send, true);
+  if ((send.role & (kCall | kReply)) != 0) message.terms = terms_of(send);
   if (!eager || send.role == kCall) by_serial_.emplace(send.serial, &send);
   if (is_wanted) message.flags |= kWanted;
 
@@ -277,7 +305,11 @@ void Sender::on_payload_sent(SendOperation& send) {
   send.stage = Stage::sent;
   send.stream.reset();
   leave_list<StartOrder>(send);
-  if (send.decided || send.role != kCall) conclude(send, send.outcome);
+  if (send.role != kCall) return conclude(send, send.outcome);
+  if (!send.decided) return;
+  // The callee must hear of a call that was given up meanwhile. A close still delivers the request.
+  send.outcome == Error::endpoint_closed ? conclude(send, send.outcome)
+                                         : withdraw(send, send.outcome);
 }
 
 void Sender::on_reject(std::uint64_t serial) {
@@ -339,16 +371,17 @@ Cancellation Sender::abandon(SendOperation& send, const error_code& reason) {
 
 // Concludes the send, and tells the peer not to wait for the rest of it.
 void Sender::withdraw(SendOperation& send, const error_code& reason) {
-  // A stored call that nobody takes would keep its credit for good, so it is withdrawn too.
+  // A call is withdrawn also when it has arrived, so that its callee drops it or stops its work.
   const bool is_unanswered_call =
-      send.role == kCall && !is_waiting(send) && send.reply == nullptr && !send.is_internal;
-  if (send.stage == Stage::announced || send.stage == Stage::streaming ||
-      (is_unanswered_call && send.frame_number != 0)) {
+      send.call_number != 0 && send.reply == nullptr && !send.is_concluded;
+  const bool is_unsent_reply = send.role == kReply && is_waiting(send);
+  const std::uint64_t call = send.answered_call;
+  if (send.stage == Stage::announced || send.stage == Stage::streaming || is_unanswered_call)
     outbox_.post(FrameKind::withdraw, send.serial);
-  } else if (send.role == kReply && is_waiting(send)) {
-    outbox_.post(FrameKind::no_reply, send.answered_call);
-  }
+  if (is_unsent_reply) outbox_.post(FrameKind::no_reply, call);
   conclude(send, reason);
+  // The rest of a stream must not follow a gap.
+  if (is_unsent_reply) fail_stream(call, Error::withdrawn);
 }
 
 // Finishes the operation as soon as the link no longer reads its memory.
@@ -391,8 +424,21 @@ void Sender::fail_waiting(const error_code& error) {
   }
 }
 
+// False if no stream was holding anything back.
+bool Sender::fail_stalled_streams(const error_code& reason) {
+  std::set<std::uint64_t> stalled_streams;
+  for (const SendOperation& send : unsent_) {
+    if (send.is_held_back) stalled_streams.insert(send.answered_call);
+  }
+  for (const std::uint64_t call : stalled_streams) {
+    outbox_.post(FrameKind::no_reply, call);
+    fail_stream(call, reason);
+  }
+  return !stalled_streams.empty();
+}
+
 bool Sender::withdraw_untaken(const error_code& reason) {
-  bool any = false;
+  bool any = fail_stalled_streams(reason);
   for (auto next = unsent_.begin(); next != unsent_.end();) {
     SendOperation& send = *next++;
     if (send.stage != Stage::blocked && send.stage != Stage::announced) continue;
@@ -403,6 +449,7 @@ bool Sender::withdraw_untaken(const error_code& reason) {
 }
 
 void Sender::cancel_untagged(const error_code& reason) {
+  fail_stalled_streams(reason);  // First, because the end of one part ends those beside it.
   std::vector<SendOperation*> sends;
   for (SendOperation& send : unsent_) {
     if (!send.is_batch) sends.push_back(&send);

@@ -15,20 +15,23 @@
 #include "protocol/held_sends.hpp"
 #include "protocol/operation.hpp"
 #include "protocol/outbox.hpp"
+#include "protocol/stream_sender.hpp"
 
 namespace halyard::protocol {
 
 /// The sending half of a channel. sender.cpp orders messages and spends credit, streaming.cpp sends
-/// pulled payloads, zero_copy.cpp those that the link reads by itself, calls.cpp awaits replies,
+/// pulled payloads, zero_copy.cpp those that the link reads by itself, caller.cpp awaits replies,
 /// and held_sends.cpp has payloads that are not ready.
 class Sender {
  public:
-  Sender(Outbox& outbox, PayloadIo& io, std::uint64_t most_credit, std::size_t max_pending)
+  Sender(Outbox& outbox, PayloadIo& io, std::uint64_t most_credit, std::size_t max_pending,
+         bool shares_clock)
       : outbox_{outbox},
         io_{io},
         sizes_{outbox.sizes()},
         window_{most_credit},
         max_pending_{max_pending},
+        shares_clock_{shares_clock},
         backlog_{outbox} {}
 
   /// Sends a small message now, if it has credit and overtakes nothing. Otherwise it does nothing,
@@ -81,6 +84,11 @@ class Sender {
 
   /// Queues the operation for `pump`. False if it was refused, and has finished.
   bool start(SendOperation& send);
+  /// The same for a part, or for a reply that follows parts.
+  bool start_in_stream(SendOperation& reply);
+  StreamSender& streams() { return streams_; }
+  /// Ends the replies that the call's stream holds back, and all later ones.
+  void fail_stream(std::uint64_t call, const error_code& reason);
   /// The payload of a held send is ready.
   void release(SendOperation& send);
   Cancellation cancel(SendOperation& send, const error_code& reason);
@@ -106,8 +114,10 @@ class Sender {
   void on_reject(std::uint64_t serial);
   /// The callee has replied, and will not fetch the request.
   void on_released(std::uint64_t serial);
-  /// The callee closed before it had taken the call.
-  void on_unseen(std::uint64_t serial);
+  /// The callee will never run the call.
+  void on_unseen(std::uint64_t serial, const error_code& reason);
+  /// The callee runs only the first so many calls. False if there have not been as many.
+  bool on_draining(std::uint64_t calls);
   /// The call will get no reply. Also called for a reply that came after its call was decided.
   void on_no_reply(std::uint64_t serial);
   /// False if the peer gave back more than it was owed.
@@ -123,6 +133,13 @@ class Sender {
   /// The call with this serial, if it still waits for its reply.
   SendOperation* find_call(std::uint64_t serial);
   void on_reply(SendOperation& call, Envelope& reply);
+
+  [[nodiscard]] bool is_peer_draining() const { return last_call_that_runs_ != UINT64_MAX; }
+  /// For a call that is finishing with `error`.
+  [[nodiscard]] bool may_have_run(const SendOperation& call, const error_code& error) const {
+    return call.call_number != 0 && call.call_number <= last_call_that_runs_ && !call.is_unseen &&
+           error != Error::peer_closed;
+  }
 
   /// Refuses new sends with `reason`. What was started is still sent.
   void stop(const error_code& reason);
@@ -143,6 +160,8 @@ class Sender {
   /// Ends all sends with `error`, after `stop`. `acknowledged` tells which calls the peer has had.
   void fail(const error_code& error, std::uint64_t acknowledged);
 
+  /// Whether every send, call and reply has ended.
+  [[nodiscard]] bool is_idle() const { return pending_ == 0; }
   [[nodiscard]] std::uint64_t next_serial() const { return next_serial_; }
   /// Whether every untagged send that started before `serial` has been sent or has ended.
   [[nodiscard]] bool sent_all_before(std::uint64_t serial) const {
@@ -232,7 +251,10 @@ class Sender {
 
   ConstView write_end(std::byte* end_of_frame, ConstView payload);
   void send_frame(const MessageOutline& message, std::span<const ConstView> payload = {});
+  bool admit(SendOperation& send);
+  void enlist(SendOperation& send);
   void enqueue(SendOperation& send);
+  std::uint64_t terms_of(SendOperation& send);
   [[nodiscard]] Error check(SendOperation& send) const;
   [[nodiscard]] bool has_credit_for(const SendOperation& send) const;
   Backlog::Next next_message();
@@ -264,6 +286,7 @@ class Sender {
   std::size_t send_plain_chunk(SendOperation& send);
   void count_streamed(SendOperation& send, std::size_t size);
   void withdraw(SendOperation& send, const error_code& reason);
+  bool fail_stalled_streams(const error_code& reason);
   void end_stream(SendOperation& send);
   void on_frame_passed_to_link(SendOperation& send);
   void on_payload_sent(SendOperation& send);
@@ -292,6 +315,7 @@ class Sender {
   bool awaits_first_credit_ = false;
   bool streams_turn_ = false;
   bool owes_a_frame_ = false;
+  bool shares_clock_;
   error_code stop_reason_;
 
   List<SendOperation> queued_;
@@ -323,6 +347,9 @@ class Sender {
   Buffer downloaded_;
   ConstView downloaded_view_;
   HeldSends held_;
+  StreamSender streams_{queued_};
+  std::uint64_t calls_sent_ = 0;
+  std::uint64_t last_call_that_runs_ = UINT64_MAX;
   std::map<std::uint64_t, EarlyPull> early_pulls_;
 };
 

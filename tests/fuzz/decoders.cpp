@@ -148,7 +148,9 @@ class Victim : halyard::sockets::RecordReader::Owner {
     } else if (what == 6 && holds) {
       channel().receiver().fetch(*receive->envelope, receives_.emplace_back(0, 255, Goal::fetch));
     } else if (what == 7 && holds) {
-      channel().start_reply(*receive->envelope, sends_.emplace_back(0, Data(argument)));
+      Send& reply = sends_.emplace_back(0, Data(argument));
+      reply.reply_terms = argument < 128 ? protocol::kReplyPart : argument % 2U;
+      channel().start_reply(*receive->envelope, reply);
     } else if (what == 8 && holds) {
       protocol::Receiver::release(*std::exchange(receive->envelope, nullptr));
     } else if (what == 9 && receive != nullptr && receive->pending()) {
@@ -161,8 +163,13 @@ class Victim : halyard::sockets::RecordReader::Owner {
   void act_on_channel(unsigned what, std::uint8_t argument) {
     if (what == 10 && argument < sends_.size() && sends_[argument].pending()) {
       channel().cancel(sends_[argument], halyard::aborted());
+    } else if (what == 11 && argument >= 128) {
+      channel().start_drain(waits_.emplace_back());
     } else if (what == 11) {
       waits_.emplace_back().flush(end_);
+    } else if (what == 12 && argument >= 128) {
+      channel().receiver().streams().start_next(argument % 4U,
+                                                nexts_.emplace_back(0, 0, Goal::envelope));
     } else if (what == 12) {
       channel().start_close(waits_.emplace_back());
     } else if (what == 13) {
@@ -204,6 +211,10 @@ class Victim : halyard::sockets::RecordReader::Owner {
       require(receive.finishes == 1);
       if (holds_envelope(receive)) protocol::Receiver::release(*receive.envelope);
     }
+    for (const Receive& next : nexts_) {
+      require(next.finishes == 1);
+      if (holds_envelope(next)) protocol::Receiver::release(*next.envelope);
+    }
     for (TaggedReceive& receive : tagged_) {
       if (receive.pending()) protocol::Matcher::cancel(receive, halyard::aborted());
       require(receive.finishes == 1);
@@ -220,6 +231,7 @@ class Victim : halyard::sockets::RecordReader::Owner {
 
   std::deque<Send> sends_;
   std::deque<Receive> receives_;
+  std::deque<Receive> nexts_;
   std::deque<TaggedReceive> tagged_;
   std::deque<Wait> waits_;
   std::deque<ZeroCopyChunk> peers_chunks_;

@@ -1,5 +1,6 @@
 // What must not end a job.
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <boost/asio/bind_cancellation_slot.hpp>
@@ -189,8 +190,10 @@ TEST_CASE("A rank of another host that was never connected is told to have left 
 
 TEST_CASE("A host's last rank is told to have left or crashed when no datagram arrives") {
   REQUIRE_HOSTS();
-  const bool crashes = GENERATE(false, true);
-  CAPTURE(crashes);
+  enum Ending : std::uint8_t { kLeaves, kCrashes, kLeavesAndExitsAtOnce };
+  const int ending = GENERATE(kLeaves, kCrashes, kLeavesAndExitsAtOnce);
+  const bool crashes = ending == kCrashes;
+  CAPTURE(ending);
   // Of the first host only ranks 0 and 2 are connected to the second. They leave before rank 1
   // ends, and nobody polls meanwhile.
   Job job{Layout::two_hosts,
@@ -198,19 +201,24 @@ TEST_CASE("A host's last rank is told to have left or crashed when no datagram a
           [](Rank& me) {
             me.parent.tell();
             me.parent.hear();
+            if (me.rank == 1 && me.argument == kLeavesAndExitsAtOnce) {
+              me.world = {};
+              ::_exit(0);
+            }
             if (me.rank != 3 && me.rank != 4) return;
+            const bool has_crashed = me.argument == kCrashes;
             int value = 0;
             error_code error;
             if (me.rank == 4) {
               me.world.receive(value, halyard::any_source, 0, error);
-              return me.argument != 0 ? expect_error(error, Error::peer_lost) : EXPECT(!error);
+              return has_crashed ? expect_error(error, Error::peer_lost) : EXPECT(!error);
             }
-            me.world.receive(value, 4, 0, {.timeout = me.argument != 0 ? 100s : 2s}, error);
-            if (me.argument != 0) return expect_error(error, Error::peer_lost);
+            me.world.receive(value, 4, 0, {.timeout = has_crashed ? 100s : 2s}, error);
+            if (has_crashed) return expect_error(error, Error::peer_lost);
             expect_error(error, asio::error::timed_out);
             me.world.send(value, 4, 0);
           },
-          crashes ? 1 : 0,
+          ending,
           {},
           "ip rule add ipproto udp prohibit"};
   job.hear_all();

@@ -28,11 +28,17 @@ case $2 in
     fails_with 'CUDA driver' env CUDA_VISIBLE_DEVICES= ping_pong --memory device
     ;;
   key_value)
-    [[ $(key_value | tail -n 1) == 'The server holds 12 values' ]]
+    key_value >output
+    [[ $(head -n 3 output | xargs) == 'blue colour shape' ]]
+    [[ $(awk '/^halyard_calls_received_total/ { sum += $2 } END { print sum }' output) == 4 ]]
     start_server key_value
+    exec 3<announcement
     key_value --connect "$address" colour 'deep blue'
     [[ $(key_value --connect "$address" colour) == 'deep blue' ]]
     fails_with "no key 'shape'" key_value --connect "$address" shape
+    kill -TERM "$server"
+    grep -E '^halyard_failures_sent_total.* 1$' <&3
+    wait "$server"
     ;;
   kv_handoff)
     kv_handoff >output

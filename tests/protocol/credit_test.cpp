@@ -65,7 +65,7 @@ TEST_CASE("Receives that keep being cancelled let only one message past the cred
     protocol::Matcher::cancel(receive, halyard::timed_out());
   }
   rig.settle();
-  CHECK(rig.matcher_b.count_messages(2) == 1);
+  CHECK(rig.b.channel.receiver().queues()[2].messages.size() == 1);
 }
 
 TEST_CASE("A call that its caller gives up before it is taken gives its credit back") {

@@ -33,10 +33,12 @@ TEST_CASE("Version 4 of the wire format is these bytes") {
   rig.a.channel.start_send(plain);
   rig.a.channel.start_send(call);
   CHECK(rig.a.link.in_flight.at(0) == frame("01 00 0000 0d0c0b0a aabb"));
-  CHECK(rig.a.link.in_flight.at(1) == frame("01 0b 0100 07000000 0200000000000000 0300000000000000"
+  CHECK(rig.a.link.in_flight.at(1) == frame("01 0b 0100 07000000 0200000000000000 0000000000000000"
+                                            "0300000000000000"
                                             "02000000 0100000000000000 0200000000000000 48"));
   CHECK(encode(Greeting{.step = Greeting::Step::join, .token = 1, .ucx_address = "U"}) ==
-        from_hex("38000000 03 0f 01 0100000000000000 0000000000000000 0000000000000000"
+        from_hex("40000000 03 0f 01 0100000000000000 0000000000000000 0000000000000000"
+                 "0000000000000000"
                  "00000000 00000000 00000000 00000000 00000000 00000000 01000000 55"));
 }
 
@@ -102,6 +104,10 @@ TEST_CASE("A frame with a wrong length or count or offset is a violation") {
            "0c 00 0000 00000000 0100000000000000",                   // An ack of nothing.
            "19 00 0000 00000000 0100000001000000",                   // No such lane waits.
            "1e 00 0000 00000000 0100000000000000",  // Credit that was not reclaimed.
+           "01 04 0000 01000000 0100000000000000 0100008000000000",  // No such kind of reply.
+           "26 00 0000 00000000 0100000000000000",                   // No reason for a refusal.
+           "26 00 0000 05000000 0100000000000000",                   // No such reason.
+           "27 00 0000 00000000 0100000000000000",  // It has had a call that was never made.
        }) {
     CAPTURE(bad);
     Rig rig;
@@ -154,8 +160,8 @@ TEST_CASE("A greeting decodes only when whole and asks for no byte beyond itself
                                       {5UL, 16},
                                       {6UL, 2},
                                       {17UL, 0},
-                                      {31UL, 4},
-                                      {35UL, 10}}) {
+                                      {39UL, 4},
+                                      {43UL, 10}}) {
     Frame damaged = bytes;
     damaged.at(offset) = static_cast<std::byte>(value);
     CAPTURE(offset);

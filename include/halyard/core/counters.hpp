@@ -30,9 +30,24 @@ struct Counters {
   /// What the peer makes this process hold now: payloads, headers, announcements and calls that
   /// have not been consumed, each with its bookkeeping.
   std::uint64_t stored_bytes = 0;
+
+  /// This side's calls that have ended, and those of them that ended with an error.
+  std::uint64_t calls_made = 0;
+  std::uint64_t calls_failed = 0;
+
+  /// The peer's calls that have arrived. The next four count some of those.
+  std::uint64_t calls_received = 0;
+  /// Turned away before the program saw them: expired, not served, over a limit, or in a drain.
+  std::uint64_t calls_refused = 0;
+  /// Given up by the caller, or cut off by the connection's end, before they were answered.
+  std::uint64_t calls_cancelled = 0;
+  /// Answered by `Message::fail`.
+  std::uint64_t failures_sent = 0;
+  /// Neither answered nor dropped yet.
+  std::uint64_t pending_calls = 0;
 };
 
-/// The memory that a worker holds for unconsumed messages of all its peers.
+/// What a worker counts over all its peers.
 struct WorkerCounters {
   /// The sum of `Counters::stored_bytes`, also over connections that have ended.
   std::uint64_t stored_bytes = 0;
@@ -41,6 +56,14 @@ struct WorkerCounters {
   /// Messages from departed clients of a `ListenOptions::keeps_clients` listener that were dropped
   /// to bound memory, under ids that nothing had asked for. See `Error::messages_dropped`.
   std::uint64_t dropped_messages = 0;
+
+  /// The connections that have not ended.
+  std::uint64_t open_endpoints = 0;
+  /// Clients that the worker's listeners have turned away, or whose handshake has failed.
+  std::uint64_t refused_clients = 0;
+  /// The sum over all endpoints that the worker has ever had. Those that are gone add nothing to
+  /// its `stored_bytes` and `pending_calls`.
+  Counters total{};
 };
 
 }  // namespace halyard

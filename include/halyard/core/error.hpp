@@ -58,6 +58,10 @@ enum class Error {
   would_deadlock,
   bad_key,
   wrong_key,
+  not_served,
+  overloaded,
+  draining,
+  call_cancelled,
 };
 
 HALYARD_API const boost::system::error_category& error_category() noexcept;

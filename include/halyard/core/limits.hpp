@@ -7,6 +7,9 @@ namespace halyard::limits {
 
 inline constexpr std::size_t max_header_size = 8192;
 
+/// `Message::fail` cuts a longer text.
+inline constexpr std::size_t max_failure_text = 1024;
+
 /// The most pieces in one list, sent or received.
 inline constexpr std::size_t max_pieces = 65536;
 

@@ -72,16 +72,19 @@ class HALYARD_API Endpoint {
                     detail::ReceiveDescriptor{state_.get(), detail::From::this_endpoint, id,
                                               options})
 
-  /// Sends a request that the receiver answers with `Message::async_reply`.
-  /// - Completes with `(error_code, Message)`: the reply, whose payload is still to be fetched.
+  /// Sends a request that the receiver answers with `Message::async_reply`. The callee sees the
+  /// timeout as a deadline, which also holds for fetching the reply and for all parts of a stream.
+  /// - Completes with `(error_code, Message)`: the reply, whose payload is still to be fetched. If
+  ///   the callee has failed the call, the message's header is its text.
   /// - Lifetimes: the memory of `pieces` and `options.header` must stay valid and unchanged until
   ///   completion.
   /// - Cancellation: `terminal` and `partial`. The request is cancelled as in `async_send_data`,
-  ///   but the call fails even if the request gets through. A callee that has taken it may still
-  ///   act on it, and its reply is dropped.
-  /// - Errors: those of `async_send_data`; `no_reply` if the callee drops the call, cancels its
-  ///   reply or closes. After `peer_closed` the call has not run; after `no_reply` or `peer_lost`
-  ///   it may have.
+  ///   but the call fails even if the request gets through. A callee that has taken it is told. It
+  ///   may still act on it, and its reply is dropped.
+  /// - Errors: the callee's `CallStatus`; `no_reply` if the callee drops the call, cancels its
+  /// reply
+  ///   or closes; `not_served`, `overloaded` or `draining` if it refuses the call; those of
+  ///   `async_send_data`. For each, `may_have_run` says whether it is safe to call again.
   HALYARD_OPERATION_WITH(SendOptions, async_call, Message, call, (MessageId id, ConstPieces pieces),
                          detail::CallDescriptor{state_.get(), id, std::move(pieces), options})
 

@@ -30,11 +30,12 @@ class HALYARD_API Listener {
   HALYARD_OPERATION(async_accept, Endpoint, accept, (),
                     detail::AcceptDescriptor{state_.get(), options})
 
-  /// Replaces `ListenOptions::keys` for new clients. Those that are connected stay. Throws
-  /// `bad_setting` if one key has two identities.
+  /// Replaces `ListenOptions::keys` for the port's new clients. Those that are connected stay.
+  /// Throws `bad_setting` if one key has two identities.
   void set_keys(const std::vector<NamedKey>& keys);
 
-  /// Frees the port, drops unaccepted clients and aborts pending accepts, as the destructor does.
+  /// Drops unaccepted clients, aborts pending accepts, and frees the port unless another worker
+  /// shares it. The destructor does the same.
   void close();
 
   /// The bound address, such as "127.0.0.1:7000". If port 0 was asked for, it has the real port.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <halyard/core/error.hpp>
 #include <halyard/core/key.hpp>
@@ -27,6 +28,9 @@ struct ConnectOptions {
   Timeout timeout{};
   /// One of the listener's keys.
   Key key{};
+  /// Dials again until the timeout while the server is not up, cannot be reached or is full. The
+  /// pauses grow from 10 ms to 1 s.
+  bool waits_for_server = false;
 };
 
 struct Options {
@@ -64,6 +68,18 @@ struct ListenOptions {
   /// Gets the address of each client whose handshake fails, and the cause, such as `wrong_key`. It
   /// runs inside the worker, like `admit`.
   std::function<void(std::string_view, const error_code&)> on_refusal{};
+
+  /// How many clients may be connected to the port, over all its workers. A further one gets
+  /// `overloaded`.
+  std::size_t max_clients = SIZE_MAX;
+
+  /// How many calls of one client may have arrived and not be answered or dropped. A further one
+  /// fails with `overloaded`, and has not run.
+  std::size_t max_pending_calls = SIZE_MAX;
+
+  /// A call fails at once with `not_served` if its id has no handler, and no receive has asked for
+  /// it. Otherwise such a call waits for one.
+  bool refuses_unserved_calls = false;
 };
 
 }  // namespace halyard

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <functional>
-#include <halyard/core/counters.hpp>
+#include <halyard/core/metrics.hpp>
 #include <halyard/messaging/detail/after.hpp>
 #include <halyard/messaging/detail/operation.hpp>
 #include <halyard/messaging/endpoint.hpp>
@@ -11,6 +11,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace halyard {
 
@@ -34,14 +35,31 @@ class HALYARD_API Worker {
                                 error_code& error);
   [[nodiscard]] Listener listen(std::string_view address, error_code& error);
 
+  /// Listens at the port of another worker's listener, with its options and keys. Each new client
+  /// goes to the worker that has the fewest, unless that one is not polled. The port stays open
+  /// while any of its listeners does. Throws `listener_closed` if none does.
+  [[nodiscard]] Listener listen(const Listener& other);
+
+  /// Ends this worker's service in good order. Its listeners take no new client. The clients that
+  /// they have accepted are told, and their further calls fail with `draining`. Each connection is
+  /// closed once its calls are answered and its sends have ended. Afterwards, until the next
+  /// `listen`, handlers do not keep the executor running, and a receive from any peer that finds no
+  /// message fails with `draining`. The argument is a timeout, which may be left out.
+  /// - Completes with `(error_code)`.
+  /// - Lifetimes: it borrows no memory. The blocking form needs another thread to run the handlers.
+  /// - Cancellation: `terminal` and `partial`. The remaining connections are closed at once.
+  /// - Errors: `timed_out`, with the same effect.
+  HALYARD_OPERATION_WITH(Timeout, async_drain, void, drain, (),
+                         detail::DrainDescriptor{state_.get(), options})
+
   /// Connects to a listener at `host:port`, `tcp://host:port` or `[IPv6]:port`. Without a timeout,
   /// `Settings::connect_timeout` applies.
   /// - Completes with `(error_code, Endpoint)`.
   /// - Lifetimes: `address` is copied.
   /// - Cancellation: all types. It ends at once. The listener may see a client that disconnects.
   /// - Errors: `bad_address`; `host_not_found`, `connection_refused` and other system errors; from
-  ///   the handshake, `wrong_key`, `bad_key`, `connection_denied`, `version_mismatch`,
-  ///   `protocol_violation`, `transport_failure` or `peer_lost`.
+  ///   the handshake, `wrong_key`, `bad_key`, `connection_denied`, `overloaded`,
+  ///   `version_mismatch`, `protocol_violation`, `transport_failure` or `peer_lost`.
   HALYARD_OPERATION_WITH(ConnectOptions, async_connect, Endpoint, connect,
                          (std::string_view address),
                          detail::ConnectDescriptor{state_.get(), std::string{address}, options})
@@ -114,10 +132,17 @@ class HALYARD_API Worker {
   /// executor running until it is cleared.
   void set_handler(MessageId id, std::function<void(Message)> handler);
   void clear_handler(MessageId id);
+  /// The same for all ids that have no handler, and that no receive has asked for. An empty
+  /// function clears it.
+  void set_default_handler(std::function<void(Message)> handler);
 
   /// The endpoint that `MessageInfo::sender` names, or an empty handle if no handle to it is left.
   [[nodiscard]] Endpoint find_endpoint(EndpointId id) const;
+  /// All endpoints whose connection has not ended, oldest first.
+  [[nodiscard]] std::vector<Endpoint> endpoints() const;
   [[nodiscard]] WorkerCounters counters() const;
+  /// The counters in detail, and the latencies of calls; see `prometheus_text`.
+  [[nodiscard]] Metrics metrics() const;
 
   [[nodiscard]] executor_type get_executor() const;
 

@@ -65,6 +65,7 @@ struct HALYARD_API SendDescriptor {
 struct HALYARD_API CallDescriptor {
   using Result = Message;
   static constexpr bool kHasEffects = true;
+  static constexpr bool kIsCall = true;
 
   Object* target;
   MessageId id;
@@ -80,6 +81,48 @@ struct HALYARD_API ReplyDescriptor {
   protocol::Envelope* call;
   ConstPieces pieces;
   SendOptions options;
+  bool is_part = false;
+};
+
+struct HALYARD_API NextDescriptor {
+  using Result = Message;
+  static constexpr bool kHasEffects = true;
+
+  Object* target = nullptr;
+  protocol::Envelope* part = nullptr;
+  Options options;
+};
+
+struct HALYARD_API CancellationWaitDescriptor {
+  using Result = void;
+  Object* target = nullptr;
+  protocol::Envelope* call = nullptr;
+  Options options;
+};
+
+struct HALYARD_API ClientCallDescriptor {
+  using Result = Message;
+  static constexpr bool kHasEffects = true;
+  static constexpr bool kIsCall = true;
+
+  Object* target;
+  MessageId id;
+  ConstPieces pieces;
+  SendOptions options;
+};
+
+struct HALYARD_API ClientConnectDescriptor {
+  using Result = Endpoint;
+  Object* target = nullptr;
+  Options options;
+};
+
+struct HALYARD_API DrainDescriptor {
+  using Result = void;
+  static constexpr bool kHasEffects = true;
+
+  Object* target = nullptr;
+  Timeout timeout;
 };
 
 enum class From : std::uint8_t { this_endpoint, any_endpoint };
@@ -175,6 +218,11 @@ HALYARD_API typename Descriptor::Result run(Descriptor&& descriptor, error_code*
 HALYARD_DESCRIPTOR(SendDescriptor);
 HALYARD_DESCRIPTOR(CallDescriptor);
 HALYARD_DESCRIPTOR(ReplyDescriptor);
+HALYARD_DESCRIPTOR(NextDescriptor);
+HALYARD_DESCRIPTOR(CancellationWaitDescriptor);
+HALYARD_DESCRIPTOR(ClientCallDescriptor);
+HALYARD_DESCRIPTOR(ClientConnectDescriptor);
+HALYARD_DESCRIPTOR(DrainDescriptor);
 HALYARD_DESCRIPTOR(ReceiveDataDescriptor);
 HALYARD_DESCRIPTOR(ReceiveDescriptor);
 HALYARD_DESCRIPTOR(FetchDescriptor);

@@ -21,7 +21,8 @@
 namespace halyard::detail {
 
 template <class T>
-inline constexpr bool kIsOptions = std::same_as<T, Options> || std::same_as<T, SendOptions>;
+inline constexpr bool kIsOptions =
+    std::same_as<T, Options> || std::same_as<T, SendOptions> || std::convertible_to<T, Timeout>;
 
 /// Keeps an options argument from being mistaken for a completion token.
 template <class T>

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/explained.hpp"
+#include "protocol/envelope.hpp"
 #include "protocol/sender.hpp"
 
 namespace halyard::protocol {
@@ -42,9 +43,23 @@ void Sender::on_released(std::uint64_t serial) {
   if (send != nullptr && send->stage == Stage::announced) on_payload_sent(*send);
 }
 
-void Sender::on_unseen(std::uint64_t serial) {
+// For the frame of a call or a reply, which is about to be sent.
+[[gnu::noinline]] std::uint64_t Sender::terms_of(SendOperation& send) {
+  if (send.role == kReply) return send.reply_terms;
+  if (!send.is_internal) send.call_number = ++calls_sent_;
+  return encode_deadline(send.deadline, shares_clock_);
+}
+
+void Sender::on_unseen(std::uint64_t serial, const error_code& reason) {
   SendOperation* call = by_serial_.get(serial);
-  if (call != nullptr && call->role == kCall) conclude(*call, Error::peer_closed);
+  if (call == nullptr || call->role != kCall || call->reply != nullptr) return;
+  call->is_unseen = true;
+  conclude(*call, call->decided ? call->outcome : reason);
+}
+
+bool Sender::on_draining(std::uint64_t calls) {
+  last_call_that_runs_ = calls;
+  return calls <= calls_sent_;
 }
 
 void Sender::on_no_reply(std::uint64_t serial) {
@@ -66,7 +81,8 @@ void Sender::on_reply(SendOperation& call, Envelope& reply) {
   call.reply = &reply;
   // The callee of an internal call needs nothing more of it once it has answered.
   if (call.is_internal && tail_completed_by_ == call.serial) tail_completed_by_ = 0;
-  if (call.stage != Stage::announced || call.is_internal) return answer(call, {});
+  const bool has_failed = reply.call != nullptr && is_failure(reply.call->terms);
+  if (call.stage != Stage::announced || call.is_internal || has_failed) return answer(call, {});
   call.decided = true;
   call.is_offered = false;  // A callee that replies first declines the offer.
   answered_.push_back(call);
@@ -123,7 +139,8 @@ void Sender::withdraw_answered_requests() {
 void Sender::end_arrived_calls(std::uint64_t acknowledged) {
   std::vector<SendOperation*> calls;
   for (const auto& [serial, send] : by_serial_) {
-    if (send->role == kCall && send->stage > Stage::announced && send->frame_number <= acknowledged)
+    if (send->role == kCall && send->stage > Stage::announced &&
+        send->frame_number <= acknowledged && send->call_number <= last_call_that_runs_)
       calls.push_back(send);
   }
   for (SendOperation* call : calls)
