@@ -348,7 +348,8 @@ bool Channel::on_other_frame(const Prefix& prefix, WireReader body) {
   if (prefix.kind == FrameKind::refused) return on_refused(value, prefix.id);
   if (prefix.kind == FrameKind::stream_credit) return sender_.streams().on_credit(value, prefix.id);
   if (prefix.kind != FrameKind::withdraw) return on_control(prefix.kind, value);
-  on_withdraw(value, prefix.flags == kOfOffer);
+  on_caller_gone(value);
+  prefix.flags == kOfOffer ? receiver_.on_offer_withdrawn(value) : receiver_.on_withdraw(value);
   return true;
 }
 
@@ -361,10 +362,9 @@ bool Channel::on_refused(std::uint64_t serial, MessageId refusal) {
   return true;
 }
 
-void Channel::on_withdraw(std::uint64_t serial, bool is_offer) {
+void Channel::on_caller_gone(std::uint64_t serial) {
   receiver_.on_caller_gone(serial);
   sender_.fail_stream(serial, Error::call_cancelled);
-  is_offer ? receiver_.on_offer_withdrawn(serial) : receiver_.on_withdraw(serial);
 }
 
 bool Channel::on_pull(const Prefix& prefix, std::uint64_t serial) {
@@ -434,6 +434,9 @@ bool Channel::on_control(FrameKind kind, std::uint64_t value) {
       return true;
     case FrameKind::unseen:
       sender_.on_unseen(value, Error::peer_closed);
+      return true;
+    case FrameKind::stream_closed:
+      on_caller_gone(value);
       return true;
     case FrameKind::draining:
       return sender_.on_draining(value);

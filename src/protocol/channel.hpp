@@ -148,7 +148,7 @@ class Channel final : public FrameSink {
   bool on_other_frame(const Prefix& prefix, WireReader body);
   bool on_pull(const Prefix& prefix, std::uint64_t serial);
   bool on_refused(std::uint64_t serial, MessageId refusal);
-  void on_withdraw(std::uint64_t serial, bool is_offer);
+  void on_caller_gone(std::uint64_t serial);
   bool on_control(FrameKind kind, std::uint64_t value);
   bool on_flow_control(FrameKind kind, std::uint64_t value);
   bool on_ack(std::uint64_t count);

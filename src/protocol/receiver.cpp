@@ -234,7 +234,7 @@ bool Receiver::on_further_reply(const MessageFrame& frame) {
 }
 
 void Receiver::on_unwanted_reply(const MessageFrame& frame) {
-  if (frame.terms == kReplyPart) outbox_.post(FrameKind::withdraw, frame.call);
+  if (frame.terms == kReplyPart) outbox_.post(FrameKind::stream_closed, frame.call);
   if (frame.has(kAnnounced)) {
     outbox_.post(FrameKind::reject, frame.serial);
   } else {

@@ -42,7 +42,7 @@ void StreamReceiver::end(std::uint64_t call, const error_code& reason) {
   if (!expects(call)) return;
   const auto entry = streams_.find(call);
   entry->second.failure = reason;
-  outbox_.post(FrameKind::withdraw, call);  // The callee may still be holding parts back.
+  outbox_.post(FrameKind::stream_closed, call);  // The callee may still be holding parts back.
   serve(entry);
 }
 
@@ -95,7 +95,7 @@ void StreamReceiver::serve(Streams::iterator entry) {
 
 // `reason` is a copy, because it may be the stream's own.
 void StreamReceiver::close(Streams::iterator entry, error_code reason) {
-  if (expects(entry->first)) outbox_.post(FrameKind::withdraw, entry->first);
+  if (expects(entry->first)) outbox_.post(FrameKind::stream_closed, entry->first);
   const auto closed = streams_.extract(entry);
   Stream& stream = closed.mapped();
   while (!stream.replies.empty()) {
