@@ -15,10 +15,8 @@ bool has_expired(const Envelope& message) {
 // Whether a peer's message waits for its turn if others of that peer and id are before it.
 bool takes_turns(const Envelope& message) { return message.is_call && !message.receiver.stopped(); }
 
-bool hides_others(const Envelope& message) {
-  return (message.payload == Envelope::Payload::pulled ||
-          message.receiver.counters().pending_calls != 0) &&
-         !message.label;
+bool hides_others(const Envelope& untagged) {
+  return untagged.payload == Envelope::Payload::pulled || untagged.receiver.counters().pending_calls != 0;
 }
 
 // The hidden messages are the last ones. Looking from both ends keeps a long run of either kind
@@ -52,16 +50,25 @@ Cancellation Matcher::cancel(ReceiveOperation& receive, const error_code& reason
   return Cancellation::done;
 }
 
+void Matcher::post_named(ReceiveOperation& receive, Place place) {
+  Receiver& source = *receive.source;
+  auto& named = source.queues()[receive.id];
+  if (!named.messages.empty()) {
+    if (!hides_others(named.messages.front())) [[likely]]
+      return void(match_alone(receive, named.messages.front()));
+    reveal(source.queues(), receive.id);  // That drops the expired calls.
+    if (!named.messages.empty()) return void(match(receive, named.messages.front()));
+  }
+  if (source.stopped()) [[unlikely]]
+    return receive.finish(source.stop_reason());
+  if (in_list<Starved>(source)) [[unlikely]]
+    source.want(receive.id);
+  post(named, receive, place);
+}
+
 void Matcher::post(ReceiveOperation& receive, Place place) {
   if (receive.source != nullptr) {
-    auto& named = receive.source->queues()[receive.id];
-    if (!named.messages.empty() && named.messages.front().is_call) [[unlikely]]
-      reveal(receive.source->queues(), receive.id);  // That drops the expired ones.
-    if (receive.source->stopped() && named.messages.empty()) [[unlikely]]
-      return receive.finish(receive.source->stop_reason());
-    if (named.messages.empty() && in_list<Starved>(*receive.source)) [[unlikely]]
-      receive.source->want(receive.id);
-    post(named, receive, place);
+    post_named(receive, place);
   } else if (receive.is_tagged) {
     auto& tagged = static_cast<TaggedReceive&>(receive);
     tagged.mailbox->post(tagged, place);
@@ -247,7 +254,17 @@ void Matcher::reveal(PeerQueues& peer, MessageId id) {
   if (!starved_.empty() && (!any.receives.empty() || taker != nullptr)) want_from_starved(id);
 }
 
-[[gnu::noinline]] bool Matcher::match(ReceiveOperation& receive, Envelope& envelope) {
+bool Matcher::match(ReceiveOperation& receive, Envelope& envelope) {
+  if (envelope.label || !hides_others(envelope)) [[likely]]
+    return match_alone(receive, envelope);
+  PeerQueues& peer = envelope.receiver.queues();
+  const MessageId id = envelope.id;
+  if (!match_alone(receive, envelope)) return false;
+  reveal(peer, id);
+  return true;
+}
+
+[[gnu::noinline]] bool Matcher::match_alone(ReceiveOperation& receive, Envelope& envelope) {
   const bool takes_envelope = receive.goal == ReceiveOperation::Goal::envelope;
   const bool peeks = receive.goal == ReceiveOperation::Goal::peek;
   if (peeks || (!takes_envelope && envelope.size > receive.capacity &&
@@ -256,9 +273,6 @@ void Matcher::reveal(PeerQueues& peer, MessageId id) {
     receive.finish(peeks ? error_code{} : Error::buffer_too_small);
     return false;
   }
-  Receiver& receiver = envelope.receiver;
-  const MessageId id = envelope.id;
-  const bool hid_others = hides_others(envelope);
   remove(envelope);
   envelope.was_taken = true;
   if (takes_envelope) {
@@ -266,10 +280,8 @@ void Matcher::reveal(PeerQueues& peer, MessageId id) {
     receive.envelope = &envelope;
     receive.finish({});
   } else {
-    receiver.deliver(envelope, receive);
+    envelope.receiver.deliver(envelope, receive);
   }
-  if (hid_others) [[unlikely]]
-    reveal(receiver.queues(), id);
   return true;
 }
 

@@ -207,6 +207,9 @@ class Matcher {
 
   /// False if the receive only peeked or was too small: it has finished, and the message stays.
   bool match(ReceiveOperation& receive, Envelope& envelope);
+  /// The same, but it reveals nothing.
+  static bool match_alone(ReceiveOperation& receive, Envelope& envelope);
+  void post_named(ReceiveOperation& receive, Place place);
   void match_first(List<ReceiveOperation>& receives, Envelope& envelope);
   Subscriber* subscriber_of(const Queues<ByWorker>& any, MessageId id) const {
     if (any.subscriber != nullptr || others_ == nullptr) return any.subscriber;

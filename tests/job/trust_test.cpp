@@ -26,8 +26,10 @@ TEST_CASE("A job proves its own key, and is encrypted only between hosts") {
                       is_far || is_tcp(self.layout) ? "by the job's key" : "by the user id"));
       EXPECT(contains(description, is_far ? ", encrypted" : "not encrypted"));
     }
-    if (self.layout != Layout::tcp_by_ucx)
-      EXPECT(ports == (self.layout == Layout::tcp || self.layout == Layout::two_hosts ? 1U : 0U));
+    // Between hosts there is also the port for notes.
+    if (self.layout == Layout::two_hosts) EXPECT(ports == 2);
+    if (self.layout != Layout::two_hosts && self.layout != Layout::tcp_by_ucx)
+      EXPECT(ports == (self.layout == Layout::tcp ? 1U : 0U));
     self.world.barrier();
   };
   // The user's key plays no part.
@@ -55,6 +57,21 @@ TEST_CASE("Strangers at the ranks' ports get nothing, and keep no rank out") {
                                       i % 10 == 0 ? "junk" : ""));
   }
   job.tell_all();
+  CHECK(job.succeeded());
+}
+
+TEST_CASE("Junk at a rank's port for notes changes nothing") {
+  REQUIRE_HOSTS();
+  Job job{Layout::two_hosts, 4, [](Rank& self) {
+            for (const std::uint16_t port : listening_ports()) {
+              for (const std::size_t size : {1, 44, 5000}) {
+                auto stranger = connect_raw(self, port, std::string(size, '\1'));
+                if (size != 1) run_until_hung_up(self, stranger);
+              }
+            }
+            pass_round(self);
+            self.world.barrier();
+          }};
   CHECK(job.succeeded());
 }
 

@@ -1,5 +1,6 @@
 #include "support/proxy.hpp"
 
+#include <algorithm>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/detached.hpp>
 #include <boost/asio/read.hpp>
@@ -84,6 +85,9 @@ std::vector<std::uint16_t> listening_ports() {
       ports.push_back(address.port());
     }
   }
+  // A port may have several descriptors.
+  std::ranges::sort(ports);
+  ports.erase(std::ranges::unique(ports).begin(), ports.end());
   return ports;
 }
 
