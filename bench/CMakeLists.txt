@@ -2,13 +2,25 @@ add_library(bench_report OBJECT report.cpp)
 target_include_directories(bench_report PUBLIC . ../examples)
 target_link_libraries(bench_report PUBLIC halyard::halyard nlohmann_json::nlohmann_json)
 
+# It does not link Halyard, so that gRPC's processes can use it too.
+add_library(bench_follower STATIC calls/follow.cpp calls/load.cpp peer.cpp)
+target_include_directories(bench_follower PUBLIC . ../examples)
+target_link_libraries(bench_follower PUBLIC nlohmann_json::nlohmann_json Threads::Threads)
+
+set(HALYARD_GRPC_PREFIX "" CACHE PATH "Where gRPC is installed, to build grpc_calls")
+if(IS_DIRECTORY "${HALYARD_GRPC_PREFIX}")
+  add_subdirectory(calls/grpc EXCLUDE_FROM_ALL)
+endif()
+
 add_executable(halyard-bench
+  calls/halyard_calls.cpp
+  calls/lead.cpp
+  calls/results.cpp
   collective_workload.cpp
   collectives.cpp
   halyard_contender.cpp
   main.cpp
   messages.cpp
-  peer.cpp
   raw_ucx.cpp
   transfer/initiator.cpp
   transfer/raw_put.cpp
@@ -16,13 +28,13 @@ add_executable(halyard-bench
   ucx_contender.cpp
   workload.cpp)
 halyard_compile_together(halyard-bench)
-target_link_libraries(halyard-bench PRIVATE bench_report UCX::UCX CLI11::CLI11)
+target_link_libraries(halyard-bench PRIVATE bench_follower bench_report UCX::UCX CLI11::CLI11)
 if(TARGET halyard-run)
   add_dependencies(halyard-bench halyard-run)
 endif()
 
 add_executable(scaling scaling.cpp)
-target_link_libraries(scaling PRIVATE bench_report)
+target_link_libraries(scaling PRIVATE bench_follower bench_report)
 
 add_executable(network network.cpp)
 target_link_libraries(network PRIVATE bench_report OpenSSL::Crypto)

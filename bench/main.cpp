@@ -10,6 +10,7 @@
 #include <halyard/messaging/runtime.hpp>
 #include <iostream>
 
+#include "calls/follow.hpp"
 #include "collective_workload.hpp"
 #include "peer.hpp"
 #include "plan.hpp"
@@ -18,15 +19,19 @@
 namespace bench {
 namespace {
 
+[[noreturn]] void become(std::vector<std::string> words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  ::execv(pointers.front(), pointers.data());
+  throw std::system_error{errno, std::generic_category(), words.front()};
+}
+
 [[noreturn]] void become_a_job(int ranks, const std::vector<std::string>& arguments) {
   const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe");
   std::vector<std::string> words{self.parent_path() / "halyard-run", "-n", std::to_string(ranks),
                                  self, "--launched"};
   words.insert(words.end(), arguments.begin(), arguments.end());
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  ::execv(pointers.front(), pointers.data());
-  throw std::system_error{errno, std::generic_category(), words.front()};
+  become(std::move(words));
 }
 
 /// The pairs that are named, or else all that this host has.
@@ -133,25 +138,48 @@ void run_transfers(Plan& plan, std::vector<std::string> memory, const Meeting& m
   time_transfers(plan, target.receive());
 }
 
+void add_call_options(CLI::App& group, Plan& plan) {
+  group.add_option("--clients", plan.clients, "Numbers of clients, each with its own connection")
+      ->delimiter(',')
+      ->capture_default_str()
+      ->check(CLI::Range(1, 10'000));
+  group.add_flag("--unbound", plan.unbound,
+                 "Do not give the server and the clients their own CPUs");
+  group.add_option("--grpc", plan.grpc_program, "Compare with gRPC, by this build of grpc_calls")
+      ->check(CLI::ExistingFile);
+}
+
+void run_calls(Plan& plan, const CLI::App& app, int leader_socket) {
+  if (leader_socket >= 0) {
+    if (!plan.grpc_program.empty()) become({plan.grpc_program, std::to_string(leader_socket)});
+    calls::follow(leader_socket, calls::halyard_library());
+  }
+  if (plan.tcp) throw std::runtime_error{"calls always measures TCP too, and takes no --tcp"};
+  if (app.count("--turns") == 0) plan.turns = 7;
+  time_calls(plan);
+}
+
 int start(int argc, char** argv) {
   CLI::App app{
-      "Times messages and one-sided writes beside raw UCX, or collectives beside those over "
-      "messages."};
+      "Times messages and one-sided writes beside raw UCX, collectives beside those over "
+      "messages, or calls beside gRPC."};
   Plan plan;
   std::vector<std::string> tests;
   std::vector<std::string> memory;
   int ranks = 0;
   int leader_socket = -1;
   bool launched = false;
-  app.add_option("test", tests, "collective, memory, transfer, or one or more of the others")
+  app.add_option("test", tests, "calls, collective, memory, transfer, or one or more of the others")
       ->required()
-      ->check(CLI::IsMember({"latency", "bandwidth", "rate", "memory", "transfer", "collective"}));
+      ->check(CLI::IsMember(
+          {"latency", "bandwidth", "rate", "memory", "transfer", "collective", "calls"}));
   app.add_option("--json", plan.json_file, "Also write the rows to FILE")->type_name("FILE");
   app.add_option("--sizes", plan.sizes, "Sizes, such as 8,64K,1M")
       ->delimiter(',')
       ->transform(CLI::AsSizeValue{false})
       ->check(CLI::Range(kSmallest, std::size_t{1} << 32U));
-  app.add_option("--turns", plan.turns, "Blocks of 10 ms per contender and row")
+  app.add_option("--turns", plan.turns,
+                 "Blocks of 10 ms per contender and row; for calls, 7 of 250 ms")
       ->capture_default_str()
       ->check(CLI::Range(1, 10'000));
   app.add_flag("--tcp", plan.tcp, "Send messages by TCP on loopback instead of shared memory");
@@ -167,6 +195,8 @@ int start(int argc, char** argv) {
   Meeting meeting;
   CLI::App& transfer = *app.add_option_group("For transfer");
   add_transfer_options(transfer, plan, meeting);
+  CLI::App& call_options = *app.add_option_group("For calls");
+  add_call_options(call_options, plan);
   app.add_option("--follow", leader_socket)->group("");
   app.add_flag("--launched", launched)->group("");
   CLI11_PARSE(app, argc, argv);
@@ -175,6 +205,9 @@ int start(int argc, char** argv) {
       (ranks != 0 || !plan.collectives.empty())) {
     throw std::runtime_error{"-n and --only are for collective alone"};
   }
+  const bool times_calls = tests == std::vector<std::string>{"calls"};
+  if (!times_calls && call_options.count_all() != 0)
+    throw std::runtime_error{"--clients, --unbound and --grpc are for calls alone"};
   if (tests == std::vector<std::string>{"transfer"}) {
     run_transfers(plan, memory, meeting, leader_socket, arguments);
     return 0;
@@ -190,6 +223,10 @@ int start(int argc, char** argv) {
     tests = {"latency", "bandwidth"};
   }
 
+  if (times_calls) {
+    run_calls(plan, app, leader_socket);
+    return 0;
+  }
   if (leader_socket >= 0) {
     follow_messages(plan, leader_socket);
     return 0;

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <stdexcept>
 #include <utility>
@@ -15,6 +15,12 @@ namespace bench {
 namespace {
 
 [[noreturn]] void throw_gone() { throw std::runtime_error{"the other process has gone"}; }
+
+cpu_set_t allowed_cpus() {
+  cpu_set_t allowed{};
+  ::sched_getaffinity(0, sizeof allowed, &allowed);
+  return allowed;
+}
 
 }  // namespace
 
@@ -59,15 +65,28 @@ void Peer::bind_to_cpu() const {
     throw std::runtime_error{"raw UCX spins, so this needs two CPUs"};
 }
 
-bool try_bind_to_cpu(std::size_t index) {
-  cpu_set_t allowed{};
-  ::sched_getaffinity(0, sizeof allowed, &allowed);
-  if (std::cmp_less_equal(CPU_COUNT(&allowed), std::max<std::size_t>(index, 1))) return false;
-  std::size_t cpu = 0;
-  while (!CPU_ISSET(cpu, &allowed) || index-- > 0) ++cpu;
+bool try_bind_to_cpu(std::size_t index) { return count_cpus() > 1 && try_bind_to_cpus(index, 1); }
+
+bool try_bind_to_cpus(std::size_t first, std::size_t count) {
+  if (count_cpus() < first + count) return false;
+  const cpu_set_t allowed = allowed_cpus();
   cpu_set_t chosen{};
-  CPU_SET(cpu, &chosen);
+  for (std::size_t cpu = 0, index = 0; index < first + count; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed) && index++ >= first) CPU_SET(cpu, &chosen);
+  }
   return ::sched_setaffinity(0, sizeof chosen, &chosen) == 0;
+}
+
+std::size_t count_cpus() {
+  const cpu_set_t allowed = allowed_cpus();
+  return CPU_COUNT(&allowed);
+}
+
+void allow_all_descriptors() {
+  rlimit descriptors{};
+  ::getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = descriptors.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &descriptors);
 }
 
 }  // namespace bench

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "child_process.hpp"
-#include "workload.hpp"
+#include "role.hpp"
 
 namespace bench {
 
@@ -40,5 +40,12 @@ class Peer {
 /// Binds this thread to one of the CPUs that it may use, if that has the index and is not the only
 /// one.
 bool try_bind_to_cpu(std::size_t index);
+/// The same for `count` CPUs, from the index `first` on.
+bool try_bind_to_cpus(std::size_t first, std::size_t count);
+/// How many CPUs this thread may use.
+std::size_t count_cpus();
+
+/// Raises the limit on open files as far as this process may.
+void allow_all_descriptors();
 
 }  // namespace bench

@@ -29,6 +29,12 @@ struct Plan {
   std::size_t threads = 2;
   std::optional<halyard::TransferPath> path;
   std::string unit = "GB/s";
+  // Of the calls test.
+  std::vector<std::size_t> clients{1, 64, 1000};
+  std::size_t server_threads = 1;
+  bool unbound = false;
+  /// Empty for Halyard alone.
+  std::string grpc_program;
 };
 
 /// Halyard beside raw UCX. Starts the other process, with `arguments`.
@@ -41,6 +47,9 @@ void be_transfer_target(const Plan& plan, const std::string& address,
                         const std::function<void(const std::string&)>& announce);
 halyard::Settings transfer_settings(const Plan& plan);
 bool is_loopback(std::string_view address);
+
+/// Calls from many clients to one server, beside gRPC.
+void time_calls(const Plan& plan);
 
 /// As one rank of a job.
 void time_collectives(const Plan& plan);

@@ -13,11 +13,6 @@ namespace {
 
 constexpr int kWidth = 12;
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
 Row::Rival rival(const Times& times, std::size_t contender, std::size_t messages) {
   std::vector<double> ratios(times[0].size());
   std::ranges::transform(times[contender], times[0], ratios.begin(), std::divides{});
@@ -68,6 +63,11 @@ Row::Row(std::string_view name, std::size_t size, const Times& times, std::size_
       us{rival(times, 0, messages).us},
       baseline{rival(times, 1, messages)} {
   if (times.size() > 2) third = rival(times, 2, messages);
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
 std::string fixed(double value, int digits) {

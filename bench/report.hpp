@@ -33,6 +33,7 @@ struct Row {
   std::optional<Rival> third;
 };
 
+double median(std::vector<double> values);
 std::string fixed(double value, int digits);
 /// One line of a table.
 void print_cells(const std::vector<std::string>& cells, std::ostream& out);

@@ -3,7 +3,6 @@
 // take turns at the same traffic.
 
 #include <malloc.h>
-#include <sys/resource.h>
 
 #include <array>
 #include <boost/asio/detached.hpp>
@@ -16,6 +15,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "peer.hpp"
 #include "report.hpp"
 
 namespace bench {
@@ -154,10 +154,7 @@ void time_one(const Growth& growth, const Plan& plan, nlohmann::ordered_json& ro
 }
 
 void time_growth(const Plan& plan) {
-  rlimit descriptors{};
-  ::getrlimit(RLIMIT_NOFILE, &descriptors);
-  descriptors.rlim_cur = descriptors.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &descriptors);
+  allow_all_descriptors();
 
   auto rows = nlohmann::ordered_json::array();
   // Each on a new thread, or the blocks that an earlier load left in the thread's cache would be

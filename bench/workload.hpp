@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "role.hpp"
+
 namespace bench {
 
 enum class Test : std::uint8_t {
@@ -21,9 +23,6 @@ enum class Test : std::uint8_t {
 std::string_view name_of(Test test);
 
 constexpr bool is_rate(Test test) { return test == Test::rate || test == Test::rate_awaited; }
-
-/// The leader sends first and keeps the time.
-enum class Role : std::uint8_t { leader, follower };
 
 /// Messages start with a counter, which shows that none was skipped.
 inline constexpr std::size_t kSmallest = sizeof(std::uint64_t);
