@@ -101,6 +101,7 @@ void follow(int leader_socket, const Library& library) {
   std::optional<Crowd> crowd;
   try {
     prepare_process(part);
+    if (library.prepare) library.prepare(part);
     if (part.address.empty()) {
       leader.send(library.serve(part));
       while (leader.receive() == kSummarise) leader.send(json(peak_mib()).dump());

@@ -29,6 +29,8 @@ struct Library {
   /// address.
   std::function<std::string(const Part&)> serve;
   std::function<std::unique_ptr<Clients>(const Part&, std::size_t count)> connect;
+  /// If it is set, it runs once before the others.
+  std::function<void(const Part&)> prepare{};
 };
 
 /// Is the server or the clients of one contender, until the leader kills this process.

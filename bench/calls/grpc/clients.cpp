@@ -49,9 +49,9 @@ std::size_t count_descriptors() {
   return std::distance(std::filesystem::directory_iterator{"/proc/self/fd"}, {});
 }
 
-std::vector<grpc::GenericStub> connect_stubs(const std::string& address, std::size_t count) {
+std::vector<grpc::GenericStub> connect_stubs(const Part& part, std::size_t count) {
   grpc::ChannelArguments arguments;
-  for (const auto& [name, value] : kGrpcArguments) arguments.SetInt(name, value);
+  for (const auto& [name, value] : grpc_arguments(part)) arguments.SetInt(name, value);
   // Otherwise all channels to one address would share a connection.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -60,9 +60,9 @@ std::vector<grpc::GenericStub> connect_stubs(const std::string& address, std::si
   std::vector<grpc::GenericStub> stubs;
   while (stubs.size() < count) {
     const auto channel =
-        grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+        grpc::CreateCustomChannel(part.address, grpc::InsecureChannelCredentials(), arguments);
     if (!channel->WaitForConnected(std::chrono::system_clock::now() + kDeadline))
-      throw std::runtime_error{"cannot connect to " + address};
+      throw std::runtime_error{"cannot connect to " + part.address};
     stubs.emplace_back(channel);
   }
   if (count_descriptors() < before + count) throw std::runtime_error{"channels share a connection"};
@@ -155,7 +155,7 @@ class CallbackClients final : public Clients {
 }  // namespace
 
 std::unique_ptr<Clients> connect_by_grpc(const Part& part, std::size_t count) {
-  auto stubs = connect_stubs(part.address, count);
+  auto stubs = connect_stubs(part, count);
   if (part.way == kGrpcCallback) return std::make_unique<CallbackClients>(std::move(stubs));
   return std::make_unique<QueueClients>(std::move(stubs));
 }

@@ -93,7 +93,7 @@ std::string serve_by_grpc(const Part& part) {
   const bool by_callback = part.way == kGrpcCallback;
   static EchoServer echo{by_callback};
   grpc::ServerBuilder builder;
-  for (const auto& [name, value] : kGrpcArguments) builder.AddChannelArgument(name, value);
+  for (const auto& [name, value] : grpc_arguments(part)) builder.AddChannelArgument(name, value);
   int port = 0;
   builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port);
   builder.RegisterService(&echo.service);
