@@ -89,6 +89,15 @@ case $2 in
     [[ $(grep -c '"ranks": 3' rows.json) == 33 ]]
     fails_with 'give -n' halyard-bench collective
     fails_with 'by itself' halyard-bench latency collective
+    HALYARD_SHARED_MEMORY_PEERS=2 halyard-bench calls --clients 3 --sizes 8,300K --turns 1 --json rows.json >table
+    grep 'gRPC is left out' table
+    grep '2 clients got shared memory and 1 TCP' table
+    for key in calls_per_second median_us p99_us; do
+      [[ $(grep -c "\"$key\":" rows.json) == 4 ]]
+    done
+    [[ $(grep -c '"shared_memory_clients": 0' rows.json) == 2 ]]
+    fails_with "HALYARD_SPIN='soon'" env HALYARD_SPIN=soon halyard-bench calls
+    fails_with 'for calls alone' halyard-bench latency --clients 3
     export CUDA_VISIBLE_DEVICES=
     halyard-bench memory --sizes 300K --turns 1 --json rows.json >table
     grep 'left out, because .*CUDA driver' table
