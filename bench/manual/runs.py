@@ -23,6 +23,7 @@ RUNS = {
     "hosts": "hosts --rounds 21",
     "hosts-4": "hosts --hosts 4 --delay 500 --rounds 9",
     "network": "network",
+    "calls": "calls",
     "scaling": "scaling",
     "ucx": "latency rate --sizes 8,1K,64K,1M,16M",
     "ucx-tcp": "latency rate --sizes 8,1K,64K,1M,16M --tcp",
@@ -45,18 +46,23 @@ def describe_host() -> str:
     return f"{len(os.sched_getaffinity(0))} {virtual}cores of an {processor}"
 
 
-def measure_all() -> None:
+def measure(names: list[str]) -> None:
     RESULTS.mkdir(parents=True, exist_ok=True)
-    (RESULTS / "host.json").unlink(missing_ok=True)
     start = time.monotonic()
-    for number, (name, arguments) in enumerate(RUNS.items(), 1):
+    for number, name in enumerate(names, 1):
+        arguments = RUNS[name]
         minutes = (time.monotonic() - start) / 60
         print(
-            f"\n=== {number}/{len(RUNS)} at {minutes:.1f} min: ./dev bench {arguments}", flush=True
+            f"\n=== {number}/{len(names)} at {minutes:.1f} min: ./dev bench {arguments}", flush=True
         )
         command = [f"{ROOT}/dev", "bench", *arguments.split(), "--json", f"{RESULTS}/{name}.json"]
         if subprocess.run(command).returncode != 0:
             sys.exit(f"./dev bench {arguments} failed, so the manual is as it was")
+
+
+def measure_all() -> None:
+    (RESULTS / "host.json").unlink(missing_ok=True)
+    measure(list(RUNS))
     # Last, so that nothing is drawn from a series that was cut short.
     (RESULTS / "host.json").write_text(json.dumps(describe_host()))
 

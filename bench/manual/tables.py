@@ -1,6 +1,7 @@
 """Results as Markdown."""
 
 from collections.abc import Callable, Iterable
+from itertools import groupby
 from statistics import geometric_mean, median
 from typing import Any
 
@@ -108,11 +109,50 @@ def across_hosts(rows: list[Row]) -> str:
     )
 
 
+def against_target(ratio: float, target: float) -> str:
+    return f"**{three_digits(ratio)}**" if ratio < target else three_digits(ratio)
+
+
+def calls(rows: list[Row]) -> str:
+    """A table of rates and one of latencies, each with a line for a size and number of clients."""
+    rates, latencies = [], []
+    for (size, clients), group in groupby(rows, lambda row: (row["bytes"], row["clients"])):
+        case = list(group)
+        ours = [row for row in case if "ratio" in row]
+        rivals = [row for row in case if "ratio" not in row]
+        title = f"{size_name(size)} × {clients:,}"
+        rates.append([title, f"{max(row['calls_per_second'] for row in rivals):,.0f}"])
+        latencies.append([title, percentiles(min(rivals, key=lambda row: row["p99_us"]))])
+        for row in ours:
+            ratio = against_target(row["ratio"], row["target"])
+            rates[-1].append(f"{row['calls_per_second']:,.0f} ({ratio})")
+            latencies[-1].append(f"{percentiles(row)} ({against_target(row['p99_ratio'], 1)})")
+        rates[-1].append(f"{ours[-1]['shared_memory_clients']:,}")
+    ways = ["gRPC", "Halyard over TCP", "Halyard by default"]
+    compared = [row for row in rows if "ratio" in row]
+    met = sum(row["ratio"] >= row["target"] and row["p99_ratio"] > 1 for row in compared)
+    lost = sum(min(row["ratio"], row["p99_ratio"]) < 1 for row in compared)
+    return (
+        f"Calls per second:\n\n"
+        f"{table(['Size × clients', *ways, 'Clients in shared memory'], rates)}\n\n"
+        f"The median and the 99th percentile of latency, in µs:\n\n"
+        f"{table(['Size × clients', *ways], latencies)}\n\n"
+        f"Halyard meets both targets in {met} of {len(compared)} cases, "
+        f"and loses to gRPC in {lost or 'none'}."
+    )
+
+
+def percentiles(row: Row) -> str:
+    return f"{three_digits(row['median_us'])} / {three_digits(row['p99_us'])}"
+
+
 def figures(run: str, result: Any) -> str:
     if run == "network":
         text = network(result)
     elif run.startswith("hosts"):
         text = across_hosts(result)
+    elif run == "calls":
+        text = calls(result)
     elif run == "scaling":
         text = growth(result)
     else:
