@@ -143,6 +143,9 @@ void add_call_options(CLI::App& group, Plan& plan) {
       ->delimiter(',')
       ->capture_default_str()
       ->check(CLI::Range(1, 10'000));
+  group.add_option("--server-threads", plan.server_threads, "The clients get as many threads")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 64));
   group.add_flag("--unbound", plan.unbound,
                  "Do not give the server and the clients their own CPUs");
   group.add_option("--grpc", plan.grpc_program, "Compare with gRPC, by this build of grpc_calls")
@@ -207,7 +210,8 @@ int start(int argc, char** argv) {
   }
   const bool times_calls = tests == std::vector<std::string>{"calls"};
   if (!times_calls && call_options.count_all() != 0)
-    throw std::runtime_error{"--clients, --unbound and --grpc are for calls alone"};
+    throw std::runtime_error{
+        "--clients, --server-threads, --unbound and --grpc are for calls alone"};
   if (tests == std::vector<std::string>{"transfer"}) {
     run_transfers(plan, memory, meeting, leader_socket, arguments);
     return 0;

@@ -1,6 +1,7 @@
 // Halyard's side of the calls test: a handler in the server, and coroutines in the clients.
 
 #include <algorithm>
+#include <deque>
 #include <halyard/halyard.hpp>
 #include <thread>
 
@@ -57,12 +58,17 @@ void echo(halyard::Message message) {
 }
 
 std::string serve_by_halyard(const Part& part) {
-  const auto loop = std::make_shared<Loop>(runtime_for(part));
-  halyard::Listener listener = loop->worker.listen("127.0.0.1:0", {.keeps_clients = true});
-  std::string address = listener.address();
-  loop->worker.set_handler(kEcho, echo);
-  std::thread{[loop, kept = std::move(listener)] { loop->io.run(); }}.detach();
-  return address;
+  static std::deque<Loop> loops;
+  static std::vector<halyard::Listener> listeners;
+  const halyard::Runtime runtime = runtime_for(part);
+  while (loops.size() < part.threads) {
+    halyard::Worker& worker = loops.emplace_back(runtime).worker;
+    listeners.push_back(listeners.empty() ? worker.listen("127.0.0.1:0", {.keeps_clients = true})
+                                          : worker.listen(listeners.front()));
+    worker.set_handler(kEcho, echo);
+  }
+  for (Loop& loop : loops) std::thread{[&loop] { loop.io.run(); }}.detach();
+  return listeners.front().address();
 }
 
 class HalyardClients final : public Clients {

@@ -102,6 +102,8 @@ case $2 in
       [[ $(grep -c "\"$key\":" rows.json) == 4 ]]
     done
     [[ $(grep -c '"shared_memory_clients": 0' rows.json) == 2 ]]
+    halyard-bench calls --clients 3 --sizes 8 --turns 1 --server-threads 2 --json rows.json
+    [[ $(grep -c '"server_threads": 2' rows.json) == 2 ]]
     fails_with "HALYARD_SPIN='soon'" env HALYARD_SPIN=soon halyard-bench calls
     fails_with 'for calls alone' halyard-bench latency --clients 3
     export CUDA_VISIBLE_DEVICES=
