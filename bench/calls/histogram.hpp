@@ -30,7 +30,8 @@ class Histogram {
         static_cast<std::uint64_t>(std::ceil(fraction * static_cast<double>(sums.back())));
     const auto bin =
         static_cast<std::uint32_t>(std::ranges::lower_bound(sums, rank) - sums.begin());
-    return std::bit_cast<float>((2 * bin + 1) << (kDroppedBits - 1)) / 1e3;  // The bin's middle.
+    const std::uint32_t middle = ((2 * bin) + 1) << (kDroppedBits - 1);
+    return std::bit_cast<float>(middle) / 1e3;
   }
 
  private:
