@@ -195,6 +195,7 @@ unsigned Link::read() {
       fail(error);
       return reads + 1;
     }
+    set_->note_read(size);
     reads += size != 0 ? 1 : 0;
     if (!socket_.has_read_ahead() && (size < reader_->room() || reads >= most_reads)) return reads;
   }

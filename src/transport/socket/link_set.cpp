@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include <algorithm>
 #include <array>
 
 #include "transport/socket/link.hpp"
@@ -11,6 +12,10 @@ namespace {
 
 constexpr std::size_t kMostHot = 3;
 constexpr unsigned kEventsPerWait = 32;
+
+// Handlers run between the loop's steps. If one step reads much more than this, the first messages
+// have left the core's caches before their handlers get them.
+constexpr std::size_t kBytesPerStep = std::size_t{64} << 10U;
 
 // An event counts as recent for this many polls: a millisecond or more.
 constexpr std::uint64_t kRecent = 4096;
@@ -82,14 +87,26 @@ unsigned LinkSet::poll_links() {
   }
   const bool are_cold_due =
       hot_.empty() || time_ - last_cold_event_ < kRecent || time_ % kPollsPerColdPoll == 0;
-  return events + (cold_ != 0 && are_cold_due ? poll_cold_links() : 0);
+  return events + (cold_ != 0 && are_cold_due ? poll_cold_links(links_for_this_step()) : 0);
+}
+
+// Expects each link to have as much as those of the last wait had. The loop skips the sockets in
+// most steps while it has faster sources, so those steps' allowance is added. A second poll in one
+// step comes from `catch_up`, which runs no handlers and so gets no limit.
+unsigned LinkSet::links_for_this_step() {
+  const unsigned steps = loop().steps() - std::exchange(last_step_, loop().steps());
+  if (steps == 0 || links_read_ == 0 || bytes_read_ == 0) return kEventsPerWait;
+  const std::size_t fitting = kBytesPerStep * steps * links_read_ / bytes_read_;
+  return static_cast<unsigned>(std::clamp<std::size_t>(fitting, 1, kEventsPerWait));
 }
 
 // Each ready link counts as an event, so that the loop does not sleep on one that has become hot.
-unsigned LinkSet::poll_cold_links() {
+unsigned LinkSet::poll_cold_links(unsigned most) {
   std::array<epoll_event, kEventsPerWait> ready;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  const int count = ::epoll_wait(epoll_.number(), ready.data(), ready.size(), 0);
+  const int count = ::epoll_wait(epoll_.number(), ready.data(), static_cast<int>(most), 0);
   if (count <= 0) return 0;
+  bytes_read_ = 0;
+  links_read_ = static_cast<unsigned>(count);
   for (const epoll_event& event : std::span{ready}.first(static_cast<std::size_t>(count))) {
     Link& link = *static_cast<Link*>(event.data.ptr);
     link.make_progress();
@@ -106,7 +123,7 @@ unsigned LinkSet::poll_cold_links() {
 // epoll serves ready links in turn, so the bound reaches each of them.
 void LinkSet::poll_neglected() {
   for (std::size_t waits = (cold_ / kEventsPerWait) + 1; cold_ != 0 && waits != 0; --waits) {
-    const unsigned events = poll_cold_links();
+    const unsigned events = poll_cold_links(kEventsPerWait);
     if (events != 0) touch();
     if (events < kEventsPerWait) return;
   }

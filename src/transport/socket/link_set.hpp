@@ -36,10 +36,12 @@ class LinkSet final : public EventSource {
   void catch_up();
 
   Scratch& scratch() { return *scratch_; }
+  void note_read(std::size_t bytes) { bytes_read_ += bytes; }
 
  private:
   unsigned poll_links();
-  unsigned poll_cold_links();
+  unsigned poll_cold_links(unsigned most);
+  unsigned links_for_this_step();
   bool control(int operation, Link& link) const;
   void heat(Link& link);
   bool cool(Link& link);
@@ -51,6 +53,10 @@ class LinkSet final : public EventSource {
   /// Counts polls, and jumps when the worker sleeps.
   std::uint64_t time_ = 0;
   std::uint64_t last_cold_event_ = 0;
+  /// Since the last wait that found cold links ready, and how many it found.
+  std::size_t bytes_read_ = 0;
+  unsigned links_read_ = 0;
+  unsigned last_step_ = 0;
 };
 
 }  // namespace halyard::sockets
