@@ -48,9 +48,11 @@ class Payload {
 // A failure needs no handling here, because it also fails the call at the client.
 void echo(halyard::Message message) {
   auto call = std::make_unique<halyard::Message>(std::move(message));
-  Payload payload{call->size()};
-  const auto view = payload.view();
   halyard::Message& request = *call;
+  if (const auto stored = request.payload())
+    return request.async_reply(*stored, [kept = std::move(call)](const halyard::error_code&) {});
+  Payload payload{request.size()};
+  const auto view = payload.view();
   request.async_fetch(view, [call = std::move(call), payload = std::move(payload),
                              view](const halyard::error_code& error) mutable {
     if (!error) call->async_reply(view, [kept = std::move(payload)](const halyard::error_code&) {});
@@ -94,6 +96,10 @@ class HalyardClients final : public Clients {
       halyard::Message reply =
           co_await servers_[call.client].async_call(kEcho, call.request, {.timeout = kDeadline});
       call.check_size(reply.size());
+      if (const auto stored = reply.payload()) {
+        call.check_piece(0, stored->as_span());
+        continue;
+      }
       const Payload payload{reply.size()};
       co_await reply.async_fetch(payload.view());
       call.check_piece(0, payload.view());

@@ -106,6 +106,12 @@ void Message::release() noexcept {
   });
 }
 
+// It needs no lock, because nothing changes a stored payload.
+std::optional<ConstView> Message::payload() const {
+  if (endpoint_ == nullptr || protocol() != Protocol::eager) return std::nullopt;
+  return envelope_->stored();
+}
+
 Endpoint Message::endpoint() const {
   return detail::HandleAccess::handle_from<Endpoint>(endpoint_);
 }

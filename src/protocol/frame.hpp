@@ -65,7 +65,8 @@ enum class FrameKind : std::uint8_t {
   draining,
   /// The caller has taken parts of a stream. The message id is their cost.
   stream_credit,
-  /// The caller takes no more of a stream. Unlike `withdraw`, it lets the request's payload move on.
+  /// The caller takes no more of a stream. Unlike `withdraw`, it lets the request's payload move
+  /// on.
   stream_closed,
 };
 

@@ -16,7 +16,8 @@ bool has_expired(const Envelope& message) {
 bool takes_turns(const Envelope& message) { return message.is_call && !message.receiver.stopped(); }
 
 bool hides_others(const Envelope& untagged) {
-  return untagged.payload == Envelope::Payload::pulled || untagged.receiver.counters().pending_calls != 0;
+  return untagged.payload == Envelope::Payload::pulled ||
+         untagged.receiver.counters().pending_calls != 0;
 }
 
 // The hidden messages are the last ones. Looking from both ends keeps a long run of either kind
@@ -50,46 +51,46 @@ Cancellation Matcher::cancel(ReceiveOperation& receive, const error_code& reason
   return Cancellation::done;
 }
 
-void Matcher::post_named(ReceiveOperation& receive, Place place) {
-  Receiver& source = *receive.source;
-  auto& named = source.queues()[receive.id];
-  if (!named.messages.empty()) {
-    if (!hides_others(named.messages.front())) [[likely]]
-      return void(match_alone(receive, named.messages.front()));
-    reveal(source.queues(), receive.id);  // That drops the expired calls.
-    if (!named.messages.empty()) return void(match(receive, named.messages.front()));
-  }
-  if (source.stopped()) [[unlikely]]
-    return receive.finish(source.stop_reason());
-  if (in_list<Starved>(source)) [[unlikely]]
-    source.want(receive.id);
-  post(named, receive, place);
-}
-
 void Matcher::post(ReceiveOperation& receive, Place place) {
   if (receive.source != nullptr) {
-    post_named(receive, place);
+    auto& named = receive.source->queues()[receive.id];
+    if (!named.messages.empty()) return post_to_stored(named, receive, place);
+    if (receive.source->stopped()) [[unlikely]]
+      return receive.finish(receive.source->stop_reason());
+    if (in_list<Starved>(*receive.source)) [[unlikely]]
+      receive.source->want(receive.id);
+    post(named, receive, place);
   } else if (receive.is_tagged) {
     auto& tagged = static_cast<TaggedReceive&>(receive);
     tagged.mailbox->post(tagged, place);
   } else {
     auto& any = any_peer_[receive.id];
     any.asked_for = true;
-    if (may_have_obstacle_) [[unlikely]] {
-      if (const error_code error = obstacle_to_any_peer(receive.id)) return receive.finish(error);
-    }
+    if (may_have_obstacle_ && fail_on_obstacle(receive)) [[unlikely]]
+      return;
     if (!starved_.empty()) [[unlikely]]
       want_from_starved(receive.id);
-    prepare(any);
+    if (!any.messages.empty()) prepare(any);
     post(any, receive, place);
   }
 }
 
-[[gnu::noinline]] error_code Matcher::obstacle_to_any_peer(MessageId id) {
-  const bool has_lost_some = dropped_ids_.erase(id) != 0;
+[[gnu::noinline]] void Matcher::post_to_stored(Queues<ByPeer>& named, ReceiveOperation& receive,
+                                               Place place) {
+  if (named.messages.front().is_call) [[unlikely]] {
+    reveal(receive.source->queues(), receive.id);  // That drops the expired calls.
+    if (named.messages.empty()) return post(receive, place);
+  }
+  match(receive, named.messages.front());
+}
+
+// For a receive from any peer. True if it has finished.
+[[gnu::noinline]] bool Matcher::fail_on_obstacle(ReceiveOperation& receive) {
+  const bool has_lost_some = dropped_ids_.erase(receive.id) != 0;
   may_have_obstacle_ = is_drained_ || !dropped_ids_.empty();
-  if (has_lost_some) return Error::messages_dropped;
-  return is_drained_ && !has_message(id) ? Error::draining : error_code{};
+  if (!has_lost_some && (!is_drained_ || has_message(receive.id))) return false;
+  receive.finish(has_lost_some ? Error::messages_dropped : Error::draining);
+  return true;
 }
 
 // Asks every starved peer if no message of this id is stored. Otherwise the peers take turns.
@@ -209,7 +210,7 @@ void Matcher::match_first(List<ReceiveOperation>& receives, Envelope& envelope) 
 // looks only at the message that is about to be taken, so a long queue of large messages costs
 // linear time. An announced message need not be hidden, because its payload follows the awaited
 // ones anyway.
-void Matcher::prepare(Queues<ByWorker>& any) {
+[[gnu::noinline]] void Matcher::prepare(Queues<ByWorker>& any) {
   while (!any.messages.empty()) {
     Envelope& first = any.messages.front();
     if (has_expired(first)) [[unlikely]] {
@@ -227,7 +228,7 @@ void Matcher::prepare(Queues<ByWorker>& any) {
   }
 }
 
-void Matcher::reveal(PeerQueues& peer, MessageId id) {
+[[gnu::noinline]] void Matcher::reveal(PeerQueues& peer, MessageId id) {
   while (!peer[id].messages.empty()) {
     Envelope& first = peer[id].messages.front();
     if (has_expired(first)) {
@@ -254,9 +255,12 @@ void Matcher::reveal(PeerQueues& peer, MessageId id) {
   if (!starved_.empty() && (!any.receives.empty() || taker != nullptr)) want_from_starved(id);
 }
 
-bool Matcher::match(ReceiveOperation& receive, Envelope& envelope) {
-  if (envelope.label || !hides_others(envelope)) [[likely]]
-    return match_alone(receive, envelope);
+[[gnu::noinline]] bool Matcher::match(ReceiveOperation& receive, Envelope& envelope) {
+  return !envelope.label && hides_others(envelope) ? match_and_reveal(receive, envelope)
+                                                   : match_alone(receive, envelope);
+}
+
+[[gnu::noinline]] bool Matcher::match_and_reveal(ReceiveOperation& receive, Envelope& envelope) {
   PeerQueues& peer = envelope.receiver.queues();
   const MessageId id = envelope.id;
   if (!match_alone(receive, envelope)) return false;

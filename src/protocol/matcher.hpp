@@ -209,7 +209,8 @@ class Matcher {
   bool match(ReceiveOperation& receive, Envelope& envelope);
   /// The same, but it reveals nothing.
   static bool match_alone(ReceiveOperation& receive, Envelope& envelope);
-  void post_named(ReceiveOperation& receive, Place place);
+  bool match_and_reveal(ReceiveOperation& receive, Envelope& envelope);
+  void post_to_stored(Queues<ByPeer>& named, ReceiveOperation& receive, Place place);
   void match_first(List<ReceiveOperation>& receives, Envelope& envelope);
   Subscriber* subscriber_of(const Queues<ByWorker>& any, MessageId id) const {
     if (any.subscriber != nullptr || others_ == nullptr) return any.subscriber;
@@ -218,7 +219,7 @@ class Matcher {
   static void offer_kept(const Queues<ByWorker>& any, Subscriber& subscriber);
   /// Makes the first message, if any is left, one that may be taken.
   void prepare(Queues<ByWorker>& any);
-  error_code obstacle_to_any_peer(MessageId id);
+  bool fail_on_obstacle(ReceiveOperation& receive);
   static void hide(Queues<ByPeer>& lane);
 
   std::uint32_t add(Mailbox& mailbox);

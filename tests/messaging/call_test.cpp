@@ -68,6 +68,18 @@ TEST_CASE("A dropped message tells its sender") {
   CHECK(pair.child.succeeded());
 }
 
+TEST_CASE("An eager message shows its payload with no fetch and can be answered with it") {
+  Loopback loop{settings_for(EACH_LINK)};
+  loop.peer.async_call(1, {"ab"sv, "cde"sv}, [](const error_code& error, const Message& reply) {
+    EXPECT(!error && reply.payload().value_or(""sv).as_string() == "abcde");
+  });
+  loop.peer.async_send_data(1, "a"sv, {.protocol = Protocol::rendezvous}, [](const error_code&) {});
+  Message call = loop.other.receive(1);
+  call.reply(call.payload().value_or(""sv));
+  CHECK((!loop.other.receive(1).payload() && !Message{}.payload()));
+  loop.run();
+}
+
 TEST_CASE("Only a call takes a reply and only one") {
   Loopback loop{settings_for(EACH_LINK)};
   Outcome call;

@@ -43,6 +43,10 @@ class HALYARD_API Message : public MessageInfo {
   HALYARD_OPERATION(async_fetch, void, fetch, (MutablePieces pieces),
                     detail::FetchDescriptor{target(), envelope_, std::move(pieces), options})
 
+  /// The payload of an eager message, which needs no fetch: all pieces in a row, in host memory. It
+  /// is aligned to 8 bytes and valid as long as this object. Nothing under rendezvous.
+  [[nodiscard]] std::optional<ConstView> payload() const;
+
   /// Answers a call, once, or ends its stream of parts in success. The request can still be fetched
   /// afterwards, but under rendezvous the caller must then copy it or wait, so prefer to fetch
   /// first.
