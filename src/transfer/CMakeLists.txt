@@ -7,6 +7,7 @@ target_sources(halyard_protocol PRIVATE
 target_sources(halyard PRIVATE
   access_call.cpp
   operations.cpp
+  peer.cpp
   rdma_peer.cpp
   rdma_transfer.cpp
   region.cpp

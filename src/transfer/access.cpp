@@ -32,15 +32,15 @@ constexpr std::array kRefusals{Error{},
 constexpr std::uint32_t kHandleMagic = 0x47'52'59'48;  // "HYRG"
 constexpr std::uint32_t kHandleVersion = 1;
 
-std::size_t size_of_grant(const Answer& answer) {
-  if (!answer.grant) return 1 + answer.no_grant.size();
-  return 1 + 28 + answer.grant->key.packed.size() + answer.grant->worker_address.size();
+std::size_t size_of_key(const Answer& answer) {
+  if (!answer.issued) return 1 + answer.no_key.size();
+  return 1 + 28 + answer.issued->key.packed.size() + answer.issued->worker_address.size();
 }
 
-void write_grant(WireWriter& out, const Answer& answer) {
-  out.put<std::uint8_t>(answer.grant ? 1 : 0);
-  if (!answer.grant) return out.put_bytes(answer.no_grant);
-  const auto& [key, worker, worker_address] = *answer.grant;
+void write_key(WireWriter& out, const Answer& answer) {
+  out.put<std::uint8_t>(answer.issued ? 1 : 0);
+  if (!answer.issued) return out.put_bytes(answer.no_key);
+  const auto& [key, worker, worker_address] = *answer.issued;
   out.put(key.epoch);
   out.put(key.address);
   out.put(worker);
@@ -49,21 +49,21 @@ void write_grant(WireWriter& out, const Answer& answer) {
   out.put_bytes(worker_address);
 }
 
-bool read_grant(WireReader& in, Answer& answer) {
+bool read_key(WireReader& in, Answer& answer) {
   const auto text = [&](std::size_t size) {
     return std::string{ConstView{in.take_bytes(size)}.as_string()};
   };
-  const auto has_grant = in.take<std::uint8_t>();
-  if (has_grant == 0) {
-    answer.no_grant = printable(text(in.rest().size()));
+  const auto has_key = in.take<std::uint8_t>();
+  if (has_key == 0) {
+    answer.no_key = printable(text(in.rest().size()));
     return true;
   }
-  Grant& grant = answer.grant.emplace(
-      Grant{.key = {.epoch = in.take<std::uint64_t>(), .address = in.take<std::uint64_t>()},
-            .worker = in.take<std::uint64_t>()});
-  grant.key.packed = text(in.take<std::uint32_t>());
-  grant.worker_address = text(in.rest().size());
-  return has_grant == 1 && !grant.worker_address.empty();
+  IssuedKey& issued = answer.issued.emplace(
+      IssuedKey{.key = {.epoch = in.take<std::uint64_t>(), .address = in.take<std::uint64_t>()},
+                .worker = in.take<std::uint64_t>()});
+  issued.key.packed = text(in.take<std::uint32_t>());
+  issued.worker_address = text(in.rest().size());
+  return has_key == 1 && !issued.worker_address.empty();
 }
 
 }  // namespace
@@ -130,7 +130,7 @@ std::optional<Access> Access::decode(Bytes header) {
 
 std::vector<std::byte> Answer::encode() const {
   std::vector<std::byte> header(kAnswerHeadSize +
-                                (region ? kDescriptionSize + size_of_grant(*this) : 0));
+                                (region ? kDescriptionSize + size_of_key(*this) : 0));
   WireWriter out{header.data()};
   out.put(static_cast<std::uint8_t>(std::find(kRefusals.begin(), kRefusals.end() - 1, error) -
                                     kRefusals.begin()));
@@ -141,7 +141,7 @@ std::vector<std::byte> Answer::encode() const {
   out.put(static_cast<std::uint8_t>(region->kind));
   out.put<std::uint8_t>(region->read_only ? 1 : 0);
   protocol::write_segment_handle(out, region->segment);
-  write_grant(out, *this);
+  write_key(out, *this);
   return header;
 }
 
@@ -158,7 +158,7 @@ std::optional<Answer> Answer::decode(Bytes header) {
                                           .read_only = in.take<std::uint8_t>() != 0,
                                           .segment = protocol::read_segment_handle(in)});
     if (region.kind > MemoryKind::managed || region.size >= ConstView::impossible_size ||
-        !read_grant(in, answer))
+        !read_key(in, answer))
       return std::nullopt;
   }
   if (!in.read_exactly()) return std::nullopt;

@@ -48,7 +48,7 @@ struct Access {
   What what{};
   /// For a read: the reply must be sent as copies, never by a zero-copy transfer.
   bool copies_only = false;
-  /// For an open: the answer should have a `Grant`.
+  /// For an open: the answer should have an `IssuedKey`.
   bool wants_key = false;
   /// An `attach` asks the owner for an endpoint for put and get. It has the keys' epoch here, and
   /// the address of the initiator's UCX worker as its `name`.
@@ -84,16 +84,16 @@ struct RdmaKey {
 };
 
 /// A key, and the owner's UCX worker at which it holds.
-struct Grant {
+struct IssuedKey {
   RdmaKey key{};
   std::uint64_t worker = 0;
   std::string worker_address{};
 
-  bool operator==(const Grant&) const = default;
+  bool operator==(const IssuedKey&) const = default;
 };
 
 /// Leaves room in a header for the rest of an answer.
-inline constexpr std::size_t kLongestGrant = 8000;
+inline constexpr std::size_t kLongestKey = 8000;
 
 struct Answer {
   /// Zero for success.
@@ -103,8 +103,8 @@ struct Answer {
   /// Set for an open that succeeded.
   std::optional<Description> region{};
   /// If the open wanted a key: either that, or why there is none.
-  std::optional<Grant> grant{};
-  std::string no_grant{};
+  std::optional<IssuedKey> issued{};
+  std::string no_key{};
 
   [[nodiscard]] std::vector<std::byte> encode() const;
   static std::optional<Answer> decode(Bytes header);

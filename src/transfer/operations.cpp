@@ -70,7 +70,7 @@ class PendingOpen final : public TransferOperation {
   }
 
   void start() override {
-    no_rdma_ = RdmaPeer::obstacle(connection());
+    no_rdma_ = obstacle_to_rdma(connection());
     Access open{.what = Access::What::open,
                 .wants_key = no_rdma_.empty() && descriptor_.options.path.value_or(
                                                      TransferPath::rdma) == TransferPath::rdma};
@@ -82,7 +82,7 @@ class PendingOpen final : public TransferOperation {
       open.region = id_in(std::get<RegionHandle>(descriptor_.region));
     }
     // It must exist before the answer, which news of a revocation may follow at once.
-    if (RdmaPeer* const peer = open.wants_key ? RdmaPeer::of(connection()) : nullptr)
+    if (Peer* const peer = open.wants_key ? Peer::of(connection()) : nullptr)
       peer->initiator().forget_failure();
     start_call(open);
   }
@@ -91,19 +91,19 @@ class PendingOpen final : public TransferOperation {
     if (!answer.region) throw system_error{Error::protocol_violation};
     region_ = answer.region;
     if (!no_rdma_.empty()) return;
-    RdmaPeer* const peer = RdmaPeer::of(connection());
-    if (!answer.grant || peer == nullptr) {
-      no_rdma_ = "the owner gave no key: " + answer.no_grant;
+    Peer* const peer = Peer::of(connection());
+    if (!answer.issued || peer == nullptr) {
+      no_rdma_ = "the owner gave no key: " + answer.no_key;
       return;
     }
-    key_ = answer.grant->key;
-    peer->initiator().connect(*answer.grant, waiter_);
+    key_ = answer.issued->key;
+    peer->initiator().connect(*answer.issued, waiter_);
   }
 
   bool advance() override {
     if (!region_ || waiter_.is_waiting()) return false;
     const Description region = *region_;
-    if (RdmaPeer* const peer = no_rdma_.empty() ? RdmaPeer::of(connection()) : nullptr)
+    if (Peer* const peer = no_rdma_.empty() ? Peer::of(connection()) : nullptr)
       no_rdma_ = peer->initiator().failure();
     result<RemoteRegion>() =
         detail::HandleAccess::handle_from<RemoteRegion>(std::make_shared<Remote>(

@@ -7,11 +7,11 @@
 
 namespace halyard::transfer {
 
-Grant RdmaTarget::grant(Registration& region) {
+IssuedKey RdmaTarget::issue_key(Registration& region) {
   messaging::Engine& engine = connection_.engine();
   const std::string& key = region.expose(engine.runtime());
   if (worker_ == nullptr) worker_ = engine.ucx_workers().for_rma(std::nullopt);
-  if (key.size() + worker_->address().size() > kLongestGrant)
+  if (key.size() + worker_->address().size() > kLongestKey)
     throw system_error{Error::transport_failure, "it has too many cards; set UCX_NET_DEVICES"};
   const auto [holder, is_new] = holders_.try_emplace(region.description().id, *this);
   if (is_new) region.add(holder->second);
@@ -44,7 +44,7 @@ void RdmaTarget::close() {
 }
 
 ucx::RmaEndpoint* RdmaInitiator::endpoint_for(const RdmaKey& key) const {
-  const bool holds = key.epoch == epoch_ && grant_.key.epoch == epoch_ && !is_connecting();
+  const bool holds = key.epoch == epoch_ && issued_.key.epoch == epoch_ && !is_connecting();
   return holds && endpoint_ != nullptr && endpoint_->is_open() ? endpoint_.get() : nullptr;
 }
 
@@ -56,22 +56,23 @@ void RdmaInitiator::on_new_epoch(std::uint64_t epoch) {
   connection_.engine().loop().defer(owner_);
 }
 
-void RdmaInitiator::connect(const Grant& grant, Waiter& waiter) {
-  on_new_epoch(grant.key.epoch);
-  if (grant.key.epoch != epoch_ || !failure_.empty() || endpoint_for(grant.key) != nullptr) return;
+void RdmaInitiator::connect(const IssuedKey& issued, Waiter& waiter) {
+  on_new_epoch(issued.key.epoch);
+  if (issued.key.epoch != epoch_ || !failure_.empty() || endpoint_for(issued.key) != nullptr)
+    return;
   waiters_.push_back(waiter);
   if (is_connecting()) return;
   close();
-  grant_ = grant;
+  issued_ = issued;
   const error_code error =
-      attempt([&] { worker_ = connection_.engine().ucx_workers().for_rma(grant.worker); });
+      attempt([&] { worker_ = connection_.engine().ucx_workers().for_rma(issued.worker); });
   if (error) return end_connecting(error.message());
   const Access attach{.what = Access::What::attach, .region = epoch_, .name = worker_->address()};
   attach_.emplace(connection_, owner_, attach, ConstPieces{}, MutablePieces{}, false);
 }
 
 void RdmaInitiator::advance() {
-  if (grant_.key.epoch != epoch_) close();
+  if (issued_.key.epoch != epoch_) close();
   if (attach_ && attach_->advance()) {
     on_attached(*attach_);
     attach_.reset();
@@ -88,18 +89,18 @@ void RdmaInitiator::on_attached(const AccessCall& attach) {
     return end_connecting("the owner made no endpoint for it");
   const error_code error = attempt([&] {
     endpoint_ =
-        ucx::RmaEndpoint::open(connection_.engine().resources(), worker_, grant_.worker_address);
+        ucx::RmaEndpoint::open(connection_.engine().resources(), worker_, issued_.worker_address);
   });
   if (error) return end_connecting(error.message());
-  connection_.engine().ucx_workers().note_paired(*worker_, grant_.worker);
+  connection_.engine().ucx_workers().note_paired(*worker_, issued_.worker);
   first_flush_.emplace(*endpoint_, owner_);
   // Even one that is of no use any more had to be made, or UCX would keep its half of the owner's.
-  if (grant_.key.epoch != epoch_ || connection_.companion() == nullptr) close();
+  if (issued_.key.epoch != epoch_ || connection_.companion() == nullptr) close();
 }
 
 void RdmaInitiator::end_connecting(const std::string& failure) {
   worker_ = nullptr;
-  if (!failure.empty() && grant_.key.epoch == epoch_ && connection_.channel().is_open()) {
+  if (!failure.empty() && issued_.key.epoch == epoch_ && connection_.channel().is_open()) {
     failure_ = failure;
     log(LogLevel::warn, "no put or get to ", connection_.peer_address(), ": ", failure);
   }
@@ -111,35 +112,9 @@ void RdmaInitiator::close() {
   if (endpoint_ != nullptr) std::exchange(endpoint_, nullptr)->close();
 }
 
-std::string RdmaPeer::obstacle(messaging::Connection& connection) {
+std::string obstacle_to_rdma(messaging::Connection& connection) {
   if (connection.transport() != Transport::rdma) return "the connection has no RDMA";
   return ucx::rma_obstacle(connection.lanes());
-}
-
-RdmaPeer* RdmaPeer::of(messaging::Connection& connection) {
-  if (!connection.channel().is_open()) return nullptr;
-  if (connection.companion() == nullptr) {
-    const auto peer = std::make_shared<RdmaPeer>(connection);
-    connection.engine().resources().adopt(peer);
-    connection.companion() = peer.get();
-    connection.channel().on_keys_void = [&initiator = peer->initiator_](std::uint64_t epoch) {
-      initiator.on_new_epoch(epoch);
-    };
-  }
-  return static_cast<RdmaPeer*>(connection.companion());
-}
-
-void RdmaPeer::on_connection_end() {
-  connection_->channel().on_keys_void = nullptr;
-  target_.close();
-  initiator_.close();
-  connection_->engine().loop().defer(*this);
-}
-
-void RdmaPeer::run_deferred() {
-  initiator_.advance();
-  if (connection_->companion() == nullptr && !initiator_.is_connecting())
-    connection_->engine().resources().retire(*this);
 }
 
 }  // namespace halyard::transfer

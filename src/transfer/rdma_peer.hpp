@@ -19,7 +19,7 @@ class RdmaTarget {
   explicit RdmaTarget(messaging::Connection& connection) : connection_{connection} {}
 
   /// Throws, with the reason, if the peer can have no key.
-  Grant grant(Registration& region);
+  IssuedKey issue_key(Registration& region);
   /// Makes the endpoint that pairs with the initiator's next one.
   Error attach(std::uint64_t epoch, const std::string& initiators_address);
   void close();
@@ -58,7 +58,7 @@ class RdmaInitiator {
   /// Null unless the key holds, and an endpoint is connected.
   [[nodiscard]] ucx::RmaEndpoint* endpoint_for(const RdmaKey& key) const;
   /// Connects an endpoint if the key needs one. The waiter then waits, and is deferred at the end.
-  void connect(const Grant& grant, Waiter& waiter);
+  void connect(const IssuedKey& issued, Waiter& waiter);
   /// Why connecting has failed, or empty. It is tried again in the next epoch, or by an open.
   [[nodiscard]] const std::string& failure() const { return failure_; }
   void forget_failure() { failure_.clear(); }
@@ -76,7 +76,7 @@ class RdmaInitiator {
   DeferredTask& owner_;
   std::uint64_t epoch_ = 0;
   std::string failure_;
-  Grant grant_;  // For which the endpoint was made.
+  IssuedKey issued_;  // For which the endpoint was made.
   std::shared_ptr<ucx::RmaEndpoint> endpoint_;
 
   // While connecting.
@@ -86,33 +86,7 @@ class RdmaInitiator {
   List<Waiter, Waiter> waiters_;
 };
 
-/// Keeps both until their connection has ended.
-class RdmaPeer final : public Resource,
-                       private messaging::Connection::Companion,
-                       private DeferredTask {
- public:
-  /// Why the connection can have no put and get, or empty.
-  static std::string obstacle(messaging::Connection& connection);
-  /// Made on first use. Null once the connection is closing.
-  static RdmaPeer* of(messaging::Connection& connection);
-
-  explicit RdmaPeer(messaging::Connection& connection)
-      : connection_{connection.shared_from_this()},
-        target_{connection},
-        initiator_{connection, *this} {}
-
-  RdmaTarget& target() { return target_; }
-  RdmaInitiator& initiator() { return initiator_; }
-
-  void shut_down() override {}  // The connection's end follows.
-
- private:
-  void on_connection_end() override;
-  void run_deferred() override;
-
-  std::shared_ptr<messaging::Connection> connection_;
-  RdmaTarget target_;
-  RdmaInitiator initiator_;
-};
+/// Why the connection can have no put and get, or empty.
+std::string obstacle_to_rdma(messaging::Connection& connection);
 
 }  // namespace halyard::transfer

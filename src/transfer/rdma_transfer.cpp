@@ -8,7 +8,7 @@ namespace halyard::transfer {
 
 void RdmaTransfer::advance() {
   if (has_given_up_ || renewal_ || waiter_.is_waiting() || batch_.is_spent()) return;
-  RdmaPeer* const peer = RdmaPeer::of(remote_.connection);
+  Peer* const peer = Peer::of(remote_.connection);
   if (auto* endpoint = peer == nullptr ? nullptr : peer->initiator().endpoint_for(remote_.key)) {
     while (rounds_.size() < kAccessesAtOnce && !batch_.is_spent() && endpoint->is_open())
       start_round(*endpoint);
@@ -45,12 +45,12 @@ bool RdmaTransfer::collect() {
 }
 
 void RdmaTransfer::on_renewed(const AccessCall& open) {
-  RdmaPeer* const peer = RdmaPeer::of(remote_.connection);
-  const std::optional<Grant>& grant = open.answer().grant;
-  has_given_up_ |= open.error() || !grant || peer == nullptr;
-  if (has_given_up_ || !grant) return;
-  remote_.key = grant->key;
-  peer->initiator().connect(*grant, waiter_);
+  Peer* const peer = Peer::of(remote_.connection);
+  const std::optional<IssuedKey>& issued = open.answer().issued;
+  has_given_up_ |= open.error() || !issued || peer == nullptr;
+  if (has_given_up_ || !issued) return;
+  remote_.key = issued->key;
+  peer->initiator().connect(*issued, waiter_);
 }
 
 void RdmaTransfer::end_round(const Round& round, bool has_succeeded) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "transfer/batch.hpp"
-#include "transfer/rdma_peer.hpp"
+#include "transfer/peer.hpp"
 #include "transfer/remote.hpp"
 
 namespace halyard::transfer {

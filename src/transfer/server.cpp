@@ -7,7 +7,7 @@
 #include "core/text.hpp"
 #include "messaging/cancellation.hpp"
 #include "messaging/handles.hpp"
-#include "transfer/rdma_peer.hpp"
+#include "transfer/peer.hpp"
 #include "transfer/watched.hpp"
 
 namespace halyard::transfer {
@@ -61,18 +61,18 @@ class IncomingAccess final : public DeferredTask,
 
   void open(Registration& region, bool wants_key) {
     Answer opened{.region = region.description()};
-    if (wants_key) opened.no_grant = RdmaPeer::obstacle(*connection_);
-    RdmaPeer* const peer =
-        wants_key && opened.no_grant.empty() ? RdmaPeer::of(*connection_) : nullptr;
+    if (wants_key) opened.no_key = obstacle_to_rdma(*connection_);
+    Peer* const peer = wants_key && opened.no_key.empty() ? Peer::of(*connection_) : nullptr;
     if (peer != nullptr) {
-      if (const error_code error = attempt([&] { opened.grant = peer->target().grant(region); }))
-        opened.no_grant = error.message().substr(0, kLongestGrant);
+      if (const error_code error =
+              attempt([&] { opened.issued = peer->target().issue_key(region); }))
+        opened.no_key = error.message().substr(0, kLongestKey);
     }
     answer(opened);
   }
 
   void attach(const Access& access) {
-    RdmaPeer* const peer = RdmaPeer::of(*connection_);
+    Peer* const peer = Peer::of(*connection_);
     answer({.error = peer == nullptr ? Error::no_such_region
                                      : peer->target().attach(access.region, access.name)});
   }
