@@ -57,5 +57,6 @@
 #include <halyard/messaging/progress_thread.hpp>
 #include <halyard/messaging/runtime.hpp>
 #include <halyard/messaging/worker.hpp>
+#include <halyard/transfer/grant.hpp>
 #include <halyard/transfer/region.hpp>
 #include <halyard/transfer/remote_region.hpp>

@@ -12,15 +12,23 @@
 
 namespace halyard {
 
-/// Returns the parent's process id, or zero if the process has no parent or has gone.
-inline pid_t parent_of(pid_t process) {
+struct ProcessState {
+  /// As `ps` shows it.
+  char letter = 0;
+  pid_t parent = 0;
+};
+
+/// Also takes the id of a thread. Returns zeros if the process has gone, or is hidden.
+inline ProcessState state_of_process(pid_t process) {
   std::string line;
   std::getline(file_reader(concat("/proc/", process, "/stat")), line, '\0');
-  char state = 0;
-  pid_t parent = 0;
-  text_reader(line.substr(line.rfind(')') + 1)) >> state >> parent;
-  return parent;
+  ProcessState state;
+  text_reader(line.substr(line.rfind(')') + 1)) >> state.letter >> state.parent;
+  return state;
 }
+
+/// Returns the parent's process id, or zero if the process has no parent or has gone.
+inline pid_t parent_of(pid_t process) { return state_of_process(process).parent; }
 
 /// Returns a descriptor that becomes readable when the process exits, or -1 with `errno` set.
 inline int open_pidfd(pid_t process) {

@@ -15,7 +15,8 @@ using protocol::WireWriter;
 
 constexpr std::size_t kAccessHeadSize = 10;
 constexpr std::size_t kAnswerHeadSize = 9;
-constexpr std::size_t kDescriptionSize = 18 + protocol::kSegmentHandleSize;
+constexpr std::size_t kDescriptionSize = 19 + protocol::kSegmentHandleSize;
+constexpr std::size_t kGrantTermsSize = 24 + protocol::kSegmentHandleSize;
 static_assert(kAccessHeadSize + (16 * kMostExtents) <= limits::max_header_size);
 
 // An answer's errors, indexed by their numbers on the wire. Any other error is sent as the last.
@@ -31,6 +32,25 @@ constexpr std::array kRefusals{Error{},
 
 constexpr std::uint32_t kHandleMagic = 0x47'52'59'48;  // "HYRG"
 constexpr std::uint32_t kHandleVersion = 1;
+
+void write_terms(WireWriter& out, const std::optional<GrantTerms>& terms) {
+  out.put<std::uint8_t>(terms ? 1 : 0);
+  if (!terms) return;
+  out.put(terms->most_per_access);
+  out.put(terms->region_size);
+  out.put(terms->table_size);
+  protocol::write_segment_handle(out, terms->gate);
+}
+
+bool read_terms(WireReader& in, std::optional<GrantTerms>& terms) {
+  if (const auto is_grant = in.take<std::uint8_t>(); is_grant != 1) return is_grant == 0;
+  terms = {.most_per_access = in.take<std::uint64_t>(),
+           .region_size = in.take<std::uint64_t>(),
+           .table_size = in.take<std::uint64_t>(),
+           .gate = protocol::read_segment_handle(in)};
+  return terms->most_per_access != 0 && terms->region_size < ConstView::impossible_size &&
+         terms->table_size < ConstView::impossible_size;
+}
 
 std::size_t size_of_key(const Answer& answer) {
   if (!answer.issued) return 1 + answer.no_key.size();
@@ -130,7 +150,8 @@ std::optional<Access> Access::decode(Bytes header) {
 
 std::vector<std::byte> Answer::encode() const {
   std::vector<std::byte> header(kAnswerHeadSize +
-                                (region ? kDescriptionSize + size_of_key(*this) : 0));
+                                (region ? kDescriptionSize + size_of_key(*this) : 0) +
+                                (region && region->grant ? kGrantTermsSize : 0));
   WireWriter out{header.data()};
   out.put(static_cast<std::uint8_t>(std::find(kRefusals.begin(), kRefusals.end() - 1, error) -
                                     kRefusals.begin()));
@@ -141,6 +162,7 @@ std::vector<std::byte> Answer::encode() const {
   out.put(static_cast<std::uint8_t>(region->kind));
   out.put<std::uint8_t>(region->read_only ? 1 : 0);
   protocol::write_segment_handle(out, region->segment);
+  write_terms(out, region->grant);
   write_key(out, *this);
   return header;
 }
@@ -151,14 +173,14 @@ std::optional<Answer> Answer::decode(Bytes header) {
   if (refusal >= kRefusals.size()) return std::nullopt;
   Answer answer{.error = kRefusals.at(refusal), .value = in.take<std::uint64_t>()};
   if (!in.rest().empty()) {
-    const Description& region =
+    Description& region =
         answer.region.emplace(Description{.id = in.take<std::uint64_t>(),
                                           .size = in.take<std::uint64_t>(),
                                           .kind = static_cast<MemoryKind>(in.take<std::uint8_t>()),
                                           .read_only = in.take<std::uint8_t>() != 0,
                                           .segment = protocol::read_segment_handle(in)});
     if (region.kind > MemoryKind::managed || region.size >= ConstView::impossible_size ||
-        !read_key(in, answer))
+        !read_terms(in, region.grant) || !read_key(in, answer))
       return std::nullopt;
   }
   if (!in.read_exactly()) return std::nullopt;

@@ -17,16 +17,6 @@ inline constexpr std::size_t kLongestName = 1024;
 /// As many extents as fit in one header.
 inline constexpr std::size_t kMostExtents = 500;
 
-struct Extent {
-  std::uint64_t offset = 0;
-  std::uint64_t size = 0;
-
-  [[nodiscard]] bool lies_within(std::uint64_t total) const {
-    return offset <= total && size <= total - offset;
-  }
-  bool operator==(const Extent&) const = default;
-};
-
 /// An atomic operation on one 64-bit word of a region.
 struct Atomic {
   std::uint64_t offset = 0;
@@ -63,6 +53,17 @@ struct Access {
   bool operator==(const Access&) const = default;
 };
 
+/// What the description of a grant has beyond that of a region.
+struct GrantTerms {
+  /// The owner cuts an access into a piece for each extent. Up to this size, those fit in one list.
+  std::uint64_t most_per_access = 0;
+  // The rest is zero unless the grant can be mapped.
+  std::uint64_t region_size = 0;
+  std::uint64_t table_size = 0;
+  /// The file that holds the grant's `Gate`. `size` is the offset at which its range ends.
+  SharedSegment::Handle gate{};
+};
+
 struct Description {
   std::uint64_t id = 0;
   std::uint64_t size = 0;
@@ -71,6 +72,8 @@ struct Description {
   /// The file that holds a mappable region. `size` is the offset at which the region's range ends,
   /// or zero if the region cannot be mapped.
   SharedSegment::Handle segment{};
+  /// Set for a grant. `size` is then the sum of its extents, and `segment` is that of its region.
+  std::optional<GrantTerms> grant{};
 };
 
 /// What lets one connection's peer put to a region and get from it.

@@ -58,9 +58,9 @@ WriteBlock Batch::take(std::size_t most) {
   return part;
 }
 
-std::vector<WriteBlock> Batch::take_for_one_access() {
+std::vector<WriteBlock> Batch::take_for_one_access(std::size_t most) {
   std::vector<WriteBlock> blocks;
-  for (std::size_t room = kBytesPerAccess;
+  for (std::size_t room = std::min(most, kBytesPerAccess);
        room != 0 && blocks.size() < kMostExtents && !is_spent();)
     room -= blocks.emplace_back(take(room)).data.size();
   return blocks;

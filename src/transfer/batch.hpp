@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <halyard/transfer/types.hpp>
 #include <utility>
 #include <vector>
@@ -25,8 +26,8 @@ class Batch {
 
   /// Takes the next block, or its first `most` bytes.
   WriteBlock take(std::size_t most);
-  /// Takes as much as one access carries.
-  std::vector<WriteBlock> take_for_one_access();
+  /// Takes as much as one access carries, and no more than `most` bytes.
+  std::vector<WriteBlock> take_for_one_access(std::size_t most = SIZE_MAX);
   /// Has a block that was taken come again.
   void put_back(const WriteBlock& block);
 

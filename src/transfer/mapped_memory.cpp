@@ -47,14 +47,10 @@ bool process_has_pinned_pages() {
 }  // namespace
 
 MappedMemory::MappedMemory(std::shared_ptr<RegionStore> store, std::size_t size)
-    : store_{std::move(store)}, range_{store_->take(Control::range_size(size))}, size_{size} {
-  try {
-    pages_ = range_.shared_file().map(range_.start, Control::range_size(size),
-                                      SharedFile::Permission::read_write);
-  } catch (...) {
-    store_->give_back(range_);
-    throw;
-  }
+    : store_{std::move(store)},
+      range_{store_->take(Control::range_size(size))},
+      pages_{store_->map(range_)},
+      size_{size} {
   Control& control = Control::at_end_of(pages_);
   control.pipe = range_.pipe;
   control.stage = Control::Stage::open;

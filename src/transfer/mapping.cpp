@@ -21,9 +21,6 @@
 namespace halyard::transfer {
 namespace {
 
-// The fixed cost of one block, in bytes copied.
-constexpr std::size_t kBlockWeight = 256;
-
 /// Shows the owner that this process is writing, for a scope.
 class Writing {
  public:
@@ -84,16 +81,19 @@ struct Mapping::Owner {
   FileDescriptor pipe;
 };
 
-Mapping::Mapping(const Description& region) : own_process_{::getpid()} {
-  const SharedFile::Handle& handle = region.segment;
-  const std::size_t size = Control::range_size(region.size);
+Pages map_range(const SharedFile::Handle& handle, std::size_t size, bool read_only) {
   if (handle.size < size || handle.size % page_size() != 0)
     throw system_error{Error::protocol_violation};
+  const auto mode =
+      read_only ? SharedFile::Permission::read_only : SharedFile::Permission::read_write;
+  return SharedFile::open(handle, mode).map(handle.size - size, size, mode);
+}
+
+Mapping::Mapping(const Description& region) : own_process_{::getpid()} {
+  const SharedFile::Handle& handle = region.segment;
   // The pidfd comes first: if the file then opens, the process id had not been reused.
   FileDescriptor process{open_pidfd(handle.process), "pidfd_open"};
-  const auto mode =
-      region.read_only ? SharedFile::Permission::read_only : SharedFile::Permission::read_write;
-  pages_ = SharedFile::open(handle, mode).map(handle.size - size, size, mode);
+  pages_ = map_range(handle, Control::range_size(region.size), region.read_only);
   owner_ = Owner::of(Control::at_end_of(pages_), handle.process, std::move(process));
 }
 
@@ -143,6 +143,10 @@ std::size_t Mapping::copy_some(Batch& batch, bool writes, std::size_t most) cons
     if (!device_to.empty()) copy_pieces(device_to, device_from);
   });
   return copied;
+}
+
+void Mapping::use(const std::function<void(std::byte*)>& work) const {
+  access(false, [&] { work(pages_.get()); });
 }
 
 std::uint64_t Mapping::apply(const Atomic& atomic) const {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "memory/shared_file.hpp"
@@ -9,6 +10,13 @@
 #include "transfer/batch.hpp"
 
 namespace halyard::transfer {
+
+/// The fixed cost of one block, in bytes copied.
+inline constexpr std::size_t kBlockWeight = 256;
+
+/// Maps the last `size` bytes of the part of another process's file that `handle` names. Throws if
+/// it cannot.
+Pages map_range(const SharedFile::Handle& handle, std::size_t size, bool read_only);
 
 /// Another process's region, mapped into this one. Thread-safe. Accesses throw `no_such_region` or
 /// `peer_lost`.
@@ -19,6 +27,10 @@ class Mapping {
 
   /// Copies about `most` bytes of a batch that has been checked, and returns how many.
   std::size_t copy_some(Batch& batch, bool writes, std::size_t most) const;
+
+  /// Calls `work` with the region's memory. A deregistration does not wait for it, so what writes
+  /// must go through a `Gate`.
+  void use(const std::function<void(std::byte*)>& work) const;
 
   [[nodiscard]] std::uint64_t apply(const Atomic& atomic) const;
 

@@ -161,7 +161,7 @@ class PendingTransfer final : public TransferOperation {
   bool advance() override {
     if (scheduler().is_shut_down()) throw system_error{aborted()};
     if (!batch_.check_some(remote_.region.size)) return advance_later();
-    if (remote_.mapping) {
+    if (remote_.is_mapped()) {
       if (is_access_due()) remote_.copy_some(batch_, descriptor_.writes, kBytesPerTurn);
       if (!batch_.is_spent()) {
         scheduler().loop().note_bytes(kBytesPerTurn);
@@ -177,7 +177,7 @@ class PendingTransfer final : public TransferOperation {
     return true;
   }
 
-  [[nodiscard]] bool ends_on_abort() const override { return !remote_.mapping; }
+  [[nodiscard]] bool ends_on_abort() const override { return !remote_.is_mapped(); }
 
   // False if messages must carry the rest.
   bool advance_by_rdma() {
@@ -203,7 +203,9 @@ class PendingTransfer final : public TransferOperation {
                   .copies_only = remote_.copies_only,
                   .region = remote_.region.id};
     std::vector<MutableView> pieces;
-    for (const WriteBlock& block : batch_.take_for_one_access()) {
+    const std::optional<GrantTerms>& grant = remote_.region.grant;
+    for (const WriteBlock& block :
+         batch_.take_for_one_access(grant ? grant->most_per_access : SIZE_MAX)) {
       pieces.push_back(target_of(block));
       std::vector<Extent>& extents = access.extents;
       if (extents.empty() || extents.back().offset + extents.back().size != block.offset)
@@ -248,7 +250,7 @@ void submit_held(AtomicDescriptor& descriptor, Request& request) {
 }
 
 bool submit_unlocked(TransferDescriptor& descriptor, Request& request) {
-  if (!Remote::of(*descriptor.target).mapping) return false;
+  if (!Remote::of(*descriptor.target).is_mapped()) return false;
   request.error = attempt([&] { transfer::copy_through_mapping(descriptor); });
   return request.error || !descriptor.options.notify;
 }

@@ -19,6 +19,8 @@ void Peer::on_connection_end() {
   connection_->channel().on_keys_void = nullptr;
   target_.close();
   initiator_.close();
+  mappings_.clear();
+  while (!grants_.empty()) grants_.front().revoke();
   connection_->engine().loop().defer(*this);
 }
 

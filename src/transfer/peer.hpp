@@ -2,6 +2,8 @@
 
 #include <memory>
 
+#include "transfer/grant_mapping.hpp"
+#include "transfer/granted_extents.hpp"
 #include "transfer/rdma_peer.hpp"
 
 namespace halyard::transfer {
@@ -19,6 +21,9 @@ class Peer final : public Resource, private messaging::Connection::Companion, pr
 
   RdmaTarget& target() { return target_; }
   RdmaInitiator& initiator() { return initiator_; }
+  RecentMappings& mappings() { return mappings_; }
+  /// Has the grant revoked when the connection ends.
+  void add(GrantedExtents& grant) { grants_.push_back(grant); }
 
   void shut_down() override {}  // The connection's end follows.
 
@@ -29,6 +34,8 @@ class Peer final : public Resource, private messaging::Connection::Companion, pr
   std::shared_ptr<messaging::Connection> connection_;
   RdmaTarget target_;
   RdmaInitiator initiator_;
+  RecentMappings mappings_;
+  List<GrantedExtents, GrantedExtents> grants_;
 };
 
 }  // namespace halyard::transfer

@@ -15,7 +15,7 @@ IssuedKey RdmaTarget::issue_key(Registration& region) {
     throw system_error{Error::transport_failure, "it has too many cards; set UCX_NET_DEVICES"};
   const auto [holder, is_new] = holders_.try_emplace(region.description().id, *this);
   if (is_new) region.add(holder->second);
-  return {.key = {epoch_, reinterpret_cast<std::uintptr_t>(region.memory().data()), key},
+  return {.key = {epoch_, reinterpret_cast<std::uintptr_t>(region.memory()->buffer.data()), key},
           .worker = worker_->id,
           .worker_address = worker_->address()};
 }

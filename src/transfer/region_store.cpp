@@ -92,6 +92,16 @@ RegionStore::Range RegionStore::take(std::size_t size) {
   return {file, file->shared_file().handle(), start, pipe_};
 }
 
+Pages RegionStore::map(const Range& range) {
+  try {
+    return range.shared_file().map(range.start, range.handle.size - range.start,
+                                   SharedFile::Permission::read_write);
+  } catch (...) {
+    give_back(range);
+    throw;
+  }
+}
+
 void RegionStore::give_back(const Range& range) {
   range.shared_file().free_pages(range.start, range.handle.size - range.start);
   const std::scoped_lock lock{mutex_};

@@ -35,6 +35,9 @@ class RegionStore {
   /// `size` is a multiple of the page size. Throws `out_of_memory` or a system error.
   Range take(std::size_t size);
 
+  /// Maps a range that was just taken. If that throws, the range has been given back.
+  Pages map(const Range& range);
+
   /// Frees the range's pages, also in peers' mappings.
   void give_back(const Range& range);
 

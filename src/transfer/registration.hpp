@@ -1,35 +1,20 @@
 #pragma once
 
-#include <halyard/memory/buffer.hpp>
 #include <map>
 #include <memory>
 #include <optional>
 #include <set>
 #include <string>
 
-#include "progress/pending.hpp"
-#include "transfer/access.hpp"
-#include "transfer/mapped_memory.hpp"
+#include "transfer/other_workers.hpp"
+#include "transfer/target.hpp"
 #include "transport/ucx/rma.hpp"
 
 namespace halyard::transfer {
 
-/// The owner's state of a region: its memory, the accesses that are using it, and the waits for its
-/// deregistration.
-class Registration : public std::enable_shared_from_this<Registration> {
+/// A region as one worker serves it. That of its first worker also ends it on the others.
+class Registration final : public Target {
  public:
-  /// An access by messages, for as long as it may touch the memory.
-  class User : public ListHook<User> {
-   public:
-    /// Asks the access to end soon.
-    virtual void hurry() = 0;
-    /// From now on the access is cut off if it stalls while somebody waits for the region's end.
-    virtual void watch_for_stall() = 0;
-
-   protected:
-    ~User() = default;
-  };
-
   /// A peer that has the region's key for put and get.
   class KeyHolder : public ListHook<KeyHolder> {
    public:
@@ -42,51 +27,39 @@ class Registration : public std::enable_shared_from_this<Registration> {
 
   /// The identities of the peers that may use a name. Without a value, all may.
   using Audience = std::optional<std::set<std::string>>;
+  using Names = std::map<std::string, Audience>;
 
-  /// `mapped` may be null.
-  Registration(Scheduler& scheduler, Buffer memory, std::shared_ptr<MappedMemory> mapped,
-               bool read_only);
+  enum class Role : std::uint8_t { first, other };
 
-  [[nodiscard]] const Description& description() const { return description_; }
-  [[nodiscard]] MutableView memory() { return memory_; }
+  Registration(messaging::Engine& engine, const std::shared_ptr<RegionMemory>& memory, Role role);
 
   // The functions below need the worker lock.
 
-  std::map<std::string, Audience>& names() { return names_; }
-  /// Whether a peer may open it by `name`, or with no name, use it at all.
-  [[nodiscard]] bool is_visible_to(const std::string& identity, const std::string& name) const;
-  [[nodiscard]] bool is_revoked() const { return revoked_; }
-  [[nodiscard]] bool is_in_use() const { return !users_.empty(); }
-  [[nodiscard]] bool is_awaited() const { return !waits_.empty(); }
-  void add(User& user) { users_.push_back(user); }
-  void remove(User& user);
+  Names& names() { return names_; }
+  /// Empty unless this is the first worker.
+  OtherWorkers& others() { return others_; }
+  [[nodiscard]] bool admits(const messaging::Connection& peer,
+                            const std::string& name) const override;
+  Answer open(messaging::Connection& peer, bool wants_key) override;
 
   /// Registers the memory with the cards, unless it is, and returns its key. Throws if that fails.
   const std::string& expose(ucx::Contexts& contexts);
+  using Target::add;
   void add(KeyHolder& holder) { key_holders_.push_back(holder); }
   /// No put or get touches the memory after this, until the region is opened again.
   void void_key();
 
-  /// Lets no further access start. The server must drop the region too.
-  void revoke();
-  /// After `revoke`: completes when no peer touches the memory any more.
-  void await_end(Request& request, Timeout timeout);
+  /// Revokes the region on all its workers.
+  void deregister();
 
  private:
-  class Eviction;
+  void on_revoke() override;
+  Outsiders evict_some(Clock::duration waited) override;
+  Outsiders evict_writers(MappedMemory& mapped, Clock::duration waited);
 
-  void finish_if_unused();
-  void end_waits(const error_code& error);
-
-  Scheduler& scheduler_;
-  Buffer memory_;
-  std::shared_ptr<MappedMemory> mapped_;
-  Description description_;
-  std::map<std::string, Audience> names_;
-  bool revoked_ = false;
-  bool is_evicting_ = false;
-  List<User, User> users_;
-  List<QueuedPending> waits_;
+  Role role_;
+  Names names_;
+  OtherWorkers others_;
   std::optional<ucx::ExposedMemory> exposed_;
   List<KeyHolder, KeyHolder> key_holders_;
 };

@@ -6,20 +6,35 @@
 
 #include "core/explained.hpp"
 #include "core/text.hpp"
+#include "transfer/peer.hpp"
 
 namespace halyard {
 namespace transfer {
 namespace {
 
-/// Sets `remote.mapping`, or else returns why it cannot.
+void map(Remote& remote) {
+  const std::optional<GrantTerms>& terms = remote.region.grant;
+  if (!terms) {
+    remote.mapping = std::make_unique<Mapping>(remote.region);
+    return;
+  }
+  if (terms->gate.size == 0)
+    throw system_error{Error::out_of_memory, "the owner has no room to share the grant"};
+  Peer* const peer = Peer::of(remote.connection);
+  if (peer == nullptr) throw system_error{Error::peer_closed};
+  remote.grant_mapping = std::make_unique<GrantMapping>(remote.region, *terms, peer->mappings());
+}
+
+/// Maps the region, or else returns why it cannot.
 std::string try_to_map(Remote& remote) {
-  if (remote.region.segment.size == 0)
-    return "only an allocated region of shared memory can be mapped";
   const Transport transport = remote.connection.transport();
+  // A grant tells only a peer on the same host where its region lies.
+  const bool is_hidden = remote.region.grant && transport != Transport::shared_memory;
+  if (remote.region.segment.size == 0 && !is_hidden)
+    return "only an allocated region of shared memory can be mapped";
   if (transport != Transport::shared_memory)
     return concat("its owner is reached over ", to_string(transport));
-  const error_code error =
-      attempt([&] { remote.mapping = std::make_unique<Mapping>(remote.region); });
+  const error_code error = attempt([&] { map(remote); });
   return error ? error.message() : "";
 }
 
@@ -80,8 +95,8 @@ RemoteRegion::executor_type RemoteRegion::get_executor() const {
 std::string RemoteRegion::describe() const {
   const auto& remote = state_of<Remote>(state_);
   return concat(size(), is_read_only() ? " read-only" : "", " bytes of ", to_string(kind()),
-                " memory at ", remote.connection.peer_address(), ", by the path '",
-                to_string(path()), "'",
+                " memory", remote.region.grant ? " granted" : "", " at ",
+                remote.connection.peer_address(), ", by the path '", to_string(path()), "'",
                 remote.obstacle.empty() ? "" : " (" + remote.obstacle + ')');
 }
 

@@ -7,6 +7,7 @@
 
 #include "messaging/connection.hpp"
 #include "messaging/handles.hpp"
+#include "transfer/grant_mapping.hpp"
 #include "transfer/mapping.hpp"
 
 namespace halyard::transfer {
@@ -24,8 +25,11 @@ struct Remote final : messaging::Handle {
   void require_writable() const;
   /// Copies through the mapping, and adds the bytes to the connection's counters.
   void copy_some(Batch& batch, bool writes, std::size_t most) const {
-    connection.count_mapped(mapping->copy_some(batch, writes, most), writes);
+    connection.count_mapped(mapping ? mapping->copy_some(batch, writes, most)
+                                    : grant_mapping->copy_some(batch, writes, most),
+                            writes);
   }
+  [[nodiscard]] bool is_mapped() const { return path == TransferPath::mapped; }
 
   messaging::Connection& connection;
   Endpoint endpoint;
@@ -35,8 +39,9 @@ struct Remote final : messaging::Handle {
   std::string obstacle;
   /// True if the program asked for `TransferPath::messages`.
   bool copies_only = false;
-  /// Null unless the path is `mapped`.
+  /// The path `mapped` has one of these two. Atomics need the first, and otherwise go as messages.
   std::unique_ptr<const Mapping> mapping;
+  std::unique_ptr<const GrantMapping> grant_mapping;
   /// For the path `rdma`. It needs the worker lock.
   RdmaKey key;
 };

@@ -15,7 +15,7 @@ namespace {
 
 /// Serves one access, from the arrival of its call until the reply is sent. It owns itself.
 class IncomingAccess final : public DeferredTask,
-                             private Registration::User,
+                             private Target::User,
                              private messaging::PayloadMover,
                              public detail::Cached {
  public:
@@ -43,32 +43,27 @@ class IncomingAccess final : public DeferredTask,
     const std::optional<Access> access = Access::decode(call_.info.header().as_span());
     if (!access) return answer({.error = Error::protocol_violation});
     if (access->what == Access::What::attach) return attach(*access);
-    std::shared_ptr<Registration> region = server_.find(*access, connection_->peer_identity());
+    std::shared_ptr<Target> region = server_.find(*access, *connection_);
     if (region == nullptr) return answer({.error = Error::no_such_region});
     if (access->what == Access::What::open || access->what == Access::What::open_by_name)
-      return open(*region, access->wants_key);
+      return answer(region->open(*connection_, access->wants_key));
     if (access->what != Access::What::read && region->description().read_only) {
       return answer({.error = Error::read_only});
     }
     if (access->what == Access::What::write || access->what == Access::What::read) {
       return move_blocks(*access, std::move(region));
     }
-    const MutableView memory = region->memory();
-    const Error error = access->atomic.check(memory.size(), memory.kind(),
-                                             reinterpret_cast<std::uintptr_t>(memory.data()));
-    answer({.error = error, .value = error == kNoError ? access->atomic.apply(memory.data()) : 0});
+    answer(apply(access->atomic, *region));
   }
 
-  void open(Registration& region, bool wants_key) {
-    Answer opened{.region = region.description()};
-    if (wants_key) opened.no_key = obstacle_to_rdma(*connection_);
-    Peer* const peer = wants_key && opened.no_key.empty() ? Peer::of(*connection_) : nullptr;
-    if (peer != nullptr) {
-      if (const error_code error =
-              attempt([&] { opened.issued = peer->target().issue_key(region); }))
-        opened.no_key = error.message().substr(0, kLongestKey);
-    }
-    answer(opened);
+  static Answer apply(Atomic atomic, const Target& region) {
+    std::vector<MutableView> pieces;
+    Error error = region.locate({std::exchange(atomic.offset, 0), sizeof atomic.operand}, pieces);
+    if (error != kNoError) return {.error = error};
+    if (pieces.size() != 1) return {.error = Error::bad_argument};
+    const MutableView word = pieces.front();
+    error = atomic.check(word.size(), word.kind(), reinterpret_cast<std::uintptr_t>(word.data()));
+    return {.error = error, .value = error == kNoError ? atomic.apply(word.data()) : 0};
   }
 
   void attach(const Access& access) {
@@ -77,13 +72,12 @@ class IncomingAccess final : public DeferredTask,
                                      : peer->target().attach(access.region, access.name)});
   }
 
-  void move_blocks(const Access& access, std::shared_ptr<Registration> region) {
+  void move_blocks(const Access& access, std::shared_ptr<Target> region) {
     std::vector<MutableView> pieces;
     pieces.reserve(access.extents.size());
     for (const Extent& extent : access.extents) {
-      if (!extent.lies_within(region->memory().size()))
-        return answer({.error = Error::out_of_bounds});
-      pieces.push_back(region->memory().subview(extent.offset, extent.size));
+      if (const Error error = region->locate(extent, pieces); error != kNoError)
+        return answer({.error = error});
     }
     const Measure all = measure<MutableView>(pieces);
     if (all.error != kNoError) return answer({.error = all.error});
@@ -112,7 +106,11 @@ class IncomingAccess final : public DeferredTask,
   }
 
   void watch_for_stall() override {
-    end_or_watch(Error::no_such_region, messaging::Rest::runs_on, messaging::Rest::is_dropped);
+    using messaging::Rest;
+    // Who revokes a grant has no use for the rest of a write.
+    const bool is_wanted = !fetch_ || !region_->description().grant;
+    end_or_watch(Error::no_such_region, is_wanted ? Rest::runs_on : Rest::is_dropped,
+                 Rest::is_dropped);
   }
 
   messaging::Connection* try_cancel(const error_code& reason, messaging::Rest rest) override {
@@ -132,7 +130,7 @@ class IncomingAccess final : public DeferredTask,
   protocol::Envelope& call_;
   std::shared_ptr<messaging::Connection> connection_;
   /// Set while the access uses the region's memory.
-  std::shared_ptr<Registration> region_;
+  std::shared_ptr<Target> region_;
   std::optional<Fetching> fetch_;
   std::vector<std::byte> header_;
   std::optional<Sending> reply_;
@@ -151,38 +149,55 @@ Server& Server::of(messaging::Engine& engine) {
   return static_cast<Server&>(*known);
 }
 
-void Server::add(const std::shared_ptr<Registration>& region) {
-  by_id_.emplace(region->description().id, region);
+Server* Server::if_any(messaging::Engine& engine) {
+  return static_cast<Server*>(engine.matcher().internal_server());
+}
+
+void Server::add(const std::shared_ptr<Target>& target) {
+  by_id_.emplace(target->description().id, target);
+}
+
+void Server::remove(const Target& target) {
+  if (find(target.description().id).get() == &target) by_id_.erase(target.description().id);
+}
+
+void Server::require_free(const std::string& name, const Registration& region) const {
+  const auto found = by_name_.find(name);
+  if (found != by_name_.end() && found->second->memory() != region.memory())
+    throw system_error{Error::name_taken, concat("publish '", name, "'")};
 }
 
 void Server::publish(const std::shared_ptr<Registration>& region, const std::string& name,
                      Registration::Audience audience) {
-  if (by_name_.emplace(name, region).first->second != region)
-    throw system_error{Error::name_taken, concat("publish '", name, "'")};
+  require_free(name, *region);
+  by_name_.emplace(name, region);
   if (audience) region->void_key();  // Its holders are checked when they ask for it again.
   region->names()[name] = std::move(audience);
 }
 
-void Server::remove(messaging::Engine& engine, Registration& region) {
-  if (!region.is_revoked())
-    static_cast<Server&>(*engine.matcher().internal_server()).remove(region);
+void Server::unpublish(Registration& region) {
+  for (const auto& [name, audience] : region.names()) {
+    const auto found = by_name_.find(name);
+    if (found != by_name_.end() && found->second.get() == &region) by_name_.erase(found);
+  }
 }
 
-void Server::remove(Registration& region) {
-  region.revoke();
-  for (const auto& [name, audience] : region.names()) by_name_.erase(name);
-  by_id_.extract(region.description().id);
+std::shared_ptr<Target> Server::find(std::uint64_t id) const {
+  const auto found = by_id_.find(id);
+  return found == by_id_.end() ? nullptr : found->second;
 }
 
-std::shared_ptr<Registration> Server::find(const Access& access,
-                                           const std::string& identity) const {
-  const auto look_up = [](const auto& regions, const auto& key) {
-    const auto found = regions.find(key);
-    return found == regions.end() ? nullptr : found->second;
-  };
-  auto region = access.what == Access::What::open_by_name ? look_up(by_name_, access.name)
-                                                          : look_up(by_id_, access.region);
-  return region != nullptr && region->is_visible_to(identity, access.name) ? region : nullptr;
+std::shared_ptr<Target> Server::find(const Access& access,
+                                     const messaging::Connection& peer) const {
+  std::shared_ptr<Target> target;
+  if (access.what != Access::What::open_by_name) {
+    target = find(access.region);
+  } else if (const auto named = by_name_.find(access.name); named != by_name_.end()) {
+    target = named->second;
+  }
+  // Another worker may have closed the region, and this one not have been told yet.
+  if (target == nullptr || target->memory()->is_closed) return nullptr;
+  return target->admits(peer, access.name) ? target : nullptr;
 }
 
 void Server::on_internal_call(protocol::Envelope& envelope) {
@@ -190,7 +205,7 @@ void Server::on_internal_call(protocol::Envelope& envelope) {
 }
 
 void Server::shut_down() {
-  while (!by_id_.empty()) remove(*by_id_.begin()->second);
+  while (!by_id_.empty()) by_id_.begin()->second->revoke();
   engine_.matcher().internal_server() = nullptr;
 }
 

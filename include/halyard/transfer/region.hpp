@@ -2,7 +2,9 @@
 
 #include <halyard/messaging/worker.hpp>
 #include <halyard/transfer/detail/descriptors.hpp>
+#include <halyard/transfer/grant.hpp>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,6 +38,19 @@ class HALYARD_API Region {
   [[nodiscard]] MutableView view() const;
   [[nodiscard]] RegionHandle handle() const;
 
+  /// Lets the peers of another worker use the region too, by the same handle and names, and on the
+  /// same paths. Each worker serves it until that worker ends or the region is deregistered. Throws
+  /// `name_taken` if that worker has one of the names, `worker_closed`, or `no_such_region` after
+  /// `deregister`.
+  void serve_on(Worker& worker);
+
+  /// Lets the peer of this endpoint use `extents`, which need no alignment. The region need not be
+  /// published, and the grant does not reveal its handle. If the connection has ended, the grant is
+  /// revoked from the start. Throws `out_of_bounds`, `bad_argument` if the endpoint's worker does
+  /// not serve the region, `worker_closed`, or `no_such_region` after `deregister`.
+  [[nodiscard]] Grant grant(const Endpoint& peer, std::span<const Extent> extents,
+                            const GrantOptions& options = {});
+
   /// Lets any peer open the region by `name` until it is deregistered. Throws `name_taken`,
   /// `bad_argument` unless the name has 1 to 1,024 bytes, or `no_such_region` after `deregister`.
   void publish(std::string_view name);
@@ -46,7 +61,8 @@ class HALYARD_API Region {
   /// process of this very user already has.
   void publish(std::string_view name, const std::vector<std::string>& identities);
 
-  /// Refuses new accesses at once, and waits for those under way.
+  /// Refuses new accesses at once, on all its workers and through all its grants, and waits for
+  /// those under way.
   /// - Completes with `(error_code)` when no peer uses the memory any more. It does not wait for a
   ///   read through a mapping, which fails with `no_such_region`.
   /// - Lifetimes: registered memory must stay valid until this succeeds, or the last handle has
@@ -55,6 +71,7 @@ class HALYARD_API Region {
   ///   accesses, a peer may still be using it, and the call can be repeated.
   /// - Errors: if a peer stalls in a write to a mapped region whose pages may be pinned,
   ///   `timed_out` after `Settings::peer_timeout`, or `worker_closed` when the worker is destroyed.
+  ///   `worker_closed` also if the first worker has ended, and another does not answer.
   HALYARD_OPERATION(async_deregister, void, deregister, (),
                     detail::DeregisterDescriptor{state_.get(), options})
 

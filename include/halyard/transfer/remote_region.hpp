@@ -7,8 +7,8 @@
 
 namespace halyard {
 
-/// A peer's region. Copies are handles to the same region, and keep its endpoint alive. Any thread
-/// may use it.
+/// A peer's region, or a `Grant` of parts of one. Copies are handles to the same region, and keep
+/// its endpoint alive. Any thread may use it.
 ///
 /// **Rules for transfers**: writes, reads and atomics
 /// - Order: a transfer completes when all its data has landed and its `notify`, if any, has been
@@ -20,9 +20,10 @@ namespace halyard {
 ///   effect or may still do so, and a read may have filled any part of its memory. Data that is
 ///   moving can delay the completion until it arrives or stands still for `Settings::cancel_grace`.
 /// - Errors: `out_of_bounds`, `read_only`, or `bad_argument` for invalid local memory, with the
-///   region unchanged; `no_such_region` once the region is deregistered; `peer_lost` if its owner
-///   has died; `outcome_unknown` if the owner closes before it has answered a write or an atomic;
-///   the connection errors of `Endpoint`, which on the `mapped` path only `notify` can meet.
+///   region unchanged; `no_such_region` once the region is deregistered or the grant revoked;
+///   `peer_lost` if its owner has died; `outcome_unknown` if the owner closes before it has
+///   answered a write or an atomic; the connection errors of `Endpoint`, which on the `mapped` path
+///   only `notify` can meet.
 class HALYARD_API RemoteRegion {
   using Descriptor = detail::TransferDescriptor;
 
@@ -63,7 +64,8 @@ class HALYARD_API RemoteRegion {
   /// Adds `value` to the 64-bit word at the byte `offset`. It is atomic with respect to all peers'
   /// atomics, on any path, and to the owner's `std::atomic_ref`.
   /// - Completes with `(error_code, std::uint64_t)`: the word's earlier value.
-  /// - Errors: `bad_argument` if the word is not aligned to 8 bytes; `wrong_memory_kind` if the
+  /// - Errors: `bad_argument` if the word is not aligned to 8 bytes, or lies in two extents of a
+  /// grant; `wrong_memory_kind` if the
   ///   region is `device` or `managed` memory.
   /// - Lifetimes, cancellation and other errors: the rules for transfers in `RemoteRegion`.
   HALYARD_OPERATION(async_fetch_add, std::uint64_t, fetch_add,
@@ -95,14 +97,14 @@ class HALYARD_API RemoteRegion {
   std::shared_ptr<detail::Object> state_;
 };
 
-/// Opens the region that `handle` names, of the worker at the other end of `owner`. That worker
-/// must be polled to answer.
+/// Opens the region or the grant that `handle` names, of the worker at the other end of `owner`.
+/// That worker must be polled to answer.
 /// - Completes with `(error_code, RemoteRegion)`.
 /// - Lifetimes: `handle` is copied. Once started, the operation keeps the endpoint alive.
 /// - Cancellation: all types. Nothing is left open.
 /// - Errors: `no_such_region`; `path_unavailable` if the region cannot have `options.path`;
-///   `bad_argument` if `handle` is not from `Region::handle`; `version_mismatch` if it is from an
-///   incompatible Halyard; the connection errors of `Endpoint`.
+///   `bad_argument` if `handle` is not from `Region::handle` or `Grant::handle`; `version_mismatch`
+///   if it is from an incompatible Halyard; the connection errors of `Endpoint`.
 HALYARD_OPERATION_WITH(OpenRegionOptions, async_open_region, RemoteRegion, open_region,
                        (const Endpoint& owner, const RegionHandle& handle),
                        detail::OpenDescriptor{detail::OpenDescriptor::target_of(owner), handle,

@@ -13,12 +13,23 @@
 
 namespace halyard {
 
-/// Names a region to any peer of its worker. It is plain data with a version: send it, gather it or
-/// store it as it is.
+/// Names a region to any peer of its workers, or a grant to its one peer. It is plain data with a
+/// version: send it, gather it or store it as it is.
 struct RegionHandle {
   std::array<std::byte, 32> bytes{};
 
   bool operator==(const RegionHandle&) const = default;
+};
+
+/// A run of bytes in a region.
+struct Extent {
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+
+  [[nodiscard]] bool lies_within(std::uint64_t total) const {
+    return offset <= total && size <= total - offset;
+  }
+  bool operator==(const Extent&) const = default;
 };
 
 /// Local memory to write, and the byte offset in the region that it goes to.
@@ -72,6 +83,11 @@ struct OpenRegionOptions {
 struct RegionOptions {
   /// Only a `shared` region can be mapped by peers on this host.
   MemoryKind kind = MemoryKind::shared;
+  bool read_only = false;
+};
+
+struct GrantOptions {
+  /// A grant of a read-only region is read-only in any case.
   bool read_only = false;
 };
 

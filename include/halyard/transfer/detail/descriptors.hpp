@@ -77,10 +77,19 @@ struct HALYARD_API DeregisterDescriptor {
   Options options;
 };
 
+struct HALYARD_API RevokeDescriptor {
+  using Result = void;
+  static constexpr bool kHasEffects = true;
+
+  Object* target = nullptr;
+  Options options;
+};
+
 HALYARD_DESCRIPTOR(OpenDescriptor);
 HALYARD_DESCRIPTOR(TransferDescriptor);
 HALYARD_DESCRIPTOR(AtomicDescriptor);
 HALYARD_DESCRIPTOR(DeregisterDescriptor);
+HALYARD_DESCRIPTOR(RevokeDescriptor);
 
 void submit_held(TransferDescriptor& descriptor, Request& request);
 void submit_held(AtomicDescriptor& descriptor, Request& request);
