@@ -60,7 +60,7 @@ class Band {
     // Pairs of an even rank and the next go first, so that no exchange waits for a chain of others.
     for (const int parity : {0, 1}) {
       const bool goes_down = ranks_.rank() % 2 == parity;
-      goes_down ? exchange(ranks_.rank() + 1, rows_, rows_ + 1) : exchange(ranks_.rank() - 1, 1, 0);
+      goes_down ? exchange(below_, rows_, rows_ + 1) : exchange(above_, 1, 0);
     }
     compute(2, rows_ - 2, &Gpu::inside);  // While the halos travel.
     io_.restart();
@@ -126,7 +126,6 @@ class Band {
   }
 
   void exchange(int neighbour, int edge_row, int halo_row) {
-    if (neighbour < 0 || neighbour == ranks_.size()) return;
     const halyard::Options options{.queue = gpu_ ? gpu_->edges : halyard::QueueRef{}};
     ranks_.async_sendrecv(row_of(next_, edge_row), neighbour, 0, row_of(next_, halo_row), neighbour,
                           0, options,
@@ -136,6 +135,8 @@ class Band {
   boost::asio::io_context& io_;
   halyard::Worker& worker_;
   halyard::Communicator ranks_;
+  int above_ = ranks_.rank() > 0 ? ranks_.rank() - 1 : halyard::null_rank;
+  int below_ = ranks_.rank() + 1 < ranks_.size() ? ranks_.rank() + 1 : halyard::null_rank;
   int rows_;
   int columns_;
   // The host's arrays for `now_` and `next_`.

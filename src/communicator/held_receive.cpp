@@ -39,6 +39,7 @@ class HeldTaggedReceive final : public messaging::HeldReceive {
 
 void halyard::detail::submit_held(TaggedReceiveDescriptor& descriptor, Request& request) {
   if (descriptor.only_probes) refuse_queue();
+  if (descriptor.rank == null_rank) return communicator::receive_from_nobody(descriptor, request);
   communicator::require_valid(descriptor.data);
   new communicator::HeldTaggedReceive{descriptor, request};
 }

@@ -158,6 +158,8 @@ namespace halyard::detail {
 
 void submit(TaggedReceiveDescriptor& descriptor, Request& request) {
   communicator::CommunicatorState& state = communicator::communicator_of(*descriptor.target);
+  if (!communicator::is_rank_or_any(state.group(), descriptor.rank)) [[unlikely]]
+    return communicator::receive_from_nobody(descriptor, request);
   communicator::check_receive(state.group(), descriptor.data, descriptor.rank, descriptor.tag);
   state.watch(descriptor.rank);
   auto& receive = communicator::PendingTaggedReceive::make(state, descriptor, request);

@@ -113,6 +113,14 @@ class TaggedBatch final : public SendBatch, public PointToPoint {
   (new PendingTaggedSend{communicator, send, request})->start(connections, job_rank);
 }
 
+/// For a send whose destination is no rank: completes it if that is `null_rank`.
+[[gnu::cold, gnu::noinline]] void send_to_nobody(const detail::TaggedSendDescriptor& send,
+                                                 Request& request) {
+  check_destination(communicator_of(*send.target).group(), send.rank, send.tag);
+  require_valid(send.data);
+  send.target->engine.complete(request);
+}
+
 }  // namespace
 }  // namespace halyard::communicator
 
@@ -122,7 +130,9 @@ void submit(TaggedSendDescriptor& descriptor, Request& request) {
   Scheduler& scheduler = descriptor.target->engine;
   const communicator::CommunicatorState& state = communicator::communicator_of(*descriptor.target);
   const job::Group& group = state.group();
-  communicator::check_destination(group, descriptor.rank, descriptor.tag);
+  if (!communicator::is_rank(group, descriptor.rank)) [[unlikely]]
+    return communicator::send_to_nobody(descriptor, request);
+  communicator::require_tag(descriptor.tag);
   const protocol::MessageOutline message = communicator::outline_of(group, descriptor);
   job::Connection* connection =
       state.job().connections().connection_to(group[descriptor.rank].job_rank);
@@ -137,6 +147,7 @@ void submit(TaggedSendDescriptor& descriptor, Request& request) {
 }
 
 void submit_held(TaggedSendDescriptor& descriptor, Request& request) {
+  if (descriptor.rank == null_rank) return communicator::send_to_nobody(descriptor, request);
   communicator::check_destination(communicator::communicator_of(*descriptor.target).group(),
                                   descriptor.rank, descriptor.tag);
   communicator::queue_send(descriptor, false, request);

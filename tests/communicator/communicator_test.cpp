@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/asio/bind_cancellation_slot.hpp>
 #include <cmath>
 #include <numeric>
 
@@ -150,6 +151,53 @@ void shift_and_call(Rank& self) {
 TEST_CASE("Each rank has one endpoint to every rank for sendrecv and active messages") {
   EACH_LAYOUT(layout);
   CHECK(Job{layout, 6, shift_and_call}.succeeded());
+}
+
+void shift_along_a_line(Rank& self) {
+  using halyard::null_rank;
+  const auto is_from_nobody = [](const Status& status) {
+    return status.source == null_rank && status.tag == any_tag && status.size == 0;
+  };
+  const int left = self.rank > 0 ? self.rank - 1 : null_rank;
+  const int right = self.rank + 1 < self.size ? self.rank + 1 : null_rank;
+  int halo = -7;
+  const Status shifted = self.world.sendrecv(self.rank, right, 0, halo, left, 0);
+  EXPECT(self.rank == 0 ? halo == -7 && is_from_nobody(shifted)
+                        : halo == left && shifted.source == left);
+
+  halo = -7;
+  self.world.send(self.rank, self.rank, 1);
+  self.world.send(Data(1'000'000), null_rank, 1);
+  EXPECT(is_from_nobody(self.world.receive(halo, null_rank, 1)));
+  EXPECT(is_from_nobody(self.world.probe(null_rank, any_tag)));
+  EXPECT(is_from_nobody(self.world.sendrecv(halo, null_rank, 1, halo, null_rank, 1)));
+
+  // With a cancellation slot, a receive has to be able to give its message back.
+  asio::cancellation_signal signal;
+  Outcome sent;
+  Outcome received;
+  self.world.async_send(halo, null_rank, 1, sent.handler());
+  self.world.async_receive(halo, null_rank, 1,
+                           asio::bind_cancellation_slot(signal.slot(), received.handler()));
+  EXPECT(sent.calls == 0 && received.calls == 0);
+  signal.emit(asio::cancellation_type::terminal);
+  self.run();
+  EXPECT(sent.is({}) && received.is({}) && halo == -7);
+  EXPECT(self.world.receive(halo, any_source, any_tag).source == self.rank && halo == self.rank);
+
+  error_code error;
+  self.world.send(halo, null_rank, -5, error);
+  expect_error(error, Error::bad_argument, {"the tag -5"});
+  self.world.receive(halo, -2, 0, error);
+  expect_error(error, Error::bad_argument, {"the source is -2"});
+  self.world.broadcast(halo, null_rank, error);
+  expect_error(error, Error::bad_argument, {"the root is -3"});
+  self.world.barrier();
+}
+
+TEST_CASE("Tagged messages to and from the null rank succeed at once and move nothing") {
+  EACH_LAYOUT(layout);
+  CHECK(Job{layout, 3, shift_along_a_line}.succeeded());
 }
 
 Task keep_many_in_flight(Rank& self) {

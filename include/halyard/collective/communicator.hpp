@@ -95,7 +95,7 @@ class HALYARD_API Communicator {
 
   // Tagged messages.
 
-  /// Sends a tagged message. A tag is any `int` from 0 on.
+  /// Sends a tagged message. A tag is any `int` from 0 on. A send to `null_rank` does nothing.
   /// - Completes with `(error_code)` when `data` can be reused, which may be only after the
   ///   matching receive has started.
   /// - Cancellation: all types. The effect is that of `Endpoint::async_send_data`.
@@ -105,7 +105,7 @@ class HALYARD_API Communicator {
 
   /// Receives the oldest message that matches `source` and `tag`, which may be `any_source` and
   /// `any_tag`. A message whose payload had arrived can be received after its sender has left or
-  /// died.
+  /// died. A receive from `null_rank` does nothing.
   /// - Completes with `(error_code, Status)`.
   /// - Cancellation: all types. It consumes no message, as in `Endpoint::async_receive_data`.
   /// - Errors: `buffer_too_small`, after which the status describes the message and it can still be
@@ -115,7 +115,8 @@ class HALYARD_API Communicator {
   HALYARD_OPERATION(async_receive, Status, receive, (MutableElements data, int source, int tag),
                     detail::TaggedReceiveDescriptor{target(), data.view(), source, tag, options})
 
-  /// Waits for the message that `async_receive` would take, and describes it without taking it.
+  /// Waits for the message that `async_receive` would take, and describes it without taking it. For
+  /// `null_rank` it does not wait.
   /// - Completes with `(error_code, Status)`.
   /// - Cancellation: all types. Only the wait ends.
   /// - Errors: with `any_source`, `peer_closed` once all other ranks have left.
@@ -124,7 +125,7 @@ class HALYARD_API Communicator {
                     detail::TaggedReceiveDescriptor{target(), {}, source, tag, options, true})
 
   /// Runs a send and a receive at once, so that a ring of them cannot deadlock. The buffers may
-  /// overlap. If either half fails, the other is cancelled.
+  /// overlap, and either rank may be `null_rank`. If either half fails, the other is cancelled.
   /// - Completes with `(error_code, Status)` when both halves have ended. The status is the
   ///   receive's.
   /// - Lifetimes: the rules in `Communicator`.

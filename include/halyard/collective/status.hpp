@@ -8,6 +8,10 @@ namespace halyard {
 inline constexpr int any_source = -1;
 inline constexpr int any_tag = -1;
 
+/// A neighbour that is not there. A send to it succeeds at once and sends nothing. A receive or a
+/// probe from it succeeds at once, writes nothing, and has the status `{null_rank, any_tag, 0}`.
+inline constexpr int null_rank = -3;
+
 /// For `split`: this rank joins none of the new communicators.
 inline constexpr int no_color = -1;
 
