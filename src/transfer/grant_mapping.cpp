@@ -22,10 +22,17 @@ constexpr std::size_t kBytesPerCopy = std::size_t{1} << 20U;
 
 pid_t own_thread() { return static_cast<pid_t>(::syscall(SYS_gettid)); }
 
-// Copies within this process, which needs no permission. It avoids libc's function, in which a
+// Copies within this process, which needs no permission. It avoids libc's functions, in which a
 // sanitizer would read the list that the owner changes.
-long copy_by_kernel(pid_t thread, const iovec* to, const iovec* from, std::size_t count) {
-  return ::syscall(SYS_process_vm_writev, thread, from, count, to, count, 0);
+bool copy_by_kernel(pid_t thread, std::span<const iovec> to, std::span<const iovec> from,
+                    std::size_t size) {
+  const auto copies_all = [&](long call, std::span<const iovec> local,
+                              std::span<const iovec> pinned) {
+    return std::cmp_equal(
+        ::syscall(call, thread, local.data(), local.size(), pinned.data(), pinned.size(), 0), size);
+  };
+  // Pinning the source is faster, but some memory cannot be pinned.
+  return copies_all(SYS_process_vm_readv, to, from) || copies_all(SYS_process_vm_writev, from, to);
 }
 
 // A sandbox may forbid the call, or imitate it without checking the whole list first.
@@ -34,9 +41,9 @@ void require_kernel_copies() {
   const std::array<iovec, 2> from{{{&bytes.front(), 1}, {&bytes.front(), 1}}};
   const std::array<iovec, 2> to{{{&bytes.back(), 1}, {&bytes.back(), Gate::kSpoilt}}};
   const pid_t thread = own_thread();
-  if (copy_by_kernel(thread, to.data(), from.data(), 2) > 0 || bytes.back() != 0 ||
-      copy_by_kernel(thread, to.data(), from.data(), 1) != 1)
-    throw system_error{Error::path_unavailable, "a grant needs process_vm_writev"};
+  if (copy_by_kernel(thread, to, from, 2) || bytes.back() != 0 ||
+      !copy_by_kernel(thread, std::span{to}.first(1), std::span{from}.first(1), 1))
+    throw system_error{Error::path_unavailable, "a grant needs process_vm_readv"};
 }
 
 void require_open(const Gate& gate) {
@@ -59,24 +66,30 @@ std::unique_ptr<Gate::Slot, FreeSlot> claim_slot(Gate& gate, pid_t thread) {
 }
 
 /// Writes as many blocks as one slot has room for, and returns how many.
-std::size_t write_through(Gate& gate, std::byte* region, std::span<const WriteBlock> blocks) {
-  const pid_t thread = own_thread();
+std::size_t write_through(Gate& gate, pid_t thread, std::byte* region,
+                          std::span<const WriteBlock> blocks) {
   const auto slot = claim_slot(gate, thread);
   // In a freed gate all slots look free, and this list may be one that another thread is about to
   // use.
   require_open(gate);
   decltype(Gate::Slot::targets) sources{};
   const std::size_t count = std::min(blocks.size(), sources.size());
+  std::size_t runs = 0;
   std::size_t size = 0;
-  for (std::size_t i = 0; i < count; ++i) {
-    const MutableView source = target_of(blocks[i]);
-    sources.at(i) = {source.data(), source.size()};
-    slot->targets.at(i).iov_base = region + blocks[i].offset;
-    std::atomic_ref{slot->targets.at(i).iov_len}.store(source.size(), std::memory_order_relaxed);
+  for (const void* run_end = nullptr; const WriteBlock& block : blocks.first(count)) {
+    const MutableView source = target_of(block);
+    // The kernel pins a long run faster than its parts.
+    if (source.data() != run_end) sources.at(runs++).iov_base = source.data();
+    sources.at(runs - 1).iov_len += source.size();
+    run_end = source.subview(source.size()).data();
+    iovec& target = slot->targets.at(static_cast<std::size_t>(&block - blocks.data()));
+    target.iov_base = region + block.offset;
+    std::atomic_ref{target.iov_len}.store(source.size(), std::memory_order_relaxed);
     size += source.size();
   }
   require_open(gate);
-  if (std::cmp_equal(copy_by_kernel(thread, slot->targets.data(), sources.data(), count), size))
+  if (copy_by_kernel(thread, std::span{slot->targets}.first(count), std::span{sources}.first(runs),
+                     size))
     return count;
   require_open(gate);
   throw system_error{Error::bad_argument, "the kernel could not copy the data of a write"};
@@ -171,9 +184,10 @@ void GrantMapping::read(std::vector<WriteBlock> blocks) const {
 
 void GrantMapping::write(std::vector<WriteBlock> blocks) const {
   const Buffer copies = move_to_host(blocks);
+  const pid_t thread = own_thread();
   region_->use([&](std::byte* region) {
     for (std::span<const WriteBlock> rest = blocks; !rest.empty();)
-      rest = rest.subspan(write_through(Gate::at(gate_), region, rest));
+      rest = rest.subspan(write_through(Gate::at(gate_), thread, region, rest));
   });
 }
 
