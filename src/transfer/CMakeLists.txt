@@ -9,6 +9,7 @@ target_sources(halyard_protocol PRIVATE
   region_store.cpp)
 target_sources(halyard PRIVATE
   access_call.cpp
+  flush.cpp
   grant.cpp
   granted_extents.cpp
   operations.cpp

@@ -118,11 +118,29 @@ class PendingOpen final : public TransferOperation {
   RdmaInitiator::Waiter waiter_{*this};
 };
 
-class PendingAtomic final : public TransferOperation {
+/// An operation on an open region. Later flushes wait for it if it writes.
+class RegionOperation : public TransferOperation {
+ protected:
+  RegionOperation(Remote& remote, Request& request, Timeout timeout, bool writes)
+      : TransferOperation{remote, remote.connection, request, timeout}, order_{remote.write_order} {
+    if (writes) order_.add(place_);
+  }
+
+ private:
+  // An asynchronous write may fail before the program has come to the flush that should cover it.
+  void on_end(const error_code& error) final {
+    if (place_.is_linked())
+      order_.remove(place_, error, request().waiter != Request::Waiter::thread);
+  }
+
+  WriteOrder& order_;
+  WriteOrder::Entry place_;
+};
+
+class PendingAtomic final : public RegionOperation {
  public:
   PendingAtomic(const detail::AtomicDescriptor& descriptor, Request& request)
-      : TransferOperation{*descriptor.target, Remote::of(*descriptor.target).connection, request,
-                          descriptor.options.timeout},
+      : RegionOperation{Remote::of(*descriptor.target), request, descriptor.options.timeout, true},
         descriptor_{descriptor} {}
 
  private:
@@ -143,11 +161,11 @@ class PendingAtomic final : public TransferOperation {
   detail::AtomicDescriptor descriptor_;
 };
 
-class PendingTransfer final : public TransferOperation {
+class PendingTransfer final : public RegionOperation {
  public:
   PendingTransfer(detail::TransferDescriptor& descriptor, Request& request)
-      : TransferOperation{*descriptor.target, Remote::of(*descriptor.target).connection, request,
-                          descriptor.options.timeout},
+      : RegionOperation{Remote::of(*descriptor.target), request, descriptor.options.timeout,
+                        descriptor.writes},
         remote_{Remote::of(*descriptor.target)},
         batch_{std::exchange(descriptor.blocks, {})},
         descriptor_{descriptor} {}

@@ -9,10 +9,12 @@
 #include "messaging/handles.hpp"
 #include "transfer/grant_mapping.hpp"
 #include "transfer/mapping.hpp"
+#include "transfer/write_order.hpp"
 
 namespace halyard::transfer {
 
-/// The state of a `RemoteRegion`. Only its key changes, so any thread may read the rest.
+/// The state of a `RemoteRegion`. Only its key and its order of writes change, so any thread may
+/// read the rest.
 struct Remote final : messaging::Handle {
   /// Chooses the path. `no_rdma` says why `its_key` is of no use, or is empty. Throws
   /// `path_unavailable`.
@@ -44,6 +46,7 @@ struct Remote final : messaging::Handle {
   std::unique_ptr<const GrantMapping> grant_mapping;
   /// For the path `rdma`. It needs the worker lock.
   RdmaKey key;
+  WriteOrder write_order{connection.engine().loop()};
 };
 
 }  // namespace halyard::transfer

@@ -19,6 +19,7 @@ void TransferOperation::finish() {
   if (error_ == Error::peer_closed && by_rdma_ && by_rdma_->may_have_written())
     error_ =
         explained(Error::outcome_unknown, "the region's owner closed the connection in mid-write");
+  on_end(error_);
   connection_.transfers().remove_transfer(*this,
                                           connection_.channel().is_open() ? error_code{} : error_);
   complete(error_);

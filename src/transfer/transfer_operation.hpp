@@ -32,6 +32,9 @@ class TransferOperation : public messaging::PayloadOperation,
   virtual bool advance() { return true; }
   virtual void on_answer(const Answer& /*answer*/) {}
 
+  /// Called once, just before the operation completes.
+  virtual void on_end(const error_code& /*error*/) {}
+
   /// Whether it may have work left that the channel does not know of, and that an abort must end.
   [[nodiscard]] virtual bool ends_on_abort() const { return false; }
 

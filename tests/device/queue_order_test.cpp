@@ -68,6 +68,9 @@ void run_ahead_of_the_device(Rank& me) {
     for (int step = 0; step < 2 * me.size; ++step)
       me.world.async_sendrecv(data.buffer, next, 0, data.buffer, previous, 0, {.queue = queue},
                               must_succeed);
+    me.world.async_sendrecv(data.buffer, halyard::null_rank, 0, data.buffer, halyard::null_rank, 0,
+                            {.queue = queue}, must_succeed);
+    me.world.async_receive(data.buffer, halyard::null_rank, 0, {.queue = queue}, must_succeed);
     const auto numbers = halyard::elements_of<int>(data.buffer);
     me.world.async_allreduce(numbers, halyard::sum, {.queue = queue}, must_succeed);
     me.world.async_barrier({.queue = queue}, must_succeed);
@@ -215,6 +218,8 @@ TEST_CASE("Transfers run in a queue's order") {
   remote.async_write(0, out.buffer, {.queue = queue}, must_succeed);
   Outcome flush;
   both.peer.async_flush(flush.handler());
+  remote.async_flush(flush.handler());
+  remote.async_flush({.queue = queue}, flush.handler());
   both.run_for(5ms);
   CHECK(flush.calls == 0);
   brake.release();
@@ -223,6 +228,7 @@ TEST_CASE("Transfers run in a queue's order") {
   wait_as_the_program(queue);
   CHECK(bytes_of(in.after) == pattern(kPulled));
   both.run();
+  CHECK((flush.calls == 3 && !flush.error));
 }
 
 TEST_CASE("Every end of an operation releases its queue and loses no message") {

@@ -80,6 +80,18 @@ class HALYARD_API RemoteRegion {
                     (std::uint64_t offset, std::uint64_t expected, std::uint64_t desired),
                     detail::AtomicDescriptor{state_.get(), offset, desired, expected, options})
 
+  /// Waits until the writes and atomics that were started before it, on any copy of this handle,
+  /// have landed. Then it sends `options.notify`, if there is one.
+  /// - Completes with `(error_code)`.
+  /// - Lifetimes: the memory of `notify` must stay valid and unchanged until completion.
+  /// - Cancellation: `terminal` and `partial`. The writes go on, and the notification may have been
+  /// sent if they had all landed.
+  /// - Errors: that of a write or an atomic that it waited for, or of an asynchronous one that
+  /// failed earlier and that no flush has reported. There is then no notification. Also
+  /// `bad_argument` for invalid memory in `notify`, and the connection errors of `Endpoint`.
+  HALYARD_OPERATION_WITH(TransferOptions, async_flush, void, flush, (),
+                         detail::RegionFlushDescriptor{state_.get(), options})
+
   [[nodiscard]] std::uint64_t size() const;
   [[nodiscard]] MemoryKind kind() const;
   [[nodiscard]] bool is_read_only() const;

@@ -69,6 +69,14 @@ struct HALYARD_API AtomicDescriptor {
   Options options;
 };
 
+struct HALYARD_API RegionFlushDescriptor {
+  using Result = void;
+  static constexpr bool kHasEffects = true;
+
+  Object* target = nullptr;
+  TransferOptions options;
+};
+
 struct HALYARD_API DeregisterDescriptor {
   using Result = void;
   static constexpr bool kHasEffects = true;
@@ -88,11 +96,13 @@ struct HALYARD_API RevokeDescriptor {
 HALYARD_DESCRIPTOR(OpenDescriptor);
 HALYARD_DESCRIPTOR(TransferDescriptor);
 HALYARD_DESCRIPTOR(AtomicDescriptor);
+HALYARD_DESCRIPTOR(RegionFlushDescriptor);
 HALYARD_DESCRIPTOR(DeregisterDescriptor);
 HALYARD_DESCRIPTOR(RevokeDescriptor);
 
 void submit_held(TransferDescriptor& descriptor, Request& request);
 void submit_held(AtomicDescriptor& descriptor, Request& request);
+void submit_held(RegionFlushDescriptor& descriptor, Request& request);
 
 // These run a blocking access to a mapped region without the worker lock, so that several threads
 // can copy at once. They return false if `submit` must still run.
