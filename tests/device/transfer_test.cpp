@@ -1,4 +1,4 @@
-#include "transfer/owner.hpp"
+#include "transfer/pages.hpp"
 
 namespace test {
 
@@ -21,6 +21,25 @@ TEST_CASE("Device memory is written to and read from a host's region on every pa
     CHECK(contents_of(buffer.subview(0, 70'000)) ==
           contents_of(halyard::ConstView{pattern(kRegionSize)}.subview(5, 70'000)));
   }
+}
+
+TEST_CASE("Device memory is written through a grant of a host's or a device's pages") {
+  Loopback both;
+  const MemoryKind kind = GENERATE(MemoryKind::shared, MemoryKind::device);
+  Region pool = Region::allocate(both.worker, 240 * kPageSize, {.kind = kind});
+  const std::vector<Extent> pages = every_third_page(pool, 1);
+  Grant grant = pool.grant(both.other, pages);
+  RemoteRegion remote = halyard::open_region(both.peer, grant.handle());
+  CHECK((remote.path() == TransferPath::mapped) == (kind == MemoryKind::shared));
+  Buffer buffer{MemoryKind::device, remote.size()};
+  halyard::copy(buffer, pattern(remote.size()));
+  remote.write(0, buffer);
+  halyard::copy(buffer, Data(remote.size()));
+  remote.read(0, buffer);
+  CHECK(contents_of(buffer) == pattern(remote.size()));
+  grant.revoke();
+  CHECK(thrown_by([&] { remote.write(1, buffer.subview(2)); }).code == Error::no_such_region);
+  CHECK(contents_of(pool, pages) == pattern(remote.size()));
 }
 
 TEST_CASE("A device's region is reached directly and takes no atomics") {

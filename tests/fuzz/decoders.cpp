@@ -9,6 +9,7 @@
 #include "protocol/greeting.hpp"
 #include "protocol/rig.hpp"
 #include "transfer/access.hpp"
+#include "transfer/extent_table.hpp"
 #include "transport/queue/queue.hpp"
 #include "transport/socket/records.hpp"
 
@@ -21,6 +22,20 @@ using Goal = protocol::ReceiveOperation::Goal;
 
 void require(bool holds) {
   if (!holds) std::abort();
+}
+
+// A table that is accepted leads nowhere outside its region.
+void read_extent_table(WireReader& in) {
+  const auto region_size = in.take<std::uint64_t>();
+  const halyard::Extent run{in.take<std::uint64_t>(), in.take<std::uint64_t>()};
+  const auto table = halyard::transfer::ExtentTable::decode(in.rest(), region_size);
+  if (!table || !run.lies_within(table->size())) return;
+  std::uint64_t covered = 0;
+  table->translate(run, [&](halyard::Extent part) {
+    require(part.size != 0 && part.lies_within(region_size));
+    covered += part.size;
+  });
+  require(covered == run.size);
 }
 
 // As the handshake does it: only as many bytes as the decoder asks for.
@@ -248,6 +263,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     std::ignore = halyard::transfer::Answer::decode(in.rest());
   } else if (target == 3) {
     test::read_queue(in.rest());
+  } else if (target == 254) {
+    test::read_extent_table(in);
   } else if (target == 255) {
     test::read_wire_up(in.rest());
   } else {

@@ -18,7 +18,8 @@ constexpr std::size_t kSize = kBlocks * kBlockSize;
 
 /// `far` owns the regions.
 struct Regions : TwoWorkers {
-  RemoteRegion open(const Region& which, std::optional<TransferPath> path = {}) {
+  /// `which` is a region or a grant.
+  RemoteRegion open(const auto& which, std::optional<TransferPath> path = {}) {
     RemoteRegion opened;
     halyard::async_open_region(near.peer, which.handle(), {.path = path},
                                [&](const error_code& error, RemoteRegion result) {
@@ -158,6 +159,47 @@ TEST_CASE_METHOD(Regions,
   CHECK(write(remote, Data(8, 1)) == Error::read_only);
   CHECK(open_queue_pairs() == 2);
   CHECK(constant == pattern(kBlockSize));
+}
+
+TEST_CASE_METHOD(Regions,
+                 "A grant gives no key and its revocation leaves the peer's put and get alone") {
+  const Region other = Region::allocate(far.worker, kSize);
+  RemoteRegion others = open(other);
+  const std::array<halyard::Extent, 2> pages{{{kSize / 2, kSize / 4}, {0, kSize / 4}}};
+  halyard::Grant grant = region.grant(far.peer, pages);
+  CHECK(with_both([&](auto handler) {
+          halyard::async_open_region(near.peer, grant.handle(), {.path = TransferPath::rdma},
+                                     handler);
+        }) == Error::path_unavailable);
+  RemoteRegion remote = open(grant, TransferPath::direct);
+  CHECK(objects_on_card("mr", " mrlen " + std::to_string(kSize) + ' ').size() == 1);
+  CHECK(!write(remote, Data(kSize / 2, 1)));
+  CHECK(std::ranges::count(region.view().as_span<std::uint8_t>(), 1) == kSize / 2);
+
+  // The writer is not polled, as if it were stopped, while the owner's card reads its data.
+  const Data late(kSize / 2, 2);
+  Outcome written;
+  remote.async_write(0, late, written.handler());
+  far.run_for(1ms);
+  grant.revoke();
+  const Data reused(kSize, 3);
+  halyard::copy(region.view(), reused);
+  run_both_until([&] { return written.calls != 0; });
+  CHECK(write(remote, late) == Error::no_such_region);
+  CHECK(holds(region, reused));
+  others.write(0, pattern(kSize));  // The owner is not polled, so the key must still hold.
+  CHECK(holds(other, pattern(kSize)));
+}
+
+TEST_CASE_METHOD(Regions, "A deregistration revokes the key that another worker has given out") {
+  Side first{rdma_settings()};
+  Region pool = Region::allocate(first.worker, kSize);
+  pool.serve_on(far.worker);
+  RemoteRegion remote = open(pool);
+  remote.write(0, pattern(kSize));
+  pool.deregister();
+  CHECK(write(remote, Data(kSize)) == Error::no_such_region);
+  CHECK(holds(pool, pattern(kSize)));
 }
 
 TEST_CASE_METHOD(Regions, "A peer loses its key when a region is kept for others") {

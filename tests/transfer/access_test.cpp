@@ -3,6 +3,7 @@
 #include "support/catch.hpp"
 #include "support/pattern.hpp"
 #include "transfer/batch.hpp"
+#include "transfer/extent_table.hpp"
 
 namespace test {
 namespace {
@@ -30,6 +31,32 @@ TEST_CASE("An answer carries only the errors that an owner may give") {
   };
   CHECK(carried(halyard::Error::read_only) == halyard::Error::read_only);
   CHECK(carried(halyard::Error::peer_lost) == halyard::Error::protocol_violation);
+}
+
+TEST_CASE("The answer that opens a grant is refused if it is cut short or allows no access") {
+  const auto answer = [](std::uint64_t most_per_access) {
+    return Answer{.region = {{.size = 8, .grant = {{most_per_access, 100, 16}}}}}.encode();
+  };
+  std::vector<std::byte> header = answer(5);
+  CHECK(Answer::decode(header).value_or(Answer{}).encode() == header);
+  header.resize(header.size() - 2);
+  CHECK(!Answer::decode(header));
+  CHECK(!Answer::decode(answer(0)));
+}
+
+TEST_CASE("A table of extents translates a run and is refused if it leaves its region") {
+  using halyard::Extent;
+  using halyard::transfer::ExtentTable;
+  std::vector<std::byte> bytes =
+      ExtentTable{std::array<Extent, 4>{{{50, 10}, {7, 0}, {60, 40}, {0, 5}}}, 100}.encode();
+  const ExtentTable table = ExtentTable::decode(bytes, 100).value_or(ExtentTable{});
+  REQUIRE(table.size() == 55);
+  std::vector<Extent> parts;
+  table.translate({8, 44}, [&](Extent part) { parts.push_back(part); });
+  CHECK(parts == std::vector<Extent>{{58, 42}, {0, 2}});
+  CHECK(!ExtentTable::decode(bytes, 99));
+  bytes.pop_back();
+  CHECK(!ExtentTable::decode(bytes, 100));
 }
 
 TEST_CASE("A handle has the bytes of version 1") {

@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "support/job.hpp"
+#include "transfer/described.hpp"
 #include "transfer/owner.hpp"
-#include "transfer/remote.hpp"
 
 namespace test {
 
@@ -36,9 +36,6 @@ TEST_CASE("A region takes the fastest path and says why it is no faster") {
 
 TEST_CASE("The owner refuses an access that a faulty initiator has not checked") {
   Owned owned{{Fabric::tcp, MemoryKind::host, TransferPath::messages}};
-  const auto described = [](const RemoteRegion& remote) -> halyard::transfer::Description& {
-    return halyard::transfer::Remote::of(*halyard::detail::HandleAccess::state_of(remote)).region;
-  };
   Data data = pattern(100, 1);
   described(owned.remote).size += 1000;
   CHECK(thrown_by([&] { owned.remote.write(kRegionSize - 99, data); }).code ==
