@@ -1,13 +1,12 @@
-// A prefill process hands a request's KV cache to a decode process, page by page and layer by
-// layer, straight into the pages that the decoder chose. The decoder receives only the news that it
-// is there.
+// A prefill process hands a request's KV cache to a decode process, layer by layer, straight into
+// the pages that the decoder has granted it. The decoder receives only the news that it is there.
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <boost/asio/detached.hpp>
 #include <boost/asio/io_context.hpp>
 #include <halyard/halyard.hpp>
 #include <iostream>
-#include <numeric>
 #include <random>
 #include <vector>
 
@@ -25,70 +24,70 @@ constexpr std::size_t kLayers = 8;
 constexpr std::size_t kPagesPerLayer = 64;
 constexpr std::size_t kPageSize = std::size_t{32} << 10U;
 
-using Pages = std::vector<std::uint32_t>;
-
-std::size_t offset_of(std::size_t layer, std::size_t page) {
-  return ((layer * kPagesPerLayer) + page) * kPageSize;
-}
-
-/// Stands for the keys and values of one page of the prompt.
-std::vector<char> contents(std::size_t layer, std::size_t index) {
+/// Stands for the keys and values of one page of the request.
+std::vector<char> contents(std::size_t index) {
   std::vector<char> page(kPageSize);
-  std::ranges::fill(page, static_cast<char>(1 + (((layer * 31) + index) % 127)));
+  std::ranges::fill(page, static_cast<char>(1 + (index % 127)));
   return page;
 }
 
-void prefill(halyard::Worker& worker, const std::string& decoder, halyard::MemoryKind kind) {
+void prefill(halyard::Worker& worker, const std::string& address, halyard::MemoryKind kind) {
   constexpr std::uint32_t needed = 24;
-  halyard::RemoteRegion cache = halyard::open_region(worker.connect(decoder), "kv-cache");
+  halyard::Endpoint decoder = worker.connect(address);
+  halyard::RegionHandle grant;
+  decoder.call(kReserve, halyard::view_of(needed)).fetch(halyard::view_of(grant));
+  // Wherever the pages lie, here they follow each other.
+  halyard::RemoteRegion cache = halyard::open_region(decoder, grant);
   std::cout << "Writing to " << cache.describe() << '\n' << std::flush;
-  Pages pages(needed);
-  cache.endpoint().call(kReserve, halyard::view_of(needed)).fetch(pages);
 
-  halyard::Buffer computed{kind, needed * kPageSize};
-  for (std::size_t layer = 0; layer < kLayers; ++layer) {
-    std::vector<halyard::WriteBlock> blocks;
-    for (std::size_t i = 0; i < needed; ++i) {
-      const halyard::MutableView page = computed.subview(i * kPageSize, kPageSize);
-      halyard::copy(page, contents(layer, i));
-      blocks.push_back({offset_of(layer, pages[i]), page});
-    }
-    halyard::TransferOptions options{.timeout = 60s};
-    if (layer + 1 == kLayers) options.notify = halyard::TransferNotification{.id = kReady};
-    cache.write_batch(blocks, options);
+  halyard::Buffer computed{kind, cache.size()};
+  for (std::size_t first = 0; first < kLayers * needed; first += needed) {
+    for (std::size_t i = first; i < first + needed; ++i)
+      halyard::copy(computed.subview(i * kPageSize, kPageSize), contents(i));
+    const halyard::ConstView layer = computed.subview(first * kPageSize, needed * kPageSize);
+    cache.async_write(first * kPageSize, layer, boost::asio::detached);
   }
-  cache.endpoint().close();
+  cache.flush({.notify = {{.id = kReady}}, .timeout = 60s});  // It reports a write that failed.
+  decoder.close();
+}
+
+/// After some time in service, the free pages are anywhere.
+std::vector<halyard::Extent> choose_pages(std::size_t count) {
+  std::vector<halyard::Extent> pages(kLayers * kPagesPerLayer);
+  for (std::size_t i = 0; i < pages.size(); ++i) pages[i] = {i * kPageSize, kPageSize};
+  std::ranges::shuffle(pages, std::random_device{});
+  pages.resize(std::min(count, pages.size()));
+  return pages;
 }
 
 bool decode(halyard::Worker& worker, const std::string& memory) {
-  halyard::Region cache = halyard::Region::allocate(worker, offset_of(kLayers, 0),
+  halyard::Region cache = halyard::Region::allocate(worker, kLayers * kPagesPerLayer * kPageSize,
                                                     {.kind = memory_kinds_by_name().at(memory)});
-  cache.publish("kv-cache");
   const halyard::Listener listener = worker.listen("127.0.0.1:0", {.keeps_clients = true});
   const halyard::ProgressThread while_decoding{worker};
   ChildProcess prefiller{{"--prefill-for", listener.address(), "--memory", memory}};
 
-  // After some time in service, the free pages are anywhere.
-  Pages pages(kPagesPerLayer);
-  std::iota(pages.begin(), pages.end(), 0);
-  std::ranges::shuffle(pages, std::random_device{});
   halyard::Message request = worker.receive(kReserve, {.timeout = 60s});
   std::uint32_t needed = 0;
   request.fetch(halyard::view_of(needed));
-  pages.resize(std::min<std::size_t>(needed, pages.size()));
-  request.reply(pages);
+  const std::vector<halyard::Extent> pages = choose_pages(kLayers * needed);
+  halyard::Grant grant = cache.grant(request.endpoint(), pages);
+  const halyard::RegionHandle handle = grant.handle();
+  request.reply(halyard::view_of(handle));
 
-  worker.receive_data(kReady, {}, {.timeout = 60s});
+  halyard::error_code late;
+  worker.receive_data(kReady, {}, {.timeout = 60s}, late);
+  grant.revoke();  // Even if the request has timed out, its pages are now safe to reuse.
+  if (late) throw halyard::system_error{late};
+
   std::size_t right = 0;
   std::vector<char> page(kPageSize);
-  for (std::size_t layer = 0; layer < kLayers; ++layer) {
-    for (std::size_t i = 0; i < pages.size(); ++i) {
-      halyard::copy(page, cache.view().subview(offset_of(layer, pages[i]), kPageSize));
-      right += page == contents(layer, i) ? 1 : 0;
-    }
+  for (std::size_t i = 0; i < pages.size(); ++i) {
+    halyard::copy(page, cache.view().subview(pages[i].offset, kPageSize));
+    right += page == contents(i) ? 1 : 0;
   }
-  std::cout << right << " of " << kLayers * pages.size() << " pages are right\n";
-  return prefiller.succeeded() && right == kLayers * pages.size();
+  std::cout << right << " of " << pages.size() << " pages are right\n";
+  return prefiller.succeeded() && right == pages.size();
 }
 
 int hand_off(int argc, char** argv) {
