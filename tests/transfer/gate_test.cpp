@@ -102,7 +102,7 @@ TEST_CASE(
 }
 
 TEST_CASE("More threads than a gate has slots write through one grant") {
-  Mapped both;
+  const Mapped both;
   std::vector<std::future<void>> threads;
   Data expected;
   for (std::size_t page = 0; page < both.pages.size(); ++page) {

@@ -132,8 +132,8 @@ TEST_CASE(
       GENERATE("runs", "is stopped", "is stopped and the grant dropped", "is killed");
   CAPTURE(way, writer);
   Granting owner{way, write_until_refused};
-  Client bystander{way.fabric, owner.listener.address(), write_beside_a_revocation,
-                   static_cast<int>(way.path)};
+  const Client bystander{way.fabric, owner.listener.address(), write_beside_a_revocation,
+                         static_cast<int>(way.path)};
   halyard::Endpoint to_bystander = owner.listener.accept();
   const std::vector<Extent> bystanders_pages = every_third_page(owner.pool, 1);
   const Grant bystanders = owner.pool.grant(to_bystander, bystanders_pages);
