@@ -37,7 +37,7 @@ struct Request {
 };
 
 template <class Result>
-struct RequestOf : Request {
+struct RequestOf : Request {  // NOLINT(cppcoreguidelines-pro-type-member-init): set at the end
   Result result;
 };
 
