@@ -94,6 +94,7 @@ void write_beside_a_revocation(Child& child) {
     EXPECT(back == data);
     if (std::exchange(first, 0) != 0) child.parent.tell();
   }
+  child.parent.hear();
   remote.write(0, Data(remote.size(), 'b'));
   remote = open_next(child);
   remote.write(0, Data(remote.size(), 'n'));
