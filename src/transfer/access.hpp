@@ -17,16 +17,6 @@ inline constexpr std::size_t kLongestName = 1024;
 /// As many extents as fit in one header.
 inline constexpr std::size_t kMostExtents = 500;
 
-struct Extent {
-  std::uint64_t offset = 0;
-  std::uint64_t size = 0;
-
-  [[nodiscard]] bool lies_within(std::uint64_t total) const {
-    return offset <= total && size <= total - offset;
-  }
-  bool operator==(const Extent&) const = default;
-};
-
 /// An atomic operation on one 64-bit word of a region.
 struct Atomic {
   std::uint64_t offset = 0;
@@ -48,7 +38,7 @@ struct Access {
   What what{};
   /// For a read: the reply must be sent as copies, never by a zero-copy transfer.
   bool copies_only = false;
-  /// For an open: the answer should have a `Grant`.
+  /// For an open: the answer should have an `IssuedKey`.
   bool wants_key = false;
   /// An `attach` asks the owner for an endpoint for put and get. It has the keys' epoch here, and
   /// the address of the initiator's UCX worker as its `name`.
@@ -63,6 +53,17 @@ struct Access {
   bool operator==(const Access&) const = default;
 };
 
+/// What the description of a grant has beyond that of a region.
+struct GrantTerms {
+  /// The owner cuts an access into a piece for each extent. Up to this size, those fit in one list.
+  std::uint64_t most_per_access = 0;
+  // The rest is zero unless the grant can be mapped.
+  std::uint64_t region_size = 0;
+  std::uint64_t table_size = 0;
+  /// The file that holds the grant's `Gate`. `size` is the offset at which its range ends.
+  SharedSegment::Handle gate{};
+};
+
 struct Description {
   std::uint64_t id = 0;
   std::uint64_t size = 0;
@@ -71,6 +72,8 @@ struct Description {
   /// The file that holds a mappable region. `size` is the offset at which the region's range ends,
   /// or zero if the region cannot be mapped.
   SharedSegment::Handle segment{};
+  /// Set for a grant. `size` is then the sum of its extents, and `segment` is that of its region.
+  std::optional<GrantTerms> grant{};
 };
 
 /// What lets one connection's peer put to a region and get from it.
@@ -84,16 +87,16 @@ struct RdmaKey {
 };
 
 /// A key, and the owner's UCX worker at which it holds.
-struct Grant {
+struct IssuedKey {
   RdmaKey key{};
   std::uint64_t worker = 0;
   std::string worker_address{};
 
-  bool operator==(const Grant&) const = default;
+  bool operator==(const IssuedKey&) const = default;
 };
 
 /// Leaves room in a header for the rest of an answer.
-inline constexpr std::size_t kLongestGrant = 8000;
+inline constexpr std::size_t kLongestKey = 8000;
 
 struct Answer {
   /// Zero for success.
@@ -103,8 +106,8 @@ struct Answer {
   /// Set for an open that succeeded.
   std::optional<Description> region{};
   /// If the open wanted a key: either that, or why there is none.
-  std::optional<Grant> grant{};
-  std::string no_grant{};
+  std::optional<IssuedKey> issued{};
+  std::string no_key{};
 
   [[nodiscard]] std::vector<std::byte> encode() const;
   static std::optional<Answer> decode(Bytes header);

@@ -70,7 +70,7 @@ class PendingOpen final : public TransferOperation {
   }
 
   void start() override {
-    no_rdma_ = RdmaPeer::obstacle(connection());
+    no_rdma_ = obstacle_to_rdma(connection());
     Access open{.what = Access::What::open,
                 .wants_key = no_rdma_.empty() && descriptor_.options.path.value_or(
                                                      TransferPath::rdma) == TransferPath::rdma};
@@ -82,7 +82,7 @@ class PendingOpen final : public TransferOperation {
       open.region = id_in(std::get<RegionHandle>(descriptor_.region));
     }
     // It must exist before the answer, which news of a revocation may follow at once.
-    if (RdmaPeer* const peer = open.wants_key ? RdmaPeer::of(connection()) : nullptr)
+    if (Peer* const peer = open.wants_key ? Peer::of(connection()) : nullptr)
       peer->initiator().forget_failure();
     start_call(open);
   }
@@ -91,19 +91,19 @@ class PendingOpen final : public TransferOperation {
     if (!answer.region) throw system_error{Error::protocol_violation};
     region_ = answer.region;
     if (!no_rdma_.empty()) return;
-    RdmaPeer* const peer = RdmaPeer::of(connection());
-    if (!answer.grant || peer == nullptr) {
-      no_rdma_ = "the owner gave no key: " + answer.no_grant;
+    Peer* const peer = Peer::of(connection());
+    if (!answer.issued || peer == nullptr) {
+      no_rdma_ = "the owner gave no key: " + answer.no_key;
       return;
     }
-    key_ = answer.grant->key;
-    peer->initiator().connect(*answer.grant, waiter_);
+    key_ = answer.issued->key;
+    peer->initiator().connect(*answer.issued, waiter_);
   }
 
   bool advance() override {
     if (!region_ || waiter_.is_waiting()) return false;
     const Description region = *region_;
-    if (RdmaPeer* const peer = no_rdma_.empty() ? RdmaPeer::of(connection()) : nullptr)
+    if (Peer* const peer = no_rdma_.empty() ? Peer::of(connection()) : nullptr)
       no_rdma_ = peer->initiator().failure();
     result<RemoteRegion>() =
         detail::HandleAccess::handle_from<RemoteRegion>(std::make_shared<Remote>(
@@ -118,11 +118,29 @@ class PendingOpen final : public TransferOperation {
   RdmaInitiator::Waiter waiter_{*this};
 };
 
-class PendingAtomic final : public TransferOperation {
+/// An operation on an open region. Later flushes wait for it if it writes.
+class RegionOperation : public TransferOperation {
+ protected:
+  RegionOperation(Remote& remote, Request& request, Timeout timeout, bool writes)
+      : TransferOperation{remote, remote.connection, request, timeout}, order_{remote.write_order} {
+    if (writes) order_.add(place_);
+  }
+
+ private:
+  // An asynchronous write may fail before the program has come to the flush that should cover it.
+  void on_end(const error_code& error) final {
+    if (place_.is_linked())
+      order_.remove(place_, error, request().waiter != Request::Waiter::thread);
+  }
+
+  WriteOrder& order_;
+  WriteOrder::Entry place_;
+};
+
+class PendingAtomic final : public RegionOperation {
  public:
   PendingAtomic(const detail::AtomicDescriptor& descriptor, Request& request)
-      : TransferOperation{*descriptor.target, Remote::of(*descriptor.target).connection, request,
-                          descriptor.options.timeout},
+      : RegionOperation{Remote::of(*descriptor.target), request, descriptor.options.timeout, true},
         descriptor_{descriptor} {}
 
  private:
@@ -143,11 +161,11 @@ class PendingAtomic final : public TransferOperation {
   detail::AtomicDescriptor descriptor_;
 };
 
-class PendingTransfer final : public TransferOperation {
+class PendingTransfer final : public RegionOperation {
  public:
   PendingTransfer(detail::TransferDescriptor& descriptor, Request& request)
-      : TransferOperation{*descriptor.target, Remote::of(*descriptor.target).connection, request,
-                          descriptor.options.timeout},
+      : RegionOperation{Remote::of(*descriptor.target), request, descriptor.options.timeout,
+                        descriptor.writes},
         remote_{Remote::of(*descriptor.target)},
         batch_{std::exchange(descriptor.blocks, {})},
         descriptor_{descriptor} {}
@@ -161,7 +179,7 @@ class PendingTransfer final : public TransferOperation {
   bool advance() override {
     if (scheduler().is_shut_down()) throw system_error{aborted()};
     if (!batch_.check_some(remote_.region.size)) return advance_later();
-    if (remote_.mapping) {
+    if (remote_.is_mapped()) {
       if (is_access_due()) remote_.copy_some(batch_, descriptor_.writes, kBytesPerTurn);
       if (!batch_.is_spent()) {
         scheduler().loop().note_bytes(kBytesPerTurn);
@@ -177,7 +195,7 @@ class PendingTransfer final : public TransferOperation {
     return true;
   }
 
-  [[nodiscard]] bool ends_on_abort() const override { return !remote_.mapping; }
+  [[nodiscard]] bool ends_on_abort() const override { return !remote_.is_mapped(); }
 
   // False if messages must carry the rest.
   bool advance_by_rdma() {
@@ -203,7 +221,9 @@ class PendingTransfer final : public TransferOperation {
                   .copies_only = remote_.copies_only,
                   .region = remote_.region.id};
     std::vector<MutableView> pieces;
-    for (const WriteBlock& block : batch_.take_for_one_access()) {
+    const std::optional<GrantTerms>& grant = remote_.region.grant;
+    for (const WriteBlock& block :
+         batch_.take_for_one_access(grant ? grant->most_per_access : SIZE_MAX)) {
       pieces.push_back(target_of(block));
       std::vector<Extent>& extents = access.extents;
       if (extents.empty() || extents.back().offset + extents.back().size != block.offset)
@@ -248,7 +268,7 @@ void submit_held(AtomicDescriptor& descriptor, Request& request) {
 }
 
 bool submit_unlocked(TransferDescriptor& descriptor, Request& request) {
-  if (!Remote::of(*descriptor.target).mapping) return false;
+  if (!Remote::of(*descriptor.target).is_mapped()) return false;
   request.error = attempt([&] { transfer::copy_through_mapping(descriptor); });
   return request.error || !descriptor.options.notify;
 }
