@@ -8,7 +8,7 @@ endif()
 
 add_executable(rdma_cable_test cable_test.cpp)
 target_link_libraries(rdma_cable_test PRIVATE halyard_test_processes)
-add_dependencies(rdma_tests rdma_cable_test link_tests messaging_tests soak transfer_tests)
+add_dependencies(rdma_tests rdma_cable_test link_tests messaging_tests soak service_tests transfer_tests)
 
 if(TARGET device_tests)
   target_compile_definitions(rdma_tests PRIVATE STAND_IN_FOLDER="$<TARGET_FILE_DIR:stand_in_driver>")

@@ -129,6 +129,7 @@ else
     rdma_tests --durations yes
     on_the_card link_tests --durations yes '*link*,[rdma]'
     on_the_card transfer_tests --durations yes '[any path]'
+    on_the_card service_tests --durations yes 'A drain finishes*,*failure reaches*,*drops a stream'
     on_the_card soak 30 1"
   on_two_machines
 fi
