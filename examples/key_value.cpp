@@ -58,8 +58,7 @@ class Store {
  private:
   using Value = std::shared_ptr<const std::string>;  // A reply may outlast the value's replacement.
 
-  template <class Action>
-  std::invoke_result_t<Action> locked(Action action) {
+  auto locked(auto action) -> decltype(action()) {
     const std::scoped_lock lock{mutex_};
     return action();
   }

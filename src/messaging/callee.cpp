@@ -2,11 +2,49 @@
 
 #include <utility>
 
+#include "core/asio_errors.hpp"
 #include "messaging/adapters.hpp"
 #include "messaging/pending_send.hpp"
 
 namespace halyard::messaging {
 namespace {
+
+/// A reply that waits for its caller ends at the call's deadline, after which nobody may fetch it.
+class PendingReply final : public PendingSend, private Timer {
+ public:
+  PendingReply(detail::ReplyDescriptor& descriptor, Request& request)
+      : PendingSend{descriptor, request} {
+    reply_terms = descriptor.is_part ? protocol::kReplyPart : protocol::kLastReply;
+    if (descriptor.call->is_call) deadline = descriptor.call->call->deadline;
+  }
+
+  void answer(protocol::Envelope& call) {
+    const Request& own = request();
+    connection().use().start_reply(call, *this);
+    if (own.test()) return;  // Then this object has gone.
+    if (deadline != protocol::kNoDeadline)
+      scheduler().poller().start_timer(*this, deadline - Clock::now());
+    is_counted_ = reply_terms == protocol::kLastReply;
+    if (is_counted_) ++unfinished_replies();
+  }
+
+  void finish(const error_code& error) override {
+    if (is_counted_) --unfinished_replies();
+    const bool is_dropped_part = reply_terms == protocol::kReplyPart && error == Error::rejected;
+    complete(is_dropped_part ? Error::call_cancelled : error);
+  }
+
+ private:
+  std::size_t& unfinished_replies() {
+    return connection().channel().receiver().unfinished_replies();
+  }
+  void on_timer() override { cancel(timed_out()); }
+  [[nodiscard]] bool is_cancellable() const override {
+    return deadline != protocol::kNoDeadline || PendingSend::is_cancellable();
+  }
+
+  bool is_counted_ = false;
+};
 
 /// The reply of `Message::fail`, for which nobody waits. It owns itself.
 class FailureReply final : public protocol::SendOperation {
@@ -86,14 +124,7 @@ Timeout Message::time_left() const { return messaging::time_until(deadline_); }
 namespace detail {
 
 void submit(ReplyDescriptor& descriptor, Request& request) {
-  protocol::Envelope& call = *descriptor.call;
-  // A part may be held back for as long as its caller is stopped.
-  if (descriptor.is_part && call.is_call)
-    descriptor.options.timeout =
-        messaging::limited_by(call.call->deadline, descriptor.options.timeout);
-  auto* reply = new messaging::PendingSend{descriptor, request};
-  reply->reply_terms = descriptor.is_part ? protocol::kReplyPart : protocol::kLastReply;
-  messaging::connection_of(*descriptor.target).use().start_reply(call, *reply);
+  (new messaging::PendingReply{descriptor, request})->answer(*descriptor.call);
 }
 
 void submit_held(ReplyDescriptor& descriptor, Request& request) { submit(descriptor, request); }

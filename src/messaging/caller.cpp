@@ -2,6 +2,7 @@
 
 #include <halyard/core/call_status.hpp>
 
+#include "core/asio_errors.hpp"
 #include "core/metrics.hpp"
 #include "core/text.hpp"
 #include "messaging/adapters.hpp"
@@ -19,6 +20,12 @@ error_code take_reply(Message& message, protocol::Envelope& reply) {
                            message.header().as_string().substr(0, limits::max_failure_text));
 }
 
+// A callee that gives up at the deadline may be heard before this side's own timer.
+error_code blame_deadline(const error_code& error, Clock::time_point deadline) {
+  const bool is_dropped = error == Error::no_reply || error == Error::rejected;
+  return is_dropped && Clock::now() >= deadline ? timed_out() : error;
+}
+
 class PendingCall final : public PendingSend {
  public:
   PendingCall(detail::CallDescriptor& call, Request& request) : PendingSend{call, request} {
@@ -27,9 +34,10 @@ class PendingCall final : public PendingSend {
   }
 
   void finish(const error_code& error) override {
-    error_code ending = reply == nullptr ? error : take_reply(result<Message>(), *reply);
+    error_code ending =
+        reply == nullptr ? blame_deadline(error, deadline) : take_reply(result<Message>(), *reply);
     if (error && !connection().channel().sender().may_have_run(*this, error))
-      ending = not_run(error);
+      ending = not_run(ending);
     Counters& counters = connection().own_counters();
     ++counters.calls_made;
     counters.calls_failed += ending ? 1 : 0;
@@ -48,12 +56,13 @@ class PendingNext final : public protocol::ReceiveOperation, public Pending {
         Pending{next.target->engine, request,
                 limited_by(next.part->call->deadline, next.options.timeout)},
         streams_{next.part->receiver.streams()},
-        call_{next.part->call->answered_call} {}
+        call_{next.part->call->answered_call},
+        deadline_{next.part->call->deadline} {}
 
   void start() { streams_.start_next(call_, *this); }
 
   void finish(const error_code& error) override {
-    complete(error ? error : take_reply(result<Message>(), *envelope));
+    complete(error ? blame_deadline(error, deadline_) : take_reply(result<Message>(), *envelope));
   }
 
  private:
@@ -61,6 +70,7 @@ class PendingNext final : public protocol::ReceiveOperation, public Pending {
 
   protocol::StreamReceiver& streams_;
   std::uint64_t call_;
+  Clock::time_point deadline_;
 };
 
 }  // namespace

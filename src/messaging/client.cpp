@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Keeps one usable connection to an address, for as long as anything waits for one.
+/// Keeps one usable connection to an address.
 class Redialer final : public Resource, private DeferredTask {
  public:
   class Waiter : public ListHook<Waiter> {
@@ -35,6 +35,8 @@ class Redialer final : public Resource, private DeferredTask {
   }
 
   [[nodiscard]] const std::string& address() const { return address_; }
+  /// Why the latest attempt to connect failed. It may be empty.
+  [[nodiscard]] const std::string& latest_failure() const { return latest_failure_; }
   [[nodiscard]] Clock::duration patience() const { return options_.timeout.duration(); }
 
   /// Null unless it takes calls.
@@ -50,10 +52,6 @@ class Redialer final : public Resource, private DeferredTask {
   void add(Waiter& waiter) {
     waiters_.push_back(waiter);
     review();
-  }
-  /// Must follow when a waiter has left.
-  void review() {
-    if (!waiters_.empty() || dial_) engine_.loop().defer(*this);
   }
 
   void shut_down() override {
@@ -71,11 +69,12 @@ class Redialer final : public Resource, private DeferredTask {
     Redialer* owner = nullptr;
   };
 
+  void review() { engine_.loop().defer(*this); }
+
   void run_deferred() override {
     if (is_shut_down_)
       return tell_waiters(engine_.is_shut_down() ? Error::worker_closed : aborted());
-    if (dial_ && dial_->test()) return on_dial_ended();
-    if (dial_ && waiters_.empty()) return dial_->pending->cancel(aborted());
+    if (dial_ && dial_->test()) return on_dial_ended(*dial_);
     if (!dial_ && !waiters_.empty() && !pause_.timer_runs()) dial();
   }
 
@@ -87,19 +86,25 @@ class Redialer final : public Resource, private DeferredTask {
     dial.owner = this;
     dial.waiter = Request::Waiter::operation;
     dial.consume = [](Request& done, Request::Action /*action*/) {
-      static_cast<Dial&>(done).owner->review();
+      Redialer& owner = *static_cast<Dial&>(done).owner;
+      owner.engine_.add_work();
+      owner.review();
     };
     detail::Object worker{.engine = engine_, .executor = executor_of(engine_)};
     detail::ConnectDescriptor connect{&worker, address_, options_};
+    latest_failure_.clear();
+    connect.latest_failure = &latest_failure_;
     detail::submit_or_refuse(connect, dial);
+    // The dial outlasts calls with short timeouts, but only they keep the executor running.
+    engine_.remove_work();
   }
 
   // Each waiter has its own time limit, so a dial that has run out of time is only started again.
-  void on_dial_ended() {
-    const error_code error = dial_->error;
-    endpoint_ = std::move(dial_->result);
+  void on_dial_ended(Dial& dial) {
+    const error_code error = dial.error;
+    endpoint_ = std::move(dial.result);
     dial_.reset();
-    error == timed_out() || error == aborted() ? review() : tell_waiters(error);
+    error == timed_out() ? review() : tell_waiters(error);
   }
 
   void tell_waiters(const error_code& error) {
@@ -117,6 +122,7 @@ class Redialer final : public Resource, private DeferredTask {
   ConnectOptions options_;
   Endpoint endpoint_;
   Clock::time_point last_use_;
+  std::string latest_failure_;
   std::optional<Dial> dial_;
   CallbackTimer pause_{[this] { review(); }};
   List<Waiter, Waiter> waiters_;
@@ -145,19 +151,16 @@ class ClientOperation : public Pending, private Redialer::Waiter, private Timer 
   void start() {
     if (scheduler().is_shut_down()) return fail(Error::worker_closed);
     if (const Endpoint* endpoint = redialer_->usable_endpoint()) return on_endpoint(*endpoint);
-    if (!has_timeout_) {
-      if (!wait_ends_) wait_ends_ = Clock::now() + redialer_->patience();
-      scheduler().poller().start_timer(*this, *wait_ends_ - Clock::now());
-    }
+    wait_began_ = Clock::now();
+    if (!has_timeout_) scheduler().poller().start_timer(*this, redialer_->patience() - waited_);
     redialer_->add(*this);
   }
 
   void cancel(const error_code& reason) override {
-    leave_list<Waiter>(*this);
-    redialer_->review();
-    fail(reason != timed_out() ? reason
-                               : explained(reason, concat("no server took the connection at '",
-                                                          redialer_->address(), "'")));
+    if (reason != timed_out()) return fail(reason);
+    const std::string& cause = redialer_->latest_failure();
+    fail(explained(reason, concat("no server took the connection at '", redialer_->address(), "'",
+                                  cause.empty() ? "" : ": ", cause)));
   }
 
  protected:
@@ -173,13 +176,15 @@ class ClientOperation : public Pending, private Redialer::Waiter, private Timer 
  private:
   void on_dialled(const error_code& error) override {
     stop_timer();
+    waited_ += Clock::now() - wait_began_;
     error ? fail(error) : start();
   }
   void on_timer() override { cancel(timed_out()); }
 
   std::shared_ptr<Redialer> redialer_;
   bool has_timeout_;
-  std::optional<Clock::time_point> wait_ends_;
+  Clock::time_point wait_began_;
+  Clock::duration waited_{};
 };
 
 class ClientConnect final : public ClientOperation {
@@ -214,6 +219,7 @@ class ClientCall final : public ClientOperation, private DeferredTask {
   void on_part_done(const error_code& /*error*/) override { scheduler().loop().defer(*this); }
 
   void run_deferred() override {
+    if (!attempt_) return;
     const error_code error = attempt_->error;
     result<Message>() = std::move(attempt_->result);
     attempt_.reset();

@@ -117,6 +117,10 @@ class Connection final : public Resource,
   /// Like `leave`, while the user may still hold handles. It waits for no answer, because an idle
   /// client may not be polling.
   void end_drain();
+  /// Whether the link has taken every frame that the peer could still read.
+  [[nodiscard]] bool has_said_all() const {
+    return !is_running() || channel_.is_muted() || channel_.all_handed_over();
+  }
   /// Makes unreceived messages outlast the last handle.
   void keep_messages() { keeps_messages_ = true; }
   void abort();

@@ -25,6 +25,7 @@ class Connector final : public Resource {
         address_{connect.address},
         key_{connect.options.key},
         waits_for_server_{connect.options.waits_for_server},
+        last_failure_{connect.latest_failure != nullptr ? *connect.latest_failure : own_failure_},
         explanation_{request.waiter == Request::Waiter::thread ? &connect.explanation : nullptr},
         pending_{new DelegatedPending{engine_, request,
                                       connect.options.timeout.limited()
@@ -58,7 +59,8 @@ class Connector final : public Resource {
   }
 
   void cancel(const error_code& reason) {
-    if (!last_failure_.empty()) return give_up(reason, "an earlier attempt: " + last_failure_);
+    if (reason == timed_out() && !last_failure_.empty())
+      return give_up(explained(reason, "timed out waiting for the server: " + last_failure_), {});
     if (lookup_) return give_up(reason, "while looking the name up");
     if (redial_.timer_runs()) return give_up(reason, "the listener hung up during the handshake");
     if (socket_.is_open())
@@ -192,7 +194,8 @@ class Connector final : public Resource {
   Key key_;
   bool waits_for_server_;
   int odd_failures_ = 0;  // In a row.
-  std::string last_failure_;
+  std::string own_failure_;
+  std::string& last_failure_;
   Clock::duration back_off_ = std::chrono::milliseconds{10};
   CallbackTimer retry_{[this] { start(); }};
   std::string key_source_;

@@ -49,7 +49,7 @@ void call_users(const char* function, Call call) try {
 }  // namespace
 
 std::shared_ptr<ListenerState> ListenerState::start(Engine& engine,
-                                                    std::shared_ptr<ListeningPort> port) {
+                                                    const std::shared_ptr<ListeningPort>& port) {
   ListeningPort::Membership membership = port->join();
   const auto load = membership.load;
   std::shared_ptr<ListenerState> listener;

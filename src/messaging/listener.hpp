@@ -18,7 +18,7 @@ namespace halyard::messaging {
 /// The state of a `Listener`. Like TCP, it finishes handshakes before the program accepts them.
 class ListenerState final : public Resource, private Acceptor::Owner {
  public:
-  static std::shared_ptr<ListenerState> start(Engine& engine, std::shared_ptr<ListeningPort> port);
+  static std::shared_ptr<ListenerState> start(Engine& engine, const std::shared_ptr<ListeningPort>& port);
   ListenerState(Engine& engine, std::shared_ptr<ListeningPort> port,
                 ListeningPort::Membership membership);
 
@@ -28,6 +28,7 @@ class ListenerState final : public Resource, private Acceptor::Owner {
 
   /// Takes no new client. Those that wait for an accept can still be accepted.
   void stop_listening();
+  [[nodiscard]] bool is_listening() const { return acceptor_.is_open(); }
   void shut_down() override;
 
   /// Any thread may call this.

@@ -28,6 +28,7 @@ class PendingSend : public protocol::SendOperation, public PayloadOperation {
   void finish(const error_code& error) override { complete(error); }
 
  protected:
+  [[nodiscard]] bool is_cancellable() const override { return has_timeout_or_ticket(); }
   [[nodiscard]] Connection& connection() const { return connection_; }
 
  private:
@@ -37,7 +38,6 @@ class PendingSend : public protocol::SendOperation, public PayloadOperation {
     return cancel_send(connection_, *this, reason, rest);
   }
   [[nodiscard]] Direction direction() const final { return Direction::sending; }
-  [[nodiscard]] bool is_cancellable() const final { return has_timeout_or_ticket(); }
 
   Connection& connection_;
 };

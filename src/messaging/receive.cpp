@@ -91,14 +91,17 @@ void submit(ReceiveDescriptor& descriptor, Request& request) {
 
 void submit(FetchDescriptor& descriptor, Request& request) {
   using messaging::PendingReceive;
+  using Payload = protocol::Envelope::Payload;
   // A call's timeout also covers its reply, unless that is already here.
   if (const protocol::Envelope& reply = *descriptor.message;
-      reply.call != nullptr && !reply.is_call &&
-      reply.payload != protocol::Envelope::Payload::stored) {
-    if (reply.payload == protocol::Envelope::Payload::announced && reply.call->has_expired())
+      reply.call != nullptr && !reply.is_call) {
+    const bool is_missing =
+        reply.payload == Payload::announced || reply.payload == Payload::withdrawn;
+    if (is_missing && reply.call->has_expired())
       return descriptor.target->engine.complete(request, timed_out());
-    descriptor.options.timeout =
-        messaging::limited_by(reply.call->deadline, descriptor.options.timeout);
+    if (reply.payload != Payload::stored)
+      descriptor.options.timeout =
+          messaging::limited_by(reply.call->deadline, descriptor.options.timeout);
   }
   auto& fetch = PendingReceive::make(descriptor, request, PendingReceive::Goal::fetch,
                                      std::move(descriptor.pieces));

@@ -37,7 +37,8 @@ Refusal Receiver::judge(const Envelope& call) {
   if (is_draining_) return Refusal::draining;
   if (call.call->deadline <= call.call->arrival) return Refusal::expired;
   if (policy_.refuses_unserved && !matcher_.is_served(queues_, call.id)) return Refusal::not_served;
-  return counters_.pending_calls > policy_.max_pending ? Refusal::overloaded : Refusal::none;
+  return counters_.pending_calls + unfinished_replies_ > policy_.max_pending ? Refusal::overloaded
+                                                                             : Refusal::none;
 }
 
 void Receiver::refuse(Envelope& call, Refusal refusal) {
@@ -65,6 +66,12 @@ void Receiver::on_answered(Envelope& call, bool has_failed) {
   call.replied = true;
   counters_.failures_sent += has_failed ? 1 : 0;
   end_pending(call);
+}
+
+void Receiver::skip(Envelope& part) {
+  if (part.payload != Payload::announced || part.has_held_fetch) return;
+  outbox_.post(FrameKind::released, part.serial);
+  lose(part, Payload::withdrawn);
 }
 
 void Receiver::end_pending(const Envelope& call) {
@@ -118,12 +125,25 @@ std::vector<MessageId> Receiver::ids_with_messages() {
   return ids;
 }
 
-// No answer can reach a caller any more. The calls that wait stop taking turns, so that the
-// handlers have had them all by the time that the connection's end is reported.
+template <class Visitor>
+void Receiver::for_each_untaken_call(MessageId id, Visitor visit) {
+  auto& messages = queues_[id].messages;
+  for (auto next = messages.begin(); next != messages.end();) {
+    if (Envelope& message = *next++; message.is_call) visit(message);
+  }
+  matcher_.reveal(queues_, id);
+}
+
+// No answer can reach a caller any more, so the calls that nothing has taken must not run.
 void Receiver::cancel_calls() {
   if (calls_.empty()) return;
   for (const auto& [serial, call] : calls_) on_caller_gone(serial);
-  for (const MessageId id : ids_with_messages()) matcher_.reveal(queues_, id);
+  for (const MessageId id : ids_with_messages()) {
+    for_each_untaken_call(id, [this](Envelope& call) {
+      Matcher::remove(call);
+      if (call.payload != Payload::pulled) discard(call);
+    });
+  }
 }
 
 void Receiver::begin_drain() {
@@ -132,12 +152,9 @@ void Receiver::begin_drain() {
   // Nothing would ever end the calls that nobody serves.
   for (const MessageId id : ids_with_messages()) {
     if (matcher_.is_served(queues_, id)) continue;
-    auto& messages = queues_[id].messages;
-    for (auto next = messages.begin(); next != messages.end();) {
-      Envelope& message = *next++;
-      if (message.is_call && message.payload != Payload::pulled) refuse(message, Refusal::draining);
-    }
-    matcher_.reveal(queues_, id);
+    for_each_untaken_call(id, [this](Envelope& call) {
+      if (call.payload != Payload::pulled) refuse(call, Refusal::draining);
+    });
   }
 }
 

@@ -58,11 +58,7 @@ bool MessageFrame::read(const Prefix& prefix, WireReader in) {
   const unsigned roles = flags & (unsigned{kCall} | kReply | kTagged);
   if ((has(kOffered) && !has(kAnnounced)) || (roles & (roles - 1)) != 0) return false;
   if (has(kInternal) && !has(kCall)) return false;
-  if (has(kAnnounced) || has(kCall)) serial = in.take<std::uint64_t>();
-  if (has(kReply)) call = in.take<std::uint64_t>();
-  if (has(kCall) || has(kReply)) terms = in.take<std::uint64_t>();
-  if (has(kReply) && terms > kReplyPart) return false;
-  if (has(kAnnounced)) size = in.take<std::uint64_t>();
+  if (!read_numbers(in)) return false;
   if (has_short_label) {
     label = prefix.read_short_label(in);
   } else if (has(kTagged)) {
@@ -82,6 +78,14 @@ bool MessageFrame::read(const Prefix& prefix, WireReader in) {
       has(kAnnounced) ? payload.empty() && size < kImpossibleSize : size <= limits::max_eager_size;
   return in.ok() && size_is_right && (size != 0 || !has(kOffered)) &&
          header.size() <= limits::max_header_size && (!has(kPieceTable) || table_adds_up());
+}
+
+bool MessageFrame::read_numbers(WireReader& in) {
+  if (has(kAnnounced) || has(kCall)) serial = in.take<std::uint64_t>();
+  if (has(kReply)) call = in.take<std::uint64_t>();
+  if (has(kCall) || has(kReply)) terms = in.take<std::uint64_t>();
+  if (has(kAnnounced)) size = in.take<std::uint64_t>();
+  return !has(kReply) || terms <= kReplyPart;
 }
 
 bool MessageFrame::table_adds_up() const {

@@ -314,6 +314,7 @@ struct MessageFrame {
   }
 
  private:
+  bool read_numbers(WireReader& in);
   [[nodiscard]] bool table_adds_up() const;
   void copy_table_and_header(MessageInfo& info) const;
 };

@@ -12,9 +12,6 @@ bool has_expired(const Envelope& message) {
          message.call->has_expired();
 }
 
-// Whether a peer's message waits for its turn if others of that peer and id are before it.
-bool takes_turns(const Envelope& message) { return message.is_call && !message.receiver.stopped(); }
-
 bool hides_others(const Envelope& untagged) {
   return untagged.payload == Envelope::Payload::pulled ||
          untagged.receiver.counters().pending_calls != 0;
@@ -173,9 +170,9 @@ void Matcher::offer(Envelope& envelope) {
     if (match(*receive, envelope)) return;
   }
   auto& lane = peer[envelope.id];
-  const bool is_hidden = lane.awaited_payloads != 0 ||
-                         (!lane.messages.empty() &&
-                          (takes_turns(envelope) || !in_list<ByWorker>(lane.messages.back())));
+  const bool is_hidden =
+      lane.awaited_payloads != 0 ||
+      (!lane.messages.empty() && (envelope.is_call || !in_list<ByWorker>(lane.messages.back())));
   lane.messages.push_back(envelope);
   if (is_hidden) [[unlikely]]
     return;
@@ -245,7 +242,7 @@ void Matcher::match_first(List<ReceiveOperation>& receives, Envelope& envelope) 
   Subscriber* const taker = subscriber_of(any, id);
   for (auto next = first_hidden(lane.messages); next != lane.messages.end(); ++next) {
     if (next->payload == Envelope::Payload::pulled ||
-        (next != lane.messages.begin() && takes_turns(*next)))
+        (next != lane.messages.begin() && next->is_call))
       break;
     any.messages.push_back(*next);
     if (taker != nullptr) taker->on_message_kept(id);

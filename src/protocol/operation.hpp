@@ -52,7 +52,7 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   /// The payload is not ready until `Channel::release`.
   bool is_held = false;
   Label label;
-  CallClock::time_point deadline = kNoDeadline;  // For a call.
+  CallClock::time_point deadline = kNoDeadline;  // For a call or its reply.
   std::uint64_t reply_terms = kLastReply;
 
   /// The reply to a call that has succeeded. The owner must release it.

@@ -59,6 +59,10 @@ class Receiver final : public Starved {
   void refuse(Envelope& call, Refusal refusal);
   /// The call's last reply has been started.
   void on_answered(Envelope& call, bool has_failed);
+  /// The layer above counts its last replies here while they wait, as they hold memory too.
+  std::size_t& unfinished_replies() { return unfinished_replies_; }
+  /// Lets the send of a part succeed although its payload has not been pulled, and never will be.
+  void skip(Envelope& part);
   void on_caller_gone(std::uint64_t serial);
   /// `wait` succeeds when the caller has gone, and is aborted when the call is answered or dropped.
   static void await_cancellation(const Envelope& call, WaitOperation& wait);
@@ -243,6 +247,8 @@ class Receiver final : public Starved {
   void end_pending(const Envelope& call);
   void forget_call(Envelope& envelope);
   std::vector<MessageId> ids_with_messages();
+  template <class Visitor>
+  void for_each_untaken_call(MessageId id, Visitor visit);
   void cancel_calls();
   void discard(Envelope& envelope);
 
@@ -277,6 +283,7 @@ class Receiver final : public Starved {
   FlatMap<std::uint64_t, Envelope*> announced_;  // Also while they are pulled.
   FlatMap<std::uint64_t, Envelope*> calls_;      // All but the internal ones.
   std::size_t internal_calls_ = 0;
+  std::size_t unfinished_replies_ = 0;
   CallPolicy policy_;
   bool is_draining_ = false;
   StreamReceiver streams_{outbox_};

@@ -306,10 +306,8 @@ void Sender::on_payload_sent(SendOperation& send) {
   send.stream.reset();
   leave_list<StartOrder>(send);
   if (send.role != kCall) return conclude(send, send.outcome);
-  if (!send.decided) return;
-  // The callee must hear of a call that was given up meanwhile. A close still delivers the request.
-  send.outcome == Error::endpoint_closed ? conclude(send, send.outcome)
-                                         : withdraw(send, send.outcome);
+  // The callee must hear of a call that was given up meanwhile.
+  if (send.decided) withdraw(send, send.outcome);
 }
 
 void Sender::on_reject(std::uint64_t serial) {

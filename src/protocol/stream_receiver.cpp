@@ -56,6 +56,8 @@ void StreamReceiver::start_next(std::uint64_t call, ReceiveOperation& next) {
     return next.finish(explained(
         Error::bad_argument, "the stream has ended, or its next reply is already being awaited"));
   }
+  // The callee may be waiting for the fetch before it sends more.
+  if (Envelope* const latest = entry->second.latest) latest->receiver.skip(*latest);
   entry->second.next = &next;
   serve(entry);
 }
@@ -71,7 +73,7 @@ void StreamReceiver::on_released(const Envelope& part) {
   if (entry->second.next == nullptr) close(entry, {});
 }
 
-void StreamReceiver::note_taken(Streams::iterator entry, const Envelope& part) {
+void StreamReceiver::note_taken(Streams::iterator entry, Envelope& part) {
   Stream& stream = entry->second;
   stream.latest = &part;
   stream.owed += cost_of(part);

@@ -32,7 +32,7 @@ class StreamReceiver {
   struct Stream {
     CallClock::time_point deadline;
     List<Envelope, ByPeer> replies{};
-    const Envelope* latest = nullptr;
+    Envelope* latest = nullptr;
     ReceiveOperation* next = nullptr;
     /// The parts' costs that the callee has not got back, and those of them that are due.
     std::uint64_t spent = 0;
@@ -42,7 +42,7 @@ class StreamReceiver {
   };
   using Streams = std::map<std::uint64_t, Stream>;
 
-  void note_taken(Streams::iterator entry, const Envelope& part);
+  void note_taken(Streams::iterator entry, Envelope& part);
   void serve(Streams::iterator entry);
   void close(Streams::iterator entry, error_code reason);
 

@@ -89,6 +89,20 @@ TEST_CASE("A deadline passes for the callee although its caller is stopped") {
   CHECK(pair.child.succeeded());
 }
 
+TEST_CASE("A call that its callee drops at the deadline has timed out") {
+  Pair pair{EACH_LINK, [](Child& child) {
+              child.peer.receive(1).wait_cancelled();
+              child.parent.tell();
+              child.peer.wait_closed();
+            }};
+  Outcome called;
+  pair.peer.flush();
+  pair.peer.async_call(1, {}, {.timeout = 1s}, called.handler());
+  pair.child.hear();
+  pair.run();
+  CHECK(called.is(asio::error::timed_out));
+}
+
 TEST_CASE("A callee that computes can ask whether its caller has gone") {
   Pair pair{EACH_LINK, [](Child& child) { child.peer.call(1, {}); }};
   const Message call = pair.peer.receive(1);

@@ -67,10 +67,48 @@ TEST_CASE("A drain whose time is up closes the connections that are still busy")
   Outcome called;
   loop.peer.async_call(1, {}, called.handler());
   const Message running = loop.other.receive(1);
+  Outcome queued;
+  loop.peer.async_call(1, {}, queued.handler());
+  loop.peer.flush();
   const Thrown late = thrown_by([&] { loop.worker.drain(20ms); });
-  CHECK((late.code == asio::error::timed_out && contains(late.what, "unanswered: 1")));
+  CHECK((late.code == asio::error::timed_out && contains(late.what, "unanswered: 2")));
   loop.run();
   CHECK((running.is_cancelled() && called.is(Error::no_reply) && may_have_run(called.error)));
+  CHECK((queued.is(Error::peer_closed) && !may_have_run(queued.error)));
+}
+
+TEST_CASE("After a drain no call waits for the worker although its client's link was full") {
+  constexpr int count = 300;
+  Pair pair{EACH_LINK, [](Child& child) {
+              Outcome calls;
+              for (int i = 0; i < count; ++i) child.peer.async_call(1, {}, calls.handler());
+              child.peer.flush();
+              child.parent.tell();
+              child.parent.hear();
+              child.run();
+              EXPECT(calls.calls == count);
+            }};
+  pair.run_until_told(pair.child);
+  const Data reply(200'000);
+  Outcome replies;
+  for (int i = 0; i < count; ++i)
+    pair.peer.receive(1).async_reply(reply, {.protocol = Protocol::eager}, replies.handler());
+  CHECK(thrown_by([&] { pair.worker.drain(20ms); }).code == asio::error::timed_out);
+  pair.child.tell();
+  CHECK(pair.child.succeeded());
+}
+
+TEST_CASE("A listener that starts during a drain keeps the worker in service") {
+  Loopback loop;
+  Outcome others;
+  loop.peer.async_call(1, {}, others.handler());
+  Message running = loop.other.receive(1);
+  loop.worker.async_drain(must_succeed);
+  const halyard::Listener next = loop.worker.listen("127.0.0.1:0");
+  running.reply({});
+  loop.run();
+  CHECK(thrown_by([&] { loop.worker.receive(1, {.timeout = 1ms}); }).code ==
+        asio::error::timed_out);
 }
 
 TEST_CASE("A drain waits for no idle client and that one's next call has not run") {
@@ -135,7 +173,7 @@ TEST_CASE("A client says why it gets no server and that its call has not run") {
   for (const halyard::Timeout timeout : {halyard::Timeout{}, halyard::Timeout{120ms}}) {
     const Thrown absent = thrown_by([&] { client.call(1, {}, {.timeout = timeout}); });
     CHECK((absent.code == asio::error::timed_out && !may_have_run(absent.code)));
-    CHECK(contains(absent.code.message(), address));
+    CHECK((contains(absent.code.message(), address) && contains(absent.what, "refused")));
   }
   Outcome dropped;
   client.async_call(1, {}, {.timeout = 1h}, dropped.handler());
@@ -150,6 +188,34 @@ TEST_CASE("A client says why it gets no server and that its call has not run") {
     const halyard::Worker gone = std::move(side.worker);
   }
   CHECK(thrown_by([&] { client.connect(); }).code == Error::worker_closed);
+}
+
+TEST_CASE("A client connects although each call's timeout is shorter than a handshake") {
+  Side side{settings_for(EACH_LINK)};
+  const auto listener = side.worker.listen("127.0.0.1:0", {.keeps_clients = true});
+  halyard::Client client{side.worker, listener.address()};
+  CHECK(side.run_until([&] {
+    error_code error;
+    client.call(1, {}, {.timeout = 0s}, error);
+    return side.worker.counters().total.calls_made != 0;
+  }));
+}
+
+TEST_CASE("Only the time without a server counts against a client's patience") {
+  Side side{{}};
+  Side first{{}};
+  const halyard::ProgressThread serving{first.worker};
+  const std::string address = free_address(side);
+  halyard::Listener listener = first.worker.listen(address, {.keeps_clients = true});
+  halyard::Client client{side.worker, address, {.timeout = 2s}};
+  Outcome called;
+  client.async_call(1, {}, called.handler());
+  side.run_for(2200ms);
+  first.worker.drain();
+  listener = side.worker.listen(address, {.keeps_clients = true});
+  side.worker.receive(1, {.timeout = 10s}).reply({});
+  side.run();
+  CHECK(called.is({}));
 }
 
 Task serve_one(Message call, int journal) {

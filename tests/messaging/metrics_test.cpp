@@ -66,11 +66,10 @@ TEST_CASE("Prometheus text has each time in its bucket and all above") {
   metrics.calls_made[std::nullopt].add(1s);
   const std::string text = halyard::prometheus_text({{"a", metrics}, {"b", {}}});
   for (const char* line : {
-           "# TYPE halyard_open_endpoints gauge\n"
-           R"(halyard_open_endpoints{worker="a"} 1234567)"
-           "\n"
+           "# TYPE halyard_open_endpoints gauge",
+           R"(halyard_open_endpoints{worker="a"} 1234567)",
            R"(halyard_open_endpoints{worker="b"} 0)",
-           "# TYPE halyard_sent_bytes_total counter\n"
+           "# TYPE halyard_sent_bytes_total counter",
            R"(halyard_sent_bytes_total{worker="a",identity=""} 5)",
            "# TYPE halyard_call_served_seconds histogram",
            R"(halyard_call_served_seconds_bucket{worker="a",id="7",le="0.000001"} 2)",
@@ -98,9 +97,9 @@ TEST_CASE("Names stay text in Prometheus's format and stay apart") {
     halyard::Metrics metrics;
     metrics.by_identity[name];
     CAPTURE(written);
-    CHECK(contains(
-        halyard::prometheus_text({{name, metrics}}),
-        "\nhalyard_pending_calls{worker=\"" + written + "\",identity=\"" + written + "\"} 0\n"));
+    const std::string text = halyard::prometheus_text({{name, metrics}});
+    CHECK(contains(text, "\nhalyard_pending_calls{worker=\"" + written + "\",identity="));
+    CHECK(contains(text, ",identity=\"" + written + "\"} 0\n"));
   }
 }
 

@@ -142,23 +142,40 @@ TEST_CASE("A flood of one client's calls does not hold up another's") {
   CHECK(std::ranges::find(sizes, 0) - sizes.begin() <= 2);
 }
 
-TEST_CASE("Calls and messages of one id keep their order and all precede the close") {
+TEST_CASE("Calls and messages of one id keep their order and only messages outlast their sender") {
   Serving server{EACH_LINK, {}};
+  const bool leaves = GENERATE(false, true);
   Outcome calls;
   std::deque<int> numbers;
+  std::vector<int> expected;
   for (int i = 0; i < 200; ++i) {
-    const auto header = halyard::view_of(numbers.emplace_back(i));
-    i % 3 == 0 ? server.peer.async_send_data(1, {}, {.header = header}, must_succeed)
-               : server.peer.async_call(1, {}, {.header = header}, calls.handler());
+    const halyard::SendOptions options{.header = halyard::view_of(numbers.emplace_back(i))};
+    i % 3 == 1 ? server.peer.async_send_data(1, {}, options, must_succeed)
+               : server.peer.async_call(1, {}, options, calls.handler());
+    if (i % 3 == 1 || !leaves) expected.push_back(i);
   }
-  int handled = 0;
-  int handled_at_close = 0;
+  std::vector<int> handled;
   server.worker.set_handler(
-      1, [&](const Message& message) { EXPECT(message.header().as_span<int>()[0] == handled++); });
-  server.accepted[0].async_wait_closed(
-      [&](const error_code& /*error*/) { handled_at_close = handled; });
-  server.peer.close();
-  CHECK(server.run_until([&] { return handled_at_close == 200; }));
+      1, [&](const Message& message) { handled.push_back(message.header().as_span<int>()[0]); });
+  if (leaves) server.peer.close();
+  server.run_until([&] { return handled.size() >= expected.size(); });
+  CHECK(handled == expected);
+}
+
+TEST_CASE("A reply that is not fetched counts toward the limit until the call's deadline") {
+  Serving server{EACH_LINK, {.max_pending_calls = 1}};
+  const Data large(1 << 20);
+  Message kept;
+  Outcome replied;
+  server.worker.set_handler(1, [&](Message call) { call.async_reply(large, replied.handler()); });
+  server.worker.set_handler(2, answer);
+  server.peer.async_call(1, {}, {.timeout = 2s}, [&](const error_code& /*error*/, Message reply) {
+    kept = std::move(reply);
+  });
+  REQUIRE(server.run_until([&] { return bool{kept}; }));
+  CHECK((server.call(2) == Error::overloaded || replied.calls != 0));
+  CHECK(server.run_until([&] { return replied.is(asio::error::timed_out); }));
+  CHECK(!server.call(2));
 }
 
 }  // namespace

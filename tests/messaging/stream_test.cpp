@@ -1,5 +1,6 @@
 // Calls that are answered in parts.
 
+#include <algorithm>
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/cancellation_signal.hpp>
 #include <deque>
@@ -48,6 +49,20 @@ TEST_CASE("A stream's parts arrive in order and end with the callee's status") {
   if (ending >= kDrops) CHECK(error == Error::no_reply);
   if (reply) CHECK(thrown_by([&] { reply.next(); }).code == Error::bad_argument);
   pair.peer.close();
+  CHECK(pair.child.succeeded());
+}
+
+TEST_CASE("A caller may skip a large part or drop it") {
+  Pair pair{ALL_FABRICS, [](Child& child) {
+              const Data large(1 << 20);
+              Message call = child.peer.receive(1);
+              for (int i = 0; i < 3; ++i) call.reply_part(large);
+              EXPECT(thrown_by([&] { call.reply_part(large); }).code == Error::call_cancelled);
+            }};
+  Message part = pair.peer.call(1, {});
+  for (int i = 0; i < 3; ++i) part = part.next();
+  part = {};
+  pair.peer.wait_closed();
   CHECK(pair.child.succeeded());
 }
 
@@ -138,7 +153,7 @@ TEST_CASE("A call's timeout covers its whole stream on both sides") {
   CHECK((stream.call.is_cancelled() && stream.sent() < Stalled::kStarted));
   error_code error;
   while (!error) stream.latest = stream.latest.next(error);
-  CHECK((error == asio::error::timed_out || error == Error::no_reply));
+  CHECK(error == asio::error::timed_out);
 }
 
 TEST_CASE("A cancelled wait for the next part cancels the stream") {

@@ -176,7 +176,17 @@ TEST_CASE_METHOD(Regions,
   CHECK(!write(remote, Data(kSize / 2, 1)));
   CHECK(std::ranges::count(region.view().as_span<std::uint8_t>(), 1) == kSize / 2);
 
-  // The writer is not polled, as if it were stopped, while the owner's card reads its data.
+  grant.revoke();
+  CHECK(write(remote, Data(kSize / 2, 2)) == Error::no_such_region);
+  others.write(0, pattern(kSize));  // The owner is not polled, so the key must still hold.
+  CHECK(holds(other, pattern(kSize)));
+}
+
+// A landing in two pieces needs its sender, so the revocation may have to close the connection.
+TEST_CASE_METHOD(Regions, "Nothing lands after a revocation that finds a writer stopped") {
+  const std::array<halyard::Extent, 2> pages{{{kSize / 2, kSize / 4}, {0, kSize / 4}}};
+  halyard::Grant grant = region.grant(far.peer, pages);
+  RemoteRegion remote = open(grant, TransferPath::direct);
   const Data late(kSize / 2, 2);
   Outcome written;
   remote.async_write(0, late, written.handler());
@@ -185,10 +195,8 @@ TEST_CASE_METHOD(Regions,
   const Data reused(kSize, 3);
   halyard::copy(region.view(), reused);
   run_both_until([&] { return written.calls != 0; });
-  CHECK(write(remote, late) == Error::no_such_region);
+  CHECK((written.error && write(remote, late)));
   CHECK(holds(region, reused));
-  others.write(0, pattern(kSize));  // The owner is not polled, so the key must still hold.
-  CHECK(holds(other, pattern(kSize)));
 }
 
 TEST_CASE_METHOD(Regions, "A deregistration revokes the key that another worker has given out") {

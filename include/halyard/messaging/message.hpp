@@ -55,7 +55,7 @@ class HALYARD_API Message : public MessageInfo {
   ///   completion.
   /// - Cancellation: `terminal` and `partial`. A reply that is still queued is dropped, and the
   ///   call fails with `no_reply`. Otherwise it is cancelled as in `Endpoint::async_send_data`. The
-  ///   call takes no second reply.
+  ///   call takes no second reply. The call's deadline counts as a timeout too.
   /// - Errors: `not_a_call`; `already_replied`; those of `Endpoint::async_send_data`.
   HALYARD_OPERATION_WITH(SendOptions, async_reply, void, reply, (ConstPieces pieces),
                          detail::ReplyDescriptor{target(), envelope_, std::move(pieces), options})
@@ -64,7 +64,7 @@ class HALYARD_API Message : public MessageInfo {
   /// while the caller has 1 MiB of earlier parts that it has not taken.
   /// - Completes with `(error_code)` when the pieces can be reused.
   /// - Lifetimes: as for `async_reply`.
-  /// - Cancellation: as for `async_reply`; the call's deadline counts as a timeout too. If the part
+  /// - Cancellation: as for `async_reply`. If the part
   ///   had not left, the stream ends with `no_reply`, and its other waiting replies with
   ///   `withdrawn`.
   /// - Errors: `call_cancelled` if the caller has given up; those of `async_reply`.
@@ -85,7 +85,8 @@ class HALYARD_API Message : public MessageInfo {
   HALYARD_OPERATION(async_wait_cancelled, void, wait_cancelled, (),
                     detail::CancellationWaitDescriptor{target(), envelope_, options})
 
-  /// Takes the reply that follows a part. The call's timeout applies too.
+  /// Takes the reply that follows a part. The call's timeout applies too. Start the part's fetch
+  /// first: a rendezvous payload is skipped otherwise.
   /// - Completes with `(error_code, Message)`, as `Endpoint::async_call` does.
   /// - Lifetimes: it borrows no memory.
   /// - Cancellation: `terminal` and `partial`. It cancels the stream.

@@ -73,8 +73,8 @@ struct ListenOptions {
   /// `overloaded`.
   std::size_t max_clients = SIZE_MAX;
 
-  /// How many calls of one client may have arrived and not be answered or dropped. A further one
-  /// fails with `overloaded`, and has not run.
+  /// How many calls of one client may have arrived and be neither dropped nor fully answered. A
+  /// further one fails with `overloaded`, and has not run.
   std::size_t max_pending_calls = SIZE_MAX;
 
   /// A call fails at once with `not_served` if its id has no handler, and no receive has asked for

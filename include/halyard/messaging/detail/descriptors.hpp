@@ -180,6 +180,8 @@ struct HALYARD_API ConnectDescriptor {
   ConnectOptions options;
   /// Set by a blocking call that fails: what is known beyond its error code.
   std::string explanation{};
+  /// If set, a connect that waits for its server keeps the latest attempt's failure there.
+  std::string* latest_failure = nullptr;
 };
 
 struct HALYARD_API AcceptDescriptor {
