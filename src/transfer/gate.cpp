@@ -1,5 +1,7 @@
 #include "transfer/gate.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
@@ -24,7 +26,31 @@ bool stands_still(pid_t thread) {
   return sleeps_in == "do_freezer_trap" || sleeps_in == "get_signal";
 }
 
+// The last byte of a gate's range. Such a lock belongs to the open file, which a mapping keeps.
+struct flock lock_of(const SharedFile::Handle& gate, short type) {
+  struct flock lock{};
+  lock.l_type = type;
+  lock.l_whence = SEEK_SET;
+  lock.l_start = static_cast<off_t>(gate.size - 1);
+  lock.l_len = 1;
+  return lock;
+}
+
+// False only if no process can write through the gate. A thread id does not tell that, because it
+// passes to another program by exec or by reuse.
+bool may_be_mapped(const RegionStore::Range& gate) {
+  struct flock lock = lock_of(gate.handle, F_WRLCK);
+  return ::fcntl(gate.shared_file().descriptor(), F_OFD_GETLK, &lock) != 0 ||
+         lock.l_type != F_UNLCK;
+}
+
 }  // namespace
+
+void Gate::announce_writer(const SharedFile& file) {
+  struct flock lock = lock_of(file.handle(), F_RDLCK);
+  if (::fcntl(file.descriptor(), F_OFD_SETLK, &lock) != 0)
+    throw system_error{Error::path_unavailable, "a grant needs a lock on its shared file"};
+}
 
 std::size_t Gate::range_size(std::size_t table_size) {
   return round_up(sizeof(Gate) + table_size, page_size());
@@ -56,10 +82,12 @@ void OwnGate::close() {
 
 bool OwnGate::has_writers() const {
   return !provenance_.is_inherited() &&
-         std::ranges::any_of(Gate::at(pages_).slots, [](const Gate::Slot& slot) {
-           const pid_t thread = slot.thread;
-           return thread > 0 && !stands_still(thread);
-         });
+         std::ranges::any_of(Gate::at(pages_).slots,
+                             [](const Gate::Slot& slot) {
+                               const pid_t thread = slot.thread;
+                               return thread > 0 && !stands_still(thread);
+                             }) &&
+         may_be_mapped(range_);
 }
 
 }  // namespace halyard::transfer

@@ -36,6 +36,11 @@ struct Gate {
   static Gate& at(const Pages& range) { return *reinterpret_cast<Gate*>(range.get()); }
   static std::byte* table_in(const Pages& range) { return range.get() + sizeof(Gate); }
 
+  /// Tells the owner that the gate whose range ends at `file.handle().size` may have a writer. That
+  /// lasts until `file` is closed and all mappings made from it have gone. Throws
+  /// `path_unavailable`.
+  static void announce_writer(const SharedFile& file);
+
   /// A freed gate reads as zeros: it is closed, and its lists are empty.
   std::atomic<bool> is_open;
   std::array<Slot, 12> slots;

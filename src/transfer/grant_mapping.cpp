@@ -138,7 +138,8 @@ GrantMapping::GrantMapping(const Description& grant, const GrantTerms& terms,
     : region_{recent.region_of(grant, terms)},
       region_size_{terms.region_size},
       most_per_access_{terms.most_per_access},
-      gate_{map_range(terms.gate, Gate::range_size(terms.table_size), grant.read_only)} {
+      gate_{map_range(terms.gate, Gate::range_size(terms.table_size), grant.read_only,
+                      grant.read_only ? nullptr : Gate::announce_writer)} {
   if (!grant.read_only) require_kernel_copies();
   // An owner that has revoked the grant meanwhile may have freed the table.
   if (!Gate::at(gate_).is_open) return;

@@ -81,12 +81,15 @@ struct Mapping::Owner {
   FileDescriptor pipe;
 };
 
-Pages map_range(const SharedFile::Handle& handle, std::size_t size, bool read_only) {
+Pages map_range(const SharedFile::Handle& handle, std::size_t size, bool read_only,
+                void (*prepare)(const SharedFile&)) {
   if (handle.size < size || handle.size % page_size() != 0)
     throw system_error{Error::protocol_violation};
   const auto mode =
       read_only ? SharedFile::Permission::read_only : SharedFile::Permission::read_write;
-  return SharedFile::open(handle, mode).map(handle.size - size, size, mode);
+  const SharedFile file = SharedFile::open(handle, mode);
+  if (prepare != nullptr) prepare(file);
+  return file.map(handle.size - size, size, mode);
 }
 
 Mapping::Mapping(const Description& region) : own_process_{::getpid()} {

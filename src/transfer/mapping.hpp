@@ -15,8 +15,9 @@ namespace halyard::transfer {
 inline constexpr std::size_t kBlockWeight = 256;
 
 /// Maps the last `size` bytes of the part of another process's file that `handle` names. Throws if
-/// it cannot.
-Pages map_range(const SharedFile::Handle& handle, std::size_t size, bool read_only);
+/// it cannot. `prepare` is given the open file first.
+Pages map_range(const SharedFile::Handle& handle, std::size_t size, bool read_only,
+                void (*prepare)(const SharedFile&) = nullptr);
 
 /// Another process's region, mapped into this one. Thread-safe. Accesses throw `no_such_region` or
 /// `peer_lost`.

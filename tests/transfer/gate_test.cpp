@@ -10,6 +10,7 @@
 
 #include <fstream>
 #include <future>
+#include <thread>
 
 #include "transfer/described.hpp"
 #include "transfer/pages.hpp"
@@ -64,6 +65,39 @@ TEST_CASE("A writer that was stopped between its last check and its copy writes 
   ::ptrace(PTRACE_DETACH, pair.child.id(), nullptr, nullptr);
   CHECK(pair.child.hear() == (end == "none" ? "written" : "refused"));
   CHECK(is_filled(pool, pages, end == "none" ? 'w' : 0));
+}
+
+// The new program has the thread id of the writer, which the exec has ended in mid-write.
+void write_until_another_thread_execs(Child& child) {
+  RemoteRegion remote = open_next(child);
+  const Data data(remote.size(), 'w');
+  const std::jthread other{[&] {
+    child.parent.hear();
+    ::execl("/bin/sleep", "sleep", "60", nullptr);
+  }};
+  remote.write(0, data);
+  child.parent.tell();
+  for (;;) remote.write(0, data);
+}
+
+TEST_CASE("A revocation does not wait for a program that has taken over a dead writer's id") {
+  if (is_on_rdma()) return;
+  Pair pair{{.peer_timeout = 2s},
+            Fabric::shared_memory,
+            write_until_another_thread_execs,
+            static_cast<int>(TransferPath::mapped)};
+  Region pool = Region::allocate(pair.worker, 1200 * kPageSize);
+  Grant grant = pool.grant(pair.peer, every_third_page(pool, 0));
+  send_handle(pair.peer, grant.handle());
+  pair.run_until_told(pair.child);
+  pair.child.tell();
+  CHECK(pair.run_until([&] {
+    std::string program;
+    std::ifstream{"/proc/" + std::to_string(pair.child.id()) + "/comm"} >> program;
+    return program == "sleep";
+  }));
+  CHECK_NOTHROW(grant.revoke());
+  pair.child.kill();
 }
 
 struct Mapped : Loopback {
