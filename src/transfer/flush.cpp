@@ -48,11 +48,10 @@ class PendingFlush final : public TransferOperation {
     return true;
   }
 
-  // One that was cancelled leaves a write's failure to the next.
-  void on_end(const error_code& /*error*/) override { order_.remove(place_, place_.failure, true); }
+  void on_end(const error_code& /*error*/) override { order_.remove_flush(place_); }
 
   WriteOrder& order_;
-  WriteOrder::Entry place_;
+  WriteOrder::Flush place_;
   std::optional<TransferNotification> notice_;
   bool is_held_;
   WakeUp wake_up_{*this};

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <cstdint>
 #include <halyard/core/error.hpp>
-#include <iterator>
 #include <utility>
 
 #include "core/intrusive_list.hpp"
@@ -13,48 +13,66 @@ namespace halyard::transfer {
 /// tells them of those that failed. It needs the worker lock.
 class WriteOrder {
  public:
+  struct Unfailed;
+
   /// A write, an atomic or a flush.
   struct Entry : ListHook<Entry> {
-    /// Set for a flush. It is deferred when the flush has become the first entry.
-    DeferredTask* flush = nullptr;
-    /// For a flush: why an earlier write failed.
+    /// Later entries have higher numbers.
+    std::uint64_t number = 0;
+  };
+
+  struct Flush : Entry, ListHook<Flush>, ListHook<Unfailed> {
+    /// It is deferred when the flush has become the first entry.
+    DeferredTask* task = nullptr;
+    /// Why an earlier write failed.
     error_code failure;
   };
 
   explicit WriteOrder(Loop& loop) : loop_{loop} {}
 
-  void add(Entry& entry) { entries_.push_back(entry); }
+  void add(Entry& entry) {
+    entry.number = ++last_number_;
+    entries_.push_back(entry);
+  }
   [[nodiscard]] bool is_first(const Entry& entry) const { return &entries_.front() == &entry; }
 
-  void add_flush(Entry& entry, DeferredTask& task) {
-    entry.flush = &task;
-    entry.failure = std::exchange(unreported_, {});
+  void add_flush(Flush& flush, DeferredTask& task) {
+    flush.task = &task;
+    flush.failure = std::exchange(unreported_, {});
     // It covers all that the flush before it covers.
-    for (auto before = entries_.rbegin(); !entry.failure && before != entries_.rend(); ++before) {
-      entry.failure = before->failure;
-      if (before->flush != nullptr) break;
-    }
-    add(entry);
+    if (!flush.failure && !flushes_.empty()) flush.failure = flushes_.back().failure;
+    add(flush);
+    flushes_.push_back(flush);
+    if (!flush.failure) unfailed_.push_back(flush);
   }
 
   /// `failure` fails the flushes that wait for the entry. If there are none and `is_kept`, it fails
   /// the next.
   void remove(Entry& entry, const error_code& failure, bool is_kept) {
-    for (auto later = std::next(entries_.iterator_to(entry)); failure && later != entries_.end();
-         ++later) {
-      if (later->flush == nullptr) continue;
-      if (!later->failure) later->failure = failure;
-      is_kept = false;
-    }
-    if (failure && is_kept && !unreported_) unreported_ = failure;
+    const auto ends_later = [&](const auto& flushes) {
+      return !flushes.empty() && flushes.back().number > entry.number;
+    };
+    if (failure && is_kept && !unreported_ && !ends_later(flushes_)) unreported_ = failure;
+    for (; failure && ends_later(unfailed_); unfailed_.pop_back())
+      unfailed_.back().failure = failure;
     leave_list<Entry>(entry);
-    if (!entries_.empty() && entries_.front().flush != nullptr)
-      loop_.defer(*entries_.front().flush);
+    if (!flushes_.empty() && is_first(flushes_.front())) loop_.defer(*flushes_.front().task);
+  }
+
+  /// One that has not reported its failure leaves it to the next.
+  void remove_flush(Flush& flush) {
+    leave_list<Flush>(flush);
+    leave_list<Unfailed>(flush);
+    remove(flush, flush.failure, true);
   }
 
  private:
   Loop& loop_;
   List<Entry, Entry> entries_;
+  List<Flush, Flush> flushes_;
+  /// With this, the failures of all entries together take linear time.
+  List<Flush, Unfailed> unfailed_;
+  std::uint64_t last_number_ = 0;
   error_code unreported_;
 };
 

@@ -83,6 +83,29 @@ TEST_CASE("An asynchronous write that has already failed fails one flush and a b
   CHECK(read.is(Error::out_of_bounds));
 }
 
+TEST_CASE("Many pending writes and flushes fail in about the time in which they would succeed") {
+  Loopback both;
+  const Region region = Region::allocate(both.worker, 8);
+  RemoteRegion remote =
+      halyard::open_region(both.peer, region.handle(), {.path = TransferPath::messages});
+  constexpr int count = 20'000;
+  const Data data(8);
+  const auto time_of_all = [&](bool aborts) {
+    Outcome all;
+    const auto start = cpu_time();
+    for (int i = 0; i < count; ++i) {
+      remote.async_write(0, data, all.handler());
+      remote.async_flush(all.handler());
+    }
+    if (aborts) both.peer.abort();
+    both.run();
+    CHECK((all.calls == 2 * count && all.error.failed() == aborts));
+    return (cpu_time() - start).count();
+  };
+  const double to_succeed = time_of_all(false);
+  CHECK(time_of_all(true) < 4 * to_succeed);
+}
+
 TEST_CASE("A flush that times out leaves its writes running and their failure to the next") {
   Owned owned{{EACH_LINK, MemoryKind::host, TransferPath::messages}};
   owned.child.stop();
