@@ -21,11 +21,9 @@ using Workers = std::vector<OtherWorkers::Member>;
 enum class Owner : std::uint8_t { program, region };
 
 // No thread holds two workers' locks, so what concerns them all goes through this copy.
-Workers workers_of(const RegionState& state) {
+Workers others_of(const RegionState& state) {
   const Scheduler::Guard guard{state.engine};
-  Workers workers = state.registration->others().members();
-  workers.push_back({state.keep_alive, state.registration});
-  return workers;
+  return state.registration->others().members();
 }
 
 void end_and_wait(Registration& region) {
@@ -47,7 +45,8 @@ void let_go(const RegionState& state, Owner owner) {
   if (owner == Owner::region)
     return state.engine.run_in_any_order([region = state.registration] { region->deregister(); });
   state.registration->memory()->close();
-  for (const auto& worker : workers_of(state)) end_and_wait(*worker.registration);
+  for (const auto& worker : others_of(state)) end_and_wait(*worker.registration);
+  end_and_wait(*state.registration);
 }
 
 Engine& engine_of(const Worker& worker) {
@@ -81,15 +80,18 @@ void publish(const RegionState& state, const std::string& name,
     throw system_error{Error::bad_argument,
                        concat("a region's name has 1 to ", kLongestName, " bytes")};
   }
+  const auto on_worker = [&](const std::shared_ptr<Registration>& region, auto action) {
+    const Scheduler::Guard guard{region->engine()};
+    if (region->is_revoked() && region != state.registration) return;
+    Server& server = Server::of(region->engine());
+    if (region->is_revoked())
+      throw system_error{Error::no_such_region, "publishing a region that was deregistered"};
+    action(server, region);
+  };
+  // In this order, a worker that joins meanwhile is in the list, or copies the name from the first.
   const auto on_each_worker = [&](auto action) {
-    for (const auto& [keep_alive, region] : workers_of(state)) {
-      const Scheduler::Guard guard{region->engine()};
-      if (region->is_revoked() && region != state.registration) continue;
-      Server& server = Server::of(region->engine());
-      if (region->is_revoked())
-        throw system_error{Error::no_such_region, "publishing a region that was deregistered"};
-      action(server, region);
-    }
+    on_worker(state.registration, action);
+    for (const auto& worker : others_of(state)) on_worker(worker.registration, action);
   };
   // First, so that a name that one worker has taken is published on none.
   on_each_worker([&](Server& server, const auto& region) { server.require_free(name, *region); });

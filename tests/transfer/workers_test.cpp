@@ -2,6 +2,8 @@
 
 #include <deque>
 #include <future>
+#include <memory>
+#include <semaphore>
 #include <thread>
 
 #include "transfer/pages.hpp"
@@ -151,6 +153,48 @@ TEST_CASE(
   CHECK(halyard::open_region(first.peer, "free").fetch_add(0, 1) == 0);
   pool.deregister();
   CHECK(thrown_by([&] { pool.serve_on(first.worker); }).code == Error::no_such_region);
+}
+
+/// Keeps a worker's lock, in a handler, for as long as it exists.
+class Busy {
+ public:
+  explicit Busy(Loopback& side) {
+    side.peer.async_flush([this](const error_code& /*error*/) {
+      entered_.release();
+      may_leave_.acquire();
+    });
+    thread_ = std::jthread{[&side] { side.run(); }};
+    entered_.acquire();
+  }
+  Busy(const Busy&) = delete;
+  Busy& operator=(const Busy&) = delete;
+  ~Busy() { may_leave_.release(); }
+
+ private:
+  std::binary_semaphore entered_{0};
+  std::binary_semaphore may_leave_{0};
+  std::jthread thread_;
+};
+
+TEST_CASE("A worker that joins in the middle of a publish keeps the region from other identities") {
+  Side first{{}};
+  Loopback second;
+  Loopback third;
+  Loopback late;
+  Region pool = Region::allocate(first.worker, 8);
+  pool.serve_on(second.worker);
+  pool.serve_on(third.worker);
+  // The publish checks the name on each worker, and then waits to set it on the second.
+  auto busy = std::make_unique<Busy>(third);
+  auto published = std::async(std::launch::async, [&] { pool.publish("kept", {"somebody else"}); });
+  std::this_thread::sleep_for(50ms);
+  busy = std::make_unique<Busy>(second);
+  std::this_thread::sleep_for(50ms);
+  pool.serve_on(late.worker);
+  busy = nullptr;
+  published.get();
+  CHECK(thrown_by([&] { halyard::open_region(late.peer, pool.handle()); }).code ==
+        Error::no_such_region);
 }
 
 TEST_CASE("Dropping an allocated region takes it from all its workers") {
