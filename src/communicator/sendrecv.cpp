@@ -97,7 +97,9 @@ void submit(SendReceiveDescriptor& descriptor, Request& request) {
   communicator::check_destination(group, descriptor.destination, descriptor.send_tag);
   communicator::require_valid(descriptor.input);
   communicator::check_receive(group, descriptor.output, descriptor.source, descriptor.receive_tag);
-  Buffer twin = overlap(descriptor.input, descriptor.output)
+  const bool has_both_halves =
+      descriptor.destination != null_rank && descriptor.source != null_rank;
+  Buffer twin = has_both_halves && overlap(descriptor.input, descriptor.output)
                     ? communicator::twin_of(descriptor.input)
                     : Buffer{};
   if (!twin.empty() && !descriptor.options.queue) copy(twin, descriptor.input);

@@ -1,5 +1,7 @@
 // Making communicators, tagged messages, and the ways to call.
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <boost/asio/bind_cancellation_slot.hpp>
@@ -171,6 +173,11 @@ void shift_along_a_line(Rank& self) {
   EXPECT(is_from_nobody(self.world.receive(halo, null_rank, 1)));
   EXPECT(is_from_nobody(self.world.probe(null_rank, any_tag)));
   EXPECT(is_from_nobody(self.world.sendrecv(halo, null_rank, 1, halo, null_rank, 1)));
+
+  void* const unreadable = ::mmap(nullptr, 100, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const std::span<char> in_place{static_cast<char*>(unreadable), 100};
+  EXPECT(is_from_nobody(self.world.sendrecv(in_place, null_rank, 1, in_place, null_rank, 1)));
+  ::munmap(unreadable, 100);
 
   // With a cancellation slot, a receive has to be able to give its message back.
   asio::cancellation_signal signal;
