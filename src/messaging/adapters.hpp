@@ -22,21 +22,23 @@ template <class Descriptor>
 
 /// Ends an operation that has not started.
 template <class Descriptor>
-void refuse(Scheduler& scheduler, Request& request, const error_code& error) {
+void refuse(const Descriptor& descriptor, Request& request, const error_code& error) {
+  if constexpr (requires { on_refused(descriptor, error); }) {
+    if (request.waiter != Request::Waiter::thread) on_refused(descriptor, error);
+  }
   constexpr bool is_call = requires { Descriptor::kIsCall; };
-  scheduler.complete(request, is_call ? not_run(error) : error);
+  descriptor.target->engine.complete(request, is_call ? not_run(error) : error);
 }
 
 template <class Descriptor>
-[[gnu::noinline, gnu::cold]] void refuse(Scheduler& scheduler, Request& request,
+[[gnu::noinline, gnu::cold]] void refuse(const Descriptor& descriptor, Request& request,
                                          const system_error& error) {
-  refuse<Descriptor>(scheduler, request, explained(error));
+  refuse(descriptor, request, explained(error));
 }
 
 // The adapters are flattened, so that a hot `submit` and the worker lock become one function.
 template <class Descriptor>
 [[gnu::flatten]] void submit_or_refuse(Descriptor& descriptor, Request& request) {
-  Scheduler& scheduler = descriptor.target->engine;
   try {
     if constexpr (requires { Descriptor::kIsHot; }) {
       submit(descriptor, request);
@@ -44,7 +46,7 @@ template <class Descriptor>
       submit_out_of_line(descriptor, request);
     }
   } catch (const system_error& error) {
-    refuse<Descriptor>(scheduler, request, error);
+    refuse(descriptor, request, error);
   }
 }
 
@@ -59,9 +61,8 @@ template <class Descriptor>
 
 template <class Descriptor>
 void submit_held_or_refuse(Descriptor& descriptor, Request& request) {
-  Scheduler& scheduler = descriptor.target->engine;
   if (const error_code error = attempt([&] { submit_held(descriptor, request); }))
-    refuse<Descriptor>(scheduler, request, error);
+    refuse(descriptor, request, error);
 }
 
 template <class Descriptor>
@@ -82,17 +83,16 @@ auto hold_queue(Descriptor& descriptor, Request& request) {
       hold = std::make_unique<Hold>(descriptor.options.queue, engine.settings().peer_timeout);
     if (hold == nullptr) refuse_queue();
   });
-  return [&engine, &request, refusal,
-          hold = std::move(hold)]([[maybe_unused]] Descriptor& held) mutable {
+  return [&engine, &request, refusal, hold = std::move(hold)](Descriptor& held) mutable {
     if constexpr (requires { Descriptor::kIsCollective; }) {
       if (refusal == Error::device_failure) abandon_collectives(*held.target, refusal);
     }
-    if (refusal) return refuse<Descriptor>(engine, request, refusal);
+    if (refusal) return refuse(held, request, refusal);
     if constexpr (takes_queue) {
       const auto turn = std::make_shared<messaging::QueueTurnOf<typename Descriptor::Result>>(
           engine, std::move(hold), request);
       if (const error_code error = attempt([&] { messaging::QueueTurn::begin(turn); }))
-        return refuse<Descriptor>(engine, request, error);
+        return refuse(held, request, error);
       const cuda::CopiesAwaitedLater later;  // By the hold.
       submit_held_or_refuse(held, turn->request());
     }

@@ -18,7 +18,8 @@ namespace halyard::messaging {
 /// The state of a `Listener`. Like TCP, it finishes handshakes before the program accepts them.
 class ListenerState final : public Resource, private Acceptor::Owner {
  public:
-  static std::shared_ptr<ListenerState> start(Engine& engine, const std::shared_ptr<ListeningPort>& port);
+  static std::shared_ptr<ListenerState> start(Engine& engine,
+                                              const std::shared_ptr<ListeningPort>& port);
   ListenerState(Engine& engine, std::shared_ptr<ListeningPort> port,
                 ListeningPort::Membership membership);
 

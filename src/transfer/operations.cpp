@@ -267,6 +267,16 @@ void submit_held(AtomicDescriptor& descriptor, Request& request) {
   new transfer::PendingAtomic{descriptor, request};
 }
 
+// A write that could not even start, as when its queue cannot be held, must fail the next flush
+// too.
+void on_refused(const TransferDescriptor& descriptor, const error_code& error) {
+  if (descriptor.writes) Remote::of(*descriptor.target).write_order.add_failure(error);
+}
+
+void on_refused(const AtomicDescriptor& descriptor, const error_code& error) {
+  Remote::of(*descriptor.target).write_order.add_failure(error);
+}
+
 bool submit_unlocked(TransferDescriptor& descriptor, Request& request) {
   if (!Remote::of(*descriptor.target).is_mapped()) return false;
   request.error = attempt([&] { transfer::copy_through_mapping(descriptor); });

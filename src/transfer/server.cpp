@@ -85,8 +85,14 @@ class IncomingAccess final : public DeferredTask,
     if (call_.size != (writes ? all.size : 0)) return answer({.error = Error::protocol_violation});
     (region_ = std::move(region))->add(*this);
     if (!writes) return answer({}, pieces, access.copies_only);
-    connection_->use().receiver().fetch(
-        call_, fetch_.emplace(*connection_, *this, kFetch, MutablePieces{pieces}));
+    Fetching& fetch = fetch_.emplace(*connection_, *this, kFetch, MutablePieces{pieces});
+    fetch.may_be_cancelled = must_keep_memory_from_link();
+    connection_->use().receiver().fetch(call_, fetch);
+  }
+
+  // Only closing a link takes memory back from a stopped peer, and a job's link must stay open.
+  [[nodiscard]] bool must_keep_memory_from_link() const {
+    return region_ != nullptr && region_->description().grant && connection_->is_in_job();
   }
 
   void answer(const Answer& content, ConstPieces data = {}, bool copies_only = false) {
@@ -94,6 +100,7 @@ class IncomingAccess final : public DeferredTask,
     Sending& reply = reply_.emplace(*connection_, *this, std::move(data));
     reply.header = header_;
     reply.copies_only = copies_only;
+    reply.may_be_cancelled = must_keep_memory_from_link();
     reply.forbids_offer = true;  // A deregistration must not wait for a reader that is stopped.
     // A write releases the region now: its reply does not need the memory, and may have to wait for
     // the peer.

@@ -59,6 +59,10 @@ class WriteOrder {
     if (!flushes_.empty() && is_first(flushes_.front())) loop_.defer(*flushes_.front().task);
   }
 
+  void add_failure(const error_code& failure) {
+    if (!unreported_) unreported_ = failure;
+  }
+
   /// One that has not reported its failure leaves it to the next.
   void remove_flush(Flush& flush) {
     leave_list<Flush>(flush);
