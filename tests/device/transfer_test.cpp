@@ -48,7 +48,7 @@ void revoke_from_a_rank_that_computes(Rank& me) {
   const halyard::Endpoint other = me.world.connect(1 - me.rank);
   halyard::RegionHandle handle;
   if (me.rank == 0) {
-    const Buffer data{MemoryKind::device, size};
+    Buffer data{MemoryKind::device, size};
     halyard::copy(data, Data(size, 1));
     me.world.receive(handle, 1, 0);
     RemoteRegion remote = halyard::open_region(other, handle);

@@ -81,6 +81,8 @@ TEST_CASE("Each side of a closed connection gets its own named error") {
   Outcome others_receive;
   loop.peer.async_receive(1, own_receive.handler());
   loop.peer.async_call(2, {}, own_call.handler());
+  loop.peer.async_call(3, {}, [](const auto&... /*outcome*/) {});
+  halyard::Message taken = loop.other.receive(2);
   loop.other.async_receive(1, others_receive.handler());
   CHECK(loop.peer.is_open());
   loop.peer.close();
@@ -93,7 +95,8 @@ TEST_CASE("Each side of a closed connection gets its own named error") {
   CHECK(thrown_by([&] { loop.peer.send_data(1, {}); }).code == Error::endpoint_closed);
   CHECK(thrown_by([&] { loop.peer.receive(1); }).code == Error::endpoint_closed);
   CHECK(thrown_by([&] { loop.other.send_data(1, {}); }).code == Error::peer_closed);
-  CHECK(thrown_by([&] { loop.other.receive(2).reply({}); }).code == Error::peer_closed);
+  CHECK(thrown_by([&] { taken.reply({}); }).code == Error::peer_closed);
+  CHECK(thrown_by([&] { loop.other.receive(3); }).code == asio::error::eof);
   CHECK_NOTHROW(loop.peer.close());
   CHECK_NOTHROW(loop.other.close());
 }

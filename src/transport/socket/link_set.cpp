@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "transport/socket/link.hpp"
 
@@ -16,6 +17,10 @@ constexpr unsigned kEventsPerWait = 32;
 // Handlers run between the loop's steps. If one step reads much more than this, the first messages
 // have left the core's caches before their handlers get them.
 constexpr std::size_t kBytesPerStep = std::size_t{64} << 10U;
+
+// After this many full waits in a row, links are queueing for their turn. A hot one would jump that
+// queue.
+constexpr unsigned kFullWaitsInCrowd = 8;
 
 // An event counts as recent for this many polls: a millisecond or more.
 constexpr std::uint64_t kRecent = 4096;
@@ -78,6 +83,7 @@ unsigned LinkSet::poll_links() {
   // Backwards, because a link may leave the list.
   for (std::size_t i = hot_.size(); i-- != 0;) {
     Link& link = *hot_[i];
+    if (full_waits_ >= kFullWaitsInCrowd && cool(link)) continue;
     if (const unsigned count = link.make_progress(); count != 0) {
       events += count;
       link.last_event_ = time_;
@@ -104,6 +110,7 @@ unsigned LinkSet::links_for_this_step() {
 unsigned LinkSet::poll_cold_links(unsigned most) {
   std::array<epoll_event, kEventsPerWait> ready;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   const int count = ::epoll_wait(epoll_.number(), ready.data(), static_cast<int>(most), 0);
+  full_waits_ = std::cmp_equal(count, most) ? std::min(full_waits_ + 1, kFullWaitsInCrowd) : 0;
   if (count <= 0) return 0;
   bytes_read_ = 0;
   links_read_ = static_cast<unsigned>(count);
@@ -111,7 +118,7 @@ unsigned LinkSet::poll_cold_links(unsigned most) {
     Link& link = *static_cast<Link*>(event.data.ptr);
     link.make_progress();
     const bool is_busy = time_ - std::exchange(link.last_event_, time_) < kRecent;
-    if (is_busy && hot_.size() < kMostHot && link.place_ == Link::Place::cold) {
+    if (is_busy && hot_.size() < kMostHot && full_waits_ < kFullWaitsInCrowd && link.place_ == Link::Place::cold) {
       heat(link);
     } else {
       last_cold_event_ = time_;

@@ -57,6 +57,8 @@ class LinkSet final : public EventSource {
   std::size_t bytes_read_ = 0;
   unsigned links_read_ = 0;
   unsigned last_step_ = 0;
+  /// How many waits in a row have found as many links as they asked for.
+  unsigned full_waits_ = 0;
 };
 
 }  // namespace halyard::sockets
