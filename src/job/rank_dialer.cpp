@@ -1,5 +1,6 @@
 #include "job/rank_dialer.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/asio_errors.hpp"
@@ -30,13 +31,26 @@ void RankDialer::probe_host() {
   for (SocketAddress& address : addresses) address = address.with_port(peer_.ports.refusing);
   probe_ = std::make_unique<Dialer>(
       poller_, std::move(addresses), [](auto&&... /*result*/) {}, Clock::duration{});
-  poller_.start_timer(limit_, is_refusal(dialer_->error()) ? patience_after_refusal_ : patience_);
+  patience_ends_ = Clock::now() + patience_;
+  poller_.start_timer(limit_, patience_after_refusal_);
+}
+
+// An address that was still silent when the probe began may have refused the dial since.
+bool RankDialer::is_busy() const {
+  const std::vector<SocketAddress> unanswered = probe_->silent_addresses();
+  return is_refusal(probe_->error()) &&
+         std::ranges::any_of(dialer_->silent_addresses(), [&](const SocketAddress& address) {
+           return std::ranges::count(unanswered, address.host(), &SocketAddress::host) == 0;
+         });
 }
 
 // A busy rank accepts nobody, and once its queue is full, its kernel ignores further callers. So
 // silence is a failure only if the probe got no refusal either.
 void RankDialer::on_limit() {
-  if (is_refusal(probe_->error())) return dial();
+  if (is_busy()) return dial();
+  const Clock::duration left = patience_ends_ - Clock::now();
+  if (left > Clock::duration{} && !is_refusal(dialer_->error()))
+    return poller_.start_timer(limit_, left);
   finish(dialer_->error() ? dialer_->error() : timed_out(), {}, {});
 }
 

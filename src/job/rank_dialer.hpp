@@ -25,12 +25,14 @@ class RankDialer {
  private:
   void dial();
   void probe_host();
+  [[nodiscard]] bool is_busy() const;
   void on_limit();
   void finish(error_code error, Socket socket, SocketAddress address);
 
   Poller& poller_;
   Clock::duration patience_;
   Clock::duration patience_after_refusal_ = patience_;
+  Clock::time_point patience_ends_;
   Contact peer_;
   Dialer::OnDone on_done_;
   std::unique_ptr<Dialer> dialer_;

@@ -232,6 +232,33 @@ TEST_CASE("A host's last rank is told to have left or crashed when no datagram a
   for (const int rank : {3, 4}) CHECK(job[rank].succeeded());
 }
 
+TEST_CASE("A rank that has gone is found so although its host's first address stays silent") {
+  REQUIRE_HOSTS();
+  const bool crashes = GENERATE(false, true);
+  const Arguments variables(6, "HALYARD_CONNECT_TIMEOUT=2s");
+  Job job{Layout::two_hosts,
+          6,
+          [](Rank& me) {
+            me.parent.tell();
+            me.parent.hear();
+            if (me.rank != 4) return;
+            error_code error;
+            me.world.send(me.rank, 1, 0, error);
+            expect_error(error, Error::peer_lost, {"rank 1"});
+          },
+          0,
+          variables,
+          "ip address flush dev wire; ip address add 10.1.0.9/32 dev wire;"
+          "ip address add 10.1.0.1/24 dev wire; ip rule add from 10.1.0.9 blackhole;"
+          "ip rule add ipproto udp prohibit"};
+  job.hear_all();
+  crashes ? job[1].kill() : job[1].tell();
+  CHECK((crashes || job[1].succeeded()));
+  // The last of these dials rank 1 again, to say goodbye.
+  for (const int rank : {3, 5, 4}) job[rank].tell();
+  for (const int rank : {3, 5, 4}) CHECK(job[rank].succeeded());
+}
+
 TEST_CASE("A rank whose accept queue is full while it computes is not dead") {
   REQUIRE_HOSTS();
   const Arguments variables(8, "HALYARD_CONNECT_TIMEOUT=500ms");
