@@ -326,8 +326,11 @@ void ConnectionTable::send_by_courier(std::vector<int>& ranks, std::uint32_t not
     Connection* const connection = connection_to(rank);
     if (const Socket* socket =
             connection == nullptr ? nullptr : connection->lifeline().tcp_socket())
-      held.push_back(socket->duplicate());
+      std::ignore = attempt([&] { held.push_back(socket->duplicate()); });
   }
+  // This frees the descriptors that the courier needs, in case the process has no others.
+  side_notes_.clear();
+  side_ports_ = {};
   engine_.resources().adopt(
       std::make_shared<NoteCourier>(engine_, std::move(parcels), std::move(held), is_patient));
 }

@@ -4,7 +4,6 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <list>
 #include <set>
 #include <utility>
@@ -150,12 +149,15 @@ NoteCourier::NoteCourier(messaging::Engine& engine, std::vector<Parcel> parcels,
       }},
       finished_{engine.poller(), [this] { on_finished(); }} {
   finished_.start(deliveries_.descriptor(), EPOLLIN);
-  wait(500);
+  wait(Clock::now() + std::chrono::milliseconds{500});
 }
 
-void NoteCourier::wait(int milliseconds) const {
+void NoteCourier::wait(Clock::time_point end) const {
+  using std::chrono::milliseconds;
   pollfd event{.fd = deliveries_.descriptor(), .events = POLLIN, .revents = 0};
-  while (::poll(&event, 1, milliseconds) < 0 && errno == EINTR && milliseconds < 0) {
+  for (Clock::time_point now = Clock::now(); now < end; now = Clock::now()) {
+    const auto left = std::min(std::chrono::ceil<milliseconds>(end - now), milliseconds{60'000});
+    if (::poll(&event, 1, static_cast<int>(left.count())) > 0) return;
   }
 }
 
@@ -168,7 +170,7 @@ void NoteCourier::on_finished() {
 
 // For a worker that ends with its executor's context, and so has not lingered.
 void NoteCourier::destroy() {
-  if (is_patient_) wait(-1);
+  if (is_patient_) wait(Clock::time_point::max());
   finished_.stop();
 }
 

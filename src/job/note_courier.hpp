@@ -32,7 +32,7 @@ class NoteCourier final : public Resource {
   void destroy() override;
 
  private:
-  void wait(int milliseconds) const;
+  void wait(Clock::time_point end) const;
   void on_finished();
 
   messaging::Engine& engine_;

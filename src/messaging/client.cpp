@@ -92,7 +92,6 @@ class Redialer final : public Resource, private DeferredTask {
     };
     detail::Object worker{.engine = engine_, .executor = executor_of(engine_)};
     detail::ConnectDescriptor connect{&worker, address_, options_};
-    latest_failure_.clear();
     connect.latest_failure = &latest_failure_;
     detail::submit_or_refuse(connect, dial);
     // The dial outlasts calls with short timeouts, but only they keep the executor running.
@@ -103,6 +102,7 @@ class Redialer final : public Resource, private DeferredTask {
   void on_dial_ended(Dial& dial) {
     const error_code error = dial.error;
     endpoint_ = std::move(dial.result);
+    if (!error) latest_failure_.clear();
     dial_.reset();
     error == timed_out() ? review() : tell_waiters(error);
   }

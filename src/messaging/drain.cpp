@@ -63,7 +63,10 @@ class Drain final : public Resource, private DeferredTask, private Timer {
       for (Connection* connection : std::exchange(closing_, {}))
         connection->fail(timed_out(), "it did not read the end of a drain");
     }
-    if (!closing_.empty()) return engine_.poller().start_timer(*this, 1ms);
+    if (!closing_.empty()) {
+      pause_ = std::min<Clock::duration>(2 * pause_, 20ms);
+      return engine_.poller().start_timer(*this, pause_);
+    }
     if (closed_ != clients_.size()) return;
     const auto listeners = engine_.resources().all_of<ListenerState>();
     if (std::ranges::none_of(listeners, &ListenerState::is_listening)) set_drained(engine_, true);
@@ -113,6 +116,7 @@ class Drain final : public Resource, private DeferredTask, private Timer {
   std::vector<Connection*> closing_;
   /// Set by a cancellation: when the connections whose links are still full are broken off.
   std::optional<Clock::time_point> cut_off_;
+  Clock::duration pause_ = 500us;
   error_code outcome_;
 };
 

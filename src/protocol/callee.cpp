@@ -136,7 +136,6 @@ void Receiver::for_each_untaken_call(MessageId id, Visitor visit) {
 
 // No answer can reach a caller any more, so the calls that nothing has taken must not run.
 void Receiver::cancel_calls() {
-  if (calls_.empty()) return;
   for (const auto& [serial, call] : calls_) on_caller_gone(serial);
   for (const MessageId id : ids_with_messages()) {
     for_each_untaken_call(id, [this](Envelope& call) {

@@ -139,8 +139,9 @@ void Sender::withdraw_answered_requests() {
 void Sender::end_arrived_calls(std::uint64_t acknowledged) {
   std::vector<SendOperation*> calls;
   for (const auto& [serial, send] : by_serial_) {
-    if (send->role == kCall && send->stage > Stage::announced &&
-        send->frame_number <= acknowledged && send->call_number <= last_call_that_runs_)
+    const bool has_moved = send->stage > Stage::announced || early_pulls_.contains(serial);
+    if (send->role == kCall && has_moved && send->frame_number <= acknowledged &&
+        send->call_number <= last_call_that_runs_)
       calls.push_back(send);
   }
   for (SendOperation* call : calls)

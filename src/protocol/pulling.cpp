@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/asio_errors.hpp"
 #include "core/explained.hpp"
 #include "protocol/receiver.hpp"
 
@@ -336,14 +337,18 @@ void Receiver::lose(Envelope& envelope, Payload how) {
   // A receive that succeeds has written nothing but its message, so one that has part of this
   // payload cannot take another.
   const bool is_spoilt = envelope.has_written && envelope.keeper == nullptr;
+  // A callee withdraws its reply at the deadline.
+  const bool is_late = how == Payload::withdrawn && envelope.call != nullptr && !envelope.is_call &&
+                       envelope.call->has_expired();
+  const error_code loss = is_late ? timed_out() : error_of(how);
   if (!envelope.held) discard(envelope);
   if (receive != nullptr) {
     receive->envelope = nullptr;
     const bool depends_on_peer = how == Payload::cut_off && !receive->is_from_any_peer();
     if (receive->goal == ReceiveOperation::Goal::fetch || depends_on_peer) {
-      receive->finish(error_of(how));
+      receive->finish(loss);
     } else if (receive->cancelled || is_spoilt) {
-      receive->finish(receive->cancelled.value_or(error_of(how)));
+      receive->finish(receive->cancelled.value_or(loss));
     } else {
       matcher_.restart(*receive);
     }

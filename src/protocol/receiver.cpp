@@ -337,7 +337,8 @@ void Receiver::release(Envelope& envelope) {
 
 void Receiver::put_back(Envelope& envelope, Buffer payload) {
   if (envelope.payload == Payload::cut_off && has_failed_) drop_behind(envelope);
-  if (envelope.payload == Payload::withdrawn || envelope.payload == Payload::cut_off)
+  if (envelope.payload == Payload::withdrawn || envelope.payload == Payload::cut_off ||
+      (envelope.is_call && envelope.call->is_cancelled))
     return release(envelope);
   if (!payload.empty()) keep(envelope, std::move(payload));
   if (envelope.payload == Payload::fetched) envelope.payload = Payload::stored;
@@ -397,6 +398,7 @@ std::vector<Envelope*> Receiver::announced_in(Payload payload) const {
 void Receiver::stop(const error_code& pending, const error_code& later) {
   if (std::exchange(stopped_, true)) return;
   stop_reason_ = later;
+  const bool had_calls = !calls_.empty();  // Even lost ones may have hidden messages.
   if (in_list<Starved>(*this)) outbox_.post(FrameKind::list_waiting);
   leave_list<Starved>(*this);
   for (Envelope* envelope : announced_in(Payload::announced)) {
@@ -406,7 +408,7 @@ void Receiver::stop(const error_code& pending, const error_code& later) {
   queues_.for_each([&](auto& queues) { finish_all(queues.receives, pending); });
   // A stream that is cut short must not look complete.
   streams_.end_all(pending == end_of_stream() ? Error::no_reply : pending);
-  cancel_calls();
+  if (had_calls) cancel_calls();
 }
 
 void Receiver::cut_off_pulls(const error_code& error) {

@@ -1,5 +1,6 @@
 // What a callee learns of its caller's patience, and what a caller learns of a failure.
 
+#include <array>
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/cancellation_signal.hpp>
 #include <deque>
@@ -34,27 +35,33 @@ TEST_CASE("A callee sees its caller's deadline") {
 
 TEST_CASE("A callee that waits for a cancellation learns of each way to give up") {
   enum Way : std::uint8_t { kCancels, kTimesOut, kCloses, kAborts };
-  Loopback loop{settings_for(ALL_FABRICS)};
+  const Fabric fabric = ALL_FABRICS;
   const Way way = GENERATE(kCancels, kTimesOut, kCloses, kAborts);
   const Data request(GENERATE(1, 400'000));
   const bool fetches = GENERATE(false, true);
-  CAPTURE(way, request.size(), fetches);
+  CAPTURE(fabric, way, request.size(), fetches);
   if (way == kCloses && !fetches) return;  // A close waits until the request has been taken.
-  Outcome called;
-  asio::cancellation_signal signal;
-  loop.peer.async_call(1, request, {.timeout = way == kTimesOut ? 300ms : 1h},
-                       asio::bind_cancellation_slot(signal.slot(), called.handler()));
-  Message call = loop.other.receive(1);
-  Data room(request.size());
-  if (fetches) call.fetch(room);
-  Outcome cancelled;
-  call.async_wait_cancelled(cancelled.handler());
-  if (way == kCancels) signal.emit(asio::cancellation_type::terminal);
-  if (way == kCloses) loop.peer.close();
-  if (way == kAborts) loop.peer.abort();
-  loop.run();
-  CHECK((cancelled.is({}) && call.is_cancelled()));
-  CHECK((called.error && may_have_run(called.error)));
+  with_enough_time([&](std::chrono::milliseconds time) {
+    Loopback loop{settings_for(fabric)};
+    Outcome called;
+    asio::cancellation_signal signal;
+    loop.peer.async_call(1, request, {.timeout = way == kTimesOut ? time : 1h},
+                         asio::bind_cancellation_slot(signal.slot(), called.handler()));
+    error_code late;
+    Message call = loop.other.receive(1, {.timeout = time}, late);
+    Data room(request.size());
+    if (fetches && !late) call.fetch(room, late);
+    Outcome cancelled;
+    if (!late) call.async_wait_cancelled(cancelled.handler());
+    if (way == kCancels) signal.emit(asio::cancellation_type::terminal);
+    if (way == kCloses && !late) loop.peer.close();
+    if (way == kAborts || late) loop.peer.abort();
+    loop.run();
+    if (late) return false;
+    CHECK((cancelled.is({}) && call.is_cancelled()));
+    CHECK((called.error && may_have_run(called.error)));
+    return true;
+  });
 }
 
 TEST_CASE("A wait for a cancellation ends when the call is answered or dropped") {
@@ -75,32 +82,30 @@ TEST_CASE("A wait for a cancellation ends when the call is answered or dropped")
   CHECK(thrown_by([&] { loop.other.receive(1).wait_cancelled(); }).code == Error::not_a_call);
 }
 
-TEST_CASE("A deadline passes for the callee although its caller is stopped") {
-  Pair pair{EACH_LINK, [](Child& child) {
-              error_code error;
-              child.peer.call(1, {}, {.timeout = 1s}, error);
-              EXPECT(error == asio::error::timed_out);
-            }};
-  Message call = pair.peer.receive(1);
-  pair.child.stop();
-  call.wait_cancelled();
-  CHECK((call.is_cancelled() && Clock::now() >= call.deadline()));
-  pair.child.resume();
-  CHECK(pair.child.succeeded());
-}
-
-TEST_CASE("A call that its callee drops at the deadline has timed out") {
-  Pair pair{EACH_LINK, [](Child& child) {
-              child.peer.receive(1).wait_cancelled();
-              child.parent.tell();
-              child.peer.wait_closed();
-            }};
-  Outcome called;
-  pair.peer.flush();
-  pair.peer.async_call(1, {}, {.timeout = 1s}, called.handler());
-  pair.child.hear();
-  pair.run();
-  CHECK(called.is(asio::error::timed_out));
+// The caller does not poll, and so says nothing at the deadline.
+TEST_CASE("A deadline passes for a callee by itself and a call that it then drops has timed out") {
+  const Fabric fabric = EACH_LINK;
+  const auto call_and_compute = [](Child& child) {
+    Outcome called;
+    child.peer.flush();
+    child.peer.async_call(1, {}, {.timeout = child.argument * 1ms}, called.handler());
+    child.parent.hear();
+    child.run();
+    EXPECT(called.is(asio::error::timed_out));
+  };
+  with_enough_time([&](std::chrono::milliseconds time) {
+    Pair pair{fabric, call_and_compute, static_cast<int>(time.count())};
+    error_code late;
+    Message call = pair.peer.receive(1, {.timeout = time}, late);
+    if (late) return false;
+    call.wait_cancelled();
+    CHECK((call.is_cancelled() && Clock::now() >= call.deadline()));
+    call = {};
+    pair.child.tell();
+    pair.peer.wait_closed();
+    CHECK(pair.child.succeeded());
+    return true;
+  });
 }
 
 TEST_CASE("A callee that computes can ask whether its caller has gone") {
@@ -150,26 +155,35 @@ TEST_CASE("A call that has expired on its way or in the queue is not delivered")
 }
 
 TEST_CASE("A call's timeout also ends the fetch of its reply") {
-  Pair pair{EACH_LINK, [](Child& child) {
-              const Data large(1 << 20);
-              Outcome replies;
-              child.peer.receive(1).reply("small"sv);
-              child.peer.receive(1).async_reply(large, replies.handler());
-              child.peer.receive(1).async_reply(large, replies.handler());
-              child.parent.hear();
-            }};
-  Message small = pair.peer.call(1, {}, {.timeout = 1s});
-  Message late = pair.peer.call(1, {}, {.timeout = 1s});
-  Message stalled = pair.peer.call(1, {}, {.timeout = 1s});
-  pair.child.stop();
-  Data room(1 << 20);
-  error_code error;
-  stalled.fetch(room, error);
-  // A card reads the reply with no help from its sender.
-  CHECK((error == asio::error::timed_out || (is_on_rdma() && !error)));
-  std::this_thread::sleep_for(is_on_rdma() ? 1s : 0s);
-  CHECK(thrown_by([&] { late.fetch(room); }).code == asio::error::timed_out);
-  CHECK_NOTHROW(small.fetch(room));
+  const Fabric fabric = EACH_LINK;
+  const auto answer_and_compute = [](Child& child) {
+    const Data large(1 << 20);
+    Outcome replies;
+    child.peer.receive(1).reply("small"sv);
+    child.peer.receive(1).async_reply(large, replies.handler());
+    child.peer.receive(1).async_reply(large, replies.handler());
+    child.parent.hear();
+  };
+  with_enough_time([&](std::chrono::milliseconds time) {
+    Pair pair{fabric, answer_and_compute};
+    std::array<Message, 3> replies;
+    for (Message& reply : replies) {
+      error_code error;
+      reply = pair.peer.call(1, {}, {.timeout = time}, error);
+      if (error) return false;
+    }
+    auto& [small, late, stalled] = replies;
+    pair.child.stop();
+    Data room(1 << 20);
+    error_code error;
+    stalled.fetch(room, error);
+    CHECK(error == asio::error::timed_out);
+    late.fetch(room, error);
+    CHECK(error == asio::error::timed_out);
+    small.fetch(room, error);
+    CHECK(!error);
+    return true;
+  });
 }
 
 TEST_CASE("A callee's failure reaches its caller with its status and text") {
@@ -220,19 +234,38 @@ TEST_CASE("The same error says whether the call may have run") {
   Loopback loop{settings};
   const bool times_out = GENERATE(false, true);
   const Data half_of_the_credit(40'000);
-  const halyard::SendOptions options{.protocol = Protocol::eager, .timeout = times_out ? 50ms : 1h};
   Outcome sent;
   Outcome unsent;
+  asio::cancellation_signal signal;
+  loop.peer.async_call(1, half_of_the_credit, {.protocol = Protocol::eager},
+                       asio::bind_cancellation_slot(signal.slot(), sent.handler()));
+  const Message holding_the_credit = loop.other.receive(1);
   loop.peer.async_call(1, half_of_the_credit,
-                       {.protocol = Protocol::eager, .timeout = 5 * options.timeout.duration()},
-                       sent.handler());
-  loop.peer.async_call(1, half_of_the_credit, options, unsent.handler());
+                       {.protocol = Protocol::eager, .timeout = times_out ? 10ms : 1h},
+                       unsent.handler());
   if (!times_out) loop.other.abort();
+  REQUIRE(loop.run_until([&] { return unsent.calls != 0; }));
+  signal.emit(asio::cancellation_type::terminal);
   loop.run();
   const error_code expected = times_out ? error_code{asio::error::timed_out} : Error::peer_lost;
-  CHECK((sent.is(expected) && may_have_run(sent.error)));
+  CHECK(
+      (sent.is(times_out ? asio::error::operation_aborted : expected) && may_have_run(sent.error)));
   CHECK((unsent.is(expected) && !may_have_run(unsent.error)));
   CHECK(contains(unsent.error.message(), "has not run"));
+}
+
+TEST_CASE("A call that a cancelled receive gives back is dropped if its caller has gone") {
+  Loopback loop;
+  Outcome called;
+  Outcome received;
+  asio::cancellation_signal signal;
+  loop.peer.async_call(1, {}, called.handler());
+  loop.other.async_receive(1, asio::bind_cancellation_slot(signal.slot(), received.handler()));
+  loop.peer.close();
+  signal.emit(asio::cancellation_type::terminal);
+  loop.run();
+  CHECK(received.is(asio::error::operation_aborted));
+  CHECK(thrown_by([&] { loop.other.receive(1); }).code == asio::error::eof);
 }
 
 TEST_CASE("A call that never starts has not run") {

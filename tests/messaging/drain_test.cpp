@@ -150,9 +150,12 @@ std::string free_address(Side& side) { return side.worker.listen("127.0.0.1:0").
 TEST_CASE("A connect can wait for a server that is not up yet") {
   Side side{settings_for(EACH_LINK)};
   const std::string address = free_address(side);
-  const Thrown absent =
-      thrown_by([&] { side.worker.connect(address, {.timeout = 50ms, .waits_for_server = true}); });
-  CHECK((absent.code == asio::error::timed_out && contains(absent.what, "refused")));
+  with_enough_time([&](std::chrono::milliseconds time) {
+    const Thrown absent = thrown_by(
+        [&] { side.worker.connect(address, {.timeout = time, .waits_for_server = true}); });
+    CHECK(absent.code == asio::error::timed_out);
+    return contains(absent.what, "refused");
+  });
   CHECK(thrown_by([&] { side.worker.connect("no address", {.waits_for_server = true}); }).code ==
         Error::bad_address);
 
@@ -170,6 +173,9 @@ TEST_CASE("A client says why it gets no server and that its call has not run") {
   Side side{{}};
   const std::string address = free_address(side);
   halyard::Client client{side.worker, address, {.timeout = 50ms}};
+  with_enough_time([&](std::chrono::milliseconds time) {
+    return contains(thrown_by([&] { client.connect({.timeout = time}); }).what, "refused");
+  });
   for (const halyard::Timeout timeout : {halyard::Timeout{}, halyard::Timeout{120ms}}) {
     const Thrown absent = thrown_by([&] { client.call(1, {}, {.timeout = timeout}); });
     CHECK((absent.code == asio::error::timed_out && !may_have_run(absent.code)));
@@ -202,20 +208,24 @@ TEST_CASE("A client connects although each call's timeout is shorter than a hand
 }
 
 TEST_CASE("Only the time without a server counts against a client's patience") {
-  Side side{{}};
-  Side first{{}};
-  const halyard::ProgressThread serving{first.worker};
-  const std::string address = free_address(side);
-  halyard::Listener listener = first.worker.listen(address, {.keeps_clients = true});
-  halyard::Client client{side.worker, address, {.timeout = 2s}};
-  Outcome called;
-  client.async_call(1, {}, called.handler());
-  side.run_for(2200ms);
-  first.worker.drain();
-  listener = side.worker.listen(address, {.keeps_clients = true});
-  side.worker.receive(1, {.timeout = 10s}).reply({});
-  side.run();
-  CHECK(called.is({}));
+  with_enough_time([](std::chrono::milliseconds patience) {
+    Outcome called;
+    Side side{{}};
+    Side first{{}};
+    const halyard::ProgressThread serving{first.worker};
+    halyard::Listener listener = first.worker.listen("127.0.0.1:0", {.keeps_clients = true});
+    const std::string address = listener.address();
+    halyard::Client client{side.worker, address, {.timeout = patience}};
+    client.async_call(1, {}, called.handler());
+    side.run_until(
+        [&] { return called.calls + first.worker.counters().total.calls_received != 0; });
+    side.run_for(patience);
+    first.worker.drain();
+    listener = side.worker.listen(address, {.keeps_clients = true});
+    side.worker.set_handler(1, [](Message call) { call.reply({}); });
+    REQUIRE(side.run_until([&] { return called.calls != 0; }));
+    return called.is({});
+  });
 }
 
 Task serve_one(Message call, int journal) {

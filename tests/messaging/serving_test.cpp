@@ -162,20 +162,42 @@ TEST_CASE("Calls and messages of one id keep their order and only messages outla
   CHECK(handled == expected);
 }
 
+TEST_CASE("A message outlasts the large calls that its sender has left before it") {
+  Serving server{EACH_LINK, {}};
+  server.worker.set_handler(1, [&](const Message& /*call*/) {});
+  Outcome calls;
+  for (int i = 0; i < 2; ++i)
+    server.peer.async_call(1, "a"sv, {.protocol = Protocol::rendezvous, .timeout = 1h},
+                           calls.handler());
+  server.peer.send_data(1, "last"sv);
+  server.peer = {};
+  server.accepted[0].wait_closed();
+  CHECK(server.worker.receive(1, {.timeout = 60s}).size() == 4);
+}
+
 TEST_CASE("A reply that is not fetched counts toward the limit until the call's deadline") {
-  Serving server{EACH_LINK, {.max_pending_calls = 1}};
+  const Fabric fabric = EACH_LINK;
   const Data large(1 << 20);
-  Message kept;
-  Outcome replied;
-  server.worker.set_handler(1, [&](Message call) { call.async_reply(large, replied.handler()); });
-  server.worker.set_handler(2, answer);
-  server.peer.async_call(1, {}, {.timeout = 2s}, [&](const error_code& /*error*/, Message reply) {
-    kept = std::move(reply);
+  with_enough_time([&](std::chrono::milliseconds time) {
+    Message kept;
+    Outcome replied;
+    Serving server{fabric, {.max_pending_calls = 1}};
+    server.worker.set_handler(2, answer);
+    const auto deadline = std::chrono::steady_clock::now() + time;
+    server.peer.async_call(
+        1, {}, {.timeout = time},
+        [&](const error_code& /*error*/, Message reply) { kept = std::move(reply); });
+    error_code late;
+    Message call = server.accepted[0].receive(1, {.timeout = time}, late);
+    if (late) return false;
+    call.async_reply(large, replied.handler());
+    const error_code beside_it = server.call(2);
+    if (std::chrono::steady_clock::now() >= deadline) return false;
+    CHECK(beside_it == Error::overloaded);
+    CHECK(server.run_until([&] { return replied.is(asio::error::timed_out); }));
+    CHECK(!server.call(2));
+    return true;
   });
-  REQUIRE(server.run_until([&] { return bool{kept}; }));
-  CHECK((server.call(2) == Error::overloaded || replied.calls != 0));
-  CHECK(server.run_until([&] { return replied.is(asio::error::timed_out); }));
-  CHECK(!server.call(2));
 }
 
 }  // namespace

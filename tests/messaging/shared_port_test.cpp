@@ -2,7 +2,7 @@
 
 #include <boost/asio/executor_work_guard.hpp>
 #include <deque>
-#include <map>
+#include <set>
 #include <thread>
 
 #include "support/catch.hpp"
@@ -55,14 +55,19 @@ struct SharedPort : Side {
   std::vector<halyard::Endpoint> clients;
 };
 
-TEST_CASE("The workers of one port share its clients and its limit") {
+// A thread that the system keeps waiting is passed over, so the shares need not be equal.
+TEST_CASE("Each worker of a port gets some of its clients") {
   const Fabric fabric = EACH_LINK;
-  SharedPort port{fabric, {.max_clients = 12}};
-  std::map<int, int> counts;
-  for (int i = 0; i < 12; ++i) ++counts[port.add_client()];
-  // A thread that the system keeps waiting is passed over, so the shares need not be equal.
-  CHECK(counts.size() == 3);
+  SharedPort port{fabric, {}};
+  std::set<int> servers;
+  while (servers.size() < 3 && port.clients.size() < 50) servers.insert(port.add_client());
+  CHECK(servers.size() == 3);
   for (const auto& client : port.clients) CHECK(client.transport() == transport_of(fabric));
+}
+
+TEST_CASE("The workers of a port share its limit on clients") {
+  SharedPort port{Fabric::tcp, {.max_clients = 5}};
+  for (int i = 0; i < 5; ++i) port.add_client();
   CHECK(thrown_by([&] { port.add_client(); }).code == Error::overloaded);
 }
 

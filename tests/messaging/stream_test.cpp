@@ -70,17 +70,21 @@ TEST_CASE("A caller may skip a large part or drop it") {
 struct Stalled : Loopback {
   static constexpr std::size_t kStarted = 1000;
 
+  /// With a timeout, `call` or `latest` is empty if that passed too soon.
   explicit Stalled(Fabric fabric, halyard::Timeout timeout = {}) : Loopback{settings_for(fabric)} {
     peer.async_call(1, {}, {.timeout = timeout}, [this](const error_code& /*error*/, Message part) {
       latest = std::move(part);
+      has_begun = true;
     });
-    call = other.receive(1);
+    error_code late;
+    call = other.receive(1, {.timeout = timeout}, late);
+    if (late) return;
     for (Outcome& part : parts) call.async_reply_part(data, part.handler());
-    REQUIRE(run_until([this] { return latest && sent() >= 200; }));
-    peer.flush();
-    other.send_data(2, {});
+    // This follows all parts that fit the window, and so does its handler.
+    Outcome fence;
+    other.async_send_data(2, {}, fence.handler());
+    REQUIRE(run_until([&] { return has_begun && fence.calls != 0; }));
     peer.receive(2);
-    run_for(10ms);
   }
 
   [[nodiscard]] std::size_t count(const error_code& error) const {
@@ -92,6 +96,7 @@ struct Stalled : Loopback {
   std::deque<Outcome> parts{kStarted};
   Message call;
   Message latest;
+  bool has_begun = false;
 };
 
 TEST_CASE("A caller that takes no parts holds up its own stream and nothing else") {
@@ -148,12 +153,17 @@ TEST_CASE("A part that is cancelled ends its stream and leaves no gap") {
 }
 
 TEST_CASE("A call's timeout covers its whole stream on both sides") {
-  Stalled stream{EACH_LINK, is_on_rdma() ? 20s : 2s};
-  stream.run();
-  CHECK((stream.call.is_cancelled() && stream.sent() < Stalled::kStarted));
-  error_code error;
-  while (!error) stream.latest = stream.latest.next(error);
-  CHECK(error == asio::error::timed_out);
+  const Fabric fabric = EACH_LINK;
+  with_enough_time([&](std::chrono::milliseconds time) {
+    Stalled stream{fabric, time};
+    if (!stream.call || !stream.latest) return false;
+    stream.run();
+    CHECK((stream.call.is_cancelled() && stream.sent() < Stalled::kStarted));
+    error_code error;
+    while (!error) stream.latest = stream.latest.next(error);
+    CHECK(error == asio::error::timed_out);
+    return true;
+  });
 }
 
 TEST_CASE("A cancelled wait for the next part cancels the stream") {

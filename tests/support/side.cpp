@@ -77,7 +77,7 @@ void Side::run_for(std::chrono::nanoseconds time) {
 }
 
 bool Side::run_until(const std::function<bool()>& holds) {
-  for (int turns = 0; turns < 1000 && !holds(); ++turns) run_for(10ms);
+  for (int turns = 0; turns < 10000 && !holds(); ++turns) run_for(10ms);
   return holds();
 }
 

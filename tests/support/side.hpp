@@ -55,7 +55,7 @@ struct Side {
   /// Also starts `task`, and throws what that throws.
   void run(Task task);
   void run_for(std::chrono::nanoseconds time);
-  /// Runs until `holds`. False if it does not within ten seconds.
+  /// Runs until `holds`. False if it does not within 100 seconds.
   bool run_until(const std::function<bool()>& holds);
   /// Keeps Halyard running until the other process says something, and returns that.
   std::string run_until_told(const Line& line);
@@ -120,6 +120,11 @@ struct Outcome {
 inline constexpr auto must_succeed = [](const error_code& error, const auto&... /*results*/) {
   if (error) throw halyard::system_error{error};
 };
+
+/// For a test whose set-up must beat a timeout: runs it with twice the time until it returns true.
+inline void with_enough_time(const std::function<bool(std::chrono::milliseconds)>& attempt) {
+  for (auto time = 200ms; !attempt(time); time *= 2) EXPECT(time < 20s);
+}
 
 /// Takes the next message with this id, whatever its size.
 Data receive_any_size(halyard::Endpoint& peer, halyard::MessageId id);

@@ -27,7 +27,7 @@ class HALYARD_API Client {
   /// - Lifetimes: as for `Endpoint::async_call`.
   /// - Cancellation: `terminal` and `partial`.
   /// - Errors: those of `Endpoint::async_call` and of `async_connect`; `bad_argument` for a
-  /// `queue`.
+  ///   `queue`.
   HALYARD_OPERATION_WITH(SendOptions, async_call, Message, call, (MessageId id, ConstPieces pieces),
                          detail::ClientCallDescriptor{state_.get(), id, std::move(pieces), options})
 

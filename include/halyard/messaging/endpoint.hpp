@@ -82,8 +82,7 @@ class HALYARD_API Endpoint {
   ///   but the call fails even if the request gets through. A callee that has taken it is told. It
   ///   may still act on it, and its reply is dropped.
   /// - Errors: the callee's `CallStatus`; `no_reply` if the callee drops the call, cancels its
-  /// reply
-  ///   or closes; `not_served`, `overloaded` or `draining` if it refuses the call; those of
+  ///   reply or closes; `not_served`, `overloaded` or `draining` if it refuses the call; those of
   ///   `async_send_data`. For each, `may_have_run` says whether it is safe to call again.
   HALYARD_OPERATION_WITH(SendOptions, async_call, Message, call, (MessageId id, ConstPieces pieces),
                          detail::CallDescriptor{state_.get(), id, std::move(pieces), options})

@@ -86,7 +86,7 @@ class HALYARD_API Message : public MessageInfo {
                     detail::CancellationWaitDescriptor{target(), envelope_, options})
 
   /// Takes the reply that follows a part. The call's timeout applies too. Start the part's fetch
-  /// first: a rendezvous payload is skipped otherwise.
+  /// first: a rendezvous payload is skipped otherwise, and its fetch fails with `withdrawn`.
   /// - Completes with `(error_code, Message)`, as `Endpoint::async_call` does.
   /// - Lifetimes: it borrows no memory.
   /// - Cancellation: `terminal` and `partial`. It cancels the stream.

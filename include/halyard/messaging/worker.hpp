@@ -47,7 +47,7 @@ class HALYARD_API Worker {
   /// message fails with `draining`. The argument is a timeout, which may be left out.
   /// - Completes with `(error_code)`.
   /// - Lifetimes: it borrows no memory. The blocking form needs another thread to run the handlers.
-  /// - Cancellation: `terminal` and `partial`. The remaining connections are closed at once.
+  /// - Cancellation: `terminal` and `partial`. The remaining connections are closed within 100 ms.
   /// - Errors: `timed_out`, with the same effect.
   HALYARD_OPERATION_WITH(Timeout, async_drain, void, drain, (),
                          detail::DrainDescriptor{state_.get(), options})

@@ -26,11 +26,11 @@ class HALYARD_API Grant {
   /// Takes the extents back. The peer's accesses fail with `no_such_region` from now on, and a
   /// write that is under way may have landed in part.
   /// - Completes with `(error_code)` when the peer can no longer change the extents, even if it was
-  /// stopped in mid-write and resumes later. They can then be used, or granted, again.
+  ///   stopped in mid-write and resumes later. They can then be used, or granted, again.
   /// - Cancellation: `terminal` and `partial`. Only the wait ends: the revocation goes on, and the
-  /// call can be repeated.
+  ///   call can be repeated.
   /// - Errors: `timed_out` if a peer that is not stopped stays in one write through a mapping for
-  /// `Settings::peer_timeout`.
+  ///   `Settings::peer_timeout`.
   HALYARD_OPERATION(async_revoke, void, revoke, (), detail::RevokeDescriptor{state_.get(), options})
 
   [[nodiscard]] executor_type get_executor() const;

@@ -65,8 +65,7 @@ class HALYARD_API RemoteRegion {
   /// atomics, on any path, and to the owner's `std::atomic_ref`.
   /// - Completes with `(error_code, std::uint64_t)`: the word's earlier value.
   /// - Errors: `bad_argument` if the word is not aligned to 8 bytes, or lies in two extents of a
-  /// grant; `wrong_memory_kind` if the
-  ///   region is `device` or `managed` memory.
+  ///   grant; `wrong_memory_kind` if the region is `device` or `managed` memory.
   /// - Lifetimes, cancellation and other errors: the rules for transfers in `RemoteRegion`.
   HALYARD_OPERATION(async_fetch_add, std::uint64_t, fetch_add,
                     (std::uint64_t offset, std::uint64_t value),
@@ -85,10 +84,10 @@ class HALYARD_API RemoteRegion {
   /// - Completes with `(error_code)`.
   /// - Lifetimes: the memory of `notify` must stay valid and unchanged until completion.
   /// - Cancellation: `terminal` and `partial`. The writes go on, and the notification may have been
-  /// sent if they had all landed.
+  ///   sent if they had all landed.
   /// - Errors: that of a write or an atomic that it waited for, or of an asynchronous one that
-  /// failed earlier and that no flush has reported. There is then no notification. Also
-  /// `bad_argument` for invalid memory in `notify`, and the connection errors of `Endpoint`.
+  ///   failed earlier and that no flush has reported. There is then no notification. Also
+  ///   `bad_argument` for invalid memory in `notify`, and the connection errors of `Endpoint`.
   HALYARD_OPERATION_WITH(TransferOptions, async_flush, void, flush, (),
                          detail::RegionFlushDescriptor{state_.get(), options})
 

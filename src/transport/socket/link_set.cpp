@@ -118,7 +118,8 @@ unsigned LinkSet::poll_cold_links(unsigned most) {
     Link& link = *static_cast<Link*>(event.data.ptr);
     link.make_progress();
     const bool is_busy = time_ - std::exchange(link.last_event_, time_) < kRecent;
-    if (is_busy && hot_.size() < kMostHot && full_waits_ < kFullWaitsInCrowd && link.place_ == Link::Place::cold) {
+    if (is_busy && hot_.size() < kMostHot && full_waits_ < kFullWaitsInCrowd &&
+        link.place_ == Link::Place::cold) {
       heat(link);
     } else {
       last_cold_event_ = time_;
