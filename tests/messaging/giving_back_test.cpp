@@ -98,7 +98,13 @@ TEST_CASE("A receive that races a timer by Asio's operator loses no message") {
 /// Gets a part of a large message across, and then polls no more until it is told to.
 void send_a_part(Child& child) {
   const Data data = pattern(kStreamed);
-  child.peer.async_send_data(1, data, must_succeed);
+  // A receiver that reads by itself could take all of one piece between two polls of this side. So
+  // with an argument, the second half is in pieces that must be copied.
+  const std::size_t first = child.argument != 0 ? kStreamed / 2 : kStreamed;
+  std::vector pieces{halyard::ConstView{data}.subview(0, first)};
+  for (std::size_t offset = first; offset < kStreamed; offset += 8192)
+    pieces.push_back(halyard::ConstView{data}.subview(offset, 8192));
+  child.peer.async_send_data(1, pieces, must_succeed);
   child.peer.async_send_data(1, "behind"sv, must_succeed);
   while (child.peer.counters().bytes_sent < 100) child.io.run_one();
   child.parent.tell();
@@ -153,7 +159,8 @@ TEST_CASE("Any number of stalled clients neither hold up a receive nor fill the 
   std::deque<Client> stalled;
   std::vector<halyard::Endpoint> accepted;
   for (int i = 0; i < clients; ++i) {
-    stalled.emplace_back(fabric, listener.address(), send_a_part);
+    stalled.emplace_back(fabric, listener.address(), send_a_part,
+                         fabric == Fabric::shared_memory_by_ucx ? 1 : 0);
     accepted.push_back(listener.accept());
     server.run_until_told(stalled.back());
   }
