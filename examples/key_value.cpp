@@ -70,15 +70,19 @@ class Store {
 /// One thread of the server.
 struct Shard {
   Shard(const halyard::Runtime& runtime, Store& store) : worker{runtime, thread.get_executor()} {
-    for (const auto& [id, method] :
-         std::map{std::pair{kStore, &Store::store}, {kLoad, &Store::load}, {kList, &Store::list}}) {
-      worker.set_handler(id, [this, &store, method](Message call) {
-        if (!call.is_call()) return;
-        if (call.size() > kLargestRequest) return call.fail(CallStatus::out_of_range, "too large");
-        // One client's failure is not the server's, so exceptions are dropped.
-        asio::co_spawn(thread, (store.*method)(std::move(call)), asio::detached);
-      });
-    }
+    handle(kStore, store, &Store::store);
+    handle(kLoad, store, &Store::load);
+    handle(kList, store, &Store::list);
+  }
+
+  void handle(halyard::MessageId id, Store& store,
+              asio::awaitable<void> (Store::*method)(Message)) {
+    worker.set_handler(id, [this, &store, method](Message call) {
+      if (!call.is_call()) return;
+      if (call.size() > kLargestRequest) return call.fail(CallStatus::out_of_range, "too large");
+      // One client's failure is not the server's, so exceptions are dropped.
+      asio::co_spawn(thread, (store.*method)(std::move(call)), asio::detached);
+    });
   }
 
   asio::thread_pool thread{1};

@@ -83,14 +83,14 @@ auto hold_queue(Descriptor& descriptor, Request& request) {
       hold = std::make_unique<Hold>(descriptor.options.queue, engine.settings().peer_timeout);
     if (hold == nullptr) refuse_queue();
   });
-  return [&engine, &request, refusal, hold = std::move(hold)](Descriptor& held) mutable {
+  return [&request, refusal, hold = std::move(hold)](Descriptor& held) mutable {
     if constexpr (requires { Descriptor::kIsCollective; }) {
       if (refusal == Error::device_failure) abandon_collectives(*held.target, refusal);
     }
     if (refusal) return refuse(held, request, refusal);
     if constexpr (takes_queue) {
       const auto turn = std::make_shared<messaging::QueueTurnOf<typename Descriptor::Result>>(
-          engine, std::move(hold), request);
+          held.target->engine, std::move(hold), request);
       if (const error_code error = attempt([&] { messaging::QueueTurn::begin(turn); }))
         return refuse(held, request, error);
       const cuda::CopiesAwaitedLater later;  // By the hold.

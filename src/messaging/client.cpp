@@ -220,8 +220,9 @@ class ClientCall final : public ClientOperation, private DeferredTask {
 
   void run_deferred() override {
     if (!attempt_) return;
-    const error_code error = attempt_->error;
-    result<Message>() = std::move(attempt_->result);
+    Part<Message>& attempt = *attempt_;
+    const error_code error = attempt.error;
+    result<Message>() = std::move(attempt.result);
     attempt_.reset();
     if (may_have_run(error) ||
         connection_of(*detail::HandleAccess::state_of(endpoint_)).takes_calls())
