@@ -76,7 +76,7 @@ bool has_queue([[maybe_unused]] const Descriptor& descriptor) {
 template <class Descriptor>
 auto hold_queue(Descriptor& descriptor, Request& request) {
   constexpr bool takes_queue = requires { submit_held(descriptor, request); };
-  messaging::Engine& engine = descriptor.target->engine;
+  const messaging::Engine& engine = descriptor.target->engine;
   std::unique_ptr<Hold> hold;
   const error_code refusal = attempt([&] {
     if constexpr (takes_queue)
