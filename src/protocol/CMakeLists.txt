@@ -4,6 +4,7 @@ target_sources(halyard_protocol PRIVATE
   caller.cpp
   channel.cpp
   credit.cpp
+  dispatch.cpp
   frame.cpp
   greeting.cpp
   held_sends.cpp

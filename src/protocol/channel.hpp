@@ -13,8 +13,9 @@
 
 namespace halyard::protocol {
 
-/// One connection's protocol, with no I/O. It passes frames to its sender and receiver, and opens,
-/// flushes and ends the connection. Nothing that the link calls sends a frame; only `pump` does.
+/// One connection's protocol, with no I/O. dispatch.cpp passes frames to its sender and receiver,
+/// and channel.cpp opens, flushes and ends the connection. Nothing that the link calls sends a
+/// frame; only `pump` does.
 class Channel final : public FrameSink {
  public:
   struct Config {
