@@ -201,7 +201,7 @@ class ClientConnect final : public ClientOperation {
 
 class ClientCall final : public ClientOperation, private DeferredTask {
  public:
-  ClientCall(detail::ClientCallDescriptor& call, Request& request)
+  ClientCall(detail::CallDescriptor& call, Request& request)
       : ClientOperation{*call.target, request, call.options.timeout}, call_{std::move(call)} {
     if (call_.options.timeout.limited())
       deadline_ = Clock::now() + call_.options.timeout.duration();
@@ -210,8 +210,8 @@ class ClientCall final : public ClientOperation, private DeferredTask {
  private:
   void on_endpoint(const Endpoint& endpoint) override {
     endpoint_ = endpoint;
-    detail::CallDescriptor call{detail::HandleAccess::state_of(endpoint_), call_.id, call_.pieces,
-                                call_.options};
+    detail::CallDescriptor call = call_;
+    call.target = detail::HandleAccess::state_of(endpoint_);
     call.options.timeout = time_until(deadline_);
     detail::submit_or_refuse(call, begin_part(attempt_.emplace()));
   }
@@ -240,7 +240,7 @@ class ClientCall final : public ClientOperation, private DeferredTask {
 
   void fail(const error_code& error) override { complete(not_run(error)); }
 
-  detail::ClientCallDescriptor call_;
+  detail::CallDescriptor call_;
   Clock::time_point deadline_ = protocol::kNoDeadline;
   /// Keeps a draining connection open for this call, while later ones take a new one.
   Endpoint endpoint_;

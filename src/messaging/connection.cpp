@@ -233,7 +233,6 @@ Counters Connection::counters() const {
   Counters all = channel_.counters();
   const std::uint64_t written = mapped_written_;
   const std::uint64_t read = mapped_read_;
-  add_counters(all, companions_counters_);
   add_counters(all, own_counters_);
   all.bytes_sent += written;
   all.bytes_received += read;

@@ -143,9 +143,7 @@ class Connection final : public Resource,
   }
   /// Null unless one has been set, and again once the connection has ended.
   Companion*& companion() { return companion_; }
-  /// The bytes that the companion has moved.
-  Counters& companions_counters() { return companions_counters_; }
-  /// What this layer counts, beside the channel.
+  /// What the channel does not count: calls that have ended, and the companion's bytes.
   Counters& own_counters() { return own_counters_; }
   [[nodiscard]] Counters counters() const;
   [[nodiscard]] const std::string& lanes() const { return link_->lanes(); }
@@ -202,7 +200,6 @@ class Connection final : public Resource,
   CallbackTimer close_timer_{[this] { on_close_timer(); }};
   TransferOrder transfers_;
   Companion* companion_ = nullptr;
-  Counters companions_counters_;
   Counters own_counters_;
   std::atomic<std::uint64_t> mapped_written_ = 0;
   std::atomic<std::uint64_t> mapped_read_ = 0;

@@ -55,7 +55,7 @@ void RdmaTransfer::on_renewed(const AccessCall& open) {
 
 void RdmaTransfer::end_round(const Round& round, bool has_succeeded) {
   has_given_up_ |= !has_succeeded;
-  Counters& counters = remote_.connection.companions_counters();
+  Counters& counters = remote_.connection.own_counters();
   for (const WriteBlock& block : round.blocks) {
     if (!has_succeeded) {
       batch_.put_back(block);

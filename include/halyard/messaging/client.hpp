@@ -29,7 +29,8 @@ class HALYARD_API Client {
   /// - Errors: those of `Endpoint::async_call` and of `async_connect`; `bad_argument` for a
   ///   `queue`.
   HALYARD_OPERATION_WITH(SendOptions, async_call, Message, call, (MessageId id, ConstPieces pieces),
-                         detail::ClientCallDescriptor{state_.get(), id, std::move(pieces), options})
+                         detail::ClientCallDescriptor{
+                             {state_.get(), id, std::move(pieces), options}})
 
   /// Gives the present connection, for messages and regions. It makes one if there is none.
   /// - Completes with `(error_code, Endpoint)`.

@@ -100,16 +100,8 @@ struct HALYARD_API CancellationWaitDescriptor {
   Options options;
 };
 
-struct HALYARD_API ClientCallDescriptor {
-  using Result = Message;
-  static constexpr bool kHasEffects = true;
-  static constexpr bool kIsCall = true;
-
-  Object* target;
-  MessageId id;
-  ConstPieces pieces;
-  SendOptions options;
-};
+/// Its target is a client.
+struct HALYARD_API ClientCallDescriptor : CallDescriptor {};
 
 struct HALYARD_API ClientConnectDescriptor {
   using Result = Endpoint;
@@ -237,6 +229,7 @@ HALYARD_DESCRIPTOR(DeviceWaitDescriptor);
 // `Pending::on_queue_turn`.
 void submit_held(SendDescriptor& descriptor, Request& request);
 void submit_held(CallDescriptor& descriptor, Request& request);
+void submit_held(ClientCallDescriptor& descriptor, Request& request) = delete;
 void submit_held(ReplyDescriptor& descriptor, Request& request);
 void submit_held(ReceiveDataDescriptor& descriptor, Request& request);
 void submit_held(FetchDescriptor& descriptor, Request& request);
