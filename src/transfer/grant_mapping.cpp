@@ -9,6 +9,7 @@
 #include <tuple>
 #include <utility>
 
+#include "core/thread.hpp"
 #include "device/copy_pieces.hpp"
 #include "memory/measure.hpp"
 #include "transfer/gate.hpp"
@@ -187,6 +188,8 @@ void GrantMapping::write(std::vector<WriteBlock> blocks) const {
   const Buffer copies = move_to_host(blocks);
   const pid_t thread = own_thread();
   region_->use([&](std::byte* region) {
+    // The owner would have to wait for a signal handler that ran while this thread holds a slot.
+    const BlockedSignals blocked;
     for (std::span<const WriteBlock> rest = blocks; !rest.empty();)
       rest = rest.subspan(write_through(Gate::at(gate_), thread, region, rest));
   });

@@ -17,24 +17,36 @@ struct OtherWorkers::Wait {
   error_code error;
 };
 
-void OtherWorkers::remove(const Registration& registration) {
-  // The waits go by position. A member that is revoked costs them nothing.
-  if (waits_.empty())
-    std::erase_if(members_,
-                  [&](const Member& member) { return member.registration.get() == &registration; });
+OtherWorkers::Member OtherWorkers::Entry::lock() const {
+  std::shared_ptr<Scheduler> alive = worker.lock();
+  return {alive, alive == nullptr ? nullptr : registration.lock()};
+}
+
+std::vector<OtherWorkers::Member> OtherWorkers::members() const {
+  std::vector<Member> alive;
+  for (const Entry& entry : entries_) {
+    if (Member member = entry.lock(); member.registration != nullptr)
+      alive.push_back(std::move(member));
+  }
+  return alive;
+}
+
+void OtherWorkers::add(const Member& member) {
+  std::erase_if(entries_, [](const Entry& entry) { return entry.registration.expired(); });
+  entries_.push_back({member.worker, member.registration, std::make_shared<Wait>()});
 }
 
 void OtherWorkers::revoke() const {
-  for (const Member& member : members_)
-    member.keep_alive->run_as_chore([region = member.registration] { region->revoke(); });
+  for (const Member& member : members())
+    member.worker->run_as_chore([region = member.registration] { region->revoke(); });
 }
 
 // It also polls the other worker, whose own thread may be this one, and blocked in the
 // deregistration.
 void OtherWorkers::urge(const Member& member, const std::shared_ptr<Wait>& wait) {
   if (wait->has_ended || wait->is_urged.exchange(true)) return;
-  const bool may_be_in_step = member.keep_alive->worker_lock().held_here();
-  member.keep_alive->run_as_chore([region = member.registration, wait, may_be_in_step] {
+  const bool may_be_in_step = member.worker->worker_lock().held_here();
+  member.worker->run_as_chore([region = member.registration, wait, may_be_in_step] {
     if (!std::exchange(wait->has_begun, true)) {
       region->revoke();
       region->await_end([wait](const error_code& error) {
@@ -51,14 +63,15 @@ void OtherWorkers::urge(const Member& member, const std::shared_ptr<Wait>& wait)
 }
 
 bool OtherWorkers::have_ended() {
-  while (waits_.size() < members_.size()) waits_.push_back(std::make_shared<Wait>());
   bool have_all = true;
-  for (std::size_t i = 0; i < members_.size(); ++i) {
-    urge(members_[i], waits_[i]);
-    if (!waits_[i]->has_ended) {
+  for (Entry& entry : entries_) {
+    const Member member = entry.lock();
+    if (member.registration == nullptr) continue;
+    urge(member, entry.wait);
+    if (!entry.wait->has_ended) {
       have_all = false;
-    } else if (const error_code error = waits_[i]->error) {
-      waits_[i] = std::make_shared<Wait>();  // The deregistration can be repeated.
+    } else if (const error_code error = entry.wait->error) {
+      entry.wait = std::make_shared<Wait>();  // The deregistration can be repeated.
       throw system_error{error};
     }
   }

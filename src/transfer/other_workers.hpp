@@ -11,17 +11,19 @@ class Registration;
 
 /// The workers that serve a region beside its first, whose lock protects this. It never waits for
 /// their locks, because their handlers may be waiting for that one.
+///
+/// It keeps none of them alive. A worker holds its registration while it serves the region or a
+/// peer uses it, so one that has gone needs no revocation.
 class OtherWorkers {
  public:
   struct Member {
-    std::shared_ptr<Scheduler> keep_alive;
+    std::shared_ptr<Scheduler> worker;
     /// It needs its own worker's lock.
     std::shared_ptr<Registration> registration;
   };
 
-  [[nodiscard]] const std::vector<Member>& members() const { return members_; }
-  void add(const Member& member) { members_.push_back(member); }
-  void remove(const Registration& registration);
+  [[nodiscard]] std::vector<Member> members() const;
+  void add(const Member& member);
 
   /// Has each worker revoke the region, now or soon.
   void revoke() const;
@@ -32,11 +34,18 @@ class OtherWorkers {
  private:
   struct Wait;
 
+  struct Entry {
+    /// Its registration is null if the member has gone.
+    [[nodiscard]] Member lock() const;
+
+    std::weak_ptr<Scheduler> worker;
+    std::weak_ptr<Registration> registration;
+    std::shared_ptr<Wait> wait;
+  };
+
   static void urge(const Member& member, const std::shared_ptr<Wait>& wait);
 
-  std::vector<Member> members_;
-  /// One for each member, while their ends are awaited.
-  std::vector<std::shared_ptr<Wait>> waits_;
+  std::vector<Entry> entries_;
 };
 
 }  // namespace halyard::transfer

@@ -130,8 +130,6 @@ void serve_on(const RegionState& state, Engine& engine) {
   const error_code error = attempt([&] { serves = start_serving(added, names); });
   if (serves) return;
   end_and_wait(*added);
-  const Scheduler::Guard guard{state.engine};
-  first.others().remove(*added);
   if (error) throw system_error{error};
 }
 

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <fstream>
 #include <future>
 #include <thread>
@@ -98,6 +99,43 @@ TEST_CASE("A revocation does not wait for a program that has taken over a dead w
   }));
   CHECK_NOTHROW(grant.revoke());
   pair.child.kill();
+}
+
+void write_until_parked_by_a_signal(Child& child) {
+  RemoteRegion remote = open_next(child);
+  const Data data(remote.size(), 'w');
+  static const Line* parent = nullptr;
+  parent = &child.parent;
+  std::signal(SIGUSR1, [](int /*signal*/) {
+    parent->tell();
+    parent->hear();
+  });
+  remote.write(0, data);
+  child.parent.tell();
+  EXPECT(thrown_by([&] {
+           for (;;) remote.write(0, data);
+         }).code == Error::no_such_region);
+}
+
+TEST_CASE("A revocation does not wait for a writer's signal handler") {
+  if (is_on_rdma()) return;
+  Pair pair{{.peer_timeout = 2s},
+            Fabric::shared_memory,
+            write_until_parked_by_a_signal,
+            static_cast<int>(TransferPath::mapped)};
+  Region pool = Region::allocate(pair.worker, 1200 * kPageSize);
+  const std::vector<Extent> pages = every_third_page(pool, 0);
+  Grant grant = pool.grant(pair.peer, pages);
+  send_handle(pair.peer, grant.handle());
+  pair.run_until_told(pair.child);
+  pair.run_for(10ms);
+  ::kill(pair.child.id(), SIGUSR1);
+  pair.child.hear();
+  CHECK_NOTHROW(grant.revoke());
+  halyard::copy(pool.view(), Data(pool.view().size()));
+  pair.child.tell();
+  CHECK(pair.child.succeeded());
+  CHECK(is_filled(pool, pages, 0));
 }
 
 struct Mapped : Loopback {

@@ -6,6 +6,7 @@
 #include <semaphore>
 #include <thread>
 
+#include "messaging/handles.hpp"
 #include "transfer/pages.hpp"
 
 namespace test {
@@ -195,6 +196,19 @@ TEST_CASE("A worker that joins in the middle of a publish keeps the region from 
   published.get();
   CHECK(thrown_by([&] { halyard::open_region(late.peer, pool.handle()); }).code ==
         Error::no_such_region);
+}
+
+TEST_CASE("A region keeps nothing of a worker that has ended") {
+  Side first{{}};
+  Region pool = Region::allocate(first.worker, 8);
+  std::weak_ptr<halyard::Scheduler> ended;
+  {
+    Side second{{}};
+    pool.serve_on(second.worker);
+    ended = halyard::detail::HandleAccess::state_of(second.worker)->engine.weak_from_this();
+  }
+  CHECK(ended.expired());
+  CHECK_NOTHROW(pool.deregister());
 }
 
 TEST_CASE("Dropping an allocated region takes it from all its workers") {
