@@ -146,6 +146,10 @@ halyard_add_tests(collective_tests halyard_test_processes
   job/trust_test.cpp
   support/process_main.cpp)
 
+# It reaches into a connection, whose functions the library does not export.
+halyard_add_tests(crash_tests halyard_test_processes job/crash_test.cpp support/process_main.cpp)
+target_link_libraries(crash_tests PRIVATE halyard_protocol)
+
 # It replaces malloc, which a sanitizer does too.
 if(NOT HALYARD_SANITIZE)
   halyard_add_tests(allocation_tests halyard_test_processes

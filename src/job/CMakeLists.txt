@@ -13,6 +13,7 @@ target_sources(halyard PRIVATE
   keep_alives.cpp
   local_queues.cpp
   note_courier.cpp
+  port_watch.cpp
   rank_connector.cpp
   rank_dialer.cpp
   wait_set.cpp)

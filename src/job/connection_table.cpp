@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "core/explained.hpp"
-#include "core/log.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
 #include "job/note_courier.hpp"
@@ -266,6 +265,14 @@ bool ConnectionTable::is_congested(int rank) const {
   return !is_neighbour(rank) && connection_to(rank)->departure().is_lifeline_congested();
 }
 
+// A rank that lives may have ended the connection since the last poll, after a device's fault.
+bool ConnectionTable::has_live_lifeline(int rank) {
+  Connection* const connection = connection_to(rank);
+  if (connection == nullptr) return false;
+  connection->departure().read_lifeline();
+  return !connection->lifeline().error() && !peer(rank).has_device_fault;
+}
+
 void ConnectionTable::send_datagram(int rank, std::uint32_t note) const {
   side_ports_.send_datagram(rank, address_book_.contact_for_notes(rank), note);
 }
@@ -301,7 +308,7 @@ void ConnectionTable::say_goodbye(bool is_last, bool is_patient) {
   for (int step = 1; step < ranks; ++step) {
     const int other = (rank_ + step) % ranks;
     if (is_neighbour(other) || has_said_goodbye(other)) continue;
-    const bool is_open = connection_to(other) != nullptr;
+    const bool is_open = has_live_lifeline(other);
     if (!is_open && step <= kMostGoodbyeDatagrams) send_datagram(other, note);
     if (is_open ? is_congested(other) : is_last) addressees.push_back(other);
   }
@@ -309,7 +316,7 @@ void ConnectionTable::say_goodbye(bool is_last, bool is_patient) {
   keep_alives_.clear();
   if (addressees.empty()) return;
   if (const error_code error = attempt([&] { send_by_courier(addressees, note, is_patient); }))
-    log(LogLevel::warn, "cannot tell all ranks that this one has left: ", error.message());
+    NoteCourier::log_failure(error);
 }
 
 void ConnectionTable::send_by_courier(std::vector<int>& ranks, std::uint32_t note,

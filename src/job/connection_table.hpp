@@ -53,6 +53,7 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
   [[nodiscard]] bool is_neighbour(int rank) const {
     return peer_info(rank).node == peer_info(rank_).node;
   }
+  [[nodiscard]] Contact contact(int rank) const { return address_book_.contact(rank); }
   /// Whether a connection is open or being made.
   [[nodiscard]] bool is_in_touch(int rank) const;
   [[nodiscard]] bool has_said_goodbye(int rank) const {
@@ -104,6 +105,7 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
   void end_dials_to_leavers();
   void send_datagram(int rank, std::uint32_t note) const;
   [[nodiscard]] bool is_congested(int rank) const;
+  bool has_live_lifeline(int rank);
   void on_note(int from, std::uint32_t note);
   [[nodiscard]] bool has_queue_to(int rank) const;
   void connect_by_queue(Peer& other);

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "job/connection_table.hpp"
+#include "job/port_watch.hpp"
 
 namespace halyard::job {
 
@@ -11,11 +12,13 @@ namespace halyard::job {
 /// the node's ranks have left. So a node that is empty and has not reported has had a crash.
 class CrashDetector {
  public:
-  CrashDetector(Poller& poller, const std::vector<PeerInfo>& peer_infos,
+  CrashDetector(messaging::Engine& engine, const std::vector<PeerInfo>& peer_infos,
                 const Membership& membership, ConnectionTable& connections,
                 std::function<void(int rank)> on_crash);
 
   void on_vanished(int rank);
+  /// A device's fault has broken the connection to a rank, which may live on.
+  void on_cut_off(int rank);
   /// Must follow each rank's end.
   void review();
   void stop();
@@ -29,15 +32,21 @@ class CrashDetector {
   };
 
   /// False if the node is empty.
-  bool watch_a_witness(int node, Suspect& suspect);
+  bool find_witness(int node, Suspect& suspect) const;
+  [[nodiscard]] bool is_unwatched(int rank) const;
+  void probe_next();
+  void on_port_end(int rank, const error_code& error);
   void decide();
 
-  Poller& poller_;
+  messaging::Engine& engine_;
   const std::vector<PeerInfo>& peer_infos_;
   const Membership& membership_;
   ConnectionTable& connections_;
   std::function<void(int)> on_crash_;
   std::map<int, Suspect> suspects_;
+  std::map<int, PortWatch> cut_off_;
+  std::unique_ptr<RankDialer> probe_;
+  int probed_node_ = 0;
   /// The node that `decide` is about.
   int empty_node_ = 0;
   CallbackTimer decision_{[this] { decide(); }};

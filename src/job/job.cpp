@@ -25,7 +25,7 @@ Job::Job(messaging::Engine& engine, WireUp& wire_up)
                   read_control_block();
                 }},
       connections_{engine, *this, peer_infos_, neighbours_, wire_up},
-      crash_detector_{engine.poller(), peer_infos_, membership_, connections_, [this](int rank) {
+      crash_detector_{engine, peer_infos_, membership_, connections_, [this](int rank) {
                         note_death({rank, "it or another rank of its host ended without leaving"});
                       }} {
   note_joined_as(peer_info(rank_).local_rank, static_cast<int>(neighbours_.size()));
@@ -76,6 +76,8 @@ void Job::on_ended(int rank, Ending ending, const std::string& cause) {
   if (ending == Ending::own_fault) return note_death({rank_, cause});
   if (ending == Ending::severed) {
     if (!cause.empty()) has_device_fault_ = true;
+    if (!connections_.is_neighbour(rank) && !said_goodbye_ && !membership_.first_death())
+      crash_detector_.on_cut_off(rank);
     return note_loss(rank, Error::device_failure,
                      cause.empty()
                          ? concat("is cut off from rank ", rank_, " by a fault of its own device")
@@ -107,7 +109,7 @@ void Job::read_control_block() {
     connections_.accept_queues();
     if (!connections_.is_in_touch(neighbour.rank)) membership_.note_leave(neighbour.rank);
   }
-  if (!membership_.is_whole() && !said_goodbye_ && !has_device_fault_) {
+  if (!membership_.is_whole() && !said_goodbye_) {
     mend_ring();
     watch_previous_neighbour();
     crash_detector_.review();

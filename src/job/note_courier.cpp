@@ -4,13 +4,17 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cstdlib>
 #include <list>
+#include <map>
 #include <set>
 #include <utility>
 
 #include "core/explained.hpp"
 #include "core/log.hpp"
 #include "job/rank_dialer.hpp"
+#include "memory/per_process.hpp"
 #include "net/tcp.hpp"
 
 namespace halyard::job {
@@ -18,7 +22,7 @@ namespace {
 
 using Parcel = NoteCourier::Parcel;
 
-// Positions in a rank's list of addresses. A job's hosts tend to list theirs alike.
+// Positions in a node's list of addresses.
 using Positions = std::set<std::size_t>;
 
 class Delivery {
@@ -62,9 +66,8 @@ class Delivery {
       return;
     }
     // The job's own connections are about to close.
-    const bool lacks_descriptor = error == boost::system::errc::too_many_files_open;
     if (!std::exchange(tries_all_, true) ||
-        (lacks_descriptor && Clock::now() < started_ + patience_))
+        (lacks_descriptors(error) && Clock::now() < started_ + patience_))
       return dial(kPause);
     failure_ = error;
     is_over_ = true;
@@ -112,15 +115,16 @@ void deliver(std::vector<Parcel> parcels, Clock::duration patience) {
   constexpr std::size_t most_at_once = 32;
   constexpr std::size_t most_failures_in_a_row = 2 * most_at_once;
   Poller poller;
-  Positions silent_positions;
+  std::map<int, Positions> silent_positions;
   std::set<int> silent_nodes;
   std::size_t failures_in_a_row = 0;
   error_code failure;
   std::list<Delivery> under_way;
   for (auto next = parcels.begin(); failures_in_a_row < most_failures_in_a_row;) {
     for (; next != parcels.end() && under_way.size() < most_at_once; ++next) {
+      Positions& silent = silent_positions[next->node];
       if (!silent_nodes.contains(next->node))
-        under_way.emplace_back(poller, patience, std::move(*next), silent_positions);
+        under_way.emplace_back(poller, patience, std::move(*next), silent);
     }
     if (under_way.empty()) break;
     poller.run_until([&] { return std::ranges::any_of(under_way, &Delivery::is_over); });
@@ -136,6 +140,29 @@ void deliver(std::vector<Parcel> parcels, Clock::duration patience) {
   if (failure) throw system_error{failure};
 }
 
+/// Makes `exit` wait for as long as it exists.
+class ExitDelay {
+ public:
+  ExitDelay() {
+    [[maybe_unused]] static const int registered = std::atexit([] {
+      for (int left = count(); left != 0; left = count()) count().wait(left);
+    });
+    ++count();
+  }
+  ExitDelay(const ExitDelay&) = delete;
+  ExitDelay& operator=(const ExitDelay&) = delete;
+  ~ExitDelay() {
+    --count();
+    count().notify_all();
+  }
+
+ private:
+  struct Count : std::atomic<int> {};
+
+  // A forked child has none of its parent's couriers.
+  static Count& count() { return per_process<Count>(); }
+};
+
 }  // namespace
 
 NoteCourier::NoteCourier(messaging::Engine& engine, std::vector<Parcel> parcels,
@@ -143,13 +170,19 @@ NoteCourier::NoteCourier(messaging::Engine& engine, std::vector<Parcel> parcels,
     : engine_{engine},
       is_patient_{is_patient},
       deliveries_{[parcels = std::move(parcels), held = std::move(held),
+                   delay = is_patient ? std::make_unique<ExitDelay>() : nullptr,
                    patience = engine.settings().connect_timeout]() mutable {
+        const std::unique_ptr<ExitDelay> ended_at_return = std::move(delay);
         const std::vector<Socket> closed_at_return = std::move(held);
         deliver(std::move(parcels), patience);
       }},
       finished_{engine.poller(), [this] { on_finished(); }} {
   finished_.start(deliveries_.descriptor(), EPOLLIN);
   wait(Clock::now() + std::chrono::milliseconds{500});
+}
+
+void NoteCourier::log_failure(const error_code& error) {
+  log(LogLevel::warn, "cannot tell all ranks that this one has left: ", error.message());
 }
 
 void NoteCourier::wait(Clock::time_point end) const {
@@ -163,8 +196,7 @@ void NoteCourier::wait(Clock::time_point end) const {
 
 void NoteCourier::on_finished() {
   finished_.stop();
-  if (const error_code error = attempt([&] { deliveries_.result(); }))
-    log(LogLevel::warn, "cannot tell all ranks that this one has left: ", error.message());
+  if (const error_code error = attempt([&] { deliveries_.result(); })) log_failure(error);
   engine_.resources().retire(*this);
 }
 

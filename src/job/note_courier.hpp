@@ -6,6 +6,7 @@
 #include "core/background.hpp"
 #include "job/address_book.hpp"
 #include "messaging/engine.hpp"
+#include "net/socket.hpp"
 
 namespace halyard::job {
 
@@ -21,10 +22,13 @@ class NoteCourier final : public Resource {
   };
 
   /// The `held` sockets stay open until the end, so that no rank finds this one gone before it has
-  /// the note. It waits up to half a second, because the process may exit next. The worker's end
-  /// waits for the rest if the courier `is_patient`. Throws a system error.
+  /// the note. It waits up to half a second, because the process may call `_exit` next. The
+  /// worker's end, or `exit`, waits for the rest if the courier `is_patient`. Throws a system
+  /// error.
   NoteCourier(messaging::Engine& engine, std::vector<Parcel> parcels, std::vector<Socket> held,
               bool is_patient);
+
+  static void log_failure(const error_code& error);
 
   void shut_down() override {}
   [[nodiscard]] bool wants_to_linger() const override { return is_patient_; }

@@ -85,9 +85,7 @@ void RankConnector::on_dialled(int rank, Socket socket, const SocketAddress& add
 }
 
 void RankConnector::fail(int rank, const error_code& error, const std::string& cause) {
-  using boost::system::errc::errc_t;
-  if (error == errc_t::too_many_files_open || error == errc_t::too_many_files_open_in_system)
-    return owner_.on_unconnected(rank, Ending::own_fault, cause);
+  if (lacks_descriptors(error)) return owner_.on_unconnected(rank, Ending::own_fault, cause);
   const bool has_gone = is_refusal(error) || error == Error::peer_lost;
   owner_.on_unconnected(rank, has_gone ? Ending::unknown : Ending::died, cause);
 }

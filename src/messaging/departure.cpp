@@ -50,8 +50,10 @@ void Departure::say_farewell() {
   using enum Lifeline::Word;
   if (!std::exchange(farewell_sent_, true)) {
     log(LogLevel::info, "closed the connection to ", connection_.peer_address());
-    if (!lifeline_.say(channel_.took_everything() ? full_farewell : partial_farewell))
+    if (!lifeline_.say(channel_.took_everything() ? full_farewell : partial_farewell)) {
+      lifeline_.read();  // A rank's goodbye may still be in the socket.
       return connection_.tear_down();
+    }
     wait(peer_timeout_);
   }
   if (lifeline_.farewell() || lifeline_.error()) connection_.tear_down();

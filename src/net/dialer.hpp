@@ -16,6 +16,11 @@ inline bool is_refusal(const error_code& error) {
          error == errc_t::broken_pipe;
 }
 
+inline bool lacks_descriptors(const error_code& error) {
+  using boost::system::errc::errc_t;
+  return error == errc_t::too_many_files_open || error == errc_t::too_many_files_open_in_system;
+}
+
 /// Connects to whichever of several addresses answers first. It starts them in order, `head_start`
 /// apart. It has no time limit: destroy it to give up.
 class Dialer {
