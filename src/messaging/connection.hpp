@@ -99,7 +99,8 @@ class Connection final : public Resource,
   /// False once the connection is known to be ending.
   [[nodiscard]] bool can_send() const { return channel_.is_open() && !channel_.is_muted(); }
   [[nodiscard]] bool takes_calls() const {
-    return can_send() && !channel_.sender().is_peer_draining();
+    const protocol::Sender& sender = channel_.sender();
+    return can_send() && !sender.is_peer_draining() && !sender.has_peer_stopped();
   }
 
   void start_send(protocol::SendOperation& send) {

@@ -117,7 +117,12 @@ bool ListenerState::has_room() {
 bool ListenerState::leaves_client_to_another() {
   constexpr std::chrono::milliseconds patience{50};
   const Clock::time_point now = Clock::now();
-  const auto earlier = std::exchange(left_to_, {});
+  auto earlier = std::exchange(left_to_, {});
+  // A worker that sleeps has had no reason to look since the last client, so it gets time to wake.
+  constexpr std::chrono::milliseconds time_to_wake{5};
+  if (now - std::exchange(last_look_, now) > patience) {
+    for (auto& [other, sighting] : earlier) sighting.since = now - patience + time_to_wake;
+  }
   for (auto& other : port_->lighter_than(*load_)) {
     const auto known = earlier.find(other);
     const Sighting present{other->looks, now};

@@ -63,6 +63,7 @@ class ListenerState final : public Resource, private Acceptor::Owner {
   };
   /// When this listener first left a client to each of the others, in their present state.
   std::map<std::shared_ptr<const ListeningPort::Load>, Sighting> left_to_;
+  Clock::time_point last_look_;
 };
 
 }  // namespace halyard::messaging

@@ -51,6 +51,7 @@ void Sender::on_released(std::uint64_t serial) {
 }
 
 void Sender::on_unseen(std::uint64_t serial, const error_code& reason) {
+  has_peer_stopped_ |= reason == Error::peer_closed;
   SendOperation* call = by_serial_.get(serial);
   if (call == nullptr || call->role != kCall || call->reply != nullptr) return;
   call->is_unseen = true;

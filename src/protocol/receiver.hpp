@@ -16,7 +16,7 @@ namespace halyard::protocol {
 
 /// Which of a peer's calls are refused at once.
 struct CallPolicy {
-  std::size_t max_pending = SIZE_MAX;
+  std::size_t max_pending = limits::max_pending_sends;
   bool refuses_unserved = false;
 };
 

@@ -134,6 +134,8 @@ class Sender {
   SendOperation* find_call(std::uint64_t serial);
   void on_reply(SendOperation& call, Envelope& reply);
 
+  /// The peer has returned a call unseen, because it is closing.
+  [[nodiscard]] bool has_peer_stopped() const { return has_peer_stopped_; }
   [[nodiscard]] bool is_peer_draining() const { return last_call_that_runs_ != UINT64_MAX; }
   /// For a call that is finishing with `error`.
   [[nodiscard]] bool may_have_run(const SendOperation& call, const error_code& error) const {
@@ -304,6 +306,7 @@ class Sender {
   /// As much of `window_` as the peer is known to have granted.
   std::uint64_t granted_ = 0;
   std::size_t max_pending_;
+  bool has_peer_stopped_ = false;
   std::size_t pending_ = 0;
   std::size_t waiting_ = 0;  // Queued or blocked.
   std::size_t waiting_batches_ = 0;

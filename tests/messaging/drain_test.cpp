@@ -196,6 +196,23 @@ TEST_CASE("A client says why it gets no server and that its call has not run") {
   CHECK(thrown_by([&] { client.connect(); }).code == Error::worker_closed);
 }
 
+TEST_CASE("A client repeats the calls that a closing connection returns unseen") {
+  Side side{settings_for(EACH_LINK)};
+  halyard::Listener listener = side.worker.listen("127.0.0.1:0");
+  halyard::Client client{side.worker, listener.address()};
+  client.connect();
+  halyard::Endpoint first = listener.accept();
+  // The close waits for this send, which nobody receives.
+  const Data large(1 << 20);
+  first.async_send_data(2, large, [](const error_code& /*error*/) {});
+  first.async_close([](const error_code& /*error*/) {});
+  side.worker.set_handler(1, [](Message call) { call.reply({}); });
+  Outcome called;
+  client.async_call(1, large, called.handler());
+  REQUIRE(side.run_until([&] { return called.calls != 0; }));
+  CHECK(called.is({}));
+}
+
 TEST_CASE("A client connects although each call's timeout is shorter than a handshake") {
   Side side{settings_for(EACH_LINK)};
   const auto listener = side.worker.listen("127.0.0.1:0", {.keeps_clients = true});

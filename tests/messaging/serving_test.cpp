@@ -1,6 +1,8 @@
 // Which calls and clients a server takes, and in what order.
 
 #include <algorithm>
+#include <boost/asio/bind_cancellation_slot.hpp>
+#include <boost/asio/detached.hpp>
 #include <deque>
 
 #include "support/catch.hpp"
@@ -99,6 +101,24 @@ TEST_CASE("A client's calls beyond its limit are refused and another client's ar
   server.worker.set_handler(2, answer);
   CHECK(!server.call(2));
   CHECK(server.worker.counters().total.pending_calls == 3);
+}
+
+TEST_CASE("By default a client that gives up on its calls cannot make a server hold ever more") {
+  if (kSanitized) return;  // A million calls would take gigabytes.
+  constexpr std::size_t at_once = 10'000;
+  Serving server{Fabric::shared_memory, {}};
+  std::deque<Message> held;
+  server.worker.set_handler(1, [&](Message call) { held.push_back(std::move(call)); });
+  for (std::size_t sent = at_once; sent <= halyard::limits::max_pending_sends; sent += at_once) {
+    std::deque<asio::cancellation_signal> signals(at_once);
+    for (auto& signal : signals)
+      server.peer.async_call(1, {}, asio::bind_cancellation_slot(signal.slot(), asio::detached));
+    REQUIRE(server.run_until([&] { return held.size() == sent; }));
+    for (auto& signal : signals) signal.emit(asio::cancellation_type::terminal);
+    REQUIRE(server.run_until([&] { return server.peer.counters().calls_failed == sent; }));
+    server.io.poll();
+  }
+  CHECK(server.call(1) == Error::overloaded);
 }
 
 TEST_CASE("A port refuses clients beyond its limit until one leaves") {

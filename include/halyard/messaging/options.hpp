@@ -5,6 +5,7 @@
 #include <functional>
 #include <halyard/core/error.hpp>
 #include <halyard/core/key.hpp>
+#include <halyard/core/limits.hpp>
 #include <halyard/core/timeout.hpp>
 #include <halyard/memory/queue.hpp>
 #include <halyard/memory/view.hpp>
@@ -74,8 +75,9 @@ struct ListenOptions {
   std::size_t max_clients = SIZE_MAX;
 
   /// How many calls of one client may have arrived and be neither dropped nor fully answered. A
-  /// further one fails with `overloaded`, and has not run.
-  std::size_t max_pending_calls = SIZE_MAX;
+  /// further one fails with `overloaded`, and has not run. The default is as many as an
+  /// endpoint can await.
+  std::size_t max_pending_calls = limits::max_pending_sends;
 
   /// A call fails at once with `not_served` if its id has no handler, and no receive has asked for
   /// it. Otherwise such a call waits for one.
