@@ -120,7 +120,7 @@ bool ListenerState::leaves_client_to_another() {
   auto earlier = std::exchange(left_to_, {});
   // A worker that sleeps has had no reason to look since the last client, so it gets time to wake.
   constexpr std::chrono::milliseconds time_to_wake{5};
-  if (now - std::exchange(last_look_, now) > patience) {
+  if (last_taken_ && now - *last_taken_ > time_to_wake) {
     for (auto& [other, sighting] : earlier) sighting.since = now - patience + time_to_wake;
   }
   for (auto& other : port_->lighter_than(*load_)) {
@@ -129,8 +129,10 @@ bool ListenerState::leaves_client_to_another() {
     const bool is_unchanged = known != earlier.end() && known->second.looks == present.looks;
     left_to_.emplace(std::move(other), is_unchanged ? known->second : present);
   }
-  return std::ranges::any_of(
+  const bool leaves = std::ranges::any_of(
       left_to_, [&](const auto& other) { return now - other.second.since < patience; });
+  last_taken_ = leaves ? std::nullopt : std::optional{now};
+  return leaves;
 }
 
 bool ListenerState::admits(const SocketAddress& client) const {

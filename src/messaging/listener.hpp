@@ -4,6 +4,7 @@
 #include <halyard/messaging/endpoint.hpp>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "messaging/engine.hpp"
@@ -63,7 +64,8 @@ class ListenerState final : public Resource, private Acceptor::Owner {
   };
   /// When this listener first left a client to each of the others, in their present state.
   std::map<std::shared_ptr<const ListeningPort::Load>, Sighting> left_to_;
-  Clock::time_point last_look_;
+  /// Set if this listener took the client at its last look.
+  std::optional<Clock::time_point> last_taken_;
 };
 
 }  // namespace halyard::messaging
