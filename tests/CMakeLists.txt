@@ -65,6 +65,7 @@ endif()
 
 halyard_add_tests(protocol_tests halyard_protocol
   ../src/bootstrap/roll.cpp
+  collective/agreement_test.cpp
   collective/reducer_test.cpp
   collective/schedule_test.cpp
   collective/slicing_test.cpp
@@ -144,6 +145,11 @@ halyard_add_tests(collective_tests halyard_test_processes
   job/queue_test.cpp
   job/survival_test.cpp
   job/trust_test.cpp
+  support/process_main.cpp)
+
+halyard_add_tests(recovery_tests halyard_test_processes
+  communicator/partition_test.cpp
+  communicator/recovery_test.cpp
   support/process_main.cpp)
 
 # It reaches into a connection, whose functions the library does not export.

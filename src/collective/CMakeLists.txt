@@ -6,6 +6,8 @@ target_sources(halyard_protocol PRIVATE
   algorithms/ring.cpp
   algorithms/schedule.cpp
   algorithms/tree.cpp
+  recovery/agreement.cpp
+  recovery/agreement_wire.cpp
   reducer.cpp)
 target_sources(halyard PRIVATE
   across_hosts/blocks.cpp
@@ -25,6 +27,8 @@ target_sources(halyard PRIVATE
   on_node/ring.cpp
   pipeline.cpp
   planner.cpp
+  recovery/agreements.cpp
+  recovery/revocation.cpp
   scratch.cpp
   sequencer.cpp
   signature.cpp

@@ -32,7 +32,7 @@ void FailureAgreement::settle_now() {
 
 [[gnu::noinline]] void FailureAgreement::propose(const Failure& failure) {
   if (failure_.error || !failure.error) return;
-  const auto death = job_.latest_death();
+  const auto death = first_death_in(job_, group_);
   if (ring_ != nullptr && ring_->has_failure()) {
     failure_ = ring_->failure_record().failure();
   } else {

@@ -27,6 +27,12 @@ class FailureAgreement {
   /// Settles on `failure`, unless an earlier failure on the ring or a death takes precedence.
   void propose(const Failure& failure);
 
+  /// Like `propose`, but this rank reports `failure` from now on, whatever was settled.
+  void impose(const Failure& failure) {
+    propose(failure);
+    failure_ = failure;
+  }
+
   /// Fails for `rank`'s leave after a delay, because a rank often leaves over a failure elsewhere.
   void suspect_leave(int rank);
   /// Ends the delay of `suspect_leave`, if one is running.

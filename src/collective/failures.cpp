@@ -15,6 +15,14 @@ Failure mismatch_with(int other, const Words&... words) {
 
 }  // namespace
 
+std::optional<job::Membership::Death> first_death_in(const job::Job& job, const job::Group& group) {
+  return job.first_death([&](int rank) { return group.rank_of(rank) != kNobody; });
+}
+
+Failure failure_by_revocation(const job::Group& group, int other) {
+  return {explained(Error::revoked, group.name(other) + " has revoked the communicator"), other};
+}
+
 Failure failure_by_death(const job::Group& group, const job::Membership::Death& death) {
   const int rank = group.rank_of(death.rank);
   const std::string cause = death.cause.empty() ? "" : ": " + death.cause;

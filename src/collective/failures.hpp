@@ -9,6 +9,10 @@
 // `name` is a collective's, and `other` is a rank of the group.
 namespace halyard::collective {
 
+/// Also one that only another rank of this host has noticed so far.
+std::optional<job::Membership::Death> first_death_in(const job::Job& job, const job::Group& group);
+
+Failure failure_by_revocation(const job::Group& group, int other);
 Failure failure_by_death(const job::Group& group, const job::Membership::Death& death);
 Failure failure_by_leave(const job::Group& group, int other);
 

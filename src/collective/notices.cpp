@@ -9,16 +9,18 @@ namespace {
 
 class NoticeSend final : public job::RankSend {
  public:
-  NoticeSend(const protocol::MessageOutline& message, const Notice& notice)
-      : job::RankSend{message}, notice_{notice} {
-    header = view_of(notice_);
+  NoticeSend(const protocol::MessageOutline& message, const Notice& notice, std::string_view body)
+      : job::RankSend{message}, bytes_{view_of(notice).as_string()} {
+    header = ConstView{bytes_.append(body)};
   }
 
   void finish(const error_code& /*error*/) override { delete this; }
 
  private:
-  Notice notice_;
+  std::string bytes_;
 };
+
+std::uint32_t own_id(const job::Group& group) { return group[group.rank()].mailboxes.tagged; }
 
 }  // namespace
 
@@ -36,35 +38,43 @@ Notices::Notices(job::Job& job, std::unique_ptr<protocol::Mailbox> mailbox)
   listen();
 }
 
-void Notices::add(std::uint32_t id, Listener& listener) {
-  listeners_.emplace(id, &listener);
-  if (const auto early = early_failures_.extract(id)) listener.on_notice(early.mapped());
+void Notices::add(const job::Group& group, Listener& listener) {
+  Audience& audience = audiences_[own_id(group)];
+  audience.ranks = group.size();
+  audience.listeners.push_back(&listener);
+  if (!early_.empty()) job_.engine().loop().defer(*this);
 }
 
-void Notices::remove(std::uint32_t id) {
-  listeners_.erase(id);
-  if (listeners_.empty()) close();
+void Notices::remove(const job::Group& group, const Listener& listener) {
+  const auto found = audiences_.find(own_id(group));
+  std::erase(found->second.listeners, &listener);
+  if (found->second.listeners.empty()) audiences_.erase(found);
+  if (audiences_.empty()) close();
 }
 
 void Notices::listen() { job_.engine().matcher().start(receive_.emplace(*this)); }
 
-void Notices::send(const job::Group& group, int rank, Notice notice) {
+void Notices::send(const job::Group& group, int rank, Notice notice, std::string_view body) {
+  constexpr std::size_t room = limits::max_header_size - sizeof(Notice);
   notice.to = rank;
   notice.from = group.rank();
   notice.to_communicator = group[rank].mailboxes.tagged;
-  notice.from_communicator = group[group.rank()].mailboxes.tagged;
-  send(group[rank].job_rank, notice);
+  notice.from_communicator = own_id(group);
+  for (; body.size() > room; body.remove_prefix(room))
+    send_one(group[rank].job_rank, {.kind = Notice::Kind::part}, body.substr(0, room));
+  send_one(group[rank].job_rank, notice, body);
 }
 
-void Notices::send(int rank, const Notice& notice) {
+void Notices::send_one(int job_rank, const Notice& notice, std::string_view body) {
   const ConstView nothing;
-  const protocol::Label label{job_.peer_info(rank).notices,
+  const protocol::Label label{job_.peer_info(job_rank).notices,
                               static_cast<std::uint32_t>(job_.rank())};
-  (new NoticeSend{{.pieces = {&nothing, 1}, .label = label}, notice})
-      ->start(job_.connections(), rank);
+  (new NoticeSend{{.pieces = {&nothing, 1}, .label = label}, notice, body})
+      ->start(job_.connections(), job_rank);
 }
 
 void Notices::run_deferred() {
+  for (Arrival& arrival : std::exchange(early_, {})) deliver(std::move(arrival));
   while (!closed_ && receive_ && receive_->result) {
     const error_code error = *receive_->result;
     // Notices have no payload. A message with one would stay queued and match for ever.
@@ -72,33 +82,52 @@ void Notices::run_deferred() {
     const MessageInfo info = std::move(receive_->found);
     const std::uint32_t sender = receive_->found_source;
     listen();
-    if (error || info.header().size() != sizeof(Notice) ||
-        std::cmp_greater_equal(sender, job_.size()))
-      continue;
-    Notice notice;
-    copy_bytes(&notice, info.header().data(), sizeof notice);
-    deliver(static_cast<int>(sender), notice);
+    if (!error && info.header().size() >= sizeof(Notice) && std::cmp_less(sender, job_.size()))
+      take(static_cast<int>(sender), info.header().as_span());
   }
 }
 
-void Notices::deliver(int rank, const Notice& notice) {
-  if (const auto found = listeners_.find(notice.to_communicator); found != listeners_.end())
-    return found->second->on_notice(notice);
-  const auto is_being_made = [this](std::uint32_t communicator) {
-    return job_.engine().matcher().find_mailbox(communicator) != nullptr;
-  };
-  if (notice.kind == Notice::Kind::question) {
-    send(rank, notice.answer(is_being_made(notice.to_communicator) ? Notice::kNotStarted
-                                                                   : Notice::kLostTrack));
-  } else if (notice.kind == Notice::Kind::failure && is_being_made(notice.to_communicator)) {
-    std::erase_if(early_failures_, [&](const auto& entry) { return !is_being_made(entry.first); });
-    early_failures_.emplace(notice.to_communicator, notice);
+void Notices::take(int sender, Bytes header) {
+  // An agreement's message names each rank at most four times, and once with a word.
+  const std::size_t longest_body = 64 + (32 * static_cast<std::size_t>(job_.size()));
+  Arrival arrival{sender, {}, {}};
+  copy_bytes(&arrival.notice, header.data(), sizeof(Notice));
+  if (auto begun = unfinished_bodies_.extract(sender)) arrival.body = std::move(begun.mapped());
+  arrival.body += ConstView{header.subspan(sizeof(Notice))}.as_string();
+  if (arrival.body.size() > longest_body) return;
+  if (arrival.notice.kind != Notice::Kind::part) return deliver(std::move(arrival));
+  unfinished_bodies_.emplace(sender, std::move(arrival.body));
+}
+
+void Notices::deliver(Arrival arrival) {
+  using Kind = Notice::Kind;
+  const Notice& notice = arrival.notice;
+  if (const auto found = audiences_.find(notice.to_communicator); found != audiences_.end()) {
+    if (notice.from < 0 || notice.from >= found->second.ranks) return;
+    for (Listener* listener : found->second.listeners) listener->on_notice(notice, arrival.body);
+    return;
+  }
+  const bool is_being_made =
+      job_.engine().matcher().find_mailbox(notice.to_communicator) != nullptr;
+  if (notice.kind == Kind::question) {
+    send_one(arrival.sender,
+             notice.answer(is_being_made ? Notice::kNotStarted : Notice::kLostTrack));
+  } else if (is_being_made) {
+    early_.push_back(std::move(arrival));
+    if (!next_look_at_early_.timer_runs())
+      job_.engine().poller().start_timer(next_look_at_early_, std::chrono::milliseconds{100});
+  } else if (notice.kind == Kind::revocation || notice.kind == Kind::agreement) {
+    Notice absence = notice.answer(0);
+    absence.kind = Kind::absence;
+    send_one(arrival.sender, absence);
   }
 }
 
 void Notices::close() {
   if (std::exchange(closed_, true)) return;
   leave_list<DeferredTask>(*this);
+  next_look_at_early_.stop_timer();
+  early_.clear();
   if (receive_ && !receive_->result) receive_->withdraw(aborted());
   mailbox_->close();
 }

@@ -4,7 +4,9 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <type_traits>
+#include <vector>
 
 #include "collective/failure_record.hpp"
 #include "collective/signature.hpp"
@@ -13,9 +15,21 @@
 
 namespace halyard::collective {
 
-/// What a communicator's ranks tell each other when a collective stalls or fails.
+/// What a communicator's ranks tell each other when a collective stalls or fails, and to recover.
 struct Notice {
-  enum class Kind : std::uint32_t { question, answer, failure };
+  enum class Kind : std::uint32_t {
+    question,
+    answer,
+    failure,
+    /// `awaited` is the rank that revoked.
+    revocation,
+    /// `call` is its number, and the body its message.
+    agreement,
+    /// The sender has dropped the communicator, and takes no part in the last two.
+    absence,
+    /// The start or the middle of a body, whose end comes with the sender's next other notice.
+    part,
+  };
 
   // Values that `awaited` can have in an answer, in place of a rank.
   static constexpr std::int32_t kNotStarted = -1;
@@ -43,13 +57,13 @@ struct Notice {
 static_assert(std::has_unique_object_representations_v<Notice>);
 
 /// Carries a job's notices, each as the header of an empty message, to the communicator that they
-/// are for.
+/// are for. A body follows in the header too, so a stopped sender holds up no other's notices.
 class Notices final : private DeferredTask {
  public:
   class Listener {
    public:
-    /// Called from the loop.
-    virtual void on_notice(const Notice& notice) = 0;
+    /// Called from the loop, with each of the communicator's notices. `from` is one of its ranks.
+    virtual void on_notice(const Notice& notice, std::string_view body) = 0;
 
    protected:
     ~Listener() = default;
@@ -60,14 +74,12 @@ class Notices final : private DeferredTask {
   Notices& operator=(const Notices&) = delete;
   ~Notices() { close(); }
 
-  /// `id` is the communicator's tagged mailbox. Removing the last listener stops all receiving.
-  void add(std::uint32_t id, Listener& listener);
-  void remove(std::uint32_t id);
+  /// Removing the last listener stops all receiving.
+  void add(const job::Group& group, Listener& listener);
+  void remove(const job::Group& group, const Listener& listener);
 
-  /// Addresses the notice to the group's `rank`, and sends it.
-  void send(const job::Group& group, int rank, Notice notice);
-  /// Sends to the job's `rank`. The notice is lost if that rank has gone.
-  void send(int rank, const Notice& notice);
+  /// Addresses the notice to the group's `rank`, and sends it. It is lost if that rank has gone.
+  void send(const job::Group& group, int rank, Notice notice, std::string_view body = {});
   /// Delivers the notices that have arrived.
   void run_deferred() override;
 
@@ -81,15 +93,34 @@ class Notices final : private DeferredTask {
     std::optional<error_code> result;
   };
 
+  struct Arrival {
+    /// In the job.
+    int sender = 0;
+    Notice notice;
+    std::string body;
+  };
+
+  struct Audience {
+    int ranks = 0;
+    std::vector<Listener*> listeners;
+  };
+
   void listen();
-  void deliver(int rank, const Notice& notice);
+  void send_one(int job_rank, const Notice& notice, std::string_view body = {});
+  void take(int sender, Bytes header);
+  void deliver(Arrival arrival);
   void close();
 
   job::Job& job_;
   std::unique_ptr<protocol::Mailbox> mailbox_;
-  std::map<std::uint32_t, Listener*> listeners_;
-  /// Failures of communicators that this rank is still creating. Kept, as nobody would resend them.
-  std::map<std::uint32_t, Notice> early_failures_;
+  /// By the id of the communicator's tagged mailbox.
+  std::map<std::uint32_t, Audience> audiences_;
+  /// By sender.
+  std::map<int, std::string> unfinished_bodies_;
+  /// For communicators that this rank is still creating. Nobody would send them again.
+  std::vector<Arrival> early_;
+  /// Nothing else tells when the creation of a communicator has failed.
+  CallbackTimer next_look_at_early_{[this] { run_deferred(); }};
   std::optional<Receive> receive_;
   bool closed_ = false;
 };

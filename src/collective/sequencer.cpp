@@ -45,7 +45,7 @@ Sequencer::Sequencer(JobResources& resources, const job::Group& group, protocol:
       stall_detector_{resources, group, *this},
       agreement_{resources, group, ring_.get(), [this] { stop(); }},
       pipeline_{{job_, group, mailbox, *this, resources_.scratch}, ring_.get()} {
-  resources_.notices.add(group[group.rank()].mailboxes.tagged, stall_detector_);
+  resources_.notices.add(group, stall_detector_);
 }
 
 const Failure& Sequencer::failure() {
@@ -158,7 +158,7 @@ bool Sequencer::release(IdleMemory::Reason reason) {
   // Unmapping the flags frees little, so a loop over many communicators must not pay for it.
   if (reason == IdleMemory::Reason::expired || !std::exchange(was_displaced_, true))
     ring_->release_slots();
-  return is_all || job_.membership().first_death();  // A dead rank never reads the rest.
+  return is_all || first_death_in(job_, group_);  // A dead rank never reads the rest.
 }
 
 int Sequencer::awaited() const { return halted_ ? kNobody : pipeline_.awaited(); }
@@ -234,7 +234,7 @@ void Sequencer::close(const error_code& later, std::function<void()> on_idle) {
   if (!queue_.empty()) give_up(queue_.front(), aborted());
   own_reason_ = aborted();
   agreement_.close(later);
-  resources_.notices.remove(group_[group_.rank()].mailboxes.tagged);
+  resources_.notices.remove(group_, stall_detector_);
   on_idle_ = std::move(on_idle);
   stop();
 }

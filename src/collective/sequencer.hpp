@@ -80,6 +80,8 @@ class Sequencer final : private DeferredTask,
   [[nodiscard]] const Failure& failure();
 
   void fail(const Failure& failure) { agreement_.propose(failure); }
+  /// Like `fail`, but it also takes the place of an earlier failure.
+  void revoke(const Failure& revocation) { agreement_.impose(revocation); }
 
   /// Fails because this rank cannot take part in the call that is named.
   void fail_for_own(const char* name, const error_code& cause);

@@ -98,11 +98,10 @@ int StallDetector::late_rank() const {
   return is_current() && asked_last_ != kNobody ? asked_last_ : sequencer_.awaited();
 }
 
-void StallDetector::on_notice(const Notice& notice) {
-  if (notice.from < 0 || notice.from >= group_.size()) return;
+void StallDetector::on_notice(const Notice& notice, std::string_view /*body*/) {
   if (notice.kind == Notice::Kind::question) return on_question(notice);
   if (notice.kind == Notice::Kind::answer) return on_answer(notice);
-  sequencer_.fail(notice.failure_record.failure());
+  if (notice.kind == Notice::Kind::failure) sequencer_.fail(notice.failure_record.failure());
 }
 
 void StallDetector::on_question(const Notice& question) {

@@ -36,7 +36,7 @@ class StallDetector final : public Notices::Listener {
   /// The best guess at the rank that holds the current call up. `kNobody` if it is not waiting.
   [[nodiscard]] int late_rank() const;
 
-  void on_notice(const Notice& notice) override;
+  void on_notice(const Notice& notice, std::string_view body) override;
   void stop();
 
  private:

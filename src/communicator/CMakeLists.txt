@@ -5,9 +5,11 @@ target_sources(halyard PRIVATE
   join.cpp
   mpi_support.cpp
   receive.cpp
+  recovery.cpp
   segment_collective.cpp
   send.cpp
   sendrecv.cpp
+  shrink.cpp
   split.cpp
   state.cpp
   window.cpp

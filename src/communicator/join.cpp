@@ -129,8 +129,8 @@ class Joiner final : public Resource, private DeferredTask {
   void run_deferred() override {
     if (const auto first = std::ranges::find(neighbours_, true, &Neighbour::failed);
         first != neighbours_.end()) {
-      const auto death = job_->membership().first_death().value_or(
-          job::Membership::Death{first->rank, "it has gone"});
+      const auto death = job_->first_death([](int /*rank*/) { return true; })
+                             .value_or(job::Membership::Death{first->rank, "it has gone"});
       return finish(
           explained(Error::peer_lost, concat("rank ", death.rank, " died or cannot be reached",
                                              death.cause.empty() ? "" : ": ", death.cause)));

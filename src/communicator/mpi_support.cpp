@@ -42,12 +42,8 @@ Communicator form_among(Communicator& parent, std::span<const int> ranks, int ta
     members.reserve(ranks.size());
     for (const int rank : ranks)
       members.push_back({communicator.group()[rank].job_rank, ids[members.size()]});
-    job::Group group{communicator.job(), std::move(members)};
-    group.dissolve_clusters();
-    return CommunicatorState::create(communicator.resources(), std::move(group), std::move(own),
-                                     {});
+    return communicator.make_by_messages(std::move(members), std::move(own));
   });
-  // `by_messages` has no ring. Its duplicate gets one, as any new communicator does.
   return ranks.size() == 1 ? by_messages : by_messages.dup();
 }
 

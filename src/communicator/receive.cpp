@@ -161,7 +161,8 @@ void submit(TaggedReceiveDescriptor& descriptor, Request& request) {
   if (!communicator::is_rank_or_any(state.group(), descriptor.rank)) [[unlikely]]
     return communicator::receive_from_nobody(descriptor, request);
   communicator::check_receive(state.group(), descriptor.data, descriptor.rank, descriptor.tag);
-  state.watch(descriptor.rank);
+  if (!state.watch(descriptor.rank)) [[unlikely]]
+    return descriptor.target->engine.complete(request, state.obstacle(communicator::kNoRank));
   auto& receive = communicator::PendingTaggedReceive::make(state, descriptor, request);
   state.tagged().post(receive);
   // Checked after posting, so that a message that has arrived is received despite a later failure.

@@ -37,28 +37,56 @@ CommunicatorState::CommunicatorState(std::shared_ptr<collective::JobResources> r
   if (group_.local_size() == group_.size() && job_->watches_neighbours()) watch_all();
 }
 
+Communicator CommunicatorState::make_by_messages(std::vector<job::Group::Member> members,
+                                                 std::unique_ptr<Mailboxes> mailboxes) const {
+  job::Group group{*job_, std::move(members)};
+  group.dissolve_clusters();
+  return create(resources_, std::move(group), std::move(mailboxes), {});
+}
+
 [[gnu::noinline]] error_code CommunicatorState::find_obstacle(int rank) const {
-  if (failure_) return failure_;
-  const job::Membership& membership = job_->membership();
-  const auto has_left = [&](int member) { return !membership.is_present(group_[member].job_rank); };
-  if (rank >= 0) return has_left(rank) ? explain(Error::peer_closed, rank) : error_code{};
-  if (rank != any_source || group_.size() == 1) return {};
+  if (failure_ || rank == kNoRank) return failure_;
+  if (rank == any_source) return obstacle_for_any_source();
+  if (rank == kAllRanks) {
+    const auto death = collective::first_death_in(*job_, group_);
+    return death ? collective::failure_by_death(group_, *death).error : error_code{};
+  }
+  return job_->membership().is_present(group_[rank].job_rank) ? error_code{}
+                                                              : explain(Error::peer_closed, rank);
+}
+
+// The awaited message may have been the failed rank's. Only the program knows, and says so.
+error_code CommunicatorState::obstacle_for_any_source() const {
+  if (const int failed = failed_ranks_.first_unacknowledged(); failed != kNobody) {
+    const error_code death = death_of(failed);
+    return death ? death : explained(Error::peer_lost, group_.name(failed) + " has failed");
+  }
+  if (group_.size() == 1) return {};
   for (int other = 0; other < group_.size(); ++other) {
-    if (other != group_.rank() && !has_left(other)) return {};
+    if (other != group_.rank() && job_->membership().is_present(group_[other].job_rank)) return {};
   }
   for (int other = 0; other < group_.size(); ++other) {
+    if (const error_code death = death_of(other)) return death;
     if (const error_code loss = job_->suspicious_loss(group_[other].job_rank)) return loss;
   }
   return explained(Error::peer_closed, "all other ranks have left the job");
+}
+
+error_code CommunicatorState::death_of(int rank) const {
+  const int job_rank = group_[rank].job_rank;
+  if (!job_->is_dead(job_rank)) return {};
+  const auto death = job_->first_death([&](int dead) { return dead == job_rank; });
+  return collective::failure_by_death(group_, death.value_or(job::Membership::Death{job_rank, {}}))
+      .error;
 }
 
 [[gnu::noinline]] error_code CommunicatorState::explain(const error_code& error, int rank) const {
   if (error == timed_out() || error == Error::buffer_too_small) return error;
   if (error == aborted()) return failure_ && !is_closed_ ? failure_ : error;
   if (failure_) return failure_;
-  if (const auto death = job_->latest_death())
-    return collective::failure_by_death(group_, *death).error;
+  if (const error_code own = death_of(group_.rank())) return own;
   if (rank < 0 || rank >= group_.size()) return error;
+  if (const error_code death = death_of(rank)) return death;
   const int job_rank = group_[rank].job_rank;
   if (const error_code loss = job_->membership().loss(job_rank)) return loss;
   // A rank that leaves with transfers under way cannot close in order, so it may look lost.
@@ -110,18 +138,64 @@ bool CommunicatorState::awaits_any_source() const {
 
 void CommunicatorState::on_job_news() {
   const job::Membership& membership = job_->membership();
-  is_troubled_ = !membership.is_whole();
+  for (int rank = 0; !is_troubled_ && !membership.is_whole() && rank < group_.size(); ++rank)
+    is_troubled_ = !membership.is_present(group_[rank].job_rank);
   sequencer_.on_job_news();
-  // The job gives up its connections at the first death, so that fails every communicator.
-  if (membership.first_death() && !failure_) {
-    const Failure failure = collective::failure_by_death(group_, *membership.first_death());
-    failure_ = failure.error;
-    sequencer_.fail(failure);
-  }
+  take_deaths();
+  if (is_revoked()) revocation_.on_job_news();
+  agreements_.on_job_news();
   if (!is_troubled_) return;
   check_operations();
   // The ranks that were watched may have gone, and others must then take their place.
   if (!watches_all_ && awaits_any_source()) extend_watch(0);
+}
+
+void CommunicatorState::take_deaths() {
+  const std::vector<job::Membership::Death>& deaths = job_->membership().deaths();
+  while (deaths_taken_ < deaths.size()) {
+    const job::Membership::Death death = deaths[deaths_taken_++];
+    const int rank = group_.rank_of(death.rank);
+    if (rank == kNobody && !fails_at_any_death_) continue;
+    const Failure failure = collective::failure_by_death(group_, death);
+    is_troubled_ = true;
+    sequencer_.fail(failure);
+    if (rank != kNobody) failed_ranks_.add(rank);
+    if (rank == group_.rank() || (fails_at_any_death_ && !failure_)) failure_ = failure.error;
+    if (rank == group_.rank()) agreements_.stop(failure.error);
+  }
+}
+
+// A send fails as soon as its connection breaks, and the program may then ask why.
+collective::FailedRanks& CommunicatorState::failed_ranks() {
+  for (const int lost : job_->connections().lost_in_doubt()) {
+    if (const int rank = group_.rank_of(lost); rank != kNobody) failed_ranks_.add(rank);
+  }
+  return failed_ranks_;
+}
+
+// The failure of a collective may bring the news first.
+bool CommunicatorState::is_revoked() {
+  const Failure& failure = sequencer_.failure();
+  if (failure.error == Error::revoked && failure.rank >= 0 && failure.rank < group_.size())
+    revocation_.begin(failure.rank);
+  return revocation_.has_begun();
+}
+
+void CommunicatorState::on_revoked(int rank) {
+  const Failure revocation = collective::failure_by_revocation(group_, rank);
+  is_troubled_ = true;
+  watches_all_ = false;
+  if (job_->is_dead(job_->rank())) return;
+  failure_ = revocation.error;
+  sequencer_.revoke(revocation);
+  check_operations();
+}
+
+void CommunicatorState::on_agreement() {
+  revocation_.on_agreement();
+  if (failed_ranks_.first_unacknowledged() == kNobody) return;
+  is_troubled_ = true;
+  check_operations();
 }
 
 [[gnu::noinline]] void CommunicatorState::check(PointToPoint& operation) const {
@@ -141,7 +215,11 @@ void CommunicatorState::shut_down() {
   next_extension_.stop_timer();
   failure_ = aborted();
   check_operations();
+  agreements_.stop(failure_);
   failure_ = Error::worker_closed;  // A handle outlives this only if the worker has ended.
+  agreements_.stop(failure_);
+  agreements_.close();
+  revocation_.close();
   mailboxes_->tagged.close();
   mailboxes_->collective.close();
   sequencer_.close(failure_, [this] { job_->engine().resources().retire(*this); });
@@ -158,13 +236,8 @@ CommunicatorHandle::~CommunicatorHandle() {
 }  // namespace halyard::communicator
 
 namespace halyard {
-namespace {
 
-communicator::CommunicatorState& state_behind(const std::shared_ptr<detail::Object>& handle) {
-  return *messaging::state_of<communicator::CommunicatorHandle>(handle).communicator;
-}
-
-}  // namespace
+using communicator::state_behind;
 
 int Communicator::rank() const { return state_behind(state_).group().rank(); }
 int Communicator::size() const { return state_behind(state_).group().size(); }

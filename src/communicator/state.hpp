@@ -3,6 +3,8 @@
 #include <halyard/collective/communicator.hpp>
 #include <memory>
 
+#include "collective/recovery/agreements.hpp"
+#include "collective/recovery/revocation.hpp"
 #include "collective/sequencer.hpp"
 #include "messaging/handles.hpp"
 
@@ -29,11 +31,13 @@ inline std::unique_ptr<collective::Ring> ring_in(SharedSegment segment, const jo
 
 /// For `obstacle`, where an operation needs no rank in particular.
 inline constexpr int kNoRank = -2;
+/// For `obstacle`, where the death of any rank may block an operation.
+inline constexpr int kAllRanks = -4;
 
 /// A communicator's operation that is not a collective. Its failure affects no other operation.
 class PointToPoint : public ListHook<PointToPoint> {
  public:
-  /// The rank that the operation cannot succeed without, or `any_source` or `kNoRank`.
+  /// The rank that the operation cannot succeed without, or `any_source`, `kNoRank` or `kAllRanks`.
   [[nodiscard]] virtual int needed_rank() const { return kNoRank; }
   /// Ends the operation. It must not use the communicator again: a moving payload may outlast it.
   virtual void fail(const error_code& obstacle) = 0;
@@ -59,13 +63,24 @@ class CommunicatorState final : public Resource, private job::Job::User {
     return resources_;
   }
   collective::Sequencer& collectives() { return sequencer_; }
+  collective::Agreements& agreements() { return agreements_; }
+
+  /// Makes a communicator of some of this one's ranks. It has no ring, but its duplicates get one.
+  [[nodiscard]] Communicator make_by_messages(std::vector<job::Group::Member> members,
+                                              std::unique_ptr<Mailboxes> mailboxes) const;
+
+  collective::FailedRanks& failed_ranks();
+  void revoke() { revocation_.begin(group_.rank()); }
+  bool is_revoked();
+  /// While it is set, each new death in the job fails all operations, whichever ranks they need.
+  void set_fails_at_any_death(bool fails) { fails_at_any_death_ = fails; }
 
   /// Registers `operation`, to be failed when a death, a leave or the communicator's end blocks it.
   void add(PointToPoint& operation) { operations_.push_back(operation); }
   /// Fails `operation` if it is blocked already.
   void check(PointToPoint& operation) const;
 
-  /// The error for an operation that needs `rank`, which may be `any_source` or `kNoRank`, or none.
+  /// The error for an operation that needs `rank`, which is as for `needed_rank`, or none.
   [[nodiscard]] error_code obstacle(int rank) const {
     if (!is_troubled_) [[likely]]
       return {};
@@ -80,8 +95,11 @@ class CommunicatorState final : public Resource, private job::Job::User {
 
   /// Makes sure that the end of `rank` will be noticed. For `any_source` it watches all ranks, or
   /// in a large group some at first, and more for as long as a receive waits.
-  void watch(int rank) {
-    if (!watches_all_) rank == any_source ? watch_all() : job_->watch(group_[rank].job_rank);
+  /// False if the communicator is revoked.
+  bool watch(int rank) {
+    if (watches_all_) return true;
+    rank == any_source ? watch_all() : job_->watch(group_[rank].job_rank);
+    return !revocation_.has_begun();
   }
 
   void say_goodbye() override { shut_down(); }
@@ -89,12 +107,17 @@ class CommunicatorState final : public Resource, private job::Job::User {
 
  private:
   void on_job_news() override;
+  void take_deaths();
+  void on_revoked(int rank);
+  void on_agreement();
   void watch_all();
   void extend_watch(int more);
   void on_extension_due();
   [[nodiscard]] bool awaits_any_source() const;
   void check_operations();
   [[nodiscard]] error_code find_obstacle(int rank) const;
+  [[nodiscard]] error_code obstacle_for_any_source() const;
+  [[nodiscard]] error_code death_of(int rank) const;
 
   std::shared_ptr<job::Job> job_;
   job::Group group_;
@@ -107,8 +130,16 @@ class CommunicatorState final : public Resource, private job::Job::User {
   bool is_closed_ = false;
   /// `watch_all` has run, and `next_extension_` now adds the ranks that it left out.
   bool has_begun_watch_ = false;
-  /// Why all operations fail: a death, or the communicator's end.
+  bool fails_at_any_death_ = false;
+  /// Why all operations fail, such as a revocation or the communicator's end.
   error_code failure_;
+  /// How many of the job's deaths it has dealt with.
+  std::size_t deaths_taken_ = 0;
+  collective::FailedRanks failed_ranks_;
+  collective::Revocation revocation_{*job_, resources_->notices, group_,
+                                     [this](int rank) { on_revoked(rank); }};
+  collective::Agreements agreements_{*job_, resources_->notices, group_, failed_ranks_,
+                                     [this] { on_agreement(); }};
   CallbackTimer next_extension_{[this] { on_extension_due(); }};
 };
 
@@ -121,6 +152,11 @@ struct CommunicatorHandle final : messaging::Handle {
 
 inline CommunicatorState& communicator_of(detail::Object& handle) {
   return *static_cast<CommunicatorHandle&>(handle).communicator;
+}
+
+/// Throws `empty_handle` for null.
+inline CommunicatorState& state_behind(const std::shared_ptr<detail::Object>& handle) {
+  return *messaging::state_of<CommunicatorHandle>(handle).communicator;
 }
 
 }  // namespace halyard::communicator

@@ -56,7 +56,7 @@ class LockWait final : public Pending,
 
   void start() {
     communicator::CommunicatorState& state = window_->communicator();
-    if (const error_code obstacle = state.obstacle(communicator::kNoRank)) return fail(obstacle);
+    if (const error_code obstacle = state.obstacle(communicator::kAllRanks)) return fail(obstacle);
     if (look()) return;
     state.add(*this);
     state.watch(any_source);
@@ -83,6 +83,8 @@ class LockWait final : public Pending,
   }
 
  private:
+  [[nodiscard]] int needed_rank() const override { return communicator::kAllRanks; }
+
   [[nodiscard]] int first_taken() const {
     for (int rank = ranks_.first; rank < ranks_.second; ++rank) {
       if (!is_open_to(mode_, window_->lock_of(rank))) return rank;

@@ -117,6 +117,8 @@ const char* describe(Error error) {
       return "the server is draining, and takes nothing new";
     case Error::call_cancelled:
       return "the caller has given up the call, or its deadline has passed";
+    case Error::revoked:
+      return "a rank has revoked the communicator";
   }
   return "unknown Halyard error";
 }

@@ -6,9 +6,11 @@ target_sources(halyard_wire_up PRIVATE
   wire_up.cpp)
 
 target_sources(halyard PRIVATE
+  connection_notes.cpp
   connection_table.cpp
   crash_detector.cpp
   group.cpp
+  inquest.cpp
   job.cpp
   keep_alives.cpp
   local_queues.cpp

@@ -15,6 +15,7 @@
 namespace halyard::job {
 
 /// A job's connections: at most one to each rank, made when either side first needs it.
+/// connection_table.cpp opens and ends them, and connection_notes.cpp passes on leaves and deaths.
 class ConnectionTable final : private DeferredTask, private RankConnector::Owner {
  public:
   /// Learns of the end of ranks. It is called from the loop.
@@ -22,8 +23,10 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
    public:
     /// The connection has ended, and all that the rank sent has arrived. `cause` may say why.
     virtual void on_ended(int rank, Ending ending, const std::string& cause) = 0;
-    /// Another rank reports that `rank` has died.
-    virtual void on_death(int rank) = 0;
+    /// The `witness`, which may be this rank, reports a death.
+    virtual void on_death(int witness, Membership::Death death) = 0;
+    /// This one may be called at any time.
+    [[nodiscard]] virtual bool is_dead(int rank) const = 0;
 
    protected:
     ~Owner() = default;
@@ -54,7 +57,9 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
     return peer_info(rank).node == peer_info(rank_).node;
   }
   [[nodiscard]] Contact contact(int rank) const { return address_book_.contact(rank); }
-  /// Whether a connection is open or being made.
+  /// The ranks whose connection has broken, for a cause that is not yet known.
+  [[nodiscard]] std::vector<int> lost_in_doubt() const;
+  /// Whether a connection is open or being made, or the cause of its end is not yet known.
   [[nodiscard]] bool is_in_touch(int rank) const;
   [[nodiscard]] bool has_said_goodbye(int rank) const {
     return said_goodbye_.contains(rank) || has_node_left(peer_info(rank).node);
@@ -82,10 +87,9 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
     engine_.catch_up_on_sockets();
   }
 
-  /// Reports a death to the connected ranks, and makes no more connections. The open ones fail: the
-  /// dead rank may have blocked their queue, and a send that the death cancels must not leave a gap
-  /// before later ones.
-  void spread_death(int rank);
+  /// Reports a death to the connected ranks, and to those that connect later. The dead rank's
+  /// connection fails. If that is this rank, all do.
+  void spread_death(int dead);
   /// The rank that `is_last` of its node makes sure that all others hear it. Unless it
   /// `is_patient`, the worker's end waits only a moment for that.
   void say_goodbye(bool is_last, bool is_patient);
@@ -100,7 +104,13 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
   [[nodiscard]] const PeerInfo& peer_info(int rank) const {
     return peer_infos_[static_cast<std::size_t>(rank)];
   }
-  void tell_all(std::uint32_t note);
+  void tell(int rank, std::uint32_t note);
+  void report_death(int witness, Membership::Death death);
+  void report_silent_node(int id);
+  void answer_inquest(const SidePorts::Note& question);
+  void end_after_inquest(Peer& other, Ending ending, const std::string& cause);
+  void on_connection_end(Peer& other, const error_code& error);
+  void give_up(Peer& other, int dead);
   void send_by_courier(std::vector<int>& ranks, std::uint32_t note, bool is_patient);
   void end_dials_to_leavers();
   void send_datagram(int rank, std::uint32_t note) const;
@@ -133,7 +143,9 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
   std::vector<Peer*> ended_;
   std::set<int> said_goodbye_;
   std::set<int> nodes_left_;
-  std::optional<int> reported_death_;
+  /// Each with its witness.
+  std::vector<std::pair<int, Membership::Death>> reports_;
+  std::vector<int> deaths_;
   bool connects_ = true;
   bool closed_ = false;
   SidePorts side_ports_;

@@ -4,8 +4,7 @@
 
 namespace halyard::job {
 
-// Ranks that know of a death also refuse connections. This leaves time for their report, which
-// names the right rank.
+// Leaves time for the report of a rank that saw the crash, which names the right rank.
 constexpr std::chrono::seconds kTimeForReports{1};
 
 CrashDetector::CrashDetector(messaging::Engine& engine, const std::vector<PeerInfo>& peer_infos,
@@ -19,7 +18,7 @@ CrashDetector::CrashDetector(messaging::Engine& engine, const std::vector<PeerIn
 
 void CrashDetector::on_vanished(int rank) {
   const int node = peer_infos_[static_cast<std::size_t>(rank)].node;
-  suspects_.try_emplace(node, Suspect{.rank = rank, .witness = node});
+  suspects_.try_emplace(node, Suspect{.witness = node}).first->second.ranks.push_back(rank);
 }
 
 void CrashDetector::on_cut_off(int rank) {
@@ -30,7 +29,7 @@ void CrashDetector::on_cut_off(int rank) {
 // As after any failed dial, a silent host counts as dead, and a refusal may mean a leave.
 void CrashDetector::on_port_end(int rank, const error_code& error) {
   connections_.read_side_notes();
-  if (connections_.has_said_goodbye(rank)) return review();
+  if (connections_.has_said_goodbye(rank) || membership_.is_dead(rank)) return review();
   if (!is_refusal(error)) return on_crash_(rank);
   on_vanished(rank);
   review();
@@ -79,6 +78,7 @@ void CrashDetector::probe_next() {
 bool CrashDetector::find_witness(int node, Suspect& suspect) const {
   for (int& rank = suspect.witness; rank < std::ssize(peer_infos_); ++rank) {
     if (peer_infos_[static_cast<std::size_t>(rank)].node != node) continue;
+    if (membership_.is_dead(rank)) continue;
     if (cut_off_.contains(rank) && !cut_off_.at(rank).has_ended()) return true;
     if (membership_.is_present(rank)) return true;
   }
@@ -88,7 +88,11 @@ bool CrashDetector::find_witness(int node, Suspect& suspect) const {
 void CrashDetector::decide() {
   const bool has_read_all = connections_.read_side_notes();
   if (!has_read_all || connections_.has_node_left(empty_node_)) return review();
-  on_crash_(suspects_.at(empty_node_).rank);
+  const auto suspect = suspects_.extract(empty_node_);
+  for (const int rank : suspect.mapped().ranks) {
+    if (!connections_.has_said_goodbye(rank)) on_crash_(rank);
+  }
+  review();
 }
 
 void CrashDetector::stop() {

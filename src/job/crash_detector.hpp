@@ -9,7 +9,8 @@ namespace halyard::job {
 
 /// Decides whether a rank of another node that has vanished without a word has crashed. While its
 /// node has another rank, that one will report a crash. The last rank of a node reports to all that
-/// the node's ranks have left. So a node that is empty and has not reported has had a crash.
+/// the node's ranks have left, or which have died. So a node that is empty and has not reported has
+/// had a crash.
 class CrashDetector {
  public:
   CrashDetector(messaging::Engine& engine, const std::vector<PeerInfo>& peer_infos,
@@ -25,8 +26,8 @@ class CrashDetector {
 
  private:
   struct Suspect {
-    /// The first of the node's ranks that vanished.
-    int rank = 0;
+    /// The node's ranks that have vanished. Nothing tells which of them has crashed.
+    std::vector<int> ranks{};
     /// All the node's ranks before this one have ended.
     int witness = 0;
   };

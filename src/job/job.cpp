@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include <algorithm>
 #include <exception>
 #include <utility>
 
@@ -65,19 +66,34 @@ error_code Job::suspicious_loss(int rank) const {
   return loss == Error::peer_lost && has_said_goodbye(rank) ? error_code{} : loss;
 }
 
-std::optional<Membership::Death> Job::latest_death() const {
-  if (membership_.first_death() || control_block_ == nullptr) return membership_.first_death();
-  if (const std::optional<int> rank = control_block_->death()) return Membership::Death{*rank, {}};
+std::optional<Membership::Death> Job::first_death(const std::function<bool(int)>& concerns) const {
+  const auto known = std::ranges::find_if(membership_.deaths(), concerns, &Membership::Death::rank);
+  if (known != membership_.deaths().end()) return *known;
+  if (control_block_ == nullptr || control_block_->deaths_version() == deaths_version_)
+    return std::nullopt;
+  for (const int rank : control_block_->deaths()) {
+    if (concerns(rank)) return Membership::Death{rank, {}};
+  }
   return std::nullopt;
 }
 
+void Job::settle_device_fault(int rank) {
+  const error_code loss = membership_.loss(rank);
+  if (loss == Error::device_failure && !is_dead(rank) && !has_said_goodbye(rank))
+    note_death({has_device_fault_ ? rank_ : rank, loss.message()});
+}
+
+void Job::on_death(int witness, Membership::Death death) {
+  // A rank that was cut off takes all others for dead, and must not be believed.
+  if (!is_dead(witness)) note_death(std::move(death));
+}
+
 void Job::on_ended(int rank, Ending ending, const std::string& cause) {
-  if (control_block_ == nullptr) return;
+  if (control_block_ == nullptr || ending == Ending::given_up) return;
   if (ending == Ending::own_fault) return note_death({rank_, cause});
   if (ending == Ending::severed) {
     if (!cause.empty()) has_device_fault_ = true;
-    if (!connections_.is_neighbour(rank) && !said_goodbye_ && !membership_.first_death())
-      crash_detector_.on_cut_off(rank);
+    if (!connections_.is_neighbour(rank) && !said_goodbye_) crash_detector_.on_cut_off(rank);
     return note_loss(rank, Error::device_failure,
                      cause.empty()
                          ? concat("is cut off from rank ", rank_, " by a fault of its own device")
@@ -102,14 +118,16 @@ void Job::on_exit(int rank) {
 }
 
 void Job::read_control_block() {
-  if (const std::optional<int> rank = control_block_->death()) return note_death({*rank, {}});
+  take_announced_deaths();
   for (const WireUp::Neighbour& neighbour : neighbours_) {
-    if (membership_.has_left(neighbour.rank) || !has_announced_leave(neighbour.rank)) continue;
+    if (membership_.has_left(neighbour.rank) || membership_.is_dead(neighbour.rank) ||
+        !has_announced_leave(neighbour.rank))
+      continue;
     // If there is a connection, messages may still be on their way, so its end records the leave.
     connections_.accept_queues();
     if (!connections_.is_in_touch(neighbour.rank)) membership_.note_leave(neighbour.rank);
   }
-  if (!membership_.is_whole() && !said_goodbye_) {
+  if (!membership_.is_whole() && !said_goodbye_ && !membership_.is_dead(rank_)) {
     mend_ring();
     watch_previous_neighbour();
     crash_detector_.review();
@@ -146,34 +164,67 @@ void Job::note_loss(int rank, Error error, const std::string& cause) {
 }
 
 void Job::note_death(Membership::Death death) {
-  if (membership_.first_death() || control_block_ == nullptr) return;
-  if (const int first = control_block_->announce_death(death.rank); first != death.rank)
-    death = {first, {}};
-  log(LogLevel::warn, "rank ", death.rank, " is lost", death.cause.empty() ? "" : ": ",
-      death.cause);
-  bootstrap::blame(death.rank);
-  membership_.note_death(death);
-  crash_detector_.stop();
-  connections_.spread_death(death.rank);
-  tell_users();
+  if (control_block_ == nullptr || membership_.is_dead(death.rank)) return;
+  if (!is_dead(rank_)) {
+    control_block_->announce_death(death.rank);
+    // Keeps the order of the announcements, and this one's cause.
+    for (const int rank : control_block_->deaths())
+      record_death(rank == death.rank ? death : Membership::Death{rank, {}});
+    record_death(std::move(death));  // A forked child announces nothing.
+  }
+  read_control_block();
 }
 
+void Job::take_announced_deaths() {
+  const std::uint64_t version = control_block_->deaths_version();
+  if (std::exchange(deaths_version_, version) == version) return;
+  for (const int rank : control_block_->deaths()) record_death({rank, {}});
+}
+
+void Job::record_death(Membership::Death death) {
+  const int rank = death.rank;
+  if (membership_.is_dead(rank) || membership_.is_dead(rank_)) return;
+  log(LogLevel::warn, "rank ", rank, " is lost", death.cause.empty() ? "" : ": ", death.cause);
+  bootstrap::blame(rank);
+  membership_.note_death(std::move(death));
+  if (rank == rank_) crash_detector_.stop();
+  connections_.spread_death(rank);
+}
+
+// By keys, because a communicator may make or end others meanwhile.
 void Job::tell_users() {
-  for (const auto& [id, user] : users_) user->on_job_news();
+  for (auto next = users_.begin(); next != users_.end();) {
+    const auto [id, user] = *next;
+    user->on_job_news();
+    next = users_.upper_bound(id);
+  }
 }
 
-bool Job::is_patient() const { return !latest_death() && std::uncaught_exceptions() == 0; }
+bool Job::is_patient() const { return !is_dead(rank_) && std::uncaught_exceptions() == 0; }
+
+bool Job::is_last_of_node() const {
+  return std::ranges::all_of(neighbours_,
+                             [this](const WireUp::Neighbour& neighbour) {
+                               return has_announced_leave(neighbour.rank) ||
+                                      is_dead(neighbour.rank);
+                             }) &&
+         control_block_->claim_last_goodbye();
+}
 
 void Job::say_goodbye() {
   if (control_block_ == nullptr || std::exchange(said_goodbye_, true)) return;
   crash_detector_.stop();
   // A rank that leaves with a window lock held counts as dead, since nothing else would end the
   // waits for that lock.
-  if (control_block_->locks_held != 0)
-    return connections_.spread_death(control_block_->announce_death(rank_));
-  const bool is_last = control_block_->announce_leave();
+  if (control_block_->locks_held != 0) {
+    control_block_->announce_death(rank_);
+    return record_death({rank_, "it has left with a window's lock"});
+  }
+  take_announced_deaths();
   bootstrap::report_leave();
-  connections_.say_goodbye(is_last, is_patient());
+  if (membership_.is_dead(rank_)) return;
+  control_block_->announce_leave();
+  connections_.say_goodbye(is_last_of_node(), is_patient());
 }
 
 void Job::shut_down() {

@@ -65,8 +65,18 @@ class Job final : public Resource, private ConnectionTable::Owner {
   /// Whether the rank has begun to leave in good order.
   [[nodiscard]] bool has_said_goodbye(int rank) const;
 
-  /// The first death, also if only another rank of this host has noticed it so far.
-  [[nodiscard]] std::optional<Membership::Death> latest_death() const;
+  /// Also if only another rank of this host has noticed it so far.
+  [[nodiscard]] bool is_dead(int rank) const override {
+    return membership_.is_dead(rank) ||
+           (control_block_ != nullptr && control_block_->is_dead(rank));
+  }
+  /// The first death of a rank for which `concerns` holds, with the same proviso.
+  [[nodiscard]] std::optional<Membership::Death> first_death(
+      const std::function<bool(int rank)>& concerns) const;
+
+  /// If a device's fault has cut this rank off from that one, the rank of that device now counts as
+  /// dead. An agreement needs to reach every rank that it does not do without.
+  void settle_device_fault(int rank);
 
   /// Whether the kernel reports the exits of the ranks of this host.
   [[nodiscard]] bool watches_neighbours() const { return exits_.size() + 1 == neighbours_.size(); }
@@ -83,11 +93,14 @@ class Job final : public Resource, private ConnectionTable::Owner {
   }
   [[nodiscard]] bool is_watched_here(int rank) const;
   void on_ended(int rank, Ending ending, const std::string& cause) override;
-  void on_death(int rank) override { note_death({rank, {}}); }
+  void on_death(int witness, Membership::Death death) override;
   void on_exit(int rank);
   void read_control_block();
   void note_loss(int rank, Error error, const std::string& cause);
   void note_death(Membership::Death death);
+  void take_announced_deaths();
+  void record_death(Membership::Death death);
+  [[nodiscard]] bool is_last_of_node() const;
   void mend_ring();
   void watch_previous_neighbour();
   void tell_users();
@@ -103,6 +116,7 @@ class Job final : public Resource, private ConnectionTable::Owner {
 
   /// How far back in rank order the nearest rank is that has not gone.
   int steps_to_previous_ = 1;
+  std::uint64_t deaths_version_ = 0;
   bool said_goodbye_ = false;
   bool has_device_fault_ = false;
   Membership membership_;

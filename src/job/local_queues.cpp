@@ -30,10 +30,29 @@ void LocalQueues::prepare_for_devices(ucx::WorkerPool& ucx_workers) {
       device_obstacle_ = engine_.runtime().context_for({})->device_obstacle();
     if (!device_obstacle_.empty()) return;
     ucx_worker_ = ucx_workers.for_shared_memory();
+    ucx_worker_->has_one_peer = false;
     if (!links_->publish_address(ucx_worker_->address()))
       device_obstacle_ = "UCX's address is too long";
   });
   if (error) device_obstacle_ = error.message();
+}
+
+void LocalQueues::watch_for_blockage(std::function<void()> on_blocked) {
+  on_blocked_ = std::move(on_blocked);
+  blocked_looks_ = 0;
+  if (ucx_worker_ != nullptr) engine_.poller().start_timer(next_look_, {});
+}
+
+// UCX refuses to arm while an entry waits. If no poll delivers that either, it is half written.
+void LocalQueues::look_for_blockage() {
+  constexpr int most_looks = 20;
+  if (ucx_worker_->destroyed()) return;
+  const bool has_moved = ucx_worker_->poll() != 0;
+  ucx_worker_->touch();
+  if (ucx_worker_->arm()) return;
+  blocked_looks_ = has_moved ? 0 : blocked_looks_ + 1;
+  if (blocked_looks_ == most_looks) return on_blocked_();
+  engine_.poller().start_timer(next_look_, std::chrono::milliseconds{100});
 }
 
 messaging::Connection& LocalQueues::connect(int local_rank) {

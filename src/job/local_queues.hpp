@@ -23,7 +23,12 @@ class LocalQueues {
   /// Returns a connection that is open. Throws a system error.
   messaging::Connection& connect(int local_rank);
 
+  /// For after a neighbour's death. The ranks share one UCX queue for CUDA IPC, and one that was
+  /// killed while it wrote there hides all later entries. `on_blocked` is called if that is so.
+  void watch_for_blockage(std::function<void()> on_blocked);
+
  private:
+  void look_for_blockage();
   void prepare_for_devices(ucx::WorkerPool& ucx_workers);
 
   messaging::Engine& engine_;
@@ -32,6 +37,9 @@ class LocalQueues {
   /// For CUDA IPC. Null if there is an obstacle.
   std::shared_ptr<ucx::Worker> ucx_worker_;
   std::string device_obstacle_;
+  std::function<void()> on_blocked_;
+  int blocked_looks_ = 0;
+  CallbackTimer next_look_{[this] { look_for_blockage(); }};
 };
 
 }  // namespace halyard::job

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <halyard/core/error.hpp>
 #include <map>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,6 +20,8 @@ enum class Ending : std::uint8_t {
   severed,
   /// This process cannot make connections.
   own_fault,
+  /// This process has ended the connection, because one of the two ranks counts as dead.
+  given_up,
 };
 
 /// What this process knows about each rank of its job. Communicators decide what that means for
@@ -38,13 +40,16 @@ class Membership {
   [[nodiscard]] bool has_left(int rank) const { return state_of(rank) == State::left; }
   [[nodiscard]] bool is_present(int rank) const { return state_of(rank) == State::present; }
 
+  [[nodiscard]] bool is_dead(int rank) const { return state_of(rank) == State::dead; }
+
   /// Why a rank became unreachable. No error if it never did.
   [[nodiscard]] error_code loss(int rank) const {
     const auto found = losses_.find(rank);
     return found == losses_.end() ? error_code{} : found->second;
   }
 
-  [[nodiscard]] const std::optional<Death>& first_death() const { return first_death_; }
+  /// In the order in which they became known.
+  [[nodiscard]] const std::vector<Death>& deaths() const { return deaths_; }
 
   void note_leave(int rank) { advance(rank, State::left); }
 
@@ -55,7 +60,7 @@ class Membership {
 
   void note_death(Death death) {
     advance(death.rank, State::dead);
-    if (!first_death_) first_death_ = std::move(death);
+    deaths_.push_back(std::move(death));
   }
 
  private:
@@ -72,15 +77,13 @@ class Membership {
 
   void advance(int rank, State next) {
     is_whole_ = false;
-    // The rank is checked because it may come from memory that other processes write.
-    if (std::cmp_less(static_cast<unsigned>(rank), states_.size()) && state_of(rank) < next)
-      states_[static_cast<std::size_t>(rank)] = next;
+    states_[static_cast<std::size_t>(rank)] = std::max(state_of(rank), next);
   }
 
   bool is_whole_ = true;
   std::vector<State> states_;
   std::map<int, error_code> losses_;
-  std::optional<Death> first_death_;
+  std::vector<Death> deaths_;
 };
 
 }  // namespace halyard::job

@@ -1,21 +1,24 @@
 #include "job/node_control_block.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace halyard::job {
 
-std::size_t NodeControlBlock::segment_size(int local_size) {
-  return (2 * sizeof(Word)) +
-         (static_cast<std::size_t>(local_size) * (sizeof(Marks) + sizeof(Word)));
+std::size_t NodeControlBlock::segment_size(int local_size, int job_size) {
+  return (kLeaves * sizeof(Word)) +
+         (static_cast<std::size_t>(local_size) * (sizeof(Marks) + sizeof(Word))) +
+         (static_cast<std::size_t>(job_size) * sizeof(std::uint32_t));
 }
 
-NodeControlBlock::NodeControlBlock(SharedSegment segment, int local_rank,
+NodeControlBlock::NodeControlBlock(SharedSegment segment, int local_rank, int job_size,
                                    Doorbells<Doorbell> doorbells,
                                    std::vector<Doorbells<std::string>> names)
     : segment_{std::move(segment)},
       doorbells_{std::move(doorbells)},
       names_{std::move(names)},
-      local_rank_{local_rank} {}
+      local_rank_{local_rank},
+      job_size_{job_size} {}
 
 void NodeControlBlock::watch(const Subject& subject) const {
   *subject.watchers |= std::uint64_t{1} << (static_cast<unsigned>(local_rank_) % kBits);
@@ -42,29 +45,35 @@ void NodeControlBlock::wake_all() const {
   }
 }
 
-bool NodeControlBlock::announce_leave() const {
-  if (segment_.is_inherited()) return false;
-  const bool is_last = ++news(1) == names_.size();
-  news(2 + local_rank_) = 1;
+void NodeControlBlock::announce_leave() const {
+  if (segment_.is_inherited()) return;
+  news(kLeaves + local_rank_) = 1;
   wake_all();
-  return is_last;
 }
 
-bool NodeControlBlock::has_left(int local_rank) const { return news(2 + local_rank) != 0; }
+bool NodeControlBlock::has_left(int local_rank) const { return news(kLeaves + local_rank) != 0; }
 
-int NodeControlBlock::announce_death(int rank) const {
-  if (segment_.is_inherited()) return rank;
-  std::uint64_t first = 0;
-  if (!news(0).compare_exchange_strong(first, static_cast<std::uint64_t>(rank) + 1)) {
-    return static_cast<int>(first - 1);
+bool NodeControlBlock::claim_last_goodbye() const {
+  return !segment_.is_inherited() && news(kLastGoodbye).exchange(1) == 0;
+}
+
+// A rank that dies half way is announced in turn, which changes the version for both.
+void NodeControlBlock::announce_death(int rank) const {
+  if (segment_.is_inherited() || is_dead(rank)) return;
+  std::uint32_t alive = 0;
+  place_among_deaths(rank).compare_exchange_strong(
+      alive, static_cast<std::uint32_t>(++news(kDeathsBegun)));
+  ++news(kDeathsVersion);
+  wake_all();
+}
+
+std::vector<int> NodeControlBlock::deaths() const {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < job_size_; ++rank) {
+    if (is_dead(rank)) ranks.push_back(rank);
   }
-  wake_all();
-  return rank;
-}
-
-std::optional<int> NodeControlBlock::death() const {
-  const std::uint64_t word = news(0);
-  return word == 0 ? std::nullopt : std::optional{static_cast<int>(word - 1)};
+  std::ranges::sort(ranks, {}, [this](int rank) { return place_among_deaths(rank).load(); });
+  return ranks;
 }
 
 }  // namespace halyard::job

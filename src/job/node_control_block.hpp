@@ -4,7 +4,6 @@
 #include <atomic>
 #include <bit>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,9 +36,9 @@ class NodeControlBlock {
     Each wake_up;
   };
 
-  static std::size_t segment_size(int local_size);
-  NodeControlBlock(SharedSegment segment, int local_rank, Doorbells<Doorbell> doorbells,
-                   std::vector<Doorbells<std::string>> names);
+  static std::size_t segment_size(int local_size, int job_size);
+  NodeControlBlock(SharedSegment segment, int local_rank, int job_size,
+                   Doorbells<Doorbell> doorbells, std::vector<Doorbells<std::string>> names);
 
   /// The topic of a segment's `index`th value. It is the same in all processes that map the
   /// segment.
@@ -82,13 +81,18 @@ class NodeControlBlock {
   /// Rings the news doorbell of every other rank on this host.
   void wake_all() const;
 
-  /// True for exactly one rank, and only once all of the node's ranks have announced their leave.
-  [[nodiscard]] bool announce_leave() const;
+  void announce_leave() const;
   [[nodiscard]] bool has_left(int local_rank) const;
+  /// For a rank that finds all of the node's ranks gone. True for only one of them.
+  [[nodiscard]] bool claim_last_goodbye() const;
 
-  /// Records a death unless one is recorded already. Returns the job rank of the first.
-  [[nodiscard]] int announce_death(int rank) const;
-  [[nodiscard]] std::optional<int> death() const;
+  // These take and give ranks of the job.
+  void announce_death(int rank) const;
+  [[nodiscard]] bool is_dead(int rank) const { return place_among_deaths(rank) != 0; }
+  /// In the order of their announcement.
+  [[nodiscard]] std::vector<int> deaths() const;
+  /// Changes after each announcement of a death.
+  [[nodiscard]] std::uint64_t deaths_version() const { return news(kDeathsVersion); }
 
   /// The number of window locks that this process holds.
   std::atomic<int> locks_held = 0;
@@ -97,6 +101,9 @@ class NodeControlBlock {
   using Word = std::atomic<std::uint64_t>;
 
   static constexpr unsigned kBits = 64;
+
+  /// The words behind the marks. A flag for each local rank begins at `kLeaves`.
+  enum News : std::uint8_t { kDeathsBegun, kDeathsVersion, kLastGoodbye, kLeaves };
 
   /// One local rank's marks. Setting a bit takes no lock, so a rank that dies meanwhile blocks
   /// nobody.
@@ -113,10 +120,13 @@ class NodeControlBlock {
   }
 
   [[nodiscard]] Marks& marks_of(int local_rank) const { return segment_.at<Marks>(0)[local_rank]; }
-  /// Word 0 holds the first dead rank plus one. Word 1 counts the ranks that have left, and word
-  /// 2 + n is set once local rank n has.
   [[nodiscard]] Word& news(int index) const {
     return segment_.at<Word>(names_.size() * sizeof(Marks))[index];
+  }
+  /// From 1 on, or zero for a rank that is not dead.
+  [[nodiscard]] std::atomic<std::uint32_t>& place_among_deaths(int rank) const {
+    return segment_.at<std::atomic<std::uint32_t>>(
+        segment_size(static_cast<int>(names_.size()), 0))[rank];
   }
   void mark_for_watchers(Subject subject) const;
 
@@ -124,6 +134,7 @@ class NodeControlBlock {
   Doorbells<Doorbell> doorbells_;
   std::vector<Doorbells<std::string>> names_;
   int local_rank_;
+  int job_size_;
 };
 
 }  // namespace halyard::job

@@ -86,11 +86,16 @@ bool SidePorts::read_notes(std::vector<Note>& notes) const try {
   for (std::size_t count = 0; count != most && read_note(datagrams_, notes);) ++count;
   for (std::size_t count = 0; count != most; ++count) {
     SocketAddress client;
-    const Socket socket = listener_.accept(client);
+    Socket socket = listener_.accept(client);
     if (!socket.is_open()) return true;
-    // From here on the kernel acknowledges no data, so a note that comes late is sent again.
-    ::shutdown(socket.number(), SHUT_RDWR);
-    read_note(socket, notes);
+    const std::size_t before = notes.size();
+    if (!read_note(socket, notes)) {
+      // From here on the kernel acknowledges no data, so a note that comes late is sent again.
+      ::shutdown(socket.number(), SHUT_RDWR);
+      read_note(socket, notes);
+    } else if (notes.size() != before && notes.back().number == kInquest) {
+      notes.back().socket = std::move(socket);
+    }
   }
   return false;
 } catch (const system_error&) {

@@ -14,6 +14,9 @@ namespace halyard::job {
 /// They let a rank that has no connection to it tell busy from unreachable, and left from crashed.
 class SidePorts {
  public:
+  /// A note beside the lifeline's, which asks whether the receiver has given up on the sender.
+  static constexpr std::uint32_t kInquest = UINT32_MAX - 3;
+
   SidePorts() = default;
   /// Throws a system error.
   SidePorts(const SocketAddress& acceptor, bool has_other_hosts);
@@ -35,6 +38,8 @@ class SidePorts {
   struct Note {
     int from = 0;
     std::uint32_t number = 0;
+    /// For the answer to an inquest.
+    Socket socket{};
   };
 
   /// Takes the notes that have come, but not so many that a flood could hold up the loop. False if

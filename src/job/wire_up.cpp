@@ -99,8 +99,9 @@ class WireUpRounds {
     control_block_.withdraw_offer();
     wire_up_.ring.withdraw_offer();
     wire_up_.queues.withdraw_offer();
-    wire_up_.control_block = std::make_shared<NodeControlBlock>(
-        std::move(control_block_), local_rank_, std::move(doorbells_), std::move(doorbell_names_));
+    wire_up_.control_block =
+        std::make_shared<NodeControlBlock>(std::move(control_block_), local_rank_, exchange_.size(),
+                                           std::move(doorbells_), std::move(doorbell_names_));
     return std::move(wire_up_);
   }
 
@@ -194,7 +195,8 @@ class WireUpRounds {
     entries[record_of(local_rank_)] =
         record_of(name, ::getpid(), own_.credit, doorbells_.news.name(), doorbells_.wake_up.name());
     if (local_rank_ != 0) return;
-    control_block_ = SharedSegment::create(NodeControlBlock::segment_size(local_size()));
+    control_block_ =
+        SharedSegment::create(NodeControlBlock::segment_size(local_size(), exchange_.size()));
     if (has_ring()) wire_up_.ring = SharedSegment::create(own_.ring_size(local_size()));
     if (std::ranges::any_of(wire_up_.neighbours,
                             [&](const auto& other) { return wants_queues(other.rank); }))

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include <array>
+#include <utility>
 
 #include "protocol/wire.hpp"
 
@@ -45,7 +46,9 @@ void Lifeline::send_note(std::uint32_t note) {
 
 void Lifeline::hear_notes(std::function<void(std::uint32_t)> on_note) {
   on_note_ = std::move(on_note);
-  if (on_note_ && last_note_) on_note_(*last_note_);
+  for (const std::uint32_t note : std::exchange(early_notes_, {})) {
+    if (on_note_) on_note_(note);
+  }
 }
 
 bool Lifeline::read() {
@@ -64,9 +67,11 @@ bool Lifeline::on_byte(std::byte byte) {
   if (!unfinished_note_.empty() || (takes_notes_ && byte == kNote)) {
     unfinished_note_.push_back(byte);
     if (unfinished_note_.size() < kNoteSize) return true;
-    last_note_ = protocol::WireReader{Bytes{unfinished_note_}.subspan(1)}.take<std::uint32_t>();
+    const auto note =
+        protocol::WireReader{Bytes{unfinished_note_}.subspan(1)}.take<std::uint32_t>();
     unfinished_note_.clear();
-    if (on_note_) on_note_(*last_note_);
+    heard_goodbye_ |= is_goodbye(note);
+    on_note_ ? on_note_(note) : early_notes_.push_back(note);
     return true;
   }
   const auto word = static_cast<Word>(byte);

@@ -42,7 +42,7 @@ class Lifeline {
   /// False if the peer has gone.
   [[nodiscard]] bool say(Word word);
   void send_note(std::uint32_t note);
-  /// `on_note` is called from `read` or `take`, and at once for the last note that came before.
+  /// `on_note` is called from `read` or `take`, and at once for the notes that came before.
   void hear_notes(std::function<void(std::uint32_t)> on_note);
 
   /// Reads what has arrived. True if there was anything.
@@ -62,7 +62,7 @@ class Lifeline {
   [[nodiscard]] bool is_abused() const { return is_abused_; }
   [[nodiscard]] bool peer_is_leaving() const { return peer_is_leaving_; }
   [[nodiscard]] std::optional<Word> farewell() const { return farewell_; }
-  [[nodiscard]] bool heard_goodbye() const { return last_note_ && is_goodbye(*last_note_); }
+  [[nodiscard]] bool heard_goodbye() const { return heard_goodbye_; }
 
  private:
   bool write(Bytes bytes);
@@ -72,12 +72,13 @@ class Lifeline {
   bool takes_notes_;
   bool is_abused_ = false;
   bool peer_is_leaving_ = false;
+  bool heard_goodbye_ = false;
   std::optional<Word> farewell_;
   error_code error_;
   SecureSocket socket_;
   Watch watch_;
   std::vector<std::byte> unfinished_note_;
-  std::optional<std::uint32_t> last_note_;
+  std::vector<std::uint32_t> early_notes_;
   std::function<void(std::uint32_t)> on_note_;
 };
 

@@ -30,9 +30,9 @@ void reduce_until_a_death(Rank& self) {
   EXPECT(self.world.failure().rank == self.argument);
   self.run();
   expect_error(waiting, Error::peer_lost, {victim});
-  alone.barrier(error);
-  expect_error(error, Error::peer_lost, {victim + " of the job"});
-  self.world.send(never, self.rank, 0, error);
+  alone.barrier();
+  self.world.send(never, self.rank, 0);
+  self.world.send(never, self.argument, 0, error);
   expect_error(error, Error::peer_lost, {victim});
 }
 

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <deque>
 
+#include "collective/recovery/agreement.hpp"
 #include "core/asio_errors.hpp"
 #include "fuzz/wire_up.hpp"
 #include "protocol/greeting.hpp"
@@ -258,6 +259,22 @@ class Victim : halyard::sockets::RecordReader::Owner {
   bool is_stream_broken_ = false;
 };
 
+// Each message goes to a rank in mid-agreement, as if from each of the others.
+void read_agreement(halyard::Bytes bytes) {
+  using halyard::collective::Agreement;
+  constexpr int size = 5;
+  const std::string_view text = halyard::ConstView{bytes}.as_string();
+  const auto message = Agreement::Message::decode(text, size);
+  if (!message) return;
+  require(message->encode() == text);
+  Agreement agreement{1, size, 2};
+  agreement.contribute({});
+  for (const int from : {3, 4, 0, 2, 1}) {
+    for (const auto& [to, answer] : agreement.receive(from, *message))
+      require(to >= 0 && to < size);
+  }
+}
+
 }  // namespace
 }  // namespace test
 
@@ -275,6 +292,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     std::ignore = halyard::transfer::Answer::decode(in.rest());
   } else if (target == 3) {
     test::read_queue(in.rest());
+  } else if (target == 253) {
+    test::read_agreement(in.rest());
   } else if (target == 254) {
     test::read_extent_table(in);
   } else if (target == 255) {

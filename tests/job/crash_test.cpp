@@ -59,7 +59,7 @@ TEST_CASE("A host's last rank is told to have left or crashed when no datagram a
               me.world.receive(value, halyard::any_source, 0, error);
               return has_crashed ? expect_error(error, Error::peer_lost) : EXPECT(!error);
             }
-            me.world.receive(value, 4, 0, {.timeout = has_crashed ? 100s : 2s}, error);
+            me.world.receive(value, halyard::any_source, 0, {.timeout = has_crashed ? 100s : 2s}, error);
             if (has_crashed) return expect_error(error, Error::peer_lost);
             expect_error(error, asio::error::timed_out);
             me.world.send(value, 4, 0);
@@ -184,6 +184,21 @@ void cut_off(const halyard::Endpoint& other) {
       .fail(Error::device_failure);
 }
 
+TEST_CASE("A shrink does without the rank whose device has cut it off") {
+  Job job{Layout::tcp, 3, [](Rank& me) {
+            const halyard::Endpoint other = me.world.connect(me.rank == 1 ? 0 : 1);
+            me.meet();
+            if (me.rank == 1) cut_off(other);
+            error_code error;
+            halyard::Communicator rest = me.world.shrink(error);
+            if (me.rank == 1) return expect_error(error, Error::peer_lost, {"given up on rank 1"});
+            EXPECT(!error && rest.size() == 2);
+            rest.barrier();
+          }};
+  job.meet();
+  CHECK(job.succeeded());
+}
+
 TEST_CASE("A rank that a device's fault has cut off is told to have left or crashed") {
   REQUIRE_HOSTS();
   const bool crashes = GENERATE(false, true);
@@ -201,10 +216,7 @@ TEST_CASE("A rank that a device's fault has cut off is told to have left or cras
             me.meet();
             if (me.rank == 1) return void(me.run_until_told(me.parent));
             if (me.argument == 0) return expect_no_crash(me, 2 - me.rank);
-            int value = 0;
-            error_code error;
-            me.world.receive(value, 2 - me.rank, 0, error);
-            expect_error(error, Error::peer_lost, {"rank 1"});
+            EXPECT(me.run_until([&] { return me.world.failed_ranks() == std::vector{1}; }));
           },
           crashes ? 1 : 0};
   job.meet();

@@ -136,36 +136,6 @@ TEST_CASE(
   CHECK(job.succeeded());
 }
 
-TEST_CASE("A send that a third rank's death ends leaves no gap before a later one") {
-  const Layout layout = GENERATE(Layout::shared_memory, Layout::tcp);
-  Job job{layout, 3, [](Rank& me) {
-            Data data(1 << 20);
-            Outcome large;
-            if (me.rank == 1) {
-              me.world.async_send(data, 0, 0, large.handler());
-              me.world.send(me.rank, 0, 0);
-              me.world.send(me.rank, 0, 1);
-            }
-            if (me.rank == 0) me.world.probe(1, 1);
-            me.parent.tell();
-            if (me.rank == 1) {
-              me.run();
-              me.parent.tell();
-            }
-            me.run_until_told(me.parent);
-            if (me.rank != 0) return;
-            error_code error;
-            me.world.probe(2, 0, error);
-            me.world.receive(data, 1, 0, error);
-            expect_error(error, Error::peer_lost);
-          }};
-  job.hear_all();
-  job[2].kill();
-  job[1].hear();
-  job.tell_all(2);
-  CHECK(job.succeeded(2));
-}
-
 TEST_CASE("A rank whose accept queue is full while it computes is not dead") {
   REQUIRE_HOSTS();
   const Arguments variables(8, "HALYARD_CONNECT_TIMEOUT=500ms");

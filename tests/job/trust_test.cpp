@@ -98,12 +98,17 @@ TEST_CASE("A rank whose socket is full is told which rank died, and does not bla
             for (int i = 0; i < 3 && self.rank == 0; ++i) self.world.send(value, 1, 1, error);
             self.world.receive(value, 3, 1, error);
             expect_error(error, Error::peer_lost, {"rank 3"});
+            if (self.rank == 1) self.parent.tell();
+            if (self.rank == 1) return;
+            self.world.probe(1, 1, error);
+            expect_error(error, Error::peer_closed, {"rank 1"});
+            EXPECT(self.world.failed_ranks() == std::vector{3});
           }};
   job.hear_all();
   job[3].kill();
-  CHECK(job[1].succeeded());
+  job[1].hear();
   job[0].tell();
-  CHECK(job[0].succeeded());
+  CHECK((job[0].succeeded() && job[1].succeeded()));
 }
 
 }  // namespace

@@ -13,7 +13,9 @@ halyard::Settings settings_of(Layout layout) {
   halyard::Settings settings = settings_for(is_tcp(layout) ? Fabric::tcp : Fabric::shared_memory);
   if (layout >= Layout::tcp_by_ucx) settings.transport = halyard::TransportChoice::ucx;
   settings.shared_memory_collectives = layout != Layout::messages;
-  settings.connect_timeout = halyard::Settings::from_environment().connect_timeout;
+  const halyard::Settings given = halyard::Settings::from_environment();
+  settings.connect_timeout = given.connect_timeout;
+  settings.peer_timeout = given.peer_timeout;
   return settings;
 }
 

@@ -4,6 +4,7 @@
 #include <halyard/messaging/worker.hpp>
 #include <memory>
 #include <utility>
+#include <vector>
 
 namespace halyard {
 
@@ -18,7 +19,8 @@ class SharedWindow;
 /// - Lifetimes: some handle must live until the operation completes. So must the buffers, and an
 ///   input must stay unchanged. `Parts`, `Routes` and a `Reduction` are copied.
 /// - Errors: `bad_argument` for an invalid rank, tag or buffer, with nothing started; `peer_closed`
-///   if a rank that it needs has left; `peer_lost` once any rank of the job has died.
+///   if a rank that it needs has left; `peer_lost` if one has died, or if the others have given up
+///   on this rank; `revoked` after a `revoke`, except for `agree` and `shrink`.
 ///
 /// **Rules for collectives**, which include `dup` and the splits
 /// - Order: all ranks must start a communicator's collectives in the same order, and they run and
@@ -34,7 +36,7 @@ class SharedWindow;
 ///   `collective_cancelled` also if a rank's reduction throws; `out_of_memory` or `device_failure`
 ///   from any rank.
 /// - After any error but a refused argument: outputs are undefined, and all later collectives of
-///   this communicator fail; see `failure`. Unless a rank has died, tagged messages and other
+///   this communicator fail; see `failure`. Tagged messages and other
 ///   communicators still work. A rank that had done its part may succeed while the others fail.
 class HALYARD_API Communicator {
   using Collective = detail::Collective;
@@ -93,6 +95,47 @@ class HALYARD_API Communicator {
   HALYARD_OPERATION(async_connect, Endpoint, connect, (int rank),
                     detail::RankEndpointDescriptor{target(), rank, options})
 
+  // Surviving the failure of ranks.
+
+  /// The ranks that this one knows to have died, or that an agreement has done without, in the
+  /// order in which it learnt of them.
+  [[nodiscard]] std::vector<int> failed_ranks() const;
+
+  /// Lets receives from `any_source` wait again, although the first `most` of `failed_ranks` have
+  /// failed. Returns how many are acknowledged now.
+  std::size_t acknowledge_failures(std::size_t most = SIZE_MAX);
+
+  /// Whether this rank has heard of a `revoke`.
+  [[nodiscard]] bool is_revoked() const;
+
+  /// Makes all pending and later operations of this communicator fail with `revoked`, on all ranks,
+  /// except for `agree` and `shrink`. Any rank may call it alone, and several may at once.
+  /// - Completes with `(error_code)` at once. The others hear of it as they poll.
+  /// - Cancellation: none.
+  /// - Lifetimes: the rules in `Communicator`.
+  HALYARD_OPERATION(async_revoke, void, revoke, (),
+                    detail::RevokeCommunicatorDescriptor{target(), options})
+
+  /// Gives all surviving ranks the bitwise AND of their values, and the ranks that took no part,
+  /// whichever die meanwhile. All ranks must start their agreements and shrinks in the same order,
+  /// which is apart from that of the collectives.
+  /// - Completes with `(error_code, Agreed)`.
+  /// - Cancellation: `terminal` and `partial`. Only the wait ends, and the value still counts.
+  /// - Errors: `peer_lost` only if the others have given up on this rank; `collective_mismatch` if
+  ///   another rank calls `shrink` instead.
+  /// - Lifetimes: the rules in `Communicator`.
+  HALYARD_OPERATION(async_agree, Agreed, agree, (std::uint64_t value),
+                    detail::AgreeDescriptor{target(), value, options})
+
+  /// Makes a communicator of the surviving ranks, in their present order. All get the same one,
+  /// whichever die meanwhile.
+  /// - Completes with `(error_code, Communicator)`.
+  /// - Cancellation: `terminal` and `partial`. Only the wait ends, and this rank then drops the new
+  ///   communicator.
+  /// - Lifetimes and errors: as for `async_agree`.
+  HALYARD_OPERATION(async_shrink, Communicator, shrink, (),
+                    detail::ShrinkDescriptor{target(), options})
+
   // Tagged messages.
 
   /// Sends a tagged message. A tag is any `int` from 0 on. A send to `null_rank` does nothing.
@@ -110,7 +153,8 @@ class HALYARD_API Communicator {
   /// - Cancellation: all types. It consumes no message, as in `Endpoint::async_receive_data`.
   /// - Errors: `buffer_too_small`, after which the status describes the message and it can still be
   ///   received; `withdrawn` if the sender cancels after part of the payload was written; with
-  ///   `any_source`, `peer_closed` once all other ranks have left.
+  ///   `any_source`, `peer_closed` once all other ranks have left, and `peer_lost` while a failure
+  ///   is not acknowledged.
   /// - Lifetimes and other errors: the rules in `Communicator`.
   HALYARD_OPERATION(async_receive, Status, receive, (MutableElements data, int source, int tag),
                     detail::TaggedReceiveDescriptor{target(), data.view(), source, tag, options})
@@ -119,7 +163,8 @@ class HALYARD_API Communicator {
   /// `null_rank` it does not wait.
   /// - Completes with `(error_code, Status)`.
   /// - Cancellation: all types. Only the wait ends.
-  /// - Errors: with `any_source`, `peer_closed` once all other ranks have left.
+  /// - Errors: with `any_source`, `peer_closed` once all other ranks have left, and `peer_lost`
+  /// while a failure is not acknowledged.
   /// - Lifetimes and other errors: the rules in `Communicator`.
   HALYARD_OPERATION(async_probe, Status, probe, (int source, int tag),
                     detail::TaggedReceiveDescriptor{target(), {}, source, tag, options, true})

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <halyard/core/error.hpp>
+#include <vector>
 
 namespace halyard {
 
@@ -30,9 +31,19 @@ struct Status {
 struct Failure {
   /// No error while the collectives work. Otherwise its message names the ranks and the cause.
   error_code error{};
-  /// The rank that died, left, was late or cancelled; after a mismatch, either of the two ranks. It
-  /// is -1 if that rank is not in this communicator.
+  /// The rank that died, left, was late, cancelled or revoked; after a mismatch, either of the two
+  /// ranks. It is -1 if that rank is not in this communicator.
   int rank = -1;
+};
+
+/// The result of `agree`. It is the same on all ranks that get one.
+struct Agreed {
+  /// The bitwise AND of the values of all ranks but `failed_ranks`.
+  std::uint64_t value = 0;
+  /// The ranks that took no part, because they had died or left, in rising order.
+  std::vector<int> failed_ranks{};
+  /// Whether some rank had not acknowledged all of those.
+  bool has_new_failures = false;
 };
 
 }  // namespace halyard

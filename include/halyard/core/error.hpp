@@ -62,6 +62,7 @@ enum class Error {
   overloaded,
   draining,
   call_cancelled,
+  revoked,
 };
 
 HALYARD_API const boost::system::error_category& error_category() noexcept;

@@ -76,17 +76,14 @@ std::string WorkerPool::shared_memory_obstacle() {
 }
 
 std::shared_ptr<Worker> WorkerPool::for_shared_memory() {
-  auto worker = serves_job() && !local_.empty() ? local_.back().lock() : nullptr;
-  if (is_gone(worker)) {
-    require_spare_descriptors();
-    // The user's list may give this worker TCP too.
-    if (contexts_.settings().transport == TransportChoice::ucx &&
-        !user_setting(contexts_.settings(), "TLS").empty())
-      require_free_tcp_port(contexts_.settings(), kLoopback);
-    worker = std::make_shared<Worker>(loop_, contexts_.context_for(Path{}));
-    worker->has_one_peer = !serves_job();
-    local_.push_back(worker);
-  }
+  require_spare_descriptors();
+  // The user's list may give this worker TCP too.
+  if (contexts_.settings().transport == TransportChoice::ucx &&
+      !user_setting(contexts_.settings(), "TLS").empty())
+    require_free_tcp_port(contexts_.settings(), kLoopback);
+  auto worker = std::make_shared<Worker>(loop_, contexts_.context_for(Path{}));
+  worker->has_one_peer = true;
+  local_.push_back(worker);
   worker->expect_peer();
   return worker;
 }

@@ -15,7 +15,7 @@ namespace halyard::ucx {
 /// RDMA lives on, since making one opens every card. The functions throw if UCX cannot make one.
 class WorkerPool {
  public:
-  /// The ranks of a job fail together, and each pair meets once, so one worker serves them all.
+  /// Each pair of a job's ranks meets once, so one worker serves all of them on a network.
   WorkerPool(Loop& loop, Contexts& contexts, JobSize job = {})
       : loop_{loop}, contexts_{contexts}, job_{job} {}
 
@@ -24,8 +24,8 @@ class WorkerPool {
   /// Why one more peer cannot have shared memory, or empty if it can.
   [[nodiscard]] std::string shared_memory_obstacle();
 
-  /// Outside a job, each peer gets a worker of its own, because a peer that is killed in mid-write
-  /// blocks the queue for all that share it.
+  /// Each peer should get a worker of its own, because a peer that is killed in mid-write blocks
+  /// the queue for all that share it.
   std::shared_ptr<Worker> for_shared_memory();
 
   /// Returns a shared worker on the interface of a connected socket. A client passes the `id` of

@@ -83,6 +83,31 @@ struct HALYARD_API SplitDescriptor {
   std::optional<Device> device{};
 };
 
+struct HALYARD_API RevokeCommunicatorDescriptor {
+  using Result = void;
+  static constexpr bool kHasEffects = true;
+
+  Object* target = nullptr;
+  Options options;
+};
+
+struct HALYARD_API AgreeDescriptor {
+  using Result = Agreed;
+  static constexpr bool kHasEffects = true;
+
+  Object* target = nullptr;
+  std::uint64_t value = 0;
+  Options options;
+};
+
+struct HALYARD_API ShrinkDescriptor {
+  using Result = Communicator;
+  static constexpr bool kHasEffects = true;
+
+  Object* target = nullptr;
+  Options options;
+};
+
 struct HALYARD_API JoinDescriptor {
   using Result = Communicator;
   static constexpr bool kHasEffects = true;
@@ -167,6 +192,9 @@ struct HALYARD_API LockDescriptor {
 
 HALYARD_DESCRIPTOR(CollectiveDescriptor);
 HALYARD_DESCRIPTOR(SplitDescriptor);
+HALYARD_DESCRIPTOR(RevokeCommunicatorDescriptor);
+HALYARD_DESCRIPTOR(AgreeDescriptor);
+HALYARD_DESCRIPTOR(ShrinkDescriptor);
 HALYARD_DESCRIPTOR(JoinDescriptor);
 HALYARD_DESCRIPTOR(RankEndpointDescriptor);
 HALYARD_DESCRIPTOR(TaggedSendDescriptor);

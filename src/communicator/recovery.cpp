@@ -1,0 +1,110 @@
+// What a program does about failed ranks, but for `shrink`.
+#include "communicator/recovery.hpp"
+
+#include "core/asio_errors.hpp"
+#include "messaging/adapters.hpp"
+
+namespace halyard::communicator {
+
+Recovery::Recovery(CommunicatorState& communicator, Request& request, Timeout timeout)
+    : communicator_{communicator},
+      engine_{communicator.job().engine()},
+      pending_{new DelegatedPending{engine_, request, timeout,
+                                    [this](const error_code& reason) { cancel(reason); }}} {}
+
+void Recovery::start(const std::shared_ptr<Recovery>& recovery) {
+  recovery->engine_.resources().adopt(recovery);
+  recovery->communicator_.agreements().add(*recovery);
+}
+
+void Recovery::cancel(const error_code& reason) {
+  const collective::Agreement::Ranks awaited = communicator_.agreements().awaited();
+  if (reason != timed_out() || awaited.empty()) return report(reason);
+  report(explained(reason, concat("the agreement timed out, waiting for ",
+                                  communicator_.group().name(awaited.front()))));
+}
+
+void Recovery::report(const error_code& error) {
+  if (pending_ != nullptr) std::exchange(pending_, nullptr)->complete(error);
+}
+
+void Recovery::finish(const error_code& error) {
+  communicator_.agreements().finish();
+  on_failure(error);
+}
+
+void Recovery::finish_for_mismatch() {
+  finish(explained(Error::collective_mismatch, "some ranks called agree, and others shrink"));
+}
+
+void Recovery::on_failure(const error_code& error) {
+  report(error);
+  wind_down();
+}
+
+namespace {
+
+class Agree final : public Recovery {
+ public:
+  Agree(const detail::AgreeDescriptor& descriptor, Request& request)
+      : Recovery{communicator_of(*descriptor.target), request, descriptor.options.timeout},
+        value_{descriptor.value} {}
+
+ private:
+  void begin() override { communicator().agreements().contribute({.flags = value_}); }
+
+  void on_decision(const collective::Agreement::Value& decided) override {
+    if (!decided.words.empty()) return finish_for_mismatch();
+    succeed(
+        Agreed{.value = decided.flags,
+               .failed_ranks = decided.absent,
+               .has_new_failures = !std::ranges::includes(decided.acknowledged, decided.absent)});
+  }
+
+  std::uint64_t value_;
+};
+
+}  // namespace
+}  // namespace halyard::communicator
+
+namespace halyard {
+
+std::vector<int> Communicator::failed_ranks() const {
+  communicator::CommunicatorState& state = communicator::state_behind(state_);
+  const Scheduler::Guard guard{state_->engine};
+  return state.failed_ranks().all();
+}
+
+std::size_t Communicator::acknowledge_failures(std::size_t most) {
+  communicator::CommunicatorState& state = communicator::state_behind(state_);
+  const Scheduler::Guard guard{state_->engine};
+  return state.failed_ranks().acknowledge(most);
+}
+
+bool Communicator::is_revoked() const {
+  communicator::CommunicatorState& state = communicator::state_behind(state_);
+  const Scheduler::Guard guard{state_->engine};
+  return state.is_revoked();
+}
+
+namespace detail {
+
+void submit(RevokeCommunicatorDescriptor& descriptor, Request& request) {
+  messaging::Engine& engine = descriptor.target->engine;
+  if (engine.is_shut_down()) return engine.complete(request, Error::worker_closed);
+  communicator::communicator_of(*descriptor.target).revoke();
+  engine.complete(request);
+}
+
+void submit(AgreeDescriptor& descriptor, Request& request) {
+  communicator::Recovery::start(std::make_shared<communicator::Agree>(descriptor, request));
+}
+
+std::string describe(const RevokeCommunicatorDescriptor& /*descriptor*/) { return "revoke"; }
+std::string describe(const AgreeDescriptor& /*descriptor*/) { return "agree"; }
+
+HALYARD_INSTANTIATE(RevokeCommunicatorDescriptor);
+HALYARD_INSTANTIATE_POLLED(AgreeDescriptor);
+
+}  // namespace detail
+}  // namespace halyard
