@@ -32,6 +32,8 @@ class Shrink final : public Recovery, private DeferredTask {
   void on_decision(const Value& decided) override {
     if (!duplicate_) return duplicate_among(decided);
     if (decided.absent != absent_) return begin();
+    // The decision may count a rank whose end has failed the others' duplicates since.
+    if (decided.flags == 0 && !std::exchange(has_failed_among_these_, true)) return begin();
     if (duplicate_->error) return finish(duplicate_->error);
     if (decided.flags == 0) {
       return finish(explained(Error::collective_cancelled,
@@ -42,7 +44,8 @@ class Shrink final : public Recovery, private DeferredTask {
 
   void duplicate_among(const Value& survivors) {
     const job::Group& all = communicator().group();
-    absent_ = survivors.absent;
+    if (std::exchange(absent_, survivors.absent) != survivors.absent)
+      has_failed_among_these_ = false;
     if (std::cmp_not_equal(survivors.words.size() + absent_.size(), all.size()))
       return finish_for_mismatch();
     std::vector<job::Group::Member> members;
@@ -92,6 +95,7 @@ class Shrink final : public Recovery, private DeferredTask {
   collective::Agreement::Ranks absent_;
   Communicator by_messages_;
   std::optional<Duplicate> duplicate_;
+  bool has_failed_among_these_ = false;
   bool is_duplicating_ = false;
   bool is_over_ = false;
 };

@@ -11,31 +11,36 @@
 
 namespace halyard::job {
 
-// The rank counts as gone after this. Its host gets longer, because all its ranks are at stake.
-constexpr std::chrono::milliseconds kTimeToConnect{300};
+// The rank counts as gone after this many ticks without a connection. Its host gets longer, because
+// all its ranks are at stake. Time in which the worker is not polled counts as one tick.
+constexpr int kTicksToConnect = 15;
+constexpr std::chrono::milliseconds kTick{20};
 
 Inquest::Inquest(Poller& poller, const Settings& settings, Contact for_notes, Words words,
                  std::function<void(Finding)> on_finding)
-    : peer_timeout_{settings.peer_timeout},
+    : poller_{poller},
+      peer_timeout_{settings.peer_timeout},
       words_{std::move(words)},
       on_finding_{std::move(on_finding)},
       answer_{poller, [this] { read_answer(); }} {
-  poller.start_timer(time_to_connect_, kTimeToConnect);
+  poller.start_timer(next_tick_, kTick);
   dialer_ = std::make_unique<RankDialer>(
       poller, std::min(settings.connect_timeout, settings.peer_timeout), std::move(for_notes),
-      std::chrono::nanoseconds{1},
+      Clock::duration{},
       [this](const error_code& error, Socket socket, const SocketAddress& /*address*/) {
         on_dialled(error, std::move(socket));
       });
 }
 
+void Inquest::on_tick() {
+  ++ticks_ == kTicksToConnect ? on_finding_(Finding::gone) : poller_.start_timer(next_tick_, kTick);
+}
+
 void Inquest::on_dialled(const error_code& error, Socket socket) {
-  const bool is_late = !time_to_connect_.timer_runs();
-  time_to_connect_.stop_timer();
+  next_tick_.stop_timer();
   dialer_ = nullptr;
   if (error)
     return finish(is_refusal(error) || lacks_descriptors(error) ? Finding::gone : Finding::silent);
-  if (is_late) return;
   socket_ = std::move(socket);
   tcp::keep_alive(socket_, peer_timeout_);
   if (socket_.write(ConstView{words_.question}.as_span())) return finish(Finding::gone);

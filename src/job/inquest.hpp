@@ -14,7 +14,7 @@ namespace halyard::job {
 class Inquest {
  public:
   enum class Finding : std::uint8_t {
-    /// The rank has gone, or does not answer at once. `silent` may follow.
+    /// The rank has gone, or does not answer at once. Another finding may follow.
     gone,
     /// Its whole host cannot be reached.
     silent,
@@ -34,14 +34,17 @@ class Inquest {
 
  private:
   void on_dialled(const error_code& error, Socket socket);
+  void on_tick();
   void read_answer();
   void finish(Finding finding);
 
+  Poller& poller_;
   Clock::duration peer_timeout_;
   Words words_;
   std::function<void(Finding)> on_finding_;
   std::unique_ptr<RankDialer> dialer_;
-  CallbackTimer time_to_connect_{[this] { on_finding_(Finding::gone); }};
+  int ticks_ = 0;
+  CallbackTimer next_tick_{[this] { on_tick(); }};
   Socket socket_;
   Watch answer_;
   std::string heard_;

@@ -1,4 +1,6 @@
 // A job whose hosts are cut off from each other.
+#include <thread>
+
 #include "support/catch.hpp"
 #include "support/job.hpp"
 
@@ -58,6 +60,11 @@ TEST_CASE("Ranks that come back after they were given up are told so and harm no
             // Rank 4 has never been connected to the first host.
             int value = 0;
             error_code error;
+            // A pause right after the broken connection has been noticed must not spoil the
+            // inquest.
+            while (me.rank == 3 && me.world.failed_ranks().empty())
+              me.world.probe(1, 0, {.timeout = 0s}, error);
+            if (me.rank == 3) std::this_thread::sleep_for(500ms);
             me.world.receive(value, 1, 0, error);
             const std::string told = "given up on rank " + std::to_string(me.rank);
             expect_error(error, Error::peer_lost, {told});
@@ -70,7 +77,7 @@ TEST_CASE("Ranks that come back after they were given up are told so and harm no
   for (const int rank : {0, 1, 2}) job[rank].tell();
   for (const int rank : {0, 1, 2}) job[rank].hear();
   job.first_host().run(kMend);
-  for (const int rank : {4, 3, 5}) {
+  for (const int rank : {3, 4, 5}) {
     job[rank].tell();
     CHECK(job[rank].succeeded());
   }
