@@ -9,6 +9,7 @@ dependencies:
   - cuda-cudart-dev_linux-64 # Only headers, for nvcc and the tests.
   - cuda-nvcc-dev_linux-64
   - cuda-nvcc-tools
+  - cuda-nvtx-dev # Only headers.
   - dlpack=1
   - libboost-headers=1.91
   - openssl=3

@@ -6,7 +6,9 @@ from pathlib import Path
 
 LAYERS = [
     "core",
+    "diagnosis",
     "memory",
+    "trace",
     "device",
     "progress",
     "net",

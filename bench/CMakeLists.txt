@@ -39,6 +39,9 @@ target_link_libraries(scaling PRIVATE bench_follower bench_report)
 add_executable(network network.cpp)
 target_link_libraries(network PRIVATE bench_report OpenSSL::Crypto)
 
+add_executable(trace_cost trace_cost.cpp)
+target_link_libraries(trace_cost PRIVATE halyard::halyard)
+
 add_executable(switch yardstick/switch.cpp)
 target_compile_features(switch PRIVATE cxx_std_20)
 

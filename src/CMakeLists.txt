@@ -40,8 +40,8 @@ add_library(halyard_wire_up OBJECT)
 target_link_libraries(halyard_wire_up PUBLIC halyard_transport halyard_protocol)
 
 add_library(halyard SHARED)
-foreach(layer core memory device progress net protocol transport messaging transfer bootstrap job
-    collective communicator)
+foreach(layer core diagnosis memory trace device progress net protocol transport messaging transfer
+    bootstrap job collective communicator)
   add_subdirectory(${layer})
 endforeach()
 add_library(halyard::halyard ALIAS halyard)

@@ -18,6 +18,7 @@ target_sources(halyard PRIVATE
   failure_agreement.cpp
   failures.cpp
   idle_memory.cpp
+  inquiry.cpp
   message_run.cpp
   notices.cpp
   on_device/device_buffers.cpp
@@ -29,6 +30,7 @@ target_sources(halyard PRIVATE
   planner.cpp
   recovery/agreements.cpp
   recovery/revocation.cpp
+  reporter.cpp
   scratch.cpp
   sequencer.cpp
   signature.cpp

@@ -31,7 +31,7 @@ struct FailureRecord {
   std::int32_t value = 0;
   std::int32_t is_halyards = 0;
   std::int32_t rank = -1;
-  std::array<char, 308> text{};
+  std::array<char, 1004> text{};
 };
 
 }  // namespace halyard::collective

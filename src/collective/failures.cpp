@@ -54,10 +54,12 @@ Failure failure_by_cancellation(const job::Group& group, const char* name) {
       group.rank()};
 }
 
-Failure failure_by_timeout(const job::Group& group, const char* name, int late) {
+Failure failure_by_timeout(const job::Group& group, const char* name, int late,
+                           const error_code& timeout) {
   const std::string text = concat(name, " timed out on ", group.name(group.rank()));
-  if (late == kNobody) return {explained(timed_out(), text), group.rank()};
-  return {explained(timed_out(), text + ", waiting for " + group.name(late)), late};
+  const std::string whom = late == kNobody ? "" : ", waiting for " + group.name(late);
+  return {explained(timed_out(), text + whom + Inquirer::diagnosis_in(timeout)),
+          late == kNobody ? group.rank() : late};
 }
 
 Failure failure_by_difference(const job::Group& group, const History::Difference& difference,

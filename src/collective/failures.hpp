@@ -20,7 +20,8 @@ Failure failure_by_own_fault(const job::Group& group, const char* name, const er
                              const std::string& cause);
 Failure failure_by_cancellation(const job::Group& group, const char* name);
 /// `late` may be `kNobody`.
-Failure failure_by_timeout(const job::Group& group, const char* name, int late);
+Failure failure_by_timeout(const job::Group& group, const char* name, int late,
+                           const error_code& timeout);
 
 Failure failure_by_difference(const job::Group& group, const History::Difference& difference,
                               int other);

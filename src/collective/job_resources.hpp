@@ -3,6 +3,7 @@
 #include <memory>
 #include <utility>
 
+#include "collective/inquiry.hpp"
 #include "collective/notices.hpp"
 #include "collective/on_node/spare_rings.hpp"
 #include "collective/scratch.hpp"
@@ -32,6 +33,8 @@ struct JobResources {
   ScratchPool scratch{idle_memory};
   StallLoad stall_load;
   SpareRings spare_rings;
+  Reporter reporter{*job};
+  Inquiry inquiry{*job, notices, reporter};
 };
 
 }  // namespace halyard::collective

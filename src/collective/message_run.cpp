@@ -12,8 +12,9 @@ MessageRun::MessageRun(job::Job& job, const job::Group& group, protocol::Mailbox
                        DeferredTask& driver, ScratchPool& scratch)
     : job_{job}, group_{group}, mailbox_{mailbox}, tag_{tag}, driver_{driver}, scratch_{scratch} {}
 
-void MessageRun::InFlight::note_end(const error_code& error) {
+void MessageRun::InFlight::note_end(const error_code& error, const trace::Route& route) {
   finished = true;
+  if (route.since != 0) run.start_of_payloads_ = std::min(run.start_of_payloads_, route.since);
   stop_watching();
   if (error && !run.mismatch_) run.mismatch_ = {.rank = peer, .error = error};
   if ((--run.unfinished_ == 0 || run.mismatch_) && !run.advancing_) {
@@ -22,14 +23,14 @@ void MessageRun::InFlight::note_end(const error_code& error) {
 }
 
 void MessageRun::Receive::finish(const error_code& error) {
-  if (error && error != Error::buffer_too_small) return note_end(error);
+  if (error && error != Error::buffer_too_small) return note_end(error, route);
   CollectiveHeader header;
   copy_bytes(&header, found.header().data(), std::min(sizeof header, found.header().size()));
   if ((header != *run.header_ || found.size() != capacity) && !run.mismatch_) {
     run.mismatch_ = {
         .rank = peer, .header = header, .bytes_sent = found.size(), .bytes_expected = capacity};
   }
-  note_end({});
+  note_end({}, route);
 }
 
 template <class Self, class Visitor>

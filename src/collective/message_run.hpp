@@ -38,6 +38,9 @@ class MessageRun final : public Executor {
   /// Call only between stages.
   void release_memory();
 
+  /// As the pipeline's, but `INT64_MAX` for none.
+  std::int64_t take_start_of_payloads() { return std::exchange(start_of_payloads_, INT64_MAX); }
+
   /// Cancels the messages, except those that UCX is moving by itself. True once none is left.
   bool abandon();
 
@@ -46,7 +49,7 @@ class MessageRun final : public Executor {
 
   struct InFlight : messaging::PayloadMover {
     InFlight(MessageRun& its_run, int rank) : run{its_run}, peer{rank} {}
-    void note_end(const error_code& error);
+    void note_end(const error_code& error, const trace::Route& route);
     void drop() { end_or_watch(aborted(), job::Rest::is_dropped, job::Rest::is_dropped); }
     [[nodiscard]] Direction direction() const final { return Direction::both; }
 
@@ -61,7 +64,7 @@ class MessageRun final : public Executor {
   struct Send final : job::RankSend, InFlight {
     Send(MessageRun& its_run, int rank, const protocol::MessageOutline& message)
         : job::RankSend{message}, InFlight{its_run, rank} {}
-    void finish(const error_code& error) override { note_end(error); }
+    void finish(const error_code& error) override { note_end(error, route); }
     [[nodiscard]] bool is_cancellable() const override { return run.is_cancellable_; }
     job::Connection* try_cancel(const error_code& reason, job::Rest rest) override {
       return withdraw(reason, rest);
@@ -124,6 +127,7 @@ class MessageRun final : public Executor {
   Pool<Send> sends_;
   Pool<Receive> receives_;
   std::size_t unfinished_ = 0;
+  std::int64_t start_of_payloads_ = INT64_MAX;
   bool is_cancellable_ = false;
   bool advancing_ = false;
   bool abandoned_ = false;

@@ -1,8 +1,10 @@
 #include "collective/notices.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/asio_errors.hpp"
+#include "diagnosis/report.hpp"
 
 namespace halyard::collective {
 namespace {
@@ -55,14 +57,22 @@ void Notices::remove(const job::Group& group, const Listener& listener) {
 void Notices::listen() { job_.engine().matcher().start(receive_.emplace(*this)); }
 
 void Notices::send(const job::Group& group, int rank, Notice notice, std::string_view body) {
-  constexpr std::size_t room = limits::max_header_size - sizeof(Notice);
   notice.to = rank;
   notice.from = group.rank();
   notice.to_communicator = group[rank].mailboxes.tagged;
   notice.from_communicator = own_id(group);
+  send_in_parts(group[rank].job_rank, notice, body);
+}
+
+void Notices::send_in_job(int job_rank, Notice::Kind kind, std::string_view body) {
+  if (!closed_) send_in_parts(job_rank, {.kind = kind}, body);
+}
+
+void Notices::send_in_parts(int job_rank, const Notice& notice, std::string_view body) {
+  constexpr std::size_t room = limits::max_header_size - sizeof(Notice);
   for (; body.size() > room; body.remove_prefix(room))
-    send_one(group[rank].job_rank, {.kind = Notice::Kind::part}, body.substr(0, room));
-  send_one(group[rank].job_rank, notice, body);
+    send_one(job_rank, {.kind = Notice::Kind::part}, body.substr(0, room));
+  send_one(job_rank, notice, body);
 }
 
 void Notices::send_one(int job_rank, const Notice& notice, std::string_view body) {
@@ -89,7 +99,8 @@ void Notices::run_deferred() {
 
 void Notices::take(int sender, Bytes header) {
   // An agreement's message names each rank at most four times, and once with a word.
-  const std::size_t longest_body = 64 + (32 * static_cast<std::size_t>(job_.size()));
+  const std::size_t longest_body =
+      std::max(diagnosis::Report::kLongest, 64 + (32 * static_cast<std::size_t>(job_.size())));
   Arrival arrival{sender, {}, {}};
   copy_bytes(&arrival.notice, header.data(), sizeof(Notice));
   if (auto begun = unfinished_bodies_.extract(sender)) arrival.body = std::move(begun.mapped());
@@ -102,6 +113,8 @@ void Notices::take(int sender, Bytes header) {
 void Notices::deliver(Arrival arrival) {
   using Kind = Notice::Kind;
   const Notice& notice = arrival.notice;
+  if (notice.kind == Kind::report_request || notice.kind == Kind::report)
+    return job_listener_->on_job_notice(arrival.sender, notice.kind, arrival.body);
   if (const auto found = audiences_.find(notice.to_communicator); found != audiences_.end()) {
     if (notice.from < 0 || notice.from >= found->second.ranks) return;
     for (Listener* listener : found->second.listeners) listener->on_notice(notice, arrival.body);

@@ -29,6 +29,10 @@ struct Notice {
     absence,
     /// The start or the middle of a body, whose end comes with the sender's next other notice.
     part,
+    // These two are for the job, and name no communicator.
+    report_request,
+    /// The body is a `diagnosis::Report`.
+    report,
   };
 
   // Values that `awaited` can have in an answer, in place of a rank.
@@ -69,6 +73,15 @@ class Notices final : private DeferredTask {
     ~Listener() = default;
   };
 
+  class JobListener {
+   public:
+    /// Called from the loop. `sender` is a rank of the job.
+    virtual void on_job_notice(int sender, Notice::Kind kind, std::string_view body) = 0;
+
+   protected:
+    ~JobListener() = default;
+  };
+
   Notices(job::Job& job, std::unique_ptr<protocol::Mailbox> mailbox);
   Notices(const Notices&) = delete;
   Notices& operator=(const Notices&) = delete;
@@ -80,6 +93,8 @@ class Notices final : private DeferredTask {
 
   /// Addresses the notice to the group's `rank`, and sends it. It is lost if that rank has gone.
   void send(const job::Group& group, int rank, Notice notice, std::string_view body = {});
+  void send_in_job(int job_rank, Notice::Kind kind, std::string_view body = {});
+  void set_job_listener(JobListener& listener) { job_listener_ = &listener; }
   /// Delivers the notices that have arrived.
   void run_deferred() override;
 
@@ -106,6 +121,7 @@ class Notices final : private DeferredTask {
   };
 
   void listen();
+  void send_in_parts(int job_rank, const Notice& notice, std::string_view body);
   void send_one(int job_rank, const Notice& notice, std::string_view body = {});
   void take(int sender, Bytes header);
   void deliver(Arrival arrival);
@@ -115,6 +131,7 @@ class Notices final : private DeferredTask {
   std::unique_ptr<protocol::Mailbox> mailbox_;
   /// By the id of the communicator's tagged mailbox.
   std::map<std::uint32_t, Audience> audiences_;
+  JobListener* job_listener_ = nullptr;
   /// By sender.
   std::map<int, std::string> unfinished_bodies_;
   /// For communicators that this rank is still creating. Nobody would send them again.

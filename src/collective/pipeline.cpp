@@ -151,6 +151,13 @@ int Pipeline::awaited_in_vain() const {
   return has_left ? rank : kNobody;
 }
 
+std::int64_t Pipeline::take_start_of_payloads() {
+  std::int64_t first = INT64_MAX;
+  for (std::size_t i = 0; i < tracks_; ++i)
+    first = std::min(first, track(i).message_run.take_start_of_payloads());
+  return first == INT64_MAX ? 0 : first;
+}
+
 bool Pipeline::release_memory() {
   more_.clear();
   first_.plan.release_lists();

@@ -59,6 +59,10 @@ class Pipeline {
   [[nodiscard]] int awaited_in_vain() const;
   [[nodiscard]] const Mismatch& mismatch() const { return mismatch_; }
 
+  /// For the trace: when the first of the payloads that have arrived or left since the last call
+  /// began to move, or zero.
+  std::int64_t take_start_of_payloads();
+
   /// Call only between calls. False if another rank still needs some of the memory.
   bool release_memory();
   /// For a ring that goes on to serve another communicator.

@@ -4,6 +4,7 @@
 
 #include "collective/failures.hpp"
 #include "core/asio_errors.hpp"
+#include "trace/recorder.hpp"
 
 namespace halyard::collective {
 namespace {
@@ -32,6 +33,10 @@ void PendingCollective::cancel(const error_code& reason) { sequencer_.give_up(*t
 void PendingCollective::on_queue_turn() {
   is_held_ = false;
   sequencer_.loop_.defer(sequencer_);
+}
+
+Inquirer* PendingCollective::inquirer() const {
+  return sequencer_.has_failed() ? nullptr : &sequencer_.resources_.inquiry;
 }
 
 Sequencer::Sequencer(JobResources& resources, const job::Group& group, protocol::Mailbox& mailbox,
@@ -81,7 +86,7 @@ bool Sequencer::drive() {
   std::size_t bytes = 0;
   bool moved = false;
   while (!queue_.empty() && !halted_ && !queue_.front().is_held_) {
-    const Advance result = advance(bytes);
+    const Advance result = recorder_ == nullptr ? advance(bytes) : advance_traced(bytes);
     if (result == Advance::mismatch) break;
     if (result != Advance::waiting) {
       ++moves_;
@@ -123,6 +128,40 @@ Advance Sequencer::advance(std::size_t& bytes) {
   }
 }
 
+[[gnu::noinline]] Advance Sequencer::advance_traced(std::size_t& bytes) {
+  const Request* const request = &queue_.front().request();
+  const bool starts = !pipeline_.is_running();
+  const std::int64_t start = trace::now();
+  const Advance result = advance(bytes);
+  if (result == Advance::mismatch || (result == Advance::waiting && !starts)) return result;
+  // The payloads of messages move outside the call.
+  const std::int64_t payloads_start = pipeline_.take_start_of_payloads();
+  const int rank = result == Advance::done ? kNobody : awaited();
+  recorder_->record({.request = request,
+                     .moving_since = payloads_start != 0 ? payloads_start : start,
+                     .peer = rank == kNobody ? kNobody : group_[rank].job_rank,
+                     .kind = trace::Event::Kind::moved});
+  return result;
+}
+
+void Sequencer::list_operations(std::vector<Reporter::Entry>& entries, std::size_t most) {
+  std::uint64_t number = history_.calls() + (pipeline_.is_running() || is_ahead_ ? 0 : 1);
+  for (PendingCollective& pending : queue_) {
+    if (entries.size() >= most) return;
+    const Signature& signature = pending.signature_;
+    diagnosis::Operation operation{
+        .kind = diagnosis::Operation::Kind::collective,
+        .flags = needs_all_ranks(signature.what) ? diagnosis::Operation::kNeedsAll : 0U,
+        // The calls behind the first wait for the same rank.
+        .peer = awaited(),
+        .bytes = signature.bytes,
+        .number = number++};
+    std::string_view{name_of(signature.what)}.copy(operation.name.data(),
+                                                   operation.name.size() - 1);
+    entries.push_back({operation, &pending});
+  }
+}
+
 Advance Sequencer::give_up_for(const error_code& code, const std::string& cause) {
   fail(failure_by_own_fault(group_, name_of(history_.last().signature().what), code, cause));
   return Advance::mismatch;
@@ -136,8 +175,9 @@ void Sequencer::fail_for_own(const char* name, const error_code& cause) {
 }
 
 void Sequencer::start_call() {
-  const PendingCollective& operation = queue_.front();
+  PendingCollective& operation = queue_.front();
   if (!is_ahead_) history_.add(operation.signature_);
+  operation.number_ = history_.calls();
   pipeline_.start(operation.call_, history_.last(), operation.has_timeout_or_ticket(),
                   std::exchange(is_ahead_, false));
 }
@@ -206,7 +246,7 @@ void Sequencer::give_up(const PendingCollective& operation, const error_code& re
   const char* name = name_of(operation.signature_.what);
   if (reason == Error::device_failure) return fail_for_own(name, reason);
   if (reason == timed_out())
-    return fail(failure_by_timeout(group_, name, stall_detector_.late_rank()));
+    return fail(failure_by_timeout(group_, name, stall_detector_.late_rank(), reason));
   own_reason_ = reason;
   fail(failure_by_cancellation(group_, name));
 }

@@ -18,6 +18,8 @@ class PendingCollective : public Pending, public ListHook<> {
  public:
   void cancel(const error_code& reason) final;
   void on_queue_turn() final;
+  [[nodiscard]] Inquirer* inquirer() const final;
+  void outline_end(trace::Event& event) final { event.number = number_; }
 
  protected:
   PendingCollective(Sequencer& sequencer, Request& request, Timeout timeout, const Call& first_call,
@@ -38,6 +40,8 @@ class PendingCollective : public Pending, public ListHook<> {
   Signature signature_;
   Sequencer& sequencer_;
   Timeout timeout_;
+  /// Of its latest call, from 1. Zero until that starts.
+  std::uint64_t number_ = 0;
   bool came_too_late_ = false;
   bool is_held_ = false;
 };
@@ -91,6 +95,11 @@ class Sequencer final : private DeferredTask,
   [[nodiscard]] std::uint64_t moves() const { return moves_; }
   /// The rank that the current call is waiting for, or `kNobody`.
   [[nodiscard]] int awaited() const;
+  /// The number that a new call would get, from 1. Zero if calls are pending.
+  [[nodiscard]] std::uint64_t next_number() const {
+    return queue_.empty() ? history_.calls() + 1 : 0;
+  }
+  void list_operations(std::vector<Reporter::Entry>& entries, std::size_t most);
 
  private:
   friend PendingCollective;
@@ -103,6 +112,7 @@ class Sequencer final : private DeferredTask,
   void read_notices_after_pause();
   bool drive();
   Advance advance(std::size_t& bytes);
+  Advance advance_traced(std::size_t& bytes);
   Advance give_up_for(const error_code& code, const std::string& cause);
   void start_call();
   void finish_call();
@@ -122,6 +132,7 @@ class Sequencer final : private DeferredTask,
   JobResources& resources_;
   job::Job& job_;
   Loop& loop_ = job_.engine().loop();
+  trace::Recorder* recorder_ = job_.engine().recorder();
   const job::Group& group_;
   protocol::Mailbox& mailbox_;
   std::shared_ptr<job::NodeControlBlock> control_block_;

@@ -38,6 +38,12 @@ const char* name_of(Collective what) {
   return index < names.size() ? names[index] : "an unknown collective";
 }
 
+bool needs_all_ranks(Collective what) {
+  using enum Collective;
+  return what == barrier || what == allreduce || what == allgather || what == alltoall ||
+         what == reduce_scatter || what >= dup;
+}
+
 std::string describe(const Signature& signature) {
   using enum Collective;
   const Collective what = signature.what;

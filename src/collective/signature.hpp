@@ -108,6 +108,9 @@ class History {
 
 const char* name_of(detail::Collective what);
 
+/// Whether it ends on no rank before all have called it.
+bool needs_all_ranks(detail::Collective what);
+
 /// Such as "allreduce of 8 float32 with sum".
 std::string describe(const Signature& signature);
 

@@ -12,5 +12,6 @@ target_sources(halyard PRIVATE
   shrink.cpp
   split.cpp
   state.cpp
+  tracing.cpp
   window.cpp
   window_lock.cpp)

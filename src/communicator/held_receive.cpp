@@ -23,6 +23,7 @@ class HeldTaggedReceive final : public messaging::HeldReceive {
   }
 
  private:
+  [[nodiscard]] Inquirer* inquirer() const override { return &communicator_->resources()->inquiry; }
   Message& message() override { return message_; }
   error_code describe_end(const error_code& error) override {
     result<Status>() = take_.result;

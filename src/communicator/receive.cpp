@@ -3,6 +3,7 @@
 #include <halyard/memory/buffer.hpp>
 
 #include "communicator/tagged.hpp"
+#include "communicator/tracing.hpp"
 #include "messaging/adapters.hpp"
 #include "messaging/claims.hpp"
 
@@ -129,6 +130,29 @@ class PendingTaggedReceive final : public job::RankReceive,
   }
 
   void fail(const error_code& obstacle) override { cancel(extras().obstacle = obstacle); }
+
+  collective::Reporter::Entry entry() override {
+    using diagnosis::Operation;
+    const auto from = static_cast<int>(is_matched() ? found_source : wanted_source);
+    return {{.kind = goal == Goal::data ? Operation::Kind::receive : Operation::Kind::probe,
+             .flags = is_matched() ? Operation::kMoves : 0U,
+             .peer = from == any_source ? diagnosis::kAnyRank : from,
+             .tag = static_cast<int>(id),
+             .bytes = capacity},
+            this};
+  }
+
+  [[nodiscard]] Inquirer* inquirer() const override {
+    return CommunicatorState::inquirer_for(*this, communicator_);
+  }
+
+  void outline_end(trace::Event& event) override {
+    messaging::take_route(*this, event);
+    if (goal == Goal::peek || (extras_ != nullptr && extras_->obstacle)) return;
+    outline_message(*communicator_, trace::Event::Role::receive, status().source, status().tag,
+                    event);
+    event.bytes = found.size();
+  }
 
   std::function<bool()> cancel_if_unmatched() override {
     if (!is_matched()) withdraw(aborted());

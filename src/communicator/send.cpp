@@ -1,4 +1,5 @@
 #include "communicator/tagged.hpp"
+#include "communicator/tracing.hpp"
 #include "messaging/adapters.hpp"
 #include "messaging/send_batch.hpp"
 
@@ -38,6 +39,27 @@ class PendingTaggedSend final : public job::RankSend,
   }
 
   void fail(const error_code& obstacle) override { cancel(obstacle_ = obstacle); }
+
+  collective::Reporter::Entry entry() override {
+    return {{.kind = diagnosis::Operation::Kind::send,
+             .flags = stage > Stage::announced ? diagnosis::Operation::kMoves : 0U,
+             .peer = rank_,
+             .tag = static_cast<int>(id),
+             .bytes = pieces.views().front().size()},
+            this};
+  }
+
+  [[nodiscard]] Inquirer* inquirer() const override {
+    return CommunicatorState::inquirer_for(*this, &communicator_);
+  }
+
+  // The connection may not have been there at the start.
+  void outline_end(trace::Event& event) override {
+    event.take(route);
+    if (obstacle_) return;
+    outline_message(communicator_, trace::Event::Role::send, rank_, static_cast<int>(id), event);
+    event.bytes = size;
+  }
 
   void on_queue_turn() override { release(); }
 

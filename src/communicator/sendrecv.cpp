@@ -73,6 +73,11 @@ class PendingSendReceive final : public Pending, private DeferredTask {
     complete(error_);
   }
 
+  [[nodiscard]] Inquirer* inquirer() const override {
+    const Half& half = receive_.whole != nullptr && !receive_.test() ? receive_ : send_;
+    return half.test() || half.pending == nullptr ? nullptr : half.pending->inquirer();
+  }
+
   void run_deferred() override { cancel(aborted()); }
 
   void cancel(const error_code& reason) override {

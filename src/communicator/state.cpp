@@ -1,6 +1,7 @@
 #include "communicator/state.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "collective/failures.hpp"
@@ -33,6 +34,7 @@ CommunicatorState::CommunicatorState(std::shared_ptr<collective::JobResources> r
       mailboxes_{std::move(mailboxes)},
       resources_{std::move(resources)},
       sequencer_{*resources_, group_, mailboxes_->collective, std::move(ring)} {
+  resources_->reporter.add(*this);
   // Watching ranks of the same host needs no connection, and so costs nothing.
   if (group_.local_size() == group_.size() && job_->watches_neighbours()) watch_all();
 }
@@ -150,6 +152,29 @@ void CommunicatorState::on_job_news() {
   if (!watches_all_ && awaits_any_source()) extend_watch(0);
 }
 
+void CommunicatorState::list_operations(std::vector<collective::Reporter::Entry>& entries,
+                                        std::size_t most) {
+  sequencer_.list_operations(entries, most / 2);
+  for (const int rank : agreements_.awaited()) {
+    if (entries.size() < most - 1)
+      entries.push_back({{.kind = diagnosis::Operation::Kind::agreement, .peer = rank}});
+  }
+  for (PointToPoint& operation : operations_ | std::views::reverse) {
+    if (entries.size() >= most) return;
+    if (const auto entry = operation.entry(); entry.pending != nullptr) entries.push_back(entry);
+  }
+}
+
+void CommunicatorState::list_unmatched(std::vector<diagnosis::Unmatched>& messages,
+                                       std::size_t most) {
+  for (const protocol::Envelope& message : tagged().messages()) {
+    if (messages.size() >= most) return;
+    messages.push_back({.bytes = message.size,
+                        .source = static_cast<int>(message.label.source),
+                        .tag = static_cast<int>(message.id)});
+  }
+}
+
 void CommunicatorState::take_deaths() {
   const std::vector<job::Membership::Death>& deaths = job_->membership().deaths();
   while (deaths_taken_ < deaths.size()) {
@@ -192,6 +217,7 @@ void CommunicatorState::on_revoked(int rank) {
 }
 
 void CommunicatorState::on_agreement() {
+  resources_->reporter.note_agreement_ended(*this);
   revocation_.on_agreement();
   if (failed_ranks_.first_unacknowledged() == kNobody) return;
   is_troubled_ = true;
@@ -220,6 +246,7 @@ void CommunicatorState::shut_down() {
   agreements_.stop(failure_);
   agreements_.close();
   revocation_.close();
+  resources_->reporter.remove(*this);
   mailboxes_->tagged.close();
   mailboxes_->collective.close();
   sequencer_.close(failure_, [this] { job_->engine().resources().retire(*this); });

@@ -41,13 +41,17 @@ class PointToPoint : public ListHook<PointToPoint> {
   [[nodiscard]] virtual int needed_rank() const { return kNoRank; }
   /// Ends the operation. It must not use the communicator again: a moving payload may outlast it.
   virtual void fail(const error_code& obstacle) = 0;
+  /// For the rank's report, which leaves it out if there is no `Pending`.
+  virtual collective::Reporter::Entry entry() { return {}; }
 
  protected:
   ~PointToPoint() = default;
 };
 
 /// The state of a `Communicator`.
-class CommunicatorState final : public Resource, private job::Job::User {
+class CommunicatorState final : public Resource,
+                                private job::Job::User,
+                                private collective::Reporter::Source {
  public:
   static Communicator create(std::shared_ptr<collective::JobResources> resources, job::Group group,
                              std::unique_ptr<Mailboxes> mailboxes,
@@ -57,7 +61,13 @@ class CommunicatorState final : public Resource, private job::Job::User {
                     std::unique_ptr<Mailboxes> mailboxes, std::unique_ptr<collective::Ring> ring);
 
   [[nodiscard]] job::Job& job() const { return *job_; }
-  [[nodiscard]] const job::Group& group() const { return group_; }
+  [[nodiscard]] const job::Group& group() const override { return group_; }
+  [[nodiscard]] diagnosis::CommunicatorId id() const { return id_; }
+  /// For an operation that was added: null once it may no longer use the communicator.
+  static Inquirer* inquirer_for(const PointToPoint& operation,
+                                const CommunicatorState* communicator) {
+    return in_list<PointToPoint>(operation) ? &communicator->resources_->inquiry : nullptr;
+  }
   [[nodiscard]] protocol::Mailbox& tagged() const { return mailboxes_->tagged; }
   [[nodiscard]] const std::shared_ptr<collective::JobResources>& resources() const {
     return resources_;
@@ -107,6 +117,9 @@ class CommunicatorState final : public Resource, private job::Job::User {
 
  private:
   void on_job_news() override;
+  void list_operations(std::vector<collective::Reporter::Entry>& entries,
+                       std::size_t most) override;
+  void list_unmatched(std::vector<diagnosis::Unmatched>& messages, std::size_t most) override;
   void take_deaths();
   void on_revoked(int rank);
   void on_agreement();
@@ -121,6 +134,7 @@ class CommunicatorState final : public Resource, private job::Job::User {
 
   std::shared_ptr<job::Job> job_;
   job::Group group_;
+  diagnosis::CommunicatorId id_ = collective::id_of(*job_, group_);
   std::unique_ptr<Mailboxes> mailboxes_;
   std::shared_ptr<collective::JobResources> resources_;
   collective::Sequencer sequencer_;

@@ -70,8 +70,8 @@ class LockWait final : public Pending,
     const std::string holder = (word & WindowState::kExclusive) == 0
                                    ? std::string{"is shared"}
                                    : concat("rank ", word & ~WindowState::kExclusive, " holds");
-    fail(explained(reason,
-                   concat("timed out waiting for the lock on rank ", rank, ", which ", holder)));
+    fail(explained(reason, concat("timed out waiting for the lock on rank ", rank, ", which ",
+                                  holder, Inquirer::diagnosis_in(reason))));
   }
 
   // Releases the window later: it may hold the job's last handle, and the job must not be left from
@@ -84,6 +84,20 @@ class LockWait final : public Pending,
 
  private:
   [[nodiscard]] int needed_rank() const override { return communicator::kAllRanks; }
+
+  [[nodiscard]] Inquirer* inquirer() const override {
+    return &window_->communicator().resources()->inquiry;
+  }
+
+  collective::Reporter::Entry entry() override {
+    const int rank = awaited_ == kNobody ? ranks_.first : awaited_;
+    const std::uint32_t word = window_->lock_of(rank);
+    const bool has_one_holder = (word & WindowState::kExclusive) != 0;
+    return {{.kind = diagnosis::Operation::Kind::lock,
+             .peer = has_one_holder ? static_cast<int>(word & ~WindowState::kExclusive) : kNobody,
+             .tag = window_->communicator().group()[rank].job_rank},
+            this};
+  }
 
   [[nodiscard]] int first_taken() const {
     for (int rank = ranks_.first; rank < ranks_.second; ++rank) {

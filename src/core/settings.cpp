@@ -109,6 +109,7 @@ Settings Settings::from_environment() {
   read_switch("HALYARD_SHARED_MEMORY_COLLECTIVES", settings.shared_memory_collectives);
   read_switch("HALYARD_ENCRYPTION", settings.encryption);
   settings.transport = read_transport();
+  settings.trace = environment("HALYARD_TRACE");
   return settings;
 }
 

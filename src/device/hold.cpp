@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "device/own_kernel.hpp"
+#include "device/profiler_range.hpp"
 #include "memory/cuda/driver.hpp"
 #include "memory/cuda/programs_copies.hpp"
 #include "memory/per_process.hpp"
@@ -49,6 +50,7 @@ class Hold::Spares {
 
 Hold::Hold(QueueRef queue, std::chrono::nanoseconds patience)
     : device_{queue.device_id()}, most_looks_unattended_{1 + (patience / kLookInterval)} {
+  const ProfilerRange range{"hold a queue"};
   const Device device{device_};
   const cuda::Scope scope{device_};
   cuda::require_no_capture(queue.native_handle());

@@ -7,6 +7,7 @@
 
 #include "core/explained.hpp"
 #include "device/own_kernel.hpp"
+#include "device/profiler_range.hpp"
 #include "memory/cuda/allocation.hpp"
 #include "memory/per_process.hpp"
 
@@ -63,11 +64,13 @@ OwnStream::~OwnStream() {
 }
 
 void OwnStream::copy(void* to, const void* from, std::size_t size) {
+  const ProfilerRange range{"copy"};
   const Scope scope{queue_.device().id()};
   check(driver().copy(to, from, size, queue().native_handle()), "copying to or from a device");
 }
 
 void OwnStream::copy(std::span<const Segment> segments) {
+  const ProfilerRange range{"copy pieces"};
   const Device device = queue_.device();
   const Kernel* kernel = segments.size() < kLeastSegments ? nullptr : copy_kernel.on(device);
   const KnownAllocations known;
@@ -96,6 +99,7 @@ void OwnStream::copy(std::span<const Segment> segments) {
 }
 
 void OwnStream::zero(void* to, std::size_t size) {
+  const ProfilerRange range{"zero"};
   const Scope scope{queue_.device().id()};
   check(driver().fill(to, 0, size, queue().native_handle()), "clearing device memory");
 }
@@ -110,6 +114,7 @@ bool OwnStream::is_idle() {
 
 void OwnStream::wait() {
   if (!busy_) return;
+  const ProfilerRange range{"wait for the device"};
   const Scope scope{queue_.device().id()};
   check(driver().stream_synchronize(queue_.native_handle()), "waiting for a device");
   busy_ = false;

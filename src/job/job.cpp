@@ -9,11 +9,14 @@
 #include "core/explained.hpp"
 #include "core/local_rank.hpp"
 #include "core/log.hpp"
+#include "net/psk.hpp"
+#include "trace/recorder.hpp"
 
 namespace halyard::job {
 
 Job::Job(messaging::Engine& engine, WireUp& wire_up)
     : engine_{engine},
+      id_{std::stoull(Psk::derive(wire_up.secret, "job id").id.substr(0, 16), nullptr, 16)},
       rank_{wire_up.rank},
       peer_infos_{wire_up.address_book.directory.peer_infos()},
       neighbours_{std::move(wire_up.neighbours)},
@@ -31,6 +34,7 @@ Job::Job(messaging::Engine& engine, WireUp& wire_up)
                       }} {
   note_joined_as(peer_info(rank_).local_rank, static_cast<int>(neighbours_.size()));
   bootstrap::report_join();
+  if (trace::Recorder* recorder = engine.recorder()) recorder->add_rank(rank_);
   if (wire_up.crowded) engine.loop().yield_when_idle();
 
   doorbell_.start(control_block_->doorbell().descriptor(), EPOLLIN);

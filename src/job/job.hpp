@@ -30,6 +30,8 @@ class Job final : public Resource, private ConnectionTable::Owner {
   Job(messaging::Engine& engine, WireUp& wire_up);
 
   [[nodiscard]] messaging::Engine& engine() const { return engine_; }
+  /// The same on all ranks. It is no secret.
+  [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return static_cast<int>(peer_infos_.size()); }
   [[nodiscard]] const PeerInfo& peer_info(int rank) const {
@@ -108,6 +110,7 @@ class Job final : public Resource, private ConnectionTable::Owner {
   [[nodiscard]] bool is_patient() const;
 
   messaging::Engine& engine_;
+  std::uint64_t id_;
   int rank_;
   std::vector<PeerInfo> peer_infos_;
   std::vector<WireUp::Neighbour> neighbours_;

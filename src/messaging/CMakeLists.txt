@@ -30,4 +30,5 @@ target_sources(halyard PRIVATE
   send.cpp
   subscription.cpp
   tally.cpp
+  tracing.cpp
   worker.cpp)

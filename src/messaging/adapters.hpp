@@ -9,6 +9,7 @@
 #include "messaging/handles.hpp"
 #include "messaging/polling.hpp"
 #include "messaging/queue_order.hpp"
+#include "messaging/tracing.hpp"
 
 // Takes the worker lock and calls a descriptor's `submit`, for each kind of caller. The file that
 // defines a `submit` instantiates these adapters for it.
@@ -36,9 +37,24 @@ template <class Descriptor>
   refuse(descriptor, request, explained(error));
 }
 
+template <class Descriptor>
+[[gnu::noinline]] void submit_traced(Descriptor& descriptor, Request& request,
+                                     void (*submit_it)(Descriptor&, Request&)) {
+  trace::Event event;
+  outline(std::as_const(descriptor), event);
+  const messaging::TracedSubmit traced{descriptor.target->engine, request, event};
+  try {
+    submit_it(descriptor, request);
+  } catch (const system_error& error) {
+    refuse(descriptor, request, error);
+  }
+}
+
 // The adapters are flattened, so that a hot `submit` and the worker lock become one function.
 template <class Descriptor>
 [[gnu::flatten]] void submit_or_refuse(Descriptor& descriptor, Request& request) {
+  if (descriptor.target->engine.recorder() != nullptr) [[unlikely]]
+    return submit_traced(descriptor, request, submit_out_of_line<Descriptor>);
   try {
     if constexpr (requires { Descriptor::kIsHot; }) {
       submit(descriptor, request);
@@ -61,8 +77,13 @@ template <class Descriptor>
 
 template <class Descriptor>
 void submit_held_or_refuse(Descriptor& descriptor, Request& request) {
-  if (const error_code error = attempt([&] { submit_held(descriptor, request); }))
-    refuse(descriptor, request, error);
+  const auto submit_it = [](Descriptor& held, Request& its_request) {
+    if (const error_code error = attempt([&] { submit_held(held, its_request); }))
+      refuse(held, its_request, error);
+  };
+  descriptor.target->engine.recorder() != nullptr
+      ? submit_traced<Descriptor>(descriptor, request, submit_it)
+      : submit_it(descriptor, request);
 }
 
 template <class Descriptor>

@@ -149,6 +149,12 @@ class Connection final : public Resource,
   [[nodiscard]] Counters counters() const;
   [[nodiscard]] const std::string& lanes() const { return link_->lanes(); }
   [[nodiscard]] EndpointId id() const { return id_; }
+  /// Names one direction in a trace, alike at both ends.
+  [[nodiscard]] std::uint64_t stream(bool is_outward) const {
+    const std::uint64_t from = is_outward ? terms_.our_token : terms_.peer_token;
+    const std::uint64_t to = is_outward ? terms_.peer_token : terms_.our_token;
+    return trace::combine(from, to);
+  }
   [[nodiscard]] const std::string& peer_address() const { return terms_.peer_address; }
   [[nodiscard]] const std::string& peer_identity() const { return terms_.identity; }
   [[nodiscard]] Transport transport() const { return link_->transport(); }

@@ -32,6 +32,7 @@ class PendingSend : public protocol::SendOperation, public PayloadOperation {
   [[nodiscard]] Connection& connection() const { return connection_; }
 
  private:
+  void outline_end(trace::Event& event) final { event.take(route); }
   void on_queue_turn() final { connection_.use().release(*this); }
 
   Connection* try_cancel(const error_code& reason, Rest rest) final {

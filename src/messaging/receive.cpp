@@ -57,6 +57,23 @@ class PendingReceive final : public protocol::ReceiveOperation, public PayloadOp
     return new PendingReceive{scheduler};
   }
 
+  void outline_end(trace::Event& event) override {
+    take_route(*this, event);
+    if (goal == Goal::fetch) return;
+    const MessageInfo* const found = goal == Goal::data ? info : envelope_info();
+    const auto& connections = static_cast<Engine&>(scheduler()).connections();
+    const auto from = found == nullptr ? connections.end() : connections.find(found->sender());
+    if (from == connections.end()) return;
+    outline_message(*from->second, trace::Event::Role::receive, event);
+    event.tag = id;
+    event.bytes = found->size();
+  }
+
+  // A call is not among its sender's sends.
+  [[nodiscard]] const MessageInfo* envelope_info() const {
+    return envelope == nullptr || envelope->is_call ? nullptr : &envelope->info;
+  }
+
   Connection* try_cancel(const error_code& reason, Rest rest) override {
     return cancel_receive(*this, reason, rest);
   }

@@ -160,6 +160,7 @@ std::string Runtime::describe() const {
   row("HALYARD_SHARED_MEMORY_COLLECTIVES", settings().shared_memory_collectives ? "on" : "off");
   row("HALYARD_ENCRYPTION", settings().encryption ? "on" : "off");
   row("HALYARD_TRANSPORT", settings().transport == TransportChoice::ucx ? "ucx" : "automatic");
+  row("HALYARD_TRACE", settings().trace.empty() ? "off" : settings().trace);
   out << "UCX's settings\n";
   row("From the environment", joined(ucx_variables()));
   row("Added for shared memory", assignments(ucx_settings(Transport::shared_memory)));

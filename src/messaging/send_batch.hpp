@@ -20,7 +20,7 @@ class SendBatch : public protocol::BatchOperation, public detail::Cached {
   static bool try_add(Connection& connection, const protocol::MessageOutline& message,
                       const SendOptions& options, bool is_in_burst, Request& request, Make make) {
     protocol::Sender& sender = connection.channel().sender();
-    const bool can_be_cancelled = request.ticket != 0 || options.timeout.limited() ||
+    const bool can_be_cancelled = has_own_ticket(request) || options.timeout.limited() ||
                                   request.waiter == Request::Waiter::operation;
     const bool is_polled = request.waiter == Request::Waiter::poller;
     const bool gains = is_in_burst || (is_polled && sender.is_link_busy());
@@ -42,6 +42,10 @@ class SendBatch : public protocol::BatchOperation, public detail::Cached {
   }
 
   void finish(const error_code& error) override {
+    if (scheduler_.recorder() != nullptr) [[unlikely]] {
+      for (Request* request = first_; request != nullptr; request = request->next)
+        scheduler_.record_end(*request, error, {.ways = trace::kBatched});
+    }
     while (first_ != nullptr) scheduler_.complete(*std::exchange(first_, first_->next), error);
     scheduler_.remove_work();
     delete this;

@@ -121,6 +121,11 @@ void Loop::drain(EventSource& source) {
   }
 }
 
+[[gnu::noinline]] void Loop::beat() {
+  for (Observer& observer : observers_) observer.on_beat();
+  next_beat_ = observers_.empty() ? Clock::time_point::max() : Clock::now() + Observer::kBeat;
+}
+
 bool Loop::check_clock() {
   ticks_ = 0;
   const auto last_read = std::exchange(now_, Clock::now());
@@ -138,6 +143,8 @@ bool Loop::check_clock() {
     step();
     poller_.expire_timers(now_);
   }
+  if (now_ >= next_beat_) [[unlikely]]
+    beat();
   if (std::exchange(worked_, false)) {
     last_work_ = now_;
     idle_yields_ = 0;
@@ -180,7 +187,7 @@ Loop::Parking Loop::park(EventSource& source) {
   return Parking::stuck;
 }
 
-bool Loop::try_sleep() {
+bool Loop::try_sleep(bool has_work) {
   for (List<EventSource>* sources : {&fast_sources_, &slow_sources_}) {
     for (auto next = sources->begin(); next != sources->end();) {
       if (park(*next++) == Parking::had_events) return false;
@@ -194,7 +201,8 @@ bool Loop::try_sleep() {
   // UCX has no event for room in a peer's full queue, and cannot be armed until there is some.
   const bool stuck = !fast_sources_.empty() || !slow_sources_.empty();
   if (stuck) backoff_ = std::clamp(2 * backoff_, kShortestBackoff, kLongestBackoff);
-  poller_.set_alarm(stuck ? Clock::now() + backoff_ : Clock::time_point::max());
+  const Clock::time_point latest = has_work ? next_beat_ : Clock::time_point::max();
+  poller_.set_alarm(stuck ? Clock::now() + backoff_ : latest);
   return true;
 }
 

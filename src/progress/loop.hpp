@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "core/intrusive_list.hpp"
+#include "progress/observer.hpp"
 #include "progress/poller.hpp"
 #include "progress/slip.hpp"
 
@@ -108,6 +109,13 @@ class Loop {
     if (!in_list<Polled>(polled)) polled_.push_back(polled);
   }
 
+  /// It is called until it leaves the list.
+  void observe(Observer& observer) {
+    observers_.push_back(observer);
+    next_beat_ = std::min(next_beat_, Clock::now() + Observer::kBeat);
+  }
+  List<Observer, Observer>& observers() { return observers_; }
+
   /// For a host with more ranks than cores, where the awaited rank may need this core.
   void yield_when_idle() { yields_ = true; }
   [[nodiscard]] bool yields() const { return yields_; }
@@ -209,7 +217,8 @@ class Loop {
   void stay_awake(int spins) { awake_until_ = Clock::now() + (spins * spin_); }
 
   /// Parks the sources. True if the poller's descriptor will now report whatever happens next.
-  bool try_sleep();
+  /// With `has_work` that includes the observers' next beat.
+  bool try_sleep(bool has_work);
 
  private:
   friend EventSource;
@@ -245,6 +254,7 @@ class Loop {
   }
 
   void drain(EventSource& source);
+  void beat();
   void yield();
   void step_or_yield();
   bool poll_shared_memory();
@@ -278,6 +288,8 @@ class Loop {
   Clock::time_point next_dispatch_;
   Poller poller_;
   Clock::time_point awake_until_;
+  Clock::time_point next_beat_ = Clock::time_point::max();
+  List<Observer, Observer> observers_;
 };
 
 inline void EventSource::touch() {

@@ -38,8 +38,19 @@ class detail::Pending : public detail::Cached {
   /// Called when a thread begins to wait for the request.
   virtual void on_awaited() {}
 
+  /// Who can explain its timeout, or null.
+  [[nodiscard]] virtual Inquirer* inquirer() const { return nullptr; }
+  /// Adds to the trace's event what only its end knows, if it has succeeded.
+  virtual void outline_end(trace::Event& /*event*/) {}
+  /// Has the loop's observers told of its end.
+  void watch() {
+    watch_request(*request_);
+    scheduler_.is_watched_ = true;
+  }
+  [[nodiscard]] bool blocks_a_thread() const { return request_->waiter == Request::Waiter::thread; }
+
   [[nodiscard]] bool has_timeout_or_ticket() const {
-    return deadline_ != nullptr || request_->ticket != 0;
+    return deadline_ != nullptr || has_own_ticket(*request_);
   }
 
   /// Completes the request, and deletes the operation.
@@ -69,7 +80,7 @@ class detail::Pending : public detail::Cached {
     request.pending = this;
     scheduler_.add_work();
     if (request.ticket != 0 || timeout.limited()) [[unlikely]]
-      make_cancellable(timeout);
+      begin_slowly(timeout);
   }
 
   /// Completes the request with no error, and keeps this object for reuse. It must be in no list.
@@ -109,19 +120,23 @@ class detail::Pending : public detail::Cached {
     explicit Deadline(Pending& its_owner) : owner{its_owner} {}
     void on_timer() override;
     Pending& owner;
+    /// If it is not zero, the timer runs to this long before the timeout, for an inquiry.
+    Clock::duration lead{};
+    bool has_inquired = false;
   };
 
   [[gnu::always_inline]] void report(const error_code& error) {
     Request& request = *request_;
     if (request.ticket != 0) [[unlikely]]
-      forget_ticket();
+      end_slowly(error);
     scheduler_.remove_work();
     scheduler_.complete(request, error);
   }
 
   void succeed();
-  void make_cancellable(Timeout timeout);
-  void forget_ticket();
+  void begin_slowly(Timeout timeout);
+  void end_slowly(const error_code& error);
+  void tell_of_end(const error_code& error);
 
   Scheduler& scheduler_;
   Request* request_ = nullptr;
@@ -138,13 +153,18 @@ struct QueuedPending final : Pending, ListHook<> {
 class DelegatedPending final : public Pending {
  public:
   DelegatedPending(Scheduler& scheduler, Request& request, Timeout timeout,
-                   std::function<void(const error_code&)> on_cancel)
-      : Pending{scheduler, request, timeout}, on_cancel_{std::move(on_cancel)} {}
+                   std::function<void(const error_code&)> on_cancel, Inquirer* inquirer = nullptr)
+      : Pending{scheduler, request, timeout},
+        on_cancel_{std::move(on_cancel)},
+        inquirer_{inquirer} {}
+
+  [[nodiscard]] Inquirer* inquirer() const override { return inquirer_; }
 
   void cancel(const error_code& reason) override { std::function{on_cancel_}(reason); }
 
  private:
   std::function<void(const error_code&)> on_cancel_;
+  Inquirer* inquirer_;
 };
 
 }  // namespace halyard

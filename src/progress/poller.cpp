@@ -33,8 +33,12 @@ Poller::Poller()
 }
 
 void Poller::start_timer(Timer& timer, Clock::duration delay) {
+  start_timer_at(timer, Clock::now() + delay);
+}
+
+void Poller::start_timer_at(Timer& timer, Clock::time_point due) {
   timer.stop_timer();
-  timer.due_ = Clock::now() + delay;
+  timer.due_ = due;
   timers_.insert(timers_.end(), timer);
 }
 

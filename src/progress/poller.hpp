@@ -40,6 +40,7 @@ class Timer : public boost::intrusive::set_base_hook<
  public:
   void stop_timer() { unlink(); }
   [[nodiscard]] bool timer_runs() const { return is_linked(); }
+  [[nodiscard]] Clock::time_point due() const { return due_; }
   friend bool operator<(const Timer& a, const Timer& b) { return a.due_ < b.due_; }
 
  protected:
@@ -72,6 +73,7 @@ class Poller {
   [[nodiscard]] int descriptor() const { return epoll_.number(); }
 
   void start_timer(Timer& timer, Clock::duration delay);
+  void start_timer_at(Timer& timer, Clock::time_point due);
   [[nodiscard]] bool has_timer_due(Clock::time_point now) const {
     return !timers_.empty() && timers_.begin()->due_ <= now;
   }

@@ -4,6 +4,7 @@
 
 #include "core/asio_errors.hpp"
 #include "progress/pending.hpp"
+#include "trace/recorder.hpp"
 
 namespace halyard {
 namespace {
@@ -19,7 +20,11 @@ using Action = Request::Action;
 
 }  // namespace
 
-Scheduler::Scheduler(const Settings& settings) : settings_{settings}, loop_{settings.spin} {}
+Scheduler::Scheduler(const Settings& settings)
+    : recorder_{settings.trace.empty() ? nullptr
+                                       : std::make_unique<trace::Recorder>(settings.trace)},
+      settings_{settings},
+      loop_{settings.spin} {}
 
 Scheduler::~Scheduler() {
   for (const auto kind : {Spares::kReceives, Spares::kTaggedReceives}) {
@@ -73,6 +78,16 @@ const Scheduler* Scheduler::in_turn() { return scheduler_in_turn; }
 void Scheduler::cancel(std::uint64_t ticket) {
   const auto found = cancellable_.find(ticket);
   if (found != cancellable_.end()) found->second->cancel(aborted());
+}
+
+void Scheduler::record_end(Request& request, const error_code& error, trace::Event event) {
+  using Outcome = trace::Event::Outcome;
+  if (request.ticket == kWatchTicket) request.ticket = 0;
+  event.request = &request;
+  event.kind = trace::Event::Kind::end;
+  if (error) event.outcome = error == aborted() ? Outcome::cancelled : Outcome::failed;
+  if (error && error == timed_out()) event.outcome = Outcome::timed_out;
+  recorder_->record(event);
 }
 
 Request& Scheduler::pop_ready() {
@@ -136,7 +151,7 @@ Scheduler::Next Scheduler::take_turn() {
   if (shut_down_) return Next::idle;
   // With no work left, one more turn lets a handler that was posted elsewhere start an operation.
   const bool may_sleep = work_ == 0 ? !ran_handler : loop_.spun_enough();
-  if (!may_sleep || !loop_.try_sleep() || ready_ != nullptr) return Next::turn;
+  if (!may_sleep || !loop_.try_sleep(work_ != 0) || ready_ != nullptr) return Next::turn;
   note_asleep();
   return work_ == 0 ? Next::idle : Next::wait;
 }
@@ -149,7 +164,7 @@ void Scheduler::note_asleep() {
 // Sleeps, or lets other threads take the lock, between the slices of a blocking call.
 template <class Condition>
 void Scheduler::rest(Condition finished, bool lets_others_in) {
-  const bool sleeps = loop_.spun_enough() && loop_.try_sleep();
+  const bool sleeps = loop_.spun_enough() && loop_.try_sleep(work_ != 0);
   if (finished()) return;
   if (!lets_others_in) {
     if (sleeps) lock_.sleep_inside(loop_.poller().descriptor());
@@ -224,6 +239,7 @@ void Scheduler::finish_end() {
   lock_.close();
   driver_->release_descriptor();
   loop_.poller().close();
+  if (recorder_ != nullptr) recorder_->flush();
 }
 
 void Scheduler::drop_all() {

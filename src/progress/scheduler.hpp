@@ -14,12 +14,29 @@
 #include "progress/loop.hpp"
 #include "progress/resources.hpp"
 #include "progress/worker_lock.hpp"
+#include "trace/event.hpp"
 
 namespace halyard {
+
+namespace trace {
+class Recorder;
+}
 
 using detail::Pending;
 using detail::Request;
 using detail::RequestOf;
+
+/// A request with a ticket takes a slow way at its start and its end. This one, which cancels
+/// nothing, sends it that way for the trace or an `Observer`, so that other requests need no check.
+inline constexpr std::uint64_t kWatchTicket = UINT64_MAX;
+
+inline void watch_request(Request& request) {
+  if (request.ticket == 0) request.ticket = kWatchTicket;
+}
+
+inline bool has_own_ticket(const Request& request) {
+  return static_cast<std::int64_t>(request.ticket) > 0;
+}
 
 /// Decides who runs a worker's loop and when: the executor in turns, with the handlers that are
 /// ready between the steps, or a blocking call until its request is done.
@@ -193,6 +210,13 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   /// Cancels the operation with this ticket, unless it has ended.
   void cancel(std::uint64_t ticket);
 
+  /// Null unless the worker traces.
+  [[nodiscard]] trace::Recorder* recorder() const { return recorder_.get(); }
+  /// Adds the end of a request to the trace. `event` has what else is known.
+  void record_end(Request& request, const error_code& error, trace::Event event);
+  /// Counts the operations whose timeout has come.
+  [[nodiscard]] unsigned timeouts() const { return timeouts_; }
+
   WorkerLock& worker_lock() { return lock_; }
   Loop& loop() { return loop_; }
   Poller& poller() { return loop_.poller(); }
@@ -248,7 +272,11 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   Request* ready_ = nullptr;
   Request** ready_end_ = &ready_;
   std::size_t work_ = 0;
+  std::unique_ptr<trace::Recorder> recorder_;
   std::array<Spares, 2> spares_{};
+  unsigned timeouts_ = 0;
+  /// It traces, or an observer has watched an operation.
+  bool is_watched_ = recorder_ != nullptr;
   unsigned nested_guards_ = 0;
   bool unlocks_for_handlers_ = false;
   bool handler_has_lock_ = false;

@@ -96,6 +96,7 @@ bool Receiver::land(const Chunk& chunk, std::uint64_t size, void* in_link) {
     return false;
   const ReceiveStaging* const staging = envelope->target->staging.get();
   if (staging != nullptr && !lies_in_one(staging->targets, chunk.offset, size)) return false;
+  envelope->target->route.ways |= trace::kZeroCopy;
   std::vector<MutableView> places;
   envelope->cursor.advance(size, [&](MutableView part) { places.push_back(part); });
   accept(*envelope, chunk, size);

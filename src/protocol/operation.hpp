@@ -11,6 +11,7 @@
 #include "memory/piece_cursor.hpp"
 #include "protocol/frame.hpp"
 #include "protocol/payload_io.hpp"
+#include "trace/event.hpp"
 
 namespace halyard::protocol {
 
@@ -89,6 +90,7 @@ struct SendOperation : Operation, ListHook<StartOrder> {
   std::uint64_t streamed = 0;
   PieceCursor<ConstView> cursor;
   std::unique_ptr<PayloadStream> stream;
+  trace::Route route;
 
  protected:
   ~SendOperation() = default;
@@ -151,6 +153,7 @@ struct ReceiveOperation : Operation {
   bool on_device = false;
   std::unique_ptr<ReceiveStaging> staging;  // While a payload is pulled into a device.
   std::optional<error_code> cancelled;
+  trace::Route route;
 
  protected:
   ~ReceiveOperation() = default;

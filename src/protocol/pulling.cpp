@@ -16,6 +16,10 @@ ReceiveStaging* staging_of(const Envelope& envelope) {
   return envelope.target == nullptr ? nullptr : envelope.target->staging.get();
 }
 
+void start_route(const Envelope& envelope, ReceiveOperation& receive) {
+  receive.route.start(envelope.serial, envelope.is_pushed ? trace::kPushed : trace::kRendezvous);
+}
+
 std::vector<Target> targets_in(std::span<const MutableView> pieces, std::uint64_t size,
                                Outbox& outbox) {
   std::vector<Target> targets;
@@ -56,6 +60,7 @@ bool Receiver::wants_keeper(const Envelope& envelope, const ReceiveOperation& re
 
 [[gnu::noinline]] void Receiver::pull(Envelope& envelope, ReceiveOperation& receive) {
   envelope.payload = Payload::pulled;
+  start_route(envelope, receive);
   const bool is_over_budget = matcher_.budget().outside() >= matcher_.budget().limit();
   const bool allows_zero_copy = outbox_.allows_zero_copy(receive.is_cancellable());
   if (wants_keeper(envelope, receive, allows_zero_copy) && try_keep(envelope, receive)) {
@@ -138,7 +143,9 @@ void Receiver::finish_keeping(Envelope& envelope, const error_code& error) {
 }
 
 [[gnu::noinline]] void Receiver::deliver_kept(Envelope& envelope, ReceiveOperation& receive) {
+  if (receive.route.since == 0) start_route(envelope, receive);
   if (envelope.payload == Payload::pulled) return wait_for_keeper(envelope, receive);
+  receive.route.ways |= envelope.keeper->route.ways;
   if (envelope.payload != Payload::stored)
     return finish_receive(envelope, receive, Error::device_failure);
   finish_receive(envelope, receive, attempt([&] {
@@ -285,7 +292,10 @@ bool Receiver::on_helped(std::uint64_t serial, bool helped) {
 void Receiver::end_single_copy(Envelope& envelope, std::size_t taken, bool is_mapped) {
   outbox_.post(taken != 0 ? FrameKind::taken : FrameKind::declined, envelope.serial);
   if (taken == 0) return;
-  if (envelope.target != nullptr) envelope.cursor.skip(taken);
+  if (envelope.target != nullptr) {
+    envelope.cursor.skip(taken);
+    envelope.target->route.ways |= is_mapped ? trace::kSingleCopy : trace::kCopyByKernel;
+  }
   accept(envelope, {}, taken);
   counters_.bytes_received += taken;
   if (is_mapped) counters_.bytes_mapped += taken;
@@ -308,7 +318,9 @@ void Receiver::finish_if_whole(Envelope& envelope) {
   end_pull(envelope, envelope.size);
   ++(envelope.is_pushed ? counters_.eager_received : counters_.rendezvous_received);
   if (ReceiveOperation* const target = envelope.target) {
+    const std::uint64_t staged = counters_.bytes_staged;
     const error_code error = target->staging ? target->staging->finish(counters_) : error_code{};
+    if (counters_.bytes_staged != staged) target->route.ways |= trace::kStaged;
     target->staging.reset();
     envelope.keeper != nullptr ? finish_keeping(envelope, error)
                                : finish_receive(envelope, *target, error);

@@ -52,6 +52,7 @@ error_code Receiver::write_whole(ReceiveOperation& receive, Bytes payload) {
 
 [[gnu::noinline]] error_code Receiver::stage_whole(ReceiveOperation& receive, Bytes payload) {
   const auto staging = io_.open_staging(payload.size());
+  receive.route.ways |= trace::kStaged;
   PieceCursor cursor{receive.pieces.views()};
   staging->write(cursor, payload);
   return staging->finish(counters_);

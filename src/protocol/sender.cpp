@@ -207,8 +207,10 @@ void Sender::send_frame(const MessageOutline& message, std::span<const ConstView
   const error_code error =
       attempt([&] { downloaded_ = io_.download(send.pieces.views(), send.size); });
   if (error) withdraw(send, error);
-  if (!error) counters_.bytes_staged += send.size;
-  return !error;
+  if (error) return false;
+  counters_.bytes_staged += send.size;
+  send.route.ways |= trace::kStaged;
+  return true;
 }
 
 std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
@@ -262,6 +264,7 @@ std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
     return false;
   dequeue(send, true);
   credit_ -= credit_cost(size);
+  send.route.start(send.serial, trace::kPushed);
   send_frame(message);
   PieceCursor cursor{message.pieces};
   for (std::uint64_t offset = 0; offset < send.size; offset += chunk) {

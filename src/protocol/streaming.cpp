@@ -21,6 +21,7 @@ namespace halyard::protocol {
     leave_list<>(send);
     return 0;
   }
+  if (send.on_device && size != 0) send.route.ways |= trace::kStaged;
   const Tail before = tail();
   tail_end_ = ++payload_frames_;
   count_streamed(send, size);
@@ -70,6 +71,7 @@ void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets, s
     return withdraw(*send, send->cancelled);
   const bool by_kernel = (flags & kByKernel) != 0;
   send->stage = Stage::streaming;
+  send->route.start(serial, trace::kRendezvous);
   leave_list<>(*send);
   if (send->is_copy) {  // From now on a close waits for it.
     leave_list<StartOrder>(*send);
@@ -134,6 +136,7 @@ void Sender::on_single_copy_ended(std::uint64_t serial, bool taken) {
   SendOperation* send = by_serial_.get(serial);
   if (send == nullptr || send->stream == nullptr || !send->stream->awaits_single_copy()) return;
   streaming_.push_front(*send);
+  if (taken) send->route.ways |= trace::kSingleCopy;
   count_streamed(*send, send->stream->end_single_copy(taken));
   if (send->stage == Stage::last_frame) on_payload_sent(*send);
 }

@@ -81,6 +81,7 @@ void Sender::send_zero_copy(SendOperation& send, std::uint64_t offset,
   if (sent.relay != nullptr) relayed_chunk_ = &sent;
   if (sent.is_offered) ++offered_chunks_;
   ++send.zero_copy_chunks;
+  if (!sent.is_offered) send.route.ways |= trace::kZeroCopy;
   write_chunk_head(WireWriter{sent.head.data()},
                    {.token = outbox_.token(), .kind = FrameKind::chunk, .flags = flags},
                    send.serial, offset);
@@ -166,6 +167,8 @@ bool Sender::on_offer_accepted(std::uint64_t serial) {
   if (send == nullptr) return true;
   if (send->stage != Stage::announced || !send->is_offered) return false;
   send->stage = Stage::streaming;
+  send->route.start(serial, trace::kRendezvous);
+  send->route.ways |= trace::kZeroCopy;
   if (!send->is_refused) streaming_.push_back(*send);
   end_offer_if_landed(*send);
   return true;

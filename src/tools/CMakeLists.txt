@@ -1,5 +1,7 @@
-add_executable(halyard-info info.cpp)
-target_link_libraries(halyard-info PRIVATE halyard::halyard CLI11::CLI11)
+add_executable(halyard-info info.cpp info/jobs.cpp info/pages.cpp ${halyard_diagnosis_sources})
+target_include_directories(halyard-info PRIVATE ..)
+target_link_libraries(halyard-info PRIVATE halyard::halyard CLI11::CLI11 nlohmann_json::nlohmann_json)
+halyard_compile_together(halyard-info)
 
 # It does not link the library, which would load UCX.
 add_executable(halyard-run

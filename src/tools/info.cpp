@@ -1,4 +1,4 @@
-// halyard-info: what Halyard finds on this host, and what a real connection gets.
+// halyard-info: what Halyard finds on this host, what a real connection gets, and what jobs do.
 
 #include <CLI/CLI.hpp>
 #include <boost/asio/io_context.hpp>
@@ -6,6 +6,8 @@
 #include <iostream>
 #include <string>
 #include <thread>
+
+#include "tools/info/jobs.hpp"
 
 namespace {
 
@@ -38,11 +40,21 @@ std::string try_local_connection(const halyard::Runtime& runtime) {
 int main(int argc, char** argv) try {
   CLI::App app{"Shows Halyard's versions, transports and settings, and why it would be slow."};
   std::string address;
-  const auto* connects =
+  auto* connects =
       app.add_option("--connect", address, "Try this listener instead of one of its own")
           ->type_name("HOST:PORT");
+  auto* shows_jobs =
+      app.add_flag("--job", "Show what this user's ranks on this host do, and for whom they wait")
+          ->excludes(connects);
+  const auto* in_json = app.add_flag("--json", "With --job: print JSON")->needs(shows_jobs);
   app.set_version_flag("--version", std::string{halyard::version});
   CLI11_PARSE(app, argc, argv);
+
+  if (*shows_jobs) {
+    const auto jobs = halyard::info::find_jobs();
+    std::cout << (*in_json ? jobs_as_json(jobs) : jobs_as_text(jobs));
+    return 0;
+  }
 
   const halyard::Runtime runtime;
   std::cout << runtime.describe() << "Slow paths\n";

@@ -259,6 +259,11 @@ void submit(AtomicDescriptor& descriptor, Request& request) {
   (new transfer::PendingAtomic{descriptor, request})->run_deferred();
 }
 
+void outline(const TransferDescriptor& descriptor, trace::Event& event) {
+  event.name = descriptor.writes ? "write" : "read";
+  for (const WriteBlock& block : descriptor.blocks) event.bytes += block.data.size();
+}
+
 void submit_held(TransferDescriptor& descriptor, Request& request) {
   new transfer::PendingTransfer{descriptor, request};
 }

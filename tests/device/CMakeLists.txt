@@ -36,6 +36,13 @@ endfunction()
 if(HALYARD_BUILD_EXAMPLES AND HALYARD_BUILD_TOOLS)
   halyard_add_device_script("The examples get the same results on a device"
     examples_test.sh "$<TARGET_FILE_DIR:halyard-run>")
+  if(HALYARD_NVTX_INCLUDE_DIR)
+    add_library(mock_profiler MODULE ../trace/mock_profiler.cpp)
+    set_target_properties(mock_profiler PROPERTIES POSITION_INDEPENDENT_CODE ON)
+    target_include_directories(mock_profiler SYSTEM PRIVATE "${HALYARD_NVTX_INCLUDE_DIR}")
+    halyard_add_device_script("Device work has NVTX ranges and its path is traced"
+      ../trace/device_test.sh "$<TARGET_FILE_DIR:halyard-run>" "$<TARGET_FILE:mock_profiler>")
+  endif()
 endif()
 
 if(TARGET mpi_harness)

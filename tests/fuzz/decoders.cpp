@@ -6,6 +6,8 @@
 
 #include "collective/recovery/agreement.hpp"
 #include "core/asio_errors.hpp"
+#include "diagnosis/analysis.hpp"
+#include "diagnosis/status_page.hpp"
 #include "fuzz/wire_up.hpp"
 #include "protocol/greeting.hpp"
 #include "protocol/rig.hpp"
@@ -275,6 +277,28 @@ void read_agreement(halyard::Bytes bytes) {
   }
 }
 
+void read_reports(WireReader in) {
+  namespace diagnosis = halyard::diagnosis;
+  std::string page{halyard::ConstView{in.rest()}.as_string()};
+  page.resize(diagnosis::StatusPage::kSize);
+  std::ignore = diagnosis::StatusPage::read(page);
+  diagnosis::Sightings sightings;
+  while (in.ok() && !in.rest().empty()) {
+    const auto is_silent = in.take<std::uint8_t>() == 1;
+    const auto bytes = halyard::ConstView{in.take_bytes(in.take<std::uint16_t>())}.as_string();
+    const auto report = diagnosis::Report::decode(bytes);
+    if (!report) continue;
+    require(report->encode() == bytes);
+    const std::string lists = list_operations(*report, 8) + list_unmatched(*report, 8);
+    require(halyard::printable(lists) == lists);
+    sightings[report->head.rank].report = *report;
+    if (is_silent) sightings[report->head.rank].state = diagnosis::State::silent;
+  }
+  std::size_t grouped = 0;
+  for (const auto& group : diagnose(sightings, "unseen").groups) grouped += group.ranks.size();
+  require(grouped == sightings.size());
+}
+
 }  // namespace
 }  // namespace test
 
@@ -292,6 +316,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     std::ignore = halyard::transfer::Answer::decode(in.rest());
   } else if (target == 3) {
     test::read_queue(in.rest());
+  } else if (target == 250) {
+    test::read_reports(in);
   } else if (target == 253) {
     test::read_agreement(in.rest());
   } else if (target == 254) {

@@ -64,6 +64,10 @@ struct HALYARD_API Settings {
 
   TransportChoice transport = TransportChoice::automatic;
 
+  /// A file for a timeline of each worker's operations, in the JSON that Perfetto opens. Processes
+  /// that run at the same time share it. If it is empty, nothing is traced.
+  std::string trace{};
+
   /// The defaults with the environment applied. Throws `Error::bad_setting`.
   static Settings from_environment();
 };

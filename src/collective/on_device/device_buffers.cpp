@@ -1,6 +1,7 @@
 #include "collective/on_device/device_buffers.hpp"
 
 #include "device/own_kernel.hpp"
+#include "device/profiler_range.hpp"
 #include "memory/copy.hpp"
 #include "memory/measure.hpp"
 #include "memory/shared_segment.hpp"
@@ -122,6 +123,7 @@ const std::byte* DeviceBuffers::bring(const std::byte* from, std::byte* pinned, 
 [[gnu::noinline]] void DeviceBuffers::reduce(Reducer reducer, std::byte* to, const std::byte* left,
                                              const std::byte* right, std::size_t size) {
   if (size == 0) return;
+  const ProfilerRange range{"reduce"};
   const Kernel* kernel = on_device(to) ? kernel_for(reducer) : nullptr;
   if (kernel == nullptr) return reduce_on_host(reducer, to, left, right, size);
 

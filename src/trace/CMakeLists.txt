@@ -1,0 +1,4 @@
+target_sources(halyard_protocol PRIVATE
+  file.cpp
+  recorder.cpp
+  timeline.cpp)

@@ -1,0 +1,20 @@
+halyard_add_tests(diagnosis_tests halyard_protocol analysis_test.cpp ../support/plain_main.cpp)
+
+if(NOT HALYARD_BUILD_TOOLS)
+  return()
+endif()
+
+halyard_add_tests(job_diagnosis_tests halyard_test_processes job_test.cpp ../support/process_main.cpp)
+target_link_libraries(job_diagnosis_tests PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(job_diagnosis_tests PRIVATE HALYARD_INFO="$<TARGET_FILE:halyard-info>")
+add_dependencies(job_diagnosis_tests halyard-info)
+
+set(script bash "${CMAKE_CURRENT_SOURCE_DIR}/programs_test.sh" "$<TARGET_FILE_DIR:halyard-info>")
+if(HALYARD_BUILD_EXAMPLES)
+  halyard_add_script_test("The faults of stuck are found as the manual shows" ${script} stuck)
+endif()
+if(HALYARD_BUILD_MPI)
+  add_executable(test_mpi_cycle mpi_cycle.cpp)
+  target_link_libraries(test_mpi_cycle PRIVATE halyard::mpi)
+  halyard_add_script_test("MPI: halyard-info finds a cycle and the trace has its calls" ${script} mpi)
+endif()
