@@ -15,6 +15,7 @@ using Role = Event::Role;
 
 // Shorter phases get no slice, and shorter pauses count as moving.
 constexpr std::int64_t kShortestPhase = 2000;
+constexpr std::int64_t kLongestSetUp = 100'000;
 // A program may use each tag only once. Beyond this, the eager messages of new tags get no arrows.
 constexpr std::size_t kMostEagerCounts = std::size_t{1} << 18U;
 
@@ -176,7 +177,9 @@ void Timeline::show_pending(std::int64_t time) {
 }
 
 void Timeline::note_moving(Open& open, std::int64_t from, std::int64_t to) {
-  if (from - open.moving_end >= kShortestPhase) {
+  // A collective that waits for no rank is being set up, unless it stands behind earlier ones.
+  const bool is_setting_up = open.begin.role == Role::collective && open.awaited == kNobody;
+  if (from - open.moving_end >= (is_setting_up ? kLongestSetUp : kShortestPhase)) {
     add_phase(open, true, open.moving_end);
     add_phase(open, false, from);
   }

@@ -125,6 +125,20 @@ TEST_CASE("halyard-info sees a rank that polls with short timeouts and not its f
   CHECK(job.succeeded());
 }
 
+TEST_CASE("halyard-info shows each job of a process until it has left") {
+  Side first{halyard::Settings{}};
+  Side second{halyard::Settings{}};
+  Communicator one = halyard::join(first.worker);
+  const Json alone = job_of(::getpid());
+  Communicator other = halyard::join(second.worker);
+  one = {};
+  const Json left = job_of(::getpid());
+  REQUIRE((!alone.is_null() && !left.is_null()));
+  CHECK(left["id"] != alone["id"]);
+  other = {};
+  CHECK(job_of(::getpid()).is_null());
+}
+
 /// Repeats an operation that times out until the other ranks are where the words say.
 template <class Operation>
 void expect_timeout_with(std::initializer_list<std::string> words, Operation operation) {
@@ -201,6 +215,26 @@ TEST_CASE("A collective's timeout tells all ranks what the late rank does") {
           }};
   job.meet();
   job.meet();
+  CHECK(job.succeeded());
+}
+
+TEST_CASE("The timeouts of a lock and of an agreement say what the awaited rank does") {
+  Job job{Layout::shared_memory, 2, [](Rank& me) {
+            auto window = halyard::SharedWindow<int>::allocate(me.world, 1);
+            halyard::WindowLock lock;
+            int value = 0;
+            if (me.rank == 1) lock = window.lock(0, halyard::LockMode::exclusive);
+            me.world.barrier();
+            if (me.rank == 1) return void(me.world.receive(value, 0, 1));
+            expect_timeout_with({"ranks 0 and 1 wait for each other", "which rank 1 holds"},
+                                [&](auto options, auto& error) {
+                                  window.lock(0, halyard::LockMode::shared, options, error);
+                                });
+            expect_timeout_with(
+                {"rank 0 waits for rank 1 in an agreement", "a receive of tag 1"},
+                [&](auto options, auto& error) { me.world.agree(1, options, error); });
+            me.world.send(value, 1, 1);
+          }};
   CHECK(job.succeeded());
 }
 

@@ -192,7 +192,10 @@ TEST_CASE("A trace tells waiting from moving and names a single copy") {
   CHECK(trace.phases_of(receive) == "waiting moving ");
   CHECK(receive.arguments["path"] == "rendezvous, single copy");
   CHECK(contains(trace.phases_of(trace.of(0, "allreduce").at(0)), "waiting moving "));
-  CHECK(trace.of(0, "waiting").at(1).arguments["peer"] == 1);
+  const auto is_for_rank_1 = [](const Slice& wait) {
+    return wait.arguments.value("peer", -1) == 1;
+  };
+  CHECK(std::ranges::count_if(trace.of(0, "waiting"), is_for_rank_1) >= 2);
   CHECK(trace.of(0, "receive").at(1).arguments["outcome"] == "timed out");
 }
 
@@ -243,7 +246,7 @@ TEST_CASE("A trace has the arrows of endpoints with no job") {
     std::deque<Data> buffers;
     for (std::size_t size = 1; size <= burst; ++size) {
       both.peer.async_send_data(1, buffers.emplace_back(size % 10 == 0 ? size << 16U : size),
-                           must_succeed);
+                                must_succeed);
       both.other.async_receive_data(1, buffers.emplace_back(burst << 16U), must_succeed);
     }
     both.run();
