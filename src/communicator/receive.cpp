@@ -30,6 +30,7 @@ class PendingTaggedReceive final : public job::RankReceive,
     receive.communicator_ = &communicator;
 
     receive.truncates_ = descriptor.truncates;
+    receive.is_interruptible_ = false;
     receive.own_sends_ = descriptor.own_sends;
     if (data.kind() >= MemoryKind::device || request.claim != nullptr || descriptor.only_probes)
         [[unlikely]]
@@ -106,26 +107,41 @@ class PendingTaggedReceive final : public job::RankReceive,
     return true;
   }
 
+  [[nodiscard]] int wanted_rank() const { return static_cast<int>(wanted_source); }
+
   [[nodiscard]] int awaited_rank() const {
     if (is_matched()) return kNoRank;
-    const auto wanted = static_cast<int>(wanted_source);
+    const int wanted = wanted_rank();
     if (wanted != any_source || own_sends_ == detail::OwnSends::no) return wanted;
     job::Job& job = communicator_->job();
     return own_sends_ == detail::OwnSends::yes || job.connections().is_in_touch(job.rank())
-               ? kNoRank
+               ? kAnySourceOrSelf
                : wanted;
   }
 
   [[nodiscard]] int needed_rank() const override {
-    return request().waiter == Request::Waiter::poller ? kNoRank : awaited_rank();
+    const int rank = awaited_rank();
+    if (request().waiter != Request::Waiter::poller)
+      return is_interruptible_ && is_interrupted() ? kNoRank : rank;
+    return rank >= 0 && communicator_->job().is_dead(communicator_->group()[rank].job_rank)
+               ? rank
+               : kNoRank;
+  }
+
+  [[nodiscard]] bool is_interrupted() const override {
+    return wanted_rank() == any_source && in_list<PointToPoint>(*this) && !is_matched() &&
+           communicator_->is_obstructed(kAnySourceOrSelf);
   }
 
   [[nodiscard]] bool is_stranded() const override {
     return in_list<PointToPoint>(*this) && communicator_->is_obstructed(awaited_rank());
   }
 
-  void on_awaited() override {
+  bool on_awaited() override {
+    const bool is_interruptible = wanted_rank() == any_source;
+    is_interruptible_ = is_interruptible;
     if (in_list<PointToPoint>(*this) && communicator_->is_troubled()) communicator_->check(*this);
+    return is_interruptible;
   }
 
   void fail(const error_code& obstacle) override { cancel(extras().obstacle = obstacle); }
@@ -147,6 +163,7 @@ class PendingTaggedReceive final : public job::RankReceive,
   /// True if the receive has nothing to release on success, and so can become a spare.
   bool is_usual_ = true;
   bool truncates_ = false;
+  bool is_interruptible_ = false;
   detail::OwnSends own_sends_{};
   std::unique_ptr<Extras, DeleteExtras> extras_;
 };

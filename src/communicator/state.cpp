@@ -47,6 +47,7 @@ Communicator CommunicatorState::make_by_messages(std::vector<job::Group::Member>
 [[gnu::noinline]] error_code CommunicatorState::find_obstacle(int rank) const {
   if (failure_ || rank == kNoRank) return failure_;
   if (rank == any_source) return obstacle_for_any_source();
+  if (rank == kAnySourceOrSelf) return unacknowledged_failure();
   if (rank == kAllRanks) {
     const auto death = collective::first_death_in(*job_, group_);
     return death ? collective::failure_by_death(group_, *death).error : error_code{};
@@ -55,12 +56,16 @@ Communicator CommunicatorState::make_by_messages(std::vector<job::Group::Member>
                                                               : explain(Error::peer_closed, rank);
 }
 
+error_code CommunicatorState::unacknowledged_failure() const {
+  const int failed = failed_ranks_.first_unacknowledged();
+  if (failed == kNobody) return {};
+  const error_code death = death_of(failed);
+  return death ? death : explained(Error::peer_lost, group_.name(failed) + " has failed");
+}
+
 // The awaited message may have been the failed rank's. Only the program knows, and says so.
 error_code CommunicatorState::obstacle_for_any_source() const {
-  if (const int failed = failed_ranks_.first_unacknowledged(); failed != kNobody) {
-    const error_code death = death_of(failed);
-    return death ? death : explained(Error::peer_lost, group_.name(failed) + " has failed");
-  }
+  if (const error_code failure = unacknowledged_failure()) return failure;
   if (group_.size() == 1) return {};
   for (int other = 0; other < group_.size(); ++other) {
     if (other != group_.rank() && job_->membership().is_present(group_[other].job_rank)) return {};
@@ -148,6 +153,16 @@ void CommunicatorState::on_job_news() {
   check_operations();
   // The ranks that were watched may have gone, and others must then take their place.
   if (!watches_all_ && awaits_any_source()) extend_watch(0);
+}
+
+void CommunicatorState::set_fails_at_any_death(bool fails) {
+  if (std::exchange(fails_at_any_death_, fails) == fails || job_->is_dead(job_->rank())) return;
+  if (!fails && failure_ == Error::peer_lost) failure_ = {};
+  if (!fails || failure_) return;
+  failure_ = unacknowledged_failure();
+  if (!failure_) return;
+  is_troubled_ = true;
+  check_operations();
 }
 
 void CommunicatorState::take_deaths() {

@@ -33,11 +33,13 @@ inline std::unique_ptr<collective::Ring> ring_in(SharedSegment segment, const jo
 inline constexpr int kNoRank = -2;
 /// For `obstacle`, where the death of any rank may block an operation.
 inline constexpr int kAllRanks = -4;
+/// For `obstacle`: like `any_source`, for a receive that this rank's own send may also end.
+inline constexpr int kAnySourceOrSelf = -5;
 
 /// A communicator's operation that is not a collective. Its failure affects no other operation.
 class PointToPoint : public ListHook<PointToPoint> {
  public:
-  /// The rank that the operation cannot succeed without, or `any_source`, `kNoRank` or `kAllRanks`.
+  /// The rank that the operation cannot succeed without, `any_source` or a constant above.
   [[nodiscard]] virtual int needed_rank() const { return kNoRank; }
   /// Ends the operation. It must not use the communicator again: a moving payload may outlast it.
   virtual void fail(const error_code& obstacle) = 0;
@@ -72,8 +74,9 @@ class CommunicatorState final : public Resource, private job::Job::User {
   collective::FailedRanks& failed_ranks();
   void revoke() { revocation_.begin(group_.rank()); }
   bool is_revoked();
-  /// While it is set, each new death in the job fails all operations, whichever ranks they need.
-  void set_fails_at_any_death(bool fails) { fails_at_any_death_ = fails; }
+  /// While it is set, all operations fail, whichever ranks they need, after a new death in the job
+  /// or a member's failure that is not acknowledged.
+  void set_fails_at_any_death(bool fails);
 
   /// Registers `operation`, to be failed when a death, a leave or the communicator's end blocks it.
   void add(PointToPoint& operation) { operations_.push_back(operation); }
@@ -116,6 +119,7 @@ class CommunicatorState final : public Resource, private job::Job::User {
   [[nodiscard]] bool awaits_any_source() const;
   void check_operations();
   [[nodiscard]] error_code find_obstacle(int rank) const;
+  [[nodiscard]] error_code unacknowledged_failure() const;
   [[nodiscard]] error_code obstacle_for_any_source() const;
   [[nodiscard]] error_code death_of(int rank) const;
 

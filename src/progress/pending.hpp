@@ -27,7 +27,7 @@ class detail::Pending : public detail::Cached {
   /// For an operation that was submitted held: its queue has done all earlier work.
   virtual void on_queue_turn() {}
 
-  // The next three serve polled requests, such as MPI's.
+  // The next four serve polled requests, such as MPI's.
 
   /// Cancels a send or a receive that has not been matched. If the outcome needs a reply from this
   /// same process, returns a predicate that holds once that has come.
@@ -35,8 +35,11 @@ class detail::Pending : public detail::Cached {
   /// Whether the operation waits for ranks that have left. It then fails only in `on_awaited`,
   /// because until then the program may still cancel it.
   [[nodiscard]] virtual bool is_stranded() const { return false; }
-  /// Called when a thread begins to wait for the request.
-  virtual void on_awaited() {}
+  /// Called when a thread begins to wait for the request. True if that wait may be interrupted.
+  virtual bool on_awaited() { return false; }
+  /// Whether waits should end although the operation stays pending, as a receive from any source
+  /// does while a rank's failure is not acknowledged.
+  [[nodiscard]] virtual bool is_interrupted() const { return false; }
 
   [[nodiscard]] bool has_timeout_or_ticket() const {
     return deadline_ != nullptr || request_->ticket != 0;
