@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <halyard/collective/communicator.hpp>
 #include <span>
 #include <vector>
@@ -11,8 +12,18 @@ namespace halyard::communicator {
 HALYARD_API detail::Object* target_of(const Communicator& handle);
 /// Each member's rank in the job.
 HALYARD_API std::vector<int> job_ranks_of(const Communicator& handle);
-/// Makes a communicator of `ranks`, which alone call it. They use `tag` on `parent` to meet.
-HALYARD_API Communicator form_among(Communicator& parent, std::span<const int> ranks, int tag);
+/// Makes a communicator of some ranks of `parent`, which alone call it. They meet with `tag` on
+/// `world`, whose ranks are the job's, as `ranks` are. It fails if `parent` or one of them does.
+HALYARD_API Communicator form_among(const Communicator& parent, const Communicator& world,
+                                    std::span<const int> ranks, int tag);
+
+/// Runs collectives of `helper` that finish one of `parent`, and fails them if `parent` or one of
+/// its ranks fails. That may keep other ranks from coming, and a program cannot revoke `helper`.
+HALYARD_API void run_on_behalf_of(const Communicator& parent, const Communicator& helper,
+                                  const std::function<void()>& collectives);
+
+/// See `CommunicatorState::set_fails_at_any_death`. It does nothing with only one rank.
+HALYARD_API void set_fails_at_any_death(const Communicator& handle, bool fails);
 
 /// Describes the fetch of a message that a probe has taken.
 HALYARD_API detail::FetchDescriptor fetch_of(const Message& message, MutablePieces pieces);

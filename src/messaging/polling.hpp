@@ -23,9 +23,16 @@ HALYARD_API void submit_and_wait(Descriptor& descriptor, Request& request);
 /// Polls once, without waiting.
 HALYARD_API void poll(Object& target);
 
-HALYARD_API void wait_all(Object& target, std::span<Request* const> requests);
-/// `requests` must not be empty.
-HALYARD_API void wait_any(Object& target, std::span<Request* const> requests);
+/// Requests that a rank's failure has interrupted, and that stay pending; see
+/// `Pending::is_interrupted`. The next three functions move them to the front of `requests`, in the
+/// order of their addresses.
+using Interrupted = std::span<Request* const>;
+
+HALYARD_API Interrupted test(Object& target, std::span<Request*> requests);
+/// Waits until each request is done or interrupted.
+HALYARD_API Interrupted wait_all(Object& target, std::span<Request*> requests);
+/// Waits until some request is done or interrupted. `requests` must not be empty.
+HALYARD_API Interrupted wait_any(Object& target, std::span<Request*> requests);
 
 /// Ends a send or a receive with `operation_aborted`, unless it has been matched.
 HALYARD_API void cancel_if_unmatched(Object& target, Request& request);

@@ -17,6 +17,7 @@ add_library(halyard_mpi SHARED
   messages.cpp
   packing.cpp
   predefined_types.cpp
+  recovery.cpp
   reducing.cpp
   request.cpp
   statuses.cpp

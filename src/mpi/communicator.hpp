@@ -20,6 +20,8 @@ struct Axis {
 struct Comm : Attachments, std::enable_shared_from_this<Comm> {
   /// Binds the native communicator. Call once, before any use.
   void become(Communicator made);
+  /// With a fatal handler, any death in the job fails this communicator, and so ends the process.
+  void set_errhandler(MPI_Errhandler handler);
 
   [[nodiscard]] Culprit as_culprit() const { return {.comm = handle, .handler = errhandler}; }
 
@@ -33,6 +35,8 @@ struct Comm : Attachments, std::enable_shared_from_this<Comm> {
   /// An id that is the same on all ranks, and unlikely to equal another communicator's.
   std::size_t lineage = 0;
   std::size_t children = 0;
+  /// Counted apart, because after a failure the ranks may differ in `children`.
+  std::size_t shrinks = 0;
   std::atomic<MPI_Errhandler> errhandler = MPI_ERRORS_ARE_FATAL;
   std::optional<std::vector<Axis>> grid;
   // Counts live requests under the request table's lock, which is cheaper than a shared_ptr each.
@@ -58,5 +62,9 @@ void close_communicators();
 
 /// Returns MPI_COMM_NULL if `color` is MPI_UNDEFINED.
 MPI_Comm split(Comm& parent, int color, int key);
+MPI_Comm shrink(Comm& parent);
+
+/// For a receive from any source that is interrupted; see `detail::Interrupted`.
+Fault interruption_in(const Comm& comm, int error_class);
 
 }  // namespace halyard::mpi

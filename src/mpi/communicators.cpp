@@ -18,6 +18,12 @@ void Comm::become(Communicator made) {
                                                         : detail::OwnSends::if_any_so_far;
   if (group == nullptr) group = std::make_shared<RankSet>(communicator::job_ranks_of(native));
   target = communicator::target_of(native);
+  set_errhandler(errhandler);
+}
+
+void Comm::set_errhandler(MPI_Errhandler handler) {
+  errhandler = handler;
+  if (target != nullptr) communicator::set_fails_at_any_death(native, is_fatal(handler));
 }
 
 namespace {
@@ -133,7 +139,11 @@ void Comm_split_type(MPI_Comm handle, int type, int key, MPI_Info info, MPI_Comm
   const bool is_guided = type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED;
   const bool by_host = hint_in(info, "mpi_hw_resource_type") == "mpi_shared_memory" && is_guided;
   const int color = type == MPI_COMM_TYPE_SHARED || by_host ? 0 : no_color;
-  *made = publish(next_child_of(comm), comm.native.split_shared().split(color, key));
+  const std::shared_ptr<Comm> child = next_child_of(comm);
+  Communicator host = comm.native.split_shared();
+  Communicator part;
+  communicator::run_on_behalf_of(comm.native, host, [&] { part = host.split(color, key); });
+  *made = publish(child, std::move(part));
 }
 
 const RankSet& subgroup_of(const Comm& comm, MPI_Group handle) {
@@ -161,8 +171,8 @@ void Comm_create_group(MPI_Comm comm, MPI_Group handle, int tag, MPI_Comm* made)
   std::size_t lineage = descendant_of(parent, ~static_cast<std::size_t>(tag));
   boost::hash_combine(lineage, group.members());
   const auto own_tag = static_cast<int>(lineage % INT_MAX);
-  *made = publish(child_of(parent, lineage),
-                  communicator::form_among(*meeting_place, group.members(), own_tag));
+  *made = publish(child_of(parent, lineage), communicator::form_among(parent.native, *meeting_place,
+                                                                      group.members(), own_tag));
 }
 
 void Comm_free(MPI_Comm* handle) {
@@ -206,7 +216,7 @@ void define(MPI_Comm handle, const char* name, Communicator native) {
 void open_communicators(Communicator everyone) {
   auto copy = std::make_unique<Communicator>(everyone.dup());
   define(MPI_COMM_SELF, "MPI_COMM_SELF",
-         communicator::form_among(*copy, std::array{world.rank}, 0));
+         communicator::form_among(everyone, *copy, std::array{world.rank}, 0));
   define(MPI_COMM_WORLD, "MPI_COMM_WORLD", std::move(everyone));
   meeting_place = copy.release();
 }
@@ -220,6 +230,12 @@ MPI_Comm split(Comm& parent, int color, int key) {
   if (color != MPI_UNDEFINED) checked_count(color, "the color", MPI_ERR_ARG);
   return publish(next_child_of(parent),
                  parent.native.split(color == MPI_UNDEFINED ? no_color : color, key));
+}
+
+MPI_Comm shrink(Comm& parent) {
+  std::size_t lineage = descendant_of(parent, 0);
+  boost::hash_combine(lineage, ++parent.shrinks);
+  return publish(child_of(parent, lineage), parent.native.shrink());
 }
 
 }  // namespace halyard::mpi

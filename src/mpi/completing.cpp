@@ -18,7 +18,12 @@ enum class Until : std::uint8_t { now, any_is_done, all_are_done };
   return copy;
 }
 
-/// The requests of one wait or test. Reporting one also completes it, unless `Handle` is const.
+[[gnu::noinline]] Fault* blame_interruption(const Comm& comm) {
+  return blame(interruption_in(comm, MPIX_ERR_PROC_FAILED_PENDING), comm);
+}
+
+/// The requests of one wait or test. Reporting one also completes it, unless `Handle` is const or a
+/// rank's failure has only interrupted it.
 template <class Handle, std::size_t kExtent>
 class Requests {
   static constexpr bool kCompletes = !std::is_const_v<Handle>;
@@ -40,8 +45,10 @@ class Requests {
       }
     }
     has_active_ = is_any_sent || count != 0;
-    if (has_active_)
-      advance({natives, count}, is_any_sent && until == Until::any_is_done ? Until::now : until);
+    if (has_active_) {
+      interrupted_ = advance({natives, count},
+                             is_any_sent && until == Until::any_is_done ? Until::now : until);
+    }
     unpack_freed_receives();
   }
 
@@ -51,7 +58,7 @@ class Requests {
     if (spent_ != 0) delete_requests({active_, spent_});
   }
 
-  /// Request `i` must be done.
+  /// Request `i` must be done or interrupted.
   void report_one(std::size_t i, MPI_Status* status) {
     report(i, status);
     raise_first_fault();
@@ -64,24 +71,38 @@ class Requests {
     for (std::size_t i = 0; i < handles_.size(); ++i) {
       if (!is_done(i)) continue;
       *index = static_cast<int>(i);
-      report_one(i, status);
+      report_done(i, status);
+      raise_first_fault();
       return true;
     }
     return !has_active_;
   }
 
-  [[nodiscard]] bool are_all_done() const {
-    return std::all_of(active_, active_ + handles_.size(), [](const Request* request) {
-      return request == nullptr || request->native->test();
+  /// Throws for the first request that is interrupted, if any.
+  void report_interrupted(int* index, MPI_Status* status) {
+    for (std::size_t i = 0; has_interrupted() && i < handles_.size(); ++i) {
+      if (!is_interrupted(active_[i])) continue;
+      *index = static_cast<int>(i);
+      report_one(i, status);
+    }
+  }
+
+  [[nodiscard]] bool has_interrupted() const { return !interrupted_.empty(); }
+
+  [[nodiscard]] bool are_all_done_or_interrupted() const {
+    return std::all_of(active_, active_ + handles_.size(), [this](const Request* request) {
+      return request == nullptr || request->native->test() || is_interrupted(request);
     });
   }
 
-  /// All requests must be done.
+  /// All requests must be done or interrupted.
   void report_all(MPI_Status* statuses) {
     // The same loop twice: in the first, the compiler drops all that concerns statuses.
-    for (std::size_t i = 0; statuses == nullptr && i < handles_.size(); ++i) report(i, nullptr);
-    for (std::size_t i = 0; statuses != nullptr && i < handles_.size(); ++i)
-      report_among(i, statuses, i);
+    if (statuses == nullptr && !has_interrupted()) {
+      for (std::size_t i = 0; i < handles_.size(); ++i) report_done(i, nullptr);
+    } else {
+      for (std::size_t i = 0; i < handles_.size(); ++i) report_among(i, statuses, i);
+    }
     if (first_fault_) first_fault_->is_in_status = true;
     raise_first_fault();
   }
@@ -91,7 +112,7 @@ class Requests {
     for (std::size_t i = 0; i < handles_.size(); ++i) {
       const bool was_reported =
           active_[i] != nullptr && active_[i]->is_persistent && !active_[i]->is_active;
-      if (was_reported || !is_done(i)) continue;
+      if (was_reported || (!is_done(i) && !is_interrupted(active_[i]))) continue;
       (&at(indices))[*count] = static_cast<int>(i);
       report_among(i, statuses, static_cast<std::size_t>((*count)++));
     }
@@ -106,14 +127,19 @@ class Requests {
     return request.is_active ? &request : nullptr;
   }
 
-  static void advance(std::span<detail::Request* const> natives, Until until) {
-    if (until == Until::now) return detail::poll(worker());
-    until == Until::any_is_done ? detail::wait_any(worker(), natives)
-                                : detail::wait_all(worker(), natives);
+  static detail::Interrupted advance(std::span<detail::Request*> natives, Until until) {
+    if (until == Until::now) return detail::test(worker(), natives);
+    return until == Until::any_is_done ? detail::wait_any(worker(), natives)
+                                       : detail::wait_all(worker(), natives);
   }
 
   [[nodiscard]] bool is_done(std::size_t i) const {
     return active_[i] != nullptr ? active_[i]->native->test() : handles_[i] == sent_at_once();
+  }
+
+  [[nodiscard]] bool is_interrupted(const Request* request) const {
+    return has_interrupted() && request != nullptr &&
+           std::ranges::binary_search(interrupted_, request->native);
   }
 
   static void report_inactive(MPI_Status* status) {
@@ -123,6 +149,14 @@ class Requests {
 
   /// Reports request `i`, and returns its error class.
   int report(std::size_t i, MPI_Status* status) {
+    if (!is_interrupted(active_[i])) [[likely]]
+      return report_done(i, status);
+    describe(status);
+    if (!first_fault_) first_fault_.reset(blame_interruption(*active_[i]->comm));
+    return MPIX_ERR_PROC_FAILED_PENDING;
+  }
+
+  int report_done(std::size_t i, MPI_Status* status) {
     Request* const request = active_[i];
     if (handles_[i] == sent_at_once()) {
       describe(status);
@@ -173,6 +207,7 @@ class Requests {
 
   std::span<Handle, kExtent> handles_;
   Request** active_;
+  detail::Interrupted interrupted_;
   std::size_t spent_ = 0;
   bool has_active_ = false;
   std::unique_ptr<Fault> first_fault_;
@@ -196,8 +231,9 @@ template <class Handle, class Report>
 }
 
 void Waitany(int count, MPI_Request* handles, int* index, MPI_Status* status) {
-  with_requests(count, handles, Until::any_is_done,
-                [&](auto&& all) { all.report_any(index, status); });
+  with_requests(count, handles, Until::any_is_done, [&](auto&& all) {
+    if (!all.report_any(index, status)) all.report_interrupted(index, status);
+  });
 }
 
 void Waitall(int count, MPI_Request* handles, MPI_Status* statuses) {
@@ -217,13 +253,15 @@ void Testany(int count, auto* handles, int* index, int* flag, MPI_Status* status
   with_requests(count, handles, Until::now, [&](auto&& all) {
     at(flag) = 1;  // Also for a request that has failed.
     put_flag(flag, all.report_any(index, status));
+    if (*flag == 0) all.report_interrupted(index, status);
   });
 }
 
 void Testall(int count, auto* handles, int* flag, MPI_Status* statuses) {
   with_requests(count, handles, Until::now, [&](auto&& all) {
-    put_flag(flag, all.are_all_done());
-    if (*flag != 0) all.report_all(statuses);
+    const bool can_report = all.are_all_done_or_interrupted();
+    put_flag(flag, can_report && !all.has_interrupted());
+    if (can_report) all.report_all(statuses);
   });
 }
 
@@ -234,8 +272,9 @@ void Testsome(int count, auto* handles, int* done, int* indices, MPI_Status* sta
 
 void Test(auto* handle, int* flag, MPI_Status* status) {
   with_request(handle, Until::now, [&](auto&& one) {
-    put_flag(flag, one.are_all_done());
-    if (*flag != 0) one.report_one(0, status);
+    const bool can_report = one.are_all_done_or_interrupted();
+    put_flag(flag, can_report && !one.has_interrupted());
+    if (can_report) one.report_one(0, status);
   });
 }
 

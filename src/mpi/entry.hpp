@@ -53,20 +53,22 @@ Entry(const char*, Body) -> Entry<Body>;
 }  // namespace halyard::mpi
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names
-/// Defines PMPI_name, and MPI_name as a weak alias that a profiling library may replace.
-#define HALYARD_MPI_DEFINE(Result, name, types, ...)                                 \
-  extern "C" HALYARD_API Result PMPI_##name(HALYARD_MPI_PARAMETERS(Result, types)) { \
-    return __VA_ARGS__;                                                              \
-  }                                                                                  \
-  extern "C" HALYARD_API __attribute__((weak, alias("PMPI_" #name))) Result MPI_##name types;
+/// Defines P`symbol`, and `symbol` as a weak alias that a profiling library may replace.
+#define HALYARD_MPI_DEFINE(Result, symbol, types, ...)                             \
+  extern "C" HALYARD_API Result P##symbol(HALYARD_MPI_PARAMETERS(Result, types)) { \
+    return __VA_ARGS__;                                                            \
+  }                                                                                \
+  extern "C" HALYARD_API __attribute__((weak, alias("P" #symbol))) Result symbol types;
 
-#define HALYARD_MPI_ENTER(Result, name, body, types)                                \
-  HALYARD_MPI_DEFINE(Result, name, types,                                           \
-                     halyard::mpi::Entry{"MPI_" #name, [](auto... arguments) {      \
+#define HALYARD_MPI_ENTER(Result, symbol, body, types)                              \
+  HALYARD_MPI_DEFINE(Result, symbol, types,                                         \
+                     halyard::mpi::Entry{#symbol, [](auto... arguments) {           \
                                            return halyard::mpi::body(arguments...); \
                                          }}(HALYARD_MPI_ARGUMENTS(types)))
-#define HALYARD_MPI_ENTER_PLAIN(Result, name, types) HALYARD_MPI_ENTER(Result, name, name, types)
-#define HALYARD_MPI_ENTER_LARGE(name, types) HALYARD_MPI_ENTER(int, name##_c, name, types)
+#define HALYARD_MPI_ENTER_PLAIN(Result, name, types) \
+  HALYARD_MPI_ENTER(Result, MPI_##name, name, types)
+#define HALYARD_MPI_ENTER_LARGE(name, types) HALYARD_MPI_ENTER(int, MPI_##name##_c, name, types)
+#define HALYARD_MPIX_ENTER(Result, name, types) HALYARD_MPI_ENTER(Result, MPIX_##name, name, types)
 
 /// Exports one part of the table of functions.
 #define HALYARD_MPI_EXPORT(part) part(HALYARD_MPI_ENTER_PLAIN, HALYARD_MPI_ENTER_LARGE)

@@ -103,10 +103,20 @@ AddedCodes& added() {
   return only;
 }
 
-bool is_predefined(int code) { return code >= 0 && code < std::ssize(kClasses); }
+/// Null for a code that is not predefined.
+const char* predefined_text(int code) {
+  if (code == MPIX_ERR_PROC_FAILED_PENDING)
+    return "MPIX_ERR_PROC_FAILED_PENDING: a process has died, and the request is still pending";
+  if (code == MPIX_ERR_REVOKED) return "MPIX_ERR_REVOKED: the communicator is revoked";
+  return code >= 0 && code < std::ssize(kClasses) ? kClasses.at(static_cast<std::size_t>(code))
+                                                  : nullptr;
+}
+
+bool is_predefined(int code) { return predefined_text(code) != nullptr; }
 
 int class_for(const error_code& error) {
-  if (error == Error::peer_lost) return MPI_ERR_PROC_ABORTED;
+  if (error == Error::peer_lost) return MPIX_ERR_PROC_FAILED;
+  if (error == Error::revoked) return MPIX_ERR_REVOKED;
   if (error == Error::collective_mismatch) return MPI_ERR_NOT_SAME;
   if (error == Error::out_of_memory || error == Error::too_many_pending) return MPI_ERR_NO_MEM;
   if (error == Error::buffer_too_small) return MPI_ERR_TRUNCATE;
@@ -135,7 +145,7 @@ std::string text_of(int code) {
     const std::scoped_lock lock{added().mutex};
     return added()[code].text;
   }
-  const char* text = kClasses.at(static_cast<std::size_t>(code));
+  const char* text = predefined_text(code);
   const Cause& last_cause = per_thread<Cause>();
   if (code == MPI_SUCCESS || code != last_cause.code) return text;
   return concat(text, " (", last_cause.text.data(), ')');

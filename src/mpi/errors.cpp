@@ -22,8 +22,7 @@ constinit Table<MPI_Errhandler, std::unique_ptr<Handler>> handlers;
 constinit std::atomic<bool> self_has_own_handler = false;
 
 bool is_built_in(MPI_Errhandler handler) {
-  return handler == MPI_ERRORS_ARE_FATAL || handler == MPI_ERRORS_ABORT ||
-         handler == MPI_ERRORS_RETURN;
+  return is_fatal(handler) || handler == MPI_ERRORS_RETURN;
 }
 
 // An error with no object belongs to MPI_COMM_SELF. Programs from before MPI 4 expect it on
@@ -41,7 +40,7 @@ Culprit with_handler(const Culprit& culprit) {
 void call_handler(const Culprit& blamed, int code) {
   Culprit culprit = with_handler(blamed);
   if (culprit.handler == MPI_ERRORS_RETURN) return;
-  if (is_built_in(culprit.handler)) abort_job(class_of(code), text_of(code));
+  if (is_fatal(culprit.handler)) abort_job(class_of(code), text_of(code));
   const Handler& handler = *handlers[culprit.handler];
   if (culprit.window != nullptr) return std::get<1>(handler)(&culprit.window, &code);
   std::get<0>(handler)(&culprit.comm, &code);
@@ -99,12 +98,12 @@ void Win_create_errhandler(auto... arguments) { create_handler(arguments...); }
 
 // Works even before MPI_Comm_idup has completed, which mpi4py relies on.
 void Comm_set_errhandler(MPI_Comm comm, MPI_Errhandler handler) {
-  communicators[comm]->errhandler = checked_handler<MPI_Comm_errhandler_function>(handler);
+  communicators[comm]->set_errhandler(checked_handler<MPI_Comm_errhandler_function>(handler));
   if (comm == MPI_COMM_SELF) self_has_own_handler = true;
 }
 
 void Win_set_errhandler(MPI_Win window, MPI_Errhandler handler) {
-  windows[window]->errhandler = checked_handler<MPI_Win_errhandler_function>(handler);
+  windows[window]->set_errhandler(checked_handler<MPI_Win_errhandler_function>(handler));
 }
 
 void Comm_get_errhandler(MPI_Comm comm, MPI_Errhandler* handler) {

@@ -52,6 +52,10 @@ std::exception_ptr* keep_current_exception();
 int raise(const char* function, std::exception_ptr* kept, const Culprit& culprit);
 int raise_unsupported(const char* function, const Culprit& culprit);
 
+inline bool is_fatal(MPI_Errhandler handler) {
+  return handler == MPI_ERRORS_ARE_FATAL || handler == MPI_ERRORS_ABORT;
+}
+
 /// Ends this process and, through the launcher, the job.
 [[noreturn]] void abort_job(int status, const std::string& last_words);
 

@@ -27,6 +27,8 @@ class RankSet {
 
 extern constinit Table<MPI_Group, std::shared_ptr<const RankSet>> groups;
 
+MPI_Group make_group(std::vector<int> world_ranks);
+
 inline void check_rank(int rank, int size, const char* name, int error_class = MPI_ERR_RANK) {
   if (static_cast<unsigned>(rank) >= static_cast<unsigned>(size))
     fail(error_class, name, " is ", rank, ", but the ranks are 0 to ", size - 1);

@@ -25,15 +25,15 @@ int RankSet::compare(const RankSet& other) const {
                                                                             : MPI_UNEQUAL;
 }
 
+MPI_Group make_group(std::vector<int> world_ranks) {
+  return world_ranks.empty() ? MPI_GROUP_EMPTY
+                             : groups.add(std::make_shared<RankSet>(std::move(world_ranks)));
+}
+
 namespace {
 
 [[gnu::constructor]] void define_empty_group() {
   groups.define(MPI_GROUP_EMPTY, std::make_shared<RankSet>(std::vector<int>{}));
-}
-
-MPI_Group make_group(std::vector<int> members) {
-  return members.empty() ? MPI_GROUP_EMPTY
-                         : groups.add(std::make_shared<RankSet>(std::move(members)));
 }
 
 /// The members of `group` that are in `other` if `keeps_shared`, and otherwise those that are not.

@@ -166,6 +166,12 @@ constexpr auto synchronous = [](auto... given) { return Sending{given..., Protoc
 constexpr auto receiving = [](auto... given) { return Receiving{given...}; };
 constexpr auto fetching = [](auto... given) { return Fetching{given...}; };
 
+/// False if the request is interrupted.
+bool wait_for(detail::Object& target, detail::Request& request) {
+  std::array only{&request};
+  return detail::wait_all(target, only).empty();
+}
+
 /// A standard send that did not end within its call.
 class StartedSend final : public Request {
  public:
@@ -179,7 +185,7 @@ class StartedSend final : public Request {
       request.reset(new StartedSend{send, native});
       return add_request(request);
     } catch (...) {
-      detail::wait_all(worker(), std::array<detail::Request*, 1>{started});
+      wait_for(worker(), *started);
       throw;
     }
   }
@@ -240,13 +246,16 @@ void exchange(Sending& out, Receiving& in, MPI_Status* status) {
   NativeRequest<Receiving> received;
   start_operation(out, sent);
   start_operation(in, received);
-  detail::wait_all(target, std::array<detail::Request*, 1>{&sent});
+  wait_for(target, sent);
   // After a failed send the receive may wait for ever, and it must end before its memory is freed.
   if (sent.error && out.finalize_policy() == FinalizePolicy::send)
     detail::cancel_if_unmatched(target, received);
-  detail::wait_all(target, std::array<detail::Request*, 1>{&received});
+  while (!wait_for(target, received)) [[unlikely]]
+    detail::cancel_if_unmatched(target, received);
   unpack_freed_receives();
   out.finish(sent, MPI_STATUS_IGNORE);
+  if (received.error && received.error == asio::error::operation_aborted)
+    throw interruption_in(in.comm, MPIX_ERR_PROC_FAILED);
   in.finish(received, status);
 }
 
@@ -279,9 +288,13 @@ std::optional<Status> probe(const Wanted& wanted, Waits waits, Message* claimed)
     detail::submit_and_wait(descriptor, request);
   } else {
     detail::start_polled(descriptor, request);
-    detail::poll(*descriptor.target);
+    std::array<detail::Request*, 1> only{&request};
+    const bool is_interrupted = !detail::test(*descriptor.target, only).empty();
     if (!request.test()) detail::cancel_if_unmatched(*descriptor.target, request);
-    if (request.error == asio::error::operation_aborted) return std::nullopt;
+    if (request.error == asio::error::operation_aborted) {
+      if (is_interrupted) throw interruption_in(wanted.comm, MPIX_ERR_PROC_FAILED);
+      return std::nullopt;
+    }
   }
   check(request.error);
   return request.result;

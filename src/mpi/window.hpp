@@ -12,6 +12,14 @@ struct Window : Attachments {
   /// In `locks`, the key of MPI_Win_lock_all.
   static constexpr int kAllRanks = -1;
 
+  /// As for a communicator.
+  void set_errhandler(MPI_Errhandler handler) {
+    errhandler = handler;
+    communicator::set_fails_at_any_death(own, is_fatal(handler));
+  }
+
+  /// A copy of the parent, because fences are not ordered with that one's collectives.
+  Communicator own;
   SharedWindow<std::byte> native;
   std::shared_ptr<const RankSet> group;
   std::vector<MPI_Aint> units;

@@ -27,14 +27,15 @@ void Win_allocate_shared(MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm h
     fail(MPI_ERR_RMA_SHARED,
          "the ranks are not all on one host; use MPI_Comm_split_type with MPI_COMM_TYPE_SHARED");
   }
-  // The window gets its own communicator, because fences are not ordered with the parent's
-  // collectives.
-  Communicator own = comm.native.dup();
   auto window = std::make_unique<Window>();
-  window->native = SharedWindow<std::byte>::allocate(own, static_cast<std::size_t>(size));
+  window->own = comm.native.dup();
   window->group = comm.group;
   window->units.resize(static_cast<std::size_t>(comm.size));
-  own.allgather(unit, window->units);
+  communicator::run_on_behalf_of(comm.native, window->own, [&] {
+    window->native = SharedWindow<std::byte>::allocate(window->own, static_cast<std::size_t>(size));
+    window->own.allgather(unit, window->units);
+  });
+  window->set_errhandler(MPI_ERRORS_ARE_FATAL);
   window->own_size = size;
   put_count(&window->own_unit, unit);
   put_address(base, window->native.local().data());
@@ -55,17 +56,19 @@ void Win_shared_query(MPI_Win handle, int rank, MPI_Aint* size, auto* unit, void
 
 void Win_free(MPI_Win* handle) {
   Window& window = *windows[at(handle)];
+  const Culprit culprit{.window = *handle, .handler = window.errhandler};
   try {
     if (!window.locks.empty()) fail(MPI_ERR_RMA_SYNC, "the window is still locked");
     delete_attributes(*handle);
     error_code error;
     window.native.fence(error);
+    // No later fence can succeed after a death, so the window goes although there is an error.
+    if (!error || error == Error::peer_lost || error == Error::revoked) windows.take(*handle);
     check(error);
   } catch (Fault& fault) {
-    fault.culprit = {.window = *handle};
+    fault.culprit = culprit;
     throw;
   }
-  windows.take(*handle);
 }
 
 void Win_get_group(MPI_Win window, MPI_Group* group) {

@@ -868,6 +868,18 @@
   HALYARD_MPI_PACKING(F, C) \
   HALYARD_MPI_WINDOWS(F, C) \
   HALYARD_MPI_HANDLES(F, C)
+
+/* Not part of the ABI: here F(result, name, parameters) is MPIX_name. */
+#define HALYARD_MPIX_RECOVERY(F) \
+  F(int, Comm_revoke, (MPI_Comm)) \
+  F(int, Comm_is_revoked, (MPI_Comm, int*)) \
+  F(int, Comm_shrink, (MPI_Comm, MPI_Comm*)) \
+  F(int, Comm_agree, (MPI_Comm, int*)) \
+  F(int, Comm_iagree, (MPI_Comm, int*, MPI_Request*)) \
+  F(int, Comm_get_failed, (MPI_Comm, MPI_Group*)) \
+  F(int, Comm_ack_failed, (MPI_Comm, int, int*)) \
+  F(int, Comm_failure_ack, (MPI_Comm)) \
+  F(int, Comm_failure_get_acked, (MPI_Comm, MPI_Group*))
 /* clang-format on */
 
 #endif

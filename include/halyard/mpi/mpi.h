@@ -1,4 +1,4 @@
-/* The MPI 5.0 standard ABI. Every name, value and layout here is fixed by that standard. */
+/* The MPI 5.0 standard ABI, which fixes every name, value and layout here but those of MPIX. */
 #ifndef HALYARD_MPI_H
 #define HALYARD_MPI_H
 
@@ -513,6 +513,19 @@ HALYARD_MPI_SUPPORTED(HALYARD_MPI_DECLARE, HALYARD_MPI_DECLARE_LARGE)
 HALYARD_MPI_UNSUPPORTED(HALYARD_MPI_DECLARE, HALYARD_MPI_DECLARE_LARGE)
 HALYARD_MPI_DECLARE(int, Pcontrol, (int, ...))
 
+/* User-level failure mitigation (ULFM). A death keeps the standard's class, so that a program may
+ * test for either name. The other two have MPICH's numbers, which the ABI does not use. */
+#define MPIX_ERR_PROC_FAILED MPI_ERR_PROC_ABORTED
+#define MPIX_ERR_PROC_FAILED_PENDING 102
+#define MPIX_ERR_REVOKED 103
+
+#define HALYARD_MPIX_DECLARE(Result, name, parameters) \
+  Result MPIX_##name parameters;                       \
+  Result PMPIX_##name parameters;
+
+HALYARD_MPIX_RECOVERY(HALYARD_MPIX_DECLARE)
+
+#undef HALYARD_MPIX_DECLARE
 #undef HALYARD_MPI_DECLARE
 #undef HALYARD_MPI_DECLARE_LARGE
 
