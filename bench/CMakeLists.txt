@@ -46,6 +46,9 @@ if(TARGET halyard::mpi)
   # The yardstick builds its own copies against the other libraries. This one is for the GPU bundle.
   add_executable(contender yardstick/contender.cpp)
   target_link_libraries(contender PRIVATE halyard::mpi ${CMAKE_DL_LIBS})
+  add_executable(survivor yardstick/survivor.cpp)
+  target_compile_features(survivor PRIVATE cxx_std_20)
+  target_link_libraries(survivor PRIVATE halyard::mpi)
   add_executable(mpi_layer mpi_layer.cpp)
   target_link_libraries(mpi_layer PRIVATE bench_report halyard::mpi)
 

@@ -24,6 +24,7 @@ RUNS = {
     "hosts-4": "hosts --hosts 4 --delay 500 --rounds 9",
     "network": "network",
     "calls": "calls",
+    "recovery": "recovery",
     "scaling": "scaling",
     "ucx": "latency rate --sizes 8,1K,64K,1M,16M",
     "ucx-tcp": "latency rate --sizes 8,1K,64K,1M,16M --tcp",

@@ -146,6 +146,27 @@ def percentiles(row: Row) -> str:
     return f"{three_digits(row['median_us'])} / {three_digits(row['p99_us'])}"
 
 
+def recovery(rows: list[Row]) -> str:
+    lines = []
+    for row in rows:
+        times = (row[key] for key in ("median_ms", "p99_ms", "longest_ms"))
+        cells = ["" if time is None else f"{three_digits(time)} ms" for time in times]
+        faults = [f"{row[key]:,}" for key in ("hangs", "crashes", "disagreements")]
+        lines.append([row["library"], f"{row['kills']:,}", *cells, *faults])
+    heads = [
+        "",
+        "Kills",
+        "Median",
+        "99th percentile",
+        "Longest",
+        "Hangs",
+        "Crashes",
+        "Disagreements",
+    ]
+    verdict = "meets" if rows[0]["p99_ms"] <= 50 else "**misses**"
+    return f"{table(heads, lines)}\n\nHalyard {verdict} the target of 50 ms at the 99th percentile."
+
+
 def figures(run: str, result: Any) -> str:
     if run == "network":
         text = network(result)
@@ -153,6 +174,8 @@ def figures(run: str, result: Any) -> str:
         text = across_hosts(result)
     elif run == "calls":
         text = calls(result)
+    elif run == "recovery":
+        text = recovery(result)
     elif run == "scaling":
         text = growth(result)
     else:

@@ -12,7 +12,6 @@ from yardstick.network import ON_HOST, SUBNET
 
 HALYARD = "Halyard"
 GAUGE = "Open MPI UCX"
-SOURCE = Path(__file__).with_name("contender.cpp")
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 ON_LOOPBACK = AS_ROOT | {
     "UCX_NET_DEVICES": "lo",
@@ -22,14 +21,14 @@ ON_LOOPBACK = AS_ROOT | {
 }
 
 
-def built_for(prefix: Path, library: str, *flags: str) -> str:
-    program = prefix / "contender"
-    if not program.exists() or program.stat().st_mtime < SOURCE.stat().st_mtime:
+def built_for(prefix: Path, name: str, library: str, *flags: str) -> str:
+    source, program = Path(__file__).with_name(f"{name}.cpp"), prefix / name
+    if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
         compiler = [os.environ.get("CXX", "c++"), "-std=c++20", "-O3", f"-I{prefix}/include"]
         # A run path of the new kind, which LD_LIBRARY_PATH overrides.
         linker = f"-Wl,--allow-shlib-undefined,--enable-new-dtags,-rpath,{prefix}/lib"
         link = [f"-L{prefix}/lib", f"-l{library}", "-ldl", linker]
-        subprocess.run([*compiler, *flags, SOURCE, "-o", program, *link], check=True)
+        subprocess.run([*compiler, *flags, source, "-o", program, *link], check=True)
     return str(program)
 
 
@@ -41,7 +40,9 @@ def programs(halyard: Path, openmpi: Path, mpich: Path) -> tuple[str, str]:
     """Each path is an install prefix. Halyard runs the second program, the very one of MPICH."""
     if not (halyard / "lib/libmpi_abi.so.1").exists():
         sys.exit(f"there is no lib/libmpi_abi.so.1 under {halyard}")
-    return built_for(openmpi, "mpi"), built_for(mpich, "mpi_abi", "-DMPI_ABI")
+    return built_for(openmpi, "contender", "mpi"), built_for(
+        mpich, "contender", "mpi_abi", "-DMPI_ABI"
+    )
 
 
 def lineup(halyard: Path, openmpi: Path, mpich: Path, ranks: int, tcp: bool) -> dict[str, Launch]:
@@ -71,6 +72,15 @@ def lineup(halyard: Path, openmpi: Path, mpich: Path, ranks: int, tcp: bool) -> 
             with_ucx | {"MPIR_CVAR_CH4_NETMOD": "ucx", "MPIR_CVAR_NOLOCAL": str(int(tcp))},
         )
     return jobs
+
+
+def lineup_for_recovery(halyard: Path, openmpi: Path, ranks: int) -> dict[str, Launch]:
+    """`halyard` is a build folder."""
+    count = ["-n", str(ranks)]
+    ours = [f"{halyard}/bin/halyard-run", *count, "--keep-going", f"{halyard}/bin/survivor"]
+    mpirun = [f"{openmpi}/bin/mpirun", *count, "--oversubscribe", "--with-ft", "ulfm"]
+    theirs = [*mpirun, *parameters(pml="ob1", btl="self,sm"), built_for(openmpi, "survivor", "mpi")]
+    return {HALYARD: Launch(ours, ON_LOOPBACK), "Open MPI": Launch(theirs, ON_LOOPBACK)}
 
 
 def bound_to_a_core(program: str, each: int) -> list[str]:

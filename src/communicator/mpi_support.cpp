@@ -115,7 +115,8 @@ Communicator form_among(const Communicator& parent, const Communicator& world,
   const error_code error = attempt([&] { exchange_ids(communicator, world, ranks, tag, ids); });
   Communicator by_messages = locked([&] {
     std::unique_ptr<Mailboxes> own = std::move(mailboxes);
-    if (error) throw system_error{error};
+    if (const error_code failure = error ? error : communicator.obstacle(kNoRank))
+      throw system_error{failure};
     std::vector<job::Group::Member> members;
     members.reserve(ranks.size());
     for (const int rank : ranks) members.push_back({rank, ids[members.size()]});

@@ -202,5 +202,5 @@ void Type_free(MPI_Datatype* handle) {
 }  // namespace halyard::mpi
 
 #define HALYARD_MPI_ENTER_LARGE_TYPE(name, types) \
-  HALYARD_MPI_ENTER(int, name##_c, large::name, types)
+  HALYARD_MPI_ENTER(int, MPI_##name##_c, large::name, types)
 HALYARD_MPI_DATATYPES(HALYARD_MPI_ENTER_PLAIN, HALYARD_MPI_ENTER_LARGE_TYPE)

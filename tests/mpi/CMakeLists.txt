@@ -17,6 +17,9 @@ add_executable(mpi_tests
   windows_test.cpp)
 target_link_libraries(mpi_tests PRIVATE mpi_harness)
 
+add_executable(mpi_recovery_tests recovery_test.cpp)
+target_link_libraries(mpi_recovery_tests PRIVATE mpi_harness)
+
 function(halyard_add_mpi_test name case)
   halyard_add_script_test("MPI: ${name}"
     bash "${CMAKE_CURRENT_SOURCE_DIR}/jobs_test.sh" "$<TARGET_FILE_DIR:mpi_tests>" ${case})
@@ -30,5 +33,11 @@ halyard_add_mpi_test("Wrong handles and sizes and ranks that have left are error
 halyard_add_mpi_test("A receive finds its message behind a million pending sends" million)
 halyard_add_mpi_test("A blocked call sleeps" sleeping)
 halyard_add_mpi_test("A fatal error or an abort or a death ends the job with its cause" endings)
+halyard_add_mpi_test("Survivors see a death and revoke and agree and shrink as in ULFM" recovery)
+halyard_add_mpi_test("Under a fatal handler a death ends ranks that wait for live ones" fatal_deaths)
+halyard_add_mpi_test("Survivors agree although ranks die while they recover" random_deaths)
+if(TARGET survivor)
+  halyard_add_mpi_test("The benchmark of recovery survives a kill of each rank" survivor)
+endif()
 halyard_add_script_test("MPI: The exports and the manual follow the table"
   bash "${CMAKE_CURRENT_SOURCE_DIR}/table_test.sh" "$<TARGET_FILE_DIR:halyard_mpi>" "${CMAKE_CXX_COMPILER}")

@@ -31,7 +31,7 @@ header=$mpich/include/mpi_abi.h
 diff <(./their_abi) <(./our_abi)
 
 for source in "$here"/*.cpp; do
-  [[ $source == */device_test.cpp ]] || echo "$source"
+  [[ $source == */device_test.cpp || $source == */recovery_test.cpp ]] || echo "$source"
 done | xargs -P 2 -n 1 "$compiler" -std=c++20 "${theirs[@]}" -I "$here/.." -c
 "$compiler" ./*.o -pthread -L "$mpich/lib" -lmpi_abi -Wl,--allow-shlib-undefined -o tests
 # A compiler from conda may add a run path, which must not choose the library.

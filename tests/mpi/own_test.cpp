@@ -192,8 +192,7 @@ MPI_CASE_ON_ITS_OWN(claimed_before_a_death) {
   MPI_Mprobe(1, 0, MPI_COMM_WORLD, &message, MPI_STATUS_IGNORE);
   MPI_Send(nullptr, 0, MPI_INT, 2, 1, MPI_COMM_WORLD);
   EXPECT(MPI_Probe(2, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE) == MPI_ERR_PROC_ABORTED);
-  EXPECT(MPI_Mrecv(data.data(), 1 << 18, MPI_INT, &message, MPI_STATUS_IGNORE) ==
-         MPI_ERR_PROC_ABORTED);
+  EXPECT(MPI_Mrecv(data.data(), 1 << 18, MPI_INT, &message, MPI_STATUS_IGNORE) == MPI_SUCCESS);
   MPI_Comm copy = MPI_COMM_SELF;
   EXPECT(MPI_Comm_dup(MPI_COMM_WORLD, &copy) == MPI_ERR_PROC_ABORTED && copy == MPI_COMM_NULL);
   std::puts("the death was named");

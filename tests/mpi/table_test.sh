@@ -6,6 +6,6 @@ source "$here/../support/script.sh"
 
 diff <(sed -n '/^| Part |/,/^$/{/./p}' "$here/../../docs/mpi.md") <(bash "$here/supported.sh" "$2")
 "$2" -E -P -x c++ "$here/../../include/halyard/mpi/mpi.h" | grep -v typedef |
-  grep -oP '\bP?MPI_\w+(?= ?\((?!\*))' | sort -u >declared
-(($(wc -l <declared) == 2 * 662))
+  grep -oP '\bP?MPIX?_\w+(?= ?\((?!\*))' | sort -u >declared
+(($(wc -l <declared) == 2 * (662 + 9)))
 nm --dynamic --defined-only --format=just-symbols "$1/libmpi_abi.so.1" | sort | diff - declared
