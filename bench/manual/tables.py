@@ -147,24 +147,24 @@ def percentiles(row: Row) -> str:
 
 
 def recovery(rows: list[Row]) -> str:
-    lines = []
-    for row in rows:
-        times = (row[key] for key in ("median_ms", "p99_ms", "longest_ms"))
-        cells = ["" if time is None else f"{three_digits(time)} ms" for time in times]
-        faults = [f"{row[key]:,}" for key in ("hangs", "crashes", "disagreements")]
-        lines.append([row["library"], f"{row['kills']:,}", *cells, *faults])
-    heads = [
-        "",
-        "Kills",
-        "Median",
-        "99th percentile",
-        "Longest",
-        "Hangs",
-        "Crashes",
-        "Disagreements",
-    ]
+    times = {"median_ms": "Median", "p99_ms": "99th percentile", "longest_ms": "Longest"}
+    faults = {
+        "hangs": "Hangs",
+        "exit_hangs": "Hangs at exit",
+        "crashes": "Crashes",
+        "disagreements": "Disagreements",
+    }
+    lines = (
+        [row["library"], f"{row['kills']:,}"]
+        + ["" if row[key] is None else f"{three_digits(row[key])} ms" for key in times]
+        + [f"{row[key]:,}" for key in faults]
+        for row in rows
+    )
     verdict = "meets" if rows[0]["p99_ms"] <= 50 else "**misses**"
-    return f"{table(heads, lines)}\n\nHalyard {verdict} the target of 50 ms at the 99th percentile."
+    return (
+        f"{table(['', 'Kills', *times.values(), *faults.values()], lines)}\n\n"
+        f"Halyard {verdict} the target of 50 ms at the 99th percentile."
+    )
 
 
 def figures(run: str, result: Any) -> str:

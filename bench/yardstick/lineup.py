@@ -79,7 +79,9 @@ def lineup_for_recovery(halyard: Path, openmpi: Path, ranks: int) -> dict[str, L
     count = ["-n", str(ranks)]
     ours = [f"{halyard}/bin/halyard-run", *count, "--keep-going", f"{halyard}/bin/survivor"]
     mpirun = [f"{openmpi}/bin/mpirun", *count, "--oversubscribe", "--with-ft", "ulfm"]
-    theirs = [*mpirun, *parameters(pml="ob1", btl="self,sm"), built_for(openmpi, "survivor", "mpi")]
+    # By default it looks for events only every 10 ms, and recovers later.
+    settings = parameters(pml="ob1", btl="self,sm", mpi_event_tick_rate="1")
+    theirs = [*mpirun, *settings, built_for(openmpi, "survivor", "mpi")]
     return {HALYARD: Launch(ours, ON_LOOPBACK), "Open MPI": Launch(theirs, ON_LOOPBACK)}
 
 

@@ -22,7 +22,7 @@ from typing import Any
 from yardstick.contender import Launch
 from yardstick.lineup import HALYARD, lineup_for_recovery
 
-FAULTS = ["hangs", "crashes", "disagreements"]
+FAULTS = ["hangs", "exit_hangs", "crashes", "disagreements"]
 DELAYS_US = (1_000, 10_000)
 
 
@@ -83,7 +83,7 @@ def kill_once(name: str, launch: Launch, tally: Tally, options: argparse.Namespa
     if times_of("disagreed", output):
         fault = "disagreements"
     elif not has_ended:
-        fault = "hangs"
+        fault = "exit_hangs" if has_recovered else "hangs"
     elif not has_recovered:
         fault = "crashes"
     else:
@@ -100,7 +100,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.add_argument(f"--{library}", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("-n", "--ranks", type=int, default=8)
     parser.add_argument("--kills", type=int, default=1000, help="of Halyard's ranks")
-    parser.add_argument("--openmpi-kills", type=int, default=100, help="spread among those")
+    parser.add_argument("--openmpi-kills", type=int, default=200, help="spread among those")
     parser.add_argument(
         "--limit", type=float, default=10, help="seconds until a job counts as hung"
     )
@@ -126,7 +126,7 @@ def main() -> None:
         if number % 100 == 0:
             print(f"{number}/{len(turns)} kills", flush=True)
     rows = [tally.row(name) for name, tally in tallies.items()]
-    for line in (rows[0].keys(), *(row.values() for row in rows)):
+    for line in (list(rows[0]), *(list(row.values()) for row in rows)):
         cells = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in line)
         print("".join(f"{cell:>14}" for cell in cells))
     if options.json:

@@ -393,6 +393,14 @@ bool try_work(MPI_Comm comm, int round) {
   if (round % 4 == 1)
     code = MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &made);
   if (made != MPI_COMM_NULL) MPI_Comm_free(&made);
+  int* base = nullptr;
+  MPI_Win window = MPI_WIN_NULL;
+  if (round % 4 == 3)
+    code = MPI_Win_allocate_shared(4, 4, MPI_INFO_NULL, comm, static_cast<void*>(&base), &window);
+  if (window != MPI_WIN_NULL) {
+    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+    code = MPI_Win_free(&window);
+  }
   const Ints own(round % 4 == 2 ? 100'000 : 1, rank);
   Ints sums(own.size());
   if (code == MPI_SUCCESS)
