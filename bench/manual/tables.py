@@ -146,6 +146,27 @@ def percentiles(row: Row) -> str:
     return f"{three_digits(row['median_us'])} / {three_digits(row['p99_us'])}"
 
 
+def recovery(rows: list[Row]) -> str:
+    times = {"median_ms": "Median", "p99_ms": "99th percentile", "longest_ms": "Longest"}
+    faults = {
+        "hangs": "Hangs",
+        "exit_hangs": "Hangs at exit",
+        "crashes": "Crashes",
+        "disagreements": "Disagreements",
+    }
+    lines = (
+        [row["library"], f"{row['kills']:,}"]
+        + ["" if row[key] is None else f"{three_digits(row[key])} ms" for key in times]
+        + [f"{row[key]:,}" for key in faults]
+        for row in rows
+    )
+    verdict = "meets" if rows[0]["p99_ms"] <= 50 else "**misses**"
+    return (
+        f"{table(['', 'Kills', *times.values(), *faults.values()], lines)}\n\n"
+        f"Halyard {verdict} the target of 50 ms at the 99th percentile."
+    )
+
+
 def figures(run: str, result: Any) -> str:
     if run == "network":
         text = network(result)
@@ -153,6 +174,8 @@ def figures(run: str, result: Any) -> str:
         text = across_hosts(result)
     elif run == "calls":
         text = calls(result)
+    elif run == "recovery":
+        text = recovery(result)
     elif run == "scaling":
         text = growth(result)
     else:
