@@ -34,4 +34,5 @@ target_sources(halyard PRIVATE
   scratch.cpp
   sequencer.cpp
   signature.cpp
-  stall_detector.cpp)
+  stall_detector.cpp
+  trace_clock.cpp)

@@ -47,7 +47,7 @@ void add_lists(const diagnosis::Report& report, std::vector<std::string>& senten
 
 Inquiry::Inquiry(job::Job& job, Notices& notices, Reporter& reporter)
     : job_{job}, notices_{notices}, reporter_{reporter} {
-  notices_.set_job_listener(*this);
+  notices_.add(*this);
 }
 
 void Inquiry::inquire(const Pending& operation) {
@@ -89,6 +89,7 @@ void Inquiry::ask_awaited(const diagnosis::Report& report) {
 void Inquiry::on_job_notice(int sender, Notice::Kind kind, std::string_view body) {
   if (kind == Notice::Kind::report_request)
     return notices_.send_in_job(sender, Notice::Kind::report, reporter_.look().encode());
+  if (kind != Notice::Kind::report) return;
   const auto question = questions_.find(sender);
   if (question == questions_.end() || !std::exchange(question->second.is_open, false)) return;
   auto report = diagnosis::Report::decode(body);

@@ -7,6 +7,7 @@
 #include "collective/notices.hpp"
 #include "collective/on_node/spare_rings.hpp"
 #include "collective/scratch.hpp"
+#include "collective/trace_clock.hpp"
 #include "job/job.hpp"
 #include "job/wait_set.hpp"
 
@@ -35,6 +36,7 @@ struct JobResources {
   SpareRings spare_rings;
   Reporter reporter{*job};
   Inquiry inquiry{*job, notices, reporter};
+  TraceClock trace_clock{*job, notices};
 };
 
 }  // namespace halyard::collective

@@ -51,7 +51,9 @@ void Notices::remove(const job::Group& group, const Listener& listener) {
   const auto found = audiences_.find(own_id(group));
   std::erase(found->second.listeners, &listener);
   if (found->second.listeners.empty()) audiences_.erase(found);
-  if (audiences_.empty()) close();
+  if (!audiences_.empty()) return;
+  for (JobListener* each : std::exchange(job_listeners_, {})) each->on_notices_closed();
+  close();
 }
 
 void Notices::listen() { job_.engine().matcher().start(receive_.emplace(*this)); }
@@ -113,8 +115,11 @@ void Notices::take(int sender, Bytes header) {
 void Notices::deliver(Arrival arrival) {
   using Kind = Notice::Kind;
   const Notice& notice = arrival.notice;
-  if (notice.kind == Kind::report_request || notice.kind == Kind::report)
-    return job_listener_->on_job_notice(arrival.sender, notice.kind, arrival.body);
+  if (notice.kind > Kind::part) {
+    for (JobListener* listener : job_listeners_)
+      listener->on_job_notice(arrival.sender, notice.kind, arrival.body);
+    return;
+  }
   if (const auto found = audiences_.find(notice.to_communicator); found != audiences_.end()) {
     if (notice.from < 0 || notice.from >= found->second.ranks) return;
     for (Listener* listener : found->second.listeners) listener->on_notice(notice, arrival.body);

@@ -29,10 +29,14 @@ struct Notice {
     absence,
     /// The start or the middle of a body, whose end comes with the sender's next other notice.
     part,
-    // These two are for the job, and name no communicator.
+    // The rest are for the job, and name no communicator.
     report_request,
     /// The body is a `diagnosis::Report`.
     report,
+    /// The body is the shift of the sender's trace.
+    clock_request,
+    /// The body is the time by the sender's trace, or for a rank of its host its shift.
+    clock,
   };
 
   // Values that `awaited` can have in an answer, in place of a rank.
@@ -77,6 +81,7 @@ class Notices final : private DeferredTask {
    public:
     /// Called from the loop. `sender` is a rank of the job.
     virtual void on_job_notice(int sender, Notice::Kind kind, std::string_view body) = 0;
+    virtual void on_notices_closed() {}
 
    protected:
     ~JobListener() = default;
@@ -94,7 +99,8 @@ class Notices final : private DeferredTask {
   /// Addresses the notice to the group's `rank`, and sends it. It is lost if that rank has gone.
   void send(const job::Group& group, int rank, Notice notice, std::string_view body = {});
   void send_in_job(int job_rank, Notice::Kind kind, std::string_view body = {});
-  void set_job_listener(JobListener& listener) { job_listener_ = &listener; }
+  /// The listener must last until the last communicator is removed.
+  void add(JobListener& listener) { job_listeners_.push_back(&listener); }
   /// Delivers the notices that have arrived.
   void run_deferred() override;
 
@@ -131,7 +137,7 @@ class Notices final : private DeferredTask {
   std::unique_ptr<protocol::Mailbox> mailbox_;
   /// By the id of the communicator's tagged mailbox.
   std::map<std::uint32_t, Audience> audiences_;
-  JobListener* job_listener_ = nullptr;
+  std::vector<JobListener*> job_listeners_;
   /// By sender.
   std::map<int, std::string> unfinished_bodies_;
   /// For communicators that this rank is still creating. Nobody would send them again.

@@ -1,6 +1,7 @@
 #include "collective/reporter.hpp"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "core/log.hpp"
@@ -170,7 +171,8 @@ void Reporter::on_end(const void* operation, const error_code& error) {
 }
 
 void Reporter::publish() {
-  if (page_ && !provenance_.is_inherited()) attempt([&] { page_->write(published_); });
+  if (page_ && !provenance_.is_inherited())
+    std::ignore = attempt([&] { page_->write(published_); });
 }
 
 }  // namespace halyard::collective

@@ -131,9 +131,10 @@ class Analysis {
   void group_waiters() {
     std::map<std::tuple<std::string, Ranks, bool>, Diagnosis::Group> alike;
     for (const auto& [rank, waiter] : waiters_) {
-      std::string call = name_operation(*waiter.waits.front(), report_of(rank));
+      const Report& report = report_of(rank);
+      std::string call = name_operation(*waiter.waits.front(), report);
       const auto is_other = [&](const Operation* other) {
-        return name_operation(*other, report_of(rank)) != call;
+        return name_operation(*other, report) != call;
       };
       if (std::ranges::any_of(waiter.waits, is_other)) call += " and other operations";
       const bool takes_any = waiter.needed.empty() && waiter.waits.front()->peer == kAnyRank;

@@ -1,7 +1,6 @@
 #include "diagnosis/report.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <span>
 #include <type_traits>
 
@@ -26,8 +25,7 @@ void put_records(std::string& bytes, std::span<const Record> records) {
 template <class Record>
 bool take_records(std::string_view& bytes, std::span<Record> records) {
   if (bytes.size() < records.size_bytes()) return false;
-  if (!records.empty()) std::memcpy(records.data(), bytes.data(), records.size_bytes());
-  bytes.remove_prefix(records.size_bytes());
+  bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(records.data()), records.size_bytes()));
   return true;
 }
 

@@ -1,6 +1,7 @@
 #include "progress/pending.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "core/asio_errors.hpp"
 #include "core/explained.hpp"
@@ -44,12 +45,12 @@ void Pending::Deadline::on_timer() {
   Inquirer* const inquirer = owner.inquirer();
   if (lead != Clock::duration{} && !std::exchange(has_inquired, true)) {
     owner.scheduler_.poller().start_timer_at(*this, due() + lead);
-    if (inquirer != nullptr) attempt([&] { inquirer->inquire(owner); });
+    if (inquirer != nullptr) std::ignore = attempt([&] { inquirer->inquire(owner); });
     return;
   }
   error_code reason = timed_out();
   if (has_inquired && inquirer != nullptr)
-    attempt([&] { reason = inquirer->explain_timeout(owner); });
+    std::ignore = attempt([&] { reason = inquirer->explain_timeout(owner); });
   ++owner.scheduler_.timeouts_;
   owner.cancel(reason);
 }

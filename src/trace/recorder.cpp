@@ -2,6 +2,7 @@
 
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -44,15 +45,21 @@ std::string name_this_process() {
 std::uint32_t random_process_id() { return static_cast<std::uint32_t>(random_token() >> 34U) + 1; }
 
 std::int64_t shift_to(std::int64_t origin) {
-  const std::chrono::nanoseconds today = std::chrono::system_clock::now().time_since_epoch();
-  return today.count() - now() - origin;
+  // Any delay between the two readings makes the difference too small.
+  std::int64_t difference = INT64_MIN;
+  for (int attempt = 0; attempt < 16; ++attempt) {
+    const std::chrono::nanoseconds today = std::chrono::system_clock::now().time_since_epoch();
+    difference = std::max(difference, today.count() - now());
+  }
+  return difference - origin;
 }
 
 }  // namespace
 
 Recorder::Recorder(const std::string& path)
     : file_{File::at(path)},
-      timeline_{std::make_unique<Timeline>(random_process_id(), shift_to(file_.origin()))} {
+      shift_{shift_to(file_.origin())},
+      timeline_{std::make_unique<Timeline>(random_process_id(), shift_)} {
   timeline_->set_name(name_this_process(), 0);
   writer_->thread = start_thread([this] { run(); });
   is_in_use = true;
@@ -113,6 +120,7 @@ void Recorder::flush() {
   const std::int64_t time = now();
   const std::uint64_t end = recorded_.load(std::memory_order_acquire);
   try {
+    timeline_->set_shift(shift_);
     for (std::uint64_t next = formatted_; next != end && !has_failed_; ++next) {
       timeline_->add(ring_[next % kCapacity]);
       if (timeline_->size() >= kLongestText) write_text();

@@ -44,6 +44,12 @@ class Recorder {
   /// The request whose `submit` is running, or its `Pending` once that is made, or null.
   const void*& submitting() { return submitting_; }
   void add_rank(int rank);
+  /// What the file's times have more than the steady clock's. At first they follow the time of day.
+  [[nodiscard]] std::int64_t shift() const { return shift_; }
+  /// It also holds for the events that have not been written yet.
+  void set_shift(std::int64_t shift) { shift_ = shift; }
+  /// Whether some job sets the shift.
+  bool& follows_a_clock() { return follows_a_clock_; }
 
   /// Writes all events so far. Any thread may call it.
   void flush();
@@ -70,9 +76,11 @@ class Recorder {
   std::atomic<std::uint64_t> recorded_ = 0;
   const void* submitting_ = nullptr;
   std::string ranks_;
+  bool follows_a_clock_ = false;
 
   Provenance provenance_;
   File& file_;
+  std::atomic<std::int64_t> shift_;
   std::unique_ptr<Timeline> timeline_;
   std::atomic<std::uint64_t> formatted_ = 0;
   bool has_failed_ = false;

@@ -16,6 +16,9 @@ using Role = Event::Role;
 // Shorter phases get no slice, and shorter pauses count as moving.
 constexpr std::int64_t kShortestPhase = 2000;
 constexpr std::int64_t kLongestSetUp = 100'000;
+// Room for the end of an arrow.
+constexpr std::int64_t kShortestSlice = 4;
+constexpr std::int64_t kLeastJump = 1'000'000;
 // A program may use each tag only once. Beyond this, the eager messages of new tags get no arrows.
 constexpr std::size_t kMostEagerCounts = std::size_t{1} << 18U;
 
@@ -51,7 +54,8 @@ Event merged(Event all, const Event& end) {
 }  // namespace
 
 /// One line of JSON. What does not fit is cut off, but no record comes near that.
-class Timeline::Record {
+class Timeline::Record {  // NOLINT(cppcoreguidelines-pro-type-member-init): written before it is
+                          // read
  public:
   Record& operator<<(std::string_view text) {
     size_ += text.copy(letters_.data() + size_, letters_.size() - size_);
@@ -102,16 +106,16 @@ class Timeline::Record {
   [[nodiscard]] std::string_view text() const { return {letters_.data(), size_}; }
 
  private:
-  std::array<char, 640> letters_;  // NOLINT(*-member-init): written before it is read
+  std::array<char, 640> letters_;
   std::size_t size_ = 0;
 };
 
 Timeline::Record Timeline::start_record(char phase, std::string_view name, std::uint32_t lane,
-                                        std::int64_t time) {
+                                        std::int64_t time) const {
   Record record;  // NOLINT(cppcoreguidelines-pro-type-member-init): as its letters
   record << ",\n{\"ph\":\"" << std::string_view{&phase, 1} << R"(","name":")" << name
          << R"(","pid":)" << process_ << R"(,"tid":)" << process_ + lane;
-  if (phase != 'M') record << R"(,"ts":)" << Microseconds{time + shift_};
+  if (phase != 'M') record << R"(,"ts":)" << Microseconds{time};
   return record;
 }
 
@@ -138,7 +142,25 @@ void Timeline::set_name(std::string_view name, int place) {
          << R"(,"args":{"sort_index":)" << place << "}");
 }
 
-void Timeline::add(const Event& event) {
+void Timeline::set_shift(std::int64_t shift) {
+  const std::int64_t step = shift - std::exchange(shift_, shift);
+  if (std::abs(step) < kLeastJump) return;
+  // The pending operations move along. They take new lanes, since the old ones have their past.
+  std::vector<Event> pending;
+  for (const auto& [request, open] : open_) {
+    if (open.is_shown) append(start_record('E', open.begin.name, open.lane, latest_));
+    pending.emplace_back(open.begin).time += step;
+  }
+  open_.clear();
+  free_lanes_ = {};
+  if (lanes_ != 0) latest_ += step;
+  for (const Event& event : pending) begin(event);
+}
+
+void Timeline::add(Event event) {
+  // Time stands almost still after a small step back, so that slices keep their order.
+  event.time = latest_ = std::max(event.time + shift_, latest_ + kShortestSlice);
+  if (event.moving_since != 0) event.moving_since = std::min(event.moving_since + shift_, latest_);
   const auto found = open_.find(event.request);
   if (found != open_.end() && event.kind == Event::Kind::moved) {
     note_moving(found->second, event.moving_since, event.time);
@@ -169,7 +191,7 @@ void Timeline::begin(const Event& event) {
 
 void Timeline::show_pending(std::int64_t time) {
   for (auto& [request, open] : open_) {
-    if (open.begin.time >= time || std::exchange(open.is_shown, true)) continue;
+    if (open.begin.time >= time + shift_ || std::exchange(open.is_shown, true)) continue;
     Record record = start_record('B', open.begin.name, open.lane, open.begin.time);
     record.put_arguments(open.begin, false);
     append(record);

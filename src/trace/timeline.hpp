@@ -26,7 +26,8 @@ class Timeline {
 
   /// Viewers sort the workers by `place`.
   void set_name(std::string_view name, int place);
-  void add(const Event& event);
+  void set_shift(std::int64_t shift);
+  void add(Event event);
   /// Starts the slices of operations that have been pending since before `time`, so that the trace
   /// of a process that hangs, or is killed, shows them.
   void show_pending(std::int64_t time);
@@ -53,12 +54,15 @@ class Timeline {
   void end(Open& open, const Event& event);
   void add_phase(Open& open, bool moves, std::int64_t until);
   void add_arrow(const Open& open, const Event& all, std::int64_t end_time);
-  Record start_record(char phase, std::string_view name, std::uint32_t lane, std::int64_t time);
+  Record start_record(char phase, std::string_view name, std::uint32_t lane,
+                      std::int64_t time) const;
   void append(const Record& record);
   void pad();
 
   std::uint32_t process_;
   std::int64_t shift_;
+  /// The time of the last event. All times that it keeps have been shifted.
+  std::int64_t latest_ = INT64_MIN;
   FlatMap<const void*, Open> open_;
   std::priority_queue<std::uint32_t, std::vector<std::uint32_t>, std::greater<>> free_lanes_;
   std::uint32_t lanes_ = 0;

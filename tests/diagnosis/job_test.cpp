@@ -228,7 +228,7 @@ TEST_CASE("The timeouts of a lock and of an agreement say what the awaited rank 
             if (me.rank == 1) return void(me.world.receive(value, 0, 1));
             expect_timeout_with({"ranks 0 and 1 wait for each other", "which rank 1 holds"},
                                 [&](auto options, auto& error) {
-                                  window.lock(0, halyard::LockMode::shared, options, error);
+                                  lock = window.lock(0, halyard::LockMode::shared, options, error);
                                 });
             expect_timeout_with(
                 {"rank 0 waits for rank 1 in an agreement", "a receive of tag 1"},

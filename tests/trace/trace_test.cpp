@@ -1,10 +1,13 @@
 // The trace of real processes, read as a viewer would.
+#include <fcntl.h>
+
 #include <csignal>
 #include <fstream>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "core/file_descriptor.hpp"
 #include "support/catch.hpp"
 #include "support/job.hpp"
 #include "support/temporary_folder.hpp"
@@ -96,7 +99,7 @@ class Trace {
     if (phase != "E") return;
     Slice& begun = slices[shown_.at(record["tid"])];
     begun.end = nanoseconds(record["ts"]);
-    begun.arguments = record["args"];
+    begun.arguments = record.value("args", begun.arguments);
   }
 
   void nest(const Slice& slice) {
@@ -234,6 +237,45 @@ TEST_CASE("A trace shows where a killed rank hung and all that an exiting one di
   CHECK(trace.of(0, "receive").at(0).end == INT64_MAX);
   CHECK(trace.of(0, "receive").at(0).arguments["tag"] == 4);
   CHECK(trace.of(1, "send").size() == 1);
+}
+
+TEST_CASE("Hosts with clocks and files of their own give traces that fit together") {
+  REQUIRE_HOSTS();
+  const TraceFile first;
+  const TraceFile second;
+  // A file that is in use keeps its origin, so the second host's clock seems to be days off.
+  const auto origin = std::time(nullptr) + GENERATE(-300'000, 300'000);
+  std::ofstream{second.name()}
+      << R"([{"ph":"M","name":"halyard_trace","pid":0,"tid":0,"args":{"origin_in_unix_seconds":)"
+      << origin << "}}";
+  const halyard::FileDescriptor user{::open(second.name().c_str(), O_RDONLY | O_CLOEXEC), "open"};
+  struct flock in_use{};
+  in_use.l_type = F_RDLCK;
+  in_use.l_len = 1;
+  REQUIRE(::fcntl(user.number(), F_OFD_SETLK, &in_use) == 0);
+  const std::string here = first.variables(1)[0];
+  const std::string there = second.variables(1)[0];
+  const auto pass_a_token = [](Rank& me) {
+    int token = 0;
+    // Each answer of rank 0 comes before its next message, so the clocks are set by the last round.
+    for (int round = 0; round < 40; ++round) {
+      if (me.rank != 0) me.world.receive(token, me.rank - 1, round);
+      me.world.send(token, (me.rank + 1) % 4, round);
+      if (me.rank == 0) me.world.receive(token, 3, round);
+    }
+  };
+  REQUIRE(Job{Layout::two_hosts, 4, pass_a_token, 0, {here, here, there, there}}.succeeded());
+  std::ifstream rest{second.name()};
+  rest.ignore(INT_MAX, '\n');
+  std::ofstream{first.name(), std::ios::app} << ',' << rest.rdbuf();
+  const Trace trace{first.name()};
+  const Slice send = trace.of(0, "send").back();
+  const Slice receive = trace.of(0, "receive").back();
+  constexpr std::int64_t second_in_ns = 1'000'000'000;
+  for (const int rank : {2, 3}) {
+    const std::int64_t time = trace.of(rank, "send").back().start;
+    CHECK((send.start - second_in_ns < time && time < receive.end + second_in_ns));
+  }
 }
 
 TEST_CASE("A trace has the arrows of endpoints with no job") {
