@@ -11,7 +11,8 @@ from matplotlib.patches import Patch
 
 Record = dict[str, Any]
 
-COLOURS = {"waiting": "#e8a33d", "moving": "#2a7ab9"}
+AT_ONCE = "ended within its call"
+COLOURS = {"waiting": "#e8a33d", "moving": "#2a7ab9", AT_ONCE: "0.6"}
 LEFT_OUT = {"join", "send_receive"}
 LANE = 0.26
 
@@ -44,7 +45,7 @@ def main(trace: Path, picture: Path) -> None:
     axes = figure.subplots()
     for each in sorted(slices, key=lambda each: each["name"] in COLOURS):
         start, row = place(each)
-        colour = COLOURS.get(each["name"], "0.6")
+        colour = COLOURS.get(each["name"], COLOURS[AT_ONCE])
         axes.barh(row, each["dur"] / 1000, 0.9 * LANE, start, color=colour)
         if each["name"] not in COLOURS and each["dur"] > 5000:
             axes.text(start + 0.3, row, each["name"], va="center", fontsize=7)
