@@ -54,8 +54,8 @@ class Timeline {
   void end(Open& open, const Event& event);
   void add_phase(Open& open, bool moves, std::int64_t until);
   void add_arrow(const Open& open, const Event& all, std::int64_t end_time);
-  Record start_record(char phase, std::string_view name, std::uint32_t lane,
-                      std::int64_t time) const;
+  [[nodiscard]] Record start_record(char phase, std::string_view name, std::uint32_t lane,
+                                    std::int64_t time) const;
   void append(const Record& record);
   void pad();
 

@@ -111,8 +111,8 @@ TEST_CASE("A receive from any rank is in a cycle only if no rank can send") {
 }
 
 TEST_CASE("A long chain of waits gives a short diagnosis that names an unseen rank") {
-  std::vector<std::vector<Operation>> ranks;
-  for (int rank = 0; rank < 200; ++rank) ranks.push_back({receive_from(rank + 1)});
+  std::vector<std::vector<Operation>> ranks(200);
+  for (int next = 0; auto& operations : ranks) operations = {receive_from(++next)};
   const Diagnosis found = of(job_of(ranks, 300));
   CHECK(found.suspects == Ranks{200});
   CHECK(found.findings.at(0).starts_with(
