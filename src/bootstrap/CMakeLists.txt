@@ -1,4 +1,5 @@
 target_sources(halyard_wire_up PRIVATE
+  admission.cpp
   branch.cpp
   environment.cpp
   follower.cpp
@@ -12,5 +13,6 @@ target_sources(halyard_wire_up PRIVATE
   posts.cpp
   roll.cpp
   store.cpp
+  store_meeting.cpp
   stream.cpp
   tree.cpp)

@@ -46,9 +46,12 @@ class Attendance {
   std::unique_ptr<Exchange> wait(Deadline deadline) {
     CallbackTimer limit{[] {}};
     poller_.start_timer(limit, deadline - Clock::now());
+    CallbackTimer next_check{[] {}};
     poller_.run_until([&] {
       if (must_call_again_ || admitted_) return true;
       if (!limit.timer_runs()) parent_.time_out();
+      throw_if_stopped(meeting_.stop);
+      if (meeting_.stop.stop_possible()) poller_.start_timer(next_check, kTimeToNoticeStop);
       report(deadline);
       return false;
     });
@@ -113,11 +116,14 @@ class Follower {
       : meeting_{meeting},
         network_{network},
         deadline_{deadline},
-        addresses_{resolve(meeting.address, Lookup::may_block)},
+        addresses_{meeting.hosts.empty() ? resolve(meeting.address, Lookup::may_block)
+                                         : addresses_of(meeting.hosts, meeting.address.port)},
         is_on_masters_host_{std::ranges::any_of(addresses_, is_own_address)},
         call_{.job = meeting.job, .attempt = meeting.attempt} {
-    if (addresses_.empty())
-      give_up(concat("MASTER_ADDR='", meeting.address.host, "' is not a known host"));
+    if (addresses_.empty()) {
+      give_up(concat(meeting.is_from_variables ? "MASTER_ADDR='" : "'", meeting.address.host,
+                     "' is not a known host"));
+    }
   }
 
   // Calls until the deadline, because rank 0 may start much later than this rank.
@@ -132,6 +138,9 @@ class Follower {
         if (auto exchange = attend(std::move(*parent))) return exchange;
       }
       std::this_thread::sleep_until(next_call_);
+      throw_if_stopped(meeting_.stop);
+      if (meeting_.before_calling_again && Clock::now() < deadline_)
+        meeting_.before_calling_again();
     }
     throw system_error{timed_out(), concat("trying to reach ", goal_, " (", error_.message(), ')',
                                            meeting_.advice())};
@@ -248,11 +257,13 @@ class Follower {
 
   // Throws if calling again cannot help.
   void check_master() const {
-    if (error_ == Error::wrong_key && meeting_.key) {
-      throw system_error{Error::wrong_key,
-                         concat(master(), " does not have the key from ", meeting_.key->source(),
-                                "; copy it there, or set the same HALYARD_KEY on all hosts")};
+    if (error_ == Error::wrong_key && meeting_.default_key) {
+      throw system_error{
+          Error::wrong_key,
+          concat(master(), " does not have the key from ", meeting_.default_key->source(),
+                 "; copy it there, or set the same HALYARD_KEY on all hosts")};
     }
+    if (error_ == Error::wrong_key) throw system_error{error_, master() + " has another key"};
     if (error_ == Error::version_mismatch)
       throw system_error{Error::version_mismatch, "rank 0 is another Halyard"};
     if (error_ == Error::protocol_violation)

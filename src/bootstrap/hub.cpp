@@ -65,9 +65,11 @@ void Hub::answer(const Call& call, Branch branch) {
   const bool is_local = branch.socket().is_local();
   if (call.job != meeting_.job || call.attempt.rank < 1 || call.attempt.rank >= meeting_.size ||
       (!is_local && call.callee != ticket_)) {
-    branch.try_send({Word::Kind::refusal,
-                     record_of(call.caller.ticket,
-                               concat("it expects other ranks of a job of ", meeting_.size))});
+    branch.try_send(
+        {Word::Kind::refusal,
+         record_of(call.caller.ticket,
+                   concat("it expects other ranks of a job of ", meeting_.size,
+                          meeting_.is_from_variables ? "" : ", with its name and key"))});
     return;
   }
   if (const auto talker = redirect_ && !is_local ? redirect_(call) : std::nullopt) {

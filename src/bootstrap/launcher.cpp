@@ -136,6 +136,8 @@ void finalize_at_exit(int status, void* /*unused*/) {
   if (own != nullptr && own->claims_success && own->open_jobs > 0) report_false_success();
 }
 
+}  // namespace
+
 void with_pmi_launcher(const Environment& variables, Deadline deadline,
                        const std::function<void(Launcher&)>& use) {
   Joins& own = joins();
@@ -152,7 +154,7 @@ void with_pmi_launcher(const Environment& variables, Deadline deadline,
     own.has_connected = true;
     own.launcher = speaks_pmi ? connect_by_pmi(variables, deadline) : connect_by_pmix();
     own.settings = settings;
-    if (own.open_jobs > 0) report_membership(true);  // A job joined through torchrun is open.
+    if (own.open_jobs > 0) tell_halyard_run("joined");  // A job joined through torchrun is open.
     if (::on_exit(finalize_at_exit, nullptr) != 0) give_up("no room for an exit handler");
   }
   if (settings != own.settings)
@@ -166,7 +168,16 @@ void with_pmi_launcher(const Environment& variables, Deadline deadline,
   }
 }
 
-}  // namespace
+void with_exchange(const Meeting& meeting, const Network& network, Deadline deadline,
+                   const std::function<void(Exchange&)>& use) {
+  if (meeting.size == 1) {
+    Alone alone;
+    return use(alone);
+  }
+  const Turn turn{record_of(meeting.where(), meeting.job, meeting.attempt.rank), deadline};
+  use(*(meeting.attempt.rank == 0 ? hold_meeting(meeting, deadline)
+                                  : attend_meeting(meeting, network, deadline)));
+}
 
 void with_exchange(const Environment& variables, const Network& network, Deadline deadline,
                    const std::function<void(Exchange&)>& use) {
@@ -177,28 +188,39 @@ void with_exchange(const Environment& variables, const Network& network, Deadlin
       use(*meet_through(launcher, network, deadline));
     });
   }
-  if (!by_torchrun && !variables.has("WORLD_SIZE")) {
-    refuse_unreachable_launcher(variables);
-  } else if (const Meeting meeting = Meeting::of_torchrun(variables); meeting.size > 1) {
-    const Turn turn{settings_of(variables, {"MASTER_ADDR", "MASTER_PORT", "HALYARD_MASTER_PORT",
-                                            "WORLD_SIZE", "RANK"}),
-                    deadline};
-    return use(*(meeting.attempt.rank == 0 ? hold_meeting(meeting, deadline)
-                                           : attend_meeting(meeting, network, deadline)));
-  }
-  Alone alone;
-  use(alone);
+  if (by_torchrun || variables.has("WORLD_SIZE"))
+    return with_exchange(Meeting::of_torchrun(variables), network, deadline, use);
+  refuse_unreachable_launcher(variables);
+  with_exchange(Meeting{}, network, deadline, use);
+}
+
+LauncherReports LauncherReports::of_launched_job() {
+  LauncherReports reports;
+  reports.is_launched_ = true;
+  return reports;
 }
 
 // Only the first join and the last leave are reported, so that the socket always has room.
-void report_join() {
-  if (joins().open_jobs++ == 0) report_membership(true);
+void LauncherReports::report_join() const {
+  if (is_launched_ && joins().open_jobs++ == 0) tell_halyard_run("joined");
 }
 
-void report_leave() {
-  if (--joins().open_jobs != 0) return;
-  report_membership(false);
+void LauncherReports::report_leave() const {
+  if (!is_launched_ || --joins().open_jobs != 0) return;
+  tell_halyard_run("left");
   finalize_if_done();
+}
+
+void LauncherReports::blame(int rank) const { tell_about("blame", rank); }
+
+void LauncherReports::report_recovery(int rank, bool is_agreed) {
+  if (recoveries_.emplace(rank, is_agreed).second)
+    tell_about(is_agreed ? "recovered" : "recovering", rank);
+}
+
+void LauncherReports::tell_about(std::string_view command, int rank) const {
+  if (!is_launched_ || (processes_ && !processes_->contains(rank))) return;
+  tell_halyard_run(concat(command, " rank=", processes_ ? processes_->at(rank) : rank));
 }
 
 }  // namespace halyard::bootstrap

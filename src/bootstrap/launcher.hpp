@@ -1,7 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
+#include <set>
 
 #include "bootstrap/environment.hpp"
 #include "bootstrap/store.hpp"
@@ -19,6 +22,9 @@ class Launcher : public Store {
   /// Tells the launcher that the process is exiting normally.
   virtual void finalize() {}
 
+  /// How many replacements halyard-run has waiting, or may still start.
+  virtual int spare_ranks(Deadline /*deadline*/) { return 0; }
+
  protected:
   bool out_of_step_ = false;
 };
@@ -28,14 +34,51 @@ class Launcher : public Store {
 void with_exchange(const Environment& variables, const Network& network, Deadline deadline,
                    const std::function<void(Exchange&)>& use);
 
-/// Tells halyard-run that `rank` failed first, so that it reports that rank if this one fails too.
-/// Never blocks.
-void blame(int rank);
+struct Meeting;
 
-/// Tell the launcher that this process has joined a job, or left it normally. If the process ends
-/// in between, the launcher counts it as failed.
-void report_join();
-void report_leave();
+/// The same for ranks that meet with no launcher.
+void with_exchange(const Meeting& meeting, const Network& network, Deadline deadline,
+                   const std::function<void(Exchange&)>& use);
+
+/// Connects to the launcher that speaks PMI or PMIx unless that has been done, and calls `use`.
+void with_pmi_launcher(const Environment& variables, Deadline deadline,
+                       const std::function<void(Launcher&)>& use);
+
+/// Whether halyard-run has started this process in the place of another.
+bool is_replacement(const Environment& variables);
+
+/// What the launcher hears about one job. Nothing here blocks.
+class LauncherReports {
+ public:
+  /// For a job that is none of the launcher's business.
+  LauncherReports() = default;
+  /// For a job that the launcher has formed.
+  static LauncherReports of_launched_job();
+  /// For a job that has grown out of one. `processes` has `process_number` by rank, where known.
+  explicit LauncherReports(std::map<int, int> processes)
+      : is_launched_{true}, processes_{std::move(processes)} {}
+
+  [[nodiscard]] bool is_launched() const { return is_launched_; }
+
+  /// This process has joined the job, or left it normally. If the process ends in between, the
+  /// launcher counts it as failed.
+  void report_join() const;
+  void report_leave() const;
+
+  /// `rank` failed first, so halyard-run reports that rank if this one fails too.
+  void blame(int rank) const;
+  /// The survivors have begun to recover from the loss of `rank`, or have agreed on it.
+  void report_recovery(int rank, bool is_agreed);
+
+ private:
+  void tell_about(std::string_view command, int rank) const;
+
+  bool is_launched_ = false;
+  /// None if the numbers are the ranks.
+  std::optional<std::map<int, int>> processes_;
+  /// Each is told once, so that the launcher's socket has room.
+  std::set<std::pair<int, bool>> recoveries_;
+};
 
 /// Asks a launcher that speaks PMI to end all ranks, and itself with `status`. Never blocks.
 void ask_for_abort(int status);
@@ -45,8 +88,11 @@ void ask_for_abort(int status);
 std::unique_ptr<Launcher> connect_by_pmi(const Environment& variables, Deadline deadline);
 std::unique_ptr<Launcher> connect_by_pmix();
 
-/// Tells halyard-run whether this process is in a job. Never blocks.
-void report_membership(bool is_in_job);
+/// Sends halyard-run one of the commands that get no reply. Never blocks.
+void tell_halyard_run(std::string_view command);
+
+/// halyard-run's number for this process, or -1. Replacements follow the first ranks.
+int process_number();
 
 /// Fails the job of a process that is exiting with 0 and has not left it.
 void report_false_success();

@@ -49,7 +49,8 @@ class Master {
     try {
       CallbackTimer next_check{[] {}};
       poller_.run_until([&] {
-        poller_.start_timer(next_check, std::chrono::milliseconds{50});
+        poller_.start_timer(next_check, kTimeToNoticeStop);
+        throw_if_stopped(meeting_.stop);
         return has_everyone(hub);
       });
       announcer_.reset();
@@ -69,6 +70,7 @@ class Master {
   // Only loopback if that is given as a number. A name is not enough: a host's own name may resolve
   // to loopback on that host alone.
   [[nodiscard]] SocketAddress own_address() const {
+    if (meeting_.listener) return meeting_.listener->local_address();
     const auto numeric = resolve(meeting_.address, Lookup::numeric_only);
     if (!numeric.empty() && numeric.front().is_loopback()) return numeric.front();
     return resolve({"::", meeting_.address.port}, Lookup::numeric_only).at(0);
@@ -76,6 +78,7 @@ class Master {
 
   // If `is_optional`, the ranks of this host can do with the local socket.
   [[nodiscard]] Socket listen(const SocketAddress& address, bool is_optional) try {
+    if (meeting_.listener) return std::move(*meeting_.listener);
     const std::uint16_t port = meeting_.is_port_borrowed ? 0 : address.port();
     // Makes the key file, for other hosts to copy. A caller's proof reports a failure.
     if (!address.is_loopback()) std::ignore = attempt([&] { std::ignore = meeting_.psk(); });
@@ -95,7 +98,7 @@ class Master {
                         (meeting_.is_port_borrowed && error.code() == errc_t::address_in_use)))
       return {};
     give_up(concat("rank 0 cannot listen at ", meeting_.where(), ": ", error.code().message(),
-                   "; HALYARD_MASTER_PORT can name another"));
+                   meeting_.is_from_variables ? "; HALYARD_MASTER_PORT can name another" : ""));
   }
 
   // A talker is only sent to one that has called before it, so the tree has no cycle.

@@ -3,8 +3,10 @@
 #include <climits>
 
 #include "bootstrap/fields.hpp"
+#include "core/asio_errors.hpp"
 #include "core/random.hpp"
 #include "core/text.hpp"
+#include "net/locality.hpp"
 
 namespace halyard::bootstrap {
 
@@ -18,7 +20,8 @@ Meeting Meeting::of_torchrun(const Environment& variables) {
       .attempt = {variables.number("RANK", 0, size - 1), count("GROUP_RANK", Attempt::kNoAgent),
                   count("TORCHELASTIC_RESTART_COUNT", 0), random_token()}};
   if (size == 1) return meeting;
-  meeting.key.emplace([&](const std::string& name) { return variables.text(name); });
+  meeting.is_from_variables = true;
+  meeting.default_key.emplace([&](const std::string& name) { return variables.text(name); });
   // Many jobs have the same run id, "none", and may have inherited one HALYARD_MASTER_PORT.
   meeting.job =
       record_of(size, variables.text("TORCHELASTIC_RUN_ID"), variables.text("MASTER_PORT"));
@@ -31,6 +34,32 @@ Meeting Meeting::of_torchrun(const Environment& variables) {
       meeting.address.host == "localhost") {
     meeting.address.host = "127.0.0.1";
   }
+  return meeting;
+}
+
+Meeting Meeting::at(HostAndPort address, int rank, int size, const Key& key, std::string_view name,
+                    const Environment& variables) {
+  Meeting meeting{.size = size,
+                  .attempt = {.rank = rank, .process = random_token()},
+                  .job = record_of(size, name),
+                  .address = std::move(address),
+                  .key = key};
+  if (meeting.address.host == "localhost") meeting.address.host = "127.0.0.1";
+  // The ranks of one host prove only their user id, so the job's name holds the key's.
+  if (detail::KeyAccess::is_default(key)) {
+    meeting.default_key.emplace([&](const std::string& text) { return variables.text(text); });
+  } else {
+    meeting.job += meeting.psk().id;
+  }
+  return meeting;
+}
+
+Meeting Meeting::at(const Venue& venue, int rank, int size, const Key& key) {
+  Meeting meeting =
+      at({venue.hosts.substr(0, venue.hosts.find(' ')), venue.port}, rank, size,
+         detail::KeyAccess::is_default(key) ? detail::KeyAccess::make(venue.secret) : key,
+         Psk::derive(venue.secret, "name").id, {});
+  meeting.hosts = venue.hosts;
   return meeting;
 }
 
@@ -49,8 +78,30 @@ std::string_view Meeting::local_purpose() const {
 }
 
 Psk Meeting::psk() const {
-  if (!key) give_up("a job of one rank has no key");
-  return Psk::derive(detail::KeyAccess::secret_of(key->get()), "master");
+  const Key own = default_key ? default_key->get() : key;
+  if (detail::KeyAccess::is_default(own)) give_up("a job of one rank has no key");
+  return Psk::derive(detail::KeyAccess::secret_of(own), "master");
+}
+
+void throw_if_stopped(const std::stop_token& stop) {
+  if (stop.stop_requested()) throw system_error{aborted()};
+}
+
+Venue venue_at(const Socket& listener, const std::string& interfaces) {
+  static_assert(Venue::kSecretSize == kRandomSecretSize);
+  const SocketAddress bound = listener.local_address();
+  Venue venue{random_secret(), bound.port(), bound.host()};
+  if (venue.hosts == "::" || venue.hosts == "0.0.0.0") venue.hosts = offered_addresses(interfaces);
+  if (venue.hosts.empty()) venue.hosts = "127.0.0.1";
+  while (venue.text().size() > Venue::kLongestText) venue.hosts.erase(venue.hosts.rfind(' '));
+  return venue;
+}
+
+std::vector<SocketAddress> addresses_of(const std::string& hosts, std::uint16_t port) {
+  std::vector<SocketAddress> addresses = OwnAddresses{}.addresses_to_dial(hosts, port);
+  if (!addresses.empty()) return addresses;
+  // This host has them all, so it is the venue's.
+  return resolve({hosts.substr(0, hosts.find(' ')), port}, Lookup::numeric_only);
 }
 
 }  // namespace halyard::bootstrap

@@ -30,6 +30,7 @@ constexpr char kEndMark = '.';
 std::atomic<int> launcher_socket = -1;
 std::atomic<int> halyard_run_socket = -1;
 std::atomic<pid_t> ranks_process = 0;
+std::atomic<int> ranks_number = -1;
 
 // A forked child inherits the socket, but must not report in the rank's name.
 void tell(int socket, const std::string& line) {
@@ -102,6 +103,12 @@ class Pmi final : public Launcher {
     }
   }
 
+  int spare_ranks(Deadline deadline) override {
+    if (halyard_run_socket < 0 || in_barrier_with_) return 0;
+    const std::string count = pmi_field(ask("cmd=get_spares", "spares", deadline), "count");
+    return static_cast<int>(std::strtol(count.c_str(), nullptr, 10));
+  }
+
  private:
   [[nodiscard]] std::string key(int rank, std::size_t piece) const {
     return concat("kvsname=", job_, " key=halyard-", round_, '-', rank, '-', piece);
@@ -148,13 +155,21 @@ class Pmi final : public Launcher {
 std::unique_ptr<Launcher> connect_by_pmi(const Environment& variables, Deadline deadline) {
   const int size = variables.number("PMI_SIZE", 1, INT_MAX);
   const int rank = variables.number("PMI_RANK", 0, size - 1);
+  ranks_number = is_replacement(variables)
+                     ? size - 1 + variables.number(kReplacementVariable, 1, INT_MAX - size)
+                     : rank;
   return std::make_unique<Pmi>(rank, size, socket_named_by(variables), deadline);
 }
 
-void blame(int rank) { tell(halyard_run_socket, concat("cmd=blame rank=", rank, '\n')); }
+bool is_replacement(const Environment& variables) {
+  return variables.has("PMI_FD") && variables.has(kReplacementVariable) &&
+         !variables.has("TORCHELASTIC_RUN_ID");
+}
 
-void report_membership(bool is_in_job) {
-  tell(halyard_run_socket, is_in_job ? "cmd=joined\n" : "cmd=left\n");
+int process_number() { return ranks_number; }
+
+void tell_halyard_run(std::string_view command) {
+  tell(halyard_run_socket, concat("cmd=", command, '\n'));
 }
 
 void ask_for_abort(int status) {

@@ -1,9 +1,12 @@
 target_sources(halyard PRIVATE
   collective.cpp
   connect.cpp
+  grow.cpp
+  growth.cpp
   held_receive.cpp
   join.cpp
   mpi_support.cpp
+  newcomer.cpp
   receive.cpp
   recovery.cpp
   segment_collective.cpp

@@ -1,5 +1,7 @@
 // Joining a job: runs the wire-up on a background thread, and makes the world communicator.
 
+#include "communicator/join.hpp"
+
 #include <stdio_ext.h>
 #include <sys/epoll.h>
 
@@ -10,7 +12,8 @@
 #include <list>
 #include <utility>
 
-#include "communicator/state.hpp"
+#include "bootstrap/admission.hpp"
+#include "bootstrap/store_meeting.hpp"
 #include "core/asio_errors.hpp"
 #include "core/background.hpp"
 #include "core/log.hpp"
@@ -20,10 +23,9 @@
 namespace halyard::communicator {
 namespace {
 
-using namespace std::chrono_literals;
-
-// Added to the join's timeout, so that the launcher's timeout, whose error says more, comes first.
-constexpr auto kSlack = 1500ms;
+/// Meets the other ranks and runs the wire-up. It blocks, and may outlast the join.
+using Meet =
+    std::function<job::WireUp(const job::Applicant&, bootstrap::Deadline, const std::stop_token&)>;
 
 bool shares_memory(const Settings& settings) {
   return settings.shared_memory_collectives && settings.shared_memory_peers != 0 &&
@@ -43,14 +45,15 @@ void write_output_by_lines() {
 
 class Joiner final : public Resource, private DeferredTask {
  public:
-  Joiner(messaging::Engine& engine, Request& request, std::chrono::nanoseconds timeout)
+  Joiner(messaging::Engine& engine, Request& request, std::chrono::nanoseconds timeout, Meet meet)
       : engine_{engine},
         notices_{std::make_unique<protocol::Mailbox>(engine.matcher())},
         mailboxes_{std::make_unique<Mailboxes>(engine.matcher())},
-        wire_up_{[own = applicant(), variables = bootstrap::Environment{},
+        wire_up_{[own = applicant(), meet = std::move(meet), stop = stop_.get_token(),
                   deadline = Clock::now() + timeout]() mutable {
           own.has_device = Device::count() != 0;  // Here, because it may load the driver.
-          return wire_up(own, variables, deadline);
+          // What it holds, such as the program's store, goes before the join completes.
+          return std::exchange(meet, nullptr)(own, deadline, stop);
         }},
         watch_{engine.poller(), [this] { on_wire_up(); }} {
     watch_.start(wire_up_.descriptor(), EPOLLIN);
@@ -64,7 +67,7 @@ class Joiner final : public Resource, private DeferredTask {
     if (reason != timed_out()) return finish(reason);
     const auto first = std::ranges::find(neighbours_, false, &Neighbour::is_done);
     finish(explained(reason, first == neighbours_.end()
-                                 ? "the launcher did not bring all ranks together in time"
+                                 ? "the ranks did not all come together in time"
                                  : concat("timed out connecting to rank ", first->rank,
                                           ": is a firewall in the way?")));
   }
@@ -94,7 +97,7 @@ class Joiner final : public Resource, private DeferredTask {
                 settings.shared_memory_peers == 0 || !ucx::shared_memory_obstacle(settings).empty(),
             .wants_queues = settings.transport != TransportChoice::ucx,
             .credit = settings.credit_bytes,
-            .network = {ucx::user_setting(settings, "NET_DEVICES"), settings.connect_timeout}};
+            .network = network_of(engine_)};
   }
 
   void on_wire_up() {
@@ -141,6 +144,7 @@ class Joiner final : public Resource, private DeferredTask {
   void finish(const error_code& error) {
     if (pending_ == nullptr) return;
     if (error && error != aborted()) log(LogLevel::warn, "cannot join the job: ", error.message());
+    stop_.request_stop();
     watch_.stop();
     neighbours_.clear();
     leave_list<DeferredTask>(*this);
@@ -153,6 +157,7 @@ class Joiner final : public Resource, private DeferredTask {
   messaging::Engine& engine_;
   std::unique_ptr<protocol::Mailbox> notices_;
   std::unique_ptr<Mailboxes> mailboxes_;
+  std::stop_source stop_;
   Background<job::WireUp> wire_up_;
   Watch watch_;
   Pending* pending_ = nullptr;
@@ -161,8 +166,92 @@ class Joiner final : public Resource, private DeferredTask {
   std::list<Neighbour> neighbours_;
 };
 
+void start_joiner(messaging::Engine& engine, Request& request, std::chrono::nanoseconds timeout,
+                  Meet meet) {
+  engine.resources().adopt(std::make_shared<Joiner>(engine, request, timeout, std::move(meet)));
+}
+
+void require_of_options(bool holds, const std::string& rule) {
+  if (!holds) throw system_error{Error::bad_argument, rule};
+}
+
+void join_launcher(messaging::Engine& engine, Request& request, std::chrono::nanoseconds timeout) {
+  const bootstrap::Environment variables;
+  if (bootstrap::is_replacement(variables))
+    return start_join(engine, request, timeout, bootstrap::restart_ticket(variables), true);
+  start_joiner(engine, request, timeout, [variables](const auto& own, auto deadline, const auto&) {
+    return wire_up(own, variables, deadline);
+  });
+}
+
+void join_as_rank(messaging::Engine& engine, Request& request, std::chrono::nanoseconds timeout,
+                  const JoinOptions& options) {
+  require_of_options(options.rank >= 0 && options.rank < options.size,
+                     concat("a job of size ", options.size, " has no rank ", options.rank));
+  require_of_options(options.address.empty() ? options.store || options.size == 1 : !options.store,
+                     "a join with a rank needs either an address or a store");
+  const std::optional<HostAndPort> address = parse_address(options.address);
+  require_of_options(
+      options.address.empty() || (address && !address->host.empty() && address->port != 0),
+      concat("'", options.address, "' is not an address such as node7:7000"));
+  if (options.size == 1) return start_join(engine, request, timeout, bootstrap::Meeting{}, {});
+  if (address && !options.store) {
+    return start_join(
+        engine, request, timeout,
+        bootstrap::Meeting::at(*address, options.rank, options.size, options.key, options.name, {}),
+        {});
+  }
+  start_joiner(engine, request, timeout, [options](const auto& own, auto limit, const auto& stop) {
+    job::WireUp result;
+    bootstrap::meet_by_store(options, own.network, limit, stop,
+                             [&](auto& exchange) { result = wire_up(own, exchange, limit); });
+    return result;
+  });
+}
+
+void join_with(messaging::Engine& engine, Request& request, const JoinOptions& options) {
+  const std::chrono::nanoseconds timeout = join_timeout(engine, options.timeout);
+  const bool names_rank = options.rank != -1 || options.size != 0 || !options.address.empty() ||
+                          options.store || !options.name.empty() ||
+                          !detail::KeyAccess::is_default(options.key);
+  if (options.ticket.empty()) {
+    return names_rank ? join_as_rank(engine, request, timeout, options)
+                      : join_launcher(engine, request, timeout);
+  }
+  require_of_options(!names_rank, "a join with a ticket takes no other option but a timeout");
+  const auto ticket = bootstrap::Venue::parse(trim(options.ticket));
+  if (!ticket) throw system_error{Error::bad_argument, "the ticket is not an invitation's"};
+  start_join(engine, request, timeout, *ticket, false);
+}
+
 }  // namespace
+
+std::chrono::nanoseconds join_timeout(const messaging::Engine& engine, Timeout given) {
+  return given.limited() ? given.duration() : engine.settings().join_timeout;
+}
+
+bootstrap::Network network_of(const messaging::Engine& engine) {
+  return {ucx::user_setting(engine.settings(), "NET_DEVICES"), engine.settings().connect_timeout};
+}
+
+void start_join(messaging::Engine& engine, Request& request, std::chrono::nanoseconds timeout,
+                bootstrap::Meeting meeting, std::optional<int> process_number) {
+  start_joiner(engine, request, timeout,
+               [meeting = std::move(meeting), process_number](job::Applicant own, auto deadline,
+                                                              const auto& stop) mutable {
+                 own.process_number = process_number;
+                 meeting.stop = stop;
+                 job::WireUp result;
+                 bootstrap::with_exchange(meeting, own.network, deadline, [&](auto& exchange) {
+                   result = wire_up(own, exchange, deadline);
+                 });
+                 return result;
+               });
+}
+
 }  // namespace halyard::communicator
+
+bool halyard::is_replacement() { return bootstrap::is_replacement({}); }
 
 namespace halyard::detail {
 
@@ -171,9 +260,7 @@ Object* JoinDescriptor::target_of(const Worker& worker) { return HandleAccess::s
 void submit(JoinDescriptor& descriptor, Request& request) {
   messaging::Engine& engine = descriptor.target->engine;
   if (engine.is_shut_down()) return engine.complete(request, Error::worker_closed);
-  const Timeout timeout = descriptor.options.timeout;
-  engine.resources().adopt(std::make_shared<communicator::Joiner>(
-      engine, request, timeout.limited() ? timeout.duration() : engine.settings().join_timeout));
+  communicator::join_with(engine, request, descriptor.options);
 }
 
 std::string describe(const JoinDescriptor& /*descriptor*/) { return "join"; }

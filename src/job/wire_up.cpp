@@ -31,6 +31,8 @@ using Entries = std::map<std::string, std::string>;
 constexpr const char* kFailuresTopic = "!";
 constexpr const char* kJobTopic = "job";
 constexpr const char* kDirectoryTopic = "ranks";
+// Only for the ranks that have a `process_number`.
+constexpr const char* kLauncherTopic = "launcher";
 
 /// What a rank tells those that share its kernel, in the first round.
 struct HostInfo {
@@ -95,6 +97,7 @@ class WireUpRounds {
     wire_up_.address_book.directory = {all[kDirectoryTopic].entries, exchange_.size()};
     wire_up_.secret = all[kJobTopic].entries["secret"];
     wire_up_.side_ports.set_job(wire_up_.secret, rank_, static_cast<std::size_t>(exchange_.size()));
+    if (own_.process_number) read_process_numbers(all[kLauncherTopic].entries[""]);
     if (all[kJobTopic].entries.contains("inboxes")) pass_segments(all[node_topic()].entries[""]);
     control_block_.withdraw_offer();
     wire_up_.ring.withdraw_offer();
@@ -246,6 +249,8 @@ class WireUpRounds {
     posts[kDirectoryTopic].entries.insert(Directory::entry(
         rank_, {node(), is_clustered_, own_.has_device, own_.notices, own_.world, hosts_},
         wire_up_.side_ports.ports_beside(wire_up_.listener)));
+    if (own_.process_number)
+      posts[kLauncherTopic].entries[""] = record_of(rank_, *own_.process_number);
     Entries& for_job = posts[kJobTopic].entries;
     Entries& for_node = entries_for_node(posts);
     if (rank_ == 0) for_job["secret"] = random_secret();
@@ -254,6 +259,15 @@ class WireUpRounds {
     // The segments' maker must pass them to this rank's inbox.
     for_job["inboxes"] = "";
     for_node[""] = record_of(view_of(inbox_.emplace().name()).as_string());
+  }
+
+  void read_process_numbers(const std::string& records) {
+    std::map<int, int> numbers;
+    for (FieldReader in{records}; in.has_more();) {
+      const int rank = in.rank(exchange_.size());
+      numbers[rank] = in.integer();
+    }
+    wire_up_.launcher = bootstrap::LauncherReports{std::move(numbers)};
   }
 
   template <class Open>
@@ -300,9 +314,14 @@ WireUp wire_up(const Applicant& own, const bootstrap::Environment& variables,
                bootstrap::Deadline deadline) {
   WireUp result;
   bootstrap::with_exchange(variables, own.network, deadline, [&](bootstrap::Exchange& exchange) {
-    result = WireUpRounds{own, exchange, deadline}.run();
+    result = wire_up(own, exchange, deadline);
   });
+  result.launcher = bootstrap::LauncherReports::of_launched_job();
   return result;
+}
+
+WireUp wire_up(const Applicant& own, bootstrap::Exchange& exchange, bootstrap::Deadline deadline) {
+  return WireUpRounds{own, exchange, deadline}.run();
 }
 
 }  // namespace halyard::job

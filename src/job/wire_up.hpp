@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "bootstrap/launcher.hpp"
@@ -45,6 +46,7 @@ struct WireUp {
   SharedSegment ring;
   /// Null unless messages to some neighbour go through a queue.
   SharedSegment queues;
+  bootstrap::LauncherReports launcher;
 };
 
 /// The bytes of shared memory that so many ranks need for their collectives.
@@ -62,10 +64,14 @@ struct Applicant {
   std::uint64_t credit = 0;
   bool has_device = false;
   bootstrap::Network network;
+  /// `bootstrap::process_number`, if the job grows out of one that this process's launcher formed.
+  std::optional<int> process_number{};
 };
 
 /// Exchanges peer info with the other ranks through the launcher. It blocks, and throws.
 WireUp wire_up(const Applicant& own, const bootstrap::Environment& variables,
                bootstrap::Deadline deadline);
+/// The same with no launcher.
+WireUp wire_up(const Applicant& own, bootstrap::Exchange& exchange, bootstrap::Deadline deadline);
 
 }  // namespace halyard::job

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <halyard/collective/detail/descriptors.hpp>
 #include <halyard/messaging/worker.hpp>
 #include <memory>
@@ -135,6 +136,19 @@ class HALYARD_API Communicator {
   /// - Lifetimes and errors: as for `async_agree`.
   HALYARD_OPERATION(async_shrink, Communicator, shrink, (),
                     detail::ShrinkDescriptor{target(), options})
+
+  /// Makes a communicator of this one's ranks, in their order, and then `count` new processes that
+  /// `join` with a ticket. It is a collective, and the result belongs to a new job. It succeeds on
+  /// all ranks and newcomers or on none. Without a timeout, `Settings::join_timeout` applies.
+  /// - Completes with `(error_code, Communicator)`.
+  /// - Cancellation: `terminal` and `partial`. The others fail, or find that this rank has left the
+  ///   new communicator. Like a timeout, it fails this communicator only if some rank has yet to
+  ///   start the grow. A timeout may end it up to 1.5 s late.
+  /// - Errors: `peer_lost` also if a newcomer goes after it was given its rank; `launcher_failure`
+  ///   if rank 0 has no invitation and `halyard-run` has too few replacements.
+  /// - Lifetimes and other errors: the rules for collectives in `Communicator`.
+  HALYARD_OPERATION_WITH(GrowOptions, async_grow, Communicator, grow, (int count),
+                         detail::GrowDescriptor{target(), count, options})
 
   // Tagged messages.
 
@@ -376,16 +390,30 @@ class HALYARD_API Communicator {
   std::shared_ptr<detail::Object> state_;
 };
 
-/// Joins the job that a launcher started. A program that was started alone is rank 0 of 1, and
-/// ranks that all join again make another job. Without a timeout, `Settings::join_timeout` applies.
+/// Joins the job that the options describe, or else the one that a launcher started. A program that
+/// was started alone is rank 0 of 1, and ranks that all join again make another job. Without a
+/// timeout, `Settings::join_timeout` applies.
 /// - Completes with `(error_code, Communicator)`: the communicator of all ranks.
 /// - Lifetimes: destroying `worker` aborts the join, and later leaves the job.
 /// - Cancellation: `terminal` and `partial`. It ends at once, but the exchange with the launcher is
 ///   not undone, so other ranks may already count on this one. A timeout may end it up to 1.5 s
 ///   late.
 /// - Errors: `launcher_failure`; `version_mismatch` if a rank runs an incompatible Halyard;
-///   `peer_lost` if a rank dies or cannot be reached.
-HALYARD_OPERATION(async_join, Communicator, join, (Worker & worker),
-                  detail::JoinDescriptor{detail::JoinDescriptor::target_of(worker), options})
+///   `peer_lost` if a rank dies or cannot be reached; `bad_argument` for options that do not fit
+///   together; `wrong_key`.
+HALYARD_OPERATION_WITH(JoinOptions, async_join, Communicator, join, (Worker & worker),
+                       detail::JoinDescriptor{detail::JoinDescriptor::target_of(worker), options})
+
+// The same with plain `Options`. These are templates, so that a list in braces means `JoinOptions`.
+
+template <std::same_as<Options> Plain, class... Token>
+auto async_join(Worker& worker, const Plain& options, Token&&... token) {
+  return async_join(worker, JoinOptions{.timeout = options.timeout}, std::forward<Token>(token)...);
+}
+
+template <std::same_as<Options> Plain, std::same_as<error_code>... Code>
+Communicator join(Worker& worker, const Plain& options, Code&... error) {
+  return join(worker, JoinOptions{.timeout = options.timeout}, error...);
+}
 
 }  // namespace halyard

@@ -3,9 +3,11 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <iostream>
+#include <optional>
 
 #include "tools/run/family.hpp"
 #include "tools/run/mpirun_options.hpp"
+#include "tools/run/spawn.hpp"
 #include "tools/run/supervisor.hpp"
 
 int main(int argc, char** argv) try {
@@ -16,6 +18,11 @@ int main(int argc, char** argv) try {
   app.add_option("-n,--ranks", plan.ranks, "How many processes to start")
       ->check(CLI::Range(1, 1 << 16));
   app.add_flag("--keep-going", plan.keeps_going, "Let the other ranks run on when one fails");
+  app.add_option("--restart", plan.restarts,
+                 "How many failed ranks to replace, for a grow to take in")
+      ->check(CLI::Range(0, 1 << 16));
+  std::optional<std::string> trace;
+  app.add_option("--trace", trace, "Write a timeline of all ranks to this file")->type_name("FILE");
   app.add_flag("--no-bind", plan.is_unbound, "Do not give each rank cores of its own");
   app.add_flag("--tag-output", plan.tags_output, "Start each line of output with its rank");
   app.footer(
@@ -36,6 +43,7 @@ int main(int argc, char** argv) try {
   if (plan.ranks == 0) throw std::runtime_error{"-n,--ranks is required; see --help"};
   plan.command = std::move(line.command);
   if (plan.command.empty()) throw std::runtime_error{"no program to start; see --help"};
+  if (trace) trace_into(*trace);
   return run_in_guarded_child([&] { return supervise(plan); });
 } catch (const std::exception& error) {
   std::cerr << "halyard-run: " << error.what() << '\n';

@@ -60,6 +60,8 @@ class Translator {
   static Action action_for(const std::string& word) {
     static const std::vector<std::pair<std::string_view, Action>> options{
         {"n np c ranks", [](Translator& self) { self.add("-n", self.value()); }},
+        {"restart", [](Translator& self) { self.add("--restart", self.value()); }},
+        {"trace", [](Translator& self) { self.add("--trace", self.absolute_path()); }},
         {"N ppn npernode perhost", [](Translator& self) { self.ranks_per_host_ = self.value(); }},
         {"x", [](Translator& self) { self.set_variable(self.value()); }},
         {"env genv", [](Translator& self) { self.set_variable(self.name_and_value()); }},
@@ -115,6 +117,13 @@ class Translator {
     rest_.pop_front();
     option_ += ' ' + word;
     return word;
+  }
+
+  // Relative to where halyard-run was started, whatever -wdir says.
+  std::string absolute_path() {
+    const std::string path = value();
+    if (path.empty()) refuse("the path is empty");
+    return std::filesystem::absolute(path);
   }
 
   /// Takes NAME VALUE or NAME=VALUE, and returns the latter.

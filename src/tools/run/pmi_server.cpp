@@ -22,11 +22,15 @@ long number_in(const std::string& line, const char* name) {
 
 }  // namespace
 
-PmiServer::PmiServer(int ranks) : clients_(static_cast<std::size_t>(ranks)) {
+PmiServer::PmiServer(int ranks, int restarts)
+    : ranks_{static_cast<std::size_t>(ranks)},
+      restarts_{static_cast<std::size_t>(restarts)},
+      clients_(ranks_) {
   store_["PMI_process_mapping"] = concat("(vector,(0,1,", ranks, "))");  // For MPICH: one host.
 }
 
 FileDescriptor PmiServer::connect(std::size_t rank) {
+  if (rank == clients_.size()) clients_.emplace_back();
   std::array<int, 2> ends{-1, -1};
   ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
   clients_[rank].socket = FileDescriptor{ends[0], "socketpair"};
@@ -54,6 +58,7 @@ void PmiServer::serve(std::size_t rank) {
 void PmiServer::drop(std::size_t rank) {
   serve(rank);
   clients_[rank].socket = FileDescriptor{};
+  clients_[rank].has_ended = true;
   if (!first_gone_) first_gone_ = rank;
   settle_barrier();
 }
@@ -68,7 +73,8 @@ std::string PmiServer::answer(std::size_t rank, const std::string& line) {
   }
   if (command == "get_maxes") return "cmd=maxes kvsname_max=256 keylen_max=64 vallen_max=1024";
   if (command == "get_appnum") return "cmd=appnum appnum=0";
-  if (command == "get_universe_size") return concat("cmd=universe_size size=", clients_.size());
+  if (command == "get_universe_size") return concat("cmd=universe_size size=", ranks_);
+  if (command == "get_spares") return concat("cmd=spares count=", spares());
   if (command == "get_my_kvsname") {
     return concat("cmd=my_kvsname kvsname=", bootstrap::kHalyardRunJob, '-', ::getpid());
   }
@@ -84,6 +90,12 @@ std::string PmiServer::answer(std::size_t rank, const std::string& line) {
   } else if (command == "blame") {
     const auto blamed = static_cast<std::size_t>(number_in(line, "rank"));
     if (blamed < clients_.size()) clients_[rank].blamed = blamed;
+  } else if (command == "recovering" || command == "recovered") {
+    const Recovery now = command == "recovered" ? Recovery::agreed : Recovery::begun;
+    const auto lost = static_cast<std::size_t>(number_in(line, "rank"));
+    if (lost < clients_.size()) clients_[lost].recovery = std::max(clients_[lost].recovery, now);
+  } else if (command == "admitted") {
+    clients_[rank].is_admitted = true;
   } else if (command == "abort") {
     if (!abort_) abort_ = {rank, static_cast<int>(number_in(line, "exitcode"))};
   } else if (command == "joined") {
@@ -101,6 +113,13 @@ std::string PmiServer::get(const std::string& key) const {
   const auto found = store_.find(key);
   if (found == store_.end()) return "cmd=get_result rc=-1 msg=key_not_found value=unknown";
   return "cmd=get_result rc=0 msg=success value=" + found->second;
+}
+
+std::size_t PmiServer::spares() const {
+  std::size_t count = restarts_left();
+  for (std::size_t rank = ranks_; rank < clients_.size(); ++rank)
+    count += is_spare(rank) && !clients_[rank].has_ended ? 1 : 0;
+  return count;
 }
 
 // A client reads each reply before it asks again, so there is always room.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -13,9 +14,9 @@ namespace halyard::run {
 /// Serves PMI-1 to the ranks: a store of keys, and a barrier.
 class PmiServer {
  public:
-  explicit PmiServer(int ranks);
+  explicit PmiServer(int ranks, int restarts = 0);
 
-  /// Returns the rank's end of its socket.
+  /// Returns the rank's end of its socket. Replacements take the numbers after the last rank's.
   FileDescriptor connect(std::size_t rank);
 
   /// Negative once the rank has gone.
@@ -36,6 +37,18 @@ class PmiServer {
     return clients_[rank].has_joined && !is_in_job(rank);
   }
 
+  [[nodiscard]] bool has_joined(std::size_t rank) const { return clients_[rank].has_joined; }
+
+  /// How far the other ranks have got with the loss of one.
+  enum class Recovery : std::uint8_t { none, begun, agreed };
+  [[nodiscard]] Recovery recovery_from(std::size_t rank) const { return clients_[rank].recovery; }
+
+  /// It is a replacement that no grow has taken in.
+  [[nodiscard]] bool is_spare(std::size_t rank) const {
+    return rank >= ranks_ && !clients_[rank].is_admitted;
+  }
+  [[nodiscard]] std::size_t restarts_left() const { return ranks_ + restarts_ - clients_.size(); }
+
   struct Abort {
     std::size_t rank;
     int status;
@@ -49,6 +62,9 @@ class PmiServer {
     std::string unread;
     bool in_barrier = false;
     bool has_joined = false;
+    bool is_admitted = false;
+    bool has_ended = false;
+    Recovery recovery = Recovery::none;
     /// The number of joins minus the number of leaves.
     int jobs = 0;
     std::optional<std::size_t> blamed;
@@ -57,9 +73,12 @@ class PmiServer {
   /// Handles one line. Returns the reply, or "" if there is none.
   std::string answer(std::size_t rank, const std::string& line);
   std::string get(const std::string& key) const;
+  [[nodiscard]] std::size_t spares() const;
   static void reply(Client& client, const std::string& line);
   void settle_barrier();
 
+  std::size_t ranks_;
+  std::size_t restarts_;
   std::vector<Client> clients_;
   std::unordered_map<std::string, std::string> store_;
   std::optional<std::size_t> first_gone_;

@@ -5,12 +5,16 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <termios.h>
+#include <unistd.h>
 
 #include <array>
+#include <boost/algorithm/hex.hpp>
 #include <cstdlib>
 #include <filesystem>
 #include <system_error>
 
+#include "bootstrap/pmi_line.hpp"
+#include "bootstrap/venue.hpp"
 #include "tools/run/family.hpp"
 
 // NOLINTBEGIN(concurrency-mt-unsafe): halyard-run has one thread
@@ -23,6 +27,13 @@ bool has_devices_that_pin_memory() {
   return rdma != std::filesystem::directory_iterator{} ||
          std::filesystem::exists("/dev/nvidiactl", absent) ||
          std::filesystem::exists("/dev/kfd", absent);
+}
+
+std::string random_digits(std::size_t count) {
+  std::string bytes(count / 2, '\0');
+  if (::getentropy(bytes.data(), bytes.size()) != 0)
+    throw std::system_error{errno, std::generic_category(), "getentropy"};
+  return boost::algorithm::hex_lower(bytes);
 }
 
 [[noreturn]] void exec_rank(const RankSetup& setup, const FileDescriptor& report) {
@@ -39,6 +50,8 @@ bool has_devices_that_pin_memory() {
   ::setenv("PMI_SIZE", std::to_string(setup.ranks).c_str(), 1);
   ::setenv("HALYARD_LOCAL_RANK", std::to_string(setup.rank).c_str(), 1);
   ::setenv("HALYARD_LOCAL_SIZE", std::to_string(setup.ranks).c_str(), 1);
+  if (setup.replacement != 0)
+    ::setenv(bootstrap::kReplacementVariable, std::to_string(setup.replacement).c_str(), 1);
 
   std::vector<std::string> words = setup.command;
   std::vector<char*> pointers;
@@ -59,7 +72,16 @@ CannotRun::CannotRun(const std::string& program, int error)
     : runtime_error{"cannot run '" + program + "': " + std::generic_category().message(error)},
       status{error == ENOENT ? 127 : 126} {}
 
-void prepare_to_spawn() {
+void trace_into(const std::string& path) {
+  const int file =
+      ::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  if (file < 0)
+    throw std::system_error{errno, std::generic_category(), "cannot write '" + path + "'"};
+  ::close(file);
+  ::setenv("HALYARD_TRACE", path.c_str(), 1);
+}
+
+void prepare_to_spawn(bool has_restarts) {
   // Opens any closed standard stream, whose number a pipe would otherwise take.
   for (int number = 0; number <= STDERR_FILENO; ++number) {
     if (::fcntl(number, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
@@ -70,6 +92,14 @@ void prepare_to_spawn() {
   descriptors.rlim_cur = std::max(descriptors.rlim_cur, std::min(descriptors.rlim_max, plenty));
   ::setrlimit(RLIMIT_NOFILE, &descriptors);
 
+  // A rank of another halyard-run may have started this one.
+  ::unsetenv(bootstrap::kReplacementVariable);
+  ::unsetenv(bootstrap::kRestartTicketVariable);
+  if (has_restarts) {
+    const bootstrap::Venue ticket{.secret = random_digits(bootstrap::Venue::kSecretSize),
+                                  .hosts = "halyard/restart/" + random_digits(16)};
+    ::setenv(bootstrap::kRestartTicketVariable, ticket.text().c_str(), 1);
+  }
   ::unsetenv("TORCHELASTIC_RUN_ID");     // It would make the ranks look for another launcher.
   ::setenv("PYTHONUNBUFFERED", "1", 0);  // Python's buffer would die with a rank that is ended.
   // UCX's memory hooks serve only devices that pin memory, and can add 0.4 s to each rank's start.

@@ -16,6 +16,8 @@ struct RankSetup {
   const std::vector<std::string>& command;
   std::size_t rank = 0;
   int ranks = 1;
+  /// From 1 on for a process that takes the place of another.
+  int replacement = 0;
   /// Null leaves the rank unbound.
   const cpu_set_t* processors = nullptr;
   const FileDescriptor& pmi;
@@ -32,7 +34,10 @@ struct CannotRun : std::runtime_error {
 };
 
 /// Raises this process's limit on descriptors, and sets the variables that all ranks inherit.
-void prepare_to_spawn();
+void prepare_to_spawn(bool has_restarts);
+
+/// Empties the file, which has an absolute path, and has the ranks trace into it.
+void trace_into(const std::string& path);
 
 /// Returns the end to read, and the end to write.
 std::pair<FileDescriptor, FileDescriptor> make_pipe();

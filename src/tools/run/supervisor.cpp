@@ -39,13 +39,19 @@ constexpr auto kLongestAfterLeaving = 60s;
 // A rank's output may still be on its way through a filter that it has started, such as `tee`.
 constexpr auto kTimeToDrain = 2s;
 
+/// A process that was started as a rank, or in the place of one.
 struct Rank {
+  /// Its `PMI_RANK`.
+  std::size_t place;
   pid_t process;
   Output output;
   Output errors;
   /// The status from `waitpid`, once the process has ended.
   std::optional<int> ending{};
   bool failed = false;
+  bool is_reported = false;
+  /// Its failure does not end the job, because the others are recovering from it or never had it.
+  bool is_excused = false;
   /// The rank may run on for now, although the job is being ended.
   bool spared = false;
   Clock::time_point last_output{};
@@ -63,7 +69,7 @@ std::string describe_failure(int ending) {
 
 class Supervisor {
  public:
-  explicit Supervisor(const Plan& plan) : plan_{plan}, pmi_{plan.ranks} {}
+  explicit Supervisor(const Plan& plan) : plan_{plan}, pmi_{plan.ranks, plan.restarts} {}
 
   int run() {
     try {
@@ -78,6 +84,10 @@ class Supervisor {
       reap();
       decide();
     }
+    for (const std::size_t rank : reported_) {
+      if (!pmi_.is_spare(rank) && pmi_.recovery_from(rank) != PmiServer::Recovery::agreed)
+        status_ = status_.value_or(status_of(rank));
+    }
     kill_all_descendants();
     for (Rank& rank : ranks_) {
       rank.output.finish();
@@ -91,27 +101,37 @@ class Supervisor {
   }
 
  private:
-  enum class Phase : std::uint8_t { running, finding_culprit, carrying_on, ending };
+  enum class Phase : std::uint8_t {
+    running,
+    finding_culprit,
+    awaiting_recovery,
+    carrying_on,
+    ending
+  };
 
   void start_ranks() {
-    prepare_to_spawn();
-    const auto processors =
-        plan_.is_unbound ? std::vector<cpu_set_t>{} : divide_processors(plan_.ranks);
-    for (std::size_t rank = 0; std::cmp_less(rank, plan_.ranks); ++rank) {
-      auto [output, ranks_output] = make_output_channel();
-      auto [errors, ranks_errors] = make_pipe();
-      const pid_t process = spawn({.command = plan_.command,
-                                   .rank = rank,
-                                   .ranks = plan_.ranks,
-                                   .processors = processors.empty() ? nullptr : &processors[rank],
-                                   .pmi = pmi_.connect(rank),
-                                   .output = ranks_output,
-                                   .errors = ranks_errors});
-      const std::string tag = plan_.tags_output ? concat('[', rank, "] ") : "";
-      ranks_.push_back({process,
-                        {std::move(output), output_, patience_with(rank), tag},
-                        {std::move(errors), errors_, patience_with(rank), tag}});
-    }
+    prepare_to_spawn(plan_.restarts != 0);
+    if (!plan_.is_unbound) processors_ = divide_processors(plan_.ranks);
+    for (std::size_t rank = 0; std::cmp_less(rank, plan_.ranks); ++rank) start_rank(rank);
+  }
+
+  void start_rank(std::size_t place) {
+    auto [output, ranks_output] = make_output_channel();
+    auto [errors, ranks_errors] = make_pipe();
+    const pid_t process =
+        spawn({.command = plan_.command,
+               .rank = place,
+               .ranks = plan_.ranks,
+               .replacement = std::max(0, static_cast<int>(ranks_.size()) + 1 - plan_.ranks),
+               .processors = processors_.empty() ? nullptr : &processors_[place],
+               .pmi = pmi_.connect(ranks_.size()),
+               .output = ranks_output,
+               .errors = ranks_errors});
+    const std::string tag = plan_.tags_output ? concat('[', place, "] ") : "";
+    ranks_.push_back({place,
+                      process,
+                      {std::move(output), output_, patience_with(place), tag},
+                      {std::move(errors), errors_, patience_with(place), tag}});
   }
 
   // On a terminal, rank 0's unfinished line may be a prompt, or a line that came in two reads.
@@ -131,7 +151,7 @@ class Supervisor {
       }
     }
     const timespec a_moment{.tv_sec = 0, .tv_nsec = 50'000'000};
-    const bool has_deadline = phase_ == Phase::finding_culprit || phase_ == Phase::ending ||
+    const bool has_deadline = (phase_ != Phase::running && phase_ != Phase::carrying_on) ||
                               is_draining() || first.output.holds_prompt() ||
                               first.errors.holds_prompt();
     // Writing unblocks signals too, so after a write a SIGCHLD may have been handled already, and
@@ -156,23 +176,29 @@ class Supervisor {
     int ending = 0;
     pid_t process = 0;
     while ((process = ::waitpid(-1, &ending, WNOHANG)) > 0) {
-      const auto found = std::ranges::find(ranks_, process, &Rank::process);
-      if (found == ranks_.end() || found->ending) continue;  // An orphan of some rank.
+      const auto found = std::ranges::find_if(
+          ranks_, [&](const Rank& rank) { return rank.process == process && !rank.ending; });
+      if (found == ranks_.end()) continue;  // An orphan of some rank.
       found->ending = ending;
       if (!asked_to_end_.contains(process)) found->drains_until = Clock::now() + kTimeToDrain;
       const auto rank = static_cast<std::size_t>(found - ranks_.begin());
       pmi_.drop(rank);
       found->failed = ending != 0 || pmi_.is_in_job(rank);
-      if (found->failed && phase_ == Phase::running) {
-        first_failed_ = rank;
-        enter(Phase::finding_culprit, kTimeForTheCulpritToEnd);
-      }
+      if (found->failed) failures_.push_back(rank);
+    }
+    // A replacement says that it has joined before any other rank can count on it, and then end.
+    for (auto rank = static_cast<std::size_t>(plan_.ranks); rank < ranks_.size(); ++rank) {
+      if (!pmi_.has_joined(rank)) pmi_.serve(rank);
     }
     has_children_ = process == 0;
   }
 
+  // But for replacements that still wait to be taken in.
   [[nodiscard]] bool have_all_ended() const {
-    return std::ranges::all_of(ranks_, [](const Rank& rank) { return rank.ending.has_value(); });
+    for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
+      if (!ranks_[rank].ending && (!pmi_.is_spare(rank) || pmi_.has_joined(rank))) return false;
+    }
+    return true;
   }
 
   [[nodiscard]] bool is_draining() const {
@@ -188,51 +214,105 @@ class Supervisor {
       interrupt(signal);
     } else if (phase_ == Phase::ending) {
       go_on_ending();
-    } else if (const auto& abort = pmi_.abort()) {
+    } else if (const auto& abort = pmi_.abort(); abort && phase_ != Phase::awaiting_recovery) {
       say_about(abort->rank, concat("aborted the job with status ", abort->status));
-      end_job(abort->status, kTimeForLastWords);
-    } else if (phase_ == Phase::finding_culprit) {
-      if (const std::optional<std::size_t> rank = culprit()) report(*rank);
+      end_job(abort->status, kTimeForLastWords, Clock::now());
+    } else {
+      excuse_failures();
+      judge_failures();
     }
+  }
+
+  void excuse_failures() {
+    for (const std::size_t rank : std::vector{failures_}) {
+      if (!pmi_.is_spare(rank) && pmi_.recovery_from(rank) == PmiServer::Recovery::none) continue;
+      ranks_[rank].is_excused = true;
+      std::erase(failures_, rank);
+      if (rank == culprit_ || phase_ == Phase::finding_culprit) phase_ = Phase::running;
+      report(rank, pmi_.is_spare(rank) ? " before it was taken in" : "; the others are recovering");
+      if (pmi_.restarts_left() != 0 && !have_all_ended()) replace(rank);
+    }
+  }
+
+  void replace(std::size_t rank) {
+    say(concat("starting a replacement for ", name_of(rank)));
+    try {
+      start_rank(ranks_[rank].place);
+    } catch (const std::runtime_error& error) {
+      say(error.what());
+      end_job(status_of(rank), kTimeForLastWords, Clock::now());
+    }
+  }
+
+  void judge_failures() {
+    if (phase_ == Phase::running && !failures_.empty())
+      enter(Phase::finding_culprit, kTimeForTheCulpritToEnd);
+    if (phase_ == Phase::finding_culprit) {
+      culprit_ = culprit();
+      if (culprit_) enter(Phase::awaiting_recovery, kTimeForLastWords);
+    }
+    if (phase_ != Phase::awaiting_recovery || !culprit_) return;
+    if (plan_.keeps_going) {
+      report(*culprit_, "");
+      phase_ = Phase::carrying_on;
+      return;
+    }
+    // Whoever asks for replacements has a program that recovers, however long it computes first.
+    if (failures_.size() <= pmi_.restarts_left()) deadline_ = Clock::now() + kTimeForLastWords;
+    if (polled_at_ < deadline_ && !have_all_ended() && !pmi_.abort()) return;
+    report(*culprit_, have_all_ended() ? "" : "; ending the others");
+    end_job(status_of(*culprit_), pmi_.has_left(*culprit_) ? kTimeToLeaveToo : kTimeForLastWords,
+            deadline_ - kTimeForLastWords);
   }
 
   // The rank that failed first, found by following who blames whom. Empty while that depends on a
   // rank that may be about to end.
   [[nodiscard]] std::optional<std::size_t> culprit() const {
-    std::size_t rank = first_failed_;
+    std::size_t rank = failures_.front();
     for (std::size_t hops = 0; hops < ranks_.size(); ++hops) {
       const std::optional<std::size_t> blamed = pmi_.blamed_by(rank);
       if (blamed && !ranks_[*blamed].ending && Clock::now() < deadline_) return std::nullopt;
-      if (!blamed || !ranks_[*blamed].failed) break;
+      if (!blamed || !ranks_[*blamed].failed || ranks_[*blamed].is_excused) break;
       rank = *blamed;
     }
     return rank;
   }
 
-  void report(std::size_t rank) {
-    const int ending = ranks_[rank].ending.value_or(0);
-    say_about(rank, describe_failure(ending) +
-                        (have_all_ended() || plan_.keeps_going ? "" : "; ending the others"));
-    status_ = ending == 0 ? 1 : shell_status(ending);
-    if (!plan_.keeps_going)
-      return end_job(*status_, pmi_.has_left(rank) ? kTimeToLeaveToo : kTimeForLastWords);
-    phase_ = Phase::carrying_on;
+  void report(std::size_t rank, const char* outcome) {
+    if (std::exchange(ranks_[rank].is_reported, true)) return;
+    reported_.push_back(rank);
+    say_about(rank, describe_failure(ranks_[rank].ending.value_or(0)) + outcome);
+  }
+
+  [[nodiscard]] int status_of(std::size_t failed) const {
+    const int ending = ranks_[failed].ending.value_or(0);
+    return ending == 0 ? 1 : shell_status(ending);
   }
 
   void interrupt(int signal) {
-    status_ = status_.value_or(128 + signal);
+    if (phase_ == Phase::awaiting_recovery && culprit_) report(*culprit_, "");
+    set_status(128 + signal);
     phase_ = Phase::ending;
     for (Rank& rank : ranks_) rank.spared = false;
     ask_to_end(ending_signal_reached_all() ? 0 : signal);
   }
 
-  void end_job(int status, Clock::duration patience) {
+  // An earlier failure goes first, unless the others have been recovering from it.
+  void set_status(int status) {
+    for (const std::size_t rank : reported_) {
+      if (!ranks_[rank].is_excused) status_ = status_.value_or(status_of(rank));
+    }
     status_ = status_.value_or(status);
-    enter(Phase::ending, patience);
-    ending_since_ = Clock::now();
+  }
+
+  void end_job(int status, Clock::duration patience, Clock::time_point since) {
+    set_status(status);
+    phase_ = Phase::ending;
+    deadline_ = since + patience;
+    ending_since_ = since;
     for (Rank& rank : ranks_) {
       rank.spared = true;
-      rank.last_output = Clock::now();
+      rank.last_output = std::max(rank.last_output, since);
     }
     go_on_ending();
   }
@@ -296,7 +376,12 @@ class Supervisor {
   void say_about(std::size_t rank, const std::string& text) {
     ranks_[rank].output.catch_up();
     ranks_[rank].errors.catch_up();
-    say(concat("rank ", rank, ' ', text));
+    say(concat(name_of(rank), ' ', text));
+  }
+
+  [[nodiscard]] std::string name_of(std::size_t rank) const {
+    const std::size_t place = ranks_[rank].place;
+    return rank == place ? concat("rank ", rank) : concat("rank ", place, "'s replacement");
   }
 
   void say(const std::string& text) {
@@ -308,6 +393,7 @@ class Supervisor {
   PmiServer pmi_;
   Sink output_{STDOUT_FILENO};
   Sink errors_{STDERR_FILENO};
+  std::vector<cpu_set_t> processors_;
   std::deque<Rank> ranks_;
   Phase phase_ = Phase::running;
   Clock::time_point deadline_;
@@ -315,7 +401,10 @@ class Supervisor {
   /// When the ranks' output was last polled. Time limits use this, because a slow reader may block
   /// the supervisor, and hide what the ranks have written since.
   Clock::time_point polled_at_;
-  std::size_t first_failed_ = 0;
+  /// Those that are not excused, in the order of their ends.
+  std::vector<std::size_t> failures_;
+  std::optional<std::size_t> culprit_;
+  std::vector<std::size_t> reported_;
   std::optional<int> status_;
   std::set<pid_t> asked_to_end_;
   std::optional<Clock::time_point> kill_at_;

@@ -8,6 +8,8 @@ namespace halyard::run {
 /// The job that the command line asks for.
 struct Plan {
   int ranks = 0;
+  /// How many ranks that fail may be replaced.
+  int restarts = 0;
   bool keeps_going = false;
   bool is_unbound = false;
   bool tags_output = false;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <halyard/collective/elements.hpp>
+#include <halyard/collective/join_options.hpp>
 #include <halyard/collective/parts.hpp>
 #include <halyard/collective/reduction.hpp>
 #include <halyard/collective/status.hpp>
@@ -98,6 +99,8 @@ struct HALYARD_API AgreeDescriptor {
   Object* target = nullptr;
   std::uint64_t value = 0;
   Options options;
+  /// False for one that is part of another operation, and so is not told to the launcher.
+  bool is_recovery = true;
 };
 
 struct HALYARD_API ShrinkDescriptor {
@@ -108,6 +111,21 @@ struct HALYARD_API ShrinkDescriptor {
   Options options;
 };
 
+template <>
+inline constexpr bool kIsOptions<JoinOptions> = true;
+template <>
+inline constexpr bool kIsOptions<GrowOptions> = true;
+
+struct HALYARD_API GrowDescriptor {
+  using Result = Communicator;
+  static constexpr bool kIsCollective = true;
+  static constexpr bool kHasEffects = true;
+
+  Object* target = nullptr;
+  int count = 0;
+  GrowOptions options;
+};
+
 struct HALYARD_API JoinDescriptor {
   using Result = Communicator;
   static constexpr bool kHasEffects = true;
@@ -115,7 +133,7 @@ struct HALYARD_API JoinDescriptor {
   static Object* target_of(const Worker& worker);
 
   Object* target = nullptr;
-  Options options;
+  JoinOptions options;
 };
 
 struct HALYARD_API RankEndpointDescriptor {
@@ -195,6 +213,7 @@ HALYARD_DESCRIPTOR(SplitDescriptor);
 HALYARD_DESCRIPTOR(RevokeCommunicatorDescriptor);
 HALYARD_DESCRIPTOR(AgreeDescriptor);
 HALYARD_DESCRIPTOR(ShrinkDescriptor);
+HALYARD_DESCRIPTOR(GrowDescriptor);
 HALYARD_DESCRIPTOR(JoinDescriptor);
 HALYARD_DESCRIPTOR(RankEndpointDescriptor);
 HALYARD_DESCRIPTOR(TaggedSendDescriptor);
