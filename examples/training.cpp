@@ -1,11 +1,15 @@
 // Data-parallel training of a linear model. Each rank has a share of the samples, and the gradient
 // is summed bucket by bucket while the next bucket is still being computed.
 // Start it with: halyard-run -n 4 training
+// To see it lose a rank and take a replacement: halyard-run -n 4 --restart 1 training --lose 2
 
+#include <CLI/CLI.hpp>
 #include <array>
+#include <boost/asio/as_tuple.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <cmath>
+#include <csignal>
 #include <halyard/halyard.hpp>
 #include <iomanip>
 #include <iostream>
@@ -24,6 +28,7 @@ constexpr int kSamples = 2048;
 constexpr std::size_t kFeatures = 256;
 constexpr std::size_t kBucket = 64;
 constexpr int kSteps = 40;
+constexpr int kFatalStep = 15;
 constexpr double kLearningRate = 1.5;
 
 using Vector = std::array<double, kFeatures>;
@@ -31,6 +36,11 @@ using Vector = std::array<double, kFeatures>;
 struct Sample {
   Vector features;
   double label;
+};
+
+struct Model {
+  Vector weights{};
+  int step = 0;
 };
 
 double predict(const Vector& weights, const Vector& features) {
@@ -52,12 +62,18 @@ std::vector<Sample> own_samples(const halyard::Communicator& world) {
   return samples;
 }
 
-asio::awaitable<void> train(halyard::Worker& worker) {
-  halyard::Communicator world = co_await halyard::async_join(worker);
+asio::awaitable<void> descend(halyard::Communicator& world, Model& model, bool is_doomed) {
+  // After a loss, survivors may be a step apart, and a replacement knows nothing. A broadcast that
+  // fails leaves its buffer undefined, so it goes into a copy.
+  Model latest = model;
+  co_await world.async_broadcast(latest.step, 0);
+  co_await world.async_broadcast(latest.weights, 0);
+  model = latest;
+  auto& [weights, step] = model;
   const std::vector<Sample> samples = own_samples(world);
   std::vector<double> errors(samples.size());
-  Vector weights{};
-  for (int step = 0; step <= kSteps; ++step) {
+  for (; step <= kSteps; ++step) {
+    if (is_doomed && step == kFatalStep) std::ignore = std::raise(SIGKILL);
     double loss = 0;
     for (std::size_t i = 0; i < samples.size(); ++i) {
       errors[i] = predict(weights, samples[i].features) - samples[i].label;
@@ -87,12 +103,44 @@ asio::awaitable<void> train(halyard::Worker& worker) {
   }
 }
 
+// Returns the survivors, with replacements if halyard-run has any.
+asio::awaitable<halyard::Communicator> recover(halyard::Communicator world) {
+  halyard::Communicator survivors = co_await world.async_shrink();
+  auto [error, grown] = co_await survivors.async_grow(world.size() - survivors.size(),
+                                                      asio::as_tuple(asio::use_awaitable));
+  co_return error ? survivors : grown;
+}
+
+asio::awaitable<void> train(halyard::Worker& worker, int doomed_rank) {
+  halyard::Communicator world = co_await halyard::async_join(worker);
+  const bool is_doomed = world.rank() == doomed_rank && !halyard::is_replacement();
+  Model model;
+  for (;;) {
+    try {
+      co_await descend(world, model, is_doomed);
+    } catch (const halyard::system_error& error) {
+      if (error.code() != halyard::Error::peer_lost && error.code() != halyard::Error::revoked)
+        throw;
+      world.revoke();  // Frees the ranks that wait for this one.
+    }
+    const halyard::Agreed finished = co_await world.async_agree(model.step > kSteps ? 1 : 0);
+    if (finished.value == 1) co_return;
+    world = co_await recover(world);
+    if (world.rank() == 0) std::cerr << "Going on with " << world.size() << " ranks\n";
+  }
+}
+
 }  // namespace
 
-int main() try {
+int main(int argc, char** argv) try {
+  CLI::App app{"Trains a linear model, and outlives the loss of a rank."};
+  int doomed_rank = -1;
+  app.add_option("--lose", doomed_rank, "The rank that kills itself half way");
+  CLI11_PARSE(app, argc, argv);
+
   asio::io_context io;
   halyard::Worker worker{halyard::Runtime{}, io.get_executor()};
-  run(io, train(worker));
+  run(io, train(worker, doomed_rank));
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "training: " << error.what() << '\n';

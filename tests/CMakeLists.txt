@@ -152,6 +152,11 @@ halyard_add_tests(recovery_tests halyard_test_processes
   communicator/recovery_test.cpp
   support/process_main.cpp)
 
+halyard_add_tests(join_tests halyard_test_processes
+  communicator/grow_test.cpp
+  communicator/join_test.cpp
+  support/process_main.cpp)
+
 # It reaches into a connection, whose functions the library does not export.
 halyard_add_tests(crash_tests halyard_test_processes job/crash_test.cpp support/process_main.cpp)
 target_link_libraries(crash_tests PRIVATE halyard_protocol)

@@ -5,6 +5,22 @@
 #include "messaging/adapters.hpp"
 
 namespace halyard::communicator {
+namespace {
+
+// Keeps halyard-run from ending the job for the ranks that the communicator has lost.
+void report_losses(CommunicatorState& communicator, bool is_agreed) {
+  job::Job& job = communicator.job();
+  const job::Group& group = communicator.group();
+  if (job.membership().is_dead(job.rank())) return;
+  const bool is_whole = job.membership().is_whole() && !job.first_death([](int) { return true; });
+  for (int rank = 0; !is_whole && rank < group.size(); ++rank) {
+    const int job_rank = group[rank].job_rank;
+    if (job.is_dead(job_rank) || !job.membership().is_present(job_rank))
+      job.launcher().report_recovery(job_rank, is_agreed);
+  }
+}
+
+}  // namespace
 
 Recovery::Recovery(CommunicatorState& communicator, Request& request, Timeout timeout)
     : communicator_{communicator},
@@ -12,9 +28,16 @@ Recovery::Recovery(CommunicatorState& communicator, Request& request, Timeout ti
       pending_{new DelegatedPending{engine_, request, timeout,
                                     [this](const error_code& reason) { cancel(reason); }}} {}
 
-void Recovery::start(const std::shared_ptr<Recovery>& recovery) {
+void Recovery::start(const std::shared_ptr<Recovery>& recovery, bool tells_launcher) {
   recovery->engine_.resources().adopt(recovery);
+  if (tells_launcher) recovery->keep_launcher_told();
   recovery->communicator_.agreements().add(*recovery);
+}
+
+// A rank may die while this one waits for others that still compute.
+void Recovery::keep_launcher_told() {
+  report_losses(communicator_, false);
+  engine_.poller().start_timer(next_report_, std::chrono::milliseconds{100});
 }
 
 void Recovery::cancel(const error_code& reason) {
@@ -29,6 +52,7 @@ void Recovery::report(const error_code& error) {
 }
 
 void Recovery::finish(const error_code& error) {
+  if (!error && next_report_.timer_runs()) report_losses(communicator_, true);
   communicator_.agreements().finish();
   on_failure(error);
 }
@@ -38,6 +62,7 @@ void Recovery::finish_for_mismatch() {
 }
 
 void Recovery::on_failure(const error_code& error) {
+  next_report_.stop_timer();
   report(error);
   wind_down();
 }
@@ -92,12 +117,15 @@ namespace detail {
 void submit(RevokeCommunicatorDescriptor& descriptor, Request& request) {
   messaging::Engine& engine = descriptor.target->engine;
   if (engine.is_shut_down()) return engine.complete(request, Error::worker_closed);
-  communicator::communicator_of(*descriptor.target).revoke();
+  communicator::CommunicatorState& state = communicator::communicator_of(*descriptor.target);
+  communicator::report_losses(state, false);
+  state.revoke();
   engine.complete(request);
 }
 
 void submit(AgreeDescriptor& descriptor, Request& request) {
-  communicator::Recovery::start(std::make_shared<communicator::Agree>(descriptor, request));
+  communicator::Recovery::start(std::make_shared<communicator::Agree>(descriptor, request),
+                                descriptor.is_recovery);
 }
 
 std::string describe(const RevokeCommunicatorDescriptor& /*descriptor*/) { return "revoke"; }

@@ -218,5 +218,57 @@ case $2 in
     training >alone
     halyard-run -n 3 training | diff - alone
     awk '{ loss[NR] = $NF } END { exit !(loss[NR] < loss[1] / 1000) }' alone
+    for rank in 0 2; do
+      halyard-run -n 3 --restart 1 training --lose $rank 2>errors | diff - alone
+      grep -x "halyard-run: starting a replacement for rank $rank" errors
+      grep -x 'Going on with 3 ranks' errors
+    done
+    halyard-run -n 3 training --lose 1 2>errors | diff - alone
+    grep -x 'Going on with 2 ranks' errors
+    ;;
+  recovery)
+    # The survivors run on for longer than those of a program that does not recover may.
+    exits_with 0 halyard-run -n 3 test_survivor die:1 shrink sleep sum >out
+    grep -x 'halyard-run: rank 1 was ended by signal 9 (Killed); the others are recovering' errors
+    [[ $(<out) == '2 ranks, 0 replacements' ]]
+    exits_with 0 halyard-run -n 3 --keep-going test_survivor die:1 sleep shrink sum
+    exits_with 0 halyard-run -n 3 test_survivor throw:1 shrink sleep sum
+    # Rank 0 already waits in the shrink, and the other survivor computes.
+    exits_with 0 halyard-run -n 3 test_survivor sleep:2 sleep:2 sleep:1 die:1 shrink sum
+    exits_with 137 halyard-run -n 3 test_survivor die:1 revoke
+    exits_with 137 halyard-run -n 3 test_survivor shrink die:1 hang
+    grep 'rank 1 was ended by signal 9 (Killed); ending the others' errors
+    exits_with 137 halyard-run -n 4 test_survivor die:1 shrink sum die:1 hang
+    grep 'rank 2 was ended by signal 9 (Killed); ending the others' errors
+    exits_with 1 halyard-run -n 3 test_survivor die:1 shrink sum throw:0
+    # A job that was formed by options is none of the launcher's business.
+    exits_with 0 halyard-run -n 2 test_survivor abandon_own_job sum
+    ;;
+  restart)
+    exits_with 0 halyard-run -n 3 --restart 1 test_survivor die:0 sleep shrink grow sum >out
+    [[ $(<out) == '3 ranks, 1 replacements' ]]
+    # The second to die has rank 1 by then, and the third is the first one's replacement.
+    exits_with 0 halyard-run -n 3 --restart=3 test_survivor die:0 shrink grow die:1 shrink grow \
+      die:1 shrink grow sum >out
+    [[ $(<out) == '3 ranks, 2 replacements' ]]
+    grep -x 'halyard-run: starting a replacement for rank 2' errors
+    grep -x "halyard-run: starting a replacement for rank 0's replacement" errors
+    exits_with 0 halyard-run -n 3 --restart 1 test_survivor die:1 shrink sleep sum # Nobody takes it in.
+    exits_with 1 halyard-run -n 3 --restart 1 test_survivor die:1 shrink grow die:1 shrink grow
+    grep 'halyard-run has 0 replacements left' errors
+    exits_with 1 halyard-run -n 3 test_survivor die:1 shrink grow
+    grep 'halyard-run was not given --restart' errors
+    exits_with 0 halyard-run -n 2 --restart 2 sh -c '[ "$HALYARD_REPLACEMENT" = 1 ] && exit 3
+      exec test_survivor die:1 shrink grow sum' >out
+    grep "rank 1's replacement exited with status 3 before it was taken in" errors
+    [[ $(<out) == '2 ranks, 1 replacements' ]]
+    fails_with '--restart' halyard-run -n 1 --restart -1 true
+    ;;
+  trace)
+    mkdir inner
+    echo old >'a trace'
+    [[ $(halyard-run -n 1 -wdir inner --trace 'a trace' printenv HALYARD_TRACE) == "$(pwd -P)/a trace" ]]
+    [[ -f 'a trace' && ! -s 'a trace' ]]
+    fails_with "cannot write '$(pwd -P)/none/trace'" halyard-run -n 1 --trace none/trace true
     ;;
 esac

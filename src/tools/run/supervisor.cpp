@@ -231,6 +231,7 @@ class Supervisor {
       if (rank == culprit_ || phase_ == Phase::finding_culprit) phase_ = Phase::running;
       report(rank, pmi_.is_spare(rank) ? " before it was taken in" : "; the others are recovering");
       if (pmi_.restarts_left() != 0 && !have_all_ended()) replace(rank);
+      if (phase_ == Phase::ending) return;
     }
   }
 
