@@ -174,7 +174,7 @@ void with_exchange(const Meeting& meeting, const Network& network, Deadline dead
     Alone alone;
     return use(alone);
   }
-  const Turn turn{record_of(meeting.where(), meeting.job, meeting.attempt.rank), deadline};
+  const Turn turn{record_of(meeting.where(), meeting.attempt.rank), deadline};
   use(*(meeting.attempt.rank == 0 ? hold_meeting(meeting, deadline)
                                   : attend_meeting(meeting, network, deadline)));
 }

@@ -37,19 +37,18 @@ Meeting Meeting::of_torchrun(const Environment& variables) {
   return meeting;
 }
 
-Meeting Meeting::at(HostAndPort address, int rank, int size, const Key& key, std::string_view name,
-                    const Environment& variables) {
+Meeting Meeting::at(HostAndPort address, int rank, int size, const Key& key,
+                    std::string_view name) {
   Meeting meeting{.size = size,
                   .attempt = {.rank = rank, .process = random_token()},
                   .job = record_of(size, name),
                   .address = std::move(address),
                   .key = key};
   if (meeting.address.host == "localhost") meeting.address.host = "127.0.0.1";
-  // The ranks of one host prove only their user id, so the job's name holds the key's.
   if (detail::KeyAccess::is_default(key)) {
-    meeting.default_key.emplace([&](const std::string& text) { return variables.text(text); });
+    meeting.default_key.emplace([](const std::string& text) { return environment(text.c_str()); });
   } else {
-    meeting.job += meeting.psk().id;
+    meeting.job += meeting.psk().id;  // The ranks of one host prove only their user id.
   }
   return meeting;
 }
@@ -58,7 +57,7 @@ Meeting Meeting::at(const Venue& venue, int rank, int size, const Key& key) {
   Meeting meeting =
       at({venue.hosts.substr(0, venue.hosts.find(' ')), venue.port}, rank, size,
          detail::KeyAccess::is_default(key) ? detail::KeyAccess::make(venue.secret) : key,
-         Psk::derive(venue.secret, "name").id, {});
+         Psk::derive(venue.secret, "name").id);
   meeting.hosts = venue.hosts;
   return meeting;
 }

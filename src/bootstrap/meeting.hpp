@@ -23,9 +23,8 @@ namespace halyard::bootstrap {
 struct Meeting {
   /// Throws `launcher_failure` if a variable is missing or wrong.
   static Meeting of_torchrun(const Environment& variables);
-  /// The default key stands for the one that `variables` name.
-  static Meeting at(HostAndPort address, int rank, int size, const Key& key, std::string_view name,
-                    const Environment& variables);
+  /// The default key stands for the user's, which this finds by the environment.
+  static Meeting at(HostAndPort address, int rank, int size, const Key& key, std::string_view name);
   /// The default key stands for the venue's secret.
   static Meeting at(const Venue& venue, int rank, int size, const Key& key);
 

@@ -198,7 +198,7 @@ void join_as_rank(messaging::Engine& engine, Request& request, std::chrono::nano
   if (address && !options.store) {
     return start_join(
         engine, request, timeout,
-        bootstrap::Meeting::at(*address, options.rank, options.size, options.key, options.name, {}),
+        bootstrap::Meeting::at(*address, options.rank, options.size, options.key, options.name),
         {});
   }
   start_joiner(engine, request, timeout, [options](const auto& own, auto limit, const auto& stop) {

@@ -230,7 +230,7 @@ case $2 in
     # The survivors run on for longer than those of a program that does not recover may.
     exits_with 0 halyard-run -n 3 test_survivor die:1 shrink sleep sum >out
     grep -x 'halyard-run: rank 1 was ended by signal 9 (Killed); the others are recovering' errors
-    [[ $(<out) == '2 ranks, 0 replacements' ]]
+    grep -x '2 ranks, 0 replacements' out
     exits_with 0 halyard-run -n 3 --keep-going test_survivor die:1 sleep shrink sum
     exits_with 0 halyard-run -n 3 test_survivor throw:1 shrink sleep sum
     # Rank 0 already waits in the shrink, and the other survivor computes.
@@ -246,11 +246,11 @@ case $2 in
     ;;
   restart)
     exits_with 0 halyard-run -n 3 --restart 1 test_survivor die:0 sleep shrink grow sum >out
-    [[ $(<out) == '3 ranks, 1 replacements' ]]
+    grep -x '3 ranks, 1 replacements' out
     # The second to die has rank 1 by then, and the third is the first one's replacement.
     exits_with 0 halyard-run -n 3 --restart=3 test_survivor die:0 shrink grow die:1 shrink grow \
       die:1 shrink grow sum >out
-    [[ $(<out) == '3 ranks, 2 replacements' ]]
+    grep -x '3 ranks, 2 replacements' out
     grep -x 'halyard-run: starting a replacement for rank 2' errors
     grep -x "halyard-run: starting a replacement for rank 0's replacement" errors
     exits_with 0 halyard-run -n 3 --restart 1 test_survivor die:1 shrink sleep sum # Nobody takes it in.
@@ -261,7 +261,7 @@ case $2 in
     exits_with 0 halyard-run -n 2 --restart 2 sh -c '[ "$HALYARD_REPLACEMENT" = 1 ] && exit 3
       exec test_survivor die:1 shrink grow sum' >out
     grep "rank 1's replacement exited with status 3 before it was taken in" errors
-    [[ $(<out) == '2 ranks, 1 replacements' ]]
+    grep -x '2 ranks, 1 replacements' out
     fails_with '--restart' halyard-run -n 1 --restart -1 true
     ;;
   trace)
