@@ -134,11 +134,13 @@ class Follower {
     for (Clock::duration pause = longest_pause / 64; Clock::now() < deadline_;
          pause = std::min(2 * pause, longest_pause)) {
       next_call_ = std::min(deadline_, Clock::now() + (skips_talker_ ? longest_pause : pause));
-      if (std::optional<Branch> parent = reach_parent()) {
+      std::optional<Branch> parent = reach_parent();
+      // After the dial, so that a cancelled join takes no seat at a meeting that opens later.
+      throw_if_stopped(meeting_.stop);
+      if (parent) {
         if (auto exchange = attend(std::move(*parent))) return exchange;
       }
       std::this_thread::sleep_until(next_call_);
-      throw_if_stopped(meeting_.stop);
       if (meeting_.before_calling_again && Clock::now() < deadline_)
         meeting_.before_calling_again();
     }

@@ -50,7 +50,6 @@ class Master {
       CallbackTimer next_check{[] {}};
       poller_.run_until([&] {
         poller_.start_timer(next_check, kTimeToNoticeStop);
-        throw_if_stopped(meeting_.stop);
         return has_everyone(hub);
       });
       announcer_.reset();
@@ -133,6 +132,10 @@ class Master {
   bool has_everyone(Hub& hub) {
     const Deadline now = Clock::now();
     const bool can_wait = now < deadline_;
+    if (meeting_.stop.stop_requested()) {
+      hub.tell_all({Word::Kind::call_again});  // They may have come for this rank's next join.
+      throw system_error{aborted()};
+    }
     update_roll(hub, now);
     if (can_wait && !roll_.is_complete(now, can_wait)) return false;
     // A rank that has just given up or been killed must not count.

@@ -46,7 +46,7 @@ Meeting Meeting::at(HostAndPort address, int rank, int size, const Key& key,
                   .key = key};
   if (meeting.address.host == "localhost") meeting.address.host = "127.0.0.1";
   if (detail::KeyAccess::is_default(key)) {
-    meeting.default_key.emplace([](const std::string& text) { return environment(text.c_str()); });
+    meeting.default_key.emplace([](const std::string& text) { return environment(text); });
   } else {
     meeting.job += meeting.psk().id;  // The ranks of one host prove only their user id.
   }

@@ -8,6 +8,7 @@
 #include "core/asio_errors.hpp"
 #include "core/explained.hpp"
 #include "core/text.hpp"
+#include "net/acceptor.hpp"
 
 namespace halyard::bootstrap {
 namespace {

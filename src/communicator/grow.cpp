@@ -43,7 +43,7 @@ class Grow final : public Growth {
         target_{descriptor.target},
         count_{descriptor.count},
         invitation_{descriptor.options.invitation} {
-    CommunicatorState& old = communicator_of(*target_);
+    const CommunicatorState& old = communicator_of(*target_);
     rank_ = old.group().rank();
     size_ = old.group().size() + count_;
     is_on_one_host_ = old.group().local_size() == old.group().size();

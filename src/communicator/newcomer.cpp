@@ -26,9 +26,9 @@ class Newcomer final : public Growth {
 
   void advance() override {
     if (!admission_) return seek_admission();
-    if (!rank_0_) {
+    if (rank_0_ == nullptr) {
       bootstrap::Admitted admitted = admission_->result();
-      rank_0_ = std::move(admitted.rank_0);
+      rank_0_ = std::make_unique<bootstrap::Branch>(std::move(admitted.rank_0));
       join(admitted.assignment, {},
            is_replacement_ ? std::optional{bootstrap::process_number()} : std::nullopt);
     }
@@ -69,7 +69,7 @@ class Newcomer final : public Growth {
   bool has_reported_ = false;
   std::stop_source stop_;
   std::optional<Background<bootstrap::Admitted>> admission_;
-  std::optional<bootstrap::Branch> rank_0_;
+  std::unique_ptr<bootstrap::Branch> rank_0_;
   Watch watch_;
 };
 

@@ -88,7 +88,7 @@ Task exercise(halyard::Communicator world) {
   co_await world.async_sendrecv(sent, (rank + 1) % size, 0, received, previous, 0);
   EXPECT(received == pattern(sent.size(), previous));
 
-  halyard::Communicator node = co_await world.async_split_shared();
+  const halyard::Communicator node = co_await world.async_split_shared();
   auto window = co_await halyard::SharedWindow<int>::async_allocate(node, 1, asio::use_awaitable);
   {
     const halyard::WindowLock lock = co_await window.async_lock(0, halyard::LockMode::exclusive);
@@ -230,7 +230,7 @@ TEST_CASE("A join by options names what is wrong") {
 
 TEST_CASE("A join still takes plain options") {
   Side side{{}};
-  halyard::Options plain{.timeout = 60s};
+  const halyard::Options plain{.timeout = 60s};
   error_code error;
   CHECK(halyard::join(side.worker, plain).size() == 1);
   CHECK(halyard::join(side.worker, plain, error).size() == 1);
@@ -270,7 +270,7 @@ TEST_CASE("A damaged ticket is refused or read as it stands") {
   using halyard::bootstrap::Venue;
   const std::string whole = Venue{std::string(64, 'a'), 7000, "10.0.0.1 fd00::1"}.text();
   CHECK(Venue::parse(whole).value_or(Venue{}).hosts == "10.0.0.1 fd00::1");
-  std::mt19937 random{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): a failure can be repeated
+  std::mt19937 random{1};  // NOLINT(bugprone-random-generator-seed): to repeat a failure
   for (int round = 0; round < 100'000; ++round) {
     std::string text = whole.substr(0, 1 + (random() % (2 * whole.size())));
     for (auto changes = random() % 3; changes > 0; --changes)

@@ -87,13 +87,8 @@ std::string PmiServer::answer(std::size_t rank, const std::string& line) {
   if (command == "barrier_in") {
     clients_[rank].in_barrier = true;
     settle_barrier();
-  } else if (command == "blame") {
-    const auto blamed = static_cast<std::size_t>(number_in(line, "rank"));
-    if (blamed < clients_.size()) clients_[rank].blamed = blamed;
-  } else if (command == "recovering" || command == "recovered") {
-    const Recovery now = command == "recovered" ? Recovery::agreed : Recovery::begun;
-    const auto lost = static_cast<std::size_t>(number_in(line, "rank"));
-    if (lost < clients_.size()) clients_[lost].recovery = std::max(clients_[lost].recovery, now);
+  } else if (command == "blame" || command == "recovering" || command == "recovered") {
+    note_loss(clients_[rank], command, static_cast<std::size_t>(number_in(line, "rank")));
   } else if (command == "admitted") {
     clients_[rank].is_admitted = true;
   } else if (command == "abort") {
@@ -107,6 +102,16 @@ std::string PmiServer::answer(std::size_t rank, const std::string& line) {
     return concat("cmd=", command, "_result rc=-1 msg=unknown_command");
   }
   return {};
+}
+
+void PmiServer::note_loss(Client& witness, const std::string& command, std::size_t lost) {
+  if (lost >= clients_.size()) return;
+  if (command == "blame") {
+    witness.blamed = lost;
+  } else {
+    Recovery& known = clients_[lost].recovery;
+    known = std::max(known, command == "recovered" ? Recovery::agreed : Recovery::begun);
+  }
 }
 
 std::string PmiServer::get(const std::string& key) const {

@@ -72,6 +72,7 @@ class PmiServer {
 
   /// Handles one line. Returns the reply, or "" if there is none.
   std::string answer(std::size_t rank, const std::string& line);
+  void note_loss(Client& witness, const std::string& command, std::size_t lost);
   std::string get(const std::string& key) const;
   [[nodiscard]] std::size_t spares() const;
   static void reply(Client& client, const std::string& line);

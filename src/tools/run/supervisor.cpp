@@ -253,16 +253,17 @@ class Supervisor {
       if (culprit_) enter(Phase::awaiting_recovery, kTimeForLastWords);
     }
     if (phase_ != Phase::awaiting_recovery || !culprit_) return;
+    const std::size_t rank = *culprit_;
     if (plan_.keeps_going) {
-      report(*culprit_, "");
+      report(rank, "");
       phase_ = Phase::carrying_on;
       return;
     }
     // Whoever asks for replacements has a program that recovers, however long it computes first.
     if (failures_.size() <= pmi_.restarts_left()) deadline_ = Clock::now() + kTimeForLastWords;
     if (polled_at_ < deadline_ && !have_all_ended() && !pmi_.abort()) return;
-    report(*culprit_, have_all_ended() ? "" : "; ending the others");
-    end_job(status_of(*culprit_), pmi_.has_left(*culprit_) ? kTimeToLeaveToo : kTimeForLastWords,
+    report(rank, have_all_ended() ? "" : "; ending the others");
+    end_job(status_of(rank), pmi_.has_left(rank) ? kTimeToLeaveToo : kTimeForLastWords,
             deadline_ - kTimeForLastWords);
   }
 
