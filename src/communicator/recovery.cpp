@@ -7,17 +7,21 @@
 namespace halyard::communicator {
 namespace {
 
-// Keeps halyard-run from ending the job for the ranks that the communicator has lost.
-void report_losses(CommunicatorState& communicator, bool is_agreed) {
+// A rank that has only dropped the communicator may still fail later, and must not be excused.
+void report_if_lost(const CommunicatorState& communicator, int rank, bool is_agreed) {
   job::Job& job = communicator.job();
-  const job::Group& group = communicator.group();
-  if (job.membership().is_dead(job.rank())) return;
-  const bool is_whole = job.membership().is_whole() && !job.first_death([](int) { return true; });
-  for (int rank = 0; !is_whole && rank < group.size(); ++rank) {
-    const int job_rank = group[rank].job_rank;
-    if (job.is_dead(job_rank) || !job.membership().is_present(job_rank))
-      job.launcher().report_recovery(job_rank, is_agreed);
-  }
+  const int job_rank = communicator.group()[rank].job_rank;
+  if (job.is_dead(job.rank())) return;
+  if (job.is_dead(job_rank) || !job.membership().is_present(job_rank))
+    job.launcher().report_recovery(job_rank, is_agreed);
+}
+
+// Keeps halyard-run from ending the job for the ranks that the communicator has lost.
+void report_losses(const CommunicatorState& communicator) {
+  const job::Job& job = communicator.job();
+  if (job.membership().is_whole() && !job.first_death([](int) { return true; })) return;
+  for (int rank = 0; rank < communicator.group().size(); ++rank)
+    report_if_lost(communicator, rank, false);
 }
 
 }  // namespace
@@ -36,8 +40,13 @@ void Recovery::start(const std::shared_ptr<Recovery>& recovery, bool tells_launc
 
 // A rank may die while this one waits for others that still compute.
 void Recovery::keep_launcher_told() {
-  report_losses(communicator_, false);
+  report_losses(communicator_);
   engine_.poller().start_timer(next_report_, std::chrono::milliseconds{100});
+}
+
+void Recovery::report_done_without(const collective::Agreement::Ranks& absent) const {
+  if (!next_report_.timer_runs()) return;
+  for (const int rank : absent) report_if_lost(communicator_, rank, true);
 }
 
 void Recovery::cancel(const error_code& reason) {
@@ -52,7 +61,6 @@ void Recovery::report(const error_code& error) {
 }
 
 void Recovery::finish(const error_code& error) {
-  if (!error && next_report_.timer_runs()) report_losses(communicator_, true);
   communicator_.agreements().finish();
   on_failure(error);
 }
@@ -80,6 +88,7 @@ class Agree final : public Recovery {
 
   void on_decision(const collective::Agreement::Value& decided) override {
     if (!decided.words.empty()) return finish_for_mismatch();
+    report_done_without(decided.absent);
     succeed(
         Agreed{.value = decided.flags,
                .failed_ranks = decided.absent,
@@ -118,7 +127,7 @@ void submit(RevokeCommunicatorDescriptor& descriptor, Request& request) {
   messaging::Engine& engine = descriptor.target->engine;
   if (engine.is_shut_down()) return engine.complete(request, Error::worker_closed);
   communicator::CommunicatorState& state = communicator::communicator_of(*descriptor.target);
-  communicator::report_losses(state, false);
+  communicator::report_losses(state);
   state.revoke();
   engine.complete(request);
 }

@@ -84,10 +84,7 @@ class Supervisor {
       reap();
       decide();
     }
-    for (const std::size_t rank : reported_) {
-      if (!pmi_.is_spare(rank) && pmi_.recovery_from(rank) != PmiServer::Recovery::agreed)
-        status_ = status_.value_or(status_of(rank));
-    }
+    count_failures();
     kill_all_descendants();
     for (Rank& rank : ranks_) {
       rank.output.finish();
@@ -299,11 +296,16 @@ class Supervisor {
     ask_to_end(ending_signal_reached_all() ? 0 : signal);
   }
 
-  // An earlier failure goes first, unless the others have been recovering from it.
-  void set_status(int status) {
+  // The first failure that the others have not recovered from gives the exit status.
+  void count_failures() {
     for (const std::size_t rank : reported_) {
-      if (!ranks_[rank].is_excused) status_ = status_.value_or(status_of(rank));
+      if (!pmi_.is_spare(rank) && pmi_.recovery_from(rank) != PmiServer::Recovery::agreed)
+        status_ = status_.value_or(status_of(rank));
     }
+  }
+
+  void set_status(int status) {
+    count_failures();
     status_ = status_.value_or(status);
   }
 
