@@ -72,7 +72,7 @@ void FailureAgreement::blame() const {
   const bool is_its_doing = failure_.error == Error::peer_closed ||
                             failure_.error == Error::collective_cancelled ||
                             is_of_own_memory(failure_.error);
-  if (is_its_doing && failure_.rank != group_.rank()) bootstrap::blame(job_rank);
+  if (is_its_doing && failure_.rank != group_.rank()) job_.launcher().blame(job_rank);
 }
 
 }  // namespace halyard::collective

@@ -9,7 +9,8 @@ namespace halyard::communicator {
 /// cancellation ends only its request, and it runs on.
 class Recovery : public Resource, protected collective::Agreements::Operation {
  public:
-  static void start(const std::shared_ptr<Recovery>& recovery);
+  /// `tells_launcher` is false if the program has not asked for it.
+  static void start(const std::shared_ptr<Recovery>& recovery, bool tells_launcher = true);
 
  protected:
   Recovery(CommunicatorState& communicator, Request& request, Timeout timeout);
@@ -28,6 +29,9 @@ class Recovery : public Resource, protected collective::Agreements::Operation {
   /// For a decision to which another rank has contributed by the other kind of operation.
   void finish_for_mismatch();
 
+  /// Tells the launcher that the survivors have recovered from the loss of those ranks.
+  void report_done_without(const collective::Agreement::Ranks& absent) const;
+
   [[nodiscard]] bool is_wanted() const { return pending_ != nullptr; }
   void report(const error_code& error);
   /// Called when it is out of the queue. It must retire this object, now or later.
@@ -37,10 +41,12 @@ class Recovery : public Resource, protected collective::Agreements::Operation {
   void shut_down() override {}
   void on_failure(const error_code& error) final;
   void cancel(const error_code& reason);
+  void keep_launcher_told();
 
   CommunicatorState& communicator_;
   messaging::Engine& engine_;
   Pending* pending_;
+  CallbackTimer next_report_{[this] { keep_launcher_told(); }};
 };
 
 }  // namespace halyard::communicator

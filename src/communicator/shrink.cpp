@@ -39,6 +39,7 @@ class Shrink final : public Recovery, private DeferredTask {
       return finish(explained(Error::collective_cancelled,
                               "another rank could not make the shrunken communicator"));
     }
+    report_done_without(absent_);
     is_wanted() ? succeed(std::move(duplicate_->result)) : finish({});
   }
 

@@ -98,7 +98,7 @@ error_code CommunicatorState::death_of(int rank) const {
   const bool left = error == Error::peer_closed || error == Error::rejected ||
                     error == end_of_stream() ||
                     (error == Error::peer_lost && job_->has_said_goodbye(job_rank));
-  if (left || error == Error::peer_lost) bootstrap::blame(job_rank);
+  if (left || error == Error::peer_lost) job_->launcher().blame(job_rank);
   if (left) return collective::failure_by_leave(group_, rank).error;
   return explained(error, group_.name(rank) + ": " + error.message());
 }

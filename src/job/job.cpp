@@ -19,6 +19,7 @@ Job::Job(messaging::Engine& engine, WireUp& wire_up)
       neighbours_{std::move(wire_up.neighbours)},
       control_block_{std::move(wire_up.control_block)},
       all_have_devices_{wire_up.address_book.directory.all_have_devices()},
+      launcher_{std::move(wire_up.launcher)},
       membership_{peer_infos_.size()},
       doorbell_{engine.poller(),
                 [this] {
@@ -30,7 +31,7 @@ Job::Job(messaging::Engine& engine, WireUp& wire_up)
                         note_death({rank, "it or another rank of its host ended without leaving"});
                       }} {
   note_joined_as(peer_info(rank_).local_rank, static_cast<int>(neighbours_.size()));
-  bootstrap::report_join();
+  launcher_.report_join();
   if (wire_up.crowded) engine.loop().yield_when_idle();
 
   doorbell_.start(control_block_->doorbell().descriptor(), EPOLLIN);
@@ -185,7 +186,7 @@ void Job::record_death(Membership::Death death) {
   const int rank = death.rank;
   if (membership_.is_dead(rank) || membership_.is_dead(rank_)) return;
   log(LogLevel::warn, "rank ", rank, " is lost", death.cause.empty() ? "" : ": ", death.cause);
-  bootstrap::blame(rank);
+  launcher_.blame(rank);
   membership_.note_death(std::move(death));
   if (rank == rank_) crash_detector_.stop();
   connections_.spread_death(rank);
@@ -221,7 +222,7 @@ void Job::say_goodbye() {
     return record_death({rank_, "it has left with a window's lock"});
   }
   take_announced_deaths();
-  bootstrap::report_leave();
+  launcher_.report_leave();
   if (membership_.is_dead(rank_)) return;
   control_block_->announce_leave();
   connections_.say_goodbye(is_last_of_node(), is_patient());

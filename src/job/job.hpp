@@ -41,6 +41,7 @@ class Job final : public Resource, private ConnectionTable::Owner {
   [[nodiscard]] const std::shared_ptr<NodeControlBlock>& control_block() const {
     return control_block_;
   }
+  bootstrap::LauncherReports& launcher() { return launcher_; }
   ConnectionTable& connections() { return connections_; }
   [[nodiscard]] const Membership& membership() const { return membership_; }
 
@@ -113,6 +114,7 @@ class Job final : public Resource, private ConnectionTable::Owner {
   std::vector<WireUp::Neighbour> neighbours_;
   std::shared_ptr<NodeControlBlock> control_block_;
   bool all_have_devices_;
+  bootstrap::LauncherReports launcher_;
 
   /// How far back in rank order the nearest rank is that has not gone.
   int steps_to_previous_ = 1;

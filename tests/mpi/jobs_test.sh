@@ -3,10 +3,10 @@
 # shellcheck source=tests/support/script.sh
 source "$(dirname "$0")/../support/script.sh"
 
-# survive COUNT RANKS ARGUMENT...: that many ranks get to the end of a case of mpi_recovery_tests
+# survive STATUS COUNT RANKS ARGUMENT...: that many ranks get to the end of a case of mpi_recovery_tests
 survive() {
-  exits_with $(($1 == $2 ? 0 : 137)) timeout -k 5 120 halyard-run -n "$2" --keep-going mpi_recovery_tests "${@:3}" | tee out
-  (($(grep -c '^survived$' out) == $1))
+  exits_with "$1" timeout -k 5 120 halyard-run -n "$3" --keep-going mpi_recovery_tests "${@:4}" | tee out
+  (($(grep -c '^survived$' out) == $2))
 }
 
 case $2 in
@@ -57,32 +57,36 @@ case $2 in
   recovery)
     for transports in all tcp,self; do
       [[ $transports == all ]] || export UCX_TLS=$transports
-      for name in a_dead_rank_fails_only_what_needs_it a_receive_from_any_source_stays_pending \
-        a_pending_receive_takes_a_message_before_the_acknowledgement \
-        an_agreement_fails_until_all_have_acknowledged hidden_communicators_fail_and_go \
-        a_shrunken_communicator_has_the_handler_and_makes_others a_handler_may_change_after_the_death; do
-        survive 3 4 $name single
+      for name in a_dead_rank_fails_only_what_needs_it hidden_communicators_fail_and_go; do
+        survive 137 3 4 $name single
       done
-      survive 4 4 a_revocation_ends_all_but_agreements
-      survive 3 4 a_receive_from_any_source_stays_pending
-      survive 3 4 a_death_and_a_revocation_wake_every_thread
+      for name in a_receive_from_any_source_stays_pending \
+        a_pending_receive_takes_a_message_before_the_acknowledgement \
+        an_agreement_fails_until_all_have_acknowledged \
+        a_shrunken_communicator_has_the_handler_and_makes_others a_handler_may_change_after_the_death; do
+        survive 0 3 4 $name single
+      done
+      survive 0 4 4 a_revocation_ends_all_but_agreements
+      survive 0 3 4 a_receive_from_any_source_stays_pending
+      survive 0 3 4 a_death_and_a_revocation_wake_every_thread
     done
     ;;
   fatal_deaths)
     for name in fatal_in_the_world fatal_without_the_victim fatal_after_the_death; do
-      survive 0 4 $name
+      # In the last, the survivors have agreed on the death, so their own error gives the status.
+      survive "$([[ $name == fatal_after_the_death ]] && echo 58 || echo 137)" 0 4 $name
       (($(grep -c '^halyard: rank [012]: MPI_ERR_PROC_ABORTED' errors) == 3))
     done
     ;;
   random_deaths)
     for _ in {1..10}; do
-      survive 5 8 deaths_at_random
+      survive 0 5 8 deaths_at_random
       (($(grep '^history' out | sort -u | wc -l) == 1))
     done
     ;;
   survivor)
     for kill in {0..31}; do
-      exits_with 137 timeout -k 5 120 halyard-run -n 8 --keep-going survivor $((kill % 8)) $((RANDOM % 10000)) >out
+      exits_with 0 timeout -k 5 120 halyard-run -n 8 --keep-going survivor $((kill % 8)) $((RANDOM % 10000)) >out
       (($(grep -c '^recovered ' out) == 7))
     done
     ;;
