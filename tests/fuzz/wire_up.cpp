@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "bootstrap/call.hpp"
+#include "bootstrap/venue.hpp"
 #include "job/directory.hpp"
 
 namespace test {
@@ -43,18 +44,27 @@ void read_reports(std::string_view bytes) {
   }
 }
 
+void read_ticket(std::string_view text) {
+  const auto venue = bootstrap::Venue::parse(std::string{bootstrap::Venue::kPrefix}.append(text));
+  if (!venue) return;
+  const auto again = bootstrap::Venue::parse(venue->text());
+  if (!again || again->text() != venue->text()) std::abort();
+}
+
 }  // namespace
 
 void read_wire_up(halyard::Bytes bytes) try {
   if (bytes.empty()) return;
   const std::string_view rest = halyard::ConstView{bytes.subspan(1)}.as_string();
-  switch (std::to_integer<int>(bytes.front()) % 4) {
+  switch (std::to_integer<int>(bytes.front()) % 5) {
     case 0:
       return read_posts(rest);
     case 1:
       return read_directory(rest);
     case 2:
       return read_reports(rest);
+    case 3:
+      return read_ticket(rest);
     default:
       if (!rest.starts_with(bootstrap::Call::decode(rest).encode())) std::abort();
   }
