@@ -5,6 +5,26 @@
 #include "messaging/adapters.hpp"
 
 namespace halyard::communicator {
+namespace {
+
+// A rank that has only dropped the communicator may still fail later, and must not be excused.
+void report_if_lost(const CommunicatorState& communicator, int rank, bool is_agreed) {
+  job::Job& job = communicator.job();
+  const int job_rank = communicator.group()[rank].job_rank;
+  if (job.is_dead(job.rank())) return;
+  if (job.is_dead(job_rank) || !job.membership().is_present(job_rank))
+    job.launcher().report_recovery(job_rank, is_agreed);
+}
+
+// Keeps halyard-run from ending the job for the ranks that the communicator has lost.
+void report_losses(const CommunicatorState& communicator) {
+  const job::Job& job = communicator.job();
+  if (job.membership().is_whole() && !job.first_death([](int) { return true; })) return;
+  for (int rank = 0; rank < communicator.group().size(); ++rank)
+    report_if_lost(communicator, rank, false);
+}
+
+}  // namespace
 
 Recovery::Recovery(CommunicatorState& communicator, Request& request, Timeout timeout)
     : communicator_{communicator},
@@ -12,9 +32,21 @@ Recovery::Recovery(CommunicatorState& communicator, Request& request, Timeout ti
       pending_{new DelegatedPending{engine_, request, timeout,
                                     [this](const error_code& reason) { cancel(reason); }}} {}
 
-void Recovery::start(const std::shared_ptr<Recovery>& recovery) {
+void Recovery::start(const std::shared_ptr<Recovery>& recovery, bool tells_launcher) {
   recovery->engine_.resources().adopt(recovery);
+  if (tells_launcher) recovery->keep_launcher_told();
   recovery->communicator_.agreements().add(*recovery);
+}
+
+// A rank may die while this one waits for others that still compute.
+void Recovery::keep_launcher_told() {
+  report_losses(communicator_);
+  engine_.poller().start_timer(next_report_, std::chrono::milliseconds{100});
+}
+
+void Recovery::report_done_without(const collective::Agreement::Ranks& absent) const {
+  if (!next_report_.timer_runs()) return;
+  for (const int rank : absent) report_if_lost(communicator_, rank, true);
 }
 
 void Recovery::cancel(const error_code& reason) {
@@ -38,6 +70,7 @@ void Recovery::finish_for_mismatch() {
 }
 
 void Recovery::on_failure(const error_code& error) {
+  next_report_.stop_timer();
   report(error);
   wind_down();
 }
@@ -55,6 +88,7 @@ class Agree final : public Recovery {
 
   void on_decision(const collective::Agreement::Value& decided) override {
     if (!decided.words.empty()) return finish_for_mismatch();
+    report_done_without(decided.absent);
     succeed(
         Agreed{.value = decided.flags,
                .failed_ranks = decided.absent,
@@ -92,12 +126,15 @@ namespace detail {
 void submit(RevokeCommunicatorDescriptor& descriptor, Request& request) {
   messaging::Engine& engine = descriptor.target->engine;
   if (engine.is_shut_down()) return engine.complete(request, Error::worker_closed);
-  communicator::communicator_of(*descriptor.target).revoke();
+  communicator::CommunicatorState& state = communicator::communicator_of(*descriptor.target);
+  communicator::report_losses(state);
+  state.revoke();
   engine.complete(request);
 }
 
 void submit(AgreeDescriptor& descriptor, Request& request) {
-  communicator::Recovery::start(std::make_shared<communicator::Agree>(descriptor, request));
+  communicator::Recovery::start(std::make_shared<communicator::Agree>(descriptor, request),
+                                descriptor.is_recovery);
 }
 
 std::string describe(const RevokeCommunicatorDescriptor& /*descriptor*/) { return "revoke"; }
