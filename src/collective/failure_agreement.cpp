@@ -1,5 +1,6 @@
 #include "collective/failure_agreement.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "collective/failures.hpp"
@@ -20,6 +21,12 @@ void FailureAgreement::suspect_leave(int rank) {
   constexpr std::chrono::milliseconds time_for_better_news{50};
   leaver_ = rank;
   job_.engine().poller().start_timer(settling_, time_for_better_news);
+}
+
+// A broken connection to another host is neither a leave nor a death before its inquest has ended.
+void FailureAgreement::settle_if_known() {
+  const std::vector<int> in_doubt = job_.connections().lost_in_doubt();
+  std::ranges::count(in_doubt, group_[leaver_].job_rank) != 0 ? suspect_leave(leaver_) : settle_now();
 }
 
 void FailureAgreement::settle_now() {

@@ -42,6 +42,7 @@ class FailureAgreement {
   void close(const error_code& reason);
 
  private:
+  void settle_if_known();
   void spread() const;
   void blame() const;
 
@@ -53,7 +54,7 @@ class FailureAgreement {
   Ring* ring_;
   std::function<void()> on_failure_;
   int leaver_ = kNobody;
-  CallbackTimer settling_{[this] { settle_now(); }};
+  CallbackTimer settling_{[this] { settle_if_known(); }};
   Failure failure_;
 };
 

@@ -27,12 +27,18 @@ std::uint32_t own_id(const job::Group& group) { return group[group.rank()].mailb
 }  // namespace
 
 Notices::Receive::Receive(Notices& its_owner)
-    : job::RankReceive{*its_owner.mailbox_, Goal::data, {}, any_source, any_tag},
+    : job::RankReceive{*its_owner.mailbox_, Goal::envelope, {}, any_source, any_tag},
       owner{its_owner} {}
 
 void Notices::Receive::finish(const error_code& error) {
   result = error;
   if (!owner.closed_) owner.job_.engine().loop().defer(owner);
+}
+
+MessageInfo Notices::Receive::release() {
+  MessageInfo taken = envelope->info;
+  protocol::Receiver::release(*std::exchange(envelope, nullptr));
+  return taken;
 }
 
 Notices::Notices(job::Job& job, std::unique_ptr<protocol::Mailbox> mailbox)
@@ -88,13 +94,11 @@ void Notices::send_one(int job_rank, const Notice& notice, std::string_view body
 void Notices::run_deferred() {
   for (Arrival& arrival : std::exchange(early_, {})) deliver(std::move(arrival));
   while (!closed_ && receive_ && receive_->result) {
-    const error_code error = *receive_->result;
-    // Notices have no payload. A message with one would stay queued and match for ever.
-    if (error == Error::buffer_too_small) return close();
-    const MessageInfo info = std::move(receive_->found);
+    const bool has_notice = !*receive_->result;
+    const MessageInfo info = has_notice ? receive_->release() : MessageInfo{};
     const std::uint32_t sender = receive_->found_source;
     listen();
-    if (!error && info.header().size() >= sizeof(Notice) && std::cmp_less(sender, job_.size()))
+    if (info.header().size() >= sizeof(Notice) && std::cmp_less(sender, job_.size()))
       take(static_cast<int>(sender), info.header().as_span());
   }
 }
@@ -147,6 +151,7 @@ void Notices::close() {
   next_look_at_early_.stop_timer();
   early_.clear();
   if (receive_ && !receive_->result) receive_->withdraw(aborted());
+  if (receive_ && receive_->is_matched()) receive_->release();
   mailbox_->close();
 }
 

@@ -105,11 +105,14 @@ class Notices final : private DeferredTask {
   void run_deferred() override;
 
  private:
+  /// It takes only the envelope. A notice that had no credit is announced, and pulling its empty
+  /// payload would have to wait for the sender.
   struct Receive final : job::RankReceive {
     explicit Receive(Notices& its_owner);
     void finish(const error_code& error) override;
 
-    using job::RankReceive::found;
+    MessageInfo release();
+
     Notices& owner;
     std::optional<error_code> result;
   };

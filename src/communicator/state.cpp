@@ -225,10 +225,11 @@ void CommunicatorState::on_revoked(int rank) {
   const Failure revocation = collective::failure_by_revocation(group_, rank);
   is_troubled_ = true;
   watches_all_ = false;
-  if (job_->is_dead(job_->rank())) return;
-  failure_ = revocation.error;
-  sequencer_.revoke(revocation);
+  const error_code own_death = death_of(group_.rank());
+  failure_ = own_death ? own_death : revocation.error;
+  if (!own_death) sequencer_.revoke(revocation);
   check_operations();
+  tagged().drop_payloads();
 }
 
 void CommunicatorState::on_agreement() {

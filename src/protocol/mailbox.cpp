@@ -16,6 +16,16 @@ void Mailbox::close() {
   }
 }
 
+void Mailbox::drop_payloads() {
+  drops_payloads_ = true;
+  for (auto next = all_.messages.begin(); next != all_.messages.end();) {
+    Envelope& envelope = *next++;
+    if (envelope.payload == Envelope::Payload::announced) continue;
+    Matcher::remove(envelope);
+    Receiver::release(envelope);
+  }
+}
+
 TaggedReceive* Mailbox::next_receive(std::uint32_t source, MessageId tag) {
   TaggedReceive* oldest = nullptr;
   const auto consider = [&](List<ReceiveOperation>& receives) {
@@ -71,6 +81,8 @@ void Mailbox::put_back(Envelope& envelope) {
 
 void Mailbox::offer(Envelope& envelope) {
   if (try_match(envelope)) return;
+  if (drops_payloads_ && envelope.payload != Envelope::Payload::announced) [[unlikely]]
+    return Receiver::release(envelope);
   exact_[key_of(envelope.label.source, envelope.id)].messages.push_back(envelope);
   all_.messages.push_back(envelope);
   if (has_wildcards_) file_for_wildcards(envelope);

@@ -41,6 +41,10 @@ class Mailbox {
   /// Drops the stored messages, and all that arrive later.
   void close();
 
+  /// Drops the messages that take credit, also later ones. The others stay until their senders
+  /// withdraw them.
+  void drop_payloads();
+
   /// What senders put into `Label::mailbox`. Never zero.
   [[nodiscard]] std::uint32_t id() const { return id_; }
 
@@ -69,6 +73,7 @@ class Mailbox {
   Matcher& matcher_;
   std::uint32_t id_;
   bool closed_ = false;
+  bool drops_payloads_ = false;
   std::uint64_t next_order_ = 0;
   IdTable<Queues<ByPeer>, std::uint64_t> exact_;
   Queues<ByWorker> all_;

@@ -115,6 +115,33 @@ TEST_CASE("A revocation ends all operations of its communicator and no other") {
   CHECK(job.succeeded());
 }
 
+TEST_CASE("A revocation passes messages that have used up the credit and gives that back") {
+  const Layout layout = GENERATE(Layout::shared_memory, Layout::tcp);
+  Job job{layout, 2, [](Rank& me) {
+            Communicator doomed = me.world.dup();
+            const halyard::Endpoint other = me.world.connect(1 - me.rank);
+            static const Data small(100);
+            if (me.rank == 0) {
+              while (other.counters().credit_shortages == 0) {
+                doomed.async_send(small, 1, 0, [](const error_code& /*error*/) {});
+                me.io.poll();
+                me.io.restart();
+              }
+              me.run_for(100ms);
+              doomed.revoke();
+              me.parent.hear();
+            } else {
+              EXPECT(me.run_until([&] { return doomed.is_revoked(); }));
+              EXPECT(other.counters().stored_bytes < 1 << 20);
+              me.parent.tell();
+            }
+            me.world.barrier();
+          }};
+  job[1].hear();
+  job[0].tell();
+  CHECK(job.succeeded());
+}
+
 TEST_CASE("A revocation passes ranks that die or have dropped the communicator") {
   const Layout layout = GENERATE(Layout::shared_memory, Layout::tcp);
   // Rank 0 tells ranks 1, 2 and 4 first.
