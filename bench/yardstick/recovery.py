@@ -84,7 +84,7 @@ def kill_once(name: str, launch: Launch, tally: Tally, options: argparse.Namespa
         fault = "disagreements"
     elif not has_ended:
         fault = "exit_hangs" if has_recovered else "hangs"
-    elif not has_recovered:
+    elif not has_recovered or len(times_of("finalized", output)) != len(recovered):
         fault = "crashes"
     else:
         return

@@ -104,4 +104,5 @@ int main(int argc, char** argv) {
   report(is_right ? "recovered" : "disagreed", rank, end);
   MPI_Comm_free(&all);
   MPI_Finalize();
+  report("finalized", rank, now());
 }

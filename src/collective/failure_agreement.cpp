@@ -26,7 +26,8 @@ void FailureAgreement::suspect_leave(int rank) {
 // A broken connection to another host is neither a leave nor a death before its inquest has ended.
 void FailureAgreement::settle_if_known() {
   const std::vector<int> in_doubt = job_.connections().lost_in_doubt();
-  std::ranges::count(in_doubt, group_[leaver_].job_rank) != 0 ? suspect_leave(leaver_) : settle_now();
+  std::ranges::count(in_doubt, group_[leaver_].job_rank) != 0 ? suspect_leave(leaver_)
+                                                              : settle_now();
 }
 
 void FailureAgreement::settle_now() {

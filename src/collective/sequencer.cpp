@@ -282,6 +282,7 @@ void Sequencer::close(const error_code& later, std::function<void()> on_idle) {
 void Sequencer::wind_down() {
   if (!pipeline_.abandon()) return;
   mailbox_.close();
+  if (!queue_.empty()) job_.engine().note_setback();
   while (!queue_.empty()) {
     PendingCollective& operation = queue_.front();
     operation.complete(own_reason_ && !operation.came_too_late_ ? own_reason_

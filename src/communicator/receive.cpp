@@ -138,11 +138,9 @@ class PendingTaggedReceive final : public job::RankReceive,
     return in_list<PointToPoint>(*this) && communicator_->is_obstructed(awaited_rank());
   }
 
-  bool on_awaited() override {
-    const bool is_interruptible = wanted_rank() == any_source;
-    is_interruptible_ = is_interruptible;
+  void on_awaited() override {
+    is_interruptible_ = true;
     if (in_list<PointToPoint>(*this) && communicator_->is_troubled()) communicator_->check(*this);
-    return is_interruptible;
   }
 
   void fail(const error_code& obstacle) override { cancel(extras().obstacle = obstacle); }

@@ -89,6 +89,7 @@ error_code CommunicatorState::death_of(int rank) const {
 
 [[gnu::noinline]] error_code CommunicatorState::explain(const error_code& error, int rank) const {
   if (error == timed_out() || error == Error::buffer_too_small) return error;
+  job_->engine().note_setback();
   if (error == aborted()) return failure_ && !is_closed_ ? failure_ : error;
   if (failure_) return failure_;
   if (const error_code own = death_of(group_.rank())) return own;
@@ -248,6 +249,7 @@ void CommunicatorState::on_agreement() {
 }
 
 void CommunicatorState::check_operations() {
+  if (!is_closed_) job_->engine().note_setback();
   for (auto next = operations_.begin(); next != operations_.end();) check(*next++);
 }
 

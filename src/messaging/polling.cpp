@@ -17,36 +17,33 @@ bool is_interrupted(const Request* request) {
   return !request->test() && request->pending != nullptr && request->pending->is_interrupted();
 }
 
-Interrupted move_to_front(std::span<Request*> requests, bool (*belongs)(const Request*)) {
-  const std::span front{requests.begin(), std::ranges::partition(requests, belongs).begin()};
+bool has_lost_a_rank(const Request* request) {
+  return request->test() &&
+         (request->error == Error::peer_lost || request->error == Error::revoked);
+}
+
+[[gnu::noinline]] Setback find_setback(std::span<Request*> requests) {
+  if (std::ranges::none_of(requests, is_interrupted) &&
+      std::ranges::none_of(requests, has_lost_a_rank))
+    return std::nullopt;
+  const std::span front{requests.begin(), std::ranges::partition(requests, is_interrupted).begin()};
   std::ranges::sort(front);
   return front;
 }
 
-[[gnu::noinline]] Interrupted interrupted_among(std::span<Request*> requests) {
-  return move_to_front(requests, is_interrupted);
+// It may let an interrupted receive end, whose message has come all the same.
+[[gnu::noinline]] Setback poll_for_setback(Scheduler& scheduler, std::span<Request*> requests) {
+  if (std::ranges::any_of(requests, is_interrupted)) scheduler.poll_once();
+  return find_setback(requests);
 }
 
-[[gnu::noinline]] Interrupted unfinished_among(std::span<Request*> requests) {
-  return move_to_front(requests, [](const Request* request) { return !request->test(); });
-}
-
-[[gnu::noinline]] bool wait_unless_interrupted(Scheduler& scheduler, Request& request,
-                                               const Scheduler::Guard& guard) {
-  if (is_interrupted(&request)) scheduler.poll_once();  // Its message may have come all the same.
-  while (!request.test() && !is_interrupted(&request))
-    scheduler.wait_until([&] { return request.test() || is_interrupted(&request); }, guard);
-  if (!request.test()) request.waiter = Request::Waiter::poller;
-  return request.test();
-}
-
-// `request` must not be done yet. False if it is interrupted.
-bool wait_for_one(Scheduler& scheduler, Request& request, const Scheduler::Guard& guard) {
+// `request` must not be done yet, and is not afterwards if there has been a setback.
+void wait_for_one(Scheduler& scheduler, Request& request, const Scheduler::Guard& guard) {
   request.waiter = Request::Waiter::thread;
-  if (request.pending != nullptr && request.pending->on_awaited()) [[unlikely]]
-    return wait_unless_interrupted(scheduler, request, guard);
-  scheduler.wait_for(request, guard);
-  return true;
+  if (request.pending != nullptr) request.pending->on_awaited();
+  scheduler.wait_unless_set_back(request, guard);
+  if (!request.test()) [[unlikely]]
+    request.waiter = Request::Waiter::poller;
 }
 
 }  // namespace
@@ -56,45 +53,49 @@ void poll(Object& target) {
   target.engine.poll_once();
 }
 
-Interrupted test(Object& target, std::span<Request*> requests) {
+Setback test(Object& target, std::span<Request*> requests) {
   const Scheduler::Guard guard{target.engine};
   target.engine.poll_once();
-  return std::ranges::any_of(requests, is_interrupted) ? interrupted_among(requests)
-                                                       : Interrupted{};
+  return target.engine.setbacks() == 0 ? std::nullopt : find_setback(requests);
 }
 
-[[gnu::flatten]] Interrupted wait_all(Object& target, std::span<Request*> requests) {
-  const Scheduler::Guard guard{target.engine};
+[[gnu::flatten]] Setback wait_all(Object& target, std::span<Request*> requests) {
+  Scheduler& scheduler = target.engine;
+  const Scheduler::Guard guard{scheduler};
   bool has_waited = false;
-  bool are_all_done = true;
+  std::uint64_t setbacks_seen = 0;
   // The last first: it tends to end last, and so the polls need not stop for each of the others.
   for (Request* request : requests | std::views::reverse) {
-    if (request->test()) continue;
-    if (!wait_for_one(target.engine, *request, guard)) are_all_done = false;
-    has_waited = true;
+    while (!request->test()) {
+      has_waited = true;
+      if (scheduler.setbacks() == setbacks_seen) [[likely]] {
+        wait_for_one(scheduler, *request, guard);
+        continue;
+      }
+      setbacks_seen = scheduler.setbacks();
+      if (const Setback setback = poll_for_setback(scheduler, requests)) return setback;
+    }
   }
-  if (has_waited) return are_all_done ? Interrupted{} : unfinished_among(requests);
   // Poll now and then even so, or a rank that only sends would never hear from the others.
-  target.engine.note_blocking_call(guard);
-  return {};
+  if (!has_waited) scheduler.note_blocking_call(guard);
+  return std::nullopt;
 }
 
-Interrupted wait_any(Object& target, std::span<Request*> requests) {
-  const Scheduler::Guard guard{target.engine};
+Setback wait_any(Object& target, std::span<Request*> requests) {
+  Scheduler& scheduler = target.engine;
+  const Scheduler::Guard guard{scheduler};
   const auto is_any_done = [&] { return std::ranges::any_of(requests, &Request::test); };
   const auto are_all_stranded = [&] { return std::ranges::all_of(requests, is_stranded); };
-  if (!is_any_done()) target.engine.poll_once();  // Even if a request is interrupted already.
-  while (true) {
-    target.engine.wait_until(
+  for (std::uint64_t setbacks_seen = 0;;) {
+    scheduler.wait_until(
         [&] {
-          return is_any_done() || std::ranges::any_of(requests, is_interrupted) ||
-                 are_all_stranded();
+          return is_any_done() || scheduler.setbacks() != setbacks_seen || are_all_stranded();
         },
         guard);
-    if (is_any_done()) return {};
-    if (const Interrupted interrupted = interrupted_among(requests); !interrupted.empty())
-      return interrupted;
-    if (are_all_stranded()) wait_for_one(target.engine, *requests.front(), guard);
+    if (is_any_done()) return std::nullopt;
+    setbacks_seen = scheduler.setbacks();
+    if (const Setback setback = poll_for_setback(scheduler, requests)) return setback;
+    if (are_all_stranded()) wait_for_one(scheduler, *requests.front(), guard);
   }
 }
 

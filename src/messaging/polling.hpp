@@ -1,6 +1,7 @@
 #pragma once
 
 #include <halyard/messaging/detail/descriptors.hpp>
+#include <optional>
 #include <span>
 
 // The adapter for callers that have no executor, such as MPI: they own their requests, and test
@@ -23,16 +24,16 @@ HALYARD_API void submit_and_wait(Descriptor& descriptor, Request& request);
 /// Polls once, without waiting.
 HALYARD_API void poll(Object& target);
 
-/// Requests that a rank's failure has interrupted, and that stay pending; see
-/// `Pending::is_interrupted`. The next three functions move them to the front of `requests`, in the
-/// order of their addresses.
-using Interrupted = std::span<Request* const>;
+/// Has a value if a rank's failure has ended or interrupted some of the requests. That is the
+/// interrupted ones, which stay pending; see `Pending::is_interrupted`. The next three functions
+/// move them to the front of `requests`, in the order of their addresses.
+using Setback = std::optional<std::span<Request* const>>;
 
-HALYARD_API Interrupted test(Object& target, std::span<Request*> requests);
-/// Waits until each request is done or interrupted.
-HALYARD_API Interrupted wait_all(Object& target, std::span<Request*> requests);
-/// Waits until some request is done or interrupted. `requests` must not be empty.
-HALYARD_API Interrupted wait_any(Object& target, std::span<Request*> requests);
+HALYARD_API Setback test(Object& target, std::span<Request*> requests);
+/// Waits until all requests are done, or there is a setback.
+HALYARD_API Setback wait_all(Object& target, std::span<Request*> requests);
+/// Waits until some request is done, or there is a setback. `requests` must not be empty.
+HALYARD_API Setback wait_any(Object& target, std::span<Request*> requests);
 
 /// Ends a send or a receive with `operation_aborted`, unless it has been matched.
 HALYARD_API void cancel_if_unmatched(Object& target, Request& request);

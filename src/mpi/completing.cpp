@@ -46,8 +46,8 @@ class Requests {
     }
     has_active_ = is_any_sent || count != 0;
     if (has_active_) {
-      interrupted_ = advance({natives, count},
-                             is_any_sent && until == Until::any_is_done ? Until::now : until);
+      setback_ = advance({natives, count},
+                         is_any_sent && until == Until::any_is_done ? Until::now : until);
     }
     unpack_freed_receives();
   }
@@ -87,18 +87,22 @@ class Requests {
     }
   }
 
-  [[nodiscard]] bool has_interrupted() const { return !interrupted_.empty(); }
+  [[nodiscard]] bool has_interrupted() const { return setback_ && !setback_->empty(); }
 
-  [[nodiscard]] bool are_all_done_or_interrupted() const {
-    return std::all_of(active_, active_ + handles_.size(), [this](const Request* request) {
-      return request == nullptr || request->native->test() || is_interrupted(request);
+  [[nodiscard]] bool has_setback() const { return setback_.has_value(); }
+
+  [[nodiscard]] bool are_all_done() const {
+    return std::all_of(active_, active_ + handles_.size(), [](const Request* request) {
+      return request == nullptr || request->native->test();
     });
   }
 
-  /// All requests must be done or interrupted.
+  /// All requests must be done, unless there is a setback.
   void report_all(MPI_Status* statuses) {
+    if (has_setback()) [[unlikely]]
+      return report_after_setback(statuses);
     // The same loop twice: in the first, the compiler drops all that concerns statuses.
-    if (statuses == nullptr && !has_interrupted()) {
+    if (statuses == nullptr) {
       for (std::size_t i = 0; i < handles_.size(); ++i) report_done(i, nullptr);
     } else {
       for (std::size_t i = 0; i < handles_.size(); ++i) report_among(i, statuses, i);
@@ -127,7 +131,7 @@ class Requests {
     return request.is_active ? &request : nullptr;
   }
 
-  static detail::Interrupted advance(std::span<detail::Request*> natives, Until until) {
+  static detail::Setback advance(std::span<detail::Request*> natives, Until until) {
     if (until == Until::now) return detail::test(worker(), natives);
     return until == Until::any_is_done ? detail::wait_any(worker(), natives)
                                        : detail::wait_all(worker(), natives);
@@ -138,8 +142,19 @@ class Requests {
   }
 
   [[nodiscard]] bool is_interrupted(const Request* request) const {
-    return has_interrupted() && request != nullptr &&
-           std::ranges::binary_search(interrupted_, request->native);
+    return setback_ && request != nullptr && std::ranges::binary_search(*setback_, request->native);
+  }
+
+  // The unfinished requests stay active, since they may wait for ranks that now will not come.
+  [[gnu::noinline]] void report_after_setback(MPI_Status* statuses) {
+    for (std::size_t i = 0; i < handles_.size(); ++i) {
+      MPI_Status* const status = statuses == nullptr ? nullptr : statuses + i;
+      const bool goes_on = active_[i] != nullptr && !is_done(i) && !is_interrupted(active_[i]);
+      const int error_class = goes_on ? MPI_ERR_PENDING : report(i, status);
+      if (status != nullptr) status->MPI_ERROR = error_class;
+    }
+    if (first_fault_) first_fault_->is_in_status = true;
+    raise_first_fault();
   }
 
   static void report_inactive(MPI_Status* status) {
@@ -207,7 +222,7 @@ class Requests {
 
   std::span<Handle, kExtent> handles_;
   Request** active_;
-  detail::Interrupted interrupted_;
+  detail::Setback setback_;
   std::size_t spent_ = 0;
   bool has_active_ = false;
   std::unique_ptr<Fault> first_fault_;
@@ -259,9 +274,8 @@ void Testany(int count, auto* handles, int* index, int* flag, MPI_Status* status
 
 void Testall(int count, auto* handles, int* flag, MPI_Status* statuses) {
   with_requests(count, handles, Until::now, [&](auto&& all) {
-    const bool can_report = all.are_all_done_or_interrupted();
-    put_flag(flag, can_report && !all.has_interrupted());
-    if (can_report) all.report_all(statuses);
+    put_flag(flag, all.are_all_done() && !all.has_interrupted());
+    if (*flag != 0 || all.has_setback()) all.report_all(statuses);
   });
 }
 
@@ -272,9 +286,8 @@ void Testsome(int count, auto* handles, int* done, int* indices, MPI_Status* sta
 
 void Test(auto* handle, int* flag, MPI_Status* status) {
   with_request(handle, Until::now, [&](auto&& one) {
-    const bool can_report = one.are_all_done_or_interrupted();
-    put_flag(flag, can_report && !one.has_interrupted());
-    if (can_report) one.report_one(0, status);
+    put_flag(flag, one.are_all_done() && !one.has_interrupted());
+    if (*flag != 0 || one.has_interrupted()) one.report_one(0, status);
   });
 }
 

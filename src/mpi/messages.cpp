@@ -169,7 +169,7 @@ constexpr auto fetching = [](auto... given) { return Fetching{given...}; };
 /// False if the request is interrupted.
 bool wait_for(detail::Object& target, detail::Request& request) {
   std::array only{&request};
-  return detail::wait_all(target, only).empty();
+  return !detail::wait_all(target, only) || request.test();
 }
 
 /// A standard send that did not end within its call.
@@ -248,7 +248,8 @@ void exchange(Sending& out, Receiving& in, MPI_Status* status) {
   start_operation(in, received);
   wait_for(target, sent);
   // After a failed send the receive may wait for ever, and it must end before its memory is freed.
-  if (sent.error && out.finalize_policy() == FinalizePolicy::send)
+  // After a death it goes on, because its sender may be a survivor that waits for it.
+  if (sent.error && sent.error != Error::peer_lost && out.finalize_policy() == FinalizePolicy::send)
     detail::cancel_if_unmatched(target, received);
   while (!wait_for(target, received)) [[unlikely]]
     detail::cancel_if_unmatched(target, received);
@@ -289,7 +290,7 @@ std::optional<Status> probe(const Wanted& wanted, Waits waits, Message* claimed)
   } else {
     detail::start_polled(descriptor, request);
     std::array<detail::Request*, 1> only{&request};
-    const bool is_interrupted = !detail::test(*descriptor.target, only).empty();
+    const bool is_interrupted = detail::test(*descriptor.target, only).has_value();
     if (!request.test()) detail::cancel_if_unmatched(*descriptor.target, request);
     if (request.error == asio::error::operation_aborted) {
       if (is_interrupted) throw interruption_in(wanted.comm, MPIX_ERR_PROC_FAILED);

@@ -147,7 +147,8 @@ void finish_last_sends() {
     if (request->is_active && request->finalize_policy() == FinalizePolicy::small_send)
       sends.push_back(request->native);
   });
-  detail::wait_all(worker(), sends);
+  while (detail::wait_all(worker(), sends))
+    std::erase_if(sends, [](const detail::Request* send) { return send->test(); });
   sweep_freed_requests();
 }
 

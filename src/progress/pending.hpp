@@ -35,8 +35,8 @@ class detail::Pending : public detail::Cached {
   /// Whether the operation waits for ranks that have left. It then fails only in `on_awaited`,
   /// because until then the program may still cancel it.
   [[nodiscard]] virtual bool is_stranded() const { return false; }
-  /// Called when a thread begins to wait for the request. True if that wait may be interrupted.
-  virtual bool on_awaited() { return false; }
+  /// Called when a thread begins to wait for the request.
+  virtual void on_awaited() {}
   /// Whether waits should end although the operation stays pending, as a receive from any source
   /// does while a rank's failure is not acknowledged.
   [[nodiscard]] virtual bool is_interrupted() const { return false; }

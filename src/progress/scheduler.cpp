@@ -207,6 +207,12 @@ void Scheduler::poll_until(Condition finished, bool lets_others_in) {
   loop_.run_deferred_tasks();
 }
 
+[[gnu::noinline]] void Scheduler::wait_unless_set_back(const Request& request, const Guard& guard) {
+  poll_until([&, before = setbacks_] { return request.test() || setbacks_ != before; },
+             guard.may_let_others_in());
+  loop_.run_deferred_tasks();
+}
+
 void Scheduler::wait_until(const std::function<bool()>& holds, const Guard& guard) {
   poll_until(std::cref(holds), guard.may_let_others_in());
   loop_.run_deferred_tasks();

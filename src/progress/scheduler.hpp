@@ -155,6 +155,16 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
                    : wait_for_pending(request, guard.may_let_others_in());
   }
   void wait_until(const std::function<bool()>& holds, const Guard& guard);
+  /// Like `wait_for`, for a pending request. It also returns after a setback.
+  void wait_unless_set_back(const Request& request, const Guard& guard);
+
+  /// Counts the moments at which a rank's failure may have ended or interrupted some request. So a
+  /// thread that waits for many looks at them all only then.
+  [[nodiscard]] std::uint64_t setbacks() const { return setbacks_; }
+  void note_setback() {
+    ++setbacks_;
+    loop_.note_wait_ended();
+  }
 
   /// For a blocking call that need not wait. It polls now and then all the same, or one busy peer
   /// would hide all others from a program that only blocks.
@@ -274,6 +284,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   std::size_t work_ = 0;
   std::unique_ptr<trace::Recorder> recorder_;
   std::array<Spares, 2> spares_{};
+  std::uint64_t setbacks_ = 0;
   unsigned timeouts_ = 0;
   /// It traces, or an observer has watched an operation.
   bool is_watched_ = recorder_ != nullptr;

@@ -217,8 +217,7 @@ class RandomRun {
     }
     for (const auto& [to, message] : out)
       events_.push_back({event.to, to, kMessage, message.encode()});
-    if (rank.decision() != nullptr && !had_decided)
-      decisions_.insert(*rank.decision());
+    if (rank.decision() != nullptr && !had_decided) decisions_.insert(*rank.decision());
     watch(event.to);
     if (!rank.is_excluded()) return;
     dead_.insert(event.to);  // It ends its connections, which looks like its death.

@@ -59,7 +59,8 @@ TEST_CASE("A host's last rank is told to have left or crashed when no datagram a
               me.world.receive(value, halyard::any_source, 0, error);
               return has_crashed ? expect_error(error, Error::peer_lost) : EXPECT(!error);
             }
-            me.world.receive(value, halyard::any_source, 0, {.timeout = has_crashed ? 100s : 2s}, error);
+            me.world.receive(value, halyard::any_source, 0, {.timeout = has_crashed ? 100s : 2s},
+                             error);
             if (has_crashed) return expect_error(error, Error::peer_lost);
             expect_error(error, asio::error::timed_out);
             me.world.send(value, 4, 0);

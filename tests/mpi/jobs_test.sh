@@ -62,6 +62,7 @@ case $2 in
       done
       for name in a_receive_from_any_source_stays_pending \
         a_pending_receive_takes_a_message_before_the_acknowledgement \
+        a_death_ends_a_wait_for_all_and_spares_the_survivors_half_of_a_sendrecv \
         an_agreement_fails_until_all_have_acknowledged \
         a_shrunken_communicator_has_the_handler_and_makes_others a_handler_may_change_after_the_death; do
         survive 0 3 4 $name single

@@ -196,6 +196,30 @@ MPI_CASE_ON_ITS_OWN(a_receive_from_any_source_stays_pending) {
   EXPECT(value == 10 && later_value == 20);  // It has kept its place in the order of matching.
 }
 
+MPI_CASE_ON_ITS_OWN(a_death_ends_a_wait_for_all_and_spares_the_survivors_half_of_a_sendrecv) {
+  MPI_Comm comm = tolerant_copy();
+  std::array<MPI_Request, 3> three{};
+  std::array<MPI_Status, 3> statuses{};
+  const int next = (rank + 1) % 3;
+  for (const int i : {0, 1, 2})
+    MPI_Irecv(nullptr, 0, MPI_INT, i == 1 ? 3 : next, i, comm, &three.at(i));
+  kill_rank(3, comm);
+  EXPECT(MPI_Waitall(3, three.data(), statuses.data()) == MPI_ERR_IN_STATUS);
+  EXPECT(class_of(statuses[1].MPI_ERROR) == MPIX_ERR_PROC_FAILED && three[1] == MPI_REQUEST_NULL);
+  for (const int i : {0, 2}) {
+    EXPECT(statuses.at(i).MPI_ERROR == MPI_ERR_PENDING);
+    cancel(three.at(i));
+  }
+
+  const Ints sent(1 << 18, rank);
+  Ints received(sent.size(), -1);
+  const int code = MPI_Sendrecv(sent.data(), 1 << 18, MPI_INT, rank + 1, 5, received.data(),
+                                1 << 18, MPI_INT, (rank + 3) % 4, 5, comm, MPI_STATUS_IGNORE);
+  EXPECT(class_of(code) == (rank == 1 ? MPI_SUCCESS : MPIX_ERR_PROC_FAILED));
+  EXPECT(received.back() == rank - 1);
+  meet(comm);
+}
+
 MPI_CASE_ON_ITS_OWN(a_pending_receive_takes_a_message_before_the_acknowledgement) {
   MPI_Comm comm = tolerant_copy();
   int value = -1;

@@ -111,11 +111,6 @@ struct HALYARD_API ShrinkDescriptor {
   Options options;
 };
 
-template <>
-inline constexpr bool kIsOptions<JoinOptions> = true;
-template <>
-inline constexpr bool kIsOptions<GrowOptions> = true;
-
 struct HALYARD_API GrowDescriptor {
   using Result = Communicator;
   static constexpr bool kIsCollective = true;

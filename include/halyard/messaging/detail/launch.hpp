@@ -21,8 +21,9 @@
 namespace halyard::detail {
 
 template <class T>
-inline constexpr bool kIsOptions =
-    std::same_as<T, Options> || std::same_as<T, SendOptions> || std::convertible_to<T, Timeout>;
+inline constexpr bool kIsOptions = std::convertible_to<T, Timeout> || requires {
+  requires std::same_as<decltype(T::timeout), Timeout>;
+};
 
 /// Keeps an options argument from being mistaken for a completion token.
 template <class T>
