@@ -86,7 +86,7 @@ Recorder::~Recorder() {
 
 void Recorder::add_rank(int rank) {
   if (provenance_.is_inherited()) return;
-  ranks_ += concat(ranks_.empty() ? "rank " : ", then ", rank);
+  ranks_ += concat(ranks_.empty() ? "rank " : " and ", rank);
   const std::scoped_lock lock{writer_->busy};
   timeline_->set_name(concat(ranks_, " (", name_this_process(), ')'), rank);
 }

@@ -139,6 +139,31 @@ TEST_CASE("halyard-info shows each job of a process until it has left") {
   CHECK(job_of(::getpid()).is_null());
 }
 
+TEST_CASE("halyard-info tells apart the ranks of one worker") {
+  Side side{halyard::Settings{}};
+  const std::string address = side.worker.listen("127.0.0.1:0").address();
+  std::array<Communicator, 2> worlds;
+  for (const int rank : {0, 1}) {
+    halyard::async_join(side.worker, {.rank = rank, .size = 2, .address = address},
+                        [&worlds, rank](const error_code& error, Communicator world) {
+                          must_succeed(error);
+                          worlds.at(rank) = std::move(world);
+                        });
+  }
+  side.run();
+  int value = 0;
+  Outcome ends;
+  for (const int rank : {0, 1}) worlds.at(rank).async_receive(value, 1 - rank, 0, ends.handler());
+  Json cycles;
+  for (int looks = 0; looks < 100 && cycles.empty(); ++looks) {
+    side.run_for(300ms);
+    cycles = job_of(::getpid())["cycles"];
+  }
+  CHECK(cycles == Json::parse("[[0, 1]]"));
+  worlds = {};
+  side.run();
+}
+
 /// Repeats an operation that times out until the other ranks are where the words say.
 template <class Operation>
 void expect_timeout_with(std::initializer_list<std::string> words, Operation operation) {
