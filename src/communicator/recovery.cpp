@@ -30,7 +30,8 @@ Recovery::Recovery(CommunicatorState& communicator, Request& request, Timeout ti
     : communicator_{communicator},
       engine_{communicator.job().engine()},
       pending_{new DelegatedPending{engine_, request, timeout,
-                                    [this](const error_code& reason) { cancel(reason); }}} {}
+                                    [this](const error_code& reason) { cancel(reason); },
+                                    &communicator.resources()->inquiry}} {}
 
 void Recovery::start(const std::shared_ptr<Recovery>& recovery, bool tells_launcher) {
   recovery->engine_.resources().adopt(recovery);
@@ -52,8 +53,9 @@ void Recovery::report_done_without(const collective::Agreement::Ranks& absent) c
 void Recovery::cancel(const error_code& reason) {
   const collective::Agreement::Ranks awaited = communicator_.agreements().awaited();
   if (reason != timed_out() || awaited.empty()) return report(reason);
-  report(explained(reason, concat("the agreement timed out, waiting for ",
-                                  communicator_.group().name(awaited.front()))));
+  report(explained(
+      reason, concat("the agreement timed out, waiting for ",
+                     communicator_.group().name(awaited.front()), Inquirer::diagnosis_in(reason))));
 }
 
 void Recovery::report(const error_code& error) {

@@ -16,6 +16,7 @@ halyard::Settings settings_of(Layout layout) {
   const halyard::Settings given = halyard::Settings::from_environment();
   settings.connect_timeout = given.connect_timeout;
   settings.peer_timeout = given.peer_timeout;
+  settings.trace = given.trace;
   return settings;
 }
 
