@@ -13,7 +13,7 @@ Record = dict[str, Any]
 
 AT_ONCE = "ended within its call"
 COLOURS = {"waiting": "#e8a33d", "moving": "#2a7ab9", AT_ONCE: "0.6"}
-LEFT_OUT = {"join", "send_receive"}
+LEFT_OUT = {"join", "send_receive", "arrival"}
 LANE = 0.26
 
 

@@ -80,6 +80,9 @@ void Inquiry::ask_awaited(const diagnosis::Report& report) {
     const bool is_needless =
         last != questions_.end() && (last->second.is_open || now - last->second.time < kFresh);
     if (is_needless || questions_left_ == 0) continue;
+    // A dial that found no descriptor would be the end of this rank.
+    const job::ConnectionTable& connections = job_.connections();
+    if (!connections.is_in_touch(rank) && connections.room_for_watching() <= 0) continue;
     --questions_left_;
     questions_[rank] = {now};
     notices_.send_in_job(rank, Notice::Kind::report_request);

@@ -1,6 +1,7 @@
 #include "collective/reporter.hpp"
 
 #include <algorithm>
+#include <halyard/collective/status.hpp>
 #include <tuple>
 #include <utility>
 
@@ -16,6 +17,11 @@ using diagnosis::Report;
 // on one of those.
 constexpr std::size_t kMostLookedAt = 1024;
 constexpr std::size_t kLeastPerCommunicator = 4;
+
+// A `sendrecv` is listed as its halves.
+const Pending* whole_of(const Pending* operation) {
+  return operation == nullptr ? nullptr : &operation->whole<Status>();
+}
 
 }  // namespace
 
@@ -52,15 +58,17 @@ std::vector<Reporter::Listed> Reporter::list_operations(const Pending* subject) 
       operation.communicator = id_of(job_, group);
       if (operation.peer >= group.size()) operation.peer = kNobody;
       if (operation.peer >= 0) operation.peer = group[operation.peer].job_rank;
-      if (pending != nullptr && pending->blocks_a_thread()) operation.flags |= Operation::kBlocks;
+      if (pending != nullptr && whole_of(pending)->blocks_a_thread())
+        operation.flags |= Operation::kBlocks;
       const void* const key = pending != nullptr ? static_cast<void*>(pending) : &source;
       listed.push_back({operation, key, pending, &source});
     }
   }
-  if (subject != nullptr && std::ranges::count(listed, subject, &Listed::pending) != 0) {
+  const auto is_subject = [&](const Listed& each) { return whole_of(each.pending) == subject; };
+  if (subject != nullptr && std::ranges::any_of(listed, is_subject)) {
     for (Listed& each : listed) {
       each.operation.flags &= ~Operation::kBlocks;
-      if (each.pending == subject) each.operation.flags |= Operation::kBlocks;
+      if (is_subject(each)) each.operation.flags |= Operation::kBlocks;
     }
   }
   std::ranges::stable_sort(listed, {}, [](const Listed& each) {
@@ -131,7 +139,19 @@ diagnosis::Duration Reporter::waited_so_far(const void* key, diagnosis::Duration
 
 Report Reporter::look(const Pending* subject) {
   std::vector<Listed> listed = list_operations(subject);
-  return make_report(listed);
+  Report report = make_report(listed);
+  // Two ranks that pass messages to and fro are each found waiting for the other.
+  if (subject == nullptr && (has_moved_since_beat() || published_.has(Report::kHasMoved)))
+    report.head.flags |= Report::kHasMoved;
+  return report;
+}
+
+unsigned Reporter::successes() const {
+  return scheduler_.loop().waits_ended() - scheduler_.timeouts();
+}
+
+bool Reporter::has_moved_since_beat() const {
+  return has_succeeded_ || static_cast<int>(successes() - successes_) > 0;
 }
 
 void Reporter::on_beat() try {
@@ -143,9 +163,9 @@ void Reporter::on_beat() try {
     keys.push_back(each.key);
     if (each.pending != nullptr) each.pending->watch();
   }
-  const unsigned successes = scheduler_.loop().waits_ended() - scheduler_.timeouts();
-  const auto more = static_cast<int>(successes - std::exchange(successes_, successes));
-  if (std::exchange(has_succeeded_, false) || more > 0) report.head.flags |= Report::kHasMoved;
+  if (has_moved_since_beat()) report.head.flags |= Report::kHasMoved;
+  successes_ = successes();
+  has_succeeded_ = false;
   beat_time_ = report.head.time;
   published_ = std::move(report);
   keys_ = std::move(keys);

@@ -62,6 +62,8 @@ class Reporter final : private Observer {
   diagnosis::Report make_report(std::vector<Listed>& listed);
   static void add_members(Source& source, diagnosis::CommunicatorId id, diagnosis::Report& report);
   [[nodiscard]] diagnosis::Duration waited_so_far(const void* key, diagnosis::Duration now) const;
+  [[nodiscard]] unsigned successes() const;
+  [[nodiscard]] bool has_moved_since_beat() const;
   void publish();
 
   job::Job& job_;

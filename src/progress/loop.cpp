@@ -155,6 +155,13 @@ bool Loop::check_clock() {
          now_ - std::max(last_work_, slice_start_) >= kIdleSlice || spun_enough();
 }
 
+bool Loop::is_beat_due() const {
+  timespec now{};
+  ::clock_gettime(CLOCK_MONOTONIC_COARSE, &now);  // Several times as fast as the exact clock.
+  return std::chrono::seconds{now.tv_sec} + std::chrono::nanoseconds{now.tv_nsec} >=
+         next_beat_.time_since_epoch();
+}
+
 void Loop::park_unused(List<EventSource>& sources) {
   for (auto next = sources.begin(); next != sources.end();) {
     EventSource& source = *next++;

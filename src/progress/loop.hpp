@@ -201,6 +201,8 @@ class Loop {
 
   /// Ticks stand in for time, so that the clock is read only once in many messages.
   [[nodiscard]] bool clock_is_due() const { return ticks_ >= kTicksPerClockRead; }
+  /// For a program that polls so rarely that the ticks would hide it from the observers.
+  [[nodiscard]] bool is_beat_due() const;
 
   /// Reads the clock and expires timers. True if the slice has run its time.
   bool check_clock();

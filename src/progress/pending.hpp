@@ -51,6 +51,13 @@ class detail::Pending : public detail::Cached {
     scheduler_.is_watched_ = true;
   }
   [[nodiscard]] bool blocks_a_thread() const { return request_->waiter == Request::Waiter::thread; }
+  /// The operation of which this one is a `Part<Result>`, or else itself.
+  template <class Result>
+  [[nodiscard]] const Pending& whole() const {
+    const bool is_part =
+        request_->waiter == Request::Waiter::operation && request_->consume == consume_part<Result>;
+    return is_part ? *static_cast<Part<Result>*>(request_)->whole : *this;
+  }
 
   [[nodiscard]] bool has_timeout_or_ticket() const {
     return deadline_ != nullptr || has_own_ticket(*request_);
@@ -108,9 +115,7 @@ class detail::Pending : public detail::Cached {
     part.whole = this;
     part.waiter = Request::Waiter::operation;
     if (has_timeout_or_ticket()) part.ticket = scheduler_.new_ticket();
-    part.consume = [](Request& done, Request::Action /*action*/) {
-      static_cast<Part<Result>&>(done).whole->on_part_done(done.error);
-    };
+    part.consume = consume_part<Result>;
     return part;
   }
   virtual void on_part_done(const error_code& /*error*/) {}
@@ -119,6 +124,11 @@ class detail::Pending : public detail::Cached {
   [[nodiscard]] Request& request() const { return *request_; }
 
  private:
+  template <class Result>
+  static void consume_part(Request& done, Request::Action /*action*/) {
+    static_cast<Part<Result>&>(done).whole->on_part_done(done.error);
+  }
+
   struct Deadline final : Timer, Cached {
     explicit Deadline(Pending& its_owner) : owner{its_owner} {}
     void on_timer() override;

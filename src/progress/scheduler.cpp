@@ -225,7 +225,7 @@ void Scheduler::wait_until(const std::function<bool()>& holds, const Guard& guar
 void Scheduler::poll_once() {
   loop_.resume_postponed();
   loop_.note_work();
-  if (loop_.clock_is_due() && loop_.check_clock()) loop_.begin_slice();
+  if ((loop_.clock_is_due() || loop_.is_beat_due()) && loop_.check_clock()) loop_.begin_slice();
   loop_.step_politely();
 }
 

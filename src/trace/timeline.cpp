@@ -244,9 +244,13 @@ void Timeline::add_arrow(const Open& open, const Event& all, std::int64_t end_ti
     if (eager_counts_.size() >= kMostEagerCounts && !eager_counts_.contains(counted)) return;
     place = eager_counts_[counted]++;
   }
-  // Each end lies within its slice, to which the viewer binds it.
-  Record record = start_record(sends ? 's' : 'f', "message", open.lane,
-                               sends ? all.time + 1 : std::max(all.time, end_time - 2));
+  // Each end lies within its slice, to which the viewer binds it. Perfetto points an arrow at the
+  // slice that starts later, so it must land on one that starts at the receive's end.
+  const std::int64_t arrival = std::max(all.time, end_time - 2);
+  if (!sends && arrival > all.time)
+    append(start_record('X', "arrival", open.lane, arrival) << R"(,"dur":0.001)");
+  Record record =
+      start_record(sends ? 's' : 'f', "message", open.lane, sends ? all.time + 1 : arrival);
   (record << R"(,"cat":"halyard","id":"0x)").put(combine(key, place) >> 1U, 16)
       << (sends ? "\"" : R"(","bp":"e")");
   append(record);

@@ -221,6 +221,37 @@ TEST_CASE("A timeout of a send or a sendrecv names a cycle") {
   CHECK(job.succeeded());
 }
 
+TEST_CASE("A timeout takes no ranks that pass messages to and fro for a cycle") {
+  Job job{Layout::shared_memory, 3, [](Rank& me) {
+            int goes_on = 1;
+            if (me.rank == 0) {
+              expect_timeout_with({"rank 1 is making progress"}, [&](auto options, auto& error) {
+                me.world.receive(goes_on, 1, 0, options, error);
+              });
+              me.parent.tell();
+            }
+            while (me.rank != 0 && goes_on != 0) {
+              if (me.rank == 1) goes_on = me.parent.has_word() ? 0 : 1;
+              if (me.rank == 1) me.world.send(goes_on, 2, 0);
+              me.world.receive(goes_on, 3 - me.rank, 0);
+              if (me.rank == 2) me.world.send(goes_on, 1, 0);
+            }
+          }};
+  job[0].hear();
+  job[1].tell();
+  CHECK(job.succeeded());
+}
+
+TEST_CASE("halyard-info finds a cycle of sendrecvs beside receives from a rank that computes") {
+  Job job{Layout::shared_memory, 3, [](Rank& me) {
+            if (me.rank == 2) return void(me.parent.hear());
+            std::array<int, 3> values{};
+            me.world.async_receive(values[0], 2, 0, must_succeed);
+            me.world.sendrecv(values[1], 1 - me.rank, 1, values[2], 1 - me.rank, 2);
+          }};
+  CHECK(await_finding(job, {"ranks 0 and 1 wait for each other"})["suspects"] == Json{0, 1});
+}
+
 TEST_CASE("A collective's timeout tells all ranks what the late rank does") {
   EACH_LAYOUT(layout);
   Job job{layout, 4, [](Rank& me) {

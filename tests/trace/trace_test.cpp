@@ -38,7 +38,12 @@ class Trace {
     for (const Slice& slice : slices) nest(slice);
     for (const Json& record : records) {
       if (record["ph"] == "s") arrows[record["id"]].first = &operation_at(record);
-      if (record["ph"] == "f") arrows[record["id"]].second = &operation_at(record);
+      if (record["ph"] != "f") continue;
+      arrows[record["id"]].second = &operation_at(record);
+      // Perfetto would turn the arrow round if it landed on a slice that began before the send.
+      REQUIRE(std::ranges::any_of(slices, [&](const Slice& slice) {
+        return slice.lane == record["tid"] && slice.start == nanoseconds(record["ts"]);
+      }));
     }
   }
 
@@ -61,7 +66,7 @@ class Trace {
     std::string phases;
     for (const Slice& slice : slices) {
       if (slice.process == whole.process && slice.lane == whole.lane && slice.start > whole.start &&
-          slice.end <= whole.end)
+          slice.end <= whole.end && slice.name != "arrival")
         phases += slice.name + ' ';
     }
     return phases;
@@ -105,7 +110,7 @@ class Trace {
   void nest(const Slice& slice) {
     auto& lane = operations_[slice.lane];
     const Slice* const last = lane.empty() ? nullptr : lane.rbegin()->second;
-    if (slice.name == "waiting" || slice.name == "moving") {
+    if (slice.name == "waiting" || slice.name == "moving" || slice.name == "arrival") {
       REQUIRE((last != nullptr && slice.end <= last->end));
     } else {
       REQUIRE((last == nullptr || last->end <= slice.start));
