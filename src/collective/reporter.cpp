@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "core/explained.hpp"
 #include "core/log.hpp"
 
 namespace halyard::collective {
