@@ -12,6 +12,7 @@
 #include "core/asio_errors.hpp"
 #include "core/explained.hpp"
 #include "core/log.hpp"
+#include "core/random.hpp"
 #include "core/text.hpp"
 #include "net/dialer.hpp"
 #include "net/same_user.hpp"
@@ -55,6 +56,32 @@ std::optional<Word> await_assignment(Branch& rank_0, Deadline deadline,
   if (error.code() != Error::launcher_failure) throw;
   return std::nullopt;
 }
+
+// `find_ticket` gives one with no hosts while there is nobody to call.
+Admitted call_until_admitted(const std::function<Venue()>& find_ticket, Deadline deadline,
+                             const std::stop_token& stop) {
+  error_code error;
+  Venue ticket;
+  for (; Clock::now() < deadline; std::this_thread::sleep_for(10ms)) {
+    throw_if_stopped(stop);
+    ticket = find_ticket();
+    if (ticket.hosts.empty()) continue;
+    std::optional<Branch> rank_0 = dial_ticket(ticket, deadline, error);
+    if (!rank_0) continue;
+    error = {};
+    rank_0->try_send({Word::Kind::hello, ticket.secret});
+    const std::optional<Word> word = await_assignment(*rank_0, deadline, stop);
+    if (!word) continue;
+    Assignment assignment = Assignment::decode(word->body);
+    if (word->kind != Word::Kind::welcome || assignment.rank == 0) refuse_damage();
+    return {std::move(*rank_0), std::move(assignment)};
+  }
+  throw system_error{timed_out(), concat("waiting for a grow to take this process in",
+                                         error && ticket.port != 0 ? ": " + error.message() : "")};
+}
+
+// The launcher may be stopped, and a question that timed out could never be repeated.
+Deadline patiently() { return Clock::now() + 24h; }
 
 }  // namespace
 
@@ -138,21 +165,17 @@ void Admission::tell_all(const Word& word) {
 }
 
 Admitted seek_admission(const Venue& ticket, Deadline deadline, const std::stop_token& stop) {
-  error_code error;
-  for (; Clock::now() < deadline; std::this_thread::sleep_for(10ms)) {
-    throw_if_stopped(stop);
-    std::optional<Branch> rank_0 = dial_ticket(ticket, deadline, error);
-    if (!rank_0) continue;
-    error = {};
-    rank_0->try_send({Word::Kind::hello, ticket.secret});
-    const std::optional<Word> word = await_assignment(*rank_0, deadline, stop);
-    if (!word) continue;
-    Assignment assignment = Assignment::decode(word->body);
-    if (word->kind != Word::Kind::welcome || assignment.rank == 0) refuse_damage();
-    return {std::move(*rank_0), std::move(assignment)};
-  }
-  throw system_error{timed_out(), concat("waiting for a grow to take this process in",
-                                         error && ticket.port != 0 ? ": " + error.message() : "")};
+  return call_until_admitted([&] { return ticket; }, deadline, stop);
+}
+
+Admitted seek_admission(const Environment& variables, Deadline deadline,
+                        const std::stop_token& stop) {
+  const auto ask_launcher = [&, ticket = restart_ticket(variables)]() mutable {
+    with_pmi_launcher(variables, deadline,
+                      [&](Launcher& launcher) { ticket.hosts = launcher.open_grow(patiently()); });
+    return ticket;
+  };
+  return call_until_admitted(ask_launcher, deadline, stop);
 }
 
 Venue restart_ticket(const Environment& variables) {
@@ -161,19 +184,31 @@ Venue restart_ticket(const Environment& variables) {
   return std::move(*ticket);
 }
 
-void watch_replacements(const Environment& variables, int count, const std::stop_token& stop) {
-  for (;;) {
-    // The replacements mostly come sooner, and the launcher is then not asked at all.
-    std::this_thread::sleep_for(100ms);
-    if (stop.stop_requested()) return;
-    // The launcher may be stopped, and a question that timed out could never be repeated.
-    const Deadline patient = Clock::now() + 24h;
-    with_pmi_launcher(variables, patient, [&](Launcher& launcher) {
-      if (const int spare = launcher.spare_ranks(patient); spare < count)
-        give_up(
-            concat("halyard-run has ", spare, " replacements left, and the grow needs ", count));
-    });
-  }
+Venue venue_for_replacements(const Environment& variables) {
+  Venue venue = restart_ticket(variables);
+  venue.hosts += concat('/', random_token());
+  return venue;
+}
+
+void call_replacements(const Environment& variables, const Venue& venue, int count,
+                       const std::stop_token& stop) {
+  with_pmi_launcher(variables, patiently(), [&](Launcher& /*launcher*/) {
+    tell_halyard_run("open_grow name=" + venue.hosts);
+  });
+  const error_code error = attempt([&] {
+    for (;;) {
+      // The replacements mostly come sooner, and the launcher is then not asked at all.
+      std::this_thread::sleep_for(100ms);
+      if (stop.stop_requested()) return;
+      with_pmi_launcher(variables, patiently(), [&](Launcher& launcher) {
+        if (const int spare = launcher.spare_ranks(patiently()); spare < count)
+          give_up(
+              concat("halyard-run has ", spare, " replacements left, and the grow needs ", count));
+      });
+    }
+  });
+  tell_halyard_run("close_grow name=" + venue.hosts);
+  if (error) throw system_error{error};
 }
 
 }  // namespace halyard::bootstrap

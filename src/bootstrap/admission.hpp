@@ -68,12 +68,19 @@ struct Admitted {
 
 /// A newcomer's side. It blocks until a grow takes this process in, and throws.
 Admitted seek_admission(const Venue& ticket, Deadline deadline, const std::stop_token& stop);
+/// The same for a replacement, which asks halyard-run where a grow waits.
+Admitted seek_admission(const Environment& variables, Deadline deadline,
+                        const std::stop_token& stop);
 
 /// The ticket of halyard-run's replacements. Throws `launcher_failure` if it starts none.
 Venue restart_ticket(const Environment& variables);
 
-/// Returns when it is stopped, and throws `launcher_failure` as soon as halyard-run can no longer
-/// bring `count` replacements.
-void watch_replacements(const Environment& variables, int count, const std::stop_token& stop);
+/// Where one grow is to await replacements. The name is new, so nobody can have bound it before.
+Venue venue_for_replacements(const Environment& variables);
+
+/// Has halyard-run send its replacements to `venue`, which must be bound, until it is stopped.
+/// Throws `launcher_failure` as soon as halyard-run can no longer bring `count` of them.
+void call_replacements(const Environment& variables, const Venue& venue, int count,
+                       const std::stop_token& stop);
 
 }  // namespace halyard::bootstrap

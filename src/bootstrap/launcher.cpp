@@ -61,6 +61,7 @@ struct Joins {
   std::set<std::string> busy_channels;
 
   std::atomic<int> open_jobs = 0;
+  std::atomic<int> newest_job = 0;
   std::atomic<bool> is_exiting = false;
   std::atomic<bool> claims_success = false;
 
@@ -200,22 +201,27 @@ LauncherReports LauncherReports::of_launched_job() {
   return reports;
 }
 
-// Only the first join and the last leave are reported, so that the socket always has room.
-void LauncherReports::report_join() const {
-  if (is_launched_ && joins().open_jobs++ == 0) tell_halyard_run("joined");
+void LauncherReports::report_join() {
+  if (!is_launched_) return;
+  serial_ = ++joins().newest_job;
+  if (joins().open_jobs++ == 0) tell_halyard_run("joined");
 }
 
 void LauncherReports::report_leave() const {
-  if (!is_launched_ || --joins().open_jobs != 0) return;
+  if (!is_launched_) return;
+  if (--joins().open_jobs != 0) {
+    if (serial_ == joins().newest_job) tell_halyard_run("leaving");
+    return;
+  }
   tell_halyard_run("left");
   finalize_if_done();
 }
 
 void LauncherReports::blame(int rank) const { tell_about("blame", rank); }
 
-void LauncherReports::report_recovery(int rank, bool is_agreed) {
-  if (recoveries_.emplace(rank, is_agreed).second)
-    tell_about(is_agreed ? "recovered" : "recovering", rank);
+void LauncherReports::report_recovery(int rank, bool is_agreed, bool has_left) {
+  if (recoveries_.emplace(rank, is_agreed, has_left).second)
+    tell_about(concat(is_agreed ? "recovered" : "recovering", has_left ? " left=1" : ""), rank);
 }
 
 void LauncherReports::tell_about(std::string_view command, int rank) const {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <tuple>
 
 #include "bootstrap/environment.hpp"
 #include "bootstrap/store.hpp"
@@ -24,6 +25,8 @@ class Launcher : public Store {
 
   /// How many replacements halyard-run has waiting, or may still start.
   virtual int spare_ranks(Deadline /*deadline*/) { return 0; }
+  /// The name of the local socket where a grow awaits halyard-run's replacements, if one does.
+  virtual std::string open_grow(Deadline /*deadline*/) { return {}; }
 
  protected:
   bool out_of_step_ = false;
@@ -62,22 +65,25 @@ class LauncherReports {
 
   /// This process has joined the job, or left it normally. If the process ends in between, the
   /// launcher counts it as failed.
-  void report_join() const;
+  void report_join();
   void report_leave() const;
 
   /// `rank` failed first, so halyard-run reports that rank if this one fails too.
   void blame(int rank) const;
-  /// The survivors have begun to recover from the loss of `rank`, or have agreed on it.
-  void report_recovery(int rank, bool is_agreed);
+  /// The survivors have begun to recover from the loss of `rank`, or have agreed on it. A rank
+  /// that `has_left` may live on in another job.
+  void report_recovery(int rank, bool is_agreed, bool has_left);
 
  private:
   void tell_about(std::string_view command, int rank) const;
 
   bool is_launched_ = false;
+  /// Counts the launched jobs of this process, from 1.
+  int serial_ = 0;
   /// None if the numbers are the ranks.
   std::optional<std::map<int, int>> processes_;
   /// Each is told once, so that the launcher's socket has room.
-  std::set<std::pair<int, bool>> recoveries_;
+  std::set<std::tuple<int, bool, bool>> recoveries_;
 };
 
 /// Asks a launcher that speaks PMI to end all ranks, and itself with `status`. Never blocks.

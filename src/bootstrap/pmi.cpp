@@ -109,6 +109,11 @@ class Pmi final : public Launcher {
     return static_cast<int>(std::strtol(count.c_str(), nullptr, 10));
   }
 
+  std::string open_grow(Deadline deadline) override {
+    if (halyard_run_socket < 0 || in_barrier_with_) return {};
+    return pmi_field(ask("cmd=get_grow", "grow", deadline), "name");
+  }
+
  private:
   [[nodiscard]] std::string key(int rank, std::size_t piece) const {
     return concat("kvsname=", job_, " key=halyard-", round_, '-', rank, '-', piece);

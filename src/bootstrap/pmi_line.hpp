@@ -6,9 +6,14 @@
 // Parses PMI-1's lines, such as "cmd=put key=a value=b", for both the client and halyard-run.
 namespace halyard::bootstrap {
 
-/// The prefix of halyard-run's job names. It tells a client that the launcher also takes
-/// "cmd=get_spares", and these that get no reply: "cmd=joined", "cmd=left" and "cmd=admitted", and
-/// with "rank=N" for a process's number, "cmd=blame", "cmd=recovering" and "cmd=recovered".
+/// The prefix of halyard-run's job names. It tells a client that the launcher also answers
+/// `get_spares` and `get_grow`, and takes these commands with no reply:
+/// - `joined` for the process's first job, `left` for its last, and `leaving` for its newest while
+///   it is still in others; `admitted` from a replacement.
+/// - With "rank=N" for a process's number: `blame`, `recovering` and `recovered`. The last two have
+///   "left=1" if that process has left the job and not died.
+/// - With "name=NAME" for the local socket where a grow awaits replacements: `open_grow` and
+///   `close_grow`.
 inline constexpr std::string_view kHalyardRunJob = "halyard-run";
 
 /// With `--restart`, all ranks get the ticket, and each replacement its number from 1 on.

@@ -136,10 +136,10 @@ class Grow final : public Growth {
       return admit_at(invitation.listener.duplicate(), invitation.venue);
     }
     if (!is_launched_) bootstrap::give_up("rank 0 has no invitation, and the job has no launcher");
-    const bootstrap::Venue ticket = bootstrap::restart_ticket(variables_);
+    const bootstrap::Venue ticket = bootstrap::venue_for_replacements(variables_);
     admit_at(Socket::listening_at(SocketAddress::local(ticket.hosts)), ticket);
-    shortage_.emplace([variables = variables_, count = count_, stop = stop_.get_token()] {
-      bootstrap::watch_replacements(variables, count, stop);
+    shortage_.emplace([variables = variables_, ticket, count = count_, stop = stop_.get_token()] {
+      bootstrap::call_replacements(variables, ticket, count, stop);
     });
     shortage_watch_.start(shortage_->descriptor(), EPOLLIN);
   }
@@ -221,8 +221,18 @@ class Grow final : public Growth {
       admission_->tell_all({bootstrap::Word::Kind::failure, error.message()});
     admission_.reset();
     invitation_.reset();
-    if (error && duplicated_.result && !engine().is_shut_down())
-      communicator_of(*duplicate()).revoke();
+    drop_duplicate(error.failed());
+  }
+
+  // Another member may have its duplicate already, and only this rank's can tell it to give up.
+  [[nodiscard]] bool must_complete(const Request& step) const override {
+    return &step == &duplicated_;
+  }
+  void on_late_step() override { drop_duplicate(true); }
+
+  void drop_duplicate(bool has_failed) {
+    if (!duplicated_.result || std::exchange(has_dropped_duplicate_, true)) return;
+    if (has_failed && !engine().is_shut_down()) communicator_of(*duplicate()).revoke();
     drop(duplicated_.result);
   }
 
@@ -237,6 +247,7 @@ class Grow final : public Growth {
   bool is_launched_ = false;
 
   bool has_begun_ = false;
+  bool has_dropped_duplicate_ = false;
   error_code own_failure_;
   Step<Communicator> duplicated_;
   Step<void> broadcast_;

@@ -46,6 +46,7 @@ void Growth::confirm() {
 void Growth::run_deferred() {
   if (pending_ == nullptr) {
     drop(joined_.result);
+    on_late_step();
     if (std::ranges::all_of(steps_, &Request::test)) engine_.resources().retire(*this);
   } else if (is_confirming()) {
     if (confirmed_.test()) conclude();
@@ -71,7 +72,7 @@ void Growth::finish(const error_code& error) {
   let_go(error);
   drop(joined_.result);
   for (Request* step : steps_) {
-    if (!step->test() && step->pending != nullptr)
+    if (!step->test() && step->pending != nullptr && !must_complete(*step))
       step->pending->cancel(error == timed_out() ? timed_out() : aborted());
   }
   pending->complete(error);

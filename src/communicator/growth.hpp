@@ -28,6 +28,10 @@ class Growth : public Resource, private DeferredTask {
   /// Lets go of all but the new job. It is called again at the end.
   virtual void let_go(const error_code& error) = 0;
   virtual void on_success() {}
+  /// Lets go of what a step has brought after the end.
+  virtual void on_late_step() {}
+  /// Whether the other ranks count on this step, so that it must run on after the end.
+  [[nodiscard]] virtual bool must_complete(const Request& /*step*/) const { return false; }
 
   /// Has `advance` called from the loop.
   void wake() { engine_.loop().defer(*this); }

@@ -260,6 +260,7 @@ Object* JoinDescriptor::target_of(const Worker& worker) { return HandleAccess::s
 void submit(JoinDescriptor& descriptor, Request& request) {
   messaging::Engine& engine = descriptor.target->engine;
   if (engine.is_shut_down()) return engine.complete(request, Error::worker_closed);
+  if (descriptor.names_queue) refuse_queue();
   communicator::join_with(engine, request, descriptor.options);
 }
 

@@ -47,8 +47,8 @@ class Newcomer final : public Growth {
   void seek_admission() {
     admission_.emplace([ticket = ticket_, is_replacement = is_replacement_, limit = deadline(),
                         variables = bootstrap::Environment{}, stop = stop_.get_token()] {
-      if (is_replacement) bootstrap::with_pmi_launcher(variables, limit, [](auto& /*pmi*/) {});
-      return bootstrap::seek_admission(ticket, limit, stop);
+      return is_replacement ? bootstrap::seek_admission(variables, limit, stop)
+                            : bootstrap::seek_admission(ticket, limit, stop);
     });
     watch_.start(admission_->descriptor(), EPOLLIN);
   }

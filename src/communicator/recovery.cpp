@@ -12,8 +12,10 @@ void report_if_lost(const CommunicatorState& communicator, int rank, bool is_agr
   job::Job& job = communicator.job();
   const int job_rank = communicator.group()[rank].job_rank;
   if (job.is_dead(job.rank())) return;
-  if (job.is_dead(job_rank) || !job.membership().is_present(job_rank))
-    job.launcher().report_recovery(job_rank, is_agreed);
+  const bool is_dead = job.is_dead(job_rank);
+  if (!is_dead && job.membership().is_present(job_rank)) return;
+  job.launcher().report_recovery(job_rank, is_agreed,
+                                 !is_dead && job.membership().has_left(job_rank));
 }
 
 // Keeps halyard-run from ending the job for the ranks that the communicator has lost.

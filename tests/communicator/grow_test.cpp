@@ -206,6 +206,43 @@ TEST_CASE("A grow that fails leaves its communicator as it was") {
   CHECK(job.succeeded());
 }
 
+TEST_CASE("A member that cancels at the start of a grow strands nobody") {
+  const Layout layout = GENERATE(Layout::shared_memory, Layout::tcp);
+  const int cancels_first = GENERATE(0, 1);
+  Job job{
+      layout, 2,
+      [](Rank& me) {
+        const halyard::GrowOptions options = invite(me);
+        asio::cancellation_signal signal;
+        Outcome grow;
+        const auto start = [&] {
+          me.world.async_grow(1, options,
+                              asio::bind_cancellation_slot(signal.slot(), grow.handler()));
+          me.run_for(20ms);
+        };
+        const auto cancel = [&] {
+          signal.emit(asio::cancellation_type::terminal);
+          while (grow.calls == 0) me.run_for(1ms);
+        };
+        me.world.barrier();
+        if (me.rank == 1) start();
+        if (me.rank == 1 && me.argument == 1) cancel();
+        me.meet();
+        if (me.rank == 0) start();
+        me.meet();
+        if (me.rank == 1 && me.argument == 0) cancel();
+        me.world.barrier();
+        me.run();
+        EXPECT(me.rank == 1 ? grow.is(asio::error::operation_aborted) : grow.is(Error::peer_lost));
+        me.world.barrier();
+      },
+      cancels_first};
+  job[0].hear();
+  job.meet();
+  job.meet();
+  CHECK(job.succeeded());
+}
+
 TEST_CASE("A ticket needs its secret and its invitation") {
   Side side{{}};
   halyard::Communicator alone = halyard::join(side.worker);

@@ -1,5 +1,6 @@
 // Jobs that form with no launcher.
 
+#include <bit>
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/cancellation_signal.hpp>
 #include <boost/asio/co_spawn.hpp>
@@ -242,6 +243,18 @@ TEST_CASE("A join still takes plain options") {
   side.run();
   CHECK(outcome.calls == 3);
   CHECK_FALSE(outcome.error);
+}
+
+TEST_CASE("A join refuses a queue") {
+  Side side{{}};
+  // The default stream of device 0, for which a real `Queue` would need a GPU.
+  const halyard::Options options{
+      .queue = std::bit_cast<halyard::QueueRef>(std::array<std::intptr_t, 2>{0, 1})};
+  CHECK(thrown_by([&] { halyard::join(side.worker, options); }).code == Error::bad_argument);
+  Outcome outcome;
+  halyard::async_join(side.worker, options, outcome.handler());
+  side.run();
+  CHECK(outcome.is(Error::bad_argument));
 }
 
 TEST_CASE("Hosts meet at an address with a key") {

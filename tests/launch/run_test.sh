@@ -241,6 +241,11 @@ case $2 in
     exits_with 137 halyard-run -n 4 test_survivor die:1 shrink sum die:1 hang
     grep 'rank 2 was ended by signal 9 (Killed); ending the others' errors
     exits_with 1 halyard-run -n 3 test_survivor die:1 shrink sum throw:0
+    # Doing without a rank in a job that it has left does not excuse its failure in another.
+    exits_with 137 halyard-run -n 2 test_survivor join drop_other:1 agree_on_other:0 sum die:1
+    exits_with 1 halyard-run -n 2 test_survivor join drop_other:1 agree_on_other:0 sum throw:1
+    exits_with 1 halyard-run -n 2 test_survivor join swap drop_other:1 agree_on_other:0 sleep sum throw:1
+    exits_with 0 halyard-run -n 3 test_survivor join throw:1 shrink sleep sum
     # A job that was formed by options is none of the launcher's business.
     exits_with 0 halyard-run -n 2 test_survivor abandon_own_job sum
     ;;
@@ -263,6 +268,27 @@ case $2 in
     grep "rank 1's replacement exited with status 3 before it was taken in" errors
     grep -x '2 ranks, 1 replacements' out
     fails_with '--restart' halyard-run -n 1 --restart -1 true
+    ;;
+  replacements)
+    exits_with 0 halyard-run -n 4 --restart 2 test_survivor split die:1 shrink sleep grow sum >out
+    [[ $(grep -cx '2 ranks, 1 replacements' out) == 2 ]]
+    exits_with 1 halyard-run -n 3 --restart 1 test_survivor quit:1 shrink grow
+    grep 'halyard-run has 0 replacements left' errors
+    exits_with 0 halyard-run -n 3 --restart 1 test_survivor throw:1 shrink grow sum
+    # Replacements that say what a failed MPI_Init says, and what a failed grow does.
+    for words in 'cmd=abort exitcode=5' 'cmd=joined\ncmd=left'; do
+      exits_with 0 timeout -k 5 60 halyard-run -n 2 --restart 1 bash -c '
+        [ "$HALYARD_REPLACEMENT" ] || exec test_survivor die:1 shrink sleep sum
+        echo -e "$0" >&$PMI_FD; exec sleep 1000' "$words"
+    done
+    printf '#!/bin/sh\ntest_survivor "$@" || { rm -f vanishing; exit 3; }\n' >program
+    install program vanishing
+    exits_with 0 halyard-run -n 3 --restart 1 ./vanishing die:1 shrink sleep sleep sum >out
+    grep -F "cannot run './vanishing'" errors
+    grep -x '2 ranks, 0 replacements' out
+    install program vanishing
+    exits_with 3 halyard-run -n 3 --restart 1 ./vanishing die:1 shrink grow
+    grep 'halyard-run has 0 replacements left' errors
     ;;
   trace)
     mkdir inner

@@ -11,12 +11,21 @@
 
 namespace {
 
-void take_step(const std::string& step, halyard::Communicator& world) {
+void take_step(const std::string& step, halyard::Communicator& world,
+               halyard::Communicator& other) {
   if (step == "die") std::ignore = std::raise(SIGKILL);
   if (step == "throw") throw std::runtime_error{"as asked"};
   if (step == "hang") ::pause();
   if (step == "sleep") std::this_thread::sleep_for(std::chrono::milliseconds{1500});
   if (step == "shrink") world = world.shrink();
+  if (step == "split") {
+    halyard::Communicator half = world.split(world.rank() % 2, 0);
+    std::ignore = world.agree(0);
+    world = std::move(half);
+  }
+  if (step == "swap") std::swap(world, other);
+  if (step == "drop_other") other = {};
+  if (step == "agree_on_other") std::ignore = other.agree(0);
   if (step == "revoke") {
     halyard::error_code death;
     while (!death) world.barrier(death);
@@ -42,6 +51,7 @@ void take_step(const std::string& step, halyard::Communicator& world) {
 int main(int argc, char** argv) try {
   boost::asio::io_context io;
   halyard::Worker worker{halyard::Runtime{}, io.get_executor()};
+  halyard::Communicator other;  // Of the job before the last "join".
   halyard::Communicator world = halyard::join(worker);
   const std::vector<std::string> words{argv + 1, argv + argc};
   std::size_t next = 0;
@@ -54,8 +64,12 @@ int main(int argc, char** argv) try {
       world = world.grow(1);
       world.broadcast(next, 0);
       std::ignore = world.agree(0);
+    } else if (word == "join") {
+      other = std::exchange(world, halyard::join(worker));
+      std::ignore = world.agree(0);
     } else if (colon == std::string::npos || std::stoi(word.substr(colon + 1)) == world.rank()) {
-      take_step(word.substr(0, colon), world);
+      if (word.starts_with("quit")) break;
+      take_step(word.substr(0, colon), world, other);
     }
   }
   return 0;

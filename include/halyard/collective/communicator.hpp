@@ -406,14 +406,19 @@ HALYARD_OPERATION_WITH(JoinOptions, async_join, Communicator, join, (Worker & wo
 
 // The same with plain `Options`. These are templates, so that a list in braces means `JoinOptions`.
 
-template <std::same_as<Options> Plain, class... Token>
-auto async_join(Worker& worker, const Plain& options, Token&&... token) {
-  return async_join(worker, JoinOptions{.timeout = options.timeout}, std::forward<Token>(token)...);
+template <std::same_as<Options> Plain, detail::CompletionToken Token = asio::deferred_t>
+auto async_join(Worker& worker, const Plain& options, Token&& token = {}) {
+  return detail::launch<Token>(detail::JoinDescriptor::of(worker, options), token);
 }
 
-template <std::same_as<Options> Plain, std::same_as<error_code>... Code>
-Communicator join(Worker& worker, const Plain& options, Code&... error) {
-  return join(worker, JoinOptions{.timeout = options.timeout}, error...);
+template <std::same_as<Options> Plain>
+Communicator join(Worker& worker, const Plain& options) {
+  return detail::run(detail::JoinDescriptor::of(worker, options), nullptr);
+}
+
+template <std::same_as<Options> Plain>
+Communicator join(Worker& worker, const Plain& options, error_code& error) {
+  return detail::run(detail::JoinDescriptor::of(worker, options), &error);
 }
 
 }  // namespace halyard

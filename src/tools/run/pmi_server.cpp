@@ -15,6 +15,8 @@ namespace {
 using bootstrap::pmi_field;
 
 constexpr std::size_t kLongestLine = 65536;
+// A process that is on its way out leaves its jobs one after the other, within this time.
+constexpr std::chrono::seconds kTimeToLeaveAll{1};
 
 long number_in(const std::string& line, const char* name) {
   return std::strtol(pmi_field(line, name).c_str(), nullptr, 10);
@@ -29,6 +31,10 @@ PmiServer::PmiServer(int ranks, int restarts)
   store_["PMI_process_mapping"] = concat("(vector,(0,1,", ranks, "))");  // For MPICH: one host.
 }
 
+bool PmiServer::Client::is_on_way_out() const {
+  return leaving_since && Clock::now() < *leaving_since + kTimeToLeaveAll;
+}
+
 FileDescriptor PmiServer::connect(std::size_t rank) {
   if (rank == clients_.size()) clients_.emplace_back();
   std::array<int, 2> ends{-1, -1};
@@ -38,6 +44,14 @@ FileDescriptor PmiServer::connect(std::size_t rank) {
 }
 
 void PmiServer::serve(std::size_t rank) {
+  read(rank);
+  for (; !reports_.empty(); reports_.pop_front()) {
+    read(reports_.front().lost);  // It has told of its join or leave before a survivor could know.
+    note_recovery(reports_.front());
+  }
+}
+
+void PmiServer::read(std::size_t rank) {
   Client& client = clients_[rank];
   std::array<char, 4096> buffer{};
   while (client.socket.is_open()) {
@@ -59,6 +73,7 @@ void PmiServer::drop(std::size_t rank) {
   serve(rank);
   clients_[rank].socket = FileDescriptor{};
   clients_[rank].has_ended = true;
+  std::erase_if(grows_, [&](const Grow& grow) { return grow.rank == rank; });
   if (!first_gone_) first_gone_ = rank;
   settle_barrier();
 }
@@ -75,6 +90,7 @@ std::string PmiServer::answer(std::size_t rank, const std::string& line) {
   if (command == "get_appnum") return "cmd=appnum appnum=0";
   if (command == "get_universe_size") return concat("cmd=universe_size size=", ranks_);
   if (command == "get_spares") return concat("cmd=spares count=", spares());
+  if (command == "get_grow") return "cmd=grow name=" + (grows_.empty() ? "" : grows_.front().name);
   if (command == "get_my_kvsname") {
     return concat("cmd=my_kvsname kvsname=", bootstrap::kHalyardRunJob, '-', ::getpid());
   }
@@ -87,31 +103,64 @@ std::string PmiServer::answer(std::size_t rank, const std::string& line) {
   if (command == "barrier_in") {
     clients_[rank].in_barrier = true;
     settle_barrier();
-  } else if (command == "blame" || command == "recovering" || command == "recovered") {
-    note_loss(clients_[rank], command, static_cast<std::size_t>(number_in(line, "rank")));
-  } else if (command == "admitted") {
-    clients_[rank].is_admitted = true;
   } else if (command == "abort") {
-    if (!abort_) abort_ = {rank, static_cast<int>(number_in(line, "exitcode"))};
-  } else if (command == "joined") {
-    clients_[rank].has_joined = true;
-    ++clients_[rank].jobs;
-  } else if (command == "left") {
-    --clients_[rank].jobs;
-  } else {
+    // A replacement is no part of the job until it is taken in, and so ends only itself.
+    if (!abort_ && !is_spare(rank)) abort_ = {rank, static_cast<int>(number_in(line, "exitcode"))};
+  } else if (!take_note(rank, command, line)) {
     return concat("cmd=", command, "_result rc=-1 msg=unknown_command");
   }
   return {};
 }
 
-void PmiServer::note_loss(Client& witness, const std::string& command, std::size_t lost) {
+bool PmiServer::take_note(std::size_t rank, const std::string& command, const std::string& line) {
+  Client& client = clients_[rank];
+  if (command == "blame" || command == "recovering" || command == "recovered") {
+    note_loss(client, command, line);
+  } else if (command == "admitted") {
+    client.is_admitted = true;
+  } else if (command == "joined") {
+    client.has_joined = true;
+    ++client.jobs;
+    client.from_death = client.from_leave = Recovery::none;
+    client.leaving_since.reset();
+  } else if (command == "leaving") {
+    client.leaving_since = Clock::now();
+    client.from_leave = Recovery::none;
+  } else if (command == "left") {
+    --client.jobs;
+    if (!client.is_on_way_out()) client.from_leave = Recovery::none;
+  } else if (command == "open_grow") {
+    grows_.push_back({rank, pmi_field(line, "name")});
+  } else if (command == "close_grow") {
+    std::erase_if(grows_, [&](const Grow& grow) { return grow.name == pmi_field(line, "name"); });
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void PmiServer::note_loss(Client& witness, const std::string& command, const std::string& line) {
+  const auto lost = static_cast<std::size_t>(number_in(line, "rank"));
   if (lost >= clients_.size()) return;
   if (command == "blame") {
     witness.blamed = lost;
   } else {
-    Recovery& known = clients_[lost].recovery;
-    known = std::max(known, command == "recovered" ? Recovery::agreed : Recovery::begun);
+    reports_.push_back({lost, command == "recovered" ? Recovery::agreed : Recovery::begun,
+                        number_in(line, "left") != 0});
   }
+}
+
+// A process that has left one job and lives on in another may still fail there.
+void PmiServer::note_recovery(const Report& report) {
+  Client& lost = clients_[report.lost];
+  if (report.is_leave && is_in_job(report.lost) && !lost.is_on_way_out()) return;
+  Recovery& known = report.is_leave ? lost.from_leave : lost.from_death;
+  known = std::max(known, report.recovery);
+}
+
+PmiServer::Recovery PmiServer::recovery_from(std::size_t rank) const {
+  const Client& client = clients_[rank];
+  return is_in_job(rank) ? client.from_death : std::max(client.from_death, client.from_leave);
 }
 
 std::string PmiServer::get(const std::string& key) const {
@@ -120,11 +169,21 @@ std::string PmiServer::get(const std::string& key) const {
   return "cmd=get_result rc=0 msg=success value=" + found->second;
 }
 
+// Only a process that fails is replaced. One that is lost or in no job may be about to.
 std::size_t PmiServer::spares() const {
-  std::size_t count = restarts_left();
-  for (std::size_t rank = ranks_; rank < clients_.size(); ++rank)
-    count += is_spare(rank) && !clients_[rank].has_ended ? 1 : 0;
-  return count;
+  std::size_t waiting = 0;
+  std::size_t replaceable = 0;
+  for (std::size_t rank = 0; rank < clients_.size(); ++rank) {
+    const Client& client = clients_[rank];
+    if (client.is_written_off) continue;
+    if (is_spare(rank) && !client.has_ended) {
+      ++waiting;
+    } else if (client.has_ended || !is_in_job(rank) || client.is_on_way_out() ||
+               client.from_death != Recovery::none) {
+      ++replaceable;
+    }
+  }
+  return waiting + std::min(restarts_left(), replaceable);
 }
 
 // A client reads each reply before it asks again, so there is always room.

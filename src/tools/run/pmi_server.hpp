@@ -1,7 +1,9 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -18,6 +20,8 @@ class PmiServer {
 
   /// Returns the rank's end of its socket. Replacements take the numbers after the last rank's.
   FileDescriptor connect(std::size_t rank);
+  /// Undoes `connect`, as far as it got, for a replacement that could not be started.
+  void disconnect(std::size_t rank) { clients_.resize(rank); }
 
   /// Negative once the rank has gone.
   [[nodiscard]] int descriptor(std::size_t rank) const { return clients_[rank].socket.number(); }
@@ -25,6 +29,8 @@ class PmiServer {
 
   /// The rank's process has ended, so no barrier can be complete any more.
   void drop(std::size_t rank);
+  /// The rank has ended, and no further replacement will be started for it.
+  void write_off(std::size_t rank) { clients_[rank].is_written_off = true; }
 
   /// The rank that this one last found dead or gone.
   [[nodiscard]] std::optional<std::size_t> blamed_by(std::size_t rank) const {
@@ -34,14 +40,12 @@ class PmiServer {
   [[nodiscard]] bool is_in_job(std::size_t rank) const { return clients_[rank].jobs > 0; }
   /// It has joined, and left again in good order.
   [[nodiscard]] bool has_left(std::size_t rank) const {
-    return clients_[rank].has_joined && !is_in_job(rank);
+    return clients_[rank].has_joined && !is_in_job(rank) && !is_spare(rank);
   }
-
-  [[nodiscard]] bool has_joined(std::size_t rank) const { return clients_[rank].has_joined; }
 
   /// How far the other ranks have got with the loss of one.
   enum class Recovery : std::uint8_t { none, begun, agreed };
-  [[nodiscard]] Recovery recovery_from(std::size_t rank) const { return clients_[rank].recovery; }
+  [[nodiscard]] Recovery recovery_from(std::size_t rank) const;
 
   /// It is a replacement that no grow has taken in.
   [[nodiscard]] bool is_spare(std::size_t rank) const {
@@ -57,22 +61,47 @@ class PmiServer {
   [[nodiscard]] const std::optional<Abort>& abort() const { return abort_; }
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   struct Client {
+    [[nodiscard]] bool is_on_way_out() const;
+
     FileDescriptor socket;
     std::string unread;
     bool in_barrier = false;
     bool has_joined = false;
     bool is_admitted = false;
     bool has_ended = false;
-    Recovery recovery = Recovery::none;
+    bool is_written_off = false;
+    Recovery from_death = Recovery::none;
+    Recovery from_leave = Recovery::none;
+    /// When it left its newest job, while it is still in others.
+    std::optional<Clock::time_point> leaving_since;
     /// The number of joins minus the number of leaves.
     int jobs = 0;
     std::optional<std::size_t> blamed;
   };
 
+  /// What a survivor has said about a process.
+  struct Report {
+    std::size_t lost;
+    Recovery recovery;
+    bool is_leave;
+  };
+
+  /// A grow that awaits replacements.
+  struct Grow {
+    std::size_t rank;
+    std::string name;
+  };
+
+  void read(std::size_t rank);
   /// Handles one line. Returns the reply, or "" if there is none.
   std::string answer(std::size_t rank, const std::string& line);
-  void note_loss(Client& witness, const std::string& command, std::size_t lost);
+  /// Handles a command of halyard-run's own that gets no reply. False if it is none.
+  bool take_note(std::size_t rank, const std::string& command, const std::string& line);
+  void note_loss(Client& witness, const std::string& command, const std::string& line);
+  void note_recovery(const Report& report);
   std::string get(const std::string& key) const;
   [[nodiscard]] std::size_t spares() const;
   static void reply(Client& client, const std::string& line);
@@ -84,6 +113,9 @@ class PmiServer {
   std::unordered_map<std::string, std::string> store_;
   std::optional<std::size_t> first_gone_;
   std::optional<Abort> abort_;
+  std::deque<Report> reports_;
+  /// The oldest gets all replacements, so that two grows do not each hold some and wait for more.
+  std::vector<Grow> grows_;
 };
 
 }  // namespace halyard::run

@@ -97,7 +97,7 @@ void prepare_to_spawn(bool has_restarts) {
   ::unsetenv(bootstrap::kRestartTicketVariable);
   if (has_restarts) {
     const bootstrap::Venue ticket{.secret = random_digits(bootstrap::Venue::kSecretSize),
-                                  .hosts = "halyard/restart/" + random_digits(16)};
+                                  .hosts = "halyard/restart"};
     ::setenv(bootstrap::kRestartTicketVariable, ticket.text().c_str(), 1);
   }
   ::unsetenv("TORCHELASTIC_RUN_ID");     // It would make the ranks look for another launcher.

@@ -181,11 +181,11 @@ class Supervisor {
       const auto rank = static_cast<std::size_t>(found - ranks_.begin());
       pmi_.drop(rank);
       found->failed = ending != 0 || pmi_.is_in_job(rank);
-      if (found->failed) failures_.push_back(rank);
+      found->failed ? failures_.push_back(rank) : pmi_.write_off(rank);
     }
     // A replacement says that it has joined before any other rank can count on it, and then end.
     for (auto rank = static_cast<std::size_t>(plan_.ranks); rank < ranks_.size(); ++rank) {
-      if (!pmi_.has_joined(rank)) pmi_.serve(rank);
+      if (pmi_.is_spare(rank)) pmi_.serve(rank);
     }
     has_children_ = process == 0;
   }
@@ -193,7 +193,7 @@ class Supervisor {
   // But for replacements that still wait to be taken in.
   [[nodiscard]] bool have_all_ended() const {
     for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
-      if (!ranks_[rank].ending && (!pmi_.is_spare(rank) || pmi_.has_joined(rank))) return false;
+      if (!ranks_[rank].ending && (!pmi_.is_spare(rank) || pmi_.is_in_job(rank))) return false;
     }
     return true;
   }
@@ -228,7 +228,7 @@ class Supervisor {
       if (rank == culprit_ || phase_ == Phase::finding_culprit) phase_ = Phase::running;
       report(rank, pmi_.is_spare(rank) ? " before it was taken in" : "; the others are recovering");
       if (pmi_.restarts_left() != 0 && !have_all_ended()) replace(rank);
-      if (phase_ == Phase::ending) return;
+      pmi_.write_off(rank);
     }
   }
 
@@ -238,7 +238,7 @@ class Supervisor {
       start_rank(ranks_[rank].place);
     } catch (const std::runtime_error& error) {
       say(error.what());
-      end_job(status_of(rank), kTimeForLastWords, Clock::now());
+      pmi_.disconnect(ranks_.size());
     }
   }
 

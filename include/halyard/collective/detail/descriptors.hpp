@@ -131,9 +131,14 @@ struct HALYARD_API JoinDescriptor {
   static constexpr bool kHasEffects = true;
 
   static Object* target_of(const Worker& worker);
+  static JoinDescriptor of(const Worker& worker, const Options& plain) {
+    return {target_of(worker), {.timeout = plain.timeout}, bool{plain.queue}};
+  }
 
   Object* target = nullptr;
   JoinOptions options;
+  /// Plain `Options` have named a queue, which a join refuses.
+  bool names_queue = false;
 };
 
 struct HALYARD_API RankEndpointDescriptor {
