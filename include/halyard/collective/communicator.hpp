@@ -142,8 +142,8 @@ class HALYARD_API Communicator {
   /// all ranks and newcomers or on none. Without a timeout, `Settings::join_timeout` applies.
   /// - Completes with `(error_code, Communicator)`.
   /// - Cancellation: `terminal` and `partial`. The others fail, or find that this rank has left the
-  ///   new communicator. Like a timeout, it fails this communicator only if some rank has yet to
-  ///   start the grow. A timeout may end it up to 1.5 s late.
+  ///   new communicator. They must still start the grow. A timeout fails this communicator only
+  ///   if some rank has yet to start it, and may end it up to 1.5 s late.
   /// - Errors: `peer_lost` also if a newcomer goes after it was given its rank; `launcher_failure`
   ///   if rank 0 has no invitation and `halyard-run` has too few replacements.
   /// - Lifetimes and other errors: the rules for collectives in `Communicator`.
