@@ -142,8 +142,8 @@ class HALYARD_API Communicator {
   /// all ranks and newcomers or on none. Without a timeout, `Settings::join_timeout` applies.
   /// - Completes with `(error_code, Communicator)`.
   /// - Cancellation: `terminal` and `partial`. The others fail, or find that this rank has left the
-  ///   new communicator. Like a timeout, it fails this communicator only if some rank has yet to
-  ///   start the grow. A timeout may end it up to 1.5 s late.
+  ///   new communicator. They must still start the grow. A timeout fails this communicator only
+  ///   if some rank has yet to start it, and may end it up to 1.5 s late.
   /// - Errors: `peer_lost` also if a newcomer goes after it was given its rank; `launcher_failure`
   ///   if rank 0 has no invitation and `halyard-run` has too few replacements.
   /// - Lifetimes and other errors: the rules for collectives in `Communicator`.
@@ -406,14 +406,19 @@ HALYARD_OPERATION_WITH(JoinOptions, async_join, Communicator, join, (Worker & wo
 
 // The same with plain `Options`. These are templates, so that a list in braces means `JoinOptions`.
 
-template <std::same_as<Options> Plain, class... Token>
-auto async_join(Worker& worker, const Plain& options, Token&&... token) {
-  return async_join(worker, JoinOptions{.timeout = options.timeout}, std::forward<Token>(token)...);
+template <std::same_as<Options> Plain, detail::CompletionToken Token = asio::deferred_t>
+auto async_join(Worker& worker, const Plain& options, Token&& token = {}) {
+  return detail::launch<Token>(detail::JoinDescriptor::of(worker, options), token);
 }
 
-template <std::same_as<Options> Plain, std::same_as<error_code>... Code>
-Communicator join(Worker& worker, const Plain& options, Code&... error) {
-  return join(worker, JoinOptions{.timeout = options.timeout}, error...);
+template <std::same_as<Options> Plain>
+Communicator join(Worker& worker, const Plain& options) {
+  return detail::run(detail::JoinDescriptor::of(worker, options), nullptr);
+}
+
+template <std::same_as<Options> Plain>
+Communicator join(Worker& worker, const Plain& options, error_code& error) {
+  return detail::run(detail::JoinDescriptor::of(worker, options), &error);
 }
 
 }  // namespace halyard
