@@ -55,6 +55,11 @@ void Growth::run_deferred() {
   }
 }
 
+void Growth::on_step_done(const Request& step) {
+  if (&step == leftover_) engine_.add_work();
+  wake();
+}
+
 void Growth::conclude() {
   if (confirmed_.error) return finish(confirmed_.error);
   if (const std::vector<int>& absent = confirmed_.result.failed_ranks; !absent.empty()) {
@@ -72,8 +77,13 @@ void Growth::finish(const error_code& error) {
   let_go(error);
   drop(joined_.result);
   for (Request* step : steps_) {
-    if (!step->test() && step->pending != nullptr && !must_complete(*step))
+    if (step->test() || step->pending == nullptr) continue;
+    if (must_complete(*step)) {
+      leftover_ = step;
+      engine_.remove_work();
+    } else {
       step->pending->cancel(error == timed_out() ? timed_out() : aborted());
+    }
   }
   pending->complete(error);
   wake();

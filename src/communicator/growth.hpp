@@ -41,7 +41,7 @@ class Growth : public Resource, private DeferredTask {
     step.owner = this;
     step.waiter = Request::Waiter::operation;
     step.consume = [](Request& done, Request::Action /*action*/) {
-      static_cast<Step<Result>&>(done).owner->wake();
+      static_cast<Step<Result>&>(done).owner->on_step_done(done);
     };
     steps_.push_back(&step);
     return step;
@@ -71,12 +71,15 @@ class Growth : public Resource, private DeferredTask {
  private:
   void shut_down() final { finish(aborted()); }
   void run_deferred() final;
+  void on_step_done(const Request& step);
   void conclude();
 
   messaging::Engine& engine_;
   bootstrap::Deadline deadline_;
   Pending* pending_;
   std::vector<Request*> steps_;
+  /// It runs on after the end, but does not keep the executor running.
+  const Request* leftover_ = nullptr;
   Step<Communicator> joined_;
   Step<Agreed> confirmed_;
 };

@@ -281,5 +281,22 @@ TEST_CASE("A grow and a join by ticket end with their worker") {
   CHECK(join.is(asio::error::operation_aborted));
 }
 
+TEST_CASE(
+    "A grow that is cancelled before the others have come does not keep the executor running") {
+  Job job{Layout::shared_memory, 2, [](Rank& me) {
+            if (me.rank == 0) {
+              Outcome grown;
+              asio::cancellation_signal signal;
+              me.world.async_grow(1, asio::bind_cancellation_slot(signal.slot(), grown.handler()));
+              signal.emit(asio::cancellation_type::terminal);
+              me.run();
+              EXPECT(grown.is(asio::error::operation_aborted));
+            }
+            me.meet();
+          }};
+  job.meet();
+  CHECK(job.succeeded());
+}
+
 }  // namespace
 }  // namespace test
