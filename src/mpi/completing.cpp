@@ -146,7 +146,7 @@ class Requests {
   }
 
   // The unfinished requests stay active, since they may wait for ranks that now will not come.
-  [[gnu::noinline]] void report_after_setback(MPI_Status* statuses) {
+  void report_after_setback(MPI_Status* statuses) {
     for (std::size_t i = 0; i < handles_.size(); ++i) {
       MPI_Status* const status = statuses == nullptr ? nullptr : statuses + i;
       const bool goes_on = active_[i] != nullptr && !is_done(i) && !is_interrupted(active_[i]);

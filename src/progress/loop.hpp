@@ -149,7 +149,7 @@ class Loop {
   }
 
   /// Steps until something happens or the clock is due.
-  void step_while_idle() {
+  [[gnu::always_inline]] void step_while_idle() {
     if (yields_) return step_or_yield();
     if (fast_sources_.empty() || &fast_sources_.front() != &fast_sources_.back() ||
         !slow_sources_.empty() || !polled_.empty() || !deferred_.empty()) {

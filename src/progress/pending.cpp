@@ -25,8 +25,12 @@ namespace halyard::detail {
 [[gnu::noinline]] void Pending::succeed() { complete({}); }
 
 [[gnu::noinline]] void Pending::end_slowly(const error_code& error) {
+  scheduler_.is_watched_ ? tell_of_end(error) : end_slowly();
+}
+
+[[gnu::noinline]] void Pending::end_slowly() {
   if (scheduler_.is_watched_) [[unlikely]]
-    return tell_of_end(error);
+    return tell_of_end({});
   scheduler_.cancellable_.erase(request_->ticket);
 }
 

@@ -65,7 +65,11 @@ class detail::Pending : public detail::Cached {
 
   /// Completes the request, and deletes the operation.
   void complete(const error_code& error) {
-    report(error);
+    Request& request = *request_;
+    if (request.ticket != 0) [[unlikely]]
+      end_slowly(error);
+    scheduler_.remove_work();
+    scheduler_.complete(request, error);
     delete this;
   }
 
@@ -100,7 +104,11 @@ class detail::Pending : public detail::Cached {
       return succeed();
     --spares.room;
     next_spare_ = std::exchange(spares.first, this);
-    report({});
+    Request& request = *request_;
+    if (request.ticket != 0) [[unlikely]]
+      end_slowly();
+    scheduler_.remove_work();
+    scheduler_.complete(request);
   }
 
   /// The request of an operation that this one consists of.
@@ -138,17 +146,11 @@ class detail::Pending : public detail::Cached {
     bool has_inquired = false;
   };
 
-  [[gnu::always_inline]] void report(const error_code& error) {
-    Request& request = *request_;
-    if (request.ticket != 0) [[unlikely]]
-      end_slowly(error);
-    scheduler_.remove_work();
-    scheduler_.complete(request, error);
-  }
-
   void succeed();
   void begin_slowly(Timeout timeout);
   void end_slowly(const error_code& error);
+  /// For a success, whose caller then needs no error code on its stack.
+  void end_slowly();
   void tell_of_end(const error_code& error);
 
   Scheduler& scheduler_;
