@@ -201,10 +201,12 @@ LauncherReports LauncherReports::of_launched_job() {
   return reports;
 }
 
-void LauncherReports::report_join() {
+void LauncherReports::report_join(std::uint64_t job) {
   if (!is_launched_) return;
+  job_ = job;
   serial_ = ++joins().newest_job;
   if (joins().open_jobs++ == 0) tell_halyard_run("joined");
+  tell_halyard_run(concat("newest job=", job));
 }
 
 void LauncherReports::report_leave() const {
@@ -221,7 +223,9 @@ void LauncherReports::blame(int rank) const { tell_about("blame", rank); }
 
 void LauncherReports::report_recovery(int rank, bool is_agreed, bool has_left) {
   if (recoveries_.emplace(rank, is_agreed, has_left).second)
-    tell_about(concat(is_agreed ? "recovered" : "recovering", has_left ? " left=1" : ""), rank);
+    tell_about(
+        concat(is_agreed ? "recovered" : "recovering", has_left ? concat(" left=", job_) : ""),
+        rank);
 }
 
 void LauncherReports::tell_about(std::string_view command, int rank) const {

@@ -65,7 +65,7 @@ class LauncherReports {
 
   /// This process has joined the job, or left it normally. If the process ends in between, the
   /// launcher counts it as failed.
-  void report_join();
+  void report_join(std::uint64_t job);
   void report_leave() const;
 
   /// `rank` failed first, so halyard-run reports that rank if this one fails too.
@@ -80,6 +80,8 @@ class LauncherReports {
   bool is_launched_ = false;
   /// Counts the launched jobs of this process, from 1.
   int serial_ = 0;
+  /// The same on all ranks.
+  std::uint64_t job_ = 0;
   /// None if the numbers are the ranks.
   std::optional<std::map<int, int>> processes_;
   /// Each is told once, so that the launcher's socket has room.

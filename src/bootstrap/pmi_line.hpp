@@ -9,9 +9,9 @@ namespace halyard::bootstrap {
 /// The prefix of halyard-run's job names. It tells a client that the launcher also answers
 /// `get_spares` and `get_grow`, and takes these commands with no reply:
 /// - `joined` for the process's first job, `left` for its last, and `leaving` for its newest while
-///   it is still in others; `admitted` from a replacement.
+///   it is still in others; `admitted` from a replacement; `newest` with "job=ID" for each join.
 /// - With "rank=N" for a process's number: `blame`, `recovering` and `recovered`. The last two have
-///   "left=1" if that process has left the job and not died.
+///   "left=ID" if that process has left the job and not died.
 /// - With "name=NAME" for the local socket where a grow awaits replacements: `open_grow` and
 ///   `close_grow`.
 inline constexpr std::string_view kHalyardRunJob = "halyard-run";

@@ -34,7 +34,7 @@ Job::Job(messaging::Engine& engine, WireUp& wire_up)
                         note_death({rank, "it or another rank of its host ended without leaving"});
                       }} {
   note_joined_as(peer_info(rank_).local_rank, static_cast<int>(neighbours_.size()));
-  launcher_.report_join();
+  launcher_.report_join(id_);
   if (trace::Recorder* recorder = engine.recorder()) recorder->add_rank(rank_);
   if (wire_up.crowded) engine.loop().yield_when_idle();
 

@@ -53,7 +53,7 @@ if(HALYARD_BUILD_TOOLS)
       ${scale} any_source early_leave)
     halyard_add_script_test("A receive from any of many ranks fails when an unwatched one crashes"
       ${scale} any_source crash)
-    halyard_add_script_test("Ranks that wait by name hear of a crash between two ranks that have left"
+    halyard_add_script_test("Ranks that wait for others hear of a crash between two ranks that have left"
       ${scale} any_source later_crash)
     halyard_add_long_test("256 real ranks join with 1024 descriptors each" ${scale} real 256)
   endif()

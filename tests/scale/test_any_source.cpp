@@ -4,7 +4,7 @@
 //   leave        All others leave. Rank 0 also prints how many it dialled at first.
 //   early_leave  All but ranks 0 and 1 leave while those compute. Rank 1 sends some seconds later.
 //   crash        Ranks 4 and 6 leave. Rank 5, which was connected only to them, crashes at once.
-//   later_crash  It crashes once it has new connections, and rank 0 waits for rank 1 by name.
+//   later_crash  It crashes once it has new connections, and rank 0 watches nobody but hears of it.
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -89,16 +89,21 @@ int main(int argc, char** argv) try {
   if (event.ends_with("leave")) world.barrier();
   if (event == "early_leave") stage_early_leave(io, world);
   int never = 0;
-  if (world.rank() == 0) {
+  const auto print = [](halyard::error_code error, auto&&...) {
+    std::cout << "received: " << error.message() << '\n';
+  };
+  if (world.rank() == 0 && event != "later_crash") {
     const std::size_t before = test::open_descriptors();
-    world.async_receive(never, event == "later_crash" ? 1 : halyard::any_source, 0,
-                        [](halyard::error_code error, auto&&...) {
-                          std::cout << "received: " << error.message() << '\n';
-                        });
+    world.async_receive(never, halyard::any_source, 0, print);
     std::cout << "dialled " << test::open_descriptors() - before << '\n';
   }
   if (event == "leave") world.barrier();
   if (event.ends_with("crash")) stage_crash(io, world, event == "later_crash");
+  if (world.rank() == 0 && event == "later_crash") {
+    for (halyard::error_code error; world.failed_ranks().empty();)
+      world.probe(1, 0, {.timeout = std::chrono::milliseconds{5}}, error);
+    world.async_receive(never, world.failed_ranks().front(), 0, print);
+  }
   io.restart();
   io.run();
 } catch (const std::exception& error) {

@@ -123,6 +123,8 @@ bool PmiServer::take_note(std::size_t rank, const std::string& command, const st
     ++client.jobs;
     client.from_death = client.from_leave = Recovery::none;
     client.leaving_since.reset();
+  } else if (command == "newest") {
+    client.newest_job = pmi_field(line, "job");
   } else if (command == "leaving") {
     client.leaving_since = Clock::now();
     client.from_leave = Recovery::none;
@@ -146,15 +148,17 @@ void PmiServer::note_loss(Client& witness, const std::string& command, const std
     witness.blamed = lost;
   } else {
     reports_.push_back({lost, command == "recovered" ? Recovery::agreed : Recovery::begun,
-                        number_in(line, "left") != 0});
+                        pmi_field(line, "left")});
   }
 }
 
 // A process that has left one job and lives on in another may still fail there.
 void PmiServer::note_recovery(const Report& report) {
   Client& lost = clients_[report.lost];
-  if (report.is_leave && is_in_job(report.lost) && !lost.is_on_way_out()) return;
-  Recovery& known = report.is_leave ? lost.from_leave : lost.from_death;
+  const bool is_leave = !report.job_left.empty();
+  const bool lives_on = is_in_job(report.lost) && !lost.is_on_way_out();
+  if (is_leave && (lives_on || report.job_left != lost.newest_job)) return;
+  Recovery& known = is_leave ? lost.from_leave : lost.from_death;
   known = std::max(known, report.recovery);
 }
 

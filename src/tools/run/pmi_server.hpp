@@ -75,6 +75,7 @@ class PmiServer {
     bool is_written_off = false;
     Recovery from_death = Recovery::none;
     Recovery from_leave = Recovery::none;
+    std::string newest_job;
     /// When it left its newest job, while it is still in others.
     std::optional<Clock::time_point> leaving_since;
     /// The number of joins minus the number of leaves.
@@ -86,7 +87,8 @@ class PmiServer {
   struct Report {
     std::size_t lost;
     Recovery recovery;
-    bool is_leave;
+    /// Empty if it has died.
+    std::string job_left;
   };
 
   /// A grow that awaits replacements.
