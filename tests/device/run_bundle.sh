@@ -27,9 +27,22 @@ grep -E '^  GPU +device' "$results/info.txt" || {
 }
 stand_in=$(grep -c 'Stand-in' "$results/info.txt")
 
+# Each test has a process of its own. Otherwise an earlier one's memory may be freed while a later one
+# blocks a queue, and that free would wait for the queue.
+each_test() {
+  local name status=0
+  device_tests --list-tests --verbosity quiet '~[stand-in]~[hosts]' >"$results/names.txt" || return
+  while read -r name; do
+    device_tests "${name//,/\\,}" --durations yes --reporter compact </dev/null || status=1
+  done <"$results/names.txt"
+  return $status
+}
+export -f each_test
+export results
+
 # UCX's hooks for host memory only slow the start of each of the tests' many processes.
-step tests 150 env UCX_MEM_MMAP_HOOK_MODE=none device_tests '~[stand-in]~[hosts]' --durations yes &&
-  tail -n 2 "$results/tests.txt"
+step tests 200 env UCX_MEM_MMAP_HOOK_MODE=none bash -c each_test &&
+  echo "$(wc -l <"$results/names.txt") tests have passed"
 grep -i 'skipped' "$results/tests.txt" && failed+=(skips)
 step mpi 30 bash "$bundle/tests/device/mpi_test.sh" "$bundle/bin"
 step examples 50 bash "$bundle/tests/device/examples_test.sh" "$bundle/bin"
