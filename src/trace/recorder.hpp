@@ -35,9 +35,15 @@ class Recorder {
     const std::uint64_t place = recorded_.load(std::memory_order_relaxed);
     if (place % kBetweenLooks == 0) [[unlikely]]
       make_room(place);
+    // The writer's core has had the slots last, and the clock would wait for each such miss.
+    const auto* const ahead = reinterpret_cast<const char*>(&ring_[(place + kAhead) % kCapacity]);
+    __builtin_prefetch(ahead, 1);
+    __builtin_prefetch(ahead + (sizeof(Event) / 2), 1);
+    // The time first, so that the caller's stores to `event` have finished before it is copied.
+    const std::int64_t time = now();
     Event& slot = ring_[place % kCapacity];
     slot = event;
-    slot.time = now();
+    slot.time = time;
     recorded_.store(place + 1, std::memory_order_release);
   }
 
@@ -56,6 +62,7 @@ class Recorder {
 
  private:
   static constexpr std::uint64_t kBetweenLooks = kCapacity / 4;
+  static constexpr std::uint64_t kAhead = 16;
 
   /// What a forked child must neither use nor destroy.
   struct Writer {
