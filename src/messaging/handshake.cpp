@@ -37,12 +37,7 @@ Handshake::Handshake(Engine& engine, ucx::WorkerPool& ucx_workers, SecureSocket 
 
 void Handshake::begin(Step expected) {
   expected_ = expected;
-  if (!socket_.is_local()) {
-    const Socket& socket = socket_.socket();
-    tcp::keep_alive(socket, engine_.settings().peer_timeout);
-    if (peer_.is_loopback() || peer_.host() == socket.local_address().host())
-      tcp::send_unpaced(socket);
-  }
+  if (!socket_.is_local()) tcp::keep_alive(socket_.socket(), engine_.settings().peer_timeout);
   watch_.start(socket_.number(), EPOLLIN);
   engine_.resources().adopt(shared_from_this());
 }

@@ -55,12 +55,6 @@ void keep_alive(const Socket& socket, std::chrono::nanoseconds timeout) {
   socket.set_option(IPPROTO_TCP, TCP_USER_TIMEOUT, milliseconds);
 }
 
-// Every kernel has Reno, and lets any user choose it.
-void send_unpaced(const Socket& socket) {
-  constexpr std::string_view reno = "reno";
-  ::setsockopt(socket.number(), IPPROTO_TCP, TCP_CONGESTION, reno.data(), reno.size());
-}
-
 std::chrono::seconds time_between_probes(std::chrono::nanoseconds timeout) {
   return std::chrono::seconds{seconds_between_probes(timeout)};
 }

@@ -14,10 +14,6 @@ namespace halyard::tcp {
 /// left the window shut for that long. Throws a system error.
 void keep_alive(const Socket& socket, std::chrono::nanoseconds timeout);
 
-/// For a connection within the host, where no link can be congested. BBR, if it is the system's
-/// choice, would pace the data and hold it back for 200 ms now and then.
-void send_unpaced(const Socket& socket);
-
 /// How long a socket is idle before it probes, after `keep_alive`.
 std::chrono::seconds time_between_probes(std::chrono::nanoseconds timeout);
 
