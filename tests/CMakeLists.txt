@@ -160,6 +160,9 @@ halyard_add_tests(join_tests halyard_test_processes
 # It reaches into a connection, whose functions the library does not export.
 halyard_add_tests(crash_tests halyard_test_processes job/crash_test.cpp support/process_main.cpp)
 target_link_libraries(crash_tests PRIVATE halyard_protocol)
+if(HALYARD_SANITIZE MATCHES undefined)
+  target_compile_options(crash_tests PRIVATE -fno-sanitize=vptr) # Nor does it export its type.
+endif()
 
 # It replaces malloc, which a sanitizer does too.
 if(NOT HALYARD_SANITIZE)

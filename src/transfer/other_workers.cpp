@@ -18,7 +18,7 @@ struct OtherWorkers::Wait {
 };
 
 OtherWorkers::Member OtherWorkers::Entry::lock() const {
-  std::shared_ptr<Scheduler> alive = worker.lock();
+  const std::shared_ptr<Scheduler> alive = worker.lock();
   return {alive, alive == nullptr ? nullptr : registration.lock()};
 }
 

@@ -41,7 +41,7 @@ void kill_rank(int victim, MPI_Comm comm) {
 }
 
 /// As ranks of the world. It frees the group.
-Ints members_of(MPI_Group group) {
+Ints world_ranks_in(MPI_Group group) {
   MPI_Group world = MPI_GROUP_NULL;
   MPI_Comm_group(MPI_COMM_WORLD, &world);
   int size = 0;
@@ -56,7 +56,7 @@ Ints members_of(MPI_Group group) {
 Ints members_by(int (*query)(MPI_Comm, MPI_Group*), MPI_Comm comm) {
   MPI_Group group = MPI_GROUP_NULL;
   EXPECT(query(comm, &group) == MPI_SUCCESS);
-  return members_of(group);
+  return world_ranks_in(group);
 }
 
 int acknowledge(MPI_Comm comm, int most) {
