@@ -27,18 +27,23 @@ std::uint32_t checksum_of(const SlotHead& head, std::string_view report) {
   return digest.checksum();
 }
 
+// A write beyond `ulimit -f` would raise SIGXFSZ, and the program may lower that at any time.
+bool fits_file_limit() {
+  rlimit files{};
+  ::getrlimit(RLIMIT_FSIZE, &files);
+  return files.rlim_cur >= StatusPage::kSize;
+}
+
 }  // namespace
 
 StatusPage::StatusPage() : file_{::memfd_create(kName, MFD_CLOEXEC), "memfd_create"} {
-  // Growing beyond `ulimit -f` would raise SIGXFSZ.
-  rlimit files{};
-  ::getrlimit(RLIMIT_FSIZE, &files);
-  if (files.rlim_cur < kSize) throw system_error{Error::out_of_memory, "ulimit -f is too low"};
+  if (!fits_file_limit()) throw system_error{Error::out_of_memory, "ulimit -f is too low"};
   if (::fchmod(file_.number(), S_IRUSR) != 0 || ::ftruncate(file_.number(), kSize) != 0)
     throw system_error{last_system_error(), "making a status page"};
 }
 
 void StatusPage::write(const Report& report) {
+  if (!fits_file_limit()) return;
   std::string slot = report.encode();
   SlotHead head{.size = static_cast<std::uint32_t>(slot.size()), .sequence = writes_ + 1};
   head.checksum = checksum_of(head, slot);

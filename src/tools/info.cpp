@@ -44,9 +44,11 @@ int main(int argc, char** argv) try {
       app.add_option("--connect", address, "Try this listener instead of one of its own")
           ->type_name("HOST:PORT");
   auto* shows_jobs =
-      app.add_flag("--job", "Show what this user's ranks on this host do, and for whom they wait")
+      app.add_flag("--job")
+          ->description("Show what this user's ranks on this host do, and for whom they wait")
           ->excludes(connects);
-  const auto* in_json = app.add_flag("--json", "With --job: print JSON")->needs(shows_jobs);
+  const auto* in_json =
+      app.add_flag("--json")->description("With --job: print JSON")->needs(shows_jobs);
   app.set_version_flag("--version", std::string{halyard::version});
   CLI11_PARSE(app, argc, argv);
 

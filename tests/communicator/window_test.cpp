@@ -165,6 +165,8 @@ void ask_for_much(Rank& self) {
   Window::allocate(node, 1000, error);
   expect_error(error, Error::out_of_memory, {"ulimit -f allows 4096"});
   self.world.dup().barrier();
+  // Long enough for both slots of the status page to be due.
+  self.world.probe(self.rank, 0, {.timeout = 600ms}, error);
   self.world.barrier();
   // A build for coverage writes its counts at exit.
   const rlimit none{RLIM_INFINITY, RLIM_INFINITY};
