@@ -9,8 +9,10 @@ namespace {
 
 using halyard::Communicator;
 
-constexpr const char* kCut = "ip neigh replace 10.1.0.2 lladdr 2:0:0:0:0:9 dev wire";
-constexpr const char* kMend = "ip neigh del 10.1.0.2 dev wire";
+// Frames in either direction then go to a hardware address that their receiver does not have.
+constexpr const char* kCut =
+    "ip link set wire alias $(cat /sys/class/net/wire/address) arp off address 2:0:0:0:0:9";
+constexpr const char* kMend = "ip link set wire arp on address $(cat /sys/class/net/wire/ifalias)";
 
 const Arguments& short_peer_timeout() {
   static const Arguments variables(6, "HALYARD_PEER_TIMEOUT=2s");
