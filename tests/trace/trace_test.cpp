@@ -5,6 +5,7 @@
 #include <fstream>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <thread>
 
 #include "core/file_descriptor.hpp"
@@ -35,15 +36,17 @@ class Trace {
     for (const Json& record : records) add(record);
     std::ranges::stable_sort(slices, {},
                              [](const Slice& s) { return std::tuple{s.process, s.lane, s.start}; });
-    for (const Slice& slice : slices) nest(slice);
+    std::set<std::pair<int, std::int64_t>> starts;
+    for (const Slice& slice : slices) {
+      nest(slice);
+      starts.emplace(slice.lane, slice.start);
+    }
     for (const Json& record : records) {
       if (record["ph"] == "s") arrows[record["id"]].first = &operation_at(record);
       if (record["ph"] != "f") continue;
       arrows[record["id"]].second = &operation_at(record);
       // Perfetto would turn the arrow round if it landed on a slice that began before the send.
-      REQUIRE(std::ranges::any_of(slices, [&](const Slice& slice) {
-        return slice.lane == record["tid"] && slice.start == nanoseconds(record["ts"]);
-      }));
+      REQUIRE(starts.contains({record["tid"].get<int>(), nanoseconds(record["ts"])}));
     }
   }
 
