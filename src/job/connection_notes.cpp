@@ -64,7 +64,7 @@ void ConnectionTable::end_after_inquest(Peer& other, Ending ending, const std::s
                      side_ports_.encode(rank, rank_, static_cast<std::uint32_t>(rank_))},
       [this, &other, ending, cause](Inquest::Finding finding) {
         read_side_notes();
-        if (finding == Inquest::Finding::expelled) return report_death(rank_, {rank_, {}});
+        if (finding == Inquest::Finding::expelled) return report_death(other.rank, {rank_, {}});
         end(other, has_said_goodbye(other.rank) ? Ending::left : ending, cause);
         if (finding == Inquest::Finding::silent) report_silent_node(peer_info(other.rank).node);
       });

@@ -190,6 +190,7 @@ void ConnectionTable::run_deferred() {
   for (Peer* ended : std::exchange(ended_, {})) {
     connector_.stop(ended->rank);
     if (ended->ending == Ending::left || !connects_) ended->inquest = nullptr;
+    if (ended->inquest != nullptr) ended->inquest->withdraw_question();
     const bool knows_more = ended->connection != nullptr && ended->ending != Ending::severed &&
                             !ended->connection->failure().empty();
     owner_.on_ended(ended->rank, ended->ending,

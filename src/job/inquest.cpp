@@ -41,6 +41,7 @@ void Inquest::on_dialled(const error_code& error, Socket socket) {
   dialer_ = nullptr;
   if (error)
     return finish(is_refusal(error) || lacks_descriptors(error) ? Finding::gone : Finding::silent);
+  if (words_.question.empty()) return finish(Finding::gone);
   socket_ = std::move(socket);
   tcp::keep_alive(socket_, peer_timeout_);
   if (socket_.write(ConstView{words_.question}.as_span())) return finish(Finding::gone);

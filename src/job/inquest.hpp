@@ -32,6 +32,10 @@ class Inquest {
   Inquest(Poller& poller, const Settings& settings, Contact for_notes, Words words,
           std::function<void(Finding)> on_finding);
 
+  /// For a rank that counts as gone. If it came back and were asked, it would give this one up.
+  /// Only its host's silence is still of interest.
+  void withdraw_question() { words_.question.clear(); }
+
  private:
   void on_dialled(const error_code& error, Socket socket);
   void on_tick();
