@@ -204,6 +204,7 @@ LauncherReports LauncherReports::of_launched_job() {
 void LauncherReports::report_join(std::uint64_t job) {
   if (!is_launched_) return;
   job_ = job;
+  last_agreement_ = std::chrono::steady_clock::now();
   serial_ = ++joins().newest_job;
   if (joins().open_jobs++ == 0) tell_halyard_run("joined");
   tell_halyard_run(concat("newest job=", job));
@@ -226,6 +227,16 @@ void LauncherReports::report_recovery(int rank, bool is_agreed, bool has_left) {
     tell_about(
         concat(is_agreed ? "recovered" : "recovering", has_left ? concat(" left=", job_) : ""),
         rank);
+}
+
+// Only a much longer time is told, so that the launcher's socket has room.
+void LauncherReports::report_agreement() {
+  const auto now = std::chrono::steady_clock::now();
+  const auto pace =
+      duration_cast<std::chrono::milliseconds>(now - std::exchange(last_agreement_, now));
+  if (!is_launched_ || pace < pace_told_ * 5 / 4) return;
+  pace_told_ = pace;
+  tell_halyard_run(concat("pace milliseconds=", pace.count()));
 }
 
 void LauncherReports::tell_about(std::string_view command, int rank) const {

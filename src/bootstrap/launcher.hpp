@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <map>
 #include <memory>
@@ -73,6 +74,9 @@ class LauncherReports {
   /// The survivors have begun to recover from the loss of `rank`, or have agreed on it. A rank
   /// that `has_left` may live on in another job.
   void report_recovery(int rank, bool is_agreed, bool has_left);
+  /// The program has begun an `agree` or a `shrink`. The longest time between two tells halyard-run
+  /// how long survivors may compute before they recover.
+  void report_agreement();
 
  private:
   void tell_about(std::string_view command, int rank) const;
@@ -84,6 +88,8 @@ class LauncherReports {
   std::uint64_t job_ = 0;
   /// None if the numbers are the ranks.
   std::optional<std::map<int, int>> processes_;
+  std::chrono::steady_clock::time_point last_agreement_;
+  std::chrono::milliseconds pace_told_{100};
   /// Each is told once, so that the launcher's socket has room.
   std::set<std::tuple<int, bool, bool>> recoveries_;
 };

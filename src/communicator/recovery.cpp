@@ -37,7 +37,10 @@ Recovery::Recovery(CommunicatorState& communicator, Request& request, Timeout ti
 
 void Recovery::start(const std::shared_ptr<Recovery>& recovery, bool tells_launcher) {
   recovery->engine_.resources().adopt(recovery);
-  if (tells_launcher) recovery->keep_launcher_told();
+  if (tells_launcher) {
+    recovery->communicator_.job().launcher().report_agreement();
+    recovery->keep_launcher_told();
+  }
   recovery->communicator_.agreements().add(*recovery);
 }
 

@@ -11,6 +11,7 @@ add_executable(halyard-run
   run/output.cpp
   run/placement.cpp
   run/pmi_server.cpp
+  run/ranks.cpp
   run/spawn.cpp
   run/supervisor.cpp)
 target_include_directories(halyard-run PRIVATE .. ../../include)

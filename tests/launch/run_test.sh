@@ -232,6 +232,9 @@ case $2 in
     grep -x 'halyard-run: rank 1 was ended by signal 9 (Killed); the others are recovering' errors
     grep -x '2 ranks, 0 replacements' out
     exits_with 0 halyard-run -n 3 --keep-going test_survivor die:1 sleep shrink sum
+    # A program that has agreed at such intervals before needs no option.
+    exits_with 0 halyard-run -n 3 test_survivor sleep shrink die:1 sleep shrink sum
+    exits_with 137 halyard-run -n 3 test_survivor sleep shrink die:1 hang
     exits_with 0 halyard-run -n 3 test_survivor throw:1 shrink sleep sum
     # Rank 0 already waits in the shrink, and the other survivor computes.
     exits_with 0 halyard-run -n 3 test_survivor sleep:2 sleep:2 sleep:1 die:1 shrink sum

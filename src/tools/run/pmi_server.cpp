@@ -17,6 +17,7 @@ using bootstrap::pmi_field;
 constexpr std::size_t kLongestLine = 65536;
 // A process that is on its way out leaves its jobs one after the other, within this time.
 constexpr std::chrono::seconds kTimeToLeaveAll{1};
+constexpr std::chrono::hours kLongestPace{24};
 
 long number_in(const std::string& line, const char* name) {
   return std::strtol(pmi_field(line, name).c_str(), nullptr, 10);
@@ -116,6 +117,9 @@ bool PmiServer::take_note(std::size_t rank, const std::string& command, const st
   Client& client = clients_[rank];
   if (command == "blame" || command == "recovering" || command == "recovered") {
     note_loss(client, command, line);
+  } else if (command == "pace") {
+    const std::chrono::milliseconds told{number_in(line, "milliseconds")};
+    pace_ = std::clamp<std::chrono::milliseconds>(told, pace_, kLongestPace);
   } else if (command == "admitted") {
     client.is_admitted = true;
   } else if (command == "joined") {

@@ -47,6 +47,9 @@ class PmiServer {
   enum class Recovery : std::uint8_t { none, begun, agreed };
   [[nodiscard]] Recovery recovery_from(std::size_t rank) const;
 
+  /// The longest that any rank has taken from its join or one `agree` or `shrink` to the next.
+  [[nodiscard]] std::chrono::milliseconds pace() const { return pace_; }
+
   /// It is a replacement that no grow has taken in.
   [[nodiscard]] bool is_spare(std::size_t rank) const {
     return rank >= ranks_ && !clients_[rank].is_admitted;
@@ -116,6 +119,7 @@ class PmiServer {
   std::optional<std::size_t> first_gone_;
   std::optional<Abort> abort_;
   std::deque<Report> reports_;
+  std::chrono::milliseconds pace_{};
   /// The oldest gets all replacements, so that two grows do not each hold some and wait for more.
   std::vector<Grow> grows_;
 };
