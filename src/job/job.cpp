@@ -9,14 +9,13 @@
 #include "core/explained.hpp"
 #include "core/local_rank.hpp"
 #include "core/log.hpp"
-#include "net/psk.hpp"
 #include "trace/recorder.hpp"
 
 namespace halyard::job {
 
 Job::Job(messaging::Engine& engine, WireUp& wire_up)
     : engine_{engine},
-      id_{std::stoull(Psk::derive(wire_up.secret, "job id").id.substr(0, 16), nullptr, 16)},
+      id_{wire_up.id},
       rank_{wire_up.rank},
       peer_infos_{wire_up.address_book.directory.peer_infos()},
       neighbours_{std::move(wire_up.neighbours)},

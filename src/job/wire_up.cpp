@@ -95,6 +95,7 @@ class WireUpRounds {
       post_to_all(posts);
     });
     wire_up_.address_book.directory = {all[kDirectoryTopic].entries, exchange_.size()};
+    wire_up_.id = FieldReader{all[kJobTopic].entries["id"]}.number<std::uint64_t>();
     wire_up_.secret = all[kJobTopic].entries["secret"];
     wire_up_.side_ports.set_job(wire_up_.secret, rank_, static_cast<std::size_t>(exchange_.size()));
     if (own_.process_number) read_process_numbers(all[kLauncherTopic].entries[""]);
@@ -253,7 +254,7 @@ class WireUpRounds {
       posts[kLauncherTopic].entries[""] = record_of(rank_, *own_.process_number);
     Entries& for_job = posts[kJobTopic].entries;
     Entries& for_node = entries_for_node(posts);
-    if (rank_ == 0) for_job["secret"] = random_secret();
+    if (rank_ == 0) for_job = {{"id", record_of(random_token())}, {"secret", random_secret()}};
     const auto open = [](const auto& handle) { return SharedSegment::open(handle); };
     if (local_rank_ == 0 || !attempt([&] { map_segments(open); })) return;
     // The segments' maker must pass them to this rank's inbox.

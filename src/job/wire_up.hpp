@@ -35,6 +35,8 @@ struct WireUp {
   std::vector<Neighbour> neighbours;
   /// More ranks than processors share this kernel.
   bool crowded = false;
+  /// Random, and the same on all ranks.
+  std::uint64_t id = 0;
   /// What a rank must prove to another over TCP.
   std::string secret;
   /// For the ranks of this node, and over TCP for the others. Each is open only if it is needed.
