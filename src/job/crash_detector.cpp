@@ -23,6 +23,7 @@ void CrashDetector::on_vanished(int rank) {
 
 void CrashDetector::on_cut_off(int rank) {
   cut_off_.try_emplace(rank, engine_.poller(), engine_.settings(), connections_.contact(rank),
+                       PortWatch::Until::failure,
                        [this, rank](const error_code& error) { on_port_end(rank, error); });
 }
 
@@ -58,20 +59,18 @@ bool CrashDetector::is_unwatched(int rank) const {
 // The witnesses for which there are no descriptors to spare are dialled in turn. One that does not
 // take the call is then connected to, so that the failure counts as any other.
 void CrashDetector::probe_next() {
-  constexpr std::chrono::milliseconds pause{100};
-  for (std::size_t left = suspects_.size(); probe_ == nullptr && left != 0; --left) {
+  for (std::size_t left = suspects_.size(); !probe_ && left != 0; --left) {
     auto next = suspects_.upper_bound(probed_node_);
     if (next == suspects_.end()) next = suspects_.begin();
     probed_node_ = next->first;
     const int rank = next->second.witness;
     if (!is_unwatched(rank)) continue;
-    probe_ = std::make_unique<RankDialer>(
-        engine_.poller(), engine_.settings().connect_timeout, connections_.contact(rank), pause,
-        [this, rank](const error_code& error, auto&&... /*socket*/) {
-          probe_ = nullptr;
-          if (error && !lacks_descriptors(error)) connections_.connect(rank);
-          probe_next();
-        });
+    probe_.emplace(engine_.poller(), engine_.settings(), connections_.contact(rank),
+                   PortWatch::Until::first_answer, [this, rank](const error_code& error) {
+                     probe_.reset();
+                     if (error) connections_.connect(rank);
+                     probe_next();
+                   });
   }
 }
 
@@ -98,7 +97,7 @@ void CrashDetector::decide() {
 void CrashDetector::stop() {
   suspects_.clear();
   cut_off_.clear();
-  probe_ = nullptr;
+  probe_.reset();
   decision_.stop_timer();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "job/connection_table.hpp"
 #include "job/port_watch.hpp"
@@ -46,7 +47,7 @@ class CrashDetector {
   std::function<void(int)> on_crash_;
   std::map<int, Suspect> suspects_;
   std::map<int, PortWatch> cut_off_;
-  std::unique_ptr<RankDialer> probe_;
+  std::optional<PortWatch> probe_;
   int probed_node_ = 0;
   /// The node that `decide` is about.
   int empty_node_ = 0;

@@ -12,10 +12,12 @@ namespace halyard::job {
 /// silent socket to the rank's acceptor, and dials again whenever that socket ends.
 class PortWatch {
  public:
-  /// Called once, with the error of the dial that failed. It may destroy the watch.
+  /// `first_answer` is for a caller with no descriptor to spare, and holds no socket.
+  enum class Until : bool { failure, first_answer };
+  /// Called once, with the outcome of the last dial. It may destroy the watch.
   using OnEnd = std::function<void(const error_code&)>;
 
-  PortWatch(Poller& poller, const Settings& settings, Contact rank, OnEnd on_end);
+  PortWatch(Poller& poller, const Settings& settings, Contact rank, Until until, OnEnd on_end);
 
   [[nodiscard]] bool has_ended() const { return has_ended_; }
 
@@ -26,6 +28,7 @@ class PortWatch {
   Poller& poller_;
   const Settings& settings_;
   Contact rank_;
+  Until until_;
   OnEnd on_end_;
   bool has_ended_ = false;
   std::unique_ptr<RankDialer> dialer_;

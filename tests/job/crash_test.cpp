@@ -178,6 +178,37 @@ TEST_CASE("A host that stays silent does not keep the last rank of another from 
   for (const int rank : {3, 4, 5}) job[rank].kill();
 }
 
+TEST_CASE("A rank with no descriptors to spare still notices that another host is empty") {
+  REQUIRE_HOSTS();
+  if (kSanitized) SKIP("The sanitizer needs descriptors of its own.");
+  // Rank 4 has no connection to the first host, and no other rank polls.
+  Job job{Layout::two_hosts, 6, [](Rank& me) {
+            me.parent.tell();
+            me.parent.hear();
+            if (me.rank != 4) return;
+            // A quarter of this limit leaves no room for a connection that only watches.
+            const rlimit few{3, 3};
+            ::setrlimit(RLIMIT_NOFILE, &few);
+            ::close(STDIN_FILENO);
+            ::close(STDOUT_FILENO);
+            error_code error;
+            me.world.send(me.rank, 1, 0, error);
+            expect_error(error, Error::peer_lost, {"rank 1"});
+            me.run_for(1500ms);
+            EXPECT(me.world.failed_ranks().empty());
+            me.parent.tell();
+            EXPECT(me.run_until([&] { return me.world.failed_ranks().size() == 3; }));
+            ::_exit(0);
+          }};
+  job.hear_all();
+  job[1].kill();
+  job[4].tell();
+  job[4].hear();
+  for (const int rank : {0, 2}) job[rank].kill();
+  CHECK(job[4].succeeded());
+  for (const int rank : {3, 5}) job[rank].kill();
+}
+
 // Ends a connection as a device's fault in a direct transfer does, which needs RDMA between hosts.
 void cut_off(const halyard::Endpoint& other) {
   halyard::messaging::connection_of(*halyard::detail::HandleAccess::state_of(other))
