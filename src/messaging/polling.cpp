@@ -25,10 +25,10 @@ bool has_lost_a_rank(const Request* request) {
 [[gnu::noinline]] Setback find_setback(std::span<Request*> requests) {
   if (std::ranges::none_of(requests, is_interrupted) &&
       std::ranges::none_of(requests, has_lost_a_rank))
-    return std::nullopt;
+    return {};
   const std::span front{requests.begin(), std::ranges::partition(requests, is_interrupted).begin()};
   std::ranges::sort(front);
-  return front;
+  return {front};
 }
 
 // It may let an interrupted receive end, whose message has come all the same.
@@ -56,7 +56,7 @@ void poll(Object& target) {
 Setback test(Object& target, std::span<Request*> requests) {
   const Scheduler::Guard guard{target.engine};
   target.engine.poll_once();
-  return target.engine.setbacks() == 0 ? std::nullopt : find_setback(requests);
+  return target.engine.setbacks() == 0 ? Setback{} : find_setback(requests);
 }
 
 [[gnu::flatten]] Setback wait_all(Object& target, std::span<Request*> requests) {
@@ -78,7 +78,7 @@ Setback test(Object& target, std::span<Request*> requests) {
   }
   // Poll now and then even so, or a rank that only sends would never hear from the others.
   if (!has_waited) scheduler.note_blocking_call(guard);
-  return std::nullopt;
+  return {};
 }
 
 Setback wait_any(Object& target, std::span<Request*> requests) {
@@ -92,7 +92,7 @@ Setback wait_any(Object& target, std::span<Request*> requests) {
           return is_any_done() || scheduler.setbacks() != setbacks_seen || are_all_stranded();
         },
         guard);
-    if (is_any_done()) return std::nullopt;
+    if (is_any_done()) return {};
     setbacks_seen = scheduler.setbacks();
     if (const Setback setback = poll_for_setback(scheduler, requests)) return setback;
     if (are_all_stranded()) wait_for_one(scheduler, *requests.front(), guard);

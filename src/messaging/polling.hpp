@@ -1,7 +1,6 @@
 #pragma once
 
 #include <halyard/messaging/detail/descriptors.hpp>
-#include <optional>
 #include <span>
 
 // The adapter for callers that have no executor, such as MPI: they own their requests, and test
@@ -24,10 +23,14 @@ HALYARD_API void submit_and_wait(Descriptor& descriptor, Request& request);
 /// Polls once, without waiting.
 HALYARD_API void poll(Object& target);
 
-/// Has a value if a rank's failure has ended or interrupted some of the requests. That is the
-/// interrupted ones, which stay pending; see `Pending::is_interrupted`. The next three functions
-/// move them to the front of `requests`, in the order of their addresses.
-using Setback = std::optional<std::span<Request* const>>;
+/// Whether a rank's failure has ended or interrupted some of the requests.
+struct Setback {
+  explicit operator bool() const { return interrupted.data() != nullptr; }
+
+  /// These stay pending; see `Pending::is_interrupted`. The next three functions move them to the
+  /// front of `requests`, in the order of their addresses. Null if there is no setback.
+  std::span<Request* const> interrupted;
+};
 
 HALYARD_API Setback test(Object& target, std::span<Request*> requests);
 /// Waits until all requests are done, or there is a setback.

@@ -22,6 +22,11 @@ enum class Until : std::uint8_t { now, any_is_done, all_are_done };
   return blame(interruption_in(comm, MPIX_ERR_PROC_FAILED_PENDING), comm);
 }
 
+[[gnu::cold, gnu::noinline]] bool is_among(std::span<detail::Request* const> sorted,
+                                           const Request* request) {
+  return request != nullptr && std::ranges::binary_search(sorted, request->native);
+}
+
 /// The requests of one wait or test. Reporting one also completes it, unless `Handle` is const or a
 /// rank's failure has only interrupted it.
 template <class Handle, std::size_t kExtent>
@@ -87,9 +92,9 @@ class Requests {
     }
   }
 
-  [[nodiscard]] bool has_interrupted() const { return setback_ && !setback_->empty(); }
+  [[nodiscard]] bool has_interrupted() const { return !setback_.interrupted.empty(); }
 
-  [[nodiscard]] bool has_setback() const { return setback_.has_value(); }
+  [[nodiscard]] bool has_setback() const { return static_cast<bool>(setback_); }
 
   [[nodiscard]] bool are_all_done() const {
     return std::all_of(active_, active_ + handles_.size(), [](const Request* request) {
@@ -142,7 +147,7 @@ class Requests {
   }
 
   [[nodiscard]] bool is_interrupted(const Request* request) const {
-    return setback_ && request != nullptr && std::ranges::binary_search(*setback_, request->native);
+    return has_interrupted() && is_among(setback_.interrupted, request);
   }
 
   // The unfinished requests stay active, since they may wait for ranks that now will not come.

@@ -290,7 +290,7 @@ std::optional<Status> probe(const Wanted& wanted, Waits waits, Message* claimed)
   } else {
     detail::start_polled(descriptor, request);
     std::array<detail::Request*, 1> only{&request};
-    const bool is_interrupted = detail::test(*descriptor.target, only).has_value();
+    const bool is_interrupted = static_cast<bool>(detail::test(*descriptor.target, only));
     if (!request.test()) detail::cancel_if_unmatched(*descriptor.target, request);
     if (request.error == asio::error::operation_aborted) {
       if (is_interrupted) throw interruption_in(wanted.comm, MPIX_ERR_PROC_FAILED);
