@@ -12,7 +12,8 @@ class Sequencer;
 
 /// Finds out why a collective stands still. Ranks whose calls differ may never exchange any data,
 /// so one that has waited for a while sends its recent calls to the rank that it waits for. Under a
-/// timeout it also follows who waits for whom, to the rank that is really late.
+/// timeout it also follows who waits for whom, to the rank that is really late. `Inquiry` only
+/// words a timeout's text, from the reports of a few ranks; these questions can fail a call.
 class StallDetector final : public Notices::Listener {
  public:
   StallDetector(JobResources& resources, const job::Group& group, Sequencer& sequencer);

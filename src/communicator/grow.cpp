@@ -80,7 +80,7 @@ class Grow final : public Growth {
   }
 
   void advance() override {
-    if (duplicated_.owner == nullptr) {
+    if (!duplicated_.has_begun()) {
       old_alarm_.set(communicator_of(*target_));
       submit(detail::SplitDescriptor{.target = target_,
                                      .what = detail::Collective::dup,
@@ -90,13 +90,17 @@ class Grow final : public Growth {
     if (old_alarm_.error) return finish(old_alarm_.error);
     if (!duplicated_.test()) return;
     if (duplicated_.error) return finish(duplicated_.error);
+    if (!roll_call_.has_begun())
+      submit(detail::AgreeDescriptor{duplicate(), 0, {}, false}, roll_call_);
+    if (!roll_call_.test()) return;
+    if (const error_code failure = absence_in(roll_call_)) return finish(failure);
     if (agreed_.test()) return on_agreed();
-    if (agreed_.owner != nullptr && own_failure_) return;
+    if (agreed_.has_begun() && own_failure_) return;
     bool is_ready = false;
     own_failure_ = attempt([&] { is_ready = prepare(); });
     // Also after this rank has contributed, because others may wait for a newcomer that has gone.
     if (own_failure_) communicator_of(*duplicate()).revoke();
-    if ((is_ready || own_failure_) && agreed_.owner == nullptr)
+    if ((is_ready || own_failure_) && !agreed_.has_begun())
       submit(detail::AgreeDescriptor{duplicate(), ~bit_of(own_failure_), {}, false}, agreed_);
   }
 
@@ -117,7 +121,7 @@ class Grow final : public Growth {
     for (const error_code& error : {duplicate_alarm_.error, broadcast_.error}) {
       if (error) throw system_error{error};
     }
-    if (joined().owner == nullptr) {
+    if (!joined().has_begun()) {
       if (admission_ && admission_->missing() == 0) hold_meeting();
       if (rank_ != 0 && broadcast_.test()) attend_meeting();
     }
@@ -192,11 +196,15 @@ class Grow final : public Growth {
            broadcast_);
   }
 
+  static error_code absence_in(const Step<Agreed>& agreement) {
+    const std::vector<int>& absent = agreement.result.failed_ranks;
+    if (agreement.error || absent.empty()) return agreement.error;
+    return explained(Error::peer_lost, concat("rank ", absent.front(), " has left the grow"));
+  }
+
   // The cause that most likely came first. Any error of the meeting may follow from another's.
   [[nodiscard]] error_code agreed_failure() const {
-    if (agreed_.error) return agreed_.error;
-    if (const std::vector<int>& absent = agreed_.result.failed_ranks; !absent.empty())
-      return explained(Error::peer_lost, concat("rank ", absent.front(), " has left the grow"));
+    if (const error_code failure = absence_in(agreed_)) return failure;
     for (const error_code& cause : causes()) {
       if ((agreed_.result.value & bit_of(cause)) != 0) continue;
       if (own_failure_ != Error::revoked && bit_of(own_failure_) == bit_of(cause))
@@ -233,7 +241,7 @@ class Grow final : public Growth {
   void drop_duplicate(bool has_failed) {
     if (!duplicated_.result || std::exchange(has_dropped_duplicate_, true)) return;
     if (has_failed && !engine().is_shut_down()) communicator_of(*duplicate()).revoke();
-    drop(duplicated_.result);
+    end_now(duplicated_.result);
   }
 
   /// Valid only until `submit` returns.
@@ -250,6 +258,8 @@ class Grow final : public Growth {
   bool has_dropped_duplicate_ = false;
   error_code own_failure_;
   Step<Communicator> duplicated_;
+  /// Finds a member whose `dup` has failed after its last contribution, which nobody else notices.
+  Step<Agreed> roll_call_;
   Step<void> broadcast_;
   Step<Agreed> agreed_;
   std::array<char, bootstrap::Venue::kLongestText + 16> assignment_{};

@@ -14,10 +14,6 @@ void Growth::start(const std::shared_ptr<Growth>& growth) {
   growth->run_deferred();
 }
 
-void Growth::drop(const Communicator& communicator) {
-  if (communicator) communicator_of(*detail::HandleAccess::state_of(communicator)).shut_down();
-}
-
 void Growth::join(const bootstrap::Assignment& own, Socket listener,
                   std::optional<int> process_number) {
   bootstrap::Meeting meeting = bootstrap::Meeting::at(own.venue, own.rank, own.size, {});
@@ -45,7 +41,7 @@ void Growth::confirm() {
 
 void Growth::run_deferred() {
   if (pending_ == nullptr) {
-    drop(joined_.result);
+    end_now(joined_.result);
     on_late_step();
     if (std::ranges::all_of(steps_, &Request::test)) engine_.resources().retire(*this);
   } else if (is_confirming()) {
@@ -75,7 +71,7 @@ void Growth::finish(const error_code& error) {
   if (pending_ == nullptr) return;
   Pending* const pending = std::exchange(pending_, nullptr);
   let_go(error);
-  drop(joined_.result);
+  end_now(joined_.result);
   for (Request* step : steps_) {
     if (step->test() || step->pending == nullptr) continue;
     if (must_complete(*step)) {

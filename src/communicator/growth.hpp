@@ -15,11 +15,8 @@ class Growth : public Resource, private DeferredTask {
   static void start(const std::shared_ptr<Growth>& growth);
 
  protected:
-  /// The request of an operation that this one consists of.
   template <class Result>
-  struct Step : RequestOf<Result> {
-    Growth* owner = nullptr;  // Null until it begins.
-  };
+  using Step = PartOf<Result, Growth>;
 
   Growth(messaging::Engine& engine, Request& request, std::chrono::nanoseconds timeout);
 
@@ -38,22 +35,14 @@ class Growth : public Resource, private DeferredTask {
 
   template <class Result>
   Request& begin(Step<Result>& step) {
-    step.owner = this;
-    step.waiter = Request::Waiter::operation;
-    step.consume = [](Request& done, Request::Action /*action*/) {
-      static_cast<Step<Result>&>(done).owner->on_step_done(done);
-    };
     steps_.push_back(&step);
-    return step;
+    return step.template begin<&Growth::on_step_done>(*this);
   }
 
   template <class Descriptor>
   void submit(Descriptor descriptor, Step<typename Descriptor::Result>& step) {
     detail::submit_or_refuse(descriptor, begin(step));
   }
-
-  /// Ends a communicator now, and not at the worker's next poll.
-  static void drop(const Communicator& communicator);
 
   /// `listener` is rank 0's.
   void join(const bootstrap::Assignment& own, Socket listener, std::optional<int> process_number);
@@ -65,7 +54,7 @@ class Growth : public Resource, private DeferredTask {
 
   [[nodiscard]] messaging::Engine& engine() const { return engine_; }
   [[nodiscard]] bootstrap::Deadline deadline() const { return deadline_; }
-  [[nodiscard]] bool is_confirming() const { return confirmed_.owner != nullptr; }
+  [[nodiscard]] bool is_confirming() const { return confirmed_.has_begun(); }
   [[nodiscard]] const Step<Communicator>& joined() const { return joined_; }
 
  private:

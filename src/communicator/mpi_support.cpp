@@ -7,10 +7,6 @@
 namespace halyard::communicator {
 namespace {
 
-CommunicatorState& communicator_behind(const Communicator& handle) {
-  return communicator_of(*target_of(handle));
-}
-
 /// While it lives, it reports once that `parent` has failed, or that one of `job_ranks` has died.
 class FailureWatch final : PointToPoint {
  public:

@@ -74,7 +74,7 @@ class PendingSendReceive final : public Pending, private DeferredTask {
   }
 
   [[nodiscard]] Inquirer* inquirer() const override {
-    const Half& half = receive_.whole != nullptr && !receive_.test() ? receive_ : send_;
+    const Half& half = receive_.has_begun() && !receive_.test() ? receive_ : send_;
     return half.test() || half.pending == nullptr ? nullptr : half.pending->inquirer();
   }
 

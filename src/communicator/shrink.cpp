@@ -16,10 +16,6 @@ class Shrink final : public Recovery, private DeferredTask {
  private:
   using Value = collective::Agreement::Value;
 
-  struct Duplicate : RequestOf<Communicator> {
-    Shrink* owner = nullptr;
-  };
-
   void begin() override {
     drop_attempt();
     duplicate_.reset();
@@ -58,19 +54,14 @@ class Shrink final : public Recovery, private DeferredTask {
     }
     by_messages_ = communicator().make_by_messages(std::move(members), std::move(mailboxes_));
 
-    Duplicate& duplicate = duplicate_.emplace();
-    duplicate.owner = this;
-    duplicate.waiter = Request::Waiter::operation;
-    duplicate.consume = [](Request& done, Request::Action /*action*/) {
-      Shrink& owner = *static_cast<Duplicate&>(done).owner;
-      owner.engine().loop().defer(owner);
-    };
     detail::SplitDescriptor dup{.target = detail::HandleAccess::state_of(by_messages_),
                                 .what = detail::Collective::dup,
                                 .options = {}};
     is_duplicating_ = true;
-    detail::submit_or_refuse(dup, duplicate);
+    detail::submit_or_refuse(dup, duplicate_.emplace().begin<&Shrink::on_duplicated>(*this));
   }
+
+  void on_duplicated(const Request& /*duplicate*/) { engine().loop().defer(*this); }
 
   void run_deferred() override {
     is_duplicating_ = false;
@@ -78,12 +69,9 @@ class Shrink final : public Recovery, private DeferredTask {
     if (duplicate_) communicator().agreements().contribute({.flags = duplicate_->error ? 0U : 1U});
   }
 
-  // At once, or the process would stay in the job for these until its worker's next poll.
   void drop_attempt() {
-    for (Communicator* made : {&by_messages_, duplicate_ ? &duplicate_->result : nullptr}) {
-      if (made != nullptr && *made)
-        communicator_of(*detail::HandleAccess::state_of(*made)).shut_down();
-    }
+    end_now(by_messages_);
+    if (duplicate_) end_now(duplicate_->result);
   }
 
   void wind_down() override {
@@ -95,7 +83,7 @@ class Shrink final : public Recovery, private DeferredTask {
   std::unique_ptr<Mailboxes> mailboxes_;
   collective::Agreement::Ranks absent_;
   Communicator by_messages_;
-  std::optional<Duplicate> duplicate_;
+  std::optional<PartOf<Communicator, Shrink>> duplicate_;
   bool has_failed_among_these_ = false;
   bool is_duplicating_ = false;
   bool is_over_ = false;

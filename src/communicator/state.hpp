@@ -172,6 +172,16 @@ inline CommunicatorState& communicator_of(detail::Object& handle) {
   return *static_cast<CommunicatorHandle&>(handle).communicator;
 }
 
+inline CommunicatorState& communicator_behind(const Communicator& handle) {
+  return communicator_of(*detail::HandleAccess::state_of(handle));
+}
+
+/// Ends the communicator, if any. Dropping its handle from inside the loop would keep the process
+/// in the job until the worker's next poll.
+inline void end_now(const Communicator& handle) {
+  if (handle) communicator_behind(handle).shut_down();
+}
+
 /// Throws `empty_handle` for null.
 inline CommunicatorState& state_behind(const std::shared_ptr<detail::Object>& handle) {
   return *messaging::state_of<CommunicatorHandle>(handle).communicator;

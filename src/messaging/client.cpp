@@ -65,9 +65,12 @@ class Redialer final : public Resource, private DeferredTask {
   }
 
  private:
-  struct Dial : RequestOf<Endpoint> {
-    Redialer* owner = nullptr;
-  };
+  using Dial = PartOf<Endpoint, Redialer>;
+
+  void note_dial_done(const Request& /*dial*/) {
+    engine_.add_work();
+    review();
+  }
 
   void review() { engine_.loop().defer(*this); }
 
@@ -82,14 +85,7 @@ class Redialer final : public Resource, private DeferredTask {
     // The pause keeps a server that hangs up at once from being dialled in a tight loop.
     engine_.poller().start_timer(pause_, 20ms);
     endpoint_ = {};
-    Dial& dial = dial_.emplace();
-    dial.owner = this;
-    dial.waiter = Request::Waiter::operation;
-    dial.consume = [](Request& done, Request::Action /*action*/) {
-      Redialer& owner = *static_cast<Dial&>(done).owner;
-      owner.engine_.add_work();
-      owner.review();
-    };
+    Request& dial = dial_.emplace().begin<&Redialer::note_dial_done>(*this);
     detail::Object worker{.engine = engine_, .executor = executor_of(engine_)};
     detail::ConnectDescriptor connect{&worker, address_, options_};
     connect.latest_failure = &latest_failure_;

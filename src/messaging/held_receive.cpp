@@ -53,7 +53,7 @@ class HeldFetch final : public Pending, private DeferredTask {
   void run_deferred() override { complete(error_code{inner_.error}); }
 
   void cancel(const error_code& reason) override {
-    if (inner_.whole == nullptr) {
+    if (!inner_.has_begun()) {
       unpin(*fetch_.message);
       complete(reason);
     } else if (!inner_.test()) {

@@ -5,6 +5,7 @@
 #include <halyard/core/timeout.hpp>
 #include <memory>
 
+#include "progress/part.hpp"
 #include "progress/scheduler.hpp"
 
 namespace halyard {
@@ -54,8 +55,8 @@ class detail::Pending : public detail::Cached {
   /// The operation of which this one is a `Part<Result>`, or else itself.
   template <class Result>
   [[nodiscard]] const Pending& whole() const {
-    const bool is_part =
-        request_->waiter == Request::Waiter::operation && request_->consume == consume_part<Result>;
+    const bool is_part = request_->waiter == Request::Waiter::operation &&
+                         request_->consume == Part<Result>::template tell_whole<&Pending::end_part>;
     return is_part ? *static_cast<Part<Result>*>(request_)->whole : *this;
   }
 
@@ -111,20 +112,14 @@ class detail::Pending : public detail::Cached {
     scheduler_.complete(request);
   }
 
-  /// The request of an operation that this one consists of.
   template <class Result>
-  struct Part : RequestOf<Result> {
-    Pending* whole = nullptr;  // Null until it begins.
-  };
+  using Part = PartOf<Result, Pending>;
 
   /// Prepares `part` for `submit`. Its end calls `on_part_done`, maybe from inside the protocol.
   template <class Result>
   Request& begin_part(Part<Result>& part) {
-    part.whole = this;
-    part.waiter = Request::Waiter::operation;
     if (has_timeout_or_ticket()) part.ticket = scheduler_.new_ticket();
-    part.consume = consume_part<Result>;
-    return part;
+    return part.template begin<&Pending::end_part>(*this);
   }
   virtual void on_part_done(const error_code& /*error*/) {}
 
@@ -132,10 +127,7 @@ class detail::Pending : public detail::Cached {
   [[nodiscard]] Request& request() const { return *request_; }
 
  private:
-  template <class Result>
-  static void consume_part(Request& done, Request::Action /*action*/) {
-    static_cast<Part<Result>&>(done).whole->on_part_done(done.error);
-  }
+  void end_part(const Request& part) { on_part_done(part.error); }
 
   struct Deadline final : Timer, Cached {
     explicit Deadline(Pending& its_owner) : owner{its_owner} {}
