@@ -2,30 +2,16 @@ set(mpi_headers "${PROJECT_SOURCE_DIR}/include/halyard/mpi")
 
 add_library(halyard_mpi SHARED
   attributes.cpp
-  collectives.cpp
-  communicators.cpp
-  completing.cpp
-  data.cpp
-  derived_types.cpp
   environment.cpp
   error_codes.cpp
   errors.cpp
-  groups.cpp
   handles.cpp
   info.cpp
   memory.cpp
-  messages.cpp
-  packing.cpp
-  predefined_types.cpp
-  recovery.cpp
-  reducing.cpp
-  request.cpp
-  statuses.cpp
-  topologies.cpp
-  type_map.cpp
-  type_queries.cpp
-  unsupported.cpp
-  windows.cpp)
+  unsupported.cpp)
+foreach(part collectives communicators datatypes files messages topologies windows)
+  add_subdirectory(${part})
+endforeach()
 add_library(halyard::mpi ALIAS halyard_mpi)
 halyard_compile_together(halyard_mpi)
 set_target_properties(halyard_mpi PROPERTIES OUTPUT_NAME mpi_abi EXPORT_NAME mpi SOVERSION 1

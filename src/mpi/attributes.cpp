@@ -6,10 +6,10 @@
 #include <variant>
 
 #include "mpi/arguments.hpp"
-#include "mpi/datatype.hpp"
+#include "mpi/datatypes/datatype.hpp"
 #include "mpi/entry.hpp"
 #include "mpi/error_codes.hpp"
-#include "mpi/window.hpp"
+#include "mpi/windows/window.hpp"
 #include "mpi/world.hpp"
 
 namespace halyard::mpi {

@@ -16,6 +16,8 @@ Culprit culprit_among([[maybe_unused]] Arguments... arguments) {
   Culprit culprit;
   [[maybe_unused]] const auto note = [&]<class Argument>([[maybe_unused]] Argument argument) {
     if constexpr (std::is_same_v<Argument, MPI_Win>) culprit.window = argument;
+    if constexpr (std::is_same_v<Argument, MPI_File>) culprit.file = argument;
+    if constexpr (std::is_same_v<Argument, MPI_Session>) culprit.session = argument;
     if constexpr (std::is_same_v<Argument, MPI_Comm>) {
       if (culprit.comm == nullptr) culprit.comm = argument;
     }

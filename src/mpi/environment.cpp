@@ -10,9 +10,10 @@
 #include "core/floating_point.hpp"
 #include "mpi/arguments.hpp"
 #include "mpi/entry.hpp"
+#include "mpi/files/file.hpp"
 #include "mpi/info.hpp"
-#include "mpi/request.hpp"
-#include "mpi/window.hpp"
+#include "mpi/messages/request.hpp"
+#include "mpi/windows/window.hpp"
 #include "mpi/world.hpp"
 
 namespace halyard::mpi {
@@ -59,7 +60,8 @@ void Finalize() {
   delete_attributes(MPI_COMM_SELF);
   delete_attributes(MPI_COMM_WORLD);
   finish_last_sends();
-  windows.clear();
+  close_files();
+  close_windows();
   const std::unique_ptr<Running> ending{std::exchange(running, nullptr)};
   ending->worker.reset();
   drop_requests();

@@ -6,15 +6,18 @@
 #include <variant>
 
 #include "mpi/arguments.hpp"
+#include "mpi/communicators/session.hpp"
 #include "mpi/entry.hpp"
 #include "mpi/error_codes.hpp"
-#include "mpi/window.hpp"
+#include "mpi/files/file.hpp"
+#include "mpi/windows/window.hpp"
 #include "mpi/world.hpp"
 
 namespace halyard::mpi {
 namespace {
 
-using Handler = std::variant<MPI_Comm_errhandler_function*, MPI_Win_errhandler_function*>;
+using Handler = std::variant<MPI_Comm_errhandler_function*, MPI_Win_errhandler_function*,
+                             MPI_File_errhandler_function*, MPI_Session_errhandler_function*>;
 
 // One handler for each function, never freed, so that references to it need no counting.
 constinit Table<MPI_Errhandler, std::unique_ptr<Handler>> handlers;
@@ -31,6 +34,11 @@ Culprit with_handler(const Culprit& culprit) {
   if (culprit.handler != nullptr) return culprit;
   if (const auto* window = windows.find(culprit.window))
     return {.window = culprit.window, .handler = (*window)->errhandler};
+  if (const auto* file = files.find(culprit.file))
+    return {.file = culprit.file, .handler = (*file)->errhandler};
+  if (culprit.file != nullptr) return {.file = MPI_FILE_NULL, .handler = default_file_errhandler()};
+  if (const auto* session = sessions.find(culprit.session))
+    return {.session = culprit.session, .handler = (*session)->errhandler};
   for (MPI_Comm handle : {culprit.comm, self_has_own_handler ? MPI_COMM_SELF : MPI_COMM_WORLD}) {
     if (const auto* comm = communicators.find(handle)) return (*comm)->as_culprit();
   }
@@ -43,6 +51,8 @@ void call_handler(const Culprit& blamed, int code) {
   if (is_fatal(culprit.handler)) abort_job(class_of(code), text_of(code));
   const Handler& handler = *handlers[culprit.handler];
   if (culprit.window != nullptr) return std::get<1>(handler)(&culprit.window, &code);
+  if (culprit.file != nullptr) return std::get<2>(handler)(&culprit.file, &code);
+  if (culprit.session != nullptr) return std::get<3>(handler)(&culprit.session, &code);
   std::get<0>(handler)(&culprit.comm, &code);
 }
 
@@ -95,10 +105,40 @@ MPI_Errhandler checked_handler(MPI_Errhandler handler) {
 
 void Comm_create_errhandler(auto... arguments) { create_handler(arguments...); }
 void Win_create_errhandler(auto... arguments) { create_handler(arguments...); }
+void File_create_errhandler(auto... arguments) { create_handler(arguments...); }
+void Session_create_errhandler(auto... arguments) { create_handler(arguments...); }
+
+std::atomic<MPI_Errhandler>& handler_of(MPI_File file) {
+  return file == MPI_FILE_NULL ? default_file_errhandler() : files[file]->errhandler;
+}
+
+void File_set_errhandler(MPI_File file, MPI_Errhandler handler) {
+  handler_of(file) = checked_handler<MPI_File_errhandler_function>(handler);
+}
+
+void File_get_errhandler(MPI_File file, MPI_Errhandler* handler) { at(handler) = handler_of(file); }
+
+void File_call_errhandler(MPI_File file, int code) {
+  remember_cause(code, "MPI_File_call_errhandler");
+  call_handler({.file = file, .handler = handler_of(file)}, code);
+}
+
+void Session_set_errhandler(MPI_Session session, MPI_Errhandler handler) {
+  sessions[session]->errhandler = checked_session_handler(handler);
+}
+
+void Session_get_errhandler(MPI_Session session, MPI_Errhandler* handler) {
+  at(handler) = sessions[session]->errhandler;
+}
+
+void Session_call_errhandler(MPI_Session session, int code) {
+  remember_cause(code, "MPI_Session_call_errhandler");
+  call_handler({.session = session, .handler = sessions[session]->errhandler}, code);
+}
 
 // Works even before MPI_Comm_idup has completed, which mpi4py relies on.
 void Comm_set_errhandler(MPI_Comm comm, MPI_Errhandler handler) {
-  communicators[comm]->set_errhandler(checked_handler<MPI_Comm_errhandler_function>(handler));
+  communicators[comm]->set_errhandler(checked_comm_handler(handler));
   if (comm == MPI_COMM_SELF) self_has_own_handler = true;
 }
 
@@ -125,6 +165,14 @@ void Win_call_errhandler(MPI_Win window, int code) {
 }
 
 }  // namespace
+
+MPI_Errhandler checked_comm_handler(MPI_Errhandler handler) {
+  return checked_handler<MPI_Comm_errhandler_function>(handler);
+}
+
+MPI_Errhandler checked_session_handler(MPI_Errhandler handler) {
+  return checked_handler<MPI_Session_errhandler_function>(handler);
+}
 
 [[gnu::noinline]] std::exception_ptr* keep_current_exception() {
   return new std::exception_ptr{std::current_exception()};

@@ -12,10 +12,13 @@
 
 namespace halyard::mpi {
 
-/// The object that an error is raised on. With neither handle, there is none.
+/// The object that an error is raised on. With no handle, there is none.
 struct Culprit {
   MPI_Comm comm = nullptr;
   MPI_Win window = nullptr;
+  /// MPI_FILE_NULL for a function that opens or deletes a file.
+  MPI_File file = nullptr;
+  MPI_Session session = nullptr;
   /// Set if the object may be freed before the error is raised.
   MPI_Errhandler handler = nullptr;
 };
@@ -51,6 +54,10 @@ std::exception_ptr* keep_current_exception();
 /// Calls the error handler, and gives the code that `function` returns.
 int raise(const char* function, std::exception_ptr* kept, const Culprit& culprit);
 int raise_unsupported(const char* function, const Culprit& culprit);
+
+// These throw unless the handler is built in or for that kind of object.
+MPI_Errhandler checked_comm_handler(MPI_Errhandler handler);
+MPI_Errhandler checked_session_handler(MPI_Errhandler handler);
 
 inline bool is_fatal(MPI_Errhandler handler) {
   return handler == MPI_ERRORS_ARE_FATAL || handler == MPI_ERRORS_ABORT;

@@ -32,6 +32,10 @@ inline constexpr HandleKind kKindOf<MPI_Group>{0x108, 3, MPI_ERR_GROUP, "group"}
 template <>
 inline constexpr HandleKind kKindOf<MPI_Win>{0x110, 4, MPI_ERR_WIN, "window"};
 template <>
+inline constexpr HandleKind kKindOf<MPI_File>{0x118, 10, MPI_ERR_FILE, "file", false};
+template <>
+inline constexpr HandleKind kKindOf<MPI_Session>{0x120, 11, MPI_ERR_SESSION, "session", false};
+template <>
 inline constexpr HandleKind kKindOf<MPI_Message>{0x128, 5, MPI_ERR_REQUEST, "message"};
 template <>
 inline constexpr HandleKind kKindOf<MPI_Info>{0x130, 6, MPI_ERR_INFO, "info object"};

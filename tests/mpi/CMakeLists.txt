@@ -5,16 +5,9 @@ target_include_directories(mpi_harness PUBLIC ..)
 target_link_libraries(mpi_harness PUBLIC halyard::mpi Threads::Threads)
 
 add_executable(mpi_tests
-  collectives_test.cpp
-  communicators_test.cpp
-  datatypes_test.cpp
   errors_test.cpp
-  messages_test.cpp
-  operations_test.cpp
   own_test.cpp
-  queries_test.cpp
-  short_cuts_test.cpp
-  windows_test.cpp)
+  queries_test.cpp)
 target_link_libraries(mpi_tests PRIVATE mpi_harness)
 
 add_executable(mpi_recovery_tests recovery_test.cpp)
@@ -41,3 +34,7 @@ if(TARGET survivor)
 endif()
 halyard_add_script_test("MPI: The exports and the manual follow the table"
   bash "${CMAKE_CURRENT_SOURCE_DIR}/table_test.sh" "$<TARGET_FILE_DIR:halyard_mpi>" "${CMAKE_CXX_COMPILER}")
+
+foreach(part collectives communicators datatypes files messages topologies windows)
+  add_subdirectory(${part})
+endforeach()

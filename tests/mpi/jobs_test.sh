@@ -47,7 +47,7 @@ case $2 in
   sleeping) halyard-run -n 2 mpi_tests sleeping ;;
   endings)
     exits_with 55 halyard-run -n 2 mpi_tests unsupported
-    grep -F 'MPI_ERR_UNSUPPORTED_OPERATION: unsupported operation (Halyard does not have MPI_Buffer_flush)' errors
+    grep -F 'MPI_ERR_UNSUPPORTED_OPERATION: unsupported operation (Halyard does not have MPI_Comm_spawn)' errors
     exits_with 42 halyard-run -n 3 mpi_tests aborted
     grep -F 'rank 1: MPI_Abort with 42' errors
     exits_with 137 halyard-run -n 3 mpi_tests death

@@ -30,7 +30,7 @@ header=$mpich/include/mpi_abi.h
 (($(./their_abi | wc -l) > 1700))
 diff <(./their_abi) <(./our_abi)
 
-for source in "$here"/*.cpp; do
+for source in "$here"/*.cpp "$here"/*/*_test.cpp; do
   [[ $source == */device_test.cpp || $source == */recovery_test.cpp ]] || echo "$source"
 done | xargs -P 2 -n 1 "$compiler" -std=c++20 "${theirs[@]}" -I "$here/.." -c
 "$compiler" ./*.o -pthread -L "$mpich/lib" -lmpi_abi -Wl,--allow-shlib-undefined -o tests

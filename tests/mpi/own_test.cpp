@@ -35,12 +35,15 @@ MPI_CASE_ON_ITS_OWN(unsupported) {
   MPI_Comm comm = MPI_COMM_NULL;
   MPI_Comm_dup(MPI_COMM_WORLD, &comm);
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
-  int code = MPI_Bsend_c(&rank, 1, MPI_INT, 0, 0, comm);
-  EXPECT(code == MPI_ERR_UNSUPPORTED_OPERATION && says(code, "MPI_Bsend_c"));
-  code = PMPI_T_finalize();
-  EXPECT(code == MPI_ERR_UNSUPPORTED_OPERATION && says(code, "MPI_T_finalize"));
+  MPI_Comm children = MPI_COMM_NULL;
+  const auto spawn = [&](MPI_Comm parent) {
+    return MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, parent, &children,
+                          MPI_ERRCODES_IGNORE);
+  };
+  const int code = spawn(comm);
+  EXPECT(code == MPI_ERR_UNSUPPORTED_OPERATION && says(code, "MPI_Comm_spawn"));
   EXPECT(says(MPI_ERR_LASTCODE, "MPI_ERR_LASTCODE"));
-  MPI_Buffer_flush();
+  spawn(MPI_COMM_WORLD);
 }
 
 MPI_CASE_ON_ITS_OWN(clock_under_traps) {

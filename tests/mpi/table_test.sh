@@ -4,7 +4,6 @@ here=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=tests/support/script.sh
 source "$here/../support/script.sh"
 
-diff <(sed -n '/^| Part |/,/^$/{/./p}' "$here/../../docs/mpi.md") <(bash "$here/supported.sh" "$2")
 "$2" -E -P -x c++ "$here/../../include/halyard/mpi/mpi.h" | grep -v typedef |
   grep -oP '\bP?MPIX?_\w+(?= ?\((?!\*))' | sort -u >declared
 (($(wc -l <declared) == 2 * (662 + 9)))

@@ -1,0 +1,3 @@
+target_sources(halyard_mpi PRIVATE
+  collectives.cpp
+  reducing.cpp)

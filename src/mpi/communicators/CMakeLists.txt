@@ -1,0 +1,4 @@
+target_sources(halyard_mpi PRIVATE
+  communicators.cpp
+  groups.cpp
+  recovery.cpp)

@@ -1,0 +1,1 @@
+target_sources(halyard_mpi PRIVATE)

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "mpi/table.hpp"
+
+namespace halyard::mpi {
+
+struct File {
+  std::atomic<MPI_Errhandler> errhandler = MPI_ERRORS_RETURN;
+};
+
+inline constinit Table<MPI_File, std::shared_ptr<File>> files;
+/// That of MPI_FILE_NULL, which new files inherit.
+inline std::atomic<MPI_Errhandler>& default_file_errhandler() {
+  static std::atomic<MPI_Errhandler> handler = MPI_ERRORS_RETURN;
+  return handler;
+}
+
+/// For MPI_Finalize, before the worker ends.
+inline void close_files() { files.clear(); }
+
+}  // namespace halyard::mpi

@@ -1,0 +1,2 @@
+target_sources(halyard_mpi PRIVATE
+  windows.cpp)
