@@ -89,8 +89,8 @@ error_code CommunicatorState::death_of(int rank) const {
 
 [[gnu::noinline]] error_code CommunicatorState::explain(const error_code& error, int rank) const {
   if (error == timed_out() || error == Error::buffer_too_small) return error;
+  if (error == aborted() && (!failure_ || is_closed_)) return error;
   job_->engine().note_setback();
-  if (error == aborted()) return failure_ && !is_closed_ ? failure_ : error;
   if (failure_) return failure_;
   if (const error_code own = death_of(group_.rank())) return own;
   if (rank < 0 || rank >= group_.size()) return error;

@@ -10,7 +10,11 @@ int main(int argc, char** argv) {
   if (rank == 1) MPI_Recv(&value, 1, MPI_INT, 2, 11, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   if (rank == 2) MPI_Ssend(&value, 1, MPI_INT, 3, 12, MPI_COMM_WORLD);
   if (rank == 3) MPI_Irecv(&value, 1, MPI_INT, 1, 13, MPI_COMM_WORLD, &request);
-  for (int is_done = 0; is_done == 0;) MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+  for (int is_done = 0; is_done == 0;) {
+    // A probe that finds nothing is no progress.
+    MPI_Iprobe(1, 14, MPI_COMM_WORLD, &is_done, MPI_STATUS_IGNORE);
+    MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+  }
   MPI_Barrier(MPI_COMM_WORLD);
   MPI_Finalize();
 }
