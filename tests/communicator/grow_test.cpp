@@ -246,18 +246,19 @@ TEST_CASE("A member that cancels at the start of a grow strands nobody") {
 TEST_CASE("A member that drops its communicator at the start of a grow strands nobody") {
   const Layout layout = GENERATE(Layout::shared_memory, Layout::messages, Layout::tcp);
   Job job{layout, 2, [](Rank& me) {
+            const halyard::GrowOptions options = invite(me);
             halyard::Communicator members = me.world.dup();
             // Leaves a spare ring, so that one contribution is all that the grow's dup needs.
             members.dup().barrier();
             Outcome grow;
             me.world.barrier();
             if (me.rank == 1) {
-              members.async_grow(1, invite(me), grow.handler());
+              members.async_grow(1, options, grow.handler());
               me.run_for(20ms);
               members = {};
             }
             me.meet();
-            if (me.rank == 0) members.async_grow(1, invite(me), grow.handler());
+            if (me.rank == 0) members.async_grow(1, options, grow.handler());
             EXPECT(me.run_until([&] { return grow.calls == 1; }));
             EXPECT(grow.error && grow.error != asio::error::timed_out);
             me.world.barrier();
