@@ -216,7 +216,7 @@ void LauncherReports::report_leave() const {
     if (serial_ == joins().newest_job) tell_halyard_run("leaving");
     return;
   }
-  tell_halyard_run("left");
+  tell_halyard_run(concat("left job=", job_));
   finalize_if_done();
 }
 

@@ -235,6 +235,7 @@ case $2 in
     # A program that has agreed at such intervals before needs no option.
     exits_with 0 halyard-run -n 3 test_survivor sleep shrink die:1 sleep shrink sum
     exits_with 137 halyard-run -n 3 test_survivor sleep shrink die:1 hang
+    grep 'rank 1 was ended by signal 9 (Killed); waiting for the others to recover' errors
     exits_with 0 halyard-run -n 3 test_survivor throw:1 shrink sleep sum
     # Rank 0 already waits in the shrink, and the other survivor computes.
     exits_with 0 halyard-run -n 3 test_survivor sleep:2 sleep:2 sleep:1 die:1 shrink sum
@@ -249,6 +250,7 @@ case $2 in
     exits_with 1 halyard-run -n 2 test_survivor join drop_other:1 agree_on_other:0 sum throw:1
     exits_with 1 halyard-run -n 2 test_survivor join swap drop_other:1 agree_on_other:0 sleep sum throw:1
     exits_with 0 halyard-run -n 3 test_survivor join throw:1 shrink sleep sum
+    exits_with 0 halyard-run -n 3 test_survivor join swap drop_other sleep throw:1 shrink sleep sum
     # A job that was formed by options is none of the launcher's business.
     exits_with 0 halyard-run -n 2 test_survivor abandon_own_job sum
     ;;

@@ -17,7 +17,7 @@ using bootstrap::pmi_field;
 constexpr std::size_t kLongestLine = 65536;
 // A process that is on its way out leaves its jobs one after the other, within this time.
 constexpr std::chrono::seconds kTimeToLeaveAll{1};
-constexpr std::chrono::hours kLongestPace{24};
+constexpr std::chrono::hours kLongestPace{1};
 
 long number_in(const std::string& line, const char* name) {
   return std::strtol(pmi_field(line, name).c_str(), nullptr, 10);
@@ -134,7 +134,10 @@ bool PmiServer::take_note(std::size_t rank, const std::string& command, const st
     client.from_leave = Recovery::none;
   } else if (command == "left") {
     --client.jobs;
-    if (!client.is_on_way_out()) client.from_leave = Recovery::none;
+    if (!client.is_on_way_out()) {
+      client.from_leave = Recovery::none;
+      client.newest_job = pmi_field(line, "job");  // It has outlasted all newer ones.
+    }
   } else if (command == "open_grow") {
     grows_.push_back({rank, pmi_field(line, "name")});
   } else if (command == "close_grow") {

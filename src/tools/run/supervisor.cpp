@@ -23,6 +23,7 @@ constexpr auto kTimeForTheCulpritToEnd = 2s;
 
 // After a failure the other ranks may be about to say why, and to end by themselves.
 constexpr auto kTimeForLastWords = 1s;
+constexpr auto kLongestSilentWait = 3s;
 // A rank that left before it failed may just have been the first to reach the program's end.
 constexpr auto kTimeToLeaveToo = 5s;
 // A rank that has left needs no other, so it may finish unless it is silent for this long.
@@ -149,7 +150,8 @@ class Supervisor {
       enter(Phase::finding_culprit, kTimeForTheCulpritToEnd);
     if (phase_ == Phase::finding_culprit) {
       culprit_ = culprit();
-      if (culprit_) enter(Phase::awaiting_recovery, kTimeForLastWords + 2 * pmi_.pace());
+      if (culprit_) enter(Phase::awaiting_recovery, kTimeForLastWords);
+      culprit_found_at_ = Clock::now();
     }
     if (phase_ != Phase::awaiting_recovery || !culprit_) return;
     const std::size_t rank = *culprit_;
@@ -159,12 +161,23 @@ class Supervisor {
       return;
     }
     // Whoever asks for replacements has a program that recovers, however long it computes first.
-    if (failures_.size() <= pmi_.restarts_left())
-      deadline_ = std::max(deadline_, Clock::now() + kTimeForLastWords);
+    if (failures_.size() <= pmi_.restarts_left() || may_yet_recover())
+      deadline_ = Clock::now() + kTimeForLastWords;
+    if (Clock::now() - culprit_found_at_ > kLongestSilentWait)
+      report(rank, "; waiting for the others to recover");
     if (ranks_.polled_at() < deadline_ && !have_all_ended() && !pmi_.abort()) return;
     report(rank, have_all_ended() ? "" : "; ending the others");
     end_job(status_of(rank), pmi_.has_left(rank) ? kTimeToLeaveToo : kTimeForLastWords,
-            std::min(Clock::now(), deadline_ - kTimeForLastWords));
+            deadline_ - kTimeForLastWords);
+  }
+
+  // A program that has agreed before will do so again, at about the same pace.
+  [[nodiscard]] bool may_yet_recover() const {
+    if (Clock::now() - culprit_found_at_ >= 2 * pmi_.pace()) return false;
+    for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
+      if (!ranks_.ending(rank) && pmi_.is_in_job(rank)) return true;
+    }
+    return false;
   }
 
   // The rank that failed first, found by following who blames whom. Empty while that depends on a
@@ -264,6 +277,7 @@ class Supervisor {
   std::vector<Fate> fates_;
   Phase phase_ = Phase::running;
   Clock::time_point deadline_;
+  Clock::time_point culprit_found_at_;
   Clock::time_point ending_since_;
   /// Those that are not excused, in the order of their ends.
   std::vector<std::size_t> failures_;
