@@ -11,9 +11,11 @@ namespace {
 
 halyard::Settings settings_of(Layout layout) {
   halyard::Settings settings = settings_for(is_tcp(layout) ? Fabric::tcp : Fabric::shared_memory);
+  const halyard::Settings given = halyard::Settings::from_environment();
+  if (layout == Layout::two_hosts) settings.transport = given.transport;
   if (layout >= Layout::tcp_by_ucx) settings.transport = halyard::TransportChoice::ucx;
   settings.shared_memory_collectives = layout != Layout::messages;
-  const halyard::Settings given = halyard::Settings::from_environment();
+  settings.shared_memory_peers = given.shared_memory_peers;
   settings.connect_timeout = given.connect_timeout;
   settings.peer_timeout = given.peer_timeout;
   settings.trace = given.trace;
