@@ -15,6 +15,7 @@ target_sources(halyard PRIVATE
   keep_alives.cpp
   local_queues.cpp
   note_courier.cpp
+  note_delivery.cpp
   port_watch.cpp
   rank_connector.cpp
   rank_dialer.cpp

@@ -184,7 +184,7 @@ void ConnectionTable::send_by_courier(std::vector<int>& ranks, std::uint32_t not
     if (is_neighbour(dead)) notes.push_back(static_cast<std::uint32_t>(dead));
   }
   notes.push_back(note);
-  std::vector<NoteCourier::Parcel> parcels;
+  std::vector<NoteParcel> parcels;
   std::vector<Socket> held;
   held.push_back(connector_.stop_accepting());
   for (const int rank : ranks) {

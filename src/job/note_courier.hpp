@@ -1,10 +1,9 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "core/background.hpp"
-#include "job/address_book.hpp"
+#include "job/note_delivery.hpp"
 #include "messaging/engine.hpp"
 #include "net/socket.hpp"
 
@@ -14,18 +13,11 @@ namespace halyard::job {
 /// a thread of its own, because a program that has left its job may not poll its worker again.
 class NoteCourier final : public Resource {
  public:
-  struct Parcel {
-    /// With the addresses of the rank's port for notes.
-    Contact contact;
-    std::string bytes;
-    int node = 0;
-  };
-
   /// The `held` sockets stay open until the end, so that no rank finds this one gone before it has
   /// the note. It waits up to half a second, because the process may call `_exit` next. The
   /// worker's end, or `exit`, waits for the rest if the courier `is_patient`. Throws a system
   /// error.
-  NoteCourier(messaging::Engine& engine, std::vector<Parcel> parcels, std::vector<Socket> held,
+  NoteCourier(messaging::Engine& engine, std::vector<NoteParcel> parcels, std::vector<Socket> held,
               bool is_patient);
 
   static void log_failure(const error_code& error);
