@@ -142,11 +142,6 @@ void ConnectionTable::give_up(Peer& other, int dead) {
   end(other, Ending::given_up, {});
   const std::string cause = concat("rank ", dead, " of the job died or cannot be reached");
   if (connection != nullptr) connection->fail(explained(Error::peer_lost, cause), cause);
-  if (queues_ != nullptr && is_neighbour(dead)) {
-    queues_->watch_for_blockage([this] {
-      report_death(rank_, {rank_, "a rank that was killed has blocked its queue for CUDA IPC"});
-    });
-  }
 }
 
 // A datagram only lets a rank name the right cause at once. What decides between a leave and a

@@ -36,7 +36,7 @@ ConnectionTable::ConnectionTable(messaging::Engine& engine, Owner& owner,
         .start(descriptor, EPOLLIN | EPOLLET);
   }
   if (std::ranges::none_of(neighbours, &WireUp::Neighbour::has_queue)) return;
-  queues_ = std::make_unique<LocalQueues>(engine, ucx_workers_, neighbours,
+  queues_ = std::make_shared<LocalQueues>(engine, ucx_workers_, neighbours,
                                           peer_info(rank_).local_rank, std::move(wire_up.queues),
                                           [this](int caller) { connect(caller); });
 }

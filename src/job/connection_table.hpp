@@ -136,7 +136,7 @@ class ConnectionTable final : private DeferredTask, private RankConnector::Owner
   AddressBook address_book_;
   KeepAlives keep_alives_;
   ucx::WorkerPool ucx_workers_;
-  std::unique_ptr<LocalQueues> queues_;
+  std::shared_ptr<LocalQueues> queues_;
   std::vector<Connection*> open_;
   /// Only the ranks that this one has dialled, or that have dialled it.
   std::map<int, std::unique_ptr<Peer>> peers_;

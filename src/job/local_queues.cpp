@@ -13,6 +13,7 @@ LocalQueues::LocalQueues(messaging::Engine& engine, ucx::WorkerPool& ucx_workers
                          const std::vector<WireUp::Neighbour>& neighbours, int local_rank,
                          SharedSegment segment, std::function<void(int)> on_caller)
     : engine_{engine},
+      ucx_workers_{ucx_workers},
       neighbours_{neighbours},
       links_{std::make_shared<queues::LinkSet>(
           engine.loop(), queues::Layout{std::move(segment), static_cast<int>(neighbours.size())},
@@ -20,39 +21,30 @@ LocalQueues::LocalQueues(messaging::Engine& engine, ucx::WorkerPool& ucx_workers
             const WireUp::Neighbour& neighbour = neighbours[static_cast<std::size_t>(caller)];
             if (neighbour.has_queue) on_caller(neighbour.rank);
           })} {
-  if (neighbours[static_cast<std::size_t>(local_rank)].has_device) prepare_for_devices(ucx_workers);
+  if (neighbours[static_cast<std::size_t>(local_rank)].has_device) prepare_for_devices();
 }
 
-void LocalQueues::prepare_for_devices(ucx::WorkerPool& ucx_workers) {
-  device_obstacle_ = ucx_workers.shared_memory_obstacle();
+void LocalQueues::prepare_for_devices() {
+  device_obstacle_ = ucx_workers_.shared_memory_obstacle();
   const error_code error = attempt([&] {
     if (device_obstacle_.empty())
       device_obstacle_ = engine_.runtime().context_for({})->device_obstacle();
-    if (!device_obstacle_.empty()) return;
-    ucx_worker_ = ucx_workers.for_shared_memory();
-    ucx_worker_->has_one_peer = false;
-    if (!links_->publish_address(ucx_worker_->address()))
-      device_obstacle_ = "UCX's address is too long";
   });
   if (error) device_obstacle_ = error.message();
+  links_->layout().inbox(links_->own_rank()).expects_cuda_ipc =
+      device_obstacle_.empty() && neighbours_.size() <= engine_.settings().shared_memory_peers;
 }
 
-void LocalQueues::watch_for_blockage(std::function<void()> on_blocked) {
-  on_blocked_ = std::move(on_blocked);
-  blocked_looks_ = 0;
-  if (ucx_worker_ != nullptr) engine_.poller().start_timer(next_look_, {});
-}
-
-// UCX refuses to arm while an entry waits. If no poll delivers that either, it is half written.
-void LocalQueues::look_for_blockage() {
-  constexpr int most_looks = 20;
-  if (ucx_worker_->destroyed()) return;
-  const bool has_moved = ucx_worker_->poll() != 0;
-  ucx_worker_->touch();
-  if (ucx_worker_->arm()) return;
-  blocked_looks_ = has_moved ? 0 : blocked_looks_ + 1;
-  if (blocked_looks_ == most_looks) return on_blocked_();
-  engine_.poller().start_timer(next_look_, std::chrono::milliseconds{100});
+// Each pair of ranks has UCX workers of its own, because a rank that is killed while it writes to a
+// worker's queue blocks that queue for all its senders.
+queues::Bypass::Port LocalQueues::make_port() {
+  if (const std::string limit = ucx_workers_.limit_obstacle(); !limit.empty())
+    return {.obstacle = limit};
+  const std::shared_ptr<ucx::Worker> worker = ucx_workers_.for_shared_memory();
+  return {.address = worker->address(),
+          .connect = [worker, &settings = engine_.settings()](const std::string& peer_address) {
+            return std::make_unique<ucx::Link>(worker, peer_address, settings);
+          }};
 }
 
 messaging::Connection& LocalQueues::connect(int local_rank) {
@@ -61,13 +53,12 @@ messaging::Connection& LocalQueues::connect(int local_rank) {
   const Settings& settings = engine_.settings();
   auto link = std::make_unique<queues::Link>(links_, local_rank, neighbour.exit, settings);
   if (neighbour.has_device && neighbours_[static_cast<std::size_t>(own_rank)].has_device) {
-    const auto open = [&links = *links_, worker = ucx_worker_, local_rank, &settings] {
-      const std::string address = links.address_of(local_rank);
-      if (address.empty())
-        throw system_error{Error::transport_failure, "the other rank has no CUDA IPC"};
-      return std::make_unique<ucx::Link>(worker, address, settings);
+    // A connection that is closing outlives this object.
+    const auto make_port = [weak = weak_from_this()] {
+      const std::shared_ptr<LocalQueues> self = weak.lock();
+      return self ? self->make_port() : queues::Bypass::Port{.obstacle = "the job has ended"};
     };
-    link->reach_devices(open, device_obstacle_);
+    link->reach_devices(make_port, device_obstacle_);
   }
   const auto connection = std::make_shared<messaging::Connection>(
       engine_, std::move(link),

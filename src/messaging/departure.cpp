@@ -94,7 +94,6 @@ void Departure::on_lifeline() {
   if (!lifeline_.error()) return;
   lifeline_.stop_watching();
   frames_at_last_look_ = UINT64_MAX;
-  last_frames_end_ = Clock::now() + peer_timeout_;
   await_last_frames();
 }
 
@@ -102,11 +101,6 @@ void Departure::await_last_frames() {
   connection_.catch_up(Connection::kPollsToDrain);
   connection_.run_deferred();
   if (!connection_.is_running()) return;
-  // While a frame of ours is stuck in the link, the link cannot tell whether it still holds any of
-  // the peer's.
-  if (lifeline_.heard_goodbye() && !channel_.has_frame_in_link() &&
-      Clock::now() < last_frames_end_ && link_.may_hide_frames())
-    return wait(kLastFramesWait);
   const bool more_may_come = link_.transport() != Transport::shared_memory &&
                              frames_at_last_look_ != channel_.receiver().payload_frames();
   if (!more_may_come)

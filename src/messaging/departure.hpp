@@ -67,7 +67,6 @@ class Departure {
   bool is_given_up_ = false;
   std::optional<std::uint64_t> suspected_at_;
   std::uint64_t frames_at_last_look_ = 0;
-  Clock::time_point last_frames_end_;
   Clock::time_point last_look_at_lifeline_;
   Lifeline lifeline_;
   CallbackTimer timer_{[this] { on_timer(); }};

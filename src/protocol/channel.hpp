@@ -135,7 +135,6 @@ class Channel final : public FrameSink {
     return std::max(acknowledged_, seen_) + sender_.tail().frames >= sender_.payload_frames();
   }
   [[nodiscard]] bool all_handed_over() const { return outbox_.empty(); }
-  [[nodiscard]] bool has_frame_in_link() const { return outbox_.has_frame_in_link(); }
 
   [[nodiscard]] Counters counters() const;
 

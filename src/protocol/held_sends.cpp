@@ -24,6 +24,8 @@ void Sender::release(SendOperation& send) {
     credit_ -= cost;
     message.kind = FrameKind::push;
     early_pulls_[send.serial].targets.emplace();
+  } else if (send.on_device) {
+    prepare_link_for(send);
   }
   send_frame(message);
   return message.head_size();

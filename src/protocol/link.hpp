@@ -167,6 +167,8 @@ class Link {
   /// A `first_source` must not lie where the link has sent another allocation from.
   enum class Use : std::uint8_t { source, first_source, target };
 
+  /// Comes before the announcement of a payload that could go from device to device.
+  virtual void expect_device_payload() {}
   /// Whether the link can send from this device memory, or receive into it, without staging.
   virtual bool can_reach(ConstView on_device, Use use) = 0;
   /// Whether the link has found that it stages what it was thought to reach.

@@ -233,6 +233,7 @@ std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
     if (!is_wanted) credit_ -= announcement_cost(send);
     send.stage = Stage::announced;
     message.flags |= kAnnounced;
+    if (send.on_device) prepare_link_for(send);
     send.size >= sizes_.least_zero_copy ? announce_large(send, message) : send_frame(message);
     return message.head_size();
   }

@@ -276,6 +276,7 @@ class Sender {
   SendOperation* next_stream_beside_chunks();
   [[nodiscard]] bool has_room_for(PayloadStream::Next next) const;
   [[nodiscard]] std::vector<ConstView> plan_offer(const SendOperation& send) const;
+  void prepare_link_for(const SendOperation& send);
   void announce_large(SendOperation& send, MessageOutline message);
   void take_offer_back(SendOperation& send, const error_code& reason);
   void end_offer_if_landed(SendOperation& send);

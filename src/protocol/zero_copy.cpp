@@ -127,6 +127,12 @@ bool Sender::link_has_memory_of(const SendOperation& send) const {
   return send.zero_copy_chunks == 0;
 }
 
+[[gnu::noinline]] void Sender::prepare_link_for(const SendOperation& send) {
+  if (send.size >= sizes_.least_direct && !send.copies_only &&
+      std::ranges::count(send.pieces.views(), MemoryKind::device, &ConstView::kind) != 0)
+    outbox_.link().expect_device_payload();
+}
+
 // Only the receiver can end an offer, but a cancellation must not wait for the receiver.
 std::vector<ConstView> Sender::plan_offer(const SendOperation& send) const {
   if (send.on_device || send.copies_only || send.forbids_offer || send.is_cancellable()) return {};

@@ -52,8 +52,6 @@ class Link : public protocol::Link {
   /// The fault of a device whose memory the link is moving, if that is the failure.
   [[nodiscard]] virtual error_code device_fault() const { return {}; }
 
-  /// Whether frames that the peer has sent may still be stuck behind another peer's.
-  virtual bool may_hide_frames() { return false; }
   /// Whether something that the link has accepted might be lost if this process exited, not
   /// counting the last `unneeded` bytes of payload.
   [[nodiscard]] virtual bool has_unsafe_bytes(std::uint64_t /*unneeded*/) const { return false; }

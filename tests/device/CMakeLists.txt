@@ -75,6 +75,7 @@ if(NOT HALYARD_SANITIZE STREQUAL thread)
     map_test.cpp
     memory_test.cpp
     message_test.cpp
+    pair_test.cpp
     transfer_test.cpp
     ../transfer/owner.cpp
     ../transfer/scenario_test.cpp)

@@ -6,13 +6,25 @@
 
 namespace halyard::queues {
 
-const std::string& Bypass::open() {
-  if (const Open open = std::exchange(open_, nullptr)) {
-    const error_code error = attempt([&] { link_ = open(); });
-    if (link_ != nullptr) link_->attach(owner_, *this, token_);
-    if (error) obstacle_ = error.message();
-  }
-  return link_ != nullptr ? link_->device_obstacle() : obstacle_;
+std::string Bypass::listen(BypassEnd& own) {
+  const MakePort make_port = std::exchange(make_port_, nullptr);
+  if (!make_port) return {};
+  if (const error_code error = attempt([&] { port_ = make_port(); })) return error.message();
+  if (!decltype(own.address)::fits(port_.address)) return "UCX's address is too long";
+  own.address.publish(port_.address);
+  return port_.obstacle;
+}
+
+std::string Bypass::open(BypassEnd& own, const BypassEnd& peers) {
+  if (link_ != nullptr) return link_->device_obstacle();
+  const std::string peer_address = peers.address.read();
+  if (peer_address.empty()) return {};
+  if (std::string obstacle = listen(own); !obstacle.empty()) return obstacle;
+  if (const error_code error = attempt([&] { link_ = port_.connect(peer_address); }))
+    return error.message();
+  port_ = {};
+  link_->attach(owner_, *this, token_);
+  return link_->device_obstacle();
 }
 
 bool Bypass::on_zero_copy_chunk(Bytes head, std::uint64_t size, void* chunk) {

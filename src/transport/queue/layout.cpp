@@ -29,17 +29,25 @@ std::size_t Layout::queue_size(int ranks) {
   return std::clamp(share / kShortestQueue * kShortestQueue, kShortestQueue, longest_queue());
 }
 
-std::size_t Layout::segment_size(int ranks) {
+std::size_t Layout::start_of_bypass_ends(int ranks) {
   const auto count = static_cast<std::size_t>(ranks);
   return start_of_queues(ranks) + (count * count * queue_size(ranks));
 }
 
+std::size_t Layout::segment_size(int ranks) {
+  const auto count = static_cast<std::size_t>(ranks);
+  return start_of_bypass_ends(ranks) + (count * count * sizeof(BypassEnd));
+}
+
 // The two directions of a pair lie side by side, and so share a page table.
-std::size_t Layout::start_of_queue(int from, int to) const {
+std::size_t Layout::index_of(int from, int to) {
   const auto low = static_cast<std::size_t>(std::min(from, to));
   const auto high = static_cast<std::size_t>(std::max(from, to));
-  const std::size_t index = (high * high) + (2 * low) + (from > to ? 1 : 0);
-  return start_of_queues(ranks_) + (index * queue_size_);
+  return (high * high) + (2 * low) + (from > to ? 1 : 0);
+}
+
+std::size_t Layout::start_of_queue(int from, int to) const {
+  return start_of_queues(ranks_) + (index_of(from, to) * queue_size_);
 }
 
 }  // namespace halyard::queues

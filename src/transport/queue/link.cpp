@@ -67,18 +67,32 @@ Link::~Link() {
   if (reads_) set_->remove(*this);
 }
 
-void Link::reach_devices(Bypass::Open open, std::string obstacle) {
-  device_obstacle_ = std::move(obstacle);
-  if (!device_obstacle_.empty()) return;
-  open_bypass_ = std::move(open);
+void Link::reach_devices(Bypass::MakePort make_port, std::string obstacle) {
+  device_obstacle_.clear();
+  if (!obstacle.empty()) return share_obstacle(std::move(obstacle));
+  make_port_ = std::move(make_port);
   sizes_.least_direct = 16 * kKibibyte;
   sizes_.most_direct = 256 * kKibibyte * kKibibyte;
 }
 
+// Unless `obstacle` is empty, both ranks stage device memory from now on, and can say why.
+void Link::share_obstacle(std::string obstacle) {
+  if (obstacle.empty()) return;
+  device_obstacle_ = std::move(obstacle);
+  if (bypass_ != nullptr) bypass_->drop_port(loop_);
+  if (!is_writable()) return;
+  own_end().obstacle.publish(device_obstacle_);
+  own_.has_device_obstacle = true;
+  set_->mark(rank_);
+}
+
+void Link::expect_device_payload() {
+  if (may_bypass()) share_obstacle(bypass_->listen(own_end()));
+}
+
 bool Link::can_reach(ConstView on_device, Use use) {
-  if (bypass_ == nullptr || has_ended_) return false;
-  device_obstacle_ = bypass_->open();
-  return device_obstacle_.empty() && device_link()->can_reach(on_device, use);
+  if (may_bypass()) share_obstacle(bypass_->open(own_end(), peers_end()));
+  return may_bypass() && device_link() != nullptr && device_link()->can_reach(on_device, use);
 }
 
 bool Link::has_staged() {
@@ -89,13 +103,17 @@ bool Link::has_staged() {
 
 bool Link::may_find_device_obstacle() const {
   if (device_link() != nullptr) return device_link()->may_find_device_obstacle();
-  return set_ == nullptr || set_->address_of(rank_).empty() || !cuda::are_all_devices_peers();
+  const auto is_expected_by = [this](int rank) {
+    return set_->layout().inbox(rank).expects_cuda_ipc.load();
+  };
+  return set_ == nullptr || !is_expected_by(rank_) || !is_expected_by(set_->own_rank()) ||
+         !cuda::are_all_devices_peers();
 }
 
 void Link::attach(Owner& owner, protocol::FrameSink& sink, std::uint64_t token) {
-  if (open_bypass_)
+  if (make_port_)
     bypass_ = std::make_unique<Bypass>(
-        std::exchange(open_bypass_, nullptr), [this] { return reads_ ? read(false) : 0; }, owner,
+        std::exchange(make_port_, nullptr), [this] { return reads_ ? read(false) : 0; }, owner,
         sink, token);
   owner_ = &owner;
   sink_ = &sink;
@@ -238,6 +256,10 @@ void Link::read_control() {
   if (size > lifeline_read_) {
     owner_->on_lifeline_bytes(Bytes{peers_.lifeline}.first(size).subspan(lifeline_read_));
     lifeline_read_ = size;
+  }
+  if (peers_.has_device_obstacle && may_bypass()) {
+    device_obstacle_ = "the other rank reports: " + peers_end().obstacle.read();
+    bypass_->drop_port(loop_);
   }
   if (has_closed) fail("it has closed the connection");
 }

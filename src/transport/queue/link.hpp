@@ -21,7 +21,7 @@ class Link final : public transport::Link {
   ~Link() override;
 
   /// Call it before `attach`. `obstacle` is what is known without opening the bypass.
-  void reach_devices(Bypass::Open open, std::string obstacle);
+  void reach_devices(Bypass::MakePort make_port, std::string obstacle);
 
   /// Takes frames with any token, because only the peer writes to the queue.
   void attach(Owner& owner, protocol::FrameSink& sink, std::uint64_t token) override;
@@ -38,6 +38,7 @@ class Link final : public transport::Link {
   }
   void drop(void* chunk) override { device_link()->drop(chunk); }
   bool send_on_lifeline(Bytes bytes) override;
+  void expect_device_payload() override;
   bool can_reach(ConstView on_device, Use use) override;
   bool has_staged() override;
   [[nodiscard]] bool may_find_device_obstacle() const override;
@@ -73,6 +74,16 @@ class Link final : public transport::Link {
   [[nodiscard]] transport::Link* device_link() const {
     return bypass_ == nullptr ? nullptr : bypass_->link();
   }
+  [[nodiscard]] bool may_bypass() const {
+    return bypass_ != nullptr && device_obstacle_.empty() && is_writable();
+  }
+  [[nodiscard]] BypassEnd& own_end() const {
+    return set_->layout().bypass_end(set_->own_rank(), rank_);
+  }
+  [[nodiscard]] const BypassEnd& peers_end() const {
+    return set_->layout().bypass_end(rank_, set_->own_rank());
+  }
+  void share_obstacle(std::string obstacle);
   std::byte* reserve(std::size_t size) { return is_writable() ? writer_.reserve(size) : nullptr; }
   [[nodiscard]] bool is_writable() const { return !has_ended_ && !provenance_.is_inherited(); }
   unsigned read_and_write(bool is_brief);
@@ -111,7 +122,7 @@ class Link final : public transport::Link {
   std::vector<std::byte> parts_;
   std::size_t lifeline_read_ = 0;
   std::size_t lifeline_written_ = 0;
-  Bypass::Open open_bypass_;
+  Bypass::MakePort make_port_;
   std::unique_ptr<Bypass> bypass_;
   std::shared_ptr<ExitWatch> exit_;
   ExitWatch::Listener on_exit_;

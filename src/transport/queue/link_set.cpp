@@ -33,19 +33,6 @@ LinkSet::LinkSet(Loop& loop, Layout layout, int own_rank, OnCaller on_caller)
   if (links_.size() > 1) loop_.keep_polling(*this);
 }
 
-bool LinkSet::publish_address(std::string_view address) const {
-  Inbox& inbox = layout_.inbox(own_rank_);
-  if (address.size() > inbox.address.size()) return false;
-  inbox.address_size =
-      static_cast<std::uint16_t>(address.copy(inbox.address.data(), address.size()));
-  return true;
-}
-
-std::string LinkSet::address_of(int rank) const {
-  const Inbox& inbox = layout_.inbox(rank);
-  return {inbox.address.data(), std::min<std::size_t>(inbox.address_size, inbox.address.size())};
-}
-
 void LinkSet::add(Link& link) {
   links_[static_cast<std::size_t>(link.rank_)] = &link;
   loop_.keep_polling(*this);

@@ -33,11 +33,6 @@ class LinkSet final : private Polled {
   [[nodiscard]] const Layout& layout() const { return layout_; }
   [[nodiscard]] int own_rank() const { return own_rank_; }
 
-  // For a `Bypass`. A rank must publish its address before it opens a link.
-  /// False if the address is too long.
-  [[nodiscard]] bool publish_address(std::string_view address) const;
-  [[nodiscard]] std::string address_of(int rank) const;
-
   void add(Link& link);
   void remove(Link& link);
   /// Polls the link directly from now on.

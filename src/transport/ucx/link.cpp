@@ -117,14 +117,6 @@ error_code Link::device_fault() const {
   return last_device_ < 0 ? error_code{} : cuda::fault_of(last_device_);
 }
 
-// The ranks of a job write to one queue, where a half-written entry hides all later ones. UCX then
-// refuses to arm.
-bool Link::may_hide_frames() {
-  if (transport_ != Transport::shared_memory) return false;
-  worker_->touch();
-  return !worker_->arm();
-}
-
 // Shared memory and a network card need no help from this process for what they have taken.
 bool Link::has_unsafe_bytes(std::uint64_t unneeded) const {
   if (transport_ != Transport::tcp) return false;

@@ -45,7 +45,6 @@ class Link final : public transport::Link, private DeferredTask {
   unsigned poll() override;
   [[nodiscard]] const char* failure() const override;
   [[nodiscard]] error_code device_fault() const override;
-  bool may_hide_frames() override;
   [[nodiscard]] bool has_unsafe_bytes(std::uint64_t unneeded) const override;
 
   void close() override;

@@ -8,7 +8,7 @@ namespace halyard::ucx {
 namespace {
 
 // UCX sometimes never completes a rendezvous receive whose sender died. Destroying the UCX worker
-// ends it, and that can be done soon if no other peer uses the worker.
+// ends it, and that can be done soon over shared memory, where each peer has a worker of its own.
 constexpr std::chrono::milliseconds kGraceOfOwnWorker{5};
 
 // Far longer than a device takes for the largest chunk. The wait must be bounded, because UCX
@@ -28,17 +28,18 @@ void Link::close() {
       return await_while_closing(ucp_ep_flush_nbx, endpoint_, 0);
     close_by_force();
   }
-  Clock::duration grace = worker_->has_one_peer ? kGraceOfOwnWorker : cancel_grace_;
+  Clock::duration grace = worker_->path().is_shared_memory() ? kGraceOfOwnWorker : cancel_grace_;
   if (lands_on_device()) grace = std::max<Clock::duration>(cancel_grace_, kLeastDeviceGrace);
   grace_end_ = Clock::now() + grace;
   worker_->loop().poller().start_timer(grace_, grace);
 }
 
 void Link::on_grace_over() {
+  const bool is_shared = !worker_->path().is_shared_memory();
   // Ending a shared worker would cut off the other peers, and a failed device writes no more.
-  if (!worker_->has_one_peer && lands_on_device() && device_fault()) return forget_landings();
-  log(worker_->has_one_peer ? LogLevel::debug : LogLevel::error,
-      "UCX did not close an endpoint over ", lanes_, "; ending its worker");
+  if (is_shared && lands_on_device() && device_fault()) return forget_landings();
+  log(is_shared ? LogLevel::error : LogLevel::debug, "UCX did not close an endpoint over ", lanes_,
+      "; ending its worker");
   release_now();
   request_pump();
 }

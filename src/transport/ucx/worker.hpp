@@ -55,8 +55,6 @@ class Worker final : public EventSource {
 
   /// Identifies the worker in a handshake.
   std::uint64_t id = random_token();
-  /// If true, destroying the worker cuts off no other peer.
-  bool has_one_peer = false;
 
  private:
   friend Link;

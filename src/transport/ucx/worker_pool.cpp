@@ -65,12 +65,17 @@ void drain(const std::shared_ptr<Worker>& worker) {
 
 }  // namespace
 
-std::string WorkerPool::shared_memory_obstacle() {
+std::string WorkerPool::limit_obstacle() {
   std::erase_if(local_, [](const auto& worker) { return worker.expired(); });
   const std::uint64_t cap = contexts_.settings().shared_memory_peers;
-  if (serves_job() ? cap == 0 : local_.size() >= cap) {
-    return concat("a worker is at its limit of ", cap, " (HALYARD_SHARED_MEMORY_PEERS)");
-  }
+  if (local_.size() < cap) return {};
+  return concat("a worker is at its limit of ", cap, " (HALYARD_SHARED_MEMORY_PEERS)");
+}
+
+std::string WorkerPool::shared_memory_obstacle() {
+  if (std::string limit = limit_obstacle();
+      !limit.empty() && (!serves_job() || contexts_.settings().shared_memory_peers == 0))
+    return limit;
   if (!segments_are_private()) return "UCX's segments cannot be closed to other users";
   return ucx::shared_memory_obstacle(contexts_.settings());
 }
@@ -82,7 +87,6 @@ std::shared_ptr<Worker> WorkerPool::for_shared_memory() {
       !user_setting(contexts_.settings(), "TLS").empty())
     require_free_tcp_port(contexts_.settings(), kLoopback);
   auto worker = std::make_shared<Worker>(loop_, contexts_.context_for(Path{}));
-  worker->has_one_peer = true;
   local_.push_back(worker);
   worker->expect_peer();
   return worker;
@@ -134,7 +138,8 @@ void WorkerPool::note_paired(const Worker& own, std::uint64_t listeners_worker) 
 }
 
 void WorkerPool::catch_up() {
-  for (const auto& worker : local_) drain(worker.lock());
+  // A copy, because a frame can make a rank open CUDA IPC to another.
+  for (const auto& worker : std::vector{local_}) drain(worker.lock());
   for (const Shared& shared : shared_) drain(shared.worker.lock());
 }
 

@@ -21,10 +21,12 @@ class WorkerPool {
 
   [[nodiscard]] bool serves_job() const { return job_.ranks != 0; }
 
-  /// Why one more peer cannot have shared memory, or empty if it can.
+  /// Empty unless there are as many workers for shared memory as the settings allow.
+  [[nodiscard]] std::string limit_obstacle();
+  /// Why one more peer's messages cannot go through shared memory, or empty if they can.
   [[nodiscard]] std::string shared_memory_obstacle();
 
-  /// Each peer should get a worker of its own, because a peer that is killed in mid-write blocks
+  /// Each peer must get a worker of its own, because a peer that is killed in mid-write blocks
   /// the queue for all that share it.
   std::shared_ptr<Worker> for_shared_memory();
 
