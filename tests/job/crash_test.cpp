@@ -209,11 +209,13 @@ TEST_CASE("A rank with no descriptors to spare still notices that another host i
   for (const int rank : {3, 5}) job[rank].kill();
 }
 
+halyard::messaging::Connection& connection_to(const halyard::Endpoint& other) {
+  return halyard::messaging::connection_of(*halyard::detail::HandleAccess::state_of(other));
+}
+
 // Ends a connection as a device's fault in a direct transfer does, which needs RDMA between hosts.
 void cut_off(const halyard::Endpoint& other) {
-  halyard::messaging::connection_of(*halyard::detail::HandleAccess::state_of(other))
-      .channel()
-      .fail(Error::device_failure);
+  connection_to(other).channel().fail(Error::device_failure);
 }
 
 TEST_CASE("A shrink does without the rank whose device has cut it off") {
@@ -255,6 +257,57 @@ TEST_CASE("A rank that a device's fault has cut off is told to have left or cras
   job.meet();
   crashes ? job[1].kill() : job[1].tell();
   CHECK(job.succeeded(crashes ? 1 : -1));
+}
+
+void leave_with_dead_lifelines(Rank& me) {
+  const halyard::Endpoint other = me.world.connect(me.rank == 1 ? 0 : 1);
+  const halyard::Endpoint second = me.rank == 1 ? me.world.connect(2) : halyard::Endpoint{};
+  me.meet();
+  me.parent.tell();
+  if (me.rank == 1) return void(me.parent.hear());
+  me.run_until_told(me.parent);
+  cut_off(other);
+  halyard::Resource& connection = connection_to(other);
+  connection.destroy();  // Closes the lifeline.
+  me.meet();
+  expect_no_crash(me, 2 - me.rank);
+}
+
+TEST_CASE("A rank's goodbye arrives although its lifelines have ended since its last poll") {
+  REQUIRE_HOSTS();
+  // Rank 1 is alone on its host. As with RDMA, the lifelines are sockets beside UCX's links.
+  Job job{Layout::two_hosts, 3, leave_with_dead_lifelines, 0,
+          Arguments(3, "HALYARD_TRANSPORT=ucx")};
+  job.meet();
+  job.hear_all();
+  job.tell_all(1);
+  for (const int rank : {0, 2}) job[rank].hear();
+  job[1].tell();
+  CHECK(job[1].succeeded());
+  job.tell_all(1);
+  CHECK(job.succeeded(1));
+}
+
+void read_the_close_before_the_goodbye(Rank& me) {
+  const halyard::Endpoint other = me.world.connect(1 - me.rank);
+  me.meet();
+  me.parent.tell();
+  me.parent.hear();
+  if (me.rank == 1) return;
+  halyard::messaging::Connection& connection = connection_to(other);
+  connection.lifeline().stop_watching();  // Otherwise the socket might be read first.
+  EXPECT(me.run_until([&] { return connection.channel().peer_has_closed(); }));
+  EXPECT(connection.lifeline().heard_goodbye());
+}
+
+TEST_CASE("A goodbye is heard although its rank has exited before its close can be confirmed") {
+  Job job{Layout::shared_memory_by_ucx, 2, read_the_close_before_the_goodbye};
+  job.meet();
+  job.hear_all();
+  job[1].tell();
+  CHECK(job[1].succeeded());
+  job[0].tell();
+  CHECK(job[0].succeeded());
 }
 
 }  // namespace
