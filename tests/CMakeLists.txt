@@ -96,6 +96,9 @@ halyard_add_tests(protocol_tests halyard_protocol
 target_precompile_headers(protocol_tests PRIVATE support/catch.hpp protocol/rig.hpp)
 
 halyard_add_tests(link_tests halyard_transport
+  ../src/job/note_delivery.cpp
+  ../src/job/rank_dialer.cpp
+  job/note_delivery_test.cpp
   progress/worker_lock_test.cpp
   transport/link_test.cpp
   transport/rma_test.cpp
@@ -158,7 +161,10 @@ halyard_add_tests(join_tests halyard_test_processes
   support/process_main.cpp)
 
 # It reaches into a connection, whose functions the library does not export.
-halyard_add_tests(crash_tests halyard_test_processes job/crash_test.cpp support/process_main.cpp)
+halyard_add_tests(crash_tests halyard_test_processes
+  ../src/progress/poller.cpp
+  job/crash_test.cpp
+  support/process_main.cpp)
 target_link_libraries(crash_tests PRIVATE halyard_protocol)
 if(HALYARD_SANITIZE MATCHES undefined)
   target_compile_options(crash_tests PRIVATE -fno-sanitize=vptr) # Nor does it export its type.
