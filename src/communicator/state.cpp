@@ -69,14 +69,16 @@ error_code CommunicatorState::unacknowledged_failure() const {
 error_code CommunicatorState::obstacle_for_any_source() const {
   if (const error_code failure = unacknowledged_failure()) return failure;
   if (group_.size() == 1) return {};
-  for (int other = 0; other < group_.size(); ++other) {
+  for (int other = first_source_; other < end_of_sources_; ++other) {
     if (other != group_.rank() && job_->membership().is_present(group_[other].job_rank)) return {};
   }
-  for (int other = 0; other < group_.size(); ++other) {
+  for (int other = first_source_; other < end_of_sources_; ++other) {
     if (const error_code death = death_of(other)) return death;
     if (const error_code loss = job_->suspicious_loss(group_[other].job_rank)) return loss;
   }
-  return explained(Error::peer_closed, "all other ranks have left the job");
+  return explained(Error::peer_closed, end_of_sources_ - first_source_ == group_.size()
+                                           ? "all other ranks have left the job"
+                                           : "all ranks of the remote group have left the job");
 }
 
 error_code CommunicatorState::death_of(int rank) const {

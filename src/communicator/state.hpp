@@ -87,6 +87,12 @@ class CommunicatorState final : public Resource,
   /// While it is set, all operations fail, whichever ranks they need, after a new death in the job
   /// or a member's failure that is not acknowledged.
   void set_fails_at_any_death(bool fails);
+  /// Tagged messages come only from `count` ranks, from `first` on. A receive from any source then
+  /// fails once those have gone.
+  void limit_sources(int first, int count) {
+    first_source_ = first;
+    end_of_sources_ = first + count;
+  }
 
   /// Registers `operation`, to be failed when a death, a leave or the communicator's end blocks it.
   void add(PointToPoint& operation) { operations_.push_back(operation); }
@@ -153,6 +159,8 @@ class CommunicatorState final : public Resource,
   error_code failure_;
   /// How many of the job's deaths it has dealt with.
   std::size_t deaths_taken_ = 0;
+  int first_source_ = 0;
+  int end_of_sources_ = group_.size();
   collective::FailedRanks failed_ranks_;
   collective::Revocation revocation_{*job_, resources_->notices, group_,
                                      [this](int rank) { on_revoked(rank); }};
