@@ -78,6 +78,11 @@ class Packed {
     return rest_ == nullptr || rest_->places.list().empty() ? nullptr : &rest_->places;
   }
 
+  /// Where the data lies in the program's memory. Empty if the view alone says that.
+  [[nodiscard]] std::span<const Data> pieces() const {
+    return rest_ == nullptr ? std::span<const Data>{} : rest_->pieces;
+  }
+
   /// The part of `rank`. Without `parts`, the view is divided evenly.
   [[nodiscard]] MutableView part(int rank, int ranks) const {
     const auto index = static_cast<std::size_t>(rank);
