@@ -1,9 +1,11 @@
 target_sources(halyard PRIVATE
+  bridge.cpp
   collective.cpp
   connect.cpp
   grow.cpp
   growth.cpp
   held_receive.cpp
+  inter_collective.cpp
   join.cpp
   mpi_support.cpp
   newcomer.cpp

@@ -2,7 +2,9 @@
 
 #include <functional>
 #include <halyard/collective/communicator.hpp>
+#include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 // What the MPI library needs beyond the public interface and messaging/polling.hpp.
@@ -12,10 +14,23 @@ namespace halyard::communicator {
 HALYARD_API detail::Object* target_of(const Communicator& handle);
 /// Each member's rank in the job.
 HALYARD_API std::vector<int> job_ranks_of(const Communicator& handle);
-/// Makes a communicator of some ranks of `parent`, which alone call it. They meet with `tag` on
-/// `world`, whose ranks are the job's, as `ranks` are. It fails if `parent` or one of them does.
+/// Makes a communicator of some ranks of `world`, whose ranks are its job's. They alone call it,
+/// and meet there with `tag`. It fails if `parent` or one of them does.
 HALYARD_API Communicator form_among(const Communicator& parent, const Communicator& world,
                                     std::span<const int> ranks, int tag);
+/// Returns a function that swaps texts with one `rank`. The other arguments are as in `form_among`.
+HALYARD_API std::function<std::string(const std::string&)> swap_with(const Communicator& parent,
+                                                                     const Communicator& world,
+                                                                     int rank, int tag);
+
+/// A duplicate whose collectives also fail when `parent` is revoked, or fails as a whole.
+HALYARD_API std::shared_ptr<const Communicator> dependent_duplicate(Communicator parent);
+
+/// For a communicator of two groups, of which the upper starts at rank `boundary`: a collective
+/// that gives a key with which a split keeps the groups apart, and orders each by `key`.
+HALYARD_API int key_within_group(Communicator both, int boundary, int key);
+/// See `CommunicatorState::limit_sources`.
+HALYARD_API void limit_sources(const Communicator& handle, int first, int count);
 
 /// Runs collectives of `helper` that finish one of `parent`, and fails them if `parent` or one of
 /// its ranks fails. That may keep other ranks from coming, and a program cannot revoke `helper`.

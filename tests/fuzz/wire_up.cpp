@@ -4,6 +4,7 @@
 
 #include "bootstrap/call.hpp"
 #include "bootstrap/venue.hpp"
+#include "communicator/group_offer.hpp"
 #include "job/directory.hpp"
 
 namespace test {
@@ -56,7 +57,7 @@ void read_ticket(std::string_view text) {
 void read_wire_up(halyard::Bytes bytes) try {
   if (bytes.empty()) return;
   const std::string_view rest = halyard::ConstView{bytes.subspan(1)}.as_string();
-  switch (std::to_integer<int>(bytes.front()) % 5) {
+  switch (std::to_integer<int>(bytes.front()) % 6) {
     case 0:
       return read_posts(rest);
     case 1:
@@ -65,6 +66,9 @@ void read_wire_up(halyard::Bytes bytes) try {
       return read_reports(rest);
     case 3:
       return read_ticket(rest);
+    case 5:
+      if (halyard::communicator::GroupOffer::decode(rest).encode() != rest) std::abort();
+      return;
     default:
       if (!rest.starts_with(bootstrap::Call::decode(rest).encode())) std::abort();
   }

@@ -1,6 +1,7 @@
 #include "mpi/collectives/reducing.hpp"
 
 #include "communicator/mpi_support.hpp"
+#include "mpi/collectives/aliasing.hpp"
 #include "mpi/entry.hpp"
 
 namespace halyard::mpi {
@@ -105,6 +106,7 @@ void Reduce_local(const void* in, void* in_and_out, MPI_Count count, MPI_Datatyp
   Packed left = reducing.packed(in, count);
   Packed right = reducing.packed(in_and_out, count);
   if (right.view().empty()) return;
+  refuse_aliasing(left, right);
   for (Packed* operand : {&left, &right}) {
     if (is_on_device(operand->view())) operand->use_copy();
     operand->load();

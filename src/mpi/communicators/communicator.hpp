@@ -10,6 +10,10 @@
 #include "mpi/attributes.hpp"
 #include "mpi/communicators/group.hpp"
 
+namespace halyard::communicator {
+struct MeetingPlace;
+}
+
 namespace halyard::mpi {
 
 class SendBuffer;
@@ -19,6 +23,8 @@ struct Topology;
 struct Comm : Attachments, std::enable_shared_from_this<Comm> {
   /// Binds the native communicator. Call once, before any use.
   void become(Communicator made);
+  /// Takes up the thread level of its session, or else the world's.
+  void follow_thread_level();
   /// With a fatal handler, any death in the job fails this communicator, and so ends the process.
   void set_errhandler(MPI_Errhandler handler);
 
@@ -29,6 +35,8 @@ struct Comm : Attachments, std::enable_shared_from_this<Comm> {
   MPI_Comm handle = MPI_COMM_NULL;
   Communicator native;
   detail::Object* target = nullptr;
+  /// As `target`, but null for an inter-communicator, so that a collective needs only one test.
+  detail::Object* intra_target = nullptr;
   int rank = 0;
   int size = 0;
   /// Messages name `peers` ranks, which are those of `native` from `first_peer` on. For an
@@ -38,6 +46,8 @@ struct Comm : Attachments, std::enable_shared_from_this<Comm> {
   detail::OwnSends own_sends{};
   std::shared_ptr<const RankSet> group;
   std::shared_ptr<const RankSet> remote_group;
+  /// That of the job of `native`.
+  std::shared_ptr<const communicator::MeetingPlace> place;
   /// An id that is the same on all ranks, and unlikely to equal another communicator's.
   std::size_t lineage = 0;
   std::size_t children = 0;

@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <boost/container_hash/hash.hpp>
-#include <climits>
 
+#include "mpi/communicators/making.hpp"
+#include "mpi/communicators/session.hpp"
 #include "mpi/entry.hpp"
 #include "mpi/info.hpp"
 #include "mpi/messages/request.hpp"
@@ -12,13 +14,23 @@ constinit Table<MPI_Comm, std::shared_ptr<Comm>> communicators;
 
 void Comm::become(Communicator made) {
   native = std::move(made);
-  rank = native.rank();
-  size = peers = native.size();
-  own_sends = world.thread_level == MPI_THREAD_MULTIPLE ? detail::OwnSends::yes
-                                                        : detail::OwnSends::if_any_so_far;
-  if (group == nullptr) group = std::make_shared<RankSet>(communicator::job_ranks_of(native));
+  if (place == nullptr) place = home_place();
+  if (group == nullptr) group = std::make_shared<RankSet>(processes_in(native, *place), session);
+  size = group->size();
+  peers = is_inter() ? remote_group->size() : size;
+  rank = native.rank() - (is_inter() && first_peer == 0 ? peers : 0);
+  follow_thread_level();
+  if (is_inter()) communicator::limit_sources(native, first_peer, peers);
   target = communicator::target_of(native);
+  intra_target = is_inter() ? nullptr : target;
   set_errhandler(errhandler);
+}
+
+void Comm::follow_thread_level() {
+  const int level = session != nullptr ? session->thread_level : world.thread_level;
+  own_sends =
+      level == MPI_THREAD_MULTIPLE ? detail::OwnSends::yes : detail::OwnSends::if_any_so_far;
+  if (is_inter()) own_sends = detail::OwnSends::no;
 }
 
 void Comm::set_errhandler(MPI_Errhandler handler) {
@@ -28,36 +40,34 @@ void Comm::set_errhandler(MPI_Errhandler handler) {
 
 namespace {
 
-/// A copy of the world over which MPI_Comm_create_group communicates, so that the program's
-/// receives cannot match its messages.
-constinit Communicator* meeting_place = nullptr;
-
 std::size_t descendant_of(const Comm& parent, std::size_t number) {
   std::size_t lineage = parent.lineage;
   boost::hash_combine(lineage, number);
   return lineage;
 }
 
-std::shared_ptr<Comm> child_of(const Comm& parent, std::size_t lineage) {
-  auto child = std::make_shared<Comm>();
-  child->lineage = lineage;
-  child->errhandler = parent.errhandler.load();
-  return child;
-}
-
-/// For a communicator that is made by a collective of all the parent's ranks.
-std::shared_ptr<Comm> next_child_of(Comm& parent) {
-  return child_of(parent, descendant_of(parent, ++parent.children));
-}
-
-MPI_Comm publish(const std::shared_ptr<Comm>& comm) {
-  return comm->handle = communicators.add(comm);
-}
-
-MPI_Comm publish(const std::shared_ptr<Comm>& comm, Communicator native) {
+/// `native` has some of the parent's ranks. If that is an inter-communicator, they must have kept
+/// the order of its groups, and the result is null unless both have some.
+MPI_Comm publish_part(const Comm& parent, const std::shared_ptr<Comm>& part, Communicator native) {
   if (!native) return MPI_COMM_NULL;
-  comm->become(std::move(native));
-  return publish(comm);
+  if (parent.is_inter()) {
+    std::vector<int> local;
+    std::vector<int> remote;
+    for (const int process : processes_in(native, *parent.place))
+      (parent.group->rank_of(process) == MPI_UNDEFINED ? remote : local).push_back(process);
+    if (remote.empty()) return MPI_COMM_NULL;
+    part->first_peer = parent.first_peer == 0 ? 0 : static_cast<int>(local.size());
+    part->group = std::make_shared<RankSet>(std::move(local), parent.session);
+    part->remote_group = std::make_shared<RankSet>(std::move(remote), parent.session);
+  }
+  return publish_comm(part, std::move(native));
+}
+
+/// A collective if `parent` is an inter-communicator.
+int native_key(const Comm& parent, int key) {
+  if (!parent.is_inter()) return key;
+  const int boundary = parent.first_peer == 0 ? parent.peers : parent.first_peer;
+  return communicator::key_within_group(parent.native, boundary, key);
 }
 
 struct Duplicating {
@@ -69,9 +79,11 @@ struct Duplicating {
     made = MPI_COMM_NULL;
     copy = next_child_of(comm);
     copy->group = comm.group;
+    copy->remote_group = comm.remote_group;
+    copy->first_peer = comm.first_peer;
     copy->topology = comm.topology;
     copy_attributes(handle, *copy);
-    made = publish(copy);
+    made = copy->handle = communicators.add(copy);
   }
 
   static bool has_peer() { return true; }
@@ -113,19 +125,32 @@ void Comm_size(MPI_Comm comm, int* size) { at(size) = comm_of(comm).size; }
 void Comm_group(MPI_Comm comm, MPI_Group* group) { at(group) = groups.add(comm_of(comm).group); }
 void Comm_get_parent(MPI_Comm* parent) { at(parent) = MPI_COMM_NULL; }
 
-void Comm_test_inter(MPI_Comm comm, int* flag) {
-  comm_of(comm);
-  put_flag(flag, false);
-}
+void Comm_test_inter(MPI_Comm comm, int* flag) { put_flag(flag, comm_of(comm).is_inter()); }
 
-void Comm_compare(MPI_Comm one, MPI_Comm other, int* result) {
-  const int by_groups = comm_of(one).group->compare(*comm_of(other).group);
-  at(result) = by_groups == MPI_IDENT && one != other ? MPI_CONGRUENT : by_groups;
+void Comm_compare(MPI_Comm one_handle, MPI_Comm other_handle, int* result) {
+  static_assert(MPI_IDENT < MPI_CONGRUENT && MPI_CONGRUENT < MPI_SIMILAR &&
+                MPI_SIMILAR < MPI_UNEQUAL);
+  const Comm& one = comm_of(one_handle);
+  const Comm& other = comm_of(other_handle);
+  int likeness = std::max<int>(one.group->compare(*other.group),
+                               one_handle == other_handle ? MPI_IDENT : MPI_CONGRUENT);
+  if (one.is_inter() && other.is_inter())
+    likeness = std::max(likeness, one.remote_group->compare(*other.remote_group));
+  at(result) = one.is_inter() == other.is_inter() ? likeness : MPI_UNEQUAL;
 }
 
 void Comm_split(MPI_Comm comm, int color, int key, MPI_Comm* made) {
   at(made) = MPI_COMM_NULL;
   *made = split(comm_of(comm), color, key);
+}
+
+/// Processes have the same color if the process set of that name is the same for them.
+int color_of_set(const Comm& comm, const std::optional<std::string>& name) {
+  if (name == kSelfSet) return comm.native.size() + comm.native.rank();
+  if (name != kWorldSet) return no_color;
+  const std::vector<int> all = processes_in(comm.native, *comm.place);
+  const auto first = std::ranges::find_if(all, [](int process) { return process < world.size; });
+  return static_cast<int>(first - all.begin());
 }
 
 // Splits twice, by host and then by color, because ranks that pass MPI_UNDEFINED must take part in
@@ -137,13 +162,23 @@ void Comm_split_type(MPI_Comm handle, int type, int key, MPI_Info info, MPI_Comm
       (type < MPI_COMM_TYPE_SHARED || type > MPI_COMM_TYPE_RESOURCE_GUIDED))
     fail(MPI_ERR_ARG, "the type of split is ", type);
   const bool is_guided = type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED;
-  const bool by_host = hint_in(info, "mpi_hw_resource_type") == "mpi_shared_memory" && is_guided;
-  const int color = type == MPI_COMM_TYPE_SHARED || by_host ? 0 : no_color;
+  const std::optional<std::string> resource = hint_in(info, "mpi_hw_resource_type");
+  const bool by_host = is_guided && (resource == "mpi_shared_memory" || resource == kHostResource);
+  const std::optional<std::string> set =
+      type == MPI_COMM_TYPE_RESOURCE_GUIDED && comm.session != nullptr
+          ? hint_in(info, "mpi_pset_name")
+          : std::nullopt;
   const std::shared_ptr<Comm> child = next_child_of(comm);
+  key = native_key(comm, key);
   Communicator host = comm.native.split_shared();
   Communicator part;
+  const int color = type == MPI_COMM_TYPE_SHARED || by_host ? 0 : no_color;
   communicator::run_on_behalf_of(comm.native, host, [&] { part = host.split(color, key); });
-  *made = publish(child, std::move(part));
+  if (comm.session != nullptr) {
+    Communicator of_set = comm.native.split(color_of_set(comm, set), key);
+    if (of_set) part = std::move(of_set);
+  }
+  *made = publish_part(comm, child, std::move(part));
 }
 
 const RankSet& subgroup_of(const Comm& comm, MPI_Group handle) {
@@ -157,40 +192,32 @@ const RankSet& subgroup_of(const Comm& comm, MPI_Group handle) {
 }
 
 void Comm_create(MPI_Comm comm, MPI_Group handle, MPI_Comm* made) {
-  const RankSet& group = subgroup_of(comm_of(comm), handle);
+  const Comm& parent = comm_of(comm);
+  const RankSet& group = subgroup_of(parent, handle);
   const int rank = group.rank_of(world.rank);
-  Comm_split(comm, rank == MPI_UNDEFINED ? rank : group.members().front(), rank, made);
+  if (rank == MPI_UNDEFINED) return Comm_split(comm, MPI_UNDEFINED, 0, made);
+  const int color = parent.is_inter() ? 0 : parent.group->rank_of(group.members().front());
+  Comm_split(comm, color, rank, made);
 }
 
 void Comm_create_group(MPI_Comm comm, MPI_Group handle, int tag, MPI_Comm* made) {
-  const Comm& parent = comm_of(comm);
+  const Comm& parent = intra_comm_of(comm);
   const RankSet& group = subgroup_of(parent, handle);
   checked_count(tag, "the tag", MPI_ERR_TAG);
   at(made) = MPI_COMM_NULL;
   if (group.rank_of(world.rank) == MPI_UNDEFINED) return;
+  const std::vector<int> parents_ranks = communicator::job_ranks_of(parent.native);
+  std::vector<int> ranks = group.members();
+  for (int& rank : ranks)
+    rank = parents_ranks[static_cast<std::size_t>(parent.group->rank_of(rank))];
   std::size_t lineage = descendant_of(parent, ~static_cast<std::size_t>(tag));
-  boost::hash_combine(lineage, group.members());
-  const auto own_tag = static_cast<int>(lineage % INT_MAX);
-  *made = publish(child_of(parent, lineage), communicator::form_among(parent.native, *meeting_place,
-                                                                      group.members(), own_tag));
+  boost::hash_combine(lineage, ranks);
+  *made = publish_comm(
+      child_of(parent, lineage),
+      communicator::form_among(parent.native, parent.place->all, ranks, tag_from(lineage)));
 }
 
-void Comm_free(MPI_Comm* handle) {
-  // Destructors of global objects call this after MPI_Finalize, which has freed everything.
-  if (world.phase == Phase::over) {
-    at(handle) = MPI_COMM_NULL;
-    return;
-  }
-  const Comm& comm = comm_of(at(handle));
-  try {
-    decltype(communicators)::require_made(*handle);
-    delete_attributes(*handle);
-  } catch (Fault& fault) {
-    fault.culprit = comm.as_culprit();
-    throw;
-  }
-  keep_for_requests(communicators.take(*handle));
-}
+void Comm_free(MPI_Comm* handle) { free_comm(handle, nullptr); }
 
 void Comm_set_info(MPI_Comm comm, MPI_Info info) {
   comm_of(comm);
@@ -213,29 +240,71 @@ void define(MPI_Comm handle, const char* name, Communicator native) {
 
 }  // namespace
 
+std::shared_ptr<Comm> child_of(const Comm& parent, std::size_t lineage) {
+  auto child = std::make_shared<Comm>();
+  child->lineage = lineage;
+  child->errhandler = parent.errhandler.load();
+  child->session = parent.session;
+  child->place = parent.place;
+  return child;
+}
+
+std::shared_ptr<Comm> next_child_of(Comm& parent) {
+  return child_of(parent, descendant_of(parent, ++parent.children));
+}
+
+MPI_Comm publish_comm(const std::shared_ptr<Comm>& comm, Communicator native) {
+  comm->become(std::move(native));
+  return comm->handle = communicators.add(comm);
+}
+
+void free_comm(MPI_Comm* handle, error_code (*last_words)(Comm&)) {
+  // Destructors of global objects call this after MPI_Finalize, which has freed everything.
+  if (world.phase == Phase::over) {
+    at(handle) = MPI_COMM_NULL;
+    return;
+  }
+  Comm& comm = comm_of(at(handle));
+  const Culprit culprit = comm.as_culprit();
+  try {
+    decltype(communicators)::require_made(*handle);
+    delete_attributes(*handle);
+    comm.send_buffer = nullptr;
+    const error_code error = last_words == nullptr ? error_code{} : last_words(comm);
+    keep_for_requests(communicators.take(*handle));
+    check(error);
+  } catch (Fault& fault) {
+    fault.culprit = culprit;
+    throw;
+  }
+}
+
 void open_communicators(Communicator everyone) {
-  auto copy = std::make_unique<Communicator>(everyone.dup());
+  home_place() = communicator::first_meeting_place(everyone.dup());
   define(MPI_COMM_SELF, "MPI_COMM_SELF",
-         communicator::form_among(everyone, *copy, std::array{world.rank}, 0));
+         communicator::form_among(everyone, home_place()->all, std::array{world.rank}, 0));
   define(MPI_COMM_WORLD, "MPI_COMM_WORLD", std::move(everyone));
-  meeting_place = copy.release();
 }
 
 void close_communicators() {
   communicators.clear();
-  delete std::exchange(meeting_place, nullptr);
+  home_place() = nullptr;
 }
 
 MPI_Comm split(Comm& parent, int color, int key) {
   if (color != MPI_UNDEFINED) checked_count(color, "the color", MPI_ERR_ARG);
-  return publish(next_child_of(parent),
-                 parent.native.split(color == MPI_UNDEFINED ? no_color : color, key));
+  const std::shared_ptr<Comm> child = next_child_of(parent);
+  key = native_key(parent, key);
+  return publish_part(parent, child,
+                      parent.native.split(color == MPI_UNDEFINED ? no_color : color, key));
 }
 
 MPI_Comm shrink(Comm& parent) {
   std::size_t lineage = descendant_of(parent, 0);
   boost::hash_combine(lineage, ++parent.shrinks);
-  return publish(child_of(parent, lineage), parent.native.shrink());
+  MPI_Comm made = publish_part(parent, child_of(parent, lineage), parent.native.shrink());
+  if (made == MPI_COMM_NULL) fail(MPIX_ERR_PROC_FAILED, "no rank of the remote group is left");
+  return made;
 }
 
 }  // namespace halyard::mpi

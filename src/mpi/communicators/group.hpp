@@ -8,11 +8,16 @@
 
 namespace halyard::mpi {
 
+struct Session;
+
 class RankSet {
  public:
-  /// `world_ranks` are the members' ranks in MPI_COMM_WORLD.
-  explicit RankSet(std::vector<int> world_ranks);
+  /// `world_ranks` are the members' ranks in MPI_COMM_WORLD. A process of another job has a higher
+  /// number; see `processes_in`.
+  explicit RankSet(std::vector<int> world_ranks, std::weak_ptr<Session> session = {});
 
+  /// Null unless it stems from a session.
+  [[nodiscard]] std::shared_ptr<Session> session() const { return session_.lock(); }
   [[nodiscard]] const std::vector<int>& members() const { return members_; }
   [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
   /// MPI_UNDEFINED if that rank of the world is not a member.
@@ -23,11 +28,12 @@ class RankSet {
  private:
   std::vector<int> members_;
   std::unordered_map<int, int> ranks_;
+  std::weak_ptr<Session> session_;
 };
 
 extern constinit Table<MPI_Group, std::shared_ptr<const RankSet>> groups;
 
-MPI_Group make_group(std::vector<int> world_ranks);
+MPI_Group make_group(std::vector<int> world_ranks, const std::shared_ptr<Session>& session = {});
 
 inline void check_rank(int rank, int size, const char* name, int error_class = MPI_ERR_RANK) {
   if (static_cast<unsigned>(rank) >= static_cast<unsigned>(size))

@@ -9,7 +9,8 @@ namespace halyard::mpi {
 
 constinit Table<MPI_Group, std::shared_ptr<const RankSet>> groups;
 
-RankSet::RankSet(std::vector<int> world_ranks) : members_{std::move(world_ranks)} {
+RankSet::RankSet(std::vector<int> world_ranks, std::weak_ptr<Session> session)
+    : members_{std::move(world_ranks)}, session_{std::move(session)} {
   for (int rank = 0; const int member : members_) ranks_.emplace(member, rank++);
 }
 
@@ -25,9 +26,10 @@ int RankSet::compare(const RankSet& other) const {
                                                                             : MPI_UNEQUAL;
 }
 
-MPI_Group make_group(std::vector<int> world_ranks) {
-  return world_ranks.empty() ? MPI_GROUP_EMPTY
-                             : groups.add(std::make_shared<RankSet>(std::move(world_ranks)));
+MPI_Group make_group(std::vector<int> world_ranks, const std::shared_ptr<Session>& session) {
+  return world_ranks.empty()
+             ? MPI_GROUP_EMPTY
+             : groups.add(std::make_shared<RankSet>(std::move(world_ranks), session));
 }
 
 namespace {
@@ -88,12 +90,12 @@ void Group_translate_ranks(MPI_Group from, int count, const int* ranks, MPI_Grou
 }
 
 void Group_incl(MPI_Group group, int count, auto* ranks, MPI_Group* made) {
-  at(made) = make_group(pick(*groups[group], array_of(ranks, count)));
+  at(made) = make_group(pick(*groups[group], array_of(ranks, count)), groups[group]->session());
 }
 
 void Group_excl(MPI_Group group, int count, auto* ranks, MPI_Group* made) {
   const RankSet left_out{pick(*groups[group], array_of(ranks, count))};
-  at(made) = make_group(sift(*groups[group], left_out, false));
+  at(made) = make_group(sift(*groups[group], left_out, false), groups[group]->session());
 }
 
 void Group_range_incl(auto... arguments) { Group_incl(arguments...); }
@@ -102,15 +104,16 @@ void Group_range_excl(auto... arguments) { Group_excl(arguments...); }
 void Group_union(MPI_Group one, MPI_Group other, MPI_Group* made) {
   std::vector<int> members = groups[one]->members();
   std::ranges::copy(sift(*groups[other], *groups[one], false), std::back_inserter(members));
-  at(made) = make_group(std::move(members));
+  at(made) =
+      make_group(std::move(members), groups[one == MPI_GROUP_EMPTY ? other : one]->session());
 }
 
 void Group_intersection(MPI_Group one, MPI_Group other, MPI_Group* made) {
-  at(made) = make_group(sift(*groups[one], *groups[other], true));
+  at(made) = make_group(sift(*groups[one], *groups[other], true), groups[one]->session());
 }
 
 void Group_difference(MPI_Group one, MPI_Group other, MPI_Group* made) {
-  at(made) = make_group(sift(*groups[one], *groups[other], false));
+  at(made) = make_group(sift(*groups[one], *groups[other], false), groups[one]->session());
 }
 
 // The functions above may give MPI_GROUP_EMPTY, which programs then free like any other.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "mpi/communicators/processes.hpp"
 #include "mpi/entry.hpp"
 #include "mpi/messages/request.hpp"
 
@@ -16,19 +17,22 @@ Fault interruption_in(const Comm& comm, int error_class) {
 
 namespace {
 
+/// Each group of an inter-communicator has one half of the agreed value, and reads the other.
 struct Agreeing {
   using Result = Agreed;
 
   static bool has_peer() { return true; }
 
   [[nodiscard]] detail::AgreeDescriptor prepare() const {
-    return {.target = comm.target, .value = static_cast<unsigned>(*flag), .options = {}};
+    const std::uint64_t cleared = ~static_cast<std::uint32_t>(*flag);
+    const bool is_upper = comm.is_inter() && comm.first_peer == 0;
+    return {.target = comm.target, .value = ~(cleared << (is_upper ? 32U : 0U)), .options = {}};
   }
 
   void finish(const detail::RequestOf<Result>& request, MPI_Status* /*status*/) const {
     check(request.error);
     const Agreed& agreed = request.result;
-    *flag = static_cast<int>(agreed.value);
+    *flag = static_cast<int>(agreed.value >> (comm.first_peer != 0 ? 32U : 0U));
     if (!agreed.has_new_failures) return;
     fail(MPIX_ERR_PROC_FAILED, "the agreement did without ", agreed.failed_ranks.size(),
          " of the ranks, such as rank ", agreed.failed_ranks.front(),
@@ -68,8 +72,9 @@ void Comm_is_revoked(MPI_Comm comm, int* flag) {
 MPI_Group first_failed(const Comm& comm, std::size_t most) {
   std::vector<int> ranks = comm.native.failed_ranks();
   ranks.resize(std::min(most, ranks.size()));
-  for (int& rank : ranks) rank = comm.group->members()[static_cast<std::size_t>(rank)];
-  return make_group(std::move(ranks));
+  const std::vector<int> processes = processes_in(comm.native, *comm.place);
+  for (int& rank : ranks) rank = processes[static_cast<std::size_t>(rank)];
+  return make_group(std::move(ranks), comm.session);
 }
 
 void Comm_get_failed(MPI_Comm comm, MPI_Group* group) {

@@ -112,11 +112,7 @@
   F(int, Reduce_local, (const void*, void*, int, MPI_Datatype, MPI_Op)) \
   C(Reduce_local, (const void*, void*, MPI_Count, MPI_Datatype, MPI_Op))
 
-#define HALYARD_MPI_ALL_COLLECTIVES(F, C) \
-  HALYARD_MPI_COLLECTIVES(F, C) \
-  HALYARD_MPI_OPERATIONS(F, C)
-
-#define HALYARD_MPI_MISSING_COLLECTIVES(F, C) \
+#define HALYARD_MPI_PERSISTENT_COLLECTIVES(F, C) \
   F(int, Allgather_init, (const void*, int, MPI_Datatype, void*, int, MPI_Datatype, MPI_Comm, \
     MPI_Info, MPI_Request*)) \
   C(Allgather_init, (const void*, MPI_Count, MPI_Datatype, void*, MPI_Count, MPI_Datatype, \
@@ -180,6 +176,13 @@
     MPI_Datatype, int, MPI_Comm, MPI_Info, MPI_Request*)) \
   C(Scatterv_init, (const void*, const MPI_Count*, const MPI_Aint*, MPI_Datatype, void*, \
     MPI_Count, MPI_Datatype, int, MPI_Comm, MPI_Info, MPI_Request*))
+
+#define HALYARD_MPI_ALL_COLLECTIVES(F, C) \
+  HALYARD_MPI_COLLECTIVES(F, C) \
+  HALYARD_MPI_OPERATIONS(F, C) \
+  HALYARD_MPI_PERSISTENT_COLLECTIVES(F, C)
+
+#define HALYARD_MPI_MISSING_COLLECTIVES(F, C)
 /* clang-format on */
 
 #endif

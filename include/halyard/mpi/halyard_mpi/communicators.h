@@ -36,9 +36,16 @@
   F(int, Group_difference, (MPI_Group, MPI_Group, MPI_Group*)) \
   F(int, Group_free, (MPI_Group*))
 
+#define HALYARD_MPI_INTER_COMMUNICATORS(F, C) \
+  F(int, Comm_remote_group, (MPI_Comm, MPI_Group*)) \
+  F(int, Comm_remote_size, (MPI_Comm, int*)) \
+  F(int, Intercomm_create, (MPI_Comm, int, MPI_Comm, int, int, MPI_Comm*)) \
+  F(int, Intercomm_merge, (MPI_Comm, int, MPI_Comm*))
+
 #define HALYARD_MPI_ALL_COMMUNICATORS(F, C) \
   HALYARD_MPI_COMMUNICATORS(F, C) \
-  HALYARD_MPI_GROUPS(F, C)
+  HALYARD_MPI_GROUPS(F, C) \
+  HALYARD_MPI_INTER_COMMUNICATORS(F, C)
 
 #define HALYARD_MPI_MISSING_COMMUNICATORS(F, C) \
   F(int, Close_port, (const char*)) \
@@ -47,14 +54,10 @@
   F(int, Comm_create_from_group, (MPI_Group, const char*, MPI_Info, MPI_Errhandler, MPI_Comm*)) \
   F(int, Comm_disconnect, (MPI_Comm*)) \
   F(int, Comm_join, (int, MPI_Comm*)) \
-  F(int, Comm_remote_group, (MPI_Comm, MPI_Group*)) \
-  F(int, Comm_remote_size, (MPI_Comm, int*)) \
   F(int, Get_hw_resource_info, (MPI_Info*)) \
   F(int, Group_from_session_pset, (MPI_Session, const char*, MPI_Group*)) \
-  F(int, Intercomm_create, (MPI_Comm, int, MPI_Comm, int, int, MPI_Comm*)) \
   F(int, Intercomm_create_from_groups, (MPI_Group, int, MPI_Group, int, const char*, MPI_Info, \
     MPI_Errhandler, MPI_Comm*)) \
-  F(int, Intercomm_merge, (MPI_Comm, int, MPI_Comm*)) \
   F(int, Lookup_name, (const char*, MPI_Info, char*)) \
   F(int, Open_port, (MPI_Info, char*)) \
   F(int, Publish_name, (const char*, MPI_Info, const char*)) \
