@@ -9,6 +9,8 @@ target_sources(halyard PRIVATE
   join.cpp
   mpi_support.cpp
   newcomer.cpp
+  port.cpp
+  published_name.cpp
   receive.cpp
   recovery.cpp
   segment_collective.cpp

@@ -7,7 +7,7 @@ namespace halyard::mpi {
 
 enum class Phase : std::uint8_t { before, running, over };
 
-/// The process-wide state of MPI, which MPI_Init sets.
+/// The process-wide state of MPI, which MPI_Init or the first session sets.
 struct World {
   std::atomic<Phase> phase = Phase::before;
   int rank = -1;

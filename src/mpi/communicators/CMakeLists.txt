@@ -2,5 +2,8 @@ target_sources(halyard_mpi PRIVATE
   communicators.cpp
   groups.cpp
   inter_communicators.cpp
+  names.cpp
+  ports.cpp
   processes.cpp
-  recovery.cpp)
+  recovery.cpp
+  sessions.cpp)

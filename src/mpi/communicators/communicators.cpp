@@ -4,6 +4,7 @@
 #include "mpi/communicators/making.hpp"
 #include "mpi/communicators/session.hpp"
 #include "mpi/entry.hpp"
+#include "mpi/environment.hpp"
 #include "mpi/info.hpp"
 #include "mpi/messages/request.hpp"
 #include "mpi/world.hpp"
@@ -226,7 +227,8 @@ void Comm_set_info(MPI_Comm comm, MPI_Info info) {
 
 void Comm_get_info(MPI_Comm comm, MPI_Info* info) {
   comm_of(comm);
-  at(info) = make_info();
+  MPI_Info& made = at(info);
+  made = make_info({{"mpi_memory_alloc_kinds", memory_alloc_kinds()}});
 }
 
 void define(MPI_Comm handle, const char* name, Communicator native) {

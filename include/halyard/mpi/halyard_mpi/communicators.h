@@ -42,32 +42,41 @@
   F(int, Intercomm_create, (MPI_Comm, int, MPI_Comm, int, int, MPI_Comm*)) \
   F(int, Intercomm_merge, (MPI_Comm, int, MPI_Comm*))
 
-#define HALYARD_MPI_ALL_COMMUNICATORS(F, C) \
-  HALYARD_MPI_COMMUNICATORS(F, C) \
-  HALYARD_MPI_GROUPS(F, C) \
-  HALYARD_MPI_INTER_COMMUNICATORS(F, C)
-
-#define HALYARD_MPI_MISSING_COMMUNICATORS(F, C) \
-  F(int, Close_port, (const char*)) \
-  F(int, Comm_accept, (const char*, MPI_Info, int, MPI_Comm, MPI_Comm*)) \
-  F(int, Comm_connect, (const char*, MPI_Info, int, MPI_Comm, MPI_Comm*)) \
+#define HALYARD_MPI_SESSIONS(F, C) \
   F(int, Comm_create_from_group, (MPI_Group, const char*, MPI_Info, MPI_Errhandler, MPI_Comm*)) \
-  F(int, Comm_disconnect, (MPI_Comm*)) \
-  F(int, Comm_join, (int, MPI_Comm*)) \
   F(int, Get_hw_resource_info, (MPI_Info*)) \
   F(int, Group_from_session_pset, (MPI_Session, const char*, MPI_Group*)) \
   F(int, Intercomm_create_from_groups, (MPI_Group, int, MPI_Group, int, const char*, MPI_Info, \
     MPI_Errhandler, MPI_Comm*)) \
-  F(int, Lookup_name, (const char*, MPI_Info, char*)) \
-  F(int, Open_port, (MPI_Info, char*)) \
-  F(int, Publish_name, (const char*, MPI_Info, const char*)) \
   F(int, Session_finalize, (MPI_Session*)) \
   F(int, Session_get_info, (MPI_Session, MPI_Info*)) \
   F(int, Session_get_nth_pset, (MPI_Session, MPI_Info, int, int*, char*)) \
   F(int, Session_get_num_psets, (MPI_Session, MPI_Info, int*)) \
   F(int, Session_get_pset_info, (MPI_Session, const char*, MPI_Info*)) \
-  F(int, Session_init, (MPI_Info, MPI_Errhandler, MPI_Session*)) \
+  F(int, Session_init, (MPI_Info, MPI_Errhandler, MPI_Session*))
+
+#define HALYARD_MPI_PORTS(F, C) \
+  F(int, Close_port, (const char*)) \
+  F(int, Comm_accept, (const char*, MPI_Info, int, MPI_Comm, MPI_Comm*)) \
+  F(int, Comm_connect, (const char*, MPI_Info, int, MPI_Comm, MPI_Comm*)) \
+  F(int, Comm_disconnect, (MPI_Comm*)) \
+  F(int, Comm_join, (int, MPI_Comm*)) \
+  F(int, Open_port, (MPI_Info, char*))
+
+#define HALYARD_MPI_NAMES(F, C) \
+  F(int, Lookup_name, (const char*, MPI_Info, char*)) \
+  F(int, Publish_name, (const char*, MPI_Info, const char*)) \
   F(int, Unpublish_name, (const char*, MPI_Info, const char*))
+
+#define HALYARD_MPI_ALL_COMMUNICATORS(F, C) \
+  HALYARD_MPI_COMMUNICATORS(F, C) \
+  HALYARD_MPI_GROUPS(F, C) \
+  HALYARD_MPI_INTER_COMMUNICATORS(F, C) \
+  HALYARD_MPI_SESSIONS(F, C) \
+  HALYARD_MPI_PORTS(F, C) \
+  HALYARD_MPI_NAMES(F, C)
+
+#define HALYARD_MPI_MISSING_COMMUNICATORS(F, C)
 /* clang-format on */
 
 #endif
