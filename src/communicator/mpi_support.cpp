@@ -126,6 +126,11 @@ std::vector<int> job_ranks_of(const Communicator& handle) {
   return ranks;
 }
 
+int node_of(const Communicator& handle) {
+  const job::Job& job = communicator_behind(handle).job();
+  return job.peer_info(job.rank()).node;
+}
+
 Communicator form_among(const Communicator& parent, const Communicator& world,
                         std::span<const int> ranks, int tag) {
   CommunicatorState& communicator = communicator_behind(parent);

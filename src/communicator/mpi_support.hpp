@@ -14,6 +14,8 @@ namespace halyard::communicator {
 HALYARD_API detail::Object* target_of(const Communicator& handle);
 /// Each member's rank in the job.
 HALYARD_API std::vector<int> job_ranks_of(const Communicator& handle);
+/// A number from 0 on, which is the same for the ranks that can share memory.
+HALYARD_API int node_of(const Communicator& handle);
 /// Makes a communicator of some ranks of `world`, whose ranks are its job's. They alone call it,
 /// and meet there with `tag`. It fails if `parent` or one of them does.
 HALYARD_API Communicator form_among(const Communicator& parent, const Communicator& world,

@@ -23,6 +23,9 @@ inline std::shared_ptr<const detail::RankLists> lists_of(Collective what, const 
   return share_lists(is_in_place ? received : sent, received, element_size);
 }
 
+/// Returns `sent`, loaded, and as a copy if the two interleave. Throws if they overlap.
+Packed kept_apart(Packed sent, Footprint received);
+
 /// A communicator whose kind is known.
 template <bool kIsInter>
 struct On {
@@ -54,9 +57,7 @@ struct Call {
   /// Prepares both buffers. Copies the input if they interleave, which Halyard would refuse.
   void use_both() {
     if (overlaps(in, out) || in.has_copy() || out.has_copy()) [[unlikely]] {
-      refuse_aliasing(in, out);
-      if (overlaps(in, out)) in.use_copy();
-      in.load();
+      in = kept_apart(std::move(in), out);
     }
     input = in.view();
     output = out.view();

@@ -83,7 +83,8 @@ Call<kIsInter> swapping(Call<kIsInter> call, const void* buffer, auto sent, auto
   }
   call.in = sent(call.peers());
   call.use_both();
-  if (!kIsInter) require_same_size(call.own_part(call.in), call.own_part(call.out));
+  if (!kIsInter && (call.in.parts() != nullptr || call.input.size() != call.output.size()))
+    require_same_size(call.own_part(call.in), call.own_part(call.out));
   return call;
 }
 

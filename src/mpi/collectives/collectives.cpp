@@ -18,6 +18,13 @@ namespace halyard::mpi {
   return lists;
 }
 
+[[gnu::noinline]] Packed collecting::kept_apart(Packed sent, Footprint received) {
+  refuse_aliasing(sent, received);
+  if (overlap(sent.view(), received.view)) sent.use_copy();
+  sent.load();
+  return sent;
+}
+
 namespace {
 
 template <auto make>

@@ -146,16 +146,14 @@ void Comm_split(MPI_Comm comm, int color, int key, MPI_Comm* made) {
 }
 
 /// Processes have the same color if the process set of that name is the same for them.
-int color_of_set(const Comm& comm, const std::optional<std::string>& name) {
-  if (name == kSelfSet) return comm.native.size() + comm.native.rank();
-  if (name != kWorldSet) return no_color;
+int color_of_set(const Comm& comm, std::string_view name) {
+  if (names_set(name, kSelfSet)) return comm.native.size() + comm.native.rank();
+  if (!names_set(name, kWorldSet)) return MPI_UNDEFINED;
   const std::vector<int> all = processes_in(comm.native, *comm.place);
   const auto first = std::ranges::find_if(all, [](int process) { return process < world.size; });
   return static_cast<int>(first - all.begin());
 }
 
-// Splits twice, by host and then by color, because ranks that pass MPI_UNDEFINED must take part in
-// the same collectives as the others.
 void Comm_split_type(MPI_Comm handle, int type, int key, MPI_Info info, MPI_Comm* made) {
   Comm& comm = comm_of(handle);
   at(made) = MPI_COMM_NULL;
@@ -165,21 +163,13 @@ void Comm_split_type(MPI_Comm handle, int type, int key, MPI_Info info, MPI_Comm
   const bool is_guided = type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED;
   const std::optional<std::string> resource = hint_in(info, "mpi_hw_resource_type");
   const bool by_host = is_guided && (resource == "mpi_shared_memory" || resource == kHostResource);
-  const std::optional<std::string> set =
-      type == MPI_COMM_TYPE_RESOURCE_GUIDED && comm.session != nullptr
-          ? hint_in(info, "mpi_pset_name")
-          : std::nullopt;
-  const std::shared_ptr<Comm> child = next_child_of(comm);
-  key = native_key(comm, key);
-  Communicator host = comm.native.split_shared();
-  Communicator part;
-  const int color = type == MPI_COMM_TYPE_SHARED || by_host ? 0 : no_color;
-  communicator::run_on_behalf_of(comm.native, host, [&] { part = host.split(color, key); });
-  if (comm.session != nullptr) {
-    Communicator of_set = comm.native.split(color_of_set(comm, set), key);
-    if (of_set) part = std::move(of_set);
+  int color = MPI_UNDEFINED;
+  if (type == MPI_COMM_TYPE_SHARED || by_host) {
+    color = communicator::node_of(comm.native);
+  } else if (type == MPI_COMM_TYPE_RESOURCE_GUIDED && comm.session != nullptr) {
+    color = color_of_set(comm, hint_in(info, "mpi_pset_name").value_or(""));
   }
-  *made = publish_part(comm, child, std::move(part));
+  *made = split(comm, color, key);
 }
 
 const RankSet& subgroup_of(const Comm& comm, MPI_Group handle) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <boost/algorithm/string/predicate.hpp>
 #include <memory>
 #include <string_view>
 
@@ -10,6 +11,11 @@ namespace halyard::mpi {
 
 inline constexpr std::string_view kWorldSet = "mpi://WORLD";
 inline constexpr std::string_view kSelfSet = "mpi://SELF";
+/// A set's name is a URI, in which case does not count.
+inline bool names_set(std::string_view name, std::string_view set) {
+  return boost::algorithm::iequals(name, set, std::locale::classic());
+}
+
 /// The one kind of hardware that MPI_Get_hw_resource_info names.
 inline constexpr std::string_view kHostResource = "halyard://host";
 

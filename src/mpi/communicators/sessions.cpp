@@ -86,8 +86,8 @@ void Session_get_nth_pset(MPI_Session session, MPI_Info info, int index, int* ro
 }
 
 std::vector<int> members_of_set(const char* name) {
-  if (&at(name) == kSelfSet) return {world.rank};
-  if (name != kWorldSet) fail(MPI_ERR_ARG, "there is no process set '", name, "'");
+  if (names_set(&at(name), kSelfSet)) return {world.rank};
+  if (!names_set(name, kWorldSet)) fail(MPI_ERR_ARG, "there is no process set '", name, "'");
   std::vector<int> all(static_cast<std::size_t>(world.size));
   std::iota(all.begin(), all.end(), 0);
   return all;

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdlib>
 #include <string>
+#include <thread>
 
 #include "mpi/communicators/two_groups.hpp"
 
@@ -34,7 +35,8 @@ PortName loopback_port() {
 PortName port_of_service() {
   const ErrorsReturn errors;
   PortName name{};
-  while (MPI_Lookup_name("tests", MPI_INFO_NULL, name.data()) == MPI_ERR_NAME) ::usleep(10'000);
+  while (MPI_Lookup_name("tests", MPI_INFO_NULL, name.data()) == MPI_ERR_NAME)
+    std::this_thread::sleep_for(std::chrono::milliseconds{10});
   return name;
 }
 
@@ -179,7 +181,8 @@ MPI_CASE_ON_ITS_OWN(two_processes_join_over_their_socket) {
   const int own = ::socket(AF_UNIX, SOCK_STREAM, 0);
   const bool serves = ::bind(own, name, sizeof address) == 0;
   if (serves) EXPECT(::listen(own, 1) == 0);
-  while (!serves && ::connect(own, name, sizeof address) != 0) ::usleep(10'000);
+  while (!serves && ::connect(own, name, sizeof address) != 0)
+    std::this_thread::sleep_for(std::chrono::milliseconds{10});
   const int socket = serves ? ::accept(own, nullptr, nullptr) : own;
   MPI_Comm inter = MPI_COMM_NULL;
   MPI_Comm_join(socket, &inter);

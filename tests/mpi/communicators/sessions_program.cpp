@@ -25,6 +25,18 @@ int count_ranks(MPI_Comm comm) {
   return count;
 }
 
+int size_of_part_in(MPI_Comm comm, const char* set) {
+  MPI_Info info = MPI_INFO_NULL;
+  MPI_Info_create(&info);
+  MPI_Info_set(info, "mpi_pset_name", set);
+  MPI_Comm part = MPI_COMM_NULL;
+  MPI_Comm_split_type(comm, MPI_COMM_TYPE_RESOURCE_GUIDED, 0, info, &part);
+  const int size = count_ranks(part);
+  MPI_Comm_free(&part);
+  MPI_Info_free(&info);
+  return size;
+}
+
 void bridge_rank_0_to_the_rest(MPI_Group all, int rank, int size) {
   const int zero = 0;
   MPI_Group first = MPI_GROUP_NULL;
@@ -44,7 +56,7 @@ void bridge_rank_0_to_the_rest(MPI_Group all, int rank, int size) {
 
 void work_in(MPI_Session session) {
   std::array<char, MPI_MAX_PSET_NAME_LEN> name{};
-  int room = name.size();
+  int room = MPI_MAX_PSET_NAME_LEN;
   MPI_Session_get_nth_pset(session, MPI_INFO_NULL, 0, &room, name.data());
   require(name.data() == std::string_view{"mpi://WORLD"} && room == 12);
   MPI_Group all = MPI_GROUP_NULL;
@@ -59,6 +71,7 @@ void work_in(MPI_Session session) {
   MPI_Comm_rank(comm, &rank);
   MPI_Group_size(all, &size);
   require(count_ranks(comm) == size);
+  require(size_of_part_in(comm, "mpi://world") == size && size_of_part_in(comm, "mpi://SELF") == 1);
   if (size > 1) bridge_rank_0_to_the_rest(all, rank, size);
   MPI_Comm_disconnect(&comm);
   MPI_Group_free(&all);
@@ -66,6 +79,7 @@ void work_in(MPI_Session session) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): that fails the test
 int main(int argc, char** argv) {
   std::vector<MPI_Session> open;
   bool has_initialized = false;
