@@ -1,12 +1,16 @@
 target_sources(halyard PRIVATE
+  bridge.cpp
   collective.cpp
   connect.cpp
   grow.cpp
   growth.cpp
   held_receive.cpp
+  inter_collective.cpp
   join.cpp
   mpi_support.cpp
   newcomer.cpp
+  port.cpp
+  published_name.cpp
   receive.cpp
   recovery.cpp
   segment_collective.cpp

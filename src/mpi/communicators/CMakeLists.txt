@@ -1,4 +1,9 @@
 target_sources(halyard_mpi PRIVATE
   communicators.cpp
   groups.cpp
-  recovery.cpp)
+  inter_communicators.cpp
+  names.cpp
+  ports.cpp
+  processes.cpp
+  recovery.cpp
+  sessions.cpp)
