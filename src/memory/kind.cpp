@@ -13,6 +13,7 @@
 #include "memory/cuda/driver.hpp"
 #include "memory/cuda/programs_copies.hpp"
 #include "memory/measure.hpp"
+#include "memory/packer.hpp"
 #include "memory/shared_arena.hpp"
 
 namespace halyard {
@@ -58,6 +59,7 @@ constinit std::atomic<MemoryKind> least_checked_kind{MemoryKind::host};
 
 // Not inlined into the flattened paths of small messages, which need it only with a device.
 [[gnu::noinline]] Error check_kind(ConstView piece) {
+  if (piece.kind() == Packer::kKind) return kNoError;
   if (piece.kind() == MemoryKind::shared && SharedArena::place_of(piece)) return kNoError;
   if (!is_on_device(piece)) {
     return is_off_devices(piece.data()) ? kNoError : Error::wrong_memory_kind;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/explained.hpp"
+#include "memory/packer.hpp"
 #include "protocol/receiver.hpp"
 
 namespace halyard::protocol {
@@ -249,8 +250,10 @@ std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
 // All of it goes within this call, so no cancellation finds it half sent.
 [[gnu::noinline]] bool Sender::try_push(SendOperation& send) {
   if (send.size > sizes_.most_pushed || send.role != kTagged ||
-      send.protocol != Protocol::automatic || send.on_device || send.pieces.views().size() != 1)
+      send.protocol != Protocol::automatic || send.pieces.views().size() != 1)
     return false;
+  Packer* const packer = Packer::first_of(send.pieces.views());
+  if (send.on_device && packer == nullptr) return false;
   MessageOutline message = outline_of(send);
   message.flags |= kAnnounced;
   message.kind = FrameKind::push;
@@ -267,9 +270,11 @@ std::size_t Sender::send_message(SendOperation& send, bool is_wanted) {
   send.route.start(send.serial, trace::kPushed);
   send_frame(message);
   PieceCursor cursor{message.pieces};
+  PackedChunks packed;
   for (std::uint64_t offset = 0; offset < send.size; offset += chunk) {
     const std::size_t part = std::min<std::uint64_t>(chunk, send.size - offset);
-    outbox_.send_chunk(send.serial, offset, cursor, part);
+    outbox_.send_chunk(send.serial, offset,
+                       packer == nullptr ? cursor : packed.take(*packer, offset, part), part);
     cursor.skip(part);
   }
   payload_frames_ += chunks - 1;

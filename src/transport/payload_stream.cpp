@@ -10,6 +10,7 @@
 #include "device/copy_pieces.hpp"
 #include "device/staging.hpp"
 #include "memory/measure.hpp"
+#include "transport/packed_payloads.hpp"
 #include "transport/payloads.hpp"
 
 namespace halyard::transport {
@@ -327,6 +328,8 @@ std::shared_ptr<SharedArena> arena_for_tickets() {
 
 std::unique_ptr<protocol::PayloadStream> Payloads::open_stream(const Pulled& payload,
                                                                Outbox& outbox, Counters& counters) {
+  if (Packer* const packer = Packer::first_of(payload.pieces))
+    return std::make_unique<PackingStream>(*packer, payload.pieces.front().size(), outbox);
   if (payload.by_kernel && tickets_ == nullptr) tickets_ = arena_for_tickets();
   return std::make_unique<StreamOfLegs>(payload, payload.by_kernel ? tickets_ : nullptr,
                                         last_relay_, outbox, counters);

@@ -7,15 +7,20 @@
 #include "device/staging.hpp"
 #include "memory/cuda/device_wide.hpp"
 #include "memory/pooled_host_buffer.hpp"
+#include "transport/packed_payloads.hpp"
 
 namespace halyard::transport {
 namespace {
 
-class DeviceStaging final : public protocol::ReceiveStaging {
+/// Uploads to a device, or unpacks.
+class PayloadStaging final : public protocol::ReceiveStaging {
  public:
-  explicit DeviceStaging(std::uint64_t size) : upload_{size} {}
+  explicit PayloadStaging(std::uint64_t size) : upload_{size} {}
 
   void write(PieceCursor<MutableView>& to, Bytes payload) override {
+    // The first bytes go to the start of the first piece.
+    if (packer_ == nullptr && !payload.empty()) packer_ = Packer::behind(to.peek());
+    if (packer_ != nullptr) return unpack_into(*packer_, to, payload);
     PieceCursor<MutableView> moving = to;
     to.skip(payload.size());
     if (!error_) error_ = attempt([&] { upload_.write(moving, payload); });
@@ -33,13 +38,14 @@ class DeviceStaging final : public protocol::ReceiveStaging {
 
  private:
   Upload upload_;
+  Packer* packer_ = nullptr;
   error_code error_;
 };
 
 }  // namespace
 
 std::unique_ptr<protocol::ReceiveStaging> Payloads::open_staging(std::uint64_t size) {
-  return std::make_unique<DeviceStaging>(size);
+  return std::make_unique<PayloadStaging>(size);
 }
 
 bool Payloads::keeps_mappings() { return cuda::is_any_stream_held(); }
@@ -50,14 +56,28 @@ Buffer Payloads::allocate_near(ConstView neighbour, std::size_t size, bool is_fo
   return is_for_link ? pooled_host_buffer(size) : Buffer{MemoryKind::host, size};
 }
 
+// Opposite a packer there is only ever a keeper, which is one piece.
 void Payloads::copy(std::span<const MutableView> to, std::span<const ConstView> from,
                     std::size_t size) {
+  if (size == 0) return;
+  if (Packer::first_of(from) != nullptr) return pack_from(from, to.front().as_span().first(size));
+  if (Packer* const packer = Packer::first_of(to)) {
+    const Buffer downloaded = is_on_device(from.front()) ? download(from, size) : Buffer{};
+    const ConstView whole = downloaded.empty() ? from.front() : ConstView{downloaded};
+    PieceCursor cursor{to};
+    return unpack_into(*packer, cursor, whole.as_span().first(size));
+  }
   std::vector<ConstView> start;
   PieceCursor{from}.advance(size, [&](ConstView part) { start.push_back(part); });
   copy_pieces(to, start);
 }
 
 Buffer Payloads::download(std::span<const ConstView> pieces, std::size_t size) {
+  if (Packer::first_of(pieces) != nullptr) {
+    Buffer packed{MemoryKind::host, size};
+    pack_from(pieces, MutableView{packed}.as_span());
+    return packed;
+  }
   const auto owner = std::make_shared<Download>(std::vector(pieces.begin(), pieces.end()), size);
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the memory is the download's own
   return {{const_cast<std::byte*>(owner->take(size).data()), size}, owner};
