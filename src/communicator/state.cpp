@@ -231,6 +231,7 @@ void CommunicatorState::on_revoked(int rank) {
   if (!own_death) sequencer_.revoke(revocation);
   check_operations();
   tagged().drop_payloads();
+  partitioned().drop_payloads();
 }
 
 void CommunicatorState::on_agreement() {
@@ -265,6 +266,7 @@ void CommunicatorState::shut_down() {
   agreements_.close();
   revocation_.close();
   resources_->reporter.remove(*this);
+  mailboxes_->partitioned.close();
   mailboxes_->tagged.close();
   mailboxes_->collective.close();
   sequencer_.close(failure_, [this] { job_->engine().resources().retire(*this); });

@@ -14,12 +14,14 @@ using job::Connection;
 
 /// A communicator's mailboxes on this rank. They open before other ranks learn their ids.
 struct Mailboxes {
-  explicit Mailboxes(protocol::Matcher& matcher) : tagged{matcher}, collective{matcher} {}
+  explicit Mailboxes(protocol::Matcher& matcher)
+      : tagged{matcher}, collective{matcher}, partitioned{matcher, tagged} {}
 
   [[nodiscard]] job::MailboxIds ids() const { return {tagged.id(), collective.id()}; }
 
   protocol::Mailbox tagged;
   protocol::Mailbox collective;
+  protocol::Mailbox partitioned;
 };
 
 /// Null for an empty segment.
@@ -71,6 +73,7 @@ class CommunicatorState final : public Resource,
     return in_list<PointToPoint>(operation) ? &communicator->resources_->inquiry : nullptr;
   }
   [[nodiscard]] protocol::Mailbox& tagged() const { return mailboxes_->tagged; }
+  [[nodiscard]] protocol::Mailbox& partitioned() const { return mailboxes_->partitioned; }
   [[nodiscard]] const std::shared_ptr<collective::JobResources>& resources() const {
     return resources_;
   }

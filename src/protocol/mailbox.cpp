@@ -6,6 +6,11 @@ namespace halyard::protocol {
 
 Mailbox::Mailbox(Matcher& matcher) : matcher_{matcher}, id_{matcher.add(*this)} {}
 
+Mailbox::Mailbox(Matcher& matcher, const Mailbox& main)
+    : matcher_{matcher}, id_{companion_of(main.id())} {
+  matcher.add_as(id_, *this);
+}
+
 void Mailbox::close() {
   if (std::exchange(closed_, true)) return;
   matcher_.remove_mailbox(id_);

@@ -33,6 +33,8 @@ class Mailbox {
   static constexpr std::uint32_t kAny = UINT32_MAX;
 
   explicit Mailbox(Matcher& matcher);
+  /// Makes the companion of `main`, which must not close earlier. Senders can derive its id.
+  Mailbox(Matcher& matcher, const Mailbox& main);
   Mailbox(const Mailbox&) = delete;
   Mailbox& operator=(const Mailbox&) = delete;
   /// No receive may be unfinished.
@@ -47,6 +49,7 @@ class Mailbox {
 
   /// What senders put into `Label::mailbox`. Never zero.
   [[nodiscard]] std::uint32_t id() const { return id_; }
+  static constexpr std::uint32_t companion_of(std::uint32_t id) { return id | (1U << 31U); }
 
   /// Like `Matcher::start`, for a receive whose `capacity` and `on_device` are set.
   void post(TaggedReceive& receive) { post(receive, Matcher::Place::last); }

@@ -138,10 +138,16 @@ void Matcher::note_received(MessageId id) {
 
 std::uint32_t Matcher::add(Mailbox& mailbox) {
   do {
-    ++last_mailbox_;
-  } while (last_mailbox_ == 0 || !mailboxes_.emplace(last_mailbox_, &mailbox).second);
-  last_found_ = {};
+    // The upper half of the ids is for companions.
+    last_mailbox_ = (last_mailbox_ + 1) % Mailbox::companion_of(0);
+  } while (last_mailbox_ == 0 || mailboxes_.contains(last_mailbox_));
+  add_as(last_mailbox_, mailbox);
   return last_mailbox_;
+}
+
+void Matcher::add_as(std::uint32_t id, Mailbox& mailbox) {
+  mailboxes_.emplace(id, &mailbox);
+  last_found_ = {};
 }
 
 void Matcher::remove_mailbox(std::uint32_t id) {

@@ -223,6 +223,7 @@ class Matcher {
   static void hide(Queues<ByPeer>& lane);
 
   std::uint32_t add(Mailbox& mailbox);
+  void add_as(std::uint32_t id, Mailbox& mailbox);
   void remove_mailbox(std::uint32_t id);
   void look_up_mailbox(std::uint32_t id);
 
