@@ -1,4 +1,5 @@
 target_sources(halyard PRIVATE
+  buffered_sends.cpp
   collective.cpp
   connect.cpp
   grow.cpp
@@ -7,6 +8,8 @@ target_sources(halyard PRIVATE
   join.cpp
   mpi_support.cpp
   newcomer.cpp
+  own_messages.cpp
+  partitioned.cpp
   receive.cpp
   recovery.cpp
   segment_collective.cpp

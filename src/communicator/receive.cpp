@@ -23,7 +23,6 @@ class PendingTaggedReceive final : public job::RankReceive,
     PendingTaggedReceive& receive = spare != nullptr ? *spare : make_new(scheduler, communicator);
     const MutableView data = descriptor.data;
     receive.reset(Goal::data, data);
-    receive.mailbox = &communicator.tagged();
     receive.wanted_source = static_cast<std::uint32_t>(descriptor.rank);
     receive.id = static_cast<MessageId>(descriptor.tag);
     receive.capacity = data.size();
@@ -190,7 +189,25 @@ class PendingTaggedReceive final : public job::RankReceive,
   std::unique_ptr<Extras, DeleteExtras> extras_;
 };
 
+template <auto mailbox>
+void post_in(CommunicatorState& state, const detail::TaggedReceiveDescriptor& descriptor,
+             Request& request) {
+  if (!state.watch(descriptor.rank)) [[unlikely]]
+    return descriptor.target->engine.complete(request, state.obstacle(kNoRank));
+  auto& receive = PendingTaggedReceive::make(state, descriptor, request);
+  receive.mailbox = &(state.*mailbox)();
+  receive.mailbox->post(receive);
+  // Checked after posting, so that a message that has arrived is received despite a later failure.
+  if (state.is_troubled() && !request.test()) [[unlikely]]
+    state.check(receive);
+}
+
 }  // namespace
+
+void submit_partitioned(const detail::TaggedReceiveDescriptor& receive, Request& request) {
+  post_in<&CommunicatorState::partitioned>(communicator_of(*receive.target), receive, request);
+}
+
 }  // namespace halyard::communicator
 
 namespace halyard::detail {
@@ -200,13 +217,7 @@ void submit(TaggedReceiveDescriptor& descriptor, Request& request) {
   if (!communicator::is_rank_or_any(state.group(), descriptor.rank)) [[unlikely]]
     return communicator::receive_from_nobody(descriptor, request);
   communicator::check_receive(state.group(), descriptor.data, descriptor.rank, descriptor.tag);
-  if (!state.watch(descriptor.rank)) [[unlikely]]
-    return descriptor.target->engine.complete(request, state.obstacle(communicator::kNoRank));
-  auto& receive = communicator::PendingTaggedReceive::make(state, descriptor, request);
-  state.tagged().post(receive);
-  // Checked after posting, so that a message that has arrived is received despite a later failure.
-  if (state.is_troubled() && !request.test()) [[unlikely]]
-    state.check(receive);
+  communicator::post_in<&communicator::CommunicatorState::tagged>(state, descriptor, request);
 }
 
 std::string describe(const TaggedReceiveDescriptor& descriptor) {

@@ -144,6 +144,16 @@ class TaggedBatch final : public SendBatch, public PointToPoint {
 }
 
 }  // namespace
+
+void submit_partitioned(const detail::TaggedSendDescriptor& send, Request& request) {
+  CommunicatorState& communicator = communicator_of(*send.target);
+  if (const error_code obstacle = communicator.obstacle(send.rank))
+    return send.target->engine.complete(request, obstacle);
+  auto& pending = *new PendingTaggedSend{communicator, send, request};
+  pending.label.mailbox = protocol::Mailbox::companion_of(pending.label.mailbox);
+  pending.start(communicator.job().connections(), communicator.group()[send.rank].job_rank);
+}
+
 }  // namespace halyard::communicator
 
 namespace halyard::detail {

@@ -1,6 +1,7 @@
 #include <halyard/memory/buffer.hpp>
 #include <utility>
 
+#include "communicator/exchange.hpp"
 #include "communicator/tagged.hpp"
 #include "messaging/adapters.hpp"
 
@@ -12,28 +13,62 @@ Buffer twin_of(ConstView data) {
                             : Buffer{MemoryKind::host, data.size()};
 }
 
-/// Completes when both halves have, with the first error.
-class PendingSendReceive final : public Pending, private DeferredTask {
+/// A send and a receive. It completes when both have, with the first error.
+class TwoHalves : public Pending, private DeferredTask {
  public:
-  PendingSendReceive(const detail::SendReceiveDescriptor& both, Request& request, Buffer input_copy)
-      : Pending{both.target->engine, request, both.options.timeout},
-        input_{both.input},
-        input_copy_{std::move(input_copy)} {}
-
-  void start(const detail::SendReceiveDescriptor& both) {
-    const ConstView input = input_copy_.empty() ? both.input : ConstView{input_copy_};
-    const Options options{.queue = both.options.queue};
-    start(send_, detail::TaggedSendDescriptor{both.target, input, both.destination, both.send_tag,
-                                              options});
-    if (!error_)
-      start(receive_, detail::TaggedReceiveDescriptor{both.target, both.output, both.source,
-                                                      both.receive_tag, options});
+  void start(const detail::TaggedSendDescriptor& send,
+             const detail::TaggedReceiveDescriptor& receive) {
+    start(sent, send);
+    if (!in_list<DeferredTask>(*this)) start(received, receive);
     release();
   }
 
- private:
+ protected:
   using Half = Part<Status>;
 
+  TwoHalves(Scheduler& scheduler, Request& request, Timeout timeout)
+      : Pending{scheduler, request, timeout} {}
+
+  /// Soon calls `give_up`, as the other half may wait in vain.
+  void give_up_soon() { scheduler().loop().defer(*this); }
+  virtual void give_up() = 0;
+
+  /// Keeps the halves from completing the whole during `action`.
+  template <class Action>
+  void hold_during(Action action) {
+    ++unfinished_;
+    action();
+    release();
+  }
+
+  static bool is_running(const Half& half) {
+    return half.has_begun() && !half.test() && half.pending != nullptr;
+  }
+
+  template <class Visitor>
+  void for_each_unfinished(Visitor visit) {
+    hold_during([&] {
+      for (Half* half : {&received, &sent}) {
+        if (is_running(*half)) visit(*half->pending);
+      }
+    });
+  }
+
+  void release() {
+    if (--unfinished_ != 0) return;
+    result<Status>() = received.result;
+    complete(first_error);
+  }
+
+  void cancel(const error_code& reason) override {
+    for_each_unfinished([&](Pending& half) { half.cancel(reason); });
+  }
+
+  Half sent;
+  Half received;
+  error_code first_error;
+
+ private:
   template <class Descriptor>
   void start(Half& half, Descriptor descriptor) {
     ++unfinished_;
@@ -41,8 +76,34 @@ class PendingSendReceive final : public Pending, private DeferredTask {
                              : detail::submit_or_refuse(descriptor, begin_part(half));
   }
 
+  [[nodiscard]] Inquirer* inquirer() const override {
+    const Half& half = received.has_begun() && !received.test() ? received : sent;
+    return is_running(half) ? half.pending->inquirer() : nullptr;
+  }
+
+  void run_deferred() override { give_up(); }
+
+  int unfinished_ = 1;  // The 1 stands for `start`, so that no half completes it early.
+};
+
+/// The failure of either half cancels the other.
+class PendingSendReceive final : public TwoHalves {
+ public:
+  PendingSendReceive(const detail::SendReceiveDescriptor& both, Request& request, Buffer input_copy)
+      : TwoHalves{both.target->engine, request, both.options.timeout},
+        input_{both.input},
+        input_copy_{std::move(input_copy)} {}
+
+  void start_both(const detail::SendReceiveDescriptor& both) {
+    const ConstView input = input_copy_.empty() ? both.input : ConstView{input_copy_};
+    const Options options{.queue = both.options.queue};
+    start({both.target, input, both.destination, both.send_tag, options},
+          {both.target, both.output, both.source, both.receive_tag, options});
+  }
+
+ private:
   void on_queue_turn() override {
-    if (error_) return;
+    if (first_error) return;
     if (const error_code error = attempt([&] {
           if (!input_copy_.empty()) copy(input_copy_, input_);
         }))
@@ -50,46 +111,53 @@ class PendingSendReceive final : public Pending, private DeferredTask {
     for_each_unfinished([](Pending& half) { half.on_queue_turn(); });
   }
 
-  template <class Visitor>
-  void for_each_unfinished(Visitor visit) {
-    ++unfinished_;
-    for (Half* half : {&receive_, &send_}) {
-      if (half->whole != nullptr && !half->test()) visit(*half->pending);
-    }
-    release();
-  }
-
   void on_part_done(const error_code& error) override {
-    if (error && !error_) {
-      error_ = error;
-      scheduler().loop().defer(*this);  // The other half may wait in vain.
+    if (error && !first_error) {
+      first_error = error;
+      give_up_soon();
     }
     release();
   }
 
-  void release() {
-    if (--unfinished_ != 0) return;
-    result<Status>() = receive_.result;
-    complete(error_);
-  }
-
-  [[nodiscard]] Inquirer* inquirer() const override {
-    const Half& half = receive_.has_begun() && !receive_.test() ? receive_ : send_;
-    return half.test() || half.pending == nullptr ? nullptr : half.pending->inquirer();
-  }
-
-  void run_deferred() override { cancel(aborted()); }
-
-  void cancel(const error_code& reason) override {
-    for_each_unfinished([&](Pending& half) { half.cancel(reason); });
-  }
+  void give_up() override { cancel(aborted()); }
 
   ConstView input_;
   Buffer input_copy_;
-  Half send_;
-  Half receive_;
-  int unfinished_ = 1;  // The 1 stands for `start`, so that no half completes it early.
-  error_code error_;
+};
+
+class PendingExchange final : public TwoHalves {
+ public:
+  PendingExchange(const detail::ExchangeDescriptor& both, Request& request)
+      : TwoHalves{both.target->engine, request, {}}, may_be_dropped_{both.may_be_dropped} {}
+
+ private:
+  void on_part_done(const error_code& /*error*/) override {
+    if (may_be_dropped_ && sent.error == Error::peer_closed) sent.error = {};
+    if (!first_error) first_error = sent.error ? sent.error : received.error;
+    // After a death the receive goes on, because its sender may be a survivor that waits for it.
+    if (sent.error && sent.error != Error::peer_lost) give_up_soon();
+    release();
+  }
+
+  void give_up() override {
+    hold_during([&] { withdraw(received); });
+  }
+
+  // Only one outcome can be reported, so the send stays unless the receive is withdrawn.
+  std::function<bool()> cancel_if_unmatched() override {
+    std::function<bool()> is_settled;
+    hold_during([&] {
+      withdraw(received);
+      if (received.error == aborted()) is_settled = withdraw(sent);
+    });
+    return is_settled;
+  }
+
+  static std::function<bool()> withdraw(const Half& half) {
+    return is_running(half) ? half.pending->cancel_if_unmatched() : nullptr;
+  }
+
+  bool may_be_dropped_;
 };
 
 }  // namespace
@@ -108,7 +176,8 @@ void submit(SendReceiveDescriptor& descriptor, Request& request) {
                     ? communicator::twin_of(descriptor.input)
                     : Buffer{};
   if (!twin.empty() && !descriptor.options.queue) copy(twin, descriptor.input);
-  (new communicator::PendingSendReceive{descriptor, request, std::move(twin)})->start(descriptor);
+  (new communicator::PendingSendReceive{descriptor, request, std::move(twin)})
+      ->start_both(descriptor);
 }
 
 void submit_held(SendReceiveDescriptor& descriptor, Request& request) {
@@ -120,6 +189,12 @@ std::string describe(const SendReceiveDescriptor& descriptor) {
                 communicator::describe_source(descriptor.source, descriptor.receive_tag));
 }
 
+void submit(ExchangeDescriptor& descriptor, Request& request) {
+  (new communicator::PendingExchange{descriptor, request})
+      ->start(descriptor.send, descriptor.receive);
+}
+
 HALYARD_INSTANTIATE(SendReceiveDescriptor);
+template void start_polled(ExchangeDescriptor&, Request&);
 
 }  // namespace halyard::detail

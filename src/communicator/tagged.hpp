@@ -41,6 +41,10 @@ inline void check_receive(const job::Group& group, ConstView data, int source, i
   receive.target->engine.complete(request);
 }
 
+// Like `submit`, through the mailbox of partitioned messages. They check nothing, and take any tag.
+void submit_partitioned(const detail::TaggedSendDescriptor& send, Request& request);
+void submit_partitioned(const detail::TaggedReceiveDescriptor& receive, Request& request);
+
 inline std::string describe_source(int rank, int tag) {
   return concat(tag == any_tag ? "any tag" : concat("tag ", tag), " from ",
                 rank == any_source ? "any rank" : concat("rank ", rank));

@@ -99,6 +99,11 @@ Setback wait_any(Object& target, std::span<Request*> requests) {
   }
 }
 
+void complete(Object& target, Request& request) {
+  const Scheduler::Guard guard{target.engine};
+  target.engine.complete(request);
+}
+
 void cancel_if_unmatched(Object& target, Request& request) {
   const Scheduler::Guard guard{target.engine};
   if (request.test() || request.pending == nullptr) return;

@@ -38,6 +38,9 @@ HALYARD_API Setback wait_all(Object& target, std::span<Request*> requests);
 /// Waits until some request is done, or there is a setback. `requests` must not be empty.
 HALYARD_API Setback wait_any(Object& target, std::span<Request*> requests);
 
+/// Completes a request that stands for no operation, and wakes a thread that waits for it.
+HALYARD_API void complete(Object& target, Request& request);
+
 /// Ends a send or a receive with `operation_aborted`, unless it has been matched.
 HALYARD_API void cancel_if_unmatched(Object& target, Request& request);
 
