@@ -102,6 +102,13 @@ class Requests {
     });
   }
 
+  /// Like `are_all_done`, for a test: it does not say no only because a message to this rank itself
+  /// needs more polls.
+  [[nodiscard]] bool test_all() const { return are_all_done() || (catch_up() && are_all_done()); }
+
+  /// True if more requests may be done now.
+  [[nodiscard]] bool catch_up() const { return !has_setback() && catch_up_with_own_messages(); }
+
   /// All requests must be done, unless there is a setback.
   void report_all(MPI_Status* statuses) {
     if (has_setback()) [[unlikely]]
@@ -118,6 +125,7 @@ class Requests {
 
   void report_some(int* count, int* indices, MPI_Status* statuses) {
     at(count) = has_active_ ? 0 : MPI_UNDEFINED;
+    std::ignore = test_all();
     for (std::size_t i = 0; i < handles_.size(); ++i) {
       const bool was_reported =
           active_[i] != nullptr && active_[i]->is_persistent && !active_[i]->is_active;
@@ -192,7 +200,7 @@ class Requests {
     if constexpr (kCompletes) complete(*request, handles_[i]);
     try {
       describe(status);
-      kCompletes ? request->settle(status) : request->settle_for_later(status);
+      kCompletes ? request->settle(status) : request->inspect(status);
       return MPI_SUCCESS;
     } catch (const Fault& fault) {
       if (!first_fault_) first_fault_.reset(blame(fault, *request->comm));
@@ -272,14 +280,15 @@ void Wait(MPI_Request* handle, MPI_Status* status) {
 void Testany(int count, auto* handles, int* index, int* flag, MPI_Status* status) {
   with_requests(count, handles, Until::now, [&](auto&& all) {
     at(flag) = 1;  // Also for a request that has failed.
-    put_flag(flag, all.report_any(index, status));
+    put_flag(flag,
+             all.report_any(index, status) || (all.catch_up() && all.report_any(index, status)));
     if (*flag == 0) all.report_interrupted(index, status);
   });
 }
 
 void Testall(int count, auto* handles, int* flag, MPI_Status* statuses) {
   with_requests(count, handles, Until::now, [&](auto&& all) {
-    put_flag(flag, all.are_all_done() && !all.has_interrupted());
+    put_flag(flag, all.test_all() && !all.has_interrupted());
     if (*flag != 0 || all.has_setback()) all.report_all(statuses);
   });
 }
@@ -291,7 +300,7 @@ void Testsome(int count, auto* handles, int* done, int* indices, MPI_Status* sta
 
 void Test(auto* handle, int* flag, MPI_Status* status) {
   with_request(handle, Until::now, [&](auto&& one) {
-    put_flag(flag, one.are_all_done() && !one.has_interrupted());
+    put_flag(flag, one.test_all() && !one.has_interrupted());
     if (*flag != 0 || one.has_interrupted()) one.report_one(0, status);
   });
 }
@@ -331,7 +340,7 @@ void Cancel(MPI_Request* handle) {
 void Request_free(MPI_Request* handle) {
   Request* const request = at(handle) == sent_at_once() ? nullptr : &request_of(*handle);
   *handle = MPI_REQUEST_NULL;
-  if (request != nullptr) free_request(*request);
+  if (request != nullptr) request->on_free();
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "mpi/messages/data.hpp"
 
 #include <array>
-#include <cstring>
 
 #include "device/copy_pieces.hpp"
 
@@ -10,43 +9,64 @@ namespace {
 
 enum class Direction : bool { packing, unpacking };
 
+/// Smaller data leaves in one frame, and so gains nothing from being streamed.
+constexpr MPI_Count kLargestUnstreamed = 16 << 10;
+
+/// The data must not be empty.
+ConstView reach_of(const Data& data) {
+  const Bounds all = repeat(data.type->true_bounds, data.count, data.type->extent());
+  return {reinterpret_cast<void*>(data.address + all.low), static_cast<std::size_t>(all.extent())};
+}
+
+bool is_one_array(const TypeMap& type) {
+  return type.is_one_run || (type.blocks.size() == 1 && is_one_array(*type.blocks.front().type));
+}
+
+// The members of a structure may lie in memory of several kinds, so only an array's ends tell.
+bool is_known_as_host_memory(const Data& data) {
+  if (!world.has_devices) return true;
+  if (!is_one_array(*data.type)) return false;
+  const ConstView reach = reach_of(data);
+  const auto start = reinterpret_cast<MPI_Aint>(reach.data());
+  return !is_on_device(view_at(start, 1)) &&
+         !is_on_device(view_at(start + static_cast<MPI_Aint>(reach.size()) - 1, 1));
+}
+
+template <Direction direction>
+void move_runs_of_any_kinds(const Data& data, MutableView packed) {
+  std::vector<MutableView> runs;
+  MutableView span = packed;
+  const auto copy_runs = [&] {
+    const MutableView done = span.subview(0, span.size() - packed.size());
+    detect_kinds(runs);
+    if constexpr (direction == Direction::packing) {
+      copy_pieces({&done, 1}, std::vector<ConstView>(runs.begin(), runs.end()));
+    } else {
+      copy_pieces(runs, std::array{ConstView{done}});
+    }
+    runs.clear();
+    span = packed;
+  };
+  auto visit = [&](MPI_Aint address, MPI_Count size) {
+    if (runs.size() == limits::max_pieces) copy_runs();
+    const std::size_t part = std::min(packed.size(), static_cast<std::size_t>(size));
+    runs.emplace_back(reinterpret_cast<void*>(address), part);
+    packed = packed.subview(part);
+    return !packed.empty();
+  };
+  data.type->for_each_run(data.address, data.count, visit);
+  copy_runs();
+}
+
 template <Direction direction>
 void move_runs(const Data& data, MutableView packed) {
-  const auto move_all = [&](auto move) {
-    auto visit = [&](MPI_Aint address, MPI_Count size) {
-      const MutableView part = packed.subview(0, static_cast<std::size_t>(size));
-      move(part, address);
-      packed = packed.subview(part.size());
-      return !packed.empty();
-    };
-    if (!packed.empty()) data.type->for_each_run(data.address, data.count, visit);
-  };
-  constexpr bool packs = direction == Direction::packing;
-  // The members of a structure may lie in memory of several kinds.
-  if (world.has_devices) {
-    std::vector<MutableView> runs;
-    MutableView span = packed;
-    const auto copy_runs = [&] {
-      const MutableView done = span.subview(0, span.size() - packed.size());
-      detect_kinds(runs);
-      if constexpr (packs) {
-        copy_pieces({&done, 1}, std::vector<ConstView>(runs.begin(), runs.end()));
-      } else {
-        copy_pieces(runs, std::array{ConstView{done}});
-      }
-      runs.clear();
-      span = packed;
-    };
-    move_all([&](MutableView part, MPI_Aint address) {
-      if (runs.size() == limits::max_pieces) copy_runs();
-      runs.emplace_back(reinterpret_cast<void*>(address), part.size());
-    });
-    return copy_runs();
-  }
-  move_all([](MutableView part, MPI_Aint address) {
-    auto* run = reinterpret_cast<void*>(address);
-    std::memcpy(packs ? part.data() : run, packs ? run : part.data(), part.size());
-  });
+  packed = packed.subview(0, static_cast<std::size_t>(data.size()));
+  if (packed.empty()) return;
+  if (is_on_device(packed) || !is_known_as_host_memory(data))
+    return move_runs_of_any_kinds<direction>(data, packed);
+  TypeWalker walker{*data.type, data.address, data.count};
+  direction == Direction::packing ? walker.pack(0, packed.as_span())
+                                  : walker.unpack(0, packed.as_span());
 }
 
 }  // namespace
@@ -58,11 +78,21 @@ void Data::unpack(ConstView from) const {
                                   {const_cast<void*>(from.data()), from.size(), from.kind()});
 }
 
-[[gnu::noinline]] Packed Packed::of_any(const void* buffer, MPI_Count count, MPI_Datatype handle) {
+[[gnu::noinline]] Packed Packed::of_any(const void* buffer, MPI_Count count, MPI_Datatype handle,
+                                        Gaps gaps) {
   const Data data = Data::of(buffer, count, handle);
-  if (!data.is_contiguous()) return with_copy({}, new Rest{{data}});
   Packed packed;
-  packed.view_ = view_at(data.start(), data.size());
+  if (data.is_contiguous()) {
+    packed.view_ = view_at(data.start(), data.size());
+    return packed;
+  }
+  if (gaps == Gaps::copied || data.size() <= kLargestUnstreamed || !is_known_as_host_memory(data))
+    return with_copy({}, new Rest{{data}});
+  packed.rest_.reset(new Rest{{data}});
+  const ConstView reach = reach_of(data);
+  packed.rest_->stream.reset(
+      new Stream{data.type->shared_from_this(), {*data.type, data.address, data.count}, reach});
+  packed.view_ = packed.rest_->stream->walker.view(static_cast<std::size_t>(data.size()));
   return packed;
 }
 
@@ -107,6 +137,7 @@ void Data::unpack(ConstView from) const {
       total = plus(total, sizes.emplace_back(piece.size()));
     }
     if (packed.parts() != nullptr) rest->places = sizes;
+    rest->stream = nullptr;
     rest->copy = {MemoryKind::host, static_cast<std::size_t>(total)};
   }
   packed.view_ = rest->copy;

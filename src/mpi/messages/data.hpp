@@ -8,6 +8,7 @@
 #include "memory/measure.hpp"
 #include "mpi/arguments.hpp"
 #include "mpi/datatypes/datatype.hpp"
+#include "mpi/messages/type_walker.hpp"
 #include "mpi/world.hpp"
 
 namespace halyard::mpi {
@@ -48,20 +49,24 @@ struct Data {
   const Datatype* type = nullptr;
 };
 
+/// `streamed` lets much data with gaps be packed or unpacked while it moves, with no whole copy.
+/// The view is then a `Packer`'s, which only a tagged message takes, and only as a whole.
+enum class Gaps : bool { copied, streamed };
+
 /// Data as Halyard takes it: the program's own bytes where they are contiguous, else a packed copy.
 class Packed {
  public:
   Packed() = default;
 
   /// Throws if an argument is invalid.
-  Packed(const void* buffer, MPI_Count count, MPI_Datatype handle) {
+  Packed(const void* buffer, MPI_Count count, MPI_Datatype handle, Gaps gaps = Gaps::copied) {
     const auto address = reinterpret_cast<MPI_Aint>(buffer);
     const std::shared_ptr<Datatype>* type = datatypes.find(handle);
     if (type != nullptr && (*type)->plain_size != 0 && std::in_range<std::uint32_t>(count) &&
         address > reinterpret_cast<MPI_Aint>(MPI_IN_PLACE)) [[likely]] {
       view_ = view_at(address, count * (*type)->plain_size);
     } else {
-      *this = of_any(buffer, count, handle);
+      *this = of_any(buffer, count, handle, gaps);
     }
   }
 
@@ -72,6 +77,10 @@ class Packed {
   void use_copy() { *this = with_copy(view_, rest_.release()); }
 
   [[nodiscard]] MutableView view() const { return view_; }
+  /// Covers all the memory that an operation on `view` reads or writes.
+  [[nodiscard]] ConstView reach() const {
+    return rest_ != nullptr && rest_->stream != nullptr ? rest_->stream->reach : ConstView{view_};
+  }
   [[nodiscard]] bool has_copy() const { return rest_ != nullptr && !rest_->types.empty(); }
   /// The ranks' parts, in bytes of the view. Null unless this came from `of_parts`.
   [[nodiscard]] const Parts* parts() const {
@@ -100,6 +109,12 @@ class Packed {
   }
 
  private:
+  struct Stream {
+    SharedType type;
+    TypeWalker walker;
+    ConstView reach;
+  };
+
   // Rarely needed state. Out-of-line code gets only this, so a `Packed` can stay in registers.
   struct Rest {
     void load();
@@ -109,13 +124,14 @@ class Packed {
     Parts places{};
     std::vector<SharedType> types{};
     Buffer copy{};
+    std::unique_ptr<Stream> stream{};
   };
 
   struct DeleteRest {
     [[gnu::noinline]] void operator()(Rest* rest) const { delete rest; }
   };
 
-  static Packed of_any(const void* buffer, MPI_Count count, MPI_Datatype handle);
+  static Packed of_any(const void* buffer, MPI_Count count, MPI_Datatype handle, Gaps gaps);
   /// Takes ownership of `rest`, which may be null.
   static Packed with_copy(MutableView view, Rest* rest);
 
@@ -124,7 +140,7 @@ class Packed {
 };
 
 inline bool overlaps(const Packed& one, const Packed& other) {
-  return overlap(one.view(), other.view());
+  return overlap(one.reach(), other.reach());
 }
 
 }  // namespace halyard::mpi

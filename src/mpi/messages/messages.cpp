@@ -1,118 +1,12 @@
 #include <boost/asio/error.hpp>
 
 #include "mpi/entry.hpp"
-#include "mpi/messages/data.hpp"
-#include "mpi/messages/request.hpp"
-#include "mpi/messages/status.hpp"
+#include "mpi/messages/point_to_point.hpp"
 
 namespace halyard::mpi {
 namespace {
 
-/// Up to this size, programs count on a send to complete whether or not it is ever received.
-constexpr std::size_t kBuffered = std::size_t{16} << 10U;
-
-struct Sending {
-  using Result = void;
-
-  Sending(const void* buffer, MPI_Count count, MPI_Datatype type, int destination, int its_tag,
-          MPI_Comm handle, Protocol its_protocol)
-      : comm{comm_of(handle)},
-        data{buffer, count, type},
-        rank{destination},
-        tag{its_tag},
-        protocol{its_protocol} {
-    if (has_peer()) check_rank(rank, comm.peers, "the destination");
-    checked_count(tag, "the tag", MPI_ERR_TAG);
-  }
-
-  [[nodiscard]] bool has_peer() const { return rank != MPI_PROC_NULL; }
-
-  [[nodiscard]] detail::TaggedSendDescriptor prepare() const {
-    data.load();
-    return {comm.target, data.view(), comm.first_peer + rank, tag, {}, protocol};
-  }
-
-  // A small send to a rank that has left is no error: a moment earlier it would have succeeded.
-  void finish(const detail::RequestOf<Result>& request, MPI_Status* /*status*/) const {
-    if (request.error &&
-        (request.error != Error::peer_closed || finalize_policy() == FinalizePolicy::send))
-      check(request.error);
-  }
-
-  [[nodiscard]] FinalizePolicy finalize_policy() const {
-    return protocol == Protocol::automatic && data.view().size() <= kBuffered
-               ? FinalizePolicy::small_send
-               : FinalizePolicy::send;
-  }
-
-  Comm& comm;
-  Packed data;
-  int rank;
-  int tag;
-  Protocol protocol;
-};
-
-/// Which messages a receive or a probe takes.
-struct Wanted {
-  Wanted(int its_source, int its_tag, MPI_Comm handle)
-      : comm{comm_of(handle)}, source{its_source}, tag{its_tag} {
-    if (has_peer() && source != MPI_ANY_SOURCE) check_rank(source, comm.peers, "the source");
-    if (tag != MPI_ANY_TAG) checked_count(tag, "the tag", MPI_ERR_TAG);
-  }
-
-  [[nodiscard]] bool has_peer() const { return source != MPI_PROC_NULL; }
-
-  [[nodiscard]] detail::TaggedReceiveDescriptor into(MutableView data) const {
-    static_assert(MPI_ANY_SOURCE == any_source);
-    return {.target = comm.target,
-            .data = data,
-            .rank = source == MPI_ANY_SOURCE ? source : comm.first_peer + source,
-            .tag = tag == MPI_ANY_TAG ? any_tag : tag,
-            .truncates = true,
-            .own_sends = comm.own_sends};
-  }
-
-  Comm& comm;
-  int source;
-  int tag;
-};
-
-void deliver(const Status& found, int source, const Packed& data, MPI_Status* status) {
-  const std::size_t room = data.view().size();
-  if (data.has_copy()) [[unlikely]]
-    data.store(std::min(found.size, room));
-  describe(status, source, found.tag, static_cast<MPI_Count>(std::min(found.size, room)));
-  if (found.size <= room) [[likely]]
-    return;
-  fail(MPI_ERR_TRUNCATE, "the message with tag ", found.tag, " from rank ", source, " has ",
-       found.size, " bytes, but the buffer has ", room);
-}
-
 constexpr Status kFromNobody{.source = MPI_PROC_NULL, .tag = MPI_ANY_TAG};
-
-FinalizePolicy finalize_policy_of(const Packed& received) {
-  return received.has_copy() ? FinalizePolicy::packed_receive : FinalizePolicy::nothing;
-}
-
-struct Receiving : Wanted {
-  using Result = Status;
-
-  Receiving(void* buffer, MPI_Count count, MPI_Datatype type, int from, int its_tag,
-            MPI_Comm handle)
-      : Wanted{from, its_tag, handle}, data{buffer, count, type} {}
-
-  [[nodiscard]] detail::TaggedReceiveDescriptor prepare() const { return into(data.view()); }
-
-  void finish(const detail::RequestOf<Result>& request, MPI_Status* status) const {
-    check(request.error);
-    has_peer() ? deliver(request.result, request.result.source - comm.first_peer, data, status)
-               : describe(status, MPI_PROC_NULL);
-  }
-
-  [[nodiscard]] FinalizePolicy finalize_policy() const { return finalize_policy_of(data); }
-
-  Packed data;
-};
 
 /// What a matched probe took.
 struct Claimed {
@@ -127,7 +21,9 @@ struct Fetching {
   using Result = void;
 
   Fetching(void* buffer, MPI_Count count, MPI_Datatype type, MPI_Message* handle)
-      : data{buffer, count, type}, claimed{take(at(handle))}, comm{*claimed->comm} {}
+      : data{buffer, count, type, Gaps::streamed},
+        claimed{take(at(handle))},
+        comm{*claimed->comm} {}
 
   static std::unique_ptr<Claimed> take(MPI_Message& handle) {
     if (handle != MPI_MESSAGE_NO_PROC) return claimed_messages.take(handle);
@@ -166,12 +62,6 @@ constexpr auto standard = [](auto... given) { return Sending{given..., Protocol:
 constexpr auto synchronous = [](auto... given) { return Sending{given..., Protocol::rendezvous}; };
 constexpr auto receiving = [](auto... given) { return Receiving{given...}; };
 constexpr auto fetching = [](auto... given) { return Fetching{given...}; };
-
-/// False if the request is interrupted.
-bool wait_for(detail::Object& target, detail::Request& request) {
-  std::array only{&request};
-  return !detail::wait_all(target, only) || request.test();
-}
 
 /// A standard send that did not end within its call.
 class StartedSend final : public Request {
@@ -266,7 +156,7 @@ void Sendrecv(const void* input, MPI_Count input_count, MPI_Datatype input_type,
               int source, int receive_tag, MPI_Comm comm, MPI_Status* status) {
   Sending out = standard(input, input_count, input_type, destination, send_tag, comm);
   Receiving in{output, output_count, output_type, source, receive_tag, comm};
-  if (in.has_peer() && overlaps(out.data, in.data)) out.data.use_copy();
+  keep_apart(out, in);
   exchange(out, in, status);
 }
 
@@ -292,7 +182,10 @@ std::optional<Status> probe(const Wanted& wanted, Waits waits, Message* claimed)
     detail::start_polled(descriptor, request);
     std::array<detail::Request*, 1> only{&request};
     const bool is_interrupted = static_cast<bool>(detail::test(*descriptor.target, only));
-    if (!request.test()) detail::cancel_if_unmatched(*descriptor.target, request);
+    if (!request.test()) {
+      catch_up_with_own_messages();
+      detail::cancel_if_unmatched(*descriptor.target, request);
+    }
     if (request.error == asio::error::operation_aborted) {
       if (is_interrupted) throw interruption_in(wanted.comm, MPIX_ERR_PROC_FAILED);
       return std::nullopt;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/asio/error.hpp>
 
+#include "communicator/own_messages.hpp"
 #include "mpi/messages/status.hpp"
 
 namespace halyard::mpi {
@@ -11,6 +12,8 @@ constinit RequestTable requests;
 constinit std::atomic<bool> has_freed_receives = false;
 
 namespace {
+
+constinit communicator::OwnMessages own_messages;
 
 struct FreedRequests {
   std::mutex mutex;
@@ -27,6 +30,11 @@ FreedRequests& freed() {
 void settle_freed(Request& request) try {
   request.settle(MPI_STATUS_IGNORE);
 } catch (const Fault&) {  // NOLINT(bugprone-empty-catch)
+}
+
+bool may_need_unpacking(const Request& request) {
+  const FinalizePolicy policy = request.finalize_policy();
+  return policy == FinalizePolicy::packed_receive || policy == FinalizePolicy::exchange;
 }
 
 std::unique_ptr<Request> remove_locked(Request& request) {
@@ -63,6 +71,8 @@ Request::Extras& Request::extras() {
   native->pending = nullptr;
   native->error = {};
 }
+
+void Request::on_free() { free_request(*this); }
 
 void Request::cancel() {
   extras().is_cancelled = true;
@@ -114,7 +124,7 @@ void keep_for_requests(const std::shared_ptr<Comm>& comm) {
   if (request.native->test()) return settle_freed(request);
 
   std::unique_lock lock{freed().mutex};
-  if (request.finalize_policy() == FinalizePolicy::packed_receive) has_freed_receives = true;
+  if (may_need_unpacking(request)) has_freed_receives = true;
   freed().active.push_back(std::move(kept));
   if (freed().active.size() < freed().next_sweep) return;
   lock.unlock();
@@ -131,16 +141,23 @@ void keep_for_requests(const std::shared_ptr<Comm>& comm) {
     return true;
   });
   freed().next_sweep = 2 * active.size();
-  has_freed_receives = std::ranges::any_of(active, [](const auto& request) {
-    return request->finalize_policy() == FinalizePolicy::packed_receive;
-  });
+  has_freed_receives =
+      std::ranges::any_of(active, [](const auto& request) { return may_need_unpacking(*request); });
+}
+
+[[gnu::noinline]] bool catch_up_with_own_messages() {
+  if (!own_messages.catch_up(worker())) return false;
+  unpack_freed_receives();
+  return true;
 }
 
 void finish_last_sends() {
+  finish_buffered_sends();
   std::vector<detail::Request*> sends;
   for (const auto& request : freed().active) {
     const FinalizePolicy policy = request->finalize_policy();
-    if (policy == FinalizePolicy::send || policy == FinalizePolicy::small_send)
+    if (policy == FinalizePolicy::send || policy == FinalizePolicy::small_send ||
+        policy == FinalizePolicy::exchange)
       sends.push_back(request->native);
   }
   requests.for_each([&](const auto& request) {
@@ -153,6 +170,8 @@ void finish_last_sends() {
 }
 
 void drop_requests() {
+  drop_send_buffers();
+  own_messages = {};
   freed().active.clear();
   has_freed_receives = false;
   requests.for_each([](const auto& request) { delete_requests(std::array{request.get()}); });

@@ -25,6 +25,8 @@ enum class FinalizePolicy : std::uint8_t {
   send,
   /// Its data still has to be unpacked.
   packed_receive,
+  /// A send, and a receive that may have to be unpacked.
+  exchange,
 };
 
 class Request;
@@ -39,7 +41,9 @@ class Request : public detail::Cached {
 
   /// Starts a persistent request.
   virtual void start() {}
-  void cancel();
+  virtual void cancel();
+  /// For MPI_Request_free, which may delete it. An active request runs on.
+  virtual void on_free();
 
   /// Fills `status` and throws the error, if any. The request must be done.
   void settle(MPI_Status* status) {
@@ -49,6 +53,8 @@ class Request : public detail::Cached {
   }
   /// Like `settle`, but keeps the outcome so that the request can be settled again.
   void settle_for_later(MPI_Status* status);
+  /// For MPI_Request_get_status and its kin, which leave the request active.
+  virtual void inspect(MPI_Status* status) { settle_for_later(status); }
 
   /// Keeps the communicator alive, for when the program may have freed it.
   void keep(std::shared_ptr<Comm> share);
@@ -93,6 +99,14 @@ inline Request& request_of(MPI_Request handle) {
   return request;
 }
 
+/// Throws unless the request is of that class, which `name` describes.
+template <class Kind>
+Kind& request_as(MPI_Request handle, const char* name) {
+  auto* request = handle == sent_at_once() ? nullptr : dynamic_cast<Kind*>(&request_of(handle));
+  if (request == nullptr) fail(MPI_ERR_REQUEST, "the request is not ", name);
+  return *request;
+}
+
 /// Gives `request` a handle and takes ownership, unless it throws.
 inline MPI_Request add_request(std::unique_ptr<Request>& request) {
   Request& added = *request;
@@ -103,7 +117,7 @@ inline MPI_Request add_request(std::unique_ptr<Request>& request) {
 }
 
 void delete_requests(std::span<Request* const> spent);
-/// For MPI_Request_free. An active request runs on.
+/// Takes the handle away. An active request runs on.
 void free_request(Request& request);
 /// For MPI_Comm_free: keeps `comm` alive until its last request is deleted.
 void keep_for_requests(const std::shared_ptr<Comm>& comm);
@@ -118,10 +132,17 @@ inline void unpack_freed_receives() {
     sweep_freed_requests();
 }
 
-// MPI_Finalize calls the first before the worker ends, and the second after.
+/// Call before reporting that something is not done. True if that may have changed now.
+bool catch_up_with_own_messages();
+
+// MPI_Finalize calls the first before the worker ends, and the others after.
 void finish_last_sends();
 void drop_requests();
 void drop_messages();
+
+// The parts of the first two that concern buffered sends.
+void finish_buffered_sends();
+void drop_send_buffers();
 
 template <class Operation>
 using NativeRequest = detail::RequestOf<typename std::remove_cvref_t<Operation>::Result>;

@@ -79,12 +79,17 @@
   C(Status_set_elements, (MPI_Status*, MPI_Datatype, MPI_Count)) \
   F(int, Status_set_elements_x, (MPI_Status*, MPI_Datatype, MPI_Count))
 
-#define HALYARD_MPI_ALL_MESSAGES(F, C) \
-  HALYARD_MPI_MESSAGES(F, C) \
-  HALYARD_MPI_REQUESTS(F, C) \
-  HALYARD_MPI_STATUSES(F, C)
+#define HALYARD_MPI_EXCHANGES(F, C) \
+  F(int, Isendrecv, (const void*, int, MPI_Datatype, int, int, void*, int, MPI_Datatype, int, int, \
+    MPI_Comm, MPI_Request*)) \
+  C(Isendrecv, (const void*, MPI_Count, MPI_Datatype, int, int, void*, MPI_Count, MPI_Datatype, \
+    int, int, MPI_Comm, MPI_Request*)) \
+  F(int, Isendrecv_replace, (void*, int, MPI_Datatype, int, int, int, int, MPI_Comm, \
+    MPI_Request*)) \
+  C(Isendrecv_replace, (void*, MPI_Count, MPI_Datatype, int, int, int, int, MPI_Comm, \
+    MPI_Request*))
 
-#define HALYARD_MPI_MISSING_MESSAGES(F, C) \
+#define HALYARD_MPI_BUFFERED_SENDS(F, C) \
   F(int, Bsend, (const void*, int, MPI_Datatype, int, int, MPI_Comm)) \
   C(Bsend, (const void*, MPI_Count, MPI_Datatype, int, int, MPI_Comm)) \
   F(int, Bsend_init, (const void*, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request*)) \
@@ -101,19 +106,16 @@
   C(Comm_detach_buffer, (MPI_Comm, void*, MPI_Count*)) \
   F(int, Comm_flush_buffer, (MPI_Comm)) \
   F(int, Comm_iflush_buffer, (MPI_Comm, MPI_Request*)) \
-  F(int, Grequest_complete, (MPI_Request)) \
-  F(int, Grequest_start, (MPI_Grequest_query_function*, MPI_Grequest_free_function*, \
-    MPI_Grequest_cancel_function*, void*, MPI_Request*)) \
   F(int, Ibsend, (const void*, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request*)) \
   C(Ibsend, (const void*, MPI_Count, MPI_Datatype, int, int, MPI_Comm, MPI_Request*)) \
-  F(int, Isendrecv, (const void*, int, MPI_Datatype, int, int, void*, int, MPI_Datatype, int, int, \
-    MPI_Comm, MPI_Request*)) \
-  C(Isendrecv, (const void*, MPI_Count, MPI_Datatype, int, int, void*, MPI_Count, MPI_Datatype, \
-    int, int, MPI_Comm, MPI_Request*)) \
-  F(int, Isendrecv_replace, (void*, int, MPI_Datatype, int, int, int, int, MPI_Comm, \
-    MPI_Request*)) \
-  C(Isendrecv_replace, (void*, MPI_Count, MPI_Datatype, int, int, int, int, MPI_Comm, \
-    MPI_Request*)) \
+  F(int, Session_attach_buffer, (MPI_Session, void*, int)) \
+  C(Session_attach_buffer, (MPI_Session, void*, MPI_Count)) \
+  F(int, Session_detach_buffer, (MPI_Session, void*, int*)) \
+  C(Session_detach_buffer, (MPI_Session, void*, MPI_Count*)) \
+  F(int, Session_flush_buffer, (MPI_Session)) \
+  F(int, Session_iflush_buffer, (MPI_Session, MPI_Request*))
+
+#define HALYARD_MPI_PARTITIONED(F, C) \
   F(int, Parrived, (MPI_Request, int, int*)) \
   F(int, Pready, (int, MPI_Request)) \
   F(int, Pready_list, (int, const int*, MPI_Request)) \
@@ -121,13 +123,23 @@
   F(int, Precv_init, (void*, int, MPI_Count, MPI_Datatype, int, int, MPI_Comm, MPI_Info, \
     MPI_Request*)) \
   F(int, Psend_init, (const void*, int, MPI_Count, MPI_Datatype, int, int, MPI_Comm, MPI_Info, \
-    MPI_Request*)) \
-  F(int, Session_attach_buffer, (MPI_Session, void*, int)) \
-  C(Session_attach_buffer, (MPI_Session, void*, MPI_Count)) \
-  F(int, Session_detach_buffer, (MPI_Session, void*, int*)) \
-  C(Session_detach_buffer, (MPI_Session, void*, MPI_Count*)) \
-  F(int, Session_flush_buffer, (MPI_Session)) \
-  F(int, Session_iflush_buffer, (MPI_Session, MPI_Request*))
+    MPI_Request*))
+
+#define HALYARD_MPI_GENERALISED_REQUESTS(F, C) \
+  F(int, Grequest_complete, (MPI_Request)) \
+  F(int, Grequest_start, (MPI_Grequest_query_function*, MPI_Grequest_free_function*, \
+    MPI_Grequest_cancel_function*, void*, MPI_Request*))
+
+#define HALYARD_MPI_ALL_MESSAGES(F, C) \
+  HALYARD_MPI_MESSAGES(F, C) \
+  HALYARD_MPI_REQUESTS(F, C) \
+  HALYARD_MPI_STATUSES(F, C) \
+  HALYARD_MPI_EXCHANGES(F, C) \
+  HALYARD_MPI_BUFFERED_SENDS(F, C) \
+  HALYARD_MPI_PARTITIONED(F, C) \
+  HALYARD_MPI_GENERALISED_REQUESTS(F, C)
+
+#define HALYARD_MPI_MISSING_MESSAGES(F, C)
 /* clang-format on */
 
 #endif
