@@ -137,6 +137,8 @@ class PartitionedReceiving final : public PartitionedRequest<communicator::Parti
     for (MPI_Count i = 0; buffer.packed.has_copy() && i < buffer.partitions; ++i) unpack_once(i);
     report_received({.tag = buffer.tag, .size = round.result}, buffer.rank,
                     buffer.packed.view().size(), status);
+    // The standard leaves this field alone, but MPICH sets it here, and programs read it.
+    if (status != MPI_STATUS_IGNORE) status->MPI_ERROR = MPI_SUCCESS;
   }
 
   // Only once, because the program may change a partition that has arrived.
