@@ -1,5 +1,6 @@
 target_sources(halyard PRIVATE
   bridge.cpp
+  buffered_sends.cpp
   collective.cpp
   connect.cpp
   grow.cpp
@@ -9,6 +10,8 @@ target_sources(halyard PRIVATE
   join.cpp
   mpi_support.cpp
   newcomer.cpp
+  own_messages.cpp
+  partitioned.cpp
   port.cpp
   published_name.cpp
   receive.cpp
