@@ -239,14 +239,16 @@ void Sequencer::on_job_news() {
 }
 
 void Sequencer::give_up(const PendingCollective& operation, const error_code& reason) {
+  give_up(name_of(operation.signature_.what), stall_detector_.late_rank(), reason);
+}
+
+void Sequencer::give_up(const char* name, int late, const error_code& reason) {
   if (failure().error) return;
   if (const int other = stall_detector_.differing_rank(); other != kNobody)
     return fail(failure_by_earlier_call(group_, history_, other));
   if (halted_) return agreement_.settle_now();
-  const char* name = name_of(operation.signature_.what);
   if (reason == Error::device_failure) return fail_for_own(name, reason);
-  if (reason == timed_out())
-    return fail(failure_by_timeout(group_, name, stall_detector_.late_rank(), reason));
+  if (reason == timed_out()) return fail(failure_by_timeout(group_, name, late, reason));
   own_reason_ = reason;
   fail(failure_by_cancellation(group_, name));
 }
@@ -260,6 +262,16 @@ void Sequencer::halt() {
 void Sequencer::fail_soon_for_leave_of(int rank) {
   halt();
   agreement_.suspect_leave(rank);
+}
+
+void Sequencer::report_failure_to(int rank) {
+  const Failure& failure = agreement_.failure();
+  // All ranks hear of a death or a revocation anyway.
+  if (!failure.error || failure.error == Error::worker_closed || failure.error == Error::revoked ||
+      first_death_in(job_, group_) || !reported_to_.insert(rank).second)
+    return;
+  resources_.notices.send(
+      group_, rank, {.kind = Notice::Kind::failure, .failure_record = FailureRecord{failure}});
 }
 
 void Sequencer::stop() {
@@ -280,6 +292,11 @@ void Sequencer::close(const error_code& later, std::function<void()> on_idle) {
 }
 
 void Sequencer::wind_down() {
+  while (!concurrent_.empty()) {
+    ConcurrentCollective& operation = concurrent_.front();
+    concurrent_.pop_front();
+    operation.abandon(own_reason_ ? own_reason_ : agreement_.failure().error);
+  }
   if (!pipeline_.abandon()) return;
   mailbox_.close();
   if (!queue_.empty()) job_.engine().note_setback();

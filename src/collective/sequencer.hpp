@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 
 #include "collective/failure_agreement.hpp"
 #include "collective/job_resources.hpp"
@@ -44,6 +45,19 @@ class PendingCollective : public Pending, public ListHook<> {
   std::uint64_t number_ = 0;
   bool came_too_late_ = false;
   bool is_held_ = false;
+};
+
+/// A collective that runs beside the others instead of in their order. It uses their mailbox, with
+/// tags from `kFirstTag` on, and so fails with them.
+class ConcurrentCollective : public ListHook<ConcurrentCollective> {
+ public:
+  static constexpr MessageId kFirstTag = 256;
+
+  /// Ends the operation. It must not use the communicator afterwards.
+  virtual void abandon(const error_code& error) = 0;
+
+ protected:
+  ~ConcurrentCollective() = default;
 };
 
 /// Runs a communicator's collectives, one after the other. The first failure ends all of them, on
@@ -90,6 +104,18 @@ class Sequencer final : private DeferredTask,
   /// Fails because this rank cannot take part in the call that is named.
   void fail_for_own(const char* name, const error_code& cause);
 
+  /// Fails because this rank's call was cancelled, or has timed out while it waited for `late`.
+  void give_up(const char* name, int late, const error_code& reason);
+  /// Fails unless another cause becomes known in a moment.
+  void fail_soon_for_leave_of(int rank);
+  /// Makes sure that `rank` hears of the failure, although it may be in no call that reads the
+  /// ring.
+  void report_failure_to(int rank);
+
+  /// In the order of their starts. None may be added after a failure.
+  List<ConcurrentCollective, ConcurrentCollective>& concurrent() { return concurrent_; }
+  [[nodiscard]] protocol::Mailbox& mailbox() const { return mailbox_; }
+
   [[nodiscard]] const History& history() const { return history_; }
   /// Changes whenever a call makes progress.
   [[nodiscard]] std::uint64_t moves() const { return moves_; }
@@ -123,7 +149,6 @@ class Sequencer final : private DeferredTask,
   void on_waiting();
   void on_mismatch(const Mismatch& mismatch);
   void give_up(const PendingCollective& operation, const error_code& reason);
-  void fail_soon_for_leave_of(int rank);
   [[nodiscard]] bool has_failed() const { return agreement_.failure().error.failed(); }
   void halt();
   void stop();
@@ -158,6 +183,8 @@ class Sequencer final : private DeferredTask,
   error_code own_reason_;
   std::function<void()> on_idle_;
   Pipeline pipeline_;
+  List<ConcurrentCollective, ConcurrentCollective> concurrent_;
+  std::set<int> reported_to_;
 };
 
 // Inline, so that a caller that knows the collective compiles only the branches that it needs.
