@@ -1,0 +1,71 @@
+#include "communicator/graph_edges.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <halyard/collective/neighbourhood.hpp>
+
+#include "communicator/mpi_support.hpp"
+#include "core/explained.hpp"
+#include "core/text.hpp"
+
+namespace halyard::communicator {
+namespace {
+
+/// An edge on its way to one of its ends.
+struct RoutedEdge {
+  [[nodiscard]] int target() const { return is_for_source != 0 ? edge.source : edge.destination; }
+
+  GraphEdge edge;
+  int origin = 0;
+  int is_for_source = 0;
+};
+
+/// Sends `leaving` to the rank that is `step` ahead, and returns what the one behind has sent.
+std::vector<RoutedEdge> shift_edges(const Communicator& ranks, std::int64_t step,
+                                    std::span<const RoutedEdge> leaving) {
+  const int size = ranks.size();
+  const auto behind = static_cast<int>((ranks.rank() - step + size) % size);
+  Neighbourhood ring{ranks, {behind}, {static_cast<int>((ranks.rank() + step) % size)}};
+  const std::uint64_t sent = leaving.size();
+  std::uint64_t count = 0;
+  ring.alltoall(sent, count);
+  std::vector<RoutedEdge> arrived;
+  const error_code error =
+      count > arrived.max_size() ? Error::out_of_memory : attempt([&] { arrived.resize(count); });
+  // The exchange then fails, and tells the neighbours why.
+  if (error) detail::abandon_collectives(*target_of(ranks), error);
+  ring.alltoall(leaving, arrived);
+  for (const RoutedEdge& each : arrived) {
+    const auto [low, high] = std::minmax(each.edge.source, each.edge.destination);
+    if (low < 0 || high >= size)
+      throw system_error{Error::protocol_violation, concat("rank ", behind, " sent a bad edge")};
+  }
+  return arrived;
+}
+
+}  // namespace
+
+// Bruck's routing: in each round an edge moves on by one bit of the distance to its target.
+OwnEdges distribute_edges(const Communicator& ranks, std::span<const GraphEdge> edges) {
+  const int rank = ranks.rank();
+  const std::int64_t size = ranks.size();
+  std::vector<RoutedEdge> held;
+  held.reserve(2 * edges.size());
+  for (const GraphEdge& edge : edges) held.insert(held.end(), {{edge, rank, 0}, {edge, rank, 1}});
+  for (std::int64_t step = 1; step < size; step *= 2) {
+    const auto leaving = std::ranges::stable_partition(held, [&](const RoutedEdge& each) {
+      return (((size + each.target() - rank) % size) & step) == 0;
+    });
+    const std::vector<RoutedEdge> arrived = shift_edges(ranks, step, leaving);
+    held.erase(leaving.begin(), leaving.end());
+    held.insert(held.end(), arrived.begin(), arrived.end());
+  }
+  // The edges of one origin have all come the same way, and so are still in their order.
+  std::ranges::stable_sort(held, {}, &RoutedEdge::origin);
+  OwnEdges own;
+  for (const RoutedEdge& each : held)
+    (each.is_for_source != 0 ? own.outgoing : own.incoming).push_back(each.edge);
+  return own;
+}
+
+}  // namespace halyard::communicator
