@@ -1,2 +1,4 @@
 target_sources(halyard_mpi PRIVATE
+  graphs.cpp
+  neighbour_collectives.cpp
   topologies.cpp)

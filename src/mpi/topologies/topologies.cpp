@@ -12,8 +12,6 @@
 namespace halyard::mpi {
 namespace {
 
-using Grid = std::vector<Axis>;
-
 /// The result stops growing once it exceeds an int, so that it cannot overflow.
 MPI_Count power(MPI_Count base, std::size_t exponent) {
   MPI_Count result = 1;
@@ -83,12 +81,7 @@ void Dims_create(int ranks, int axes, int* lengths) {
   for (int& length : all) length = length == 0 ? *next++ : length;
 }
 
-const Grid& grid_of(MPI_Comm handle) {
-  const Comm& comm = comm_of(handle);
-  if (comm.topology == nullptr)
-    fail(MPI_ERR_TOPOLOGY, "the communicator has no Cartesian topology");
-  return comm.topology->grid;
-}
+const Grid& grid_of(MPI_Comm handle) { return shape_of<Grid>(handle, "Cartesian"); }
 
 std::vector<int> coordinates_of(const Grid& grid, int rank) {
   std::vector<int> coordinates(grid.size());
@@ -108,8 +101,27 @@ int rank_at(const Grid& grid, const auto& coordinates) {
   return static_cast<int>(rank);
 }
 
+int shifted(const Grid& grid, int rank, std::size_t axis, MPI_Count distance) {
+  const std::vector<int> own = coordinates_of(grid, rank);
+  std::vector<MPI_Count> coordinates{own.begin(), own.end()};
+  coordinates[axis] += distance;
+  return rank_at(grid, coordinates);
+}
+
+/// See `Topology::block_for` for the order of the destinations.
+detail::Neighbours neighbours_in(const Grid& grid, int rank) {
+  detail::Neighbours neighbours;
+  for (std::size_t axis = 0; axis < grid.size(); ++axis) {
+    const int before = shifted(grid, rank, axis, -1);
+    const int after = shifted(grid, rank, axis, 1);
+    neighbours.sources.insert(neighbours.sources.end(), {before, after});
+    neighbours.destinations.insert(neighbours.destinations.end(), {after, before});
+  }
+  return neighbours;
+}
+
 void Cart_map(MPI_Comm handle, int axes, const int* lengths, const int* /*periodic*/, int* rank) {
-  const Comm& comm = comm_of(handle);
+  const Comm& comm = intra_comm_of(handle);
   MPI_Count size = 1;
   for (const int length : array_of(lengths, axes, MPI_ERR_DIMS)) {
     if (length <= 0) fail(MPI_ERR_DIMS, "a dimension is ", length);
@@ -121,7 +133,10 @@ void Cart_map(MPI_Comm handle, int axes, const int* lengths, const int* /*period
 
 void split_into(Grid grid, MPI_Comm parent, int color, MPI_Comm& made) {
   made = split(comm_of(parent), color, 0);
-  if (made != MPI_COMM_NULL) comm_of(made).topology = std::make_shared<Topology>(std::move(grid));
+  if (made == MPI_COMM_NULL) return;
+  Comm& comm = comm_of(made);
+  detail::Neighbours neighbours = neighbours_in(grid, comm.rank);
+  comm.topology = std::make_shared<Topology>(std::move(grid), std::move(neighbours));
 }
 
 void Cart_create(MPI_Comm comm, int axes, const int* lengths, const int* periodic, int /*reorder*/,
@@ -180,18 +195,14 @@ void Cart_shift(MPI_Comm comm, int axis, int distance, int* source, int* destina
   const Grid& grid = grid_of(comm);
   if (axis < 0 || axis >= std::ssize(grid))
     fail(MPI_ERR_ARG, "the direction is ", axis, ", but there are ", grid.size(), " dimensions");
-  const std::vector<int> own = coordinates_of(grid, comm_of(comm).rank);
-  const auto shifted = [&](MPI_Count by) {
-    std::vector<MPI_Count> coordinates{own.begin(), own.end()};
-    coordinates[static_cast<std::size_t>(axis)] += by;
-    return rank_at(grid, coordinates);
-  };
-  at(source) = shifted(-MPI_Count{distance});
-  at(destination) = shifted(distance);
+  const int rank = comm_of(comm).rank;
+  at(source) = shifted(grid, rank, static_cast<std::size_t>(axis), -MPI_Count{distance});
+  at(destination) = shifted(grid, rank, static_cast<std::size_t>(axis), distance);
 }
 
 void Topo_test(MPI_Comm comm, int* kind) {
-  at(kind) = comm_of(comm).topology ? int{MPI_CART} : int{MPI_UNDEFINED};
+  const Topology* topology = comm_of(comm).topology.get();
+  at(kind) = topology != nullptr ? topology->kind() : int{MPI_UNDEFINED};
 }
 
 }  // namespace

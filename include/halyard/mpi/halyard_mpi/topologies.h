@@ -15,10 +15,7 @@
   F(int, Cart_shift, (MPI_Comm, int, int, int*, int*)) \
   F(int, Topo_test, (MPI_Comm, int*))
 
-#define HALYARD_MPI_ALL_TOPOLOGIES(F, C) \
-  HALYARD_MPI_TOPOLOGIES(F, C)
-
-#define HALYARD_MPI_MISSING_TOPOLOGIES(F, C) \
+#define HALYARD_MPI_GRAPHS(F, C) \
   F(int, Dist_graph_create, (MPI_Comm, int, const int*, const int*, const int*, const int*, \
     MPI_Info, int, MPI_Comm*)) \
   F(int, Dist_graph_create_adjacent, (MPI_Comm, int, const int*, const int*, int, const int*, \
@@ -30,7 +27,9 @@
   F(int, Graph_map, (MPI_Comm, int, const int*, const int*, int*)) \
   F(int, Graph_neighbors, (MPI_Comm, int, int, int*)) \
   F(int, Graph_neighbors_count, (MPI_Comm, int, int*)) \
-  F(int, Graphdims_get, (MPI_Comm, int*, int*)) \
+  F(int, Graphdims_get, (MPI_Comm, int*, int*))
+
+#define HALYARD_MPI_NEIGHBOUR_COLLECTIVES(F, C) \
   F(int, Ineighbor_allgather, (const void*, int, MPI_Datatype, void*, int, MPI_Datatype, MPI_Comm, \
     MPI_Request*)) \
   C(Ineighbor_allgather, (const void*, MPI_Count, MPI_Datatype, void*, MPI_Count, MPI_Datatype, \
@@ -90,6 +89,13 @@
   C(Neighbor_alltoallw_init, (const void*, const MPI_Count*, const MPI_Aint*, const MPI_Datatype*, \
     void*, const MPI_Count*, const MPI_Aint*, const MPI_Datatype*, MPI_Comm, MPI_Info, \
     MPI_Request*))
+
+#define HALYARD_MPI_ALL_TOPOLOGIES(F, C) \
+  HALYARD_MPI_TOPOLOGIES(F, C) \
+  HALYARD_MPI_GRAPHS(F, C) \
+  HALYARD_MPI_NEIGHBOUR_COLLECTIVES(F, C)
+
+#define HALYARD_MPI_MISSING_TOPOLOGIES(F, C)
 /* clang-format on */
 
 #endif
