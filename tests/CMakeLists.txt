@@ -138,6 +138,7 @@ halyard_add_tests(collective_tests halyard_test_processes
   collective/reference_test.cpp
   collective/resources_test.cpp
   communicator/communicator_test.cpp
+  communicator/neighbourhood_test.cpp
   communicator/window_test.cpp
   job/keep_alive_test.cpp
   job/leave_test.cpp

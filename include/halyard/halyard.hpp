@@ -43,6 +43,7 @@
 
 #include <halyard/collective/communicator.hpp>
 #include <halyard/collective/join_options.hpp>
+#include <halyard/collective/neighbourhood.hpp>
 #include <halyard/collective/shared_window.hpp>
 #include <halyard/core/call_status.hpp>
 #include <halyard/core/error.hpp>

@@ -1,11 +1,14 @@
 target_sources(halyard PRIVATE
   collective.cpp
   connect.cpp
+  graph_edges.cpp
   grow.cpp
   growth.cpp
   held_receive.cpp
   join.cpp
   mpi_support.cpp
+  neighbour_exchange.cpp
+  neighbourhood.cpp
   newcomer.cpp
   receive.cpp
   recovery.cpp

@@ -63,6 +63,7 @@ set(test_prefix TEST_PREFIX "GPU: ")
 halyard_add_tests(device_tests halyard_test_processes
   allocator_test.cpp
   gpu.cpp
+  neighbourhood_test.cpp
   queue_handlers_test.cpp
   queue_order_test.cpp
   ../support/process_main.cpp)
