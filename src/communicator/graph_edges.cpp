@@ -51,7 +51,9 @@ OwnEdges distribute_edges(const Communicator& ranks, std::span<const GraphEdge> 
   const std::int64_t size = ranks.size();
   std::vector<RoutedEdge> held;
   held.reserve(2 * edges.size());
-  for (const GraphEdge& edge : edges) held.insert(held.end(), {{edge, rank, 0}, {edge, rank, 1}});
+  for (const GraphEdge& edge : edges) {
+    for (const int is_for_source : {0, 1}) held.push_back({edge, rank, is_for_source});
+  }
   for (std::int64_t step = 1; step < size; step *= 2) {
     const auto leaving = std::ranges::stable_partition(held, [&](const RoutedEdge& each) {
       return (((size + each.target() - rank) % size) & step) == 0;

@@ -20,7 +20,7 @@ MPI_Count power(MPI_Count base, std::size_t exponent) {
 }
 
 /// Finds the factors whose largest and smallest differ least, and among those the ones whose
-/// largest are smallest.
+/// smallest are largest, as MPICH does.
 class EvenFactors {
  public:
   EvenFactors(int product, std::size_t count) : count_{count} {
@@ -42,8 +42,8 @@ class EvenFactors {
     for (const int factor : divisors_) {
       if (factor > rest || (!chosen_.empty() && factor > chosen_.back())) return;
       if (rest % factor != 0 || power(factor, open) < rest) continue;
-      // To beat the best, every factor must be at least this. A larger `factor` leaves even less.
-      const int least = (chosen_.empty() ? factor : chosen_.front()) - best_spread_ + 1;
+      // To match the best, every factor must be at least this. A larger `factor` leaves even less.
+      const int least = (chosen_.empty() ? factor : chosen_.front()) - best_spread_;
       if (least > 1 && power(least, open - 1) > rest / factor) return;
       chosen_.push_back(factor);
       extend(rest / factor);
@@ -52,9 +52,17 @@ class EvenFactors {
   }
 
   void consider(int smallest) {
-    if (chosen_.empty() || chosen_.front() - smallest >= best_spread_) return;
+    if (chosen_.empty() || chosen_.front() - smallest > best_spread_) return;
+    if (chosen_.front() - smallest == best_spread_ && !ends_higher_than_best()) return;
     best_spread_ = chosen_.front() - smallest;
     best_ = chosen_;
+  }
+
+  // Neither list has the ones that fill it up.
+  [[nodiscard]] bool ends_higher_than_best() const {
+    if (chosen_.size() != best_.size()) return chosen_.size() > best_.size();
+    return std::lexicographical_compare(best_.rbegin(), best_.rend(), chosen_.rbegin(),
+                                        chosen_.rend());
   }
 
   std::size_t count_;
@@ -114,8 +122,8 @@ detail::Neighbours neighbours_in(const Grid& grid, int rank) {
   for (std::size_t axis = 0; axis < grid.size(); ++axis) {
     const int before = shifted(grid, rank, axis, -1);
     const int after = shifted(grid, rank, axis, 1);
-    neighbours.sources.insert(neighbours.sources.end(), {before, after});
-    neighbours.destinations.insert(neighbours.destinations.end(), {after, before});
+    for (const int source : {before, after}) neighbours.sources.push_back(source);
+    for (const int destination : {after, before}) neighbours.destinations.push_back(destination);
   }
   return neighbours;
 }
