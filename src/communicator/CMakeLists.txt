@@ -3,12 +3,15 @@ target_sources(halyard PRIVATE
   buffered_sends.cpp
   collective.cpp
   connect.cpp
+  graph_edges.cpp
   grow.cpp
   growth.cpp
   held_receive.cpp
   inter_collective.cpp
   join.cpp
   mpi_support.cpp
+  neighbour_exchange.cpp
+  neighbourhood.cpp
   newcomer.cpp
   own_messages.cpp
   partitioned.cpp

@@ -12,8 +12,6 @@
 namespace halyard::mpi {
 namespace {
 
-using Grid = std::vector<Axis>;
-
 /// The result stops growing once it exceeds an int, so that it cannot overflow.
 MPI_Count power(MPI_Count base, std::size_t exponent) {
   MPI_Count result = 1;
@@ -22,7 +20,7 @@ MPI_Count power(MPI_Count base, std::size_t exponent) {
 }
 
 /// Finds the factors whose largest and smallest differ least, and among those the ones whose
-/// largest are smallest.
+/// smallest are largest, as MPICH does.
 class EvenFactors {
  public:
   EvenFactors(int product, std::size_t count) : count_{count} {
@@ -44,8 +42,8 @@ class EvenFactors {
     for (const int factor : divisors_) {
       if (factor > rest || (!chosen_.empty() && factor > chosen_.back())) return;
       if (rest % factor != 0 || power(factor, open) < rest) continue;
-      // To beat the best, every factor must be at least this. A larger `factor` leaves even less.
-      const int least = (chosen_.empty() ? factor : chosen_.front()) - best_spread_ + 1;
+      // To match the best, every factor must be at least this. A larger `factor` leaves even less.
+      const int least = (chosen_.empty() ? factor : chosen_.front()) - best_spread_;
       if (least > 1 && power(least, open - 1) > rest / factor) return;
       chosen_.push_back(factor);
       extend(rest / factor);
@@ -54,9 +52,17 @@ class EvenFactors {
   }
 
   void consider(int smallest) {
-    if (chosen_.empty() || chosen_.front() - smallest >= best_spread_) return;
+    if (chosen_.empty() || chosen_.front() - smallest > best_spread_) return;
+    if (chosen_.front() - smallest == best_spread_ && !ends_higher_than_best()) return;
     best_spread_ = chosen_.front() - smallest;
     best_ = chosen_;
+  }
+
+  // Neither list has the ones that fill it up.
+  [[nodiscard]] bool ends_higher_than_best() const {
+    if (chosen_.size() != best_.size()) return chosen_.size() > best_.size();
+    return std::lexicographical_compare(best_.rbegin(), best_.rend(), chosen_.rbegin(),
+                                        chosen_.rend());
   }
 
   std::size_t count_;
@@ -83,12 +89,7 @@ void Dims_create(int ranks, int axes, int* lengths) {
   for (int& length : all) length = length == 0 ? *next++ : length;
 }
 
-const Grid& grid_of(MPI_Comm handle) {
-  const Comm& comm = comm_of(handle);
-  if (comm.topology == nullptr)
-    fail(MPI_ERR_TOPOLOGY, "the communicator has no Cartesian topology");
-  return comm.topology->grid;
-}
+const Grid& grid_of(MPI_Comm handle) { return shape_of<Grid>(handle, "Cartesian"); }
 
 std::vector<int> coordinates_of(const Grid& grid, int rank) {
   std::vector<int> coordinates(grid.size());
@@ -108,8 +109,27 @@ int rank_at(const Grid& grid, const auto& coordinates) {
   return static_cast<int>(rank);
 }
 
+int shifted(const Grid& grid, int rank, std::size_t axis, MPI_Count distance) {
+  const std::vector<int> own = coordinates_of(grid, rank);
+  std::vector<MPI_Count> coordinates{own.begin(), own.end()};
+  coordinates[axis] += distance;
+  return rank_at(grid, coordinates);
+}
+
+/// See `Topology::block_for` for the order of the destinations.
+detail::Neighbours neighbours_in(const Grid& grid, int rank) {
+  detail::Neighbours neighbours;
+  for (std::size_t axis = 0; axis < grid.size(); ++axis) {
+    const int before = shifted(grid, rank, axis, -1);
+    const int after = shifted(grid, rank, axis, 1);
+    for (const int source : {before, after}) neighbours.sources.push_back(source);
+    for (const int destination : {after, before}) neighbours.destinations.push_back(destination);
+  }
+  return neighbours;
+}
+
 void Cart_map(MPI_Comm handle, int axes, const int* lengths, const int* /*periodic*/, int* rank) {
-  const Comm& comm = comm_of(handle);
+  const Comm& comm = intra_comm_of(handle);
   MPI_Count size = 1;
   for (const int length : array_of(lengths, axes, MPI_ERR_DIMS)) {
     if (length <= 0) fail(MPI_ERR_DIMS, "a dimension is ", length);
@@ -121,7 +141,10 @@ void Cart_map(MPI_Comm handle, int axes, const int* lengths, const int* /*period
 
 void split_into(Grid grid, MPI_Comm parent, int color, MPI_Comm& made) {
   made = split(comm_of(parent), color, 0);
-  if (made != MPI_COMM_NULL) comm_of(made).topology = std::make_shared<Topology>(std::move(grid));
+  if (made == MPI_COMM_NULL) return;
+  Comm& comm = comm_of(made);
+  detail::Neighbours neighbours = neighbours_in(grid, comm.rank);
+  comm.topology = std::make_shared<Topology>(std::move(grid), std::move(neighbours));
 }
 
 void Cart_create(MPI_Comm comm, int axes, const int* lengths, const int* periodic, int /*reorder*/,
@@ -180,18 +203,14 @@ void Cart_shift(MPI_Comm comm, int axis, int distance, int* source, int* destina
   const Grid& grid = grid_of(comm);
   if (axis < 0 || axis >= std::ssize(grid))
     fail(MPI_ERR_ARG, "the direction is ", axis, ", but there are ", grid.size(), " dimensions");
-  const std::vector<int> own = coordinates_of(grid, comm_of(comm).rank);
-  const auto shifted = [&](MPI_Count by) {
-    std::vector<MPI_Count> coordinates{own.begin(), own.end()};
-    coordinates[static_cast<std::size_t>(axis)] += by;
-    return rank_at(grid, coordinates);
-  };
-  at(source) = shifted(-MPI_Count{distance});
-  at(destination) = shifted(distance);
+  const int rank = comm_of(comm).rank;
+  at(source) = shifted(grid, rank, static_cast<std::size_t>(axis), -MPI_Count{distance});
+  at(destination) = shifted(grid, rank, static_cast<std::size_t>(axis), distance);
 }
 
 void Topo_test(MPI_Comm comm, int* kind) {
-  at(kind) = comm_of(comm).topology ? int{MPI_CART} : int{MPI_UNDEFINED};
+  const Topology* topology = comm_of(comm).topology.get();
+  at(kind) = topology != nullptr ? topology->kind() : int{MPI_UNDEFINED};
 }
 
 }  // namespace
