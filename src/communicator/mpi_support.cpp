@@ -135,6 +135,12 @@ void set_fails_at_any_death(const Communicator& handle, bool fails) {
   communicator_behind(handle).set_fails_at_any_death(fails && handle.size() > 1);
 }
 
+void complete(detail::Object& target, detail::Request& request) {
+  Scheduler& scheduler = target.engine;
+  const Scheduler::Guard guard{scheduler};
+  scheduler.complete(request);
+}
+
 detail::FetchDescriptor fetch_of(const Message& message, MutablePieces pieces) {
   return detail::HandleAccess::fetch_of(message, std::move(pieces));
 }

@@ -25,6 +25,9 @@ HALYARD_API void run_on_behalf_of(const Communicator& parent, const Communicator
 /// See `CommunicatorState::set_fails_at_any_death`. It does nothing with only one rank.
 HALYARD_API void set_fails_at_any_death(const Communicator& handle, bool fails);
 
+/// Ends a request that stands for no operation of Halyard's, and wakes a thread that waits for it.
+HALYARD_API void complete(detail::Object& target, detail::Request& request);
+
 /// Describes the fetch of a message that a probe has taken.
 HALYARD_API detail::FetchDescriptor fetch_of(const Message& message, MutablePieces pieces);
 
