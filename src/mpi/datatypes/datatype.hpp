@@ -23,6 +23,8 @@ struct Blocks {
   SharedType type;
   MPI_Count count = 1;
   MPI_Aint stride = 0;
+  /// The bytes of the type's earlier blocks. `TypeMap::append` sets it.
+  MPI_Count bytes_before = 0;
 };
 
 struct Bounds {
@@ -69,6 +71,9 @@ struct TypeMap {
   /// Calls `visit(address, size)` in the order of packing, for as long as that returns true.
   template <class Visit>
   bool for_each_run(MPI_Aint address, MPI_Count count, Visit& visit) const;
+  /// The same without the first `skip` bytes, which it does not walk. Some bytes must remain.
+  template <class Visit>
+  bool for_each_run_from(MPI_Aint address, MPI_Count count, MPI_Count skip, Visit& visit) const;
 
   /// Empty for a basic type.
   std::vector<Blocks> blocks;
@@ -104,6 +109,8 @@ struct Datatype : TypeMap, Attachments, std::enable_shared_from_this<Datatype> {
   /// Counts the program, and each pending reduction that will pass the handle to a user's function.
   std::atomic<int> handle_holders = 1;
   MPI_Datatype predefined = MPI_DATATYPE_NULL;
+  /// The handle of a type from MPI_Type_create_f90_real or its kin, which is never freed.
+  MPI_Datatype parameterized = MPI_DATATYPE_NULL;
   /// Null unless the type is predefined, or a duplicate of one.
   const Arithmetic* arithmetic = nullptr;
   /// The size of a predefined type with no gaps, and otherwise zero.
@@ -111,6 +118,9 @@ struct Datatype : TypeMap, Attachments, std::enable_shared_from_this<Datatype> {
 };
 
 extern constinit Table<MPI_Datatype, std::shared_ptr<Datatype>> datatypes;
+
+/// A new handle for the program to free, unless the type is predefined.
+MPI_Datatype handle_for(const SharedType& type);
 
 inline void let_go_of(MPI_Datatype handle) {
   const auto* type = datatypes.find(handle);
@@ -134,6 +144,26 @@ bool TypeMap::for_each_run(MPI_Aint address, MPI_Count count, Visit& visit) cons
     }
   }
   return true;
+}
+
+template <class Visit>
+bool TypeMap::for_each_run_from(MPI_Aint address, MPI_Count count, MPI_Count skip,
+                                Visit& visit) const {
+  if (skip == 0) return for_each_run(address, count, visit);
+  if (is_contiguous(count)) return visit(address + true_bounds.low + skip, (count * size) - skip);
+  const MPI_Count first = skip / size;
+  address += first * extent();
+  skip %= size;
+  auto some = std::ranges::upper_bound(blocks, skip, {}, &Blocks::bytes_before) - 1;
+  for (skip -= some->bytes_before; some != blocks.end(); ++some) {
+    const MPI_Count block_size = some->length * some->type->size;
+    for (MPI_Count i = skip / block_size; i < some->count; ++i) {
+      if (!some->type->for_each_run_from(address + some->offset + (i * some->stride), some->length,
+                                         std::exchange(skip, 0) % block_size, visit))
+        return false;
+    }
+  }
+  return first + 1 == count || for_each_run(address + extent(), count - first - 1, visit);
 }
 
 }  // namespace halyard::mpi

@@ -125,31 +125,106 @@ void Type_create_struct(auto count, Numbers lengths, Numbers offsets, const MPI_
   type.finish(made);
 }
 
+void check_array(int axes, int order) {
+  if (axes <= 0) fail(MPI_ERR_DIMS, "the array has ", axes, " dimensions");
+  if (order != MPI_ORDER_C && order != MPI_ORDER_FORTRAN) fail(MPI_ERR_ARG, "the order is ", order);
+}
+
+/// A part of an array. `select(axis)` gives the indices along an axis, as blocks with no type.
+SharedType part_of_array(int axes, Numbers sizes, int order, SharedType row, auto select) {
+  // Starts at the axis that varies fastest. Each step takes some of the previous step's rows.
+  for (int step = 0; step < axes; ++step) {
+    const int axis = order == MPI_ORDER_C ? axes - 1 - step : step;
+    TypeMap rows;
+    for (Blocks some : select(axis)) {
+      some.offset = times(some.offset, row->extent());
+      some.stride = times(some.stride, row->extent());
+      some.type = row;
+      rows.append(std::move(some));
+    }
+    rows.resize(0, times(sizes[axis], row->extent()));
+    row = std::make_shared<Datatype>(std::move(rows),
+                                     Recipe{.combiner = MPI_COMBINER_SUBARRAY, .types = {row}});
+  }
+  return row;
+}
+
 template <class Count>
 void Type_create_subarray(int axes, const Count* sizes, Numbers lengths, Numbers starts, int order,
                           MPI_Datatype inner, MPI_Datatype* made) {
-  if (axes <= 0) fail(MPI_ERR_DIMS, "the array has ", axes, " dimensions");
-  if (order != MPI_ORDER_C && order != MPI_ORDER_FORTRAN) fail(MPI_ERR_ARG, "the order is ", order);
+  check_array(axes, order);
   Builder type{MPI_COMBINER_SUBARRAY, Count{}};
   type.note_integer(axes);
   for (const Numbers numbers : {Numbers{sizes}, lengths, starts}) type.note(numbers, axes);
   type.note_integer(order);
-  // Starts at the axis that varies fastest. Each step takes a range of the previous step's rows.
-  SharedType row = type.note(inner);
-  for (int step = 0; step < axes; ++step) {
-    const int axis = order == MPI_ORDER_C ? axes - 1 - step : step;
+  const auto select = [&](int axis) {
     if (sizes[axis] < 0 || lengths[axis] < 0 || starts[axis] < 0 ||
         lengths[axis] > sizes[axis] - starts[axis]) {
       fail(MPI_ERR_ARG, "in dimension ", axis, ", ", lengths[axis], " elements from ", starts[axis],
            " on do not lie within ", sizes[axis]);
     }
-    TypeMap rows;
-    rows.append(
-        {.offset = times(starts[axis], row->extent()), .length = lengths[axis], .type = row});
-    rows.resize(0, times(sizes[axis], row->extent()));
-    row = std::make_shared<Datatype>(std::move(rows), Recipe{});
+    return std::array{Blocks{.offset = starts[axis], .length = lengths[axis], .type = {}}};
+  };
+  type.append({.type = part_of_array(axes, sizes, order, type.note(inner), select)});
+  type.finish(made);
+}
+
+/// How many consecutive indices of an axis go to one process.
+MPI_Count dealt_length(MPI_Count size, int distribution, int argument, int processes) {
+  if (size < 0) fail(MPI_ERR_ARG, "a dimension has ", size, " elements");
+  const MPI_Count even = std::max<MPI_Count>(1, plus(size, processes - 1) / processes);
+  if (distribution == MPI_DISTRIBUTE_NONE) return even;
+  if (distribution != MPI_DISTRIBUTE_BLOCK && distribution != MPI_DISTRIBUTE_CYCLIC)
+    fail(MPI_ERR_ARG, "the distribution is ", distribution);
+  const MPI_Count least = distribution == MPI_DISTRIBUTE_BLOCK ? even : 1;
+  if (argument == MPI_DISTRIBUTE_DFLT_DARG) return least;
+  if (argument < least)
+    fail(MPI_ERR_ARG, "blocks of ", argument, " are too short for a dimension of ", size);
+  return argument;
+}
+
+/// The position of `rank` in a grid of processes, whose last axis always varies fastest.
+std::vector<int> place_in_grid(int rank, int ranks, std::span<const int> grid) {
+  if (rank < 0 || rank >= ranks) fail(MPI_ERR_RANK, "the rank is ", rank, " of ", ranks);
+  std::vector<int> place;
+  int rest = ranks;
+  for (const int processes : grid) {
+    if (processes <= 0 || rest % processes != 0) break;
+    rest /= processes;
+    place.push_back(rank / rest % processes);
   }
-  type.append({.type = row});
+  if (rest != 1 || place.size() != grid.size())
+    fail(MPI_ERR_ARG, "the grid does not have ", ranks, " processes");
+  return place;
+}
+
+template <class Count>
+void Type_create_darray(int ranks, int rank, int axes, const Count* sizes, const int* distributions,
+                        const int* arguments, const int* grid, int order, MPI_Datatype inner,
+                        MPI_Datatype* made) {
+  check_array(axes, order);
+  Builder type{MPI_COMBINER_DARRAY, Count{}};
+  for (const int number : {ranks, rank, axes}) type.note_integer(number);
+  type.note(sizes, axes);
+  for (const int* numbers : {distributions, arguments, grid}) {
+    for (const int number : array_of(numbers, axes)) type.note_integer(number);
+  }
+  type.note_integer(order);
+  const std::vector<int> place = place_in_grid(rank, ranks, array_of(grid, axes));
+  const auto select = [&](int axis) {
+    const MPI_Count size = sizes[axis];
+    const MPI_Count length = dealt_length(size, distributions[axis], arguments[axis], grid[axis]);
+    const MPI_Count cycle = times(length, grid[axis]);
+    const MPI_Count first = length * place[axis];
+    const MPI_Count last = (size / cycle * cycle) + first;
+    // One block in each whole cycle, and what the last cycle has left of one.
+    return std::array{
+        Blocks{
+            .offset = first, .length = length, .type = {}, .count = size / cycle, .stride = cycle},
+        Blocks{
+            .offset = last, .length = std::clamp<MPI_Count>(size - last, 0, length), .type = {}}};
+  };
+  type.append({.type = part_of_array(axes, sizes, order, type.note(inner), select)});
   type.finish(made);
 }
 
@@ -194,6 +269,8 @@ void Type_commit(MPI_Datatype* handle) {
 
 void Type_free(MPI_Datatype* handle) {
   decltype(datatypes)::require_made(at(handle));
+  if (datatypes[*handle]->parameterized != MPI_DATATYPE_NULL)
+    fail(MPI_ERR_TYPE, "a datatype for a kind of Fortran is predefined, and cannot be freed");
   delete_attributes(*handle);
   let_go_of(std::exchange(*handle, MPI_DATATYPE_NULL));
 }

@@ -70,18 +70,15 @@ void define_basic(MPI_Datatype handle, const char* name) {
 }
 
 template <class Value, class Index>
-void define_pair(MPI_Datatype handle, const char* name) {
+void define_pair(MPI_Datatype handle, const char* name, MPI_Datatype value, MPI_Datatype index) {
   using Both = Pair<Value, Index>;
   static constexpr Arithmetic arithmetic =
       std::is_same_v<Index, int> && sizeof(Value) <= sizeof(double)
           ? Arithmetic{kPair, element_type_of<Located<Value>>}
           : Arithmetic{kPair, element_type_of<Both>, reduction_of_pairs<Both>};
-  const auto basic = []<class T>(T /*example*/) {
-    return std::make_shared<Datatype>(TypeMap::basic(sizeof(T), alignof(T)), Recipe{});
-  };
   TypeMap layout;
-  layout.append({.type = basic(Value{})});
-  layout.append({.offset = offsetof(Both, index), .type = basic(Index{})});
+  layout.append({.type = datatypes[value]});
+  layout.append({.offset = offsetof(Both, index), .type = datatypes[index]});
   layout.pad();
   define(handle, name, std::move(layout), arithmetic);
 }
@@ -92,7 +89,7 @@ struct alignas(alignment) Opaque {
 };
 
 #define HALYARD_BASIC(name, operators, ...) define_basic<__VA_ARGS__, operators>(name, #name)
-#define HALYARD_PAIR(name, Value, Index) define_pair<Value, Index>(name, #name)
+#define HALYARD_PAIR(name, Value, Index, ...) define_pair<Value, Index>(name, #name, __VA_ARGS__)
 
 [[gnu::constructor]] void define_types_of_c() {
   HALYARD_BASIC(MPI_BYTE, kBits, std::byte);
@@ -132,12 +129,12 @@ struct alignas(alignment) Opaque {
   HALYARD_BASIC(MPI_CXX_DOUBLE_COMPLEX, kComplex, std::complex<double>);
   HALYARD_BASIC(MPI_C_LONG_DOUBLE_COMPLEX, kComplex, std::complex<long double>);
   HALYARD_BASIC(MPI_CXX_LONG_DOUBLE_COMPLEX, kComplex, std::complex<long double>);
-  HALYARD_PAIR(MPI_SHORT_INT, short, int);
-  HALYARD_PAIR(MPI_2INT, int, int);
-  HALYARD_PAIR(MPI_LONG_INT, long, int);
-  HALYARD_PAIR(MPI_FLOAT_INT, float, int);
-  HALYARD_PAIR(MPI_DOUBLE_INT, double, int);
-  HALYARD_PAIR(MPI_LONG_DOUBLE_INT, long double, int);
+  HALYARD_PAIR(MPI_SHORT_INT, short, int, MPI_SHORT, MPI_INT);
+  HALYARD_PAIR(MPI_2INT, int, int, MPI_INT, MPI_INT);
+  HALYARD_PAIR(MPI_LONG_INT, long, int, MPI_LONG, MPI_INT);
+  HALYARD_PAIR(MPI_FLOAT_INT, float, int, MPI_FLOAT, MPI_INT);
+  HALYARD_PAIR(MPI_DOUBLE_INT, double, int, MPI_DOUBLE, MPI_INT);
+  HALYARD_PAIR(MPI_LONG_DOUBLE_INT, long double, int, MPI_LONG_DOUBLE, MPI_INT);
 }
 
 // With gfortran's default kinds.
@@ -167,9 +164,9 @@ struct alignas(alignment) Opaque {
   HALYARD_BASIC(MPI_COMPLEX8, kComplex, std::complex<float>);
   HALYARD_BASIC(MPI_COMPLEX16, kComplex, std::complex<double>);
   HALYARD_BASIC(MPI_COMPLEX32, kOnlyMoved, Opaque<32, 16>);
-  HALYARD_PAIR(MPI_2INTEGER, int, int);
-  HALYARD_PAIR(MPI_2REAL, float, float);
-  HALYARD_PAIR(MPI_2DOUBLE_PRECISION, double, double);
+  HALYARD_PAIR(MPI_2INTEGER, int, int, MPI_INTEGER, MPI_INTEGER);
+  HALYARD_PAIR(MPI_2REAL, float, float, MPI_REAL, MPI_REAL);
+  HALYARD_PAIR(MPI_2DOUBLE_PRECISION, double, double, MPI_DOUBLE_PRECISION, MPI_DOUBLE_PRECISION);
 }
 
 }  // namespace

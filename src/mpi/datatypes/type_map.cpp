@@ -65,7 +65,7 @@ void TypeMap::append(Blocks more) {
                 (more.count == 1 || more.stride == block_size) &&
                 (size == 0 || data.low == true_bounds.high);
   true_bounds = size == 0 ? data : around(true_bounds, data);
-  size = plus(size, times(more.count, block_size));
+  more.bytes_before = std::exchange(size, plus(size, times(more.count, block_size)));
   basic_elements += more.count * more.length * inner.basic_elements;
   alignment = std::max(alignment, inner.alignment);
   blocks.push_back(std::move(more));

@@ -54,14 +54,6 @@ T* room_for(std::size_t needed, T* array, MPI_Count room) {
   return array_of(array, static_cast<MPI_Count>(needed)).data();
 }
 
-MPI_Datatype handle_for(const SharedType& type) {
-  if (type->predefined != MPI_DATATYPE_NULL) return type->predefined;
-  auto copy = std::make_shared<Datatype>(static_cast<const TypeMap&>(*type), type->recipe);
-  copy->is_committed = type->is_committed;
-  copy->arithmetic = type->arithmetic;
-  return datatypes.add(std::move(copy));
-}
-
 void Type_get_contents(MPI_Datatype type, MPI_Count most_integers, MPI_Count most_addresses,
                        MPI_Count most_counts, MPI_Count most_types, int* integers,
                        MPI_Aint* addresses, MPI_Count* counts, MPI_Datatype* types) {
@@ -98,7 +90,28 @@ void Type_match_size(int family, int size, MPI_Datatype* found) {
   fail(MPI_ERR_ARG, "the class ", family, " has no type of ", size, " bytes");
 }
 
+void Type_get_value_index(MPI_Datatype value, MPI_Datatype index, MPI_Datatype* found) {
+  const SharedType first = datatypes[value];
+  const SharedType second = datatypes[index];
+  at(found) = MPI_DATATYPE_NULL;
+  for (MPI_Datatype pair : {MPI_SHORT_INT, MPI_2INT, MPI_LONG_INT, MPI_FLOAT_INT, MPI_DOUBLE_INT,
+                            MPI_LONG_DOUBLE_INT, MPI_2INTEGER, MPI_2REAL, MPI_2DOUBLE_PRECISION}) {
+    const std::vector<Blocks>& members = datatypes[pair]->blocks;
+    if (members.front().type == first && members.back().type == second) *found = pair;
+  }
+}
+
 }  // namespace
+
+MPI_Datatype handle_for(const SharedType& type) {
+  if (type->predefined != MPI_DATATYPE_NULL) return type->predefined;
+  if (type->parameterized != MPI_DATATYPE_NULL) return type->parameterized;
+  auto copy = std::make_shared<Datatype>(static_cast<const TypeMap&>(*type), type->recipe);
+  copy->is_committed = type->is_committed;
+  copy->arithmetic = type->arithmetic;
+  return datatypes.add(std::move(copy));
+}
+
 }  // namespace halyard::mpi
 
 HALYARD_MPI_EXPORT(HALYARD_MPI_TYPE_QUERIES)

@@ -29,6 +29,10 @@
     MPI_Datatype*)) \
   C(Type_create_subarray, (int, const MPI_Count*, const MPI_Count*, const MPI_Count*, int, \
     MPI_Datatype, MPI_Datatype*)) \
+  F(int, Type_create_darray, (int, int, int, const int*, const int*, const int*, const int*, int, \
+    MPI_Datatype, MPI_Datatype*)) \
+  C(Type_create_darray, (int, int, int, const MPI_Count*, const int*, const int*, const int*, int, \
+    MPI_Datatype, MPI_Datatype*)) \
   F(int, Type_create_resized, (MPI_Datatype, MPI_Aint, MPI_Aint, MPI_Datatype*)) \
   C(Type_create_resized, (MPI_Datatype, MPI_Count, MPI_Count, MPI_Datatype*)) \
   F(int, Type_dup, (MPI_Datatype, MPI_Datatype*)) \
@@ -50,6 +54,7 @@
   F(int, Type_get_contents, (MPI_Datatype, int, int, int, int*, MPI_Aint*, MPI_Datatype*)) \
   C(Type_get_contents, (MPI_Datatype, MPI_Count, MPI_Count, MPI_Count, MPI_Count, int*, MPI_Aint*, \
     MPI_Count*, MPI_Datatype*)) \
+  F(int, Type_get_value_index, (MPI_Datatype, MPI_Datatype, MPI_Datatype*)) \
   F(int, Type_match_size, (int, int, MPI_Datatype*))
 
 #define HALYARD_MPI_PACKING(F, C) \
@@ -58,31 +63,29 @@
   F(int, Unpack, (const void*, int, int*, void*, int, MPI_Datatype, MPI_Comm)) \
   C(Unpack, (const void*, MPI_Count, MPI_Count*, void*, MPI_Count, MPI_Datatype, MPI_Comm)) \
   F(int, Pack_size, (int, MPI_Datatype, MPI_Comm, int*)) \
-  C(Pack_size, (MPI_Count, MPI_Datatype, MPI_Comm, MPI_Count*))
-
-#define HALYARD_MPI_ALL_DATATYPES(F, C) \
-  HALYARD_MPI_DATATYPES(F, C) \
-  HALYARD_MPI_TYPE_QUERIES(F, C) \
-  HALYARD_MPI_PACKING(F, C)
-
-#define HALYARD_MPI_MISSING_DATATYPES(F, C) \
+  C(Pack_size, (MPI_Count, MPI_Datatype, MPI_Comm, MPI_Count*)) \
   F(int, Pack_external, (const char*, const void*, int, MPI_Datatype, void*, MPI_Aint, MPI_Aint*)) \
   C(Pack_external, (const char*, const void*, MPI_Count, MPI_Datatype, void*, MPI_Count, \
     MPI_Count*)) \
   F(int, Pack_external_size, (const char*, int, MPI_Datatype, MPI_Aint*)) \
   C(Pack_external_size, (const char*, MPI_Count, MPI_Datatype, MPI_Count*)) \
-  F(int, Type_create_darray, (int, int, int, const int*, const int*, const int*, const int*, int, \
-    MPI_Datatype, MPI_Datatype*)) \
-  C(Type_create_darray, (int, int, int, const MPI_Count*, const int*, const int*, const int*, int, \
-    MPI_Datatype, MPI_Datatype*)) \
-  F(int, Type_create_f90_complex, (int, int, MPI_Datatype*)) \
-  F(int, Type_create_f90_integer, (int, MPI_Datatype*)) \
-  F(int, Type_create_f90_real, (int, int, MPI_Datatype*)) \
-  F(int, Type_get_value_index, (MPI_Datatype, MPI_Datatype, MPI_Datatype*)) \
   F(int, Unpack_external, (const char*, const void*, MPI_Aint, MPI_Aint*, void*, int, \
     MPI_Datatype)) \
   C(Unpack_external, (const char*, const void*, MPI_Count, MPI_Count*, void*, MPI_Count, \
     MPI_Datatype))
+
+#define HALYARD_MPI_FORTRAN_KINDS(F, C) \
+  F(int, Type_create_f90_complex, (int, int, MPI_Datatype*)) \
+  F(int, Type_create_f90_integer, (int, MPI_Datatype*)) \
+  F(int, Type_create_f90_real, (int, int, MPI_Datatype*))
+
+#define HALYARD_MPI_ALL_DATATYPES(F, C) \
+  HALYARD_MPI_DATATYPES(F, C) \
+  HALYARD_MPI_TYPE_QUERIES(F, C) \
+  HALYARD_MPI_PACKING(F, C) \
+  HALYARD_MPI_FORTRAN_KINDS(F, C)
+
+#define HALYARD_MPI_MISSING_DATATYPES(F, C)
 /* clang-format on */
 
 #endif
