@@ -20,6 +20,7 @@ LAYERS = [
     "job",
     "collective",
     "communicator",
+    "storage",
     "mpi",
     "tools",
 ]
