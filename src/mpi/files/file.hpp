@@ -7,6 +7,7 @@
 
 namespace halyard::mpi {
 
+/// What error handlers need of a file. Each is an `OpenFile`.
 struct File {
   std::atomic<MPI_Errhandler> errhandler = MPI_ERRORS_RETURN;
 };
@@ -19,6 +20,6 @@ inline std::atomic<MPI_Errhandler>& default_file_errhandler() {
 }
 
 /// For MPI_Finalize, before the worker ends.
-inline void close_files() { files.clear(); }
+void close_files();
 
 }  // namespace halyard::mpi
