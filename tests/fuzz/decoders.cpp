@@ -11,6 +11,7 @@
 #include "fuzz/wire_up.hpp"
 #include "protocol/greeting.hpp"
 #include "protocol/rig.hpp"
+#include "storage/pieces.hpp"
 #include "transfer/access.hpp"
 #include "transfer/extent_table.hpp"
 #include "transport/queue/queue.hpp"
@@ -39,6 +40,18 @@ void read_extent_table(WireReader& in) {
     covered += part.size;
   });
   require(covered == run.size);
+}
+
+// Pieces that are accepted lie within their stripe.
+void read_stripe_pieces(WireReader& in) {
+  const auto stripe = in.take<std::uint32_t>();
+  const auto bytes = in.take<std::uint32_t>();
+  std::vector<halyard::storage::Piece> pieces;
+  while (in.ok() && !in.rest().empty())
+    pieces.push_back({in.take<std::uint32_t>(), in.take<std::uint32_t>()});
+  if (!are_valid(pieces, stripe, bytes)) return;
+  for (const auto [offset, size] : pieces)
+    require(size <= bytes && size <= stripe - offset && offset < stripe);
 }
 
 // As the handshake does it: only as many bytes as the decoder asks for.
@@ -316,6 +329,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     std::ignore = halyard::transfer::Answer::decode(in.rest());
   } else if (target == 3) {
     test::read_queue(in.rest());
+  } else if (target == 240) {
+    test::read_stripe_pieces(in);
   } else if (target == 250) {
     test::read_reports(in);
   } else if (target == 253) {
