@@ -92,7 +92,7 @@ MPI_CASE_ON_ITS_OWN(fine_views_take_few_system_calls) {
   const long before = reads_and_writes_so_far();
   EXPECT_OK(MPI_File_write_at_all(file, 0, own.data(), count, MPI_INT, &status));
   EXPECT_OK(MPI_File_read_at_all(file, 0, got.data(), count + 50, MPI_INT, &status));
-  EXPECT(reads_and_writes_so_far() - before < count / 100);
+  EXPECT(before > 0 && reads_and_writes_so_far() - before < count / 100);
   EXPECT(count_in(status) == count && got[count] == -1);
   got.resize(count);
   EXPECT(got == own && file.contents() == counting(count * ranks));
@@ -170,7 +170,8 @@ int convert_wide_ints(void* buffer, MPI_Datatype /*type*/, int count, void* stor
   auto* const wide = static_cast<std::int64_t*>(stored);
   for (int i = 0; i < count; ++i) {
     if (reads) own[i] = static_cast<int>(wide[i]);
-    if (!reads && (wide[i] = own[i]) < 0) return MPI_ERR_OTHER;
+    if (own[i] < 0) return MPI_ERR_OTHER;
+    wide[i] = own[i];
   }
   return MPI_SUCCESS;
 }

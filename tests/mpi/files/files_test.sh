@@ -1,9 +1,18 @@
 #!/usr/bin/env bash
-# usage: files_test.sh BIN_DIR one_host|tcp
+# usage: files_test.sh BIN_DIR one_host|tcp|hosts
 # shellcheck source=tests/support/script.sh
 source "$(dirname "$0")/../../support/script.sh"
 
-[[ $2 == one_host ]] || export UCX_TLS=tcp,self HALYARD_SHARED_MEMORY_COLLECTIVES=0
+run=(halyard-run -n 3 --keep-going)
+[[ $2 != tcp ]] || export UCX_TLS=tcp,self HALYARD_SHARED_MEMORY_COLLECTIVES=0
+if [[ $2 == hosts ]]; then
+  if ! unshare --map-root-user --ipc true; then
+    echo 'SKIPPED because it takes leave to make user namespaces'
+    exit
+  fi
+  # Ranks in different IPC namespaces share no memory.
+  run=(unshare --map-root-user "${run[@]}" unshare --ipc)
+fi
 mkdir files
 cd files
 for name in external32_of_wide_types types_are_found_by_kind_and_by_pair \
@@ -12,8 +21,8 @@ for name in external32_of_wide_types types_are_found_by_kind_and_by_pair \
   one_ranks_bad_argument_fails_a_files_collective fine_views_take_few_system_calls \
   a_huge_view_is_not_flattened a_nonblocking_file_collective_waits_for_nobody \
   a_programs_representation_converts external32_scales_a_view writers_spare_the_bytes_between_their_own; do
-  timeout -k 5 120 halyard-run -n 3 mpi_tests $name
+  timeout -k 5 120 "${run[@]}" mpi_tests $name
 done
 [[ -z $(ls -A) ]]
-exits_with 137 timeout -k 5 120 halyard-run -n 3 --keep-going mpi_tests a_death_fails_a_files_collectives >out
+exits_with 137 timeout -k 5 120 "${run[@]}" mpi_tests a_death_fails_a_files_collectives >out
 (($(grep -c '^survived$' out) == 2))
