@@ -77,6 +77,8 @@ struct UserKernel {
     int small_count = static_cast<int>(count);
     if (const auto* small = std::get_if<MPI_User_function*>(&operation.function))
       return (*small)(in, in_and_out, &small_count, &its_type);
+    if (const auto* with_state = std::get_if<MPIX_User_function_x*>(&operation.function))
+      return (*with_state)(in, in_and_out, count, handle, operation.state.get());
     std::get<MPI_User_function_c*>(operation.function)(in, in_and_out, &count, &its_type);
   }
 
@@ -88,6 +90,12 @@ struct UserKernel {
 void Op_create(auto* function, int is_commutative, MPI_Op* made) {
   if (function == nullptr) fail(MPI_ERR_ARG, "the function is null");
   at(made) = operations.add(std::make_unique<Operation>(function, is_commutative != 0));
+}
+
+void Op_create_x(MPIX_User_function_x* function, MPIX_Destructor_function* destroy,
+                 int is_commutative, void* state, MPI_Op* made) {
+  Op_create(function, is_commutative, made);
+  operations[*made]->state = {state, destroy != nullptr ? destroy : +[](void* /*state*/) {}};
 }
 
 void Op_free(MPI_Op* op) {
@@ -156,3 +164,4 @@ void Reduce_local(const void* in, void* in_and_out, MPI_Count count, MPI_Datatyp
 }  // namespace halyard::mpi
 
 HALYARD_MPI_EXPORT(HALYARD_MPI_OPERATIONS)
+HALYARD_MPIX_OPERATIONS(HALYARD_MPIX_ENTER)

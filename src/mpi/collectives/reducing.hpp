@@ -10,8 +10,10 @@ namespace halyard::mpi {
 
 /// What an MPI_Op stands for.
 struct Operation {
-  std::variant<Operator, MPI_User_function*, MPI_User_function_c*> function;
+  std::variant<Operator, MPI_User_function*, MPI_User_function_c*, MPIX_User_function_x*> function;
   bool is_commutative = true;
+  /// For the last kind of function.
+  std::shared_ptr<void> state{};
 };
 
 extern constinit Table<MPI_Op, std::unique_ptr<Operation>> operations;
