@@ -20,7 +20,8 @@ MPI_CASE(every_kind_of_send_reaches_a_posted_receive) {
                 &request);
       MPI_Barrier(MPI_COMM_WORLD);
       send(counting(count, rank).data(), count, MPI_INT, next(), count, MPI_COMM_WORLD);
-      MPI_Status status{.MPI_SOURCE = 0, .MPI_TAG = 0, .MPI_ERROR = 77, .MPI_internal = {}};
+      MPI_Status status{};
+      status.MPI_ERROR = 77;
       MPI_Wait(&request, &status);
       EXPECT(request == MPI_REQUEST_NULL && status.MPI_ERROR == 77);
       EXPECT(status.MPI_SOURCE == previous() && status.MPI_TAG == count &&
