@@ -1,8 +1,9 @@
 #include "mpi/error_codes.hpp"
 
 #include <array>
+#include <map>
 #include <mutex>
-#include <vector>
+#include <optional>
 
 #include "core/per_thread.hpp"
 #include "mpi/arguments.hpp"
@@ -77,6 +78,28 @@ constexpr std::array kClasses{
 };
 static_assert(kClasses.size() == MPI_ERR_ABI + 1);
 
+constexpr std::array kToolClasses{
+    "MPI_T_ERR_CANNOT_INIT: the tools interface cannot be initialised",
+    "MPI_T_ERR_NOT_ACCESSIBLE: not accessible now",
+    "MPI_T_ERR_NOT_INITIALIZED: the tools interface is not initialised",
+    "MPI_T_ERR_NOT_SUPPORTED: not supported",
+    "MPI_T_ERR_MEMORY: out of memory",
+    "MPI_T_ERR_INVALID: invalid argument",
+    "MPI_T_ERR_INVALID_INDEX: invalid index",
+    "MPI_T_ERR_INVALID_ITEM: invalid item",
+    "MPI_T_ERR_INVALID_SESSION: invalid session",
+    "MPI_T_ERR_INVALID_HANDLE: invalid handle",
+    "MPI_T_ERR_INVALID_NAME: invalid name",
+    "MPI_T_ERR_OUT_OF_HANDLES: out of handles",
+    "MPI_T_ERR_OUT_OF_SESSIONS: out of sessions",
+    "MPI_T_ERR_CVAR_SET_NOT_NOW: the variable cannot be set now",
+    "MPI_T_ERR_CVAR_SET_NEVER: the variable cannot be set",
+    "MPI_T_ERR_PVAR_NO_WRITE: the variable cannot be written",
+    "MPI_T_ERR_PVAR_NO_STARTSTOP: the variable cannot be started or stopped",
+    "MPI_T_ERR_PVAR_NO_ATOMIC: the variable cannot be read and reset at once",
+};
+static_assert(kToolClasses.size() == MPI_T_ERR_PVAR_NO_ATOMIC - MPI_T_ERR_CANNOT_INIT + 1);
+
 struct Cause {
   int code = MPI_SUCCESS;
   std::array<char, MPI_MAX_ERROR_STRING> text{};
@@ -84,18 +107,21 @@ struct Cause {
 
 struct AddedCode {
   int error_class;
-  std::string text{};
+  std::optional<std::string> text{};
+  /// For a class, how many other codes it has.
+  int members = 0;
 };
 
 struct AddedCodes {
   AddedCode& operator[](int code) {
-    if (code <= MPI_ERR_LASTCODE || code > last) fail(MPI_ERR_ARG, code, " is not an error code");
-    return codes[static_cast<std::size_t>(code - MPI_ERR_LASTCODE - 1)];
+    const auto found = codes.find(code);
+    if (found == codes.end()) fail(MPI_ERR_ARG, code, " is no error code that the program added");
+    return found->second;
   }
 
   std::mutex mutex;
   int last = MPI_ERR_LASTCODE;
-  std::vector<AddedCode> codes;
+  std::map<int, AddedCode> codes;
 };
 
 AddedCodes& added() {
@@ -108,6 +134,8 @@ const char* predefined_text(int code) {
   if (code == MPIX_ERR_PROC_FAILED_PENDING)
     return "MPIX_ERR_PROC_FAILED_PENDING: a process has died, and the request is still pending";
   if (code == MPIX_ERR_REVOKED) return "MPIX_ERR_REVOKED: the communicator is revoked";
+  if (code >= MPI_T_ERR_CANNOT_INIT && code <= MPI_T_ERR_PVAR_NO_ATOMIC)
+    return kToolClasses.at(static_cast<std::size_t>(code - MPI_T_ERR_CANNOT_INIT));
   return code >= 0 && code < std::ssize(kClasses) ? kClasses.at(static_cast<std::size_t>(code))
                                                   : nullptr;
 }
@@ -130,7 +158,7 @@ Fault::Fault(const error_code& error) : Fault{class_for(error), error.message()}
 
 bool is_code(int number) {
   const std::scoped_lock lock{added().mutex};
-  return is_predefined(number) || (number > MPI_ERR_LASTCODE && number <= added().last);
+  return is_predefined(number) || added().codes.contains(number);
 }
 
 int class_of(int code) {
@@ -143,7 +171,7 @@ std::string text_of(int code) {
   if (code == MPI_ERR_LASTCODE) return "MPI_ERR_LASTCODE: the last predefined error code";
   if (!is_predefined(code)) {
     const std::scoped_lock lock{added().mutex};
-    return added()[code].text;
+    return added()[code].text.value_or("");
   }
   const char* text = predefined_text(code);
   const Cause& last_cause = per_thread<Cause>();
@@ -158,11 +186,31 @@ void remember_cause(int code, const std::string& cause) {
 }
 
 int add_code(const int* error_class) {
-  if (error_class != nullptr && class_of(*error_class) != *error_class)
-    fail(MPI_ERR_ARG, *error_class, " is not an error class");
   const std::scoped_lock lock{added().mutex};
-  added().codes.push_back({error_class == nullptr ? added().last + 1 : *error_class});
-  return ++added().last;
+  const int code = added().last + 1;
+  const bool is_in_added_class = error_class != nullptr && !is_predefined(*error_class);
+  if (is_in_added_class && added()[*error_class].error_class != *error_class)
+    fail(MPI_ERR_ARG, *error_class, " is not an error class");
+  added().codes.emplace(code, AddedCode{error_class == nullptr ? code : *error_class});
+  if (is_in_added_class) ++added()[*error_class].members;
+  return added().last = code;
+}
+
+void remove_code(int code, bool is_class) {
+  const std::scoped_lock lock{added().mutex};
+  const AddedCode& removed = added()[code];
+  if (is_class != (removed.error_class == code))
+    fail(MPI_ERR_ARG, code, is_class ? " is not an error class" : " is an error class");
+  if (removed.members != 0) fail(MPI_ERR_ARG, "the class ", code, " still has codes");
+  if (removed.text) fail(MPI_ERR_ARG, code, " still has a string");
+  if (!is_class && !is_predefined(removed.error_class)) --added()[removed.error_class].members;
+  added().codes.erase(code);
+  added().last = added().codes.empty() ? int{MPI_ERR_LASTCODE} : added().codes.rbegin()->first;
+}
+
+void remove_text(int code) {
+  const std::scoped_lock lock{added().mutex};
+  if (!std::exchange(added()[code].text, std::nullopt)) fail(MPI_ERR_ARG, code, " has no string");
 }
 
 void set_text(int code, const char* text) {

@@ -17,7 +17,10 @@ void remember_cause(int code, const std::string& cause);
 /// Adds a code to `error_class`, or a new class if that is null.
 int add_code(const int* error_class);
 void set_text(int code, const char* text);
-/// The highest error code so far, at a stable address.
+/// Throws unless the program has added it, and has removed its text and the codes of a class.
+void remove_code(int code, bool is_class);
+void remove_text(int code);
+/// The highest error code in use, at a stable address.
 int* last_used_code();
 
 }  // namespace halyard::mpi

@@ -16,10 +16,22 @@
 namespace halyard::mpi {
 namespace {
 
-using Handler = std::variant<MPI_Comm_errhandler_function*, MPI_Win_errhandler_function*,
-                             MPI_File_errhandler_function*, MPI_Session_errhandler_function*>;
+/// A program's error handler, in one of its two forms.
+template <class Object>
+struct HandlerFor {
+  void operator()(Object object, int code) const {
+    plain != nullptr ? plain(&object, &code) : with_state(object, code, state);
+  }
 
-// One handler for each function, never freed, so that references to it need no counting.
+  void (*plain)(Object*, int*, ...) = nullptr;
+  void (*with_state)(Object, int, void*) = nullptr;
+  void* state = nullptr;
+};
+
+using Handler = std::variant<HandlerFor<MPI_Comm>, HandlerFor<MPI_Win>, HandlerFor<MPI_File>,
+                             HandlerFor<MPI_Session>>;
+
+// One handler for each function and state, never freed, so that references to it need no counting.
 constinit Table<MPI_Errhandler, std::unique_ptr<Handler>> handlers;
 
 constinit std::atomic<bool> self_has_own_handler = false;
@@ -46,14 +58,14 @@ Culprit with_handler(const Culprit& culprit) {
 }
 
 void call_handler(const Culprit& blamed, int code) {
-  Culprit culprit = with_handler(blamed);
+  const Culprit culprit = with_handler(blamed);
   if (culprit.handler == MPI_ERRORS_RETURN) return;
   if (is_fatal(culprit.handler)) abort_job(class_of(code), text_of(code));
   const Handler& handler = *handlers[culprit.handler];
-  if (culprit.window != nullptr) return std::get<1>(handler)(&culprit.window, &code);
-  if (culprit.file != nullptr) return std::get<2>(handler)(&culprit.file, &code);
-  if (culprit.session != nullptr) return std::get<3>(handler)(&culprit.session, &code);
-  std::get<0>(handler)(&culprit.comm, &code);
+  if (culprit.window != nullptr) return std::get<1>(handler)(culprit.window, code);
+  if (culprit.file != nullptr) return std::get<2>(handler)(culprit.file, code);
+  if (culprit.session != nullptr) return std::get<3>(handler)(culprit.session, code);
+  std::get<0>(handler)(culprit.comm, code);
 }
 
 Fault fault_in(const std::exception_ptr& thrown) {
@@ -79,26 +91,40 @@ void Error_string(int code, char* text, int* length) {
 void Add_error_class(int* error_class) { at(error_class) = add_code(nullptr); }
 void Add_error_code(int error_class, int* code) { at(code) = add_code(&error_class); }
 void Add_error_string(int code, const char* text) { set_text(code, text); }
+void Remove_error_class(int error_class) { remove_code(error_class, true); }
+void Remove_error_code(int code) { remove_code(code, false); }
+void Remove_error_string(int code) { remove_text(code); }
 
 void Errhandler_free(MPI_Errhandler* handler) {
   if (!is_built_in(at(handler))) std::ignore = handlers[*handler];
   *handler = MPI_ERRHANDLER_NULL;
 }
 
-template <class Function>
-void create_handler(Function* function, MPI_Errhandler* made) {
+template <class Object>
+void add_handler(auto* function, const HandlerFor<Object>& handler, MPI_Errhandler* made) {
   static std::mutex mutex;
-  static auto& known = *new std::map<Function*, MPI_Errhandler>;
+  static auto& known = *new std::map<std::pair<decltype(function), void*>, MPI_Errhandler>;
   if (function == nullptr) fail(MPI_ERR_ARG, "the function is null");
   const std::scoped_lock lock{mutex};
-  MPI_Errhandler& handle = known[function];
-  if (handle == nullptr) handle = handlers.add(std::make_unique<Handler>(function));
+  MPI_Errhandler& handle = known[{function, handler.state}];
+  if (handle == nullptr) handle = handlers.add(std::make_unique<Handler>(handler));
   at(made) = handle;
 }
 
-template <class Function>
+template <class Object>
+void create_handler(void (*function)(Object*, int*, ...), MPI_Errhandler* made) {
+  add_handler(function, HandlerFor<Object>{.plain = function}, made);
+}
+
+template <class Object>
+void create_handler(void (*function)(Object, int, void*), MPIX_Destructor_function* /*destroy*/,
+                    void* state, MPI_Errhandler* made) {
+  add_handler(function, HandlerFor<Object>{.with_state = function, .state = state}, made);
+}
+
+template <class Object>
 MPI_Errhandler checked_handler(MPI_Errhandler handler) {
-  if (!is_built_in(handler) && !std::holds_alternative<Function*>(*handlers[handler]))
+  if (!is_built_in(handler) && !std::holds_alternative<HandlerFor<Object>>(*handlers[handler]))
     fail(MPI_ERR_ERRHANDLER, "the error handler is for another kind of object");
   return handler;
 }
@@ -107,13 +133,17 @@ void Comm_create_errhandler(auto... arguments) { create_handler(arguments...); }
 void Win_create_errhandler(auto... arguments) { create_handler(arguments...); }
 void File_create_errhandler(auto... arguments) { create_handler(arguments...); }
 void Session_create_errhandler(auto... arguments) { create_handler(arguments...); }
+void Comm_create_errhandler_x(auto... arguments) { create_handler(arguments...); }
+void Win_create_errhandler_x(auto... arguments) { create_handler(arguments...); }
+void File_create_errhandler_x(auto... arguments) { create_handler(arguments...); }
+void Session_create_errhandler_x(auto... arguments) { create_handler(arguments...); }
 
 std::atomic<MPI_Errhandler>& handler_of(MPI_File file) {
   return file == MPI_FILE_NULL ? default_file_errhandler() : files[file]->errhandler;
 }
 
 void File_set_errhandler(MPI_File file, MPI_Errhandler handler) {
-  handler_of(file) = checked_handler<MPI_File_errhandler_function>(handler);
+  handler_of(file) = checked_handler<MPI_File>(handler);
 }
 
 void File_get_errhandler(MPI_File file, MPI_Errhandler* handler) { at(handler) = handler_of(file); }
@@ -143,7 +173,7 @@ void Comm_set_errhandler(MPI_Comm comm, MPI_Errhandler handler) {
 }
 
 void Win_set_errhandler(MPI_Win window, MPI_Errhandler handler) {
-  windows[window]->set_errhandler(checked_handler<MPI_Win_errhandler_function>(handler));
+  windows[window]->set_errhandler(checked_handler<MPI_Win>(handler));
 }
 
 void Comm_get_errhandler(MPI_Comm comm, MPI_Errhandler* handler) {
@@ -167,11 +197,11 @@ void Win_call_errhandler(MPI_Win window, int code) {
 }  // namespace
 
 MPI_Errhandler checked_comm_handler(MPI_Errhandler handler) {
-  return checked_handler<MPI_Comm_errhandler_function>(handler);
+  return checked_handler<MPI_Comm>(handler);
 }
 
 MPI_Errhandler checked_session_handler(MPI_Errhandler handler) {
-  return checked_handler<MPI_Session_errhandler_function>(handler);
+  return checked_handler<MPI_Session>(handler);
 }
 
 [[gnu::noinline]] std::exception_ptr* keep_current_exception() {
@@ -190,9 +220,7 @@ MPI_Errhandler checked_session_handler(MPI_Errhandler handler) {
 
 int raise_unsupported(const char* function, const Culprit& culprit) {
   remember_cause(MPI_ERR_UNSUPPORTED_OPERATION, concat("Halyard does not have ", function));
-  // The tools interface knows no error handlers.
-  if (!std::string_view{function}.starts_with("MPI_T_"))
-    call_handler(culprit, MPI_ERR_UNSUPPORTED_OPERATION);
+  call_handler(culprit, MPI_ERR_UNSUPPORTED_OPERATION);
   return MPI_ERR_UNSUPPORTED_OPERATION;
 }
 
@@ -221,3 +249,4 @@ void abort_job(int status, const std::string& last_words) {
 }  // namespace halyard::mpi
 
 HALYARD_MPI_EXPORT(HALYARD_MPI_ERRORS)
+HALYARD_MPIX_HANDLERS(HALYARD_MPIX_ENTER)

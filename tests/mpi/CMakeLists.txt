@@ -6,6 +6,7 @@ target_link_libraries(mpi_harness PUBLIC halyard::mpi Threads::Threads)
 
 add_executable(mpi_tests
   errors_test.cpp
+  interfaces_test.cpp
   own_test.cpp
   queries_test.cpp)
 target_link_libraries(mpi_tests PRIVATE mpi_harness)
@@ -32,7 +33,7 @@ halyard_add_mpi_test("Survivors agree although ranks die while they recover" ran
 if(TARGET survivor)
   halyard_add_mpi_test("The benchmark of recovery survives a kill of each rank" survivor)
 endif()
-halyard_add_script_test("MPI: The exports and the manual follow the table"
+halyard_add_script_test("MPI: The exports follow the table"
   bash "${CMAKE_CURRENT_SOURCE_DIR}/table_test.sh" "$<TARGET_FILE_DIR:halyard_mpi>" "${CMAKE_CXX_COMPILER}")
 
 foreach(part collectives communicators datatypes files messages topologies windows)

@@ -30,10 +30,31 @@ header=$mpich/include/mpi_abi.h
 (($(./their_abi | wc -l) > 1700))
 diff <(./their_abi) <(./our_abi)
 
-for source in "$here"/*.cpp "$here"/*/*_test.cpp; do
-  [[ $source == */device_test.cpp || $source == */recovery_test.cpp ]] || echo "$source"
-done | xargs -P 2 -n 1 "$compiler" -std=c++20 "${theirs[@]}" -I "$here/.." -c
-"$compiler" ./*.o -pthread -L "$mpich/lib" -lmpi_abi -Wl,--allow-shlib-undefined -o tests
+# Each pair of a name and a number in libmpi.so.12's table is as in the header of MPICH's own ABI,
+# and the table lacks no constant that differs, but for sizes, addresses and those of MPI_T.
+native=(-DMPICH_SKIP_MPICXX -isystem "$mpich/include")
+grep -oP '\{\KMPIX?_\w+, -?\d\w*(?=\})' "$here/../../src/mpi/mpich/constants.hpp" >pairs
+sed 's/\(.*\), \(.*\)/static_assert(int(\1) == int(\2));/' pairs |
+  "$compiler" -std=c++20 "${native[@]}" -include mpi.h -fsyntax-only -x c++ -
+grep -vE '^TYPE|sizeof|offsetof|VALUE.MPI_(ABI_|T_[^E]|MAX_|F_|BSEND|.*_FN|.*WEIGHT|.*_IGNORE|IN_PLACE|BUFFER_)' abi.cpp |
+  sed 's/typeid(+(x)).name()/""/' >values.cpp
+"$compiler" "${native[@]}" values.cpp -o their_values
+"$compiler" "${ours[@]}" values.cpp -o our_values
+comm -3 <(./their_values | sort) <(./our_values | sort) | awk '{ print $1 }' | sort -u >different
+(($(wc -l <different) > 200))
+# Two of these are second names, and the null file is a null pointer.
+[[ $(cut -d, -f1 pairs | sort -u | comm -13 - different | xargs) == 'MPI_C_COMPLEX MPI_FILE_NULL MPI_LONG_LONG_INT' ]]
+
+# build PROGRAM LIBRARIES FLAG...
+build() {
+  for source in "$here"/*.cpp "$here"/*/*_test.cpp; do
+    [[ $source == */device_test.cpp || $source == */recovery_test.cpp ]] || echo "$source"
+  done | xargs -P 2 -n 1 "$compiler" -std=c++20 "${@:3}" -I "$here/.." -c
+  # shellcheck disable=SC2086 # It has several words.
+  "$compiler" ./*.o -pthread -L "$mpich/lib" -Wl,--no-as-needed $2 -Wl,--allow-shlib-undefined -o "$1"
+}
+
+build tests -lmpi_abi "${theirs[@]}"
 # A compiler from conda may add a run path, which must not choose the library.
 patchelf --remove-rpath tests
 export UCX_NET_DEVICES=lo FI_PROVIDER=tcp FI_TCP_IFACE=lo
@@ -45,3 +66,14 @@ done
 # Only Halyard refuses this, which shows that it was the one that ran.
 LD_LIBRARY_PATH=$halyard exits_with 55 halyard-run -n 1 ./tests unsupported
 LD_LIBRARY_PATH=$halyard "$mpich/bin/mpiexec" -launcher fork -hosts 127.0.0.1 -iface lo -n 3 ./tests | diff - expected
+
+# The same cases with MPICH's own ABI, its libraries for Fortran and C++, and each kind of run path.
+build native '-lmpifort -lmpicxx -lmpi' "${native[@]}"
+patchelf --force-rpath --set-rpath "$mpich/lib" native
+halyard-run -n 2 ./native | diff - expected
+for ranks in 1 2 3; do LD_BIND_NOW=1 halyard-run --abi mpich -n $ranks ./native | diff - expected; done
+for name in fortran callbacks_with_a_state; do halyard-run --abi mpich -n 1 ./native $name; done
+exits_with 55 halyard-run --abi mpich -n 1 ./native unsupported
+patchelf --remove-rpath native
+patchelf --set-rpath "$mpich/lib" native
+exits_with 55 halyard-run --abi mpich -n 1 ./native unsupported

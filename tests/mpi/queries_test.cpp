@@ -16,7 +16,11 @@ MPI_CASE(the_library_tells_its_versions_and_its_host) {
   MPI_Get_version(&version, &subversion);
   EXPECT(version == MPI_VERSION && subversion == MPI_SUBVERSION);
   MPI_Abi_get_version(&version, &subversion);
+#ifdef MPI_ABI_VERSION
   EXPECT(version == MPI_ABI_VERSION && subversion == MPI_ABI_SUBVERSION);
+#else
+  EXPECT(version == -1 && subversion == -1);
+#endif
 
   std::array<char, MPI_MAX_PROCESSOR_NAME> name{};
   std::array<char, MPI_MAX_PROCESSOR_NAME> host{};

@@ -94,7 +94,10 @@ case $way in
     for program in by_wrapper by_cxx_wrapper by_target by_find_mpi; do
       [[ $(env -i "$work/moved/bin/halyard-run" -n 3 "$work/$program") == 'The ranks add up to 3' ]]
     done
+    "$CC" "$here/mpi_consumer/opens_mpich.c" -ldl -o "$work/opens_mpich"
+    [[ $(env -i "$work/moved/bin/halyard-run" --abi mpich -n 2 "$work/opens_mpich" | xargs) == '2 2' ]]
     [[ ! -e $work/moved/include/mpi.h && ! -e $work/moved/bin/mpicc ]]
+    [[ $(find "$work/moved" -name libmpi.so.12) == */halyard/mpich/libmpi.so.12 ]]
     ;;
   headers)
     install_and_move

@@ -1,5 +1,5 @@
 /* Every function of the MPI 5.0 ABI but the variadic MPI_Pcontrol. This table makes the
- * declarations in mpi.h, the exports of both libraries, and the manual's list of what is supported.
+ * declarations in mpi.h, and the exports of libmpi_abi and of the libraries with other ABIs.
  *
  * F(result, name, parameters) is MPI_name, and C(name, parameters) its large-count form MPI_name_c.
  */
@@ -47,6 +47,19 @@
   F(int, Comm_ack_failed, (MPI_Comm, int, int*)) \
   F(int, Comm_failure_ack, (MPI_Comm)) \
   F(int, Comm_failure_get_acked, (MPI_Comm, MPI_Group*))
+
+#define HALYARD_MPIX_OPERATIONS(F) \
+  F(int, Op_create_x, (MPIX_User_function_x*, MPIX_Destructor_function*, int, void*, MPI_Op*))
+
+#define HALYARD_MPIX_HANDLERS(F) \
+  F(int, Comm_create_errhandler_x, (MPIX_Comm_errhandler_function_x*, \
+    MPIX_Destructor_function*, void*, MPI_Errhandler*)) \
+  F(int, File_create_errhandler_x, (MPIX_File_errhandler_function_x*, \
+    MPIX_Destructor_function*, void*, MPI_Errhandler*)) \
+  F(int, Session_create_errhandler_x, (MPIX_Session_errhandler_function_x*, \
+    MPIX_Destructor_function*, void*, MPI_Errhandler*)) \
+  F(int, Win_create_errhandler_x, (MPIX_Win_errhandler_function_x*, \
+    MPIX_Destructor_function*, void*, MPI_Errhandler*))
 /* clang-format on */
 
 #endif

@@ -519,11 +519,24 @@ HALYARD_MPI_DECLARE(int, Pcontrol, (int, ...))
 #define MPIX_ERR_PROC_FAILED_PENDING 102
 #define MPIX_ERR_REVOKED 103
 
+/* MPICH's extension for callbacks with a state, which their last parameter gets. An operation's
+ * destructor runs when it is no longer in use. An error handler lasts as long as the process. */
+typedef void MPIX_Destructor_function(void*);
+typedef void MPIX_User_function_x(void*, void*, MPI_Count, MPI_Datatype, void*);
+typedef void MPIX_Comm_errhandler_function_x(MPI_Comm, int, void*);
+typedef void MPIX_File_errhandler_function_x(MPI_File, int, void*);
+typedef void MPIX_Session_errhandler_function_x(MPI_Session, int, void*);
+typedef void MPIX_Win_errhandler_function_x(MPI_Win, int, void*);
+
 #define HALYARD_MPIX_DECLARE(Result, name, parameters) \
   Result MPIX_##name parameters;                       \
   Result PMPIX_##name parameters;
 
 HALYARD_MPIX_RECOVERY(HALYARD_MPIX_DECLARE)
+HALYARD_MPIX_OPERATIONS(HALYARD_MPIX_DECLARE)
+HALYARD_MPIX_HANDLERS(HALYARD_MPIX_DECLARE)
+
+#include "halyard_mpi/fortran.h"
 
 #undef HALYARD_MPIX_DECLARE
 #undef HALYARD_MPI_DECLARE

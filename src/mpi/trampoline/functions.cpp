@@ -1,17 +1,14 @@
 // MPItrampoline's functions. Handles and constants pass through; only the status differs.
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
-#include <cstdio>
-#include <cstdlib>
 #include <halyard/core/export.hpp>
-#include <string>
+#include <memory>
 #include <string_view>
 #include <tuple>
 #include <vector>
 
+#include "mpi/forwarding.hpp"
 #include "mpi/signature.hpp"
 
 namespace halyard::mpi {
@@ -25,25 +22,43 @@ struct TrampolineStatus {
   int padding;
 };
 
-// Opens the MPI library instead of linking it. MPItrampoline loads this module with RTLD_DEEPBIND,
-// which would apply to any library that it links, and UCX crashes under that.
-void* load_library() {
-  Dl_info self{};
-  ::dladdr(reinterpret_cast<void*>(load_library), &self);
-  std::string path = self.dli_fname;
-  path.replace(path.rfind('/') + 1, std::string::npos, "libmpi_abi.so.1");
-  return ::dlopen(path.c_str(), RTLD_NOW);
+MPI_Status from_trampoline(const TrampolineStatus& theirs) {
+  MPI_Status status{theirs.source, theirs.tag, theirs.error, {}};
+  std::copy_n(theirs.hidden.begin(), std::size(status.MPI_internal), status.MPI_internal);
+  return status;
 }
 
-void* find_function(const char* name) {
-  static void* const library = load_library();
-  if (void* function = library == nullptr ? nullptr : ::dlsym(library, name)) return function;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the text for each thread
-  const char* cause = ::dlerror();
-  const std::string line = std::string{"halyard: cannot load "} + name + ": " + cause + '\n';
-  std::ignore = std::fputs(line.c_str(), stderr);
-  std::_Exit(EXIT_FAILURE);
+TrampolineStatus to_trampoline(const MPI_Status& status) {
+  TrampolineStatus theirs{{}, status.MPI_SOURCE, status.MPI_TAG, status.MPI_ERROR, 0};
+  std::ranges::copy(status.MPI_internal, theirs.hidden.begin());
+  return theirs;
 }
+
+/// The callbacks of a generalised request, of which the first takes MPItrampoline's status.
+struct TrampolineRequest {
+  static int on_query(void* self, MPI_Status* status) {
+    const auto& request = *static_cast<const TrampolineRequest*>(self);
+    TrampolineStatus theirs = to_trampoline(*status);
+    const int code = request.query(request.state, &theirs);
+    *status = from_trampoline(theirs);
+    return code;
+  }
+
+  static int on_free(void* self) {
+    const std::unique_ptr<TrampolineRequest> request{static_cast<TrampolineRequest*>(self)};
+    return request->release == nullptr ? MPI_SUCCESS : request->release(request->state);
+  }
+
+  static int on_cancel(void* self, int is_complete) {
+    const auto& request = *static_cast<const TrampolineRequest*>(self);
+    return request.cancel(request.state, is_complete);
+  }
+
+  int (*query)(void*, TrampolineStatus*);
+  MPI_Grequest_free_function* release;
+  MPI_Grequest_cancel_function* cancel;
+  void* state;
+};
 
 /// Holds one argument for the length of a call. Only statuses are converted, in and out.
 template <class T>
@@ -61,20 +76,15 @@ struct Passed<Status*> {
       std::conditional_t<std::is_const_v<Status>, const TrampolineStatus, TrampolineStatus>;
 
   Passed(Status* given, int statuses) : theirs{reinterpret_cast<Theirs*>(given)} {
-    for (int i = 0; given != MPI_STATUS_IGNORE && i < statuses; ++i) {
-      MPI_Status& status = ours.emplace_back(theirs[i].source, theirs[i].tag, theirs[i].error);
-      std::copy_n(theirs[i].hidden.begin(), std::size(status.MPI_internal), status.MPI_internal);
-    }
+    for (int i = 0; given != MPI_STATUS_IGNORE && i < statuses; ++i)
+      ours.push_back(from_trampoline(theirs[i]));
   }
   Passed(const Passed&) = delete;
   Passed& operator=(const Passed&) = delete;
 
   ~Passed() {
     if constexpr (!std::is_const_v<Status>) {
-      for (const MPI_Status& status : ours) {
-        *theirs = {{}, status.MPI_SOURCE, status.MPI_TAG, status.MPI_ERROR, 0};
-        std::ranges::copy(status.MPI_internal, theirs++->hidden.begin());
-      }
+      std::ranges::transform(ours, theirs, to_trampoline);
     }
   }
 
@@ -131,6 +141,19 @@ extern "C" HALYARD_API int MPIABI_Is_thread_main(int* flag) {
   return MPI_SUCCESS;
 }
 #define MPIABI_Is_thread_main MPIABI_Is_thread_really_main
+
+extern "C" HALYARD_API int MPIABI_Grequest_start(
+    decltype(halyard::mpi::TrampolineRequest::query) query, MPI_Grequest_free_function* release,
+    MPI_Grequest_cancel_function* cancel, void* state, MPI_Request* made) {
+  using Request = halyard::mpi::TrampolineRequest;
+  auto* request = new Request{query, release, cancel, state};
+  const int code = HALYARD_MPI_FORWARDED(MPI_Grequest_start)(
+      query == nullptr ? nullptr : Request::on_query, Request::on_free,
+      cancel == nullptr ? nullptr : Request::on_cancel, request, made);
+  if (code != MPI_SUCCESS) delete request;
+  return code;
+}
+#define MPIABI_Grequest_start MPIABI_Grequest_start_with_standard_status
 
 // NOLINTBEGIN(readability-identifier-naming): the names are the ABI's
 HALYARD_MPI_SUPPORTED(HALYARD_FORWARD, HALYARD_LEAVE_OUT)

@@ -23,6 +23,9 @@ int main(int argc, char** argv) try {
       ->check(CLI::Range(0, 1 << 16));
   std::optional<std::string> trace;
   app.add_option("--trace", trace, "Write a timeline of all ranks to this file")->type_name("FILE");
+  std::optional<std::string> abi;
+  app.add_option("--abi", abi, "Run a program that was built for this MPI library on Halyard")
+      ->check(CLI::IsMember({"mpich"}));
   app.add_flag("--no-bind", plan.is_unbound, "Do not give each rank cores of its own");
   app.add_flag("--tag-output", plan.tags_output, "Start each line of output with its rank");
   app.footer(
@@ -44,6 +47,7 @@ int main(int argc, char** argv) try {
   plan.command = std::move(line.command);
   if (plan.command.empty()) throw std::runtime_error{"no program to start; see --help"};
   if (trace) trace_into(*trace);
+  if (abi) preload_mpich_abi();
   return run_in_guarded_child([&] { return supervise(plan); });
 } catch (const std::exception& error) {
   std::cerr << "halyard-run: " << error.what() << '\n';

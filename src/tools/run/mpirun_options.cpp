@@ -61,6 +61,7 @@ class Translator {
     static const std::vector<std::pair<std::string_view, Action>> options{
         {"n np c ranks", [](Translator& self) { self.add("-n", self.value()); }},
         {"restart", [](Translator& self) { self.add("--restart", self.value()); }},
+        {"abi", [](Translator& self) { self.add("--abi", self.value()); }},
         {"trace", [](Translator& self) { self.add("--trace", self.absolute_path()); }},
         {"N ppn npernode perhost", [](Translator& self) { self.ranks_per_host_ = self.value(); }},
         {"x", [](Translator& self) { self.set_variable(self.value()); }},

@@ -17,6 +17,10 @@
 #include "bootstrap/venue.hpp"
 #include "tools/run/family.hpp"
 
+#ifndef HALYARD_INSTALLED_LIBRARIES
+#define HALYARD_INSTALLED_LIBRARIES "../lib"
+#endif
+
 // NOLINTBEGIN(concurrency-mt-unsafe): halyard-run has one thread
 namespace halyard::run {
 namespace {
@@ -79,6 +83,26 @@ void trace_into(const std::string& path) {
     throw std::system_error{errno, std::generic_category(), "cannot write '" + path + "'"};
   ::close(file);
   ::setenv("HALYARD_TRACE", path.c_str(), 1);
+}
+
+// Only a preloaded library wins over a program's DT_RPATH.
+void preload_mpich_abi() {
+  namespace fs = std::filesystem;
+  const auto under = [](const char* libraries) {
+    const fs::path programs = fs::read_symlink("/proc/self/exe").parent_path();
+    return (programs / libraries / "halyard/mpich/libmpi.so.12").lexically_normal().string();
+  };
+  const std::string installed = under(HALYARD_INSTALLED_LIBRARIES);
+  const std::string library = fs::exists(installed) ? installed : under("../lib");  // A build tree
+  // The loader would only warn of these two faults, and the program would run on MPICH.
+  if (!fs::exists(library)) throw std::runtime_error{"--abi mpich needs '" + installed + "'"};
+  if (library.find_first_of(" :") != std::string::npos) {
+    throw std::runtime_error{"--abi mpich cannot preload '" + library +
+                             "', because its path has a space or a colon"};
+  }
+  // The user's come first, since a profiler among them wraps the MPI functions.
+  const char* others = std::getenv("LD_PRELOAD");
+  ::setenv("LD_PRELOAD", (others == nullptr ? library : others + (':' + library)).c_str(), 1);
 }
 
 void prepare_to_spawn(bool has_restarts) {

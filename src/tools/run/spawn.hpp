@@ -39,6 +39,9 @@ void prepare_to_spawn(bool has_restarts);
 /// Empties the file, which has an absolute path, and has the ranks trace into it.
 void trace_into(const std::string& path);
 
+/// Has the ranks load Halyard's libmpi.so.12 in the place of MPICH's.
+void preload_mpich_abi();
+
 /// Returns the end to read, and the end to write.
 std::pair<FileDescriptor, FileDescriptor> make_pipe();
 

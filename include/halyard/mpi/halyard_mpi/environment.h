@@ -26,6 +26,9 @@
   F(int, Add_error_class, (int*)) \
   F(int, Add_error_code, (int, int*)) \
   F(int, Add_error_string, (int, const char*)) \
+  F(int, Remove_error_class, (int)) \
+  F(int, Remove_error_code, (int)) \
+  F(int, Remove_error_string, (int)) \
   F(int, Errhandler_free, (MPI_Errhandler*)) \
   F(int, Comm_create_errhandler, (MPI_Comm_errhandler_function*, MPI_Errhandler*)) \
   F(int, Comm_set_errhandler, (MPI_Comm, MPI_Errhandler)) \
@@ -119,25 +122,13 @@
   F(int, Win_toint, (MPI_Win)) \
   F(MPI_Win, Win_fromint, (int))
 
-#define HALYARD_MPI_ALL_ENVIRONMENT(F, C) \
-  HALYARD_MPI_ENVIRONMENT(F, C) \
-  HALYARD_MPI_ERRORS(F, C) \
-  HALYARD_MPI_INFO(F, C) \
-  HALYARD_MPI_MEMORY(F, C) \
-  HALYARD_MPI_ATTRIBUTES(F, C) \
-  HALYARD_MPI_HANDLES(F, C)
-
-#define HALYARD_MPI_MISSING_ENVIRONMENT(F, C) \
+#define HALYARD_MPI_FORTRAN(F, C) \
   F(int, Abi_get_fortran_booleans, (int, void*, void*, int*)) \
   F(int, Abi_get_fortran_info, (MPI_Info*)) \
   F(int, Abi_set_fortran_booleans, (int, void*, void*)) \
-  F(int, Abi_set_fortran_info, (MPI_Info)) \
-  F(int, Comm_spawn, (const char*, char**, int, MPI_Info, int, MPI_Comm, MPI_Comm*, int*)) \
-  F(int, Comm_spawn_multiple, (int, char**, char***, const int*, const MPI_Info*, int, MPI_Comm, \
-    MPI_Comm*, int*)) \
-  F(int, Remove_error_class, (int)) \
-  F(int, Remove_error_code, (int)) \
-  F(int, Remove_error_string, (int)) \
+  F(int, Abi_set_fortran_info, (MPI_Info))
+
+#define HALYARD_MPI_TOOLS(F, C) \
   F(int, T_category_changed, (int*)) \
   F(int, T_category_get_categories, (int, int, int*)) \
   F(int, T_category_get_cvars, (int, int, int*)) \
@@ -194,6 +185,21 @@
     MPI_Count*, MPI_Info*)) \
   F(int, T_source_get_num, (int*)) \
   F(int, T_source_get_timestamp, (int, MPI_Count*))
+
+#define HALYARD_MPI_ALL_ENVIRONMENT(F, C) \
+  HALYARD_MPI_ENVIRONMENT(F, C) \
+  HALYARD_MPI_ERRORS(F, C) \
+  HALYARD_MPI_INFO(F, C) \
+  HALYARD_MPI_MEMORY(F, C) \
+  HALYARD_MPI_ATTRIBUTES(F, C) \
+  HALYARD_MPI_HANDLES(F, C) \
+  HALYARD_MPI_FORTRAN(F, C) \
+  HALYARD_MPI_TOOLS(F, C)
+
+#define HALYARD_MPI_MISSING_ENVIRONMENT(F, C) \
+  F(int, Comm_spawn, (const char*, char**, int, MPI_Info, int, MPI_Comm, MPI_Comm*, int*)) \
+  F(int, Comm_spawn_multiple, (int, char**, char***, const int*, const MPI_Info*, int, MPI_Comm, \
+    MPI_Comm*, int*))
 /* clang-format on */
 
 #endif
