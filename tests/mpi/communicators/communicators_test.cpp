@@ -27,7 +27,7 @@ MPI_Group world_group() {
 }
 
 /// Frees the group.
-Ints members_of(MPI_Group group) {
+Ints group_members(MPI_Group group) {
   int size = 0;
   MPI_Group_size(group, &size);
   Ints members(static_cast<std::size_t>(size));
@@ -69,7 +69,7 @@ MPI_CASE(new_communicators_have_the_right_members) {
 
   MPI_Group world = world_group();
   const Ints own = falling(rank % 2);
-  auto* half = make<MPI_Group>(MPI_Group_incl, world, static_cast<int>(own.size()), own.data());
+  auto half = make<MPI_Group>(MPI_Group_incl, world, static_cast<int>(own.size()), own.data());
   EXPECT(members_of(make<MPI_Comm>(MPI_Comm_create, MPI_COMM_WORLD, half)) == own);
   // Only the even ranks call it, and their messages meet no receive of the program's.
   MPI_Request request = MPI_REQUEST_NULL;
@@ -91,7 +91,7 @@ MPI_CASE(a_copy_is_congruent_and_has_messages_of_its_own) {
   MPI_Comm_idup(MPI_COMM_WORLD, &copy, &request);
   MPI_Comm_set_errhandler(copy, MPI_ERRORS_ARE_FATAL);
   MPI_Wait(&request, MPI_STATUS_IGNORE);
-  auto* reversed = make<MPI_Comm>(MPI_Comm_split, copy, 0, -rank);
+  auto reversed = make<MPI_Comm>(MPI_Comm_split, copy, 0, -rank);
   EXPECT(make<int>(MPI_Comm_compare, copy, copy) == MPI_IDENT);
   EXPECT(make<int>(MPI_Comm_compare, copy, MPI_COMM_WORLD) == MPI_CONGRUENT);
   EXPECT(make<int>(MPI_Comm_compare, copy, reversed) == (ranks == 1 ? MPI_CONGRUENT : MPI_SIMILAR));
@@ -115,16 +115,16 @@ MPI_CASE(a_copy_is_congruent_and_has_messages_of_its_own) {
 MPI_CASE(groups_follow_the_rules_of_ordered_sets) {
   MPI_Group world = world_group();
   int range[1][3] = {{falling(0).front(), 0, -2}};
-  auto* even = make<MPI_Group>(MPI_Group_range_incl, world, 1, range);
+  auto even = make<MPI_Group>(MPI_Group_range_incl, world, 1, range);
   const Ints odd_falling = falling(1);
   const Ints odd{odd_falling.rbegin(), odd_falling.rend()};
   Ints both = falling(0);
   both.insert(both.end(), odd.begin(), odd.end());
-  EXPECT(members_of(make<MPI_Group>(MPI_Group_range_excl, world, 1, range)) == odd);
-  EXPECT(members_of(make<MPI_Group>(MPI_Group_difference, world, even)) == odd);
-  EXPECT(members_of(make<MPI_Group>(MPI_Group_union, even, world)) == both);
-  EXPECT(members_of(make<MPI_Group>(MPI_Group_intersection, even, world)) == falling(0));
-  EXPECT(members_of(make<MPI_Group>(MPI_Group_excl, world, 1, Ints{0}.data())) ==
+  EXPECT(group_members(make<MPI_Group>(MPI_Group_range_excl, world, 1, range)) == odd);
+  EXPECT(group_members(make<MPI_Group>(MPI_Group_difference, world, even)) == odd);
+  EXPECT(group_members(make<MPI_Group>(MPI_Group_union, even, world)) == both);
+  EXPECT(group_members(make<MPI_Group>(MPI_Group_intersection, even, world)) == falling(0));
+  EXPECT(group_members(make<MPI_Group>(MPI_Group_excl, world, 1, Ints{0}.data())) ==
          counting(ranks - 1, 1));
   EXPECT(make<MPI_Group>(MPI_Group_difference, even, world) == MPI_GROUP_EMPTY);
   EXPECT(make<int>(MPI_Group_rank, even) ==
@@ -181,11 +181,11 @@ MPI_CASE(no_other_dimensions_differ_less) {
 MPI_CASE(a_grid_knows_its_neighbours_and_its_rows) {
   const int columns = std::min(ranks, 2);
   const int rows = ranks / columns;
-  auto* grid = make<MPI_Comm>(MPI_Cart_create, MPI_COMM_WORLD, 2, Ints{rows, columns}.data(),
-                              Ints{1, 0}.data(), 0);
+  auto grid = make<MPI_Comm>(MPI_Cart_create, MPI_COMM_WORLD, 2, Ints{rows, columns}.data(),
+                             Ints{1, 0}.data(), 0);
   EXPECT((grid == MPI_COMM_NULL) == (rank >= rows * columns));
   if (grid == MPI_COMM_NULL) return;
-  auto* copy = make<MPI_Comm>(MPI_Comm_dup, grid);
+  auto copy = make<MPI_Comm>(MPI_Comm_dup, grid);
   Ints all(6);
   MPI_Cart_get(copy, 2, all.data(), &all[2], &all[4]);
   EXPECT(all == Ints{rows, columns, 1, 0, rank / columns, rank % columns});
@@ -197,7 +197,7 @@ MPI_CASE(a_grid_knows_its_neighbours_and_its_rows) {
   EXPECT(make<int>(MPI_Cart_shift, copy, 1, 1, &source) ==
          ((rank % columns) + 1 == columns ? MPI_PROC_NULL : rank + 1));
   EXPECT(source == (rank % columns == 0 ? MPI_PROC_NULL : rank - 1));
-  auto* row = make<MPI_Comm>(MPI_Cart_sub, copy, Ints{0, 1}.data());
+  auto row = make<MPI_Comm>(MPI_Cart_sub, copy, Ints{0, 1}.data());
   EXPECT(make<int>(MPI_Cartdim_get, row) == 1 &&
          members_of(row) == counting(columns, rank - (rank % columns)));
   MPI_Comm_free(&copy);
@@ -223,10 +223,10 @@ MPI_CASE(attributes_are_copied_and_deleted_by_their_keys) {
   MPI_Comm_create_keyval(copy_the_next, note_deletion, keys.data(), &deleted);
   MPI_Comm_create_keyval(MPI_COMM_DUP_FN, MPI_COMM_NULL_DELETE_FN, &keys[1], nullptr);
   MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &keys[2], nullptr);
-  auto* comm = make<MPI_Comm>(MPI_Comm_dup, MPI_COMM_SELF);
+  auto comm = make<MPI_Comm>(MPI_Comm_dup, MPI_COMM_SELF);
   for (const int key : keys) MPI_Comm_set_attr(comm, key, values.data());
   MPI_Comm_set_attr(comm, keys[0], &values[1]);
-  auto* copy = make<MPI_Comm>(MPI_Comm_dup, comm);
+  auto copy = make<MPI_Comm>(MPI_Comm_dup, comm);
   const auto value_at = [](MPI_Comm owner, int key) {
     int* value = nullptr;
     return make<int>(MPI_Comm_get_attr, owner, key, static_cast<void*>(&value)) == 0 ? -1 : *value;
@@ -242,11 +242,11 @@ MPI_CASE(attributes_are_copied_and_deleted_by_their_keys) {
 }
 
 MPI_CASE(info_keeps_its_keys_in_order) {
-  auto* info = make<MPI_Info>(MPI_Info_create);
+  auto info = make<MPI_Info>(MPI_Info_create);
   for (const char* key : {"b", "a", "c"}) MPI_Info_set(info, key, "old");
   MPI_Info_set(info, "a", "longer");
   MPI_Info_delete(info, "b");
-  auto* copy = make<MPI_Info>(MPI_Info_dup, info);
+  auto copy = make<MPI_Info>(MPI_Info_dup, info);
   MPI_Info_free(&info);
   std::string text(MPI_MAX_INFO_KEY, ' ');
   MPI_Info_get_nthkey(copy, 1, text.data());
