@@ -9,14 +9,15 @@
 namespace test {
 namespace {
 
-MPI_CASE(the_tools_interface_counts_its_users) {
+// MPICH counts MPI_Init among the users.
+MPI_CASE_ON_ITS_OWN(tools_count_their_users) {
   int provided = -1;
   int count = -1;
   EXPECT(MPI_T_cvar_get_num(&count) == MPI_T_ERR_NOT_INITIALIZED);
   for (int i = 0; i < 2; ++i)
     EXPECT(MPI_T_init_thread(MPI_THREAD_MULTIPLE, &provided) == MPI_SUCCESS);
   EXPECT(provided == MPI_THREAD_MULTIPLE && MPI_T_finalize() == MPI_SUCCESS);
-  EXPECT(MPI_T_cvar_get_num(&count) == MPI_SUCCESS && count >= 0);
+  EXPECT(MPI_T_cvar_get_num(&count) == MPI_SUCCESS && count == 0);
   EXPECT(MPI_T_cvar_get_index("no such variable", &count) == MPI_T_ERR_INVALID_NAME);
   MPI_T_pvar_session session = MPI_T_PVAR_SESSION_NULL;
   EXPECT(MPI_T_pvar_session_create(&session) == MPI_SUCCESS);

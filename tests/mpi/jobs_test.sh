@@ -37,7 +37,8 @@ case $2 in
       [[ $transports == all ]] || export UCX_TLS=$transports
       for name in exact_classes stale_handles truncation cancelled_send matched_send freed_receive gaps \
         mismatch early_end small_receives_that_fail burst_before_the_end burst_before_computing \
-        cancelled_own_send clock_under_traps sum_of_a_decoded_duplicate fortran callbacks_with_a_state; do
+        cancelled_own_send clock_under_traps sum_of_a_decoded_duplicate fortran callbacks_with_a_state \
+        tools_count_their_users; do
         halyard-run -n 2 mpi_tests $name single
       done
       halyard-run -n 2 mpi_tests listener_thread

@@ -45,16 +45,17 @@ comm -3 <(./their_values | sort) <(./our_values | sort) | awk '{ print $1 }' | s
 # Two of these are second names, and the null file is a null pointer.
 [[ $(cut -d, -f1 pairs | sort -u | comm -13 - different | xargs) == 'MPI_C_COMPLEX MPI_FILE_NULL MPI_LONG_LONG_INT' ]]
 
-# build PROGRAM LIBRARIES FLAG...
+# build PROGRAM LIBRARIES LEFT_OUT FLAG...
 build() {
+  rm -f ./*.o
   for source in "$here"/*.cpp "$here"/*/*_test.cpp; do
-    [[ $source == */device_test.cpp || $source == */recovery_test.cpp ]] || echo "$source"
-  done | xargs -P 2 -n 1 "$compiler" -std=c++20 "${@:3}" -I "$here/.." -c
+    [[ $source =~ /($3)_test.cpp$ ]] || echo "$source"
+  done | xargs -P 2 -n 1 "$compiler" -std=c++20 "${@:4}" -I "$here/.." -c
   # shellcheck disable=SC2086 # It has several words.
   "$compiler" ./*.o -pthread -L "$mpich/lib" -Wl,--no-as-needed $2 -Wl,--allow-shlib-undefined -o "$1"
 }
 
-build tests -lmpi_abi "${theirs[@]}"
+build tests -lmpi_abi 'device|recovery' "${theirs[@]}"
 # A compiler from conda may add a run path, which must not choose the library.
 patchelf --remove-rpath tests
 export UCX_NET_DEVICES=lo FI_PROVIDER=tcp FI_TCP_IFACE=lo
@@ -68,12 +69,15 @@ LD_LIBRARY_PATH=$halyard exits_with 55 halyard-run -n 1 ./tests unsupported
 LD_LIBRARY_PATH=$halyard "$mpich/bin/mpiexec" -launcher fork -hosts 127.0.0.1 -iface lo -n 3 ./tests | diff - expected
 
 # The same cases with MPICH's own ABI, its libraries for Fortran and C++, and each kind of run path.
-build native '-lmpifort -lmpicxx -lmpi' "${native[@]}"
+build native '-lmpifort -lmpicxx -lmpi' 'device|recovery|own' "${native[@]}"
 patchelf --force-rpath --set-rpath "$mpich/lib" native
 halyard-run -n 2 ./native | diff - expected
 for ranks in 1 2 3; do LD_BIND_NOW=1 halyard-run --abi mpich -n $ranks ./native | diff - expected; done
-for name in fortran callbacks_with_a_state; do halyard-run --abi mpich -n 1 ./native $name; done
-exits_with 55 halyard-run --abi mpich -n 1 ./native unsupported
+for name in fortran callbacks_with_a_state tools_count_their_users; do
+  halyard-run --abi mpich -n 1 ./native $name
+done
+# The last of these fails on MPICH, which shows that Halyard was the one that ran.
+exits_with 99 halyard-run -n 1 ./native tools_count_their_users
 patchelf --remove-rpath native
 patchelf --set-rpath "$mpich/lib" native
-exits_with 55 halyard-run --abi mpich -n 1 ./native unsupported
+halyard-run --abi mpich -n 1 ./native tools_count_their_users

@@ -13,7 +13,9 @@ set_target_properties(halyard_mpich PROPERTIES OUTPUT_NAME mpi SOVERSION 12
   INTERPROCEDURAL_OPTIMIZATION_RELEASE OFF)
 target_include_directories(halyard_mpich PRIVATE ../.. "${PROJECT_SOURCE_DIR}/include")
 target_include_directories(halyard_mpich SYSTEM PRIVATE "${mpi_headers}")
-target_compile_definitions(halyard_mpich PRIVATE HALYARD_PATH_TO_MPI="../../libmpi_abi.so.1")
+target_compile_definitions(halyard_mpich PRIVATE HALYARD_PATH_TO_MPI="../../libmpi_abi.so.1"
+  # Keeps out the macros of mpi.h that have the names of functions here, such as MPI_Comm_c2f.
+  HALYARD_MPI_FORTRAN_H)
 target_link_libraries(halyard_mpich PRIVATE halyard::boost ${CMAKE_DL_LIBS})
 # It is preloaded, so it needs only the C library. A C++ runtime that came with it would displace
 # the program's own, which may be newer.

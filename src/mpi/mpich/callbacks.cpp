@@ -14,6 +14,7 @@ T* kept(const T& value) {
 /// The program's callback with the type that it really has.
 template <class Function>
 Function* as(auto* pointer) {
+  // NOLINTNEXTLINE(bugprone-casting-through-void): a direct cast gets a warning
   return reinterpret_cast<Function*>(reinterpret_cast<void*>(pointer));
 }
 

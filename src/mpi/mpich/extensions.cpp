@@ -1,9 +1,6 @@
 // What MPICH exports beside the functions of the standard ABI. Its bindings for Fortran and C++ are
 // libraries of their own, which load only if all that they import is here.
 
-// Keeps out the macros of mpi.h that have the names of functions here.
-#define HALYARD_MPI_FORTRAN_H
-
 #include <boost/preprocessor/cat.hpp>
 #include <boost/preprocessor/stringize.hpp>
 #include <cstring>
@@ -34,7 +31,7 @@ namespace {
     return MPI_SUCCESS;                                                        \
   }
 #define HALYARD_MPICH_REFUSE(unused, data, name)                                                  \
-  HALYARD_MPICH_DEFINE_JOINED(MPIX_, name, void) {                                                \
+  HALYARD_MPICH_DEFINE_JOINED(MPIX_, name) {                                                      \
     return refuse(                                                                                \
         MPI_ERR_UNSUPPORTED_OPERATION,                                                            \
         "MPIX_" BOOST_PP_STRINGIZE(name), "is an extension of MPICH that Halyard does not have"); \
@@ -129,9 +126,9 @@ HALYARD_MPICH_ATTRIBUTES(Win)
 
 // Devices
 
-HALYARD_MPICH_DEFINE(int, MPIX_Query_cuda_support, void) { return 1; }
-HALYARD_MPICH_DEFINE(int, MPIX_Query_hip_support, void) { return 0; }
-HALYARD_MPICH_DEFINE(int, MPIX_Query_ze_support, void) { return 0; }
+HALYARD_MPICH_DEFINE(int, MPIX_Query_cuda_support) { return 1; }
+HALYARD_MPICH_DEFINE(int, MPIX_Query_hip_support) { return 0; }
+HALYARD_MPICH_DEFINE(int, MPIX_Query_ze_support) { return 0; }
 HALYARD_MPICH_DEFINE(int, MPIX_GPU_query_support, int kind, int* is_supported) {
   constexpr int cuda = 0;
   if (is_supported == nullptr) return refuse(MPI_ERR_ARG, "MPIX_GPU_query_support", "got null");

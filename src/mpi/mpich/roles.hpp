@@ -212,7 +212,7 @@ struct Cast {
   extern "C" HALYARD_API Result mpich_P##symbol(__VA_ARGS__) __asm__("P" #symbol); \
   extern "C" HALYARD_API Result mpich_##symbol(__VA_ARGS__) __asm__(#symbol)       \
       __attribute__((weak, alias("P" #symbol)));                                   \
-  extern "C" Result mpich_P##symbol(__VA_ARGS__)
+  extern "C" [[gnu::flatten]] Result mpich_P##symbol(__VA_ARGS__)
 
 /// Exports `symbol` as that translation of libmpi_abi's function `target`.
 #define HALYARD_MPICH_EXPORT(Result, symbol, target, Translation, types)        \
