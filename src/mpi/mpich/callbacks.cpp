@@ -8,7 +8,7 @@ namespace {
 /// A copy on the heap, for `std::free`.
 template <class T>
 T* kept(const T& value) {
-  return new (allocate(sizeof(T))) T{value};
+  return new (allocate(1, sizeof(T))) T{value};
 }
 
 /// The program's callback with the type that it really has.

@@ -18,30 +18,69 @@ namespace halyard::mpi::mpich {
 /// All arguments of the call, as numbers.
 using Words = const std::intptr_t*;
 
-/// Our form of the values that a pointer of theirs leads to. It is copied back unless T is const.
-template <class Values, class T, std::size_t kRoom>
+/// What a pointer of theirs leads to, where our parameter is a `T*`.
+template <class Values, class T>
+using TheirsFor =
+    std::conditional_t<std::is_const_v<T>, const typename Values::Theirs, typename Values::Theirs>;
+
+/// Null for MPICH's MPI_STATUS_IGNORE too, which is 1.
+template <class Values, class T>
+TheirsFor<Values, T>* pointee_of(T* given) {
+  const bool is_absent = reinterpret_cast<std::uintptr_t>(given) <= 1;
+  return is_absent ? nullptr : reinterpret_cast<TheirsFor<Values, T>*>(given);
+}
+
+template <class Values, class Theirs>
+[[gnu::always_inline]] inline void copy_back([[maybe_unused]] const typename Values::Ours& ours,
+                                             [[maybe_unused]] Theirs& theirs) {
+  if constexpr (std::is_same_v<Values, WrittenStatus>) {
+    Values::store(ours, theirs);
+  } else if constexpr (!std::is_const_v<Theirs>) {
+    // Another thread may be reading a handle that the call leaves alone.
+    if (const auto value = Values::out(ours); value != theirs) theirs = value;
+  }
+}
+
+/// Our form of the value that a pointer of theirs leads to. It is copied back unless T is const.
+template <class Values, class T>
 class Converted {
-  using Ours = std::remove_const_t<T>;
-  using Theirs = std::conditional_t<std::is_const_v<T>, const typename Values::Theirs,
-                                    typename Values::Theirs>;
+ public:
+  explicit Converted(T* given)
+      : theirs_{pointee_of<Values>(given)},
+        ours_(theirs_ == nullptr ? typename Values::Ours{} : Values::in(*theirs_)) {}
+  Converted(const Converted&) = delete;
+  Converted& operator=(const Converted&) = delete;
+  [[gnu::always_inline]] ~Converted() {
+    if (theirs_ != nullptr) copy_back<Values>(ours_, *theirs_);
+  }
+
+  operator T*() { return theirs_ == nullptr ? nullptr : &ours_; }
+
+ private:
+  TheirsFor<Values, T>* theirs_;
+  typename Values::Ours ours_;
+};
+
+/// The same for an array.
+template <class Values, class T>
+class ConvertedArray {
+  using Ours = typename Values::Ours;
+  static constexpr std::size_t kRoom = 64;
 
  public:
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the room is filled as far as it is used
-  Converted(T* given, std::intptr_t count)
-      // MPICH's MPI_STATUS_IGNORE is 1, and ours is null.
-      : theirs_{reinterpret_cast<std::uintptr_t>(given) > 1 ? reinterpret_cast<Theirs*>(given)
-                                                            : nullptr},
+  ConvertedArray(T* given, std::intptr_t count)
+      : theirs_{pointee_of<Values>(given)},
         count_{theirs_ == nullptr || count < 0 ? 0 : static_cast<std::size_t>(count)},
-        heap_{count_ > kRoom ? static_cast<Ours*>(allocate(count_ * sizeof(Ours))) : nullptr} {
-    for (std::size_t i = 0; i < count_; ++i) ours()[i] = Values::in(theirs_[i]);
+        heap_{count_ > kRoom ? static_cast<Ours*>(allocate(count_, sizeof(Ours))) : nullptr} {
+    Ours* const all = ours();
+    for (std::size_t i = 0; i < count_; ++i) all[i] = Values::in(theirs_[i]);
   }
-  Converted(const Converted&) = delete;
-  Converted& operator=(const Converted&) = delete;
-
-  ~Converted() {
-    if constexpr (!std::is_const_v<T>) {
-      for (std::size_t i = 0; i < count_; ++i) store(ours()[i], theirs_[i]);
-    }
+  ConvertedArray(const ConvertedArray&) = delete;
+  ConvertedArray& operator=(const ConvertedArray&) = delete;
+  ~ConvertedArray() {
+    const Ours* const all = ours();
+    for (std::size_t i = 0; i < count_; ++i) copy_back<Values>(all[i], theirs_[i]);
     if (heap_ != nullptr) std::free(static_cast<void*>(heap_));
   }
 
@@ -50,16 +89,7 @@ class Converted {
  private:
   Ours* ours() { return heap_ != nullptr ? heap_ : room_.data(); }
 
-  static void store(const Ours& ours, auto& theirs) {
-    if constexpr (std::is_same_v<Values, WrittenStatus>) {
-      Values::store(ours, theirs);
-    } else {
-      // Another thread may be reading a handle that the call leaves alone.
-      if (const auto value = Values::out(ours); value != theirs) theirs = value;
-    }
-  }
-
-  Theirs* theirs_;
+  TheirsFor<Values, T>* theirs_;
   std::size_t count_;
   Ours* heap_;
   std::array<Ours, kRoom> room_;
@@ -73,7 +103,7 @@ struct One {
     if constexpr (std::is_same_v<T, typename Values::Ours>) {
       return Values::in(given);
     } else {
-      return Converted<Values, std::remove_pointer_t<T>, 1>{given, 1};
+      return Converted<Values, std::remove_pointer_t<T>>{given};
     }
   }
 };
@@ -99,7 +129,7 @@ struct Array {
   template <class T>
   static auto pass(T given, Words all) {
     using Each = std::conditional_t<std::is_void_v<Values>, KindBehind<T>, Values>;
-    return Converted<Each, std::remove_pointer_t<T>, 64>{given, length(all)};
+    return ConvertedArray<Each, std::remove_pointer_t<T>>{given, length(all)};
   }
 };
 
@@ -136,7 +166,7 @@ struct Opaque {
 struct Detached {
   template <class T>
   static auto pass(T given, Words /*all*/) {
-    return Converted<Address, void*, 1>{static_cast<void**>(given), 1};
+    return Converted<Address, void*>{static_cast<void**>(given)};
   }
 };
 

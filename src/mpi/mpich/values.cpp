@@ -8,9 +8,9 @@ namespace halyard::mpi::mpich {
 
 constinit std::array<int, 2> weight_marks{};
 
-void* allocate(std::size_t bytes) {
-  if (void* memory = std::malloc(bytes)) return memory;
-  std::ignore = std::fprintf(stderr, "halyard: no memory for %zu bytes of MPI arguments\n", bytes);
+void* allocate(std::size_t count, std::size_t size) {
+  if (void* memory = std::calloc(count, size)) return memory;
+  std::ignore = std::fprintf(stderr, "halyard: no memory to convert %zu MPI arguments\n", count);
   std::abort();
 }
 

@@ -14,7 +14,7 @@
 namespace halyard::mpi::mpich {
 
 /// Ends the process if there is no memory, since no error handler could be found for that here.
-[[gnu::returns_nonnull]] void* allocate(std::size_t bytes);
+[[gnu::returns_nonnull]] void* allocate(std::size_t count, std::size_t size);
 
 /// Stands in for a value that means nothing to MPICH but would mean something to Halyard.
 inline constexpr int kMeaningless = -32000;
@@ -23,7 +23,7 @@ inline constexpr int kMeaningless = -32000;
 template <const auto& table, int Constant::* from, int Constant::* to>
 class Lookup {
  public:
-  [[nodiscard]] static std::optional<int> find(int value) {
+  [[nodiscard, gnu::always_inline]] static std::optional<int> find(int value) {
     if constexpr (table.size() > kMostScanned) {
       static constexpr auto kHashed = hashed();
       if (const Constant& entry = kHashed[slot_of(value)]; entry.*from == value) return entry.*to;
@@ -139,10 +139,10 @@ struct Address : Kind<void*> {
 /// MPICH's handles are ints. Ours fit one too, and pass through unless they are predefined.
 template <class Pointer, const auto& table>
 struct IntHandle : Kind<Pointer, int> {
-  static Pointer in(int handle) {
+  [[gnu::always_inline]] static Pointer in(int handle) {
     return reinterpret_cast<Pointer>(std::intptr_t{ToOurs<table>::find(handle).value_or(handle)});
   }
-  static int out(Pointer handle) {
+  [[gnu::always_inline]] static int out(Pointer handle) {
     return Number<table>::out(static_cast<int>(reinterpret_cast<std::intptr_t>(handle)));
   }
 };
@@ -190,7 +190,7 @@ struct TheirStatus {
 
 /// A status that a function reads. None reads the public fields but to hand them out as they are.
 struct ReadStatus : Kind<MPI_Status, TheirStatus> {
-  static MPI_Status in(const TheirStatus& theirs) {
+  [[gnu::always_inline]] static MPI_Status in(const TheirStatus& theirs) {
     MPI_Status ours{theirs.source, theirs.tag, theirs.error, {}};
     set_size(ours, theirs.size());
     cancelled_flag(ours) = static_cast<int>(theirs.size_high_and_cancelled & 1U);
@@ -202,19 +202,17 @@ struct ReadStatus : Kind<MPI_Status, TheirStatus> {
 struct WrittenStatus : Kind<MPI_Status, TheirStatus> {
   static constexpr int kUnwritten = std::numeric_limits<int>::min();
 
-  static MPI_Status in(const TheirStatus& /*theirs*/) {
-    MPI_Status ours{kUnwritten, kUnwritten, kUnwritten, {}};
-    set_size(ours, kUnwritten);
-    cancelled_flag(ours) = kUnwritten;
-    return ours;
+  [[gnu::always_inline]] static MPI_Status in(const TheirStatus& /*theirs*/) {
+    static constexpr MPI_Status kBlank{
+        kUnwritten, kUnwritten, kUnwritten, {kUnwritten, kUnwritten, kUnwritten}};
+    return kBlank;  // Its size is negative.
   }
 
-  static void store(const MPI_Status& ours, TheirStatus& theirs) {
+  [[gnu::always_inline]] static void store(const MPI_Status& ours, TheirStatus& theirs) {
     if (ours.MPI_SOURCE != kUnwritten) theirs.source = Rank::out(ours.MPI_SOURCE);
     if (ours.MPI_TAG != kUnwritten) theirs.tag = Tag::out(ours.MPI_TAG);
     if (ours.MPI_ERROR != kUnwritten) theirs.error = Code::out(ours.MPI_ERROR);
-    const auto size =
-        static_cast<std::uint64_t>(size_in(ours) == kUnwritten ? theirs.size() : size_in(ours));
+    const auto size = static_cast<std::uint64_t>(size_in(ours) < 0 ? theirs.size() : size_in(ours));
     const unsigned cancelled = cancelled_flag(ours) == kUnwritten
                                    ? theirs.size_high_and_cancelled
                                    : static_cast<unsigned>(cancelled_flag(ours));
