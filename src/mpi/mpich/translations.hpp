@@ -105,8 +105,8 @@ HALYARD_TRANSLATE((With<_, _, _, _, Opaque>), Comm_spawn_multiple)
 // Datatypes
 HALYARD_TRANSLATE((With<_, _, _, Counted>), Type_create_struct)
 HALYARD_TRANSLATE((With<_, _, _, _, Named<kOrders>>), Type_create_subarray)
-HALYARD_TRANSLATE((With<_, _, _, _, PerDimension<kDistributions>, PerDimension<kBlockSizes>, _, Named<kOrders>>),
-  Type_create_darray)
+HALYARD_TRANSLATE((With<_, _, _, _, PerDimension<kDistributions>, PerDimension<kBlockSizes>, _,
+  Named<kOrders>>), Type_create_darray)
 HALYARD_TRANSLATE((GetEnvelope), Type_get_envelope)
 HALYARD_TRANSLATE((GetContents), Type_get_contents)
 HALYARD_TRANSLATE((With<Named<kTypeClasses>>), Type_match_size)
