@@ -53,6 +53,11 @@ void poll(Object& target) {
   target.engine.poll_once();
 }
 
+[[gnu::flatten]] void wait_for_none(Object& target) {
+  const Scheduler::Guard guard{target.engine};
+  target.engine.note_blocking_call(guard);
+}
+
 Setback test(Object& target, std::span<Request*> requests) {
   const Scheduler::Guard guard{target.engine};
   target.engine.poll_once();

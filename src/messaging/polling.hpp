@@ -23,6 +23,9 @@ HALYARD_API void submit_and_wait(Descriptor& descriptor, Request& request);
 /// Polls once, without waiting.
 HALYARD_API void poll(Object& target);
 
+/// Stands for a wait that has nothing to wait for. It polls now and then.
+HALYARD_API void wait_for_none(Object& target);
+
 /// Whether a rank's failure has ended or interrupted some of the requests.
 struct Setback {
   explicit operator bool() const { return interrupted.data() != nullptr; }

@@ -50,7 +50,9 @@ class Requests {
       }
     }
     has_active_ = is_any_sent || count != 0;
-    if (has_active_) {
+    if (count == 0 && is_any_sent && until == Until::all_are_done) {
+      detail::wait_for_none(worker());
+    } else if (has_active_) {
       setback_ = advance({natives, count},
                          is_any_sent && until == Until::any_is_done ? Until::now : until);
     }
