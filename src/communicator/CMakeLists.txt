@@ -3,6 +3,7 @@ target_sources(halyard PRIVATE
   buffered_sends.cpp
   collective.cpp
   connect.cpp
+  form_among.cpp
   graph_edges.cpp
   grow.cpp
   growth.cpp

@@ -14,6 +14,8 @@
 namespace halyard::communicator {
 namespace {
 
+constexpr std::size_t kLongestFailure = 200;
+
 /// What the leaders have settled.
 struct Accord {
   [[nodiscard]] bool is_own_group_first() const { return own.members < other.members; }
@@ -42,6 +44,9 @@ class BridgeBuilder {
   explicit BridgeBuilder(const Side& side) : side_{side} {}
 
   Bridge build(const SharedPlace& home) {
+    // A new job waits only `join_timeout` for its ranks, so they must all be here before it is
+    // agreed on. If this fails, the leader still tells the other group.
+    std::ignore = attempt([&] { local_.barrier(); });
     share_accord();
     Bridge made{.both = {},
                 .place = accord_.own.job == accord_.other.job ? side_.place : home,
@@ -65,7 +70,15 @@ class BridgeBuilder {
   void negotiate() {
     const Swap swap = side_.reach_other_leader();
     accord_.own = own_offer();
+    const error_code failure = local_.failure().error;
+    if (failure) accord_.own.failure = failure.message();
     accord_.other = GroupOffer::decode(swap(accord_.own.encode()));
+    if (failure) throw system_error{failure};
+    if (!accord_.other.failure.empty()) {
+      throw system_error{
+          explained(Error::peer_lost,
+                    "in the other group, " + accord_.other.failure.substr(0, kLongestFailure))};
+    }
     std::vector<ProcessId> all = accord_.members();
     std::ranges::sort(all);
     if (std::ranges::adjacent_find(all) != all.end())
@@ -137,7 +150,8 @@ class BridgeBuilder {
     made.both = form_among(local_, made.place->all, ranks, static_cast<int>(made.nonce % INT_MAX));
   }
 
-  // A job meets at its rank 0, so there the first group's leader changes places with that rank.
+  // A job meets at its rank 0, and the first group's leader has the listener. So that leader joins
+  // as rank 0, and a split then restores the order.
   void form_new_job(Bridge& made) {
     std::vector<ProcessId> processes = accord_.members();
     const int host = accord_.first().leader;

@@ -4,6 +4,7 @@
 #include <halyard/collective/communicator.hpp>
 #include <memory>
 
+#include "communicator/form_among.hpp"
 #include "communicator/group_offer.hpp"
 
 // Makes one communicator of two groups, of which only the leaders can talk to each other.
@@ -21,9 +22,6 @@ using SharedPlace = std::shared_ptr<const MeetingPlace>;
 
 /// For the first job of its processes. `all` must serve nothing else.
 HALYARD_API SharedPlace first_meeting_place(Communicator all);
-
-/// Gives the other leader a text, and returns the one that it gives.
-using Swap = std::function<std::string(const std::string&)>;
 
 struct Side {
   Communicator local;

@@ -42,7 +42,8 @@ class HALYARD_API BufferedSends : public std::enable_shared_from_this<BufferedSe
   std::set<std::uint64_t> unfinished_;
   std::deque<Flush> flushes_;
   error_code error_;
-  /// The communicators of finished sends. The next call drops them, as the loop must not end one.
+  /// The communicators of finished sends. Dropping the last handle ends a communicator, which is
+  /// not safe inside the loop, so the next call does it.
   std::vector<std::shared_ptr<detail::Object>> spent_;
 };
 

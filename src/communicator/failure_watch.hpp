@@ -43,6 +43,12 @@ class FailureWatch final : PointToPoint {
   Report report_;
 };
 
+inline FailureWatch::Report fail_collectives_of(const Communicator& handle) {
+  return [&state = communicator_behind(handle)](const error_code& error) {
+    state.collectives().fail({.error = error});
+  };
+}
+
 /// Runs blocking operations, one at a time, until it is told of a failure.
 class InterruptibleCalls {
  public:

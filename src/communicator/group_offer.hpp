@@ -28,6 +28,7 @@ struct GroupOffer {
     GroupOffer offer{.nonce = in.number<std::uint64_t>(),
                      .job = in.number<std::uint64_t>(),
                      .locality = in.text(),
+                     .failure = in.text(),
                      .leader = in.integer()};
     while (in.has_more()) offer.members.push_back({in.number<std::uint64_t>(), in.rank(INT32_MAX)});
     if (offer.leader < 0 || offer.leader >= std::ssize(offer.members)) bootstrap::refuse_damage();
@@ -35,7 +36,7 @@ struct GroupOffer {
   }
 
   [[nodiscard]] std::string encode() const {
-    std::string record = bootstrap::record_of(nonce, job, locality, leader);
+    std::string record = bootstrap::record_of(nonce, job, locality, failure, leader);
     for (const ProcessId& member : members) record += bootstrap::record_of(member.job, member.rank);
     return record;
   }
@@ -45,6 +46,8 @@ struct GroupOffer {
   std::uint64_t job = 0;
   /// Empty unless all members are on one host.
   std::string locality{};
+  /// Why the group cannot go on, or empty.
+  std::string failure{};
   int leader = 0;
   std::vector<ProcessId> members{};
 };

@@ -86,7 +86,8 @@ class InterCollective final : public collective::PendingCollective {
     }
   }
 
-  // The bystanders know neither the root nor the size.
+  // The other ranks of the root's group are given neither the root nor the size, so a rooted
+  // collective begins with an allreduce that tells them.
   void compare_terms() {
     if (is_bystander()) {
       (own_.first == 0 ? terms_.lower_has_bystander : terms_.upper_has_bystander) = 1;

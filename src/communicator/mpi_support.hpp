@@ -3,8 +3,6 @@
 #include <functional>
 #include <halyard/collective/communicator.hpp>
 #include <memory>
-#include <span>
-#include <string>
 #include <vector>
 
 // What the MPI library needs beyond the public interface and messaging/polling.hpp.
@@ -16,14 +14,6 @@ HALYARD_API detail::Object* target_of(const Communicator& handle);
 HALYARD_API std::vector<int> job_ranks_of(const Communicator& handle);
 /// A number from 0 on, which is the same for the ranks that can share memory.
 HALYARD_API int node_of(const Communicator& handle);
-/// Makes a communicator of some ranks of `world`, whose ranks are its job's. They alone call it,
-/// and meet there with `tag`. It fails if `parent` or one of them does.
-HALYARD_API Communicator form_among(const Communicator& parent, const Communicator& world,
-                                    std::span<const int> ranks, int tag);
-/// Returns a function that swaps texts with one `rank`. The other arguments are as in `form_among`.
-HALYARD_API std::function<std::string(const std::string&)> swap_with(const Communicator& parent,
-                                                                     const Communicator& world,
-                                                                     int rank, int tag);
 
 /// A duplicate whose collectives also fail when `parent` is revoked, or fails as a whole.
 HALYARD_API std::shared_ptr<const Communicator> dependent_duplicate(Communicator parent);
@@ -41,9 +31,6 @@ HALYARD_API void run_on_behalf_of(const Communicator& parent, const Communicator
 
 /// See `CommunicatorState::set_fails_at_any_death`. It does nothing with only one rank.
 HALYARD_API void set_fails_at_any_death(const Communicator& handle, bool fails);
-
-/// Ends a request that stands for no operation of Halyard's, and wakes a thread that waits for it.
-HALYARD_API void complete(detail::Object& target, detail::Request& request);
 
 /// Describes the fetch of a message that a probe has taken.
 HALYARD_API detail::FetchDescriptor fetch_of(const Message& message, MutablePieces pieces);

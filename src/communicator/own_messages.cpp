@@ -6,6 +6,7 @@
 namespace halyard::communicator {
 namespace {
 
+/// A number that changes whenever a message or a part of a payload moves.
 std::uint64_t progress_of(protocol::Channel& channel) {
   const protocol::Sender& sender = channel.sender();
   const protocol::Receiver& receiver = channel.receiver();
@@ -13,7 +14,8 @@ std::uint64_t progress_of(protocol::Channel& channel) {
          receiver.payload_frames() + receiver.counters().bytes_received;
 }
 
-// No counter shows a pull that is on its way, so while one is possible any frame counts.
+// The channel does not count a receiver's requests for payloads. So while it awaits a payload, any
+// frame that the worker has sent may be such a request.
 std::uint64_t activity_of(protocol::Channel& channel, const Loop& loop) {
   return progress_of(channel) + (channel.receiver().pulling() ? loop.sends() : 0);
 }

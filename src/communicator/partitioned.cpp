@@ -1,6 +1,7 @@
-// All goes as tagged messages, through a mailbox of its own. When a send is opened, it tells the
-// receiver its lane, with the program's tag. A lane is a negative tag. There, each range of ready
-// partitions is two messages: a `RangeHead`, and its bytes if it has any.
+// Partitioned messages travel as tagged ones, through a mailbox of their own. Each open send has a
+// lane, which is a negative tag, and first sends that to its receiver under the program's tag. Each
+// range of ready partitions is then two messages in the lane: a `RangeHead`, and its bytes, if any.
+
 #include "communicator/partitioned.hpp"
 
 #include <climits>

@@ -26,6 +26,10 @@ const messaging::Engine& engine_behind(const Worker& worker) {
   return detail::HandleAccess::state_of(worker)->engine;
 }
 
+void require_no_failure_in(const Communicator& local) {
+  if (const error_code failure = local.failure().error) throw system_error{failure};
+}
+
 /// The connection between two leaders.
 class LeaderLine {
  public:
@@ -43,8 +47,8 @@ class LeaderLine {
     return text;
   }
 
-  // The flush makes sure that the last text arrives, although the endpoint is dropped next. It may
-  // find that the other leader, who has all that it needs, has been quicker.
+  // The flush delivers the last text before the endpoint is dropped. Its error is ignored, because
+  // the other leader may close as soon as it has that text.
   Swap as_swap(bool speaks_first) && {
     return [line = std::move(*this), speaks_first](const std::string& own) mutable {
       if (speaks_first) line.say(own);
@@ -61,11 +65,13 @@ class LeaderLine {
 };
 
 // A busy listener and an address that leads nowhere both time out, so the addresses take turns.
-Endpoint dial_port(Worker& worker, const bootstrap::Venue& venue, Clock::time_point deadline) {
+Endpoint dial_port(Worker& worker, const Communicator& local, const bootstrap::Venue& venue,
+                   Clock::time_point deadline) {
   const std::vector<SocketAddress> all = bootstrap::addresses_of(venue.hosts, venue.port);
   std::deque<SocketAddress> left{all.begin(), all.end()};
   error_code error = Error::bad_address;
   for (; !left.empty(); left.pop_front()) {
+    require_no_failure_in(local);
     const auto limit = std::min<std::chrono::nanoseconds>(
         deadline - Clock::now(), engine_behind(worker).settings().connect_timeout);
     Endpoint endpoint = worker.connect(
@@ -76,6 +82,17 @@ Endpoint dial_port(Worker& worker, const bootstrap::Venue& venue, Clock::time_po
     if (error == timed_out()) left.push_back(left.front());
   }
   throw system_error{error};
+}
+
+void await_turn(LeaderLine& line, const Communicator& local, Clock::time_point deadline) {
+  for (;;) {
+    const error_code error = attempt([&] {
+      line.hear(std::min<Clock::duration>(deadline - Clock::now(), kTimeToNoticeFailure));
+    });
+    require_no_failure_in(local);
+    if (!error) return;
+    if (error != timed_out() || Clock::now() >= deadline) throw system_error{error};
+  }
 }
 
 /// `move` is `send` or `recv`.
@@ -109,7 +126,7 @@ GroupPort::GroupPort(Worker& worker, std::string_view address, std::size_t longe
 
 Swap GroupPort::accept(const Communicator& local) {
   for (;;) {
-    if (const error_code failure = local.failure().error) throw system_error{failure};
+    require_no_failure_in(local);
     error_code error;
     LeaderLine line{listener_.accept(Options{.timeout = kTimeToNoticeFailure}, error)};
     if (error == timed_out()) continue;
@@ -122,17 +139,19 @@ Swap GroupPort::accept(const Communicator& local) {
   }
 }
 
-Swap connect_to_port(Worker& worker, std::string_view name, Timeout timeout) {
+Swap connect_to_port(Worker& worker, const Communicator& local, std::string_view name,
+                     Timeout timeout) {
   const auto venue = bootstrap::Venue::parse(trim(name));
   if (!venue || venue->port == 0) throw system_error{Error::bad_address, "that is no port's name"};
   const Clock::time_point deadline = Clock::now() + join_timeout(engine_behind(worker), timeout);
   try {
-    LeaderLine line{dial_port(worker, *venue, deadline)};
-    line.hear(deadline - Clock::now());
+    LeaderLine line{dial_port(worker, local, *venue, deadline)};
+    await_turn(line, local, deadline);
     line.say({});
     return std::move(line).as_swap(true);
   } catch (const system_error& error) {
-    // The loss of a process that has not accepted is no failure of a rank.
+    require_no_failure_in(local);
+    // The port's process is not a rank of any communicator yet, so its death only closes the port.
     throw system_error{error.code() == Error::peer_lost ? Error::listener_closed : error.code(),
                        concat("connecting to port ", venue->port, " of ", venue->hosts)};
   }

@@ -27,8 +27,10 @@ class HALYARD_API GroupPort {
   std::string name_;
 };
 
-/// Waits until the port of that name accepts. Without a timeout, `Settings::join_timeout` applies.
-HALYARD_API Swap connect_to_port(Worker& worker, std::string_view name, Timeout timeout);
+/// Waits until the port of that name accepts, or the collectives of `local` fail. Without a
+/// timeout, `Settings::join_timeout` applies.
+HALYARD_API Swap connect_to_port(Worker& worker, const Communicator& local, std::string_view name,
+                                 Timeout timeout);
 
 /// For a connected stream socket of the program's, which must outlive the result. It reads nothing
 /// beyond the other leader's texts, and polls the worker of `local` while it waits.

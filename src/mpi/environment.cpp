@@ -124,6 +124,7 @@ void Finalize() {
     delete_attributes(comm);
     comm_of(comm).send_buffer = nullptr;
   }
+  finish_freed_sends_of(nullptr);
   const std::scoped_lock lock{running_mutex};
   remove_user();
   world_model = Phase::over;

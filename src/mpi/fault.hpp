@@ -49,6 +49,20 @@ inline void check(const error_code& error) {
   if (error) fail_with(error);
 }
 
+/// Raises the errors of `action` on `culprit`, for an object that no argument names.
+void raising_on(const Culprit& culprit, auto action) {
+  try {
+    action();
+  } catch (Fault& fault) {
+    fault.culprit = culprit;
+    throw;
+  } catch (const system_error& error) {
+    Fault fault{Fault{error.code()}.error_class, error.what()};
+    fault.culprit = culprit;
+    throw std::move(fault);
+  }
+}
+
 /// Returns a raw pointer for `raise` to delete, so that a successful call has nothing to destroy.
 std::exception_ptr* keep_current_exception();
 /// Calls the error handler, and gives the code that `function` returns.

@@ -56,7 +56,7 @@ Buffer Payloads::allocate_near(ConstView neighbour, std::size_t size, bool is_fo
   return is_for_link ? pooled_host_buffer(size) : Buffer{MemoryKind::host, size};
 }
 
-// Opposite a packer there is only ever a keeper, which is one piece.
+// If one side is a packer's, the other is a buffer of the protocol's own, and so one piece.
 void Payloads::copy(std::span<const MutableView> to, std::span<const ConstView> from,
                     std::size_t size) {
   if (size == 0) return;

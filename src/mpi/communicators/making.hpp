@@ -9,6 +9,8 @@
 
 namespace halyard::mpi {
 
+/// The `lineage` of the parent's child of that number.
+std::size_t descendant_of(const Comm& parent, std::size_t number);
 /// It has no handle yet, and has the parent's error handler, session and job.
 std::shared_ptr<Comm> child_of(const Comm& parent, std::size_t lineage);
 /// For a communicator that is made by a collective of all the parent's ranks.

@@ -9,11 +9,15 @@
 #include "mpi/entry.hpp"
 #include "mpi/environment.hpp"
 #include "mpi/info.hpp"
+#include "mpi/messages/request.hpp"
 
 namespace halyard::mpi {
 namespace {
 
 using communicator::GroupPort;
+
+/// A program with MPICH's own ABI has no room for more, and may be either end.
+constexpr std::size_t kLongestPortName = 255;
 
 struct OpenPorts {
   std::mutex mutex;
@@ -38,7 +42,7 @@ std::shared_ptr<GroupPort> port_named(const char* name) {
   return found->second;
 }
 
-/// Whatever goes wrong is the port's fault, unless a rank or a communicator has failed.
+/// Gives a native error the class MPI_ERR_PORT, unless it has a more specific one.
 auto blaming_the_port(auto action) {
   try {
     return action();
@@ -64,9 +68,8 @@ void Open_port(MPI_Info info, char* name) {
   std::string host = hint_in(info, "ip_address").value_or("*");
   if (host.find(':') != std::string::npos) host = concat('[', host, ']');
   const std::string address = concat(host, ':', hint_in(info, "ip_port").value_or("0"));
-  const auto port = blaming_the_port([&] {
-    return std::make_shared<GroupPort>(running_worker(), address, MPI_MAX_PORT_NAME - 1);
-  });
+  const auto port = blaming_the_port(
+      [&] { return std::make_shared<GroupPort>(running_worker(), address, kLongestPortName); });
   const std::scoped_lock lock{open_ports().mutex};
   open_ports().by_name.emplace(port->name(), port);
   put_text(name, port->name(), MPI_MAX_PORT_NAME);
@@ -95,8 +98,8 @@ void Comm_accept(const char* name, MPI_Info info, int root, MPI_Comm comm, MPI_C
 
 void Comm_connect(const char* name, MPI_Info info, int root, MPI_Comm comm, MPI_Comm* made) {
   bridge_at_port(root, comm, made, [&] {
-    return communicator::connect_to_port(running_worker(), checked_port_name(name),
-                                         connect_timeout_in(info));
+    return communicator::connect_to_port(running_worker(), comm_of(comm).native,
+                                         checked_port_name(name), connect_timeout_in(info));
   });
 }
 
@@ -107,9 +110,11 @@ void Comm_join(int socket, MPI_Comm* made) {
   *made = bridge_from(self, 0, [&] { return communicator::swap_over_socket(self.native, socket); });
 }
 
-// After the barrier all receives have ended, so no rank needs another any more.
+// The program cannot wait for requests that it has freed, so this does. After the barrier no rank
+// needs another any more.
 void Comm_disconnect(MPI_Comm* handle) {
   free_comm(handle, [](Comm& comm) {
+    finish_freed_requests([&](const Request& request) { return request.comm == &comm; });
     error_code error;
     comm.native.barrier(error);
     return error;

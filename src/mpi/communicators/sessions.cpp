@@ -8,6 +8,7 @@
 #include "mpi/entry.hpp"
 #include "mpi/environment.hpp"
 #include "mpi/info.hpp"
+#include "mpi/messages/request.hpp"
 #include "mpi/world.hpp"
 
 namespace halyard::mpi {
@@ -20,20 +21,6 @@ constexpr std::array kThreadLevels{NamedLevel{MPI_THREAD_SINGLE, "MPI_THREAD_SIN
                                    NamedLevel{MPI_THREAD_FUNNELED, "MPI_THREAD_FUNNELED"},
                                    NamedLevel{MPI_THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"},
                                    NamedLevel{MPI_THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"}};
-
-/// For a function that is given the handler of an object which does not exist yet.
-void raising_on(const Culprit& culprit, auto action) {
-  try {
-    action();
-  } catch (Fault& fault) {
-    fault.culprit = culprit;
-    throw;
-  } catch (const system_error& error) {
-    Fault fault{Fault{error.code()}.error_class, error.what()};
-    fault.culprit = culprit;
-    throw std::move(fault);
-  }
-}
 
 int thread_level_in(MPI_Info info) {
   const std::optional<std::string> name = hint_in(info, "thread_level");
@@ -56,7 +43,9 @@ void Session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session* made) {
 }
 
 void Session_finalize(MPI_Session* handle) {
-  sessions.take(at(handle))->send_buffer = nullptr;
+  const std::shared_ptr<Session> session = sessions.take(at(handle));
+  session->send_buffer = nullptr;
+  finish_freed_sends_of(session.get());
   stop_for_session();
 }
 

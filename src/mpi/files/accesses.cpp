@@ -104,7 +104,7 @@ class FileRequest final : public Request {
   void run_in_background() {
     access_.file().run_in_background([this, &target = *comm->target] {
       access_.run();
-      communicator::complete(target, request_);
+      detail::complete(target, request_);
     });
   }
 

@@ -94,12 +94,7 @@ class PersistentBufferedSend final : public Request {
 
   void start() override {
     forget_outcome();
-    try {
-      send_.run();
-    } catch (Fault& fault) {
-      fault.culprit = comm->as_culprit();
-      throw;
-    }
+    raising_on(comm->as_culprit(), [&] { send_.run(); });
     sent_.done = true;
     is_active = true;
   }

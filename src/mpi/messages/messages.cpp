@@ -41,13 +41,10 @@ struct Fetching {
   }
 
   void finish(const detail::RequestOf<Result>& request, MPI_Status* status) const {
-    try {
+    raising_on(comm.as_culprit(), [&] {
       check(request.error);
       deliver(claimed->status, claimed->status.source, data, status);
-    } catch (Fault& fault) {
-      fault.culprit = comm.as_culprit();
-      throw;
-    }
+    });
   }
 
   [[nodiscard]] FinalizePolicy finalize_policy() const { return finalize_policy_of(data); }

@@ -172,12 +172,7 @@ void Precv_init(auto... arguments) { add_partitioned<PartitionedReceiving>(argum
 template <class Kind, class Use>
 void with_partitioned(MPI_Request handle, const char* name, Use use) {
   Kind& request = request_as<Kind>(handle, name);
-  try {
-    use(request);
-  } catch (Fault& fault) {
-    fault.culprit = request.comm->as_culprit();
-    throw;
-  }
+  raising_on(request.comm->as_culprit(), [&] { use(request); });
 }
 
 void Pready_range(int first, int last, MPI_Request handle) {

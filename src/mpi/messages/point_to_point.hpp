@@ -123,10 +123,4 @@ inline void keep_apart(Sending& out, const Receiving& in) {
   if (in.has_peer() && overlaps(out.data, in.data)) out.data.use_copy();
 }
 
-/// False if the request is interrupted.
-inline bool wait_for(detail::Object& target, detail::Request& request) {
-  std::array only{&request};
-  return !detail::wait_all(target, only) || request.test();
-}
-
 }  // namespace halyard::mpi

@@ -37,6 +37,12 @@ bool may_need_unpacking(const Request& request) {
   return policy == FinalizePolicy::packed_receive || policy == FinalizePolicy::exchange;
 }
 
+bool has_send(const Request& request) {
+  const FinalizePolicy policy = request.finalize_policy();
+  return policy == FinalizePolicy::send || policy == FinalizePolicy::small_send ||
+         policy == FinalizePolicy::exchange;
+}
+
 std::unique_ptr<Request> remove_locked(Request& request) {
   Comm& comm = *request.comm;
   if (--comm.requests == 0 && comm.kept_for_requests != nullptr) [[unlikely]]
@@ -151,15 +157,33 @@ void keep_for_requests(const std::shared_ptr<Comm>& comm) {
   return true;
 }
 
+void finish_freed_requests(const std::function<bool(const Request&)>& is_awaited) {
+  // They leave the list first, so that no other thread's sweep deletes one during the wait.
+  std::vector<std::unique_ptr<Request>> awaited;
+  std::unique_lock lock{freed().mutex};
+  for (auto& request : freed().active) {
+    if (is_awaited(*request)) awaited.push_back(std::move(request));
+  }
+  std::erase(freed().active, nullptr);
+  lock.unlock();
+  for (const auto& request : awaited) {
+    while (!wait_for(worker(), *request->native))
+      detail::cancel_if_unmatched(worker(), *request->native);
+    settle_freed(*request);
+  }
+}
+
+void finish_freed_sends_of(const Session* session) {
+  finish_freed_requests([&](const Request& request) {
+    return request.comm->session.get() == session && has_send(request);
+  });
+  unpack_freed_receives();
+}
+
 void finish_last_sends() {
   finish_buffered_sends();
+  finish_freed_requests(has_send);
   std::vector<detail::Request*> sends;
-  for (const auto& request : freed().active) {
-    const FinalizePolicy policy = request->finalize_policy();
-    if (policy == FinalizePolicy::send || policy == FinalizePolicy::small_send ||
-        policy == FinalizePolicy::exchange)
-      sends.push_back(request->native);
-  }
   requests.for_each([&](const auto& request) {
     if (request->is_active && request->finalize_policy() == FinalizePolicy::small_send)
       sends.push_back(request->native);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <functional>
 #include <memory>
 #include <tuple>
 #include <utility>
@@ -132,17 +134,29 @@ inline void unpack_freed_receives() {
     sweep_freed_requests();
 }
 
+/// Waits for those freed requests that `is_awaited` picks.
+void finish_freed_requests(const std::function<bool(const Request&)>& is_awaited);
+/// For the end of a session, or with null of the world model: the program may then reuse the
+/// buffers.
+void finish_freed_sends_of(const Session* session);
+
 /// Call before reporting that something is not done. True if that may have changed now.
 bool catch_up_with_own_messages();
 
-// MPI_Finalize calls the first before the worker ends, and the others after.
+// For the end of MPI, while the worker still runs.
 void finish_last_sends();
+void finish_buffered_sends();
+
+// For the end of MPI, once the worker has ended.
 void drop_requests();
 void drop_messages();
-
-// The parts of the first two that concern buffered sends.
-void finish_buffered_sends();
 void drop_send_buffers();
+
+/// False if the request is interrupted.
+inline bool wait_for(detail::Object& target, detail::Request& request) {
+  std::array only{&request};
+  return !detail::wait_all(target, only) || request.test();
+}
 
 template <class Operation>
 using NativeRequest = detail::RequestOf<typename std::remove_cvref_t<Operation>::Result>;
