@@ -75,8 +75,6 @@
   HALYARD_MPI_SESSIONS(F, C) \
   HALYARD_MPI_PORTS(F, C) \
   HALYARD_MPI_NAMES(F, C)
-
-#define HALYARD_MPI_MISSING_COMMUNICATORS(F, C)
 /* clang-format on */
 
 #endif

@@ -84,8 +84,6 @@
   HALYARD_MPI_TYPE_QUERIES(F, C) \
   HALYARD_MPI_PACKING(F, C) \
   HALYARD_MPI_FORTRAN_KINDS(F, C)
-
-#define HALYARD_MPI_MISSING_DATATYPES(F, C)
 /* clang-format on */
 
 #endif

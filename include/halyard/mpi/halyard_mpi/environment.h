@@ -196,7 +196,7 @@
   HALYARD_MPI_FORTRAN(F, C) \
   HALYARD_MPI_TOOLS(F, C)
 
-#define HALYARD_MPI_MISSING_ENVIRONMENT(F, C) \
+#define HALYARD_MPI_SPAWNING(F, C) \
   F(int, Comm_spawn, (const char*, char**, int, MPI_Info, int, MPI_Comm, MPI_Comm*, int*)) \
   F(int, Comm_spawn_multiple, (int, char**, char***, const int*, const MPI_Info*, int, MPI_Comm, \
     MPI_Comm*, int*))
