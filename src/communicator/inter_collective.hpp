@@ -8,6 +8,9 @@ namespace halyard::detail {
 /// the other's data. `root` and the lists of parts count the other group's ranks, except that a
 /// `reduce_scatterv` lists those of its own. There are no scans, and nothing works in place.
 struct HALYARD_API InterCollectiveDescriptor : CollectiveDescriptor {
+  /// Flattened, its `submit` would take in the whole protocol, and the link would run out of
+  /// memory.
+  static constexpr bool kIsHot = false;
   /// The `root` of the root itself, and that of the other ranks of its group.
   static constexpr int kOwnRoot = -4;
   static constexpr int kBystander = -3;

@@ -56,7 +56,7 @@ template <class Descriptor>
   if (descriptor.target->engine.recorder() != nullptr) [[unlikely]]
     return submit_traced(descriptor, request, submit_out_of_line<Descriptor>);
   try {
-    if constexpr (requires { Descriptor::kIsHot; }) {
+    if constexpr (requires { requires Descriptor::kIsHot; }) {
       submit(descriptor, request);
     } else {
       submit_out_of_line(descriptor, request);

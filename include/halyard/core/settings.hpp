@@ -29,7 +29,8 @@ struct HALYARD_API Settings {
   std::optional<std::uint64_t> eager_threshold{};
 
   /// How many peers of one worker get shared memory. Further ones use TCP. The ranks of a job do
-  /// not count toward the limit, but 0 turns shared memory off for them too.
+  /// not count toward the limit, but 0 turns shared memory off for them too. It also limits the
+  /// ranks to which one has CUDA IPC.
   std::uint64_t shared_memory_peers = 64;
 
   /// How long an idle worker polls before it sleeps.
