@@ -10,6 +10,7 @@ target_sources(halyard_protocol PRIVATE
   recovery/agreement_wire.cpp
   reducer.cpp)
 target_sources(halyard PRIVATE
+  absence_watch.cpp
   across_hosts/blocks.cpp
   across_hosts/two_levels.cpp
   across_hosts/whole_buffers.cpp

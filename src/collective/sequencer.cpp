@@ -51,6 +51,7 @@ Sequencer::Sequencer(JobResources& resources, const job::Group& group, protocol:
       agreement_{resources, group, ring_.get(), [this] { stop(); }},
       pipeline_{{job_, group, mailbox, *this, resources_.scratch}, ring_.get()} {
   resources_.notices.add(group, stall_detector_);
+  resources_.notices.add(group, absence_watch_);
 }
 
 const Failure& Sequencer::failure() {
@@ -278,6 +279,7 @@ void Sequencer::stop() {
   if (ring_ && !has_ended_cleanly_) ring_->withdraw();
   halt();
   stall_detector_.stop();
+  absence_watch_.stop();
   loop_.defer(*this);
 }
 
@@ -286,6 +288,7 @@ void Sequencer::close(const error_code& later, std::function<void()> on_idle) {
   if (!queue_.empty()) give_up(queue_.front(), aborted());
   own_reason_ = aborted();
   agreement_.close(later);
+  resources_.notices.remove(group_, absence_watch_);
   resources_.notices.remove(group_, stall_detector_);
   on_idle_ = std::move(on_idle);
   stop();

@@ -4,6 +4,7 @@
 #include <memory>
 #include <set>
 
+#include "collective/absence_watch.hpp"
 #include "collective/failure_agreement.hpp"
 #include "collective/job_resources.hpp"
 #include "collective/pipeline.hpp"
@@ -55,6 +56,11 @@ class ConcurrentCollective : public ListHook<ConcurrentCollective> {
 
   /// Ends the operation. It must not use the communicator afterwards.
   virtual void abandon(const error_code& error) = 0;
+  /// Adds the ranks that have yet to do their part.
+  virtual void add_awaited_to(std::set<int>& ranks) const = 0;
+
+  /// For the `AbsenceWatch`: its timer has run out since this began.
+  bool has_waited_long = false;
 
  protected:
   ~ConcurrentCollective() = default;
@@ -114,6 +120,8 @@ class Sequencer final : private DeferredTask,
 
   /// In the order of their starts. None may be added after a failure.
   List<ConcurrentCollective, ConcurrentCollective>& concurrent() { return concurrent_; }
+  /// Call when one of them has to wait.
+  void watch_concurrent() { absence_watch_.watch(); }
   [[nodiscard]] protocol::Mailbox& mailbox() const { return mailbox_; }
 
   [[nodiscard]] const History& history() const { return history_; }
@@ -185,6 +193,7 @@ class Sequencer final : private DeferredTask,
   Pipeline pipeline_;
   List<ConcurrentCollective, ConcurrentCollective> concurrent_;
   std::set<int> reported_to_;
+  AbsenceWatch absence_watch_{resources_, group_, *this};
 };
 
 // Inline, so that a caller that knows the collective compiles only the branches that it needs.

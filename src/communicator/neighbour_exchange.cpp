@@ -4,6 +4,7 @@
 #include <halyard/memory/buffer.hpp>
 #include <iterator>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "collective/failures.hpp"
@@ -55,6 +56,7 @@ class PendingExchange final : public Pending,
       note_fault({.rank = communicator_->group().rank(), .error = error});
     if (communicator_->is_troubled()) [[unlikely]]
       communicator_->check(*this);
+    if (!edges_.empty() && !error_) communicator_->collectives().watch_concurrent();
     is_busy_ = false;
     complete_if_done();
   }
@@ -220,6 +222,12 @@ class PendingExchange final : public Pending,
     }
     is_busy_ = was_busy;
     complete_if_done();
+  }
+
+  void add_awaited_to(std::set<int>& ranks) const override {
+    for (const Edge& edge : edges_) {
+      if (edge.state().flags == 0) ranks.insert(edge.peer);
+    }
   }
 
   // Any other edge has a connection, which ends it if its rank goes.

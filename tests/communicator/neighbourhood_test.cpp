@@ -216,6 +216,38 @@ TEST_CASE("A failed exchange fails all ranks with one cause") {
   CHECK(job.succeeded());
 }
 
+void wait_for_a_rank_without_the_communicator(Rank& self) {
+  halyard::Communicator copy = self.world.dup();
+  const bool receives = self.argument != 0;
+  if (self.rank == 0) {
+    Neighbourhood{copy, {}, {1}}.allgather(self.rank, std::span<int>{});
+    copy = {};
+  } else {
+    // What the other has sent before it dropped the communicator still arrives.
+    self.world.barrier();
+    int got = -1;
+    Neighbourhood from_zero{copy, {0}, {}};
+    from_zero.allgather(self.rank, got);
+    EXPECT(got == 0);
+    error_code error;
+    if (receives) {
+      from_zero.allgather(self.rank, got, error);
+    } else {
+      Neighbourhood{copy, {}, {0}}.allgather(pattern(3'000'000), halyard::MutableView{}, error);
+    }
+    expect_error(error, Error::peer_closed, {"rank 0"});
+  }
+  if (self.rank == 0) self.world.barrier();
+  self.world.barrier();
+}
+
+TEST_CASE("An exchange does not wait for a neighbour that has dropped the communicator") {
+  const Layout layout = GENERATE(Layout::shared_memory, Layout::tcp);
+  const int receives = GENERATE(0, 1);
+  CAPTURE(layout, receives);
+  CHECK(Job{layout, 2, wait_for_a_rank_without_the_communicator, receives}.succeeded());
+}
+
 void lose_a_neighbour(Rank& self) {
   Neighbourhood line = line_around(self);
   const Data own = pattern(400'000);
