@@ -2,23 +2,22 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <halyard/collective/neighbourhood.hpp>
 
 #include "communicator/mpi_support.hpp"
 #include "core/explained.hpp"
 #include "core/text.hpp"
+#include "trace/event.hpp"
 
 namespace halyard::communicator {
 namespace {
 
-/// An edge on its way to one of its ends.
-struct RoutedEdge {
-  [[nodiscard]] int target() const { return is_for_source != 0 ? edge.source : edge.destination; }
-
-  GraphEdge edge;
-  int origin = 0;
-  int is_for_source = 0;
-};
+/// Zero for an edge to nobody.
+std::uint64_t hash_of_edge(int source, int destination) {
+  if (source == null_rank || destination == null_rank) return 0;
+  const auto ends =
+      (static_cast<std::uint64_t>(source) << 32U) | static_cast<unsigned>(destination);
+  return trace::combine(~ends, 0);
+}
 
 /// Sends `leaving` to the rank that is `step` ahead, and returns what the one behind has sent.
 std::vector<RoutedEdge> shift_edges(const Communicator& ranks, std::int64_t step,
@@ -36,8 +35,7 @@ std::vector<RoutedEdge> shift_edges(const Communicator& ranks, std::int64_t step
   if (error) detail::abandon_collectives(*target_of(ranks), error);
   ring.alltoall(leaving, arrived);
   for (const RoutedEdge& each : arrived) {
-    const auto [low, high] = std::minmax(each.edge.source, each.edge.destination);
-    if (low < 0 || high >= size)
+    if (!each.may_arrive_at(ranks.rank(), size, step))
       throw system_error{Error::protocol_violation, concat("rank ", behind, " sent a bad edge")};
   }
   return arrived;
@@ -45,7 +43,7 @@ std::vector<RoutedEdge> shift_edges(const Communicator& ranks, std::int64_t step
 
 }  // namespace
 
-// Bruck's routing: in each round an edge moves on by one bit of the distance to its target.
+// This is Bruck's routing.
 OwnEdges distribute_edges(const Communicator& ranks, std::span<const GraphEdge> edges) {
   const int rank = ranks.rank();
   const std::int64_t size = ranks.size();
@@ -55,9 +53,8 @@ OwnEdges distribute_edges(const Communicator& ranks, std::span<const GraphEdge> 
     for (const int is_for_source : {0, 1}) held.push_back({edge, rank, is_for_source});
   }
   for (std::int64_t step = 1; step < size; step *= 2) {
-    const auto leaving = std::ranges::stable_partition(held, [&](const RoutedEdge& each) {
-      return (((size + each.target() - rank) % size) & step) == 0;
-    });
+    const auto leaving = std::ranges::stable_partition(
+        held, [&](const RoutedEdge& each) { return (each.distance_from(rank, size) & step) == 0; });
     const std::vector<RoutedEdge> arrived = shift_edges(ranks, step, leaving);
     held.erase(leaving.begin(), leaving.end());
     held.insert(held.end(), arrived.begin(), arrived.end());
@@ -68,6 +65,15 @@ OwnEdges distribute_edges(const Communicator& ranks, std::span<const GraphEdge> 
   for (const RoutedEdge& each : held)
     (each.is_for_source != 0 ? own.outgoing : own.incoming).push_back(each.edge);
   return own;
+}
+
+bool edges_match(Communicator ranks, const detail::Neighbours& own) {
+  const int rank = ranks.rank();
+  std::uint64_t balance = 0;
+  for (const int source : own.sources) balance += hash_of_edge(source, rank);
+  for (const int destination : own.destinations) balance -= hash_of_edge(rank, destination);
+  ranks.allreduce(balance, sum);
+  return balance == 0;
 }
 
 }  // namespace halyard::communicator

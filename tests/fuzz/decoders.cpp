@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "collective/recovery/agreement.hpp"
+#include "communicator/routed_edge.hpp"
 #include "core/asio_errors.hpp"
 #include "diagnosis/analysis.hpp"
 #include "diagnosis/status_page.hpp"
@@ -52,6 +53,20 @@ void read_stripe_pieces(WireReader& in) {
   if (!are_valid(pieces, stripe, bytes)) return;
   for (const auto [offset, size] : pieces)
     require(size <= bytes && size <= stripe - offset && offset < stripe);
+}
+
+// An edge that is accepted joins two ranks, and after the last round is at one of its ends.
+void read_routed_edge(WireReader& in) {
+  const auto number = [&] { return static_cast<int>(in.take<std::uint32_t>()); };
+  const std::int64_t size = 2 + in.take<std::uint16_t>();
+  const auto rank = static_cast<int>(in.take<std::uint16_t>() % size);
+  const std::int64_t step = std::int64_t{1} << (in.take<std::uint8_t>() % 17U);
+  const halyard::communicator::RoutedEdge routed{
+      {number(), number(), number()}, number(), number()};
+  if (step >= size || !routed.may_arrive_at(rank, size, step)) return;
+  for (const int end : {routed.edge.source, routed.edge.destination})
+    require(end >= 0 && end < size);
+  require(2 * step < size || routed.target() == rank);
 }
 
 // As the handshake does it: only as many bytes as the decoder asks for.
@@ -331,6 +346,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     test::read_queue(in.rest());
   } else if (target == 240) {
     test::read_stripe_pieces(in);
+  } else if (target == 241) {
+    test::read_routed_edge(in);
   } else if (target == 250) {
     test::read_reports(in);
   } else if (target == 253) {

@@ -25,20 +25,6 @@ std::span<const int> neighbours_of_node(const Graph& graph, int node) {
   return {graph.edges.begin() + start, graph.edges.begin() + graph.ends[index]};
 }
 
-bool has_all_edges_back(const Graph& graph) {
-  std::vector<std::pair<int, int>> forth;
-  std::vector<std::pair<int, int>> back;
-  for (int node = 0; node < std::ssize(graph.ends); ++node) {
-    for (const int other : neighbours_of_node(graph, node)) {
-      forth.emplace_back(node, other);
-      back.emplace_back(other, node);
-    }
-  }
-  std::ranges::sort(forth);
-  std::ranges::sort(back);
-  return forth == back;
-}
-
 Graph read_graph(const Comm& comm, int nodes, const int* ends, const int* edges) {
   if (nodes > comm.size) fail(MPI_ERR_ARG, "the graph has more than the ", comm.size, " ranks");
   const std::span all_ends = array_of(ends, nodes);
@@ -63,16 +49,16 @@ void Graph_create(MPI_Comm handle, int nodes, const int* ends, const int* edges,
   Comm& parent = intra_comm_of(handle);
   at(made) = MPI_COMM_NULL;
   Graph graph = read_graph(parent, nodes, ends, edges);
-  if (parent.rank >= nodes) {
-    split(parent, MPI_UNDEFINED, 0);
-    return;
-  }
-  graph.is_symmetric = has_all_edges_back(graph);
-  const std::span listed = neighbours_of_node(graph, parent.rank);
+  const bool is_node = parent.rank < nodes;
+  const std::span listed =
+      is_node ? neighbours_of_node(graph, parent.rank) : std::span<const int>{};
   const std::vector<int> own{listed.begin(), listed.end()};
-  auto topology = std::make_shared<Topology>(std::move(graph), detail::Neighbours{own, own});
-  *made = split(parent, 0, 0);
-  comm_of(*made).topology = std::move(topology);
+  const bool edges_match = communicator::edges_match(parent.native, {own, own});
+  *made = split(parent, is_node ? 0 : MPI_UNDEFINED, 0);
+  if (!is_node) return;
+  Comm& comm = comm_of(*made);
+  comm.topology = std::make_shared<Topology>(std::move(graph), detail::Neighbours{own, own},
+                                             edges_match && comm.size == nodes);
 }
 
 const Graph& graph_of(MPI_Comm comm) { return shape_of<Graph>(comm, "graph"); }
@@ -121,7 +107,7 @@ std::vector<int> read_weights(const int* weights, MPI_Count count) {
 
 MPI_Comm with_distributed_graph(Comm& parent, DistributedGraph graph,
                                 detail::Neighbours neighbours) {
-  auto topology = std::make_shared<Topology>(std::move(graph), std::move(neighbours));
+  auto topology = std::make_shared<Topology>(std::move(graph), std::move(neighbours), true);
   MPI_Comm made = split(parent, 0, 0);
   comm_of(made).topology = std::move(topology);
   return made;
@@ -141,6 +127,8 @@ void Dist_graph_create_adjacent(MPI_Comm handle, int in_degree, const int* sourc
                          read_weights(destination_weights, out_degree)};
   if (!graph.is_weighted && !(graph.source_weights.empty() && graph.destination_weights.empty()))
     fail(MPI_ERR_ARG, "only the sources or only the destinations are MPI_UNWEIGHTED");
+  if (!communicator::edges_match(parent.native, neighbours))
+    fail(MPI_ERR_TOPOLOGY, "some edge is listed by only one of its ends, or more often by one");
   *made = with_distributed_graph(parent, std::move(graph), std::move(neighbours));
 }
 

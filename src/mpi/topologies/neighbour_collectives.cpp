@@ -13,9 +13,10 @@ static_assert(MPI_PROC_NULL == null_rank);
 
 const Topology& topology_for_exchange(const Comm& comm) {
   if (comm.topology == nullptr) fail(MPI_ERR_TOPOLOGY, "the communicator has no topology");
-  const Graph* graph = std::get_if<Graph>(&comm.topology->shape);
-  if (graph != nullptr && !graph->is_symmetric)
-    fail(MPI_ERR_TOPOLOGY, "the graph has an edge with none back, so its neighbours do not match");
+  if (!comm.topology->edges_match) {
+    fail(MPI_ERR_TOPOLOGY, "the ranks' neighbours do not fit together: they gave different ",
+         "topologies, or the graph has an edge with none back");
+  }
   return *comm.topology;
 }
 

@@ -4,6 +4,7 @@
 #include <climits>
 #include <set>
 
+#include "communicator/graph_edges.hpp"
 #include "mpi/arguments.hpp"
 #include "mpi/communicators/communicator.hpp"
 #include "mpi/entry.hpp"
@@ -116,10 +117,12 @@ int shifted(const Grid& grid, int rank, std::size_t axis, MPI_Count distance) {
   return rank_at(grid, coordinates);
 }
 
-/// See `Topology::block_for` for the order of the destinations.
-detail::Neighbours neighbours_in(const Grid& grid, int rank) {
+/// See `Topology::block_for` for the order of the destinations. Unless `is_kept` is null, it says
+/// which axes count.
+detail::Neighbours neighbours_in(const Grid& grid, int rank, const int* is_kept = nullptr) {
   detail::Neighbours neighbours;
   for (std::size_t axis = 0; axis < grid.size(); ++axis) {
+    if (is_kept != nullptr && is_kept[axis] == 0) continue;
     const int before = shifted(grid, rank, axis, -1);
     const int after = shifted(grid, rank, axis, 1);
     for (const int source : {before, after}) neighbours.sources.push_back(source);
@@ -139,12 +142,18 @@ void Cart_map(MPI_Comm handle, int axes, const int* lengths, const int* /*period
   at(rank) = comm.rank < size ? comm.rank : MPI_UNDEFINED;
 }
 
-void split_into(Grid grid, MPI_Comm parent, int color, MPI_Comm& made) {
-  made = split(comm_of(parent), color, 0);
+/// `in_parent` has this rank's new neighbours, by their ranks in `parent`.
+void split_into(Grid grid, Comm& parent, int color, const detail::Neighbours& in_parent,
+                MPI_Comm& made) {
+  const bool edges_match = communicator::edges_match(parent.native, in_parent);
+  made = split(parent, color, 0);
   if (made == MPI_COMM_NULL) return;
   Comm& comm = comm_of(made);
+  int size = 1;
+  for (const Axis& axis : grid) size *= axis.length;
   detail::Neighbours neighbours = neighbours_in(grid, comm.rank);
-  comm.topology = std::make_shared<Topology>(std::move(grid), std::move(neighbours));
+  comm.topology = std::make_shared<Topology>(std::move(grid), std::move(neighbours),
+                                             edges_match && comm.size == size);
 }
 
 void Cart_create(MPI_Comm comm, int axes, const int* lengths, const int* periodic, int /*reorder*/,
@@ -155,12 +164,15 @@ void Cart_create(MPI_Comm comm, int axes, const int* lengths, const int* periodi
   Grid grid;
   for (const int wraps : array_of(periodic, axes))
     grid.push_back({lengths[grid.size()], wraps != 0});
-  split_into(std::move(grid), comm, rank == MPI_UNDEFINED ? rank : 0, *made);
+  const bool is_in_grid = rank != MPI_UNDEFINED;
+  split_into(grid, comm_of(comm), is_in_grid ? 0 : rank,
+             is_in_grid ? neighbours_in(grid, rank) : detail::Neighbours{}, *made);
 }
 
 void Cart_sub(MPI_Comm comm, const int* remains, MPI_Comm* made) {
   const Grid& grid = grid_of(comm);
-  std::vector<int> corner = coordinates_of(grid, comm_of(comm).rank);
+  Comm& parent = comm_of(comm);
+  std::vector<int> corner = coordinates_of(grid, parent.rank);
   Grid kept;
   for (std::size_t axis = 0; const int stays : array_of(remains, std::ssize(grid))) {
     if (stays != 0) {
@@ -169,7 +181,8 @@ void Cart_sub(MPI_Comm comm, const int* remains, MPI_Comm* made) {
     }
     ++axis;
   }
-  split_into(std::move(kept), comm, rank_at(grid, corner), at(made));
+  split_into(std::move(kept), parent, rank_at(grid, corner),
+             neighbours_in(grid, parent.rank, remains), at(made));
 }
 
 std::span<int> room_for(const Grid& grid, int* array, int room) {

@@ -21,8 +21,6 @@ struct Graph {
   /// Where each node's neighbours end in `edges`.
   std::vector<int> ends;
   std::vector<int> edges;
-  /// Each edge has one back, as the neighbourhood collectives need.
-  bool is_symmetric = false;
 };
 
 /// What a distributed graph has besides this rank's neighbours.
@@ -35,8 +33,10 @@ struct DistributedGraph {
 struct Topology {
   using Shape = std::variant<Grid, Graph, DistributedGraph>;
 
-  Topology(Shape its_shape, detail::Neighbours its_neighbours)
-      : shape{std::move(its_shape)}, neighbours{std::move(its_neighbours)} {}
+  Topology(Shape its_shape, detail::Neighbours its_neighbours, bool its_edges_match)
+      : shape{std::move(its_shape)},
+        neighbours{std::move(its_neighbours)},
+        edges_match{its_edges_match} {}
 
   [[nodiscard]] int kind() const {
     if (std::holds_alternative<Grid>(shape)) return MPI_CART;
@@ -52,6 +52,8 @@ struct Topology {
 
   Shape shape;
   detail::Neighbours neighbours;
+  /// All ranks' neighbours fit together. If not, an exchange would wait for ever.
+  bool edges_match;
 };
 
 /// Throws unless the communicator's topology is of that kind, which `name` is for the error.

@@ -12,7 +12,8 @@ for transports in all tcp,self; do
       halyard-run -n $ranks mpi_tests $name
     done
   done
-  for name in bad_topologies neighbours_of_other_sizes revoked_neighbourhood finalized_neighbour; do
+  for name in bad_topologies neighbours_that_do_not_fit neighbours_of_other_sizes revoked_neighbourhood \
+    freed_neighbour finalized_neighbour; do
     halyard-run -n 3 mpi_tests $name
   done
   exits_with 137 timeout -k 5 120 halyard-run -n 4 --keep-going mpi_tests dead_neighbour >out

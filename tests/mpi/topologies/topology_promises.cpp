@@ -65,6 +65,48 @@ MPI_CASE_ON_ITS_OWN(bad_topologies) {
   MPI_Comm_free(&ring);
 }
 
+MPI_CASE_ON_ITS_OWN(neighbours_that_do_not_fit) {
+  const ErrorsReturn errors;
+  MPI_Comm made = MPI_COMM_NULL;
+  const auto create = [&](const Ints& sources, const Ints& destinations) {
+    return MPI_Dist_graph_create_adjacent(
+        MPI_COMM_WORLD, static_cast<int>(sources.size()), sources.data(), MPI_UNWEIGHTED,
+        static_cast<int>(destinations.size()), destinations.data(), MPI_UNWEIGHTED, MPI_INFO_NULL,
+        0, &made);
+  };
+  EXPECT_ERROR(MPI_ERR_TOPOLOGY, create({next()}, {next()}));
+  EXPECT_ERROR(MPI_ERR_TOPOLOGY, create({previous(), previous()}, {next()}));
+  EXPECT_ERROR(MPI_ERR_TOPOLOGY, create({rank == 0 ? 0 : MPI_PROC_NULL}, {}));
+  EXPECT(made == MPI_COMM_NULL);
+
+  const auto expect_no_exchange = [](MPI_Comm comm) {
+    if (comm == MPI_COMM_NULL) return;
+    EXPECT_ERROR(MPI_ERR_TOPOLOGY,
+                 MPI_Neighbor_allgather(&rank, 1, MPI_INT, Ints(4).data(), 1, MPI_INT, comm));
+    MPI_Comm_free(&comm);
+  };
+  expect_no_exchange(line_of_ranks(rank == 0 ? 1 : 0));
+  const Ints lengths{ranks, 1};
+  const Ints zeros{0, 0};
+  MPI_Comm grid = MPI_COMM_NULL;
+  MPI_Cart_create(MPI_COMM_WORLD, 2, lengths.data(), zeros.data(), 0, &grid);
+  MPI_Cart_sub(grid, Ints{rank == 1 ? 0 : 1, 0}.data(), &made);
+  expect_no_exchange(made);
+  MPI_Comm_free(&grid);
+  // Each rank has a symmetric graph, but not the same.
+  const Ints ends = rank == 0 ? Ints{1, 2, 2} : Ints{0, 0, 0};
+  MPI_Graph_create(MPI_COMM_WORLD, 3, ends.data(), Ints{1, 0}.data(), 0, &made);
+  expect_no_exchange(made);
+}
+
+MPI_CASE_ON_ITS_OWN(freed_neighbour) {
+  const ErrorsReturn errors;
+  MPI_Comm line = line_of_ranks(0);
+  if (rank != 0) EXPECT_ERROR(MPI_ERR_OTHER, exchange_until_failure(line));
+  MPI_Comm_free(&line);
+  EXPECT(MPI_Barrier(MPI_COMM_WORLD) == MPI_SUCCESS);
+}
+
 MPI_CASE_ON_ITS_OWN(neighbours_of_other_sizes) {
   const ErrorsReturn errors;
   for (const int count : {2, 300'000}) {
