@@ -1,7 +1,12 @@
 #include "mpi/info.hpp"
 
 #include <algorithm>
+#include <boost/algorithm/string/predicate.hpp>
+#include <boost/algorithm/string/trim.hpp>
+#include <charconv>
+#include <cstdio>
 #include <memory>
+#include <set>
 
 #include "mpi/arguments.hpp"
 #include "mpi/entry.hpp"
@@ -34,10 +39,10 @@ Hints::iterator find_hint(Hints& hints, std::string_view key) {
 }
 
 std::optional<std::string> look_up(MPI_Info info, const char* key, int* flag) {
-  std::ignore = infos[info];
-  std::optional<std::string> value = hint_in(info, checked_key(key));
-  put_flag(flag, value.has_value());
-  return value;
+  Hints hints = hints_of(info);
+  const auto found = find_hint(hints, checked_key(key));
+  put_flag(flag, found != hints.end());
+  return found == hints.end() ? std::nullopt : std::optional{found->second};
 }
 
 void Info_create(MPI_Info* info) { at(info) = make_info(); }
@@ -99,9 +104,36 @@ void check_info(MPI_Info info) {
 
 std::optional<std::string> hint_in(MPI_Info info, std::string_view key) {
   if (info == MPI_INFO_NULL) return std::nullopt;
-  Hints hints = hints_of(info);
-  const auto found = find_hint(hints, key);
-  return found == hints.end() ? std::nullopt : std::optional{found->second};
+  const auto trimmed = [](const std::string& text) {
+    return boost::trim_copy(text, std::locale::classic());
+  };
+  std::optional<std::string> found;
+  for (const auto& [name, value] : hints_of(info)) {
+    if (is_word(trimmed(name), key)) found = trimmed(value);
+  }
+  return found;
+}
+
+bool is_word(std::string_view value, std::string_view word) {
+  return boost::iequals(value, word, std::locale::classic());
+}
+
+std::optional<MPI_Count> number_in(std::string_view value, int base) {
+  if (value.starts_with('+')) value.remove_prefix(1);
+  MPI_Count number = 0;
+  const auto [end, error] =
+      std::from_chars(value.data(), value.data() + value.size(), number, base);
+  const bool is_number = error == std::errc{} && end == value.data() + value.size() && number >= 0;
+  return is_number ? std::optional{number} : std::nullopt;
+}
+
+void ignore_hint(std::string_view key, std::string_view value, const char* expected) {
+  static auto& ignored = *new std::set<std::string>;
+  const std::scoped_lock lock{hints_mutex};
+  if (!ignored.emplace(key).second) return;
+  const std::string line =
+      concat("halyard: the hint ", key, " is ignored: '", value, "' is not ", expected, '\n');
+  std::ignore = std::fputs(line.c_str(), stderr);
 }
 
 }  // namespace halyard::mpi

@@ -24,7 +24,7 @@ Allocations& allocations() {
 void Alloc_mem(MPI_Aint size, MPI_Info info, void* base) {
   const auto wanted = static_cast<std::size_t>(checked_count(size, "the size", MPI_ERR_SIZE));
   const std::string hint = hint_in(info, "mpi_minimum_memory_alignment").value_or("1");
-  const std::size_t alignment = std::strtoul(hint.c_str(), nullptr, 10);
+  const auto alignment = static_cast<std::size_t>(number_in(hint).value_or(0));
   if (!std::has_single_bit(alignment) || alignment > INT32_MAX)
     fail(MPI_ERR_INFO_VALUE, "the alignment '", hint, "' is not a power of two below 2 GiB");
   constexpr std::size_t given_anyway = 256;

@@ -127,8 +127,9 @@ void Comm_split_type(MPI_Comm handle, int type, int key, MPI_Info info, MPI_Comm
       (type < MPI_COMM_TYPE_SHARED || type > MPI_COMM_TYPE_RESOURCE_GUIDED))
     fail(MPI_ERR_ARG, "the type of split is ", type);
   const bool is_guided = type == MPI_COMM_TYPE_HW_GUIDED || type == MPI_COMM_TYPE_RESOURCE_GUIDED;
-  const std::optional<std::string> resource = hint_in(info, "mpi_hw_resource_type");
-  const bool by_host = is_guided && (resource == "mpi_shared_memory" || resource == kHostResource);
+  const std::string resource = hint_in(info, "mpi_hw_resource_type").value_or("");
+  const bool by_host =
+      is_guided && (is_word(resource, "mpi_shared_memory") || is_word(resource, kHostResource));
   int color = MPI_UNDEFINED;
   if (type == MPI_COMM_TYPE_SHARED || by_host) {
     color = communicator::node_of(comm.native);

@@ -25,8 +25,8 @@ constexpr std::array kThreadLevels{NamedLevel{MPI_THREAD_SINGLE, "MPI_THREAD_SIN
 int thread_level_in(MPI_Info info) {
   const std::optional<std::string> name = hint_in(info, "thread_level");
   if (!name) return MPI_THREAD_MULTIPLE;
-  const auto* const found =
-      std::ranges::find(kThreadLevels, std::string_view{*name}, &NamedLevel::second);
+  const auto* const found = std::ranges::find_if(
+      kThreadLevels, [&](const NamedLevel& level) { return is_word(*name, level.second); });
   if (found == kThreadLevels.end()) fail(MPI_ERR_ARG, "'", *name, "' is no thread level");
   return found->first;
 }

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include <bit>
-#include <charconv>
 #include <filesystem>
 
 #include "mpi/entry.hpp"
@@ -14,12 +13,12 @@
 namespace halyard::mpi {
 namespace {
 
-std::optional<MPI_Count> number_hint(MPI_Info info, const char* key, int base) {
-  const std::string text = hint_in(info, key).value_or("");
-  MPI_Count number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
-  const bool is_number = error == std::errc{} && end == text.data() + text.size() && number >= 0;
-  return is_number ? std::optional{number} : std::nullopt;
+/// A bad value is an error, because the default might open the file to more users than was meant.
+mode_t permissions_in(MPI_Info info) {
+  const std::string text = hint_in(info, "file_perm").value_or("666");
+  const std::optional<MPI_Count> bits = number_in(text, 8);
+  if (!bits) fail(MPI_ERR_INFO_VALUE, "the file_perm '", text, "' is not an octal number");
+  return static_cast<mode_t>(*bits & 0777);
 }
 
 /// The path is absolute, because the program may change its folder before the file is deleted.
@@ -71,10 +70,8 @@ void open_together(OpenFile& file, const char* name, MPI_Info info, MPI_File* ma
   run_together(file, FileCall::open, [&] {
     if (file.comm->rank != 0) return;
     const int creation = file.has_mode(MPI_MODE_EXCL) ? O_CREAT | O_EXCL : O_CREAT;
-    const MPI_Count permissions = number_hint(info, "file_perm", 8).value_or(0666) & 0777;
     file.posix = std::make_unique<storage::PosixFile>(
-        path, flags | (file.has_mode(MPI_MODE_CREATE) ? creation : 0),
-        static_cast<mode_t>(permissions));
+        path, flags | (file.has_mode(MPI_MODE_CREATE) ? creation : 0), permissions_in(info));
   });
   run_together(file, FileCall::open, [&] {
     if (file.posix == nullptr) file.posix = std::make_unique<storage::PosixFile>(path, flags, 0);
@@ -215,10 +212,20 @@ void File_get_info(MPI_File handle, MPI_Info* info) {
 
 void FileHints::update(MPI_Info info) {
   check_info(info);
-  const std::optional<std::string> buffering = hint_in(info, "collective_buffering");
-  if (buffering == "true" || buffering == "false") collective_buffering = buffering == "true";
-  const MPI_Count size = number_hint(info, "cb_buffer_size", 10).value_or(0);
-  if (size > 0) buffer_size = std::min(size, storage::kLargestStripe);
+  if (const std::optional<std::string> text = hint_in(info, "collective_buffering")) {
+    if (is_word(*text, "true") || is_word(*text, "false")) {
+      collective_buffering = is_word(*text, "true");
+    } else {
+      ignore_hint("collective_buffering", *text, "true or false");
+    }
+  }
+  if (const std::optional<std::string> text = hint_in(info, "cb_buffer_size")) {
+    if (const MPI_Count size = number_in(*text).value_or(0); size > 0) {
+      buffer_size = std::min(size, storage::kLargestStripe);
+    } else {
+      ignore_hint("cb_buffer_size", *text, "a positive number of bytes");
+    }
+  }
 }
 
 void OpenFile::require(storage::Direction direction) const {

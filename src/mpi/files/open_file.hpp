@@ -29,7 +29,7 @@ enum class FileCall : std::uint8_t {
 };
 
 struct FileHints {
-  /// `info` may be MPI_INFO_NULL. A value that makes no sense is ignored.
+  /// `info` may be MPI_INFO_NULL. A value that makes no sense is ignored with a warning.
   void update(MPI_Info info);
 
   bool collective_buffering = true;

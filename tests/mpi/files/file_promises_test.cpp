@@ -69,6 +69,54 @@ MPI_CASE_ON_ITS_OWN(one_ranks_bad_argument_fails_a_files_collective) {
   EXPECT(file.contents() == counting(ranks));
 }
 
+std::string hint_of(MPI_Info info, const char* key) {
+  std::array<char, MPI_MAX_INFO_VAL> value{};
+  int room = MPI_MAX_INFO_VAL;
+  int is_set = 0;
+  MPI_Info_get_string(info, key, &room, value.data(), &is_set);
+  return value.data();
+}
+
+MPI_CASE_ON_ITS_OWN(hints_count_as_people_type_them) {
+  const ErrorsReturn errors;
+  MPI_Info given = MPI_INFO_NULL;
+  MPI_Info_create(&given);
+  MPI_Info_set(given, " Collective_Buffering", "FALSE ");
+  MPI_Info_set(given, "cb_buffer_size", "\t1000 ");
+  MPI_Info_set(given, "thread_level", " mpi_thread_funneled");
+  MPI_Info_set(given, "mpi_hw_resource_type", "MPI_Shared_Memory ");
+  MPI_Info_set(given, "mpi_minimum_memory_alignment", "4k");
+  EXPECT(hint_of(given, "cb_buffer_size") == "\t1000 " && hint_of(given, "THREAD_LEVEL").empty());
+
+  const ScratchFile file;
+  MPI_File_set_info(file, given);
+  MPI_Info_set(given, "cb_buffer_size", "16M");
+  for (int i = 0; i < 2; ++i) EXPECT_OK(MPI_File_set_info(file, given));
+  MPI_Info used = MPI_INFO_NULL;
+  MPI_File_get_info(file, &used);
+  EXPECT(hint_of(used, "collective_buffering") == "false" &&
+         hint_of(used, "cb_buffer_size") == "1000");
+  MPI_Info_free(&used);
+
+  MPI_Session session = MPI_SESSION_NULL;
+  EXPECT_OK(MPI_Session_init(given, MPI_ERRORS_RETURN, &session));
+  MPI_Session_get_info(session, &used);
+  EXPECT(hint_of(used, "thread_level") == "MPI_THREAD_FUNNELED");
+  MPI_Info_free(&used);
+  MPI_Session_finalize(&session);
+
+  MPI_Comm host = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_HW_GUIDED, 0, given, &host);
+  EXPECT_OK(MPI_Comm_free(&host));
+  MPI_Info_set(given, "file_perm", "rw-------");
+  MPI_File other = MPI_FILE_NULL;
+  EXPECT_ERROR(MPI_ERR_INFO_VALUE, MPI_File_open(MPI_COMM_WORLD, file.name.c_str(),
+                                                 MPI_MODE_RDWR | MPI_MODE_CREATE, given, &other));
+  void* memory = nullptr;
+  EXPECT_ERROR(MPI_ERR_INFO_VALUE, MPI_Alloc_mem(1, given, static_cast<void*>(&memory)));
+  MPI_Info_free(&given);
+}
+
 long reads_and_writes_so_far() {
   std::ifstream counters{"/proc/self/io"};
   std::string name;

@@ -24,5 +24,7 @@ for name in external32_of_wide_types types_are_found_by_kind_and_by_pair \
   timeout -k 5 120 "${run[@]}" mpi_tests $name
 done
 [[ -z $(ls -A) ]]
+timeout -k 5 120 "${run[@]}" mpi_tests hints_count_as_people_type_them 2>log
+(($(grep -c "the hint cb_buffer_size is ignored: '16M' is not" log) == 3))
 exits_with 137 timeout -k 5 120 "${run[@]}" mpi_tests a_death_fails_a_files_collectives >out
 (($(grep -c '^survived$' out) == 2))
