@@ -19,8 +19,9 @@ namespace {
 /// A program's error handler, in one of its two forms.
 template <class Object>
 struct HandlerFor {
-  void operator()(Object object, int code) const {
+  int operator()(Object object, int code) const {
     plain != nullptr ? plain(&object, &code) : with_state(object, code, state);
+    return code;
   }
 
   void (*plain)(Object*, int*, ...) = nullptr;
@@ -57,15 +58,16 @@ Culprit with_handler(const Culprit& culprit) {
   return {.handler = MPI_ERRORS_ARE_FATAL};
 }
 
-void call_handler(const Culprit& blamed, int code) {
+/// Returns the code for the failed call to return, which a handler may have changed.
+int call_handler(const Culprit& blamed, int code) {
   const Culprit culprit = with_handler(blamed);
-  if (culprit.handler == MPI_ERRORS_RETURN) return;
+  if (culprit.handler == MPI_ERRORS_RETURN) return code;
   if (is_fatal(culprit.handler)) abort_job(class_of(code), text_of(code));
   const Handler& handler = *handlers[culprit.handler];
   if (culprit.window != nullptr) return std::get<1>(handler)(culprit.window, code);
   if (culprit.file != nullptr) return std::get<2>(handler)(culprit.file, code);
   if (culprit.session != nullptr) return std::get<3>(handler)(culprit.session, code);
-  std::get<0>(handler)(culprit.comm, code);
+  return std::get<0>(handler)(culprit.comm, code);
 }
 
 Fault fault_in(const std::exception_ptr& thrown) {
@@ -214,14 +216,13 @@ MPI_Errhandler checked_session_handler(MPI_Errhandler handler) {
   const Fault fault = fault_in(thrown);
   const std::string cause = concat(function, ": ", fault.what());
   remember_cause(fault.error_class, cause);
-  call_handler(fault.culprit.value_or(culprit), fault.error_class);
-  return fault.is_in_status ? MPI_ERR_IN_STATUS : fault.error_class;
+  const int code = call_handler(fault.culprit.value_or(culprit), fault.error_class);
+  return fault.is_in_status ? MPI_ERR_IN_STATUS : code;
 }
 
 int raise_unsupported(const char* function, const Culprit& culprit) {
   remember_cause(MPI_ERR_UNSUPPORTED_OPERATION, concat("Halyard does not have ", function));
-  call_handler(culprit, MPI_ERR_UNSUPPORTED_OPERATION);
-  return MPI_ERR_UNSUPPORTED_OPERATION;
+  return call_handler(culprit, MPI_ERR_UNSUPPORTED_OPERATION);
 }
 
 [[gnu::noinline]] void refuse_handle(const HandleKind& kind, std::uintptr_t handle) {

@@ -111,6 +111,16 @@ MPI_CASE_ON_ITS_OWN(exact_classes) {
   MPI_Win_free(&window);
 }
 
+// NOLINTNEXTLINE(modernize-avoid-variadic-functions): the standard's signature
+void reword_error(MPI_Comm* /*comm*/, int* code, ...) { *code = MPI_ERR_UNKNOWN; }
+
+MPI_CASE_ON_ITS_OWN(a_handler_chooses_the_code) {
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  MPI_Comm_create_errhandler(reword_error, &handler);
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+  EXPECT(MPI_Send(nullptr, -1, MPI_INT, 0, 0, MPI_COMM_WORLD) == MPI_ERR_UNKNOWN);
+}
+
 MPI_CASE(a_callback_may_return_a_code_that_the_program_added) {
   const ErrorsReturn returned;
   static int code = 0;

@@ -38,7 +38,7 @@ case $2 in
       for name in exact_classes stale_handles truncation cancelled_send matched_send freed_receive gaps \
         mismatch early_end small_receives_that_fail burst_before_the_end burst_before_computing \
         cancelled_own_send clock_under_traps sum_of_a_decoded_duplicate fortran callbacks_with_a_state \
-        tools_count_their_users; do
+        tools_count_their_users a_handler_chooses_the_code; do
         halyard-run -n 2 mpi_tests $name single
       done
       halyard-run -n 2 mpi_tests listener_thread
