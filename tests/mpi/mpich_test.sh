@@ -73,7 +73,8 @@ build native '-lmpifort -lmpicxx -lmpi' 'device|recovery|own' "${native[@]}"
 patchelf --force-rpath --set-rpath "$mpich/lib" native
 halyard-run -n 2 ./native | diff - expected
 for ranks in 1 2 3; do LD_BIND_NOW=1 halyard-run --abi mpich -n $ranks ./native | diff - expected; done
-for name in fortran callbacks_with_a_state tools_count_their_users; do
+for name in fortran callbacks_with_a_state tools_count_their_users \
+  short_floats_are_types_of_their_own a_distributed_array_has_blocks_of_19; do
   halyard-run --abi mpich -n 1 ./native $name
 done
 # The last of these fails on MPICH, which shows that Halyard was the one that ran.

@@ -1,5 +1,6 @@
 #include "mpi/arguments.hpp"
 #include "mpi/datatypes/datatype.hpp"
+#include "mpi/datatypes/for_mpich.hpp"
 #include "mpi/entry.hpp"
 
 namespace halyard::mpi {
@@ -178,6 +179,7 @@ MPI_Count dealt_length(MPI_Count size, int distribution, int argument, int proce
     fail(MPI_ERR_ARG, "the distribution is ", distribution);
   const MPI_Count least = distribution == MPI_DISTRIBUTE_BLOCK ? even : 1;
   if (argument == MPI_DISTRIBUTE_DFLT_DARG) return least;
+  if (argument == kBlocksOf19) argument = 19;
   if (argument < least)
     fail(MPI_ERR_ARG, "blocks of ", argument, " are too short for a dimension of ", size);
   return argument;

@@ -2,6 +2,7 @@
 #include <cstddef>
 
 #include "mpi/datatypes/datatype.hpp"
+#include "mpi/datatypes/for_mpich.hpp"
 
 namespace halyard::mpi {
 
@@ -135,6 +136,11 @@ struct alignas(alignment) Opaque {
   HALYARD_PAIR(MPI_FLOAT_INT, float, int, MPI_FLOAT, MPI_INT);
   HALYARD_PAIR(MPI_DOUBLE_INT, double, int, MPI_DOUBLE, MPI_INT);
   HALYARD_PAIR(MPI_LONG_DOUBLE_INT, long double, int, MPI_LONG_DOUBLE, MPI_INT);
+}
+
+[[gnu::constructor]] void define_types_of_mpich() {
+  define_basic<Float16, kReal>(reinterpret_cast<MPI_Datatype>(kFloat16Handle), "MPIX_C_FLOAT16");
+  define_basic<BFloat16, kReal>(reinterpret_cast<MPI_Datatype>(kBFloat16Handle), "MPIX_BFLOAT16");
 }
 
 // With gfortran's default kinds.

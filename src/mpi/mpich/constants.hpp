@@ -5,6 +5,8 @@
 #include <array>
 #include <cstdint>
 
+#include "mpi/datatypes/for_mpich.hpp"
+
 // The constants that differ between the standard ABI ("ours") and MPICH's ("theirs"). A test
 // compares each pair of a name and a number here with MPICH's header.
 namespace halyard::mpi::mpich {
@@ -29,9 +31,6 @@ struct Constant {
 #define MPI_Request int
 #define MPI_Session int
 #define MPI_Win int
-
-/// MPICH has a second name for MPI_REAL2.
-inline constexpr int kFloat16 = 0x4c000246;
 
 // clang-format off
 inline constexpr auto kComms = std::to_array<Constant>({
@@ -82,7 +81,7 @@ inline constexpr auto kDatatypes = std::to_array<Constant>({
   {MPI_LOGICAL8, 0x4c00084a}, {MPI_INTEGER8, 0x4c000831}, {MPI_REAL8, 0x4c000829},
   {MPI_COMPLEX8, 0x4c000828}, {MPI_LOGICAL16, 0x4c00104b}, {MPI_INTEGER16, 0x4c001032},
   {MPI_REAL16, 0x4c00102b}, {MPI_COMPLEX16, 0x4c00102a}, {MPI_COMPLEX32, 0x4c00202c},
-  {MPI_REAL2, kFloat16}});
+  {kFloat16Handle, 0x4c000246}, {kBFloat16Handle, 0x4c00024c}});
 // Two of theirs are one of ours. A death comes back as the first, which programs for ULFM expect.
 inline constexpr auto kErrors = std::to_array<Constant>({
   {MPIX_ERR_PROC_FAILED, 101}, {MPIX_ERR_PROC_FAILED_PENDING, 102}, {MPIX_ERR_REVOKED, 103},
@@ -135,7 +134,7 @@ inline constexpr auto kOrders = std::to_array<Constant>({
 inline constexpr auto kDistributions = std::to_array<Constant>({
   {MPI_DISTRIBUTE_NONE, 123}, {MPI_DISTRIBUTE_BLOCK, 121}, {MPI_DISTRIBUTE_CYCLIC, 122}});
 inline constexpr auto kBlockSizes = std::to_array<Constant>({
-  {MPI_DISTRIBUTE_DFLT_DARG, -49767}});
+  {MPI_DISTRIBUTE_DFLT_DARG, -49767}, {kBlocksOf19, 19}});
 inline constexpr auto kCombiners = std::to_array<Constant>({
   {MPI_COMBINER_NAMED, 1}, {MPI_COMBINER_DUP, 2}, {MPI_COMBINER_CONTIGUOUS, 3},
   {MPI_COMBINER_VECTOR, 4}, {MPI_COMBINER_HVECTOR, 6}, {MPI_COMBINER_INDEXED, 7},

@@ -2,7 +2,9 @@
 #include <cmath>
 #include <complex>
 #include <cstddef>
+#include <cstdint>
 #include <limits>
+#include <utility>
 
 #include "mpi/harness.hpp"
 
@@ -119,6 +121,43 @@ MPI_CASE(a_distributed_array_deals_blocks_and_cycles) {
     }
   }
 }
+
+#ifdef MPIX_BFLOAT16  // Only MPICH's own header has it.
+MPI_CASE_ON_ITS_OWN(short_floats_are_types_of_their_own) {
+  // In both formats, this is 2. Twice as much differs.
+  constexpr std::uint16_t two = 0x4000;
+  for (const auto& [type, four] :
+       {std::pair{MPIX_C_FLOAT16, 0x4400}, std::pair{MPIX_BFLOAT16, 0x4080}}) {
+    std::uint16_t sum = two;
+    MPI_Reduce_local(&two, &sum, 1, type, MPI_SUM);
+    MPI_Datatype copy = MPI_DATATYPE_NULL;
+    MPI_Datatype original = MPI_DATATYPE_NULL;
+    MPI_Type_dup(type, &copy);
+    MPI_Type_get_contents(copy, 0, 0, 1, nullptr, nullptr, &original);
+    EXPECT(sum == four && original == type);
+    MPI_Type_free(&copy);
+  }
+}
+
+// In the standard ABI, 19 is MPI_DISTRIBUTE_DFLT_DARG.
+MPI_CASE_ON_ITS_OWN(a_distributed_array_has_blocks_of_19) {
+  const int size = 40;
+  const int distribution = MPI_DISTRIBUTE_CYCLIC;
+  const int block = 19;
+  const int processes = 2;
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  MPI_Type_create_darray(processes, 1, 1, &size, &distribution, &block, &processes, MPI_ORDER_C,
+                         MPI_BYTE, &type);
+  int bytes = 0;
+  MPI_Type_size(type, &bytes);
+  Ints given(8);
+  MPI_Datatype inner = MPI_DATATYPE_NULL;
+  MPI_Type_get_contents(type, 8, 0, 1, given.data(), nullptr, &inner);
+  EXPECT(bytes == block &&
+         given == Ints{processes, 1, 1, size, distribution, block, processes, MPI_ORDER_C});
+  MPI_Type_free(&type);
+}
+#endif
 
 MPI_CASE_ON_ITS_OWN(types_are_found_by_kind_and_by_pair) {
   MPI_Datatype type = MPI_DATATYPE_NULL;
