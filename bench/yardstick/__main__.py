@@ -18,6 +18,9 @@ from yardstick.lineup import GAUGE, HALYARD, lineup
 SIZES = [8, 1 << 10, 64 << 10, 1 << 20, 16 << 20]
 COLLECTIVES = ["barrier", "bcast", "allreduce", "allgather", "alltoall", "reduce_scatter"]
 TESTS = ["pingpong", "stream", *COLLECTIVES]
+# halo.hpp explains these. The faces are squares of 8 to 512 doubles a side.
+HALO_TESTS = ["neighbours", "persistent", "face_x", "face_y", "face_z"]
+HALO_SIZES = [512, 8 << 10, 128 << 10, 2 << 20]
 WINDOW = 64
 # Between cores that share a cache, this peer's 8 bytes take less.
 NEAR_SECONDS = 0.3e-6
@@ -56,13 +59,19 @@ def measure(contenders: list[Contender], test: str, size: int, count: int) -> Ro
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./dev bench mpi", description=__doc__)
+    table = argparse.ArgumentParser(add_help=False)
+    table.add_argument("--halos", action="store_true", help="the table of halo exchanges instead")
+    parser = argparse.ArgumentParser(prog="./dev bench mpi", description=__doc__, parents=[table])
     parser.add_argument("-n", "--ranks", type=int, default=2)
     parser.add_argument("--tcp", action="store_true", help="loopback TCP, not shared memory")
     parser.add_argument("--by-ucx", action="store_true", help="with HALYARD_TRANSPORT=ucx")
     parser.add_argument("--alloc-mem", action="store_true", help="MPI_Alloc_mem, not malloc")
     parser.add_argument("--rewrite", action="store_true", help="also time rewriting the source")
-    arguments = rounds.parse_with_common_options(parser, TESTS, SIZES, 21)
+    has_halos = table.parse_known_args()[0].halos
+    tests, sizes = (HALO_TESTS, HALO_SIZES) if has_halos else (TESTS, SIZES)
+    arguments = rounds.parse_with_common_options(parser, tests, sizes, 21)
+    if has_halos and (arguments.alloc_mem or arguments.rewrite):
+        parser.error("--halos takes neither --alloc-mem nor --rewrite")
     if arguments.ranks < 2:
         parser.error("it takes two ranks or more")
     return arguments

@@ -12,12 +12,14 @@
 #include <fstream>
 #include <iostream>
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "device_memory.hpp"
+#include "halo.hpp"
 
 namespace {
 
@@ -204,9 +206,17 @@ void take_orders(const std::vector<std::string>& arguments) {
   MPI_Barrier(MPI_COMM_WORLD);
   std::ifstream orders{arguments.at(0) + '/' + std::to_string(contender.rank())};
   std::ofstream reply{arguments.at(0) + "/reply"};
+  // It is kept between blocks, so that they do not all start with new pages and connections.
+  std::optional<Halo> halo;
+  std::pair<std::string, int> halos_case;
+  const auto halo_for = [&](const std::string& name, int bytes) -> Halo& {
+    const std::pair wanted{name, bytes};
+    return std::exchange(halos_case, wanted) == wanted && halo ? *halo : halo.emplace(name, bytes);
+  };
   std::string test;
   for (int bytes = 0, steps = 0; orders >> test >> bytes >> steps;) {
-    const double seconds = contender.seconds_per_step(test, bytes, steps);
+    const double seconds = Halo::has(test) ? halo_for(test, bytes).seconds_per_step(steps)
+                                           : contender.seconds_per_step(test, bytes, steps);
     if (contender.rank() == 0) reply << seconds << '\n' << std::flush;
   }
 }

@@ -23,7 +23,8 @@ ON_LOOPBACK = AS_ROOT | {
 
 def built_for(prefix: Path, name: str, library: str, *flags: str) -> str:
     source, program = Path(__file__).with_name(f"{name}.cpp"), prefix / name
-    if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
+    changed = max(each.stat().st_mtime for each in [source, *source.parent.glob("*.hpp")])
+    if not program.exists() or program.stat().st_mtime < changed:
         compiler = [os.environ.get("CXX", "c++"), "-std=c++20", "-O3", f"-I{prefix}/include"]
         # A run path of the new kind, which LD_LIBRARY_PATH overrides.
         linker = f"-Wl,--allow-shlib-undefined,--enable-new-dtags,-rpath,{prefix}/lib"
