@@ -105,9 +105,9 @@ std::vector<int> read_weights(const int* weights, MPI_Count count) {
   return {all.begin(), all.end()};
 }
 
-MPI_Comm with_distributed_graph(Comm& parent, DistributedGraph graph,
-                                detail::Neighbours neighbours) {
-  auto topology = std::make_shared<Topology>(std::move(graph), std::move(neighbours), true);
+MPI_Comm with_distributed_graph(Comm& parent, DistributedGraph graph, detail::Neighbours neighbours,
+                                bool edges_match) {
+  auto topology = std::make_shared<Topology>(std::move(graph), std::move(neighbours), edges_match);
   MPI_Comm made = split(parent, 0, 0);
   comm_of(made).topology = std::move(topology);
   return made;
@@ -127,9 +127,9 @@ void Dist_graph_create_adjacent(MPI_Comm handle, int in_degree, const int* sourc
                          read_weights(destination_weights, out_degree)};
   if (!graph.is_weighted && !(graph.source_weights.empty() && graph.destination_weights.empty()))
     fail(MPI_ERR_ARG, "only the sources or only the destinations are MPI_UNWEIGHTED");
-  if (!communicator::edges_match(parent.native, neighbours))
-    fail(MPI_ERR_TOPOLOGY, "some edge is listed by only one of its ends, or more often by one");
-  *made = with_distributed_graph(parent, std::move(graph), std::move(neighbours));
+  // Lists that do not fit fail only an exchange: some programs make such a graph just to query it.
+  const bool edges_match = communicator::edges_match(parent.native, neighbours);
+  *made = with_distributed_graph(parent, std::move(graph), std::move(neighbours), edges_match);
 }
 
 std::vector<communicator::GraphEdge> read_edges(const Comm& comm, std::span<const int> sources,
@@ -171,7 +171,7 @@ void Dist_graph_create(MPI_Comm handle, int count, const int* sources, const int
     neighbours.destinations.push_back(edge.destination);
     graph.destination_weights.push_back(edge.weight);
   }
-  *made = with_distributed_graph(parent, std::move(graph), std::move(neighbours));
+  *made = with_distributed_graph(parent, std::move(graph), std::move(neighbours), true);
 }
 
 const DistributedGraph& distributed_graph_of(MPI_Comm comm) {

@@ -14,8 +14,9 @@ static_assert(MPI_PROC_NULL == null_rank);
 const Topology& topology_for_exchange(const Comm& comm) {
   if (comm.topology == nullptr) fail(MPI_ERR_TOPOLOGY, "the communicator has no topology");
   if (!comm.topology->edges_match) {
-    fail(MPI_ERR_TOPOLOGY, "the ranks' neighbours do not fit together: they gave different ",
-         "topologies, or the graph has an edge with none back");
+    fail(MPI_ERR_TOPOLOGY,
+         "the ranks' neighbours do not fit together: some edge is listed by only ",
+         "one of its ends, or the ranks gave different topologies");
   }
   return *comm.topology;
 }

@@ -69,22 +69,20 @@ MPI_CASE_ON_ITS_OWN(neighbours_that_do_not_fit) {
   const ErrorsReturn errors;
   MPI_Comm made = MPI_COMM_NULL;
   const auto create = [&](const Ints& sources, const Ints& destinations) {
-    return MPI_Dist_graph_create_adjacent(
-        MPI_COMM_WORLD, static_cast<int>(sources.size()), sources.data(), MPI_UNWEIGHTED,
-        static_cast<int>(destinations.size()), destinations.data(), MPI_UNWEIGHTED, MPI_INFO_NULL,
-        0, &made);
+    EXPECT(MPI_Dist_graph_create_adjacent(
+               MPI_COMM_WORLD, static_cast<int>(sources.size()), sources.data(), MPI_UNWEIGHTED,
+               static_cast<int>(destinations.size()), destinations.data(), MPI_UNWEIGHTED,
+               MPI_INFO_NULL, 0, &made) == MPI_SUCCESS);
+    return made;
   };
-  EXPECT_ERROR(MPI_ERR_TOPOLOGY, create({next()}, {next()}));
-  EXPECT_ERROR(MPI_ERR_TOPOLOGY, create({previous(), previous()}, {next()}));
-  EXPECT_ERROR(MPI_ERR_TOPOLOGY, create({rank == 0 ? 0 : MPI_PROC_NULL}, {}));
-  EXPECT(made == MPI_COMM_NULL);
-
   const auto expect_no_exchange = [](MPI_Comm comm) {
-    if (comm == MPI_COMM_NULL) return;
     EXPECT_ERROR(MPI_ERR_TOPOLOGY,
                  MPI_Neighbor_allgather(&rank, 1, MPI_INT, Ints(4).data(), 1, MPI_INT, comm));
     MPI_Comm_free(&comm);
   };
+  expect_no_exchange(create({next()}, {next()}));
+  expect_no_exchange(create({previous(), previous()}, {next()}));
+  expect_no_exchange(create({rank == 0 ? 0 : MPI_PROC_NULL}, {}));
   expect_no_exchange(line_of_ranks(rank == 0 ? 1 : 0));
   const Ints lengths{ranks, 1};
   const Ints zeros{0, 0};
