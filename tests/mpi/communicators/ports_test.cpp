@@ -119,8 +119,8 @@ MPI_CASE_ON_ITS_OWN(a_job_outlasts_its_client) {
   MPI_Comm inter = accept_at_service(MPI_COMM_WORLD);
   MPI_Barrier(MPI_COMM_WORLD);
   if (rank == 0) MPI_Send(nullptr, 0, MPI_INT, 0, 0, inter);
-  EXPECT_ERROR(MPIX_ERR_PROC_FAILED, MPI_Recv(nullptr, 0, MPI_INT, 0, 0, inter, MPI_STATUS_IGNORE));
-  EXPECT_ERROR(MPIX_ERR_PROC_FAILED, MPI_Comm_disconnect(&inter));
+  EXPECT_ERROR(MPI_ERR_PROC_ABORTED, MPI_Recv(nullptr, 0, MPI_INT, 0, 0, inter, MPI_STATUS_IGNORE));
+  EXPECT_ERROR(MPI_ERR_PROC_ABORTED, MPI_Comm_disconnect(&inter));
   EXPECT(inter == MPI_COMM_NULL && sum_over(MPI_COMM_WORLD, 1) == ranks);
 }
 
