@@ -141,6 +141,7 @@ halyard_add_tests(collective_tests halyard_test_processes
   collective/reference_test.cpp
   collective/resources_test.cpp
   communicator/communicator_test.cpp
+  communicator/distributed_window_test.cpp
   communicator/neighbourhood_test.cpp
   communicator/window_test.cpp
   job/keep_alive_test.cpp

@@ -42,6 +42,7 @@
 ///   not of the kind that its view states, or it could not be reached or staged.
 
 #include <halyard/collective/communicator.hpp>
+#include <halyard/collective/distributed_window.hpp>
 #include <halyard/collective/join_options.hpp>
 #include <halyard/collective/neighbourhood.hpp>
 #include <halyard/collective/shared_window.hpp>

@@ -37,6 +37,8 @@ struct JobResources {
   Reporter reporter{*job};
   Inquiry inquiry{*job, notices, reporter};
   TraceClock trace_clock{*job, notices};
+  /// Delivers the messages of windows. Null until the first window is made.
+  std::shared_ptr<Notices::JobListener> window_directory;
 };
 
 }  // namespace halyard::collective

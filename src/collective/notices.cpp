@@ -3,48 +3,17 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/asio_errors.hpp"
 #include "diagnosis/report.hpp"
 
 namespace halyard::collective {
 namespace {
 
-class NoticeSend final : public job::RankSend {
- public:
-  NoticeSend(const protocol::MessageOutline& message, const Notice& notice, std::string_view body)
-      : job::RankSend{message}, bytes_{view_of(notice).as_string()} {
-    header = ConstView{bytes_.append(body)};
-  }
-
-  void finish(const error_code& /*error*/) override { delete this; }
-
- private:
-  std::string bytes_;
-};
-
 std::uint32_t own_id(const job::Group& group) { return group[group.rank()].mailboxes.tagged; }
 
 }  // namespace
 
-Notices::Receive::Receive(Notices& its_owner)
-    : job::RankReceive{*its_owner.mailbox_, Goal::envelope, {}, any_source, any_tag},
-      owner{its_owner} {}
-
-void Notices::Receive::finish(const error_code& error) {
-  result = error;
-  if (!owner.closed_) owner.job_.engine().loop().defer(owner);
-}
-
-MessageInfo Notices::Receive::release() {
-  MessageInfo taken = envelope->info;
-  protocol::Receiver::release(*std::exchange(envelope, nullptr));
-  return taken;
-}
-
 Notices::Notices(job::Job& job, std::unique_ptr<protocol::Mailbox> mailbox)
-    : job_{job}, mailbox_{std::move(mailbox)} {
-  listen();
-}
+    : job_{job}, mailbox_{std::move(mailbox)} {}
 
 void Notices::add(const job::Group& group, Listener& listener) {
   Audience& audience = audiences_[own_id(group)];
@@ -61,8 +30,6 @@ void Notices::remove(const job::Group& group, const Listener& listener) {
   for (JobListener* each : std::exchange(job_listeners_, {})) each->on_notices_closed();
   close();
 }
-
-void Notices::listen() { job_.engine().matcher().start(receive_.emplace(*this)); }
 
 void Notices::send(const job::Group& group, int rank, Notice notice, std::string_view body) {
   notice.to = rank;
@@ -84,22 +51,16 @@ void Notices::send_in_parts(int job_rank, const Notice& notice, std::string_view
 }
 
 void Notices::send_one(int job_rank, const Notice& notice, std::string_view body) {
-  const ConstView nothing;
-  const protocol::Label label{job_.peer_info(job_rank).notices,
-                              static_cast<std::uint32_t>(job_.rank())};
-  (new NoticeSend{{.pieces = {&nothing, 1}, .label = label}, notice, body})
-      ->start(job_.connections(), job_rank);
+  job::send_header(job_, job_rank, job_.peer_info(job_rank).notices,
+                   std::string{view_of(notice).as_string()}.append(body));
 }
 
 void Notices::run_deferred() {
   for (Arrival& arrival : std::exchange(early_, {})) deliver(std::move(arrival));
-  while (!closed_ && receive_ && receive_->result) {
-    const bool has_notice = !*receive_->result;
-    const MessageInfo info = has_notice ? receive_->release() : MessageInfo{};
-    const std::uint32_t sender = receive_->found_source;
-    listen();
-    if (info.header().size() >= sizeof(Notice) && std::cmp_less(sender, job_.size()))
-      take(static_cast<int>(sender), info.header().as_span());
+  while (const auto message = inbox_.take()) {
+    const Bytes header = message->info.header().as_span();
+    if (header.size() >= sizeof(Notice) && std::cmp_less(message->sender, job_.size()))
+      take(static_cast<int>(message->sender), header);
   }
 }
 
@@ -150,8 +111,7 @@ void Notices::close() {
   leave_list<DeferredTask>(*this);
   next_look_at_early_.stop_timer();
   early_.clear();
-  if (receive_ && !receive_->result) receive_->withdraw(aborted());
-  if (receive_ && receive_->is_matched()) receive_->release();
+  inbox_.close();
   mailbox_->close();
 }
 

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -11,7 +10,7 @@
 #include "collective/failure_record.hpp"
 #include "collective/signature.hpp"
 #include "job/group.hpp"
-#include "job/rank_messages.hpp"
+#include "job/header_messages.hpp"
 
 namespace halyard::collective {
 
@@ -105,18 +104,6 @@ class Notices final : private DeferredTask {
   void run_deferred() override;
 
  private:
-  /// It takes only the envelope. A notice that had no credit is announced, and pulling its empty
-  /// payload would have to wait for the sender.
-  struct Receive final : job::RankReceive {
-    explicit Receive(Notices& its_owner);
-    void finish(const error_code& error) override;
-
-    MessageInfo release();
-
-    Notices& owner;
-    std::optional<error_code> result;
-  };
-
   struct Arrival {
     /// In the job.
     int sender = 0;
@@ -129,7 +116,6 @@ class Notices final : private DeferredTask {
     std::vector<Listener*> listeners;
   };
 
-  void listen();
   void send_in_parts(int job_rank, const Notice& notice, std::string_view body);
   void send_one(int job_rank, const Notice& notice, std::string_view body = {});
   void take(int sender, Bytes header);
@@ -147,7 +133,7 @@ class Notices final : private DeferredTask {
   std::vector<Arrival> early_;
   /// Nothing else tells when the creation of a communicator has failed.
   CallbackTimer next_look_at_early_{[this] { run_deferred(); }};
-  std::optional<Receive> receive_;
+  job::HeaderInbox inbox_{job_.engine(), *mailbox_, *this};
   bool closed_ = false;
 };
 

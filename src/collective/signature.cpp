@@ -29,11 +29,14 @@ std::optional<History::Difference> History::first_difference(const History& othe
 }
 
 const char* name_of(Collective what) {
-  constexpr std::array names{
-      "barrier",        "broadcast",       "reduce",    "allreduce",  "gather",         "gatherv",
-      "scatter",        "scatterv",        "allgather", "allgatherv", "alltoall",       "alltoallv",
-      "reduce_scatter", "reduce_scatterv", "scan",      "exscan",     "permute",        "dup",
-      "split",          "split_shared",    "allocate",  "fence",      "split_by_device"};
+  constexpr std::array names{"barrier",        "broadcast",       "reduce",
+                             "allreduce",      "gather",          "gatherv",
+                             "scatter",        "scatterv",        "allgather",
+                             "allgatherv",     "alltoall",        "alltoallv",
+                             "reduce_scatter", "reduce_scatterv", "scan",
+                             "exscan",         "permute",         "dup",
+                             "split",          "split_shared",    "allocate",
+                             "fence",          "split_by_device", "make_window"};
   const auto index = static_cast<std::size_t>(what);
   return index < names.size() ? names[index] : "an unknown collective";
 }

@@ -14,6 +14,17 @@ target_sources(halyard PRIVATE
   neighbour_exchange.cpp
   neighbourhood.cpp
   newcomer.cpp
+  one_sided/accesses.cpp
+  one_sided/directory.cpp
+  one_sided/handle.cpp
+  one_sided/kernel_access.cpp
+  one_sided/locks.cpp
+  one_sided/making.cpp
+  one_sided/region_path.cpp
+  one_sided/serving.cpp
+  one_sided/target_queue.cpp
+  one_sided/update.cpp
+  one_sided/window.cpp
   own_messages.cpp
   partitioned.cpp
   port.cpp

@@ -19,12 +19,11 @@ SegmentCollective::SegmentCollective(CommunicatorState& communicator, Request& r
   gather(requests_);
 }
 
-template <class Record>
-void SegmentCollective::gather(std::vector<Record>& records) {
+void SegmentCollective::gather(MutableView records, std::size_t each) {
   call().pattern = collective::Pattern::allgather;
-  call().bytes = sizeof(Record);
-  call().outputs = collective::Partition::even(sizeof(Record), records.size() * sizeof(Record));
-  call().output = MutableView{records}.as_span().data();
+  call().bytes = each;
+  call().outputs = collective::Partition::even(each, records.size());
+  call().output = records.as_span().data();
   call().input = call().output + call().outputs.of(call().rank).offset;
   signature().root = static_cast<std::uint32_t>(round_);
 }
@@ -65,13 +64,18 @@ void SegmentCollective::pass_segment() {
 }
 
 bool SegmentCollective::on_call_done() {
+  if (round_ == Round::first) {
+    round_ = Round::requests;
+    gather(requests_);
+    return true;
+  }
   if (round_ == Round::requests) {
     const std::optional<Segment> plan = on_requests();
     if (!plan) return false;
     maker_ = plan->maker;
     round_ = Round::handles;
     report_on([&](Report& report) {
-      if (maker_ == call().rank) segment_ = SharedSegment::create(plan->size);
+      if (maker_ == call().rank) prepare(segment_ = SharedSegment::create(plan->size));
       report.handle = segment_.handle();
     });
     return true;

@@ -38,6 +38,16 @@ class SegmentCollective : public collective::PendingCollective {
   /// its segment.
   virtual void on_shared(SharedSegment segment, const error_code& error) = 0;
 
+  /// Called on a segment's maker, before any other rank can map it.
+  virtual void prepare(const SharedSegment& /*segment*/) {}
+
+  /// For a constructor: adds a first round, which fills `records` with each rank's own.
+  template <class Record>
+  void gather_first(std::vector<Record>& records) {
+    round_ = Round::first;
+    gather(records);
+  }
+
   [[nodiscard]] CommunicatorState& communicator() const { return communicator_; }
   /// Valid from `on_requests` on.
   [[nodiscard]] const AllocationRequest& asked(int rank) const {
@@ -53,10 +63,13 @@ class SegmentCollective : public collective::PendingCollective {
     collective::FailureRecord failure;
   };
 
-  enum class Round : std::uint8_t { requests, handles, results, passed, taken };
+  enum class Round : std::uint8_t { requests, handles, results, passed, taken, first };
 
   template <class Record>
-  void gather(std::vector<Record>& records);
+  void gather(std::vector<Record>& records) {
+    gather(records, sizeof(Record));
+  }
+  void gather(MutableView records, std::size_t each);
   template <class Action>
   void report_on(Action action);
   [[nodiscard]] error_code first_failure() const;

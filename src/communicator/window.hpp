@@ -1,21 +1,15 @@
 #pragma once
 
-#include <atomic>
-#include <cstdint>
 #include <halyard/collective/shared_window.hpp>
 #include <vector>
 
+#include "communicator/lock_word.hpp"
 #include "communicator/state.hpp"
 
 namespace halyard::communicator {
 
 /// The state of a `SharedWindow`. Its segment holds a lock word for each rank, and then the parts.
 struct WindowState final : messaging::Handle {
-  /// Zero when free. With `kExclusive` set, the rest is the holder's rank; otherwise it is the
-  /// number of shared holders.
-  using Lock = std::atomic<std::uint32_t>;
-  static constexpr std::uint32_t kExclusive = 1U << 31U;
-
   static std::size_t parts_start(int ranks) {
     return round_up(static_cast<std::size_t>(ranks) * kSharingDistance, 4096);
   }
@@ -29,8 +23,8 @@ struct WindowState final : messaging::Handle {
         offsets{std::move(its_offsets)} {}
 
   [[nodiscard]] CommunicatorState& communicator() const { return communicator_of(*handle); }
-  [[nodiscard]] Lock& lock_of(int rank) const {
-    return *segment.at<Lock>(static_cast<std::size_t>(rank) * kSharingDistance);
+  [[nodiscard]] LockWord& lock_of(int rank) const {
+    return *segment.at<LockWord>(static_cast<std::size_t>(rank) * kSharingDistance);
   }
   /// What a rank watches while it waits for the lock on `rank`.
   [[nodiscard]] job::NodeControlBlock::Subject subject_of(int rank) const {

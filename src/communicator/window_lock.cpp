@@ -4,7 +4,6 @@
 
 #include "communicator/window.hpp"
 #include "core/asio_errors.hpp"
-#include "core/text.hpp"
 #include "messaging/adapters.hpp"
 
 namespace halyard {
@@ -14,26 +13,8 @@ using communicator::WindowState;
 
 using Ranks = std::pair<int, int>;
 
-bool is_open_to(LockMode mode, std::uint32_t word) {
-  return mode == LockMode::shared ? (word & WindowState::kExclusive) == 0 : word == 0;
-}
-
-bool try_take(WindowState::Lock& lock, LockMode mode, int own_rank) {
-  const std::uint32_t own = WindowState::kExclusive | static_cast<std::uint32_t>(own_rank);
-  for (std::uint32_t word = lock.load(); is_open_to(mode, word);) {
-    if (lock.compare_exchange_weak(word, mode == LockMode::shared ? word + 1 : own)) return true;
-  }
-  return false;
-}
-
 void give_back(const WindowState& window, Ranks ranks, LockMode mode) {
-  for (int rank = ranks.first; rank < ranks.second; ++rank) {
-    if (mode == LockMode::shared) {
-      --window.lock_of(rank);
-    } else {
-      window.lock_of(rank) = 0;
-    }
-  }
+  for (int rank = ranks.first; rank < ranks.second; ++rank) window.lock_of(rank).give_back(mode);
   for (int rank = ranks.first; rank < ranks.second; ++rank)
     window.control_block->notify(window.subject_of(rank));
 }
@@ -66,12 +47,7 @@ class LockWait final : public Pending,
   void cancel(const error_code& reason) override {
     const int rank = first_taken();
     if (reason != timed_out() || rank == kNobody) return fail(reason);
-    const std::uint32_t word = window_->lock_of(rank);
-    const std::string holder = (word & WindowState::kExclusive) == 0
-                                   ? std::string{"is shared"}
-                                   : concat("rank ", word & ~WindowState::kExclusive, " holds");
-    fail(explained(reason, concat("timed out waiting for the lock on rank ", rank, ", which ",
-                                  holder, Inquirer::diagnosis_in(reason))));
+    fail(window_->lock_of(rank).explain_timeout(reason, rank));
   }
 
   // Releases the window later: it may hold the job's last handle, and the job must not be left from
@@ -91,17 +67,15 @@ class LockWait final : public Pending,
 
   collective::Reporter::Entry entry() override {
     const int rank = awaited_ == kNobody ? ranks_.first : awaited_;
-    const std::uint32_t word = window_->lock_of(rank);
-    const bool has_one_holder = (word & WindowState::kExclusive) != 0;
     return {{.kind = diagnosis::Operation::Kind::lock,
-             .peer = has_one_holder ? static_cast<int>(word & ~WindowState::kExclusive) : kNobody,
+             .peer = window_->lock_of(rank).holder(),
              .tag = window_->communicator().group()[rank].job_rank},
             this};
   }
 
   [[nodiscard]] int first_taken() const {
     for (int rank = ranks_.first; rank < ranks_.second; ++rank) {
-      if (!is_open_to(mode_, window_->lock_of(rank))) return rank;
+      if (!window_->lock_of(rank).is_open_to(mode_)) return rank;
     }
     return kNobody;
   }
@@ -112,7 +86,7 @@ class LockWait final : public Pending,
     while ((awaited_ = first_taken()) == kNobody) {
       int next = ranks_.first;
       const int own_rank = window_->communicator().group().rank();
-      while (next < ranks_.second && try_take(window_->lock_of(next), mode_, own_rank)) ++next;
+      while (next < ranks_.second && window_->lock_of(next).try_take(mode_, own_rank)) ++next;
       if (next == ranks_.second) return succeed();
       give_back(*window_, {ranks_.first, next}, mode_);
     }

@@ -10,6 +10,7 @@ target_sources(halyard PRIVATE
   connection_table.cpp
   crash_detector.cpp
   group.cpp
+  header_messages.cpp
   inquest.cpp
   job.cpp
   keep_alives.cpp

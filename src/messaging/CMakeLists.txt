@@ -28,6 +28,7 @@ target_sources(halyard PRIVATE
   report.cpp
   runtime.cpp
   send.cpp
+  standby_thread.cpp
   subscription.cpp
   tally.cpp
   tracing.cpp

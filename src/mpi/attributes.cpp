@@ -83,13 +83,12 @@ std::optional<void*> predefined_attribute(MPI_Datatype /*type*/, int /*key*/) {
 }
 
 std::optional<void*> predefined_attribute(MPI_Win handle, int key) {
-  static int flavor = MPI_WIN_FLAVOR_SHARED;
   static int model = MPI_WIN_UNIFIED;
   Window& window = *windows[handle];
   if (key == MPI_WIN_BASE) return window.native.local().data();
   if (key == MPI_WIN_SIZE) return &window.own_size;
   if (key == MPI_WIN_DISP_UNIT) return &window.own_unit;
-  if (key == MPI_WIN_CREATE_FLAVOR) return &flavor;
+  if (key == MPI_WIN_CREATE_FLAVOR) return &window.flavor;
   if (key == MPI_WIN_MODEL) return &model;
   return std::nullopt;
 }

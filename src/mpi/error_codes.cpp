@@ -147,6 +147,7 @@ int class_for(const error_code& error) {
   if (error == Error::revoked) return MPIX_ERR_REVOKED;
   if (error == Error::collective_mismatch) return MPI_ERR_NOT_SAME;
   if (error == Error::out_of_memory || error == Error::too_many_pending) return MPI_ERR_NO_MEM;
+  if (error == Error::out_of_bounds) return MPI_ERR_RMA_RANGE;
   if (error == Error::buffer_too_small) return MPI_ERR_TRUNCATE;
   if (error == Error::wrong_memory_kind || error == Error::invalid_piece) return MPI_ERR_BUFFER;
   return error == Error::bad_argument ? MPI_ERR_ARG : MPI_ERR_OTHER;

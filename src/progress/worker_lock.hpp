@@ -54,6 +54,8 @@ class WorkerLock {
   }
 
   [[nodiscard]] bool has_waiters() const { return waiters_.load() != 0; }
+  /// Whether a blocking call is in `sleep_outside`, and so will handle the next event.
+  [[nodiscard]] bool has_sleepers() const { return sleepers_outside_ != 0; }
 
   /// Keeps the lock, and sleeps until `descriptor` is readable or a task is queued.
   void sleep_inside(int descriptor);

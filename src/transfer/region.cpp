@@ -58,9 +58,8 @@ std::shared_ptr<RegionStore> store_of(Engine& engine) {
   return Server::of(engine).store();
 }
 
-Region make_region(Worker& worker, Buffer memory, Owner owner, bool read_only,
+Region make_region(Engine& engine, Buffer memory, Owner owner, bool read_only,
                    std::shared_ptr<MappedMemory> mapped = nullptr) {
-  Engine& engine = engine_of(worker);
   require_usable(memory, "the region");
   const auto region = std::make_shared<Registration>(
       engine, std::make_shared<RegionMemory>(std::move(memory), std::move(mapped), read_only),
@@ -134,29 +133,35 @@ void serve_on(const RegionState& state, Engine& engine) {
 }
 
 }  // namespace
+
+Region expose(Engine& engine, MutableView memory) {
+  return make_region(engine, {memory, nullptr}, Owner::program, false);
+}
+
 }  // namespace transfer
 
 using messaging::state_of;
 using transfer::RegionState;
 
 Region Region::register_writable(Worker& worker, MutableView memory) {
-  return transfer::make_region(worker, {memory, nullptr}, transfer::Owner::program, false);
+  return transfer::expose(transfer::engine_of(worker), memory);
 }
 
 Region Region::register_read_only(Worker& worker, ConstView memory) {
-  return transfer::make_region(worker, {transfer::target_of({.data = memory}), nullptr},
+  return transfer::make_region(transfer::engine_of(worker),
+                               {transfer::target_of({.data = memory}), nullptr},
                                transfer::Owner::program, true);
 }
 
 Region Region::allocate(Worker& worker, std::size_t size, const RegionOptions& options) {
   if (options.kind != MemoryKind::shared || size >= kImpossibleSize) {
-    return transfer::make_region(worker, {options.kind, size}, transfer::Owner::region,
-                                 options.read_only);
+    return transfer::make_region(transfer::engine_of(worker), {options.kind, size},
+                                 transfer::Owner::region, options.read_only);
   }
   const auto mapped = std::make_shared<transfer::MappedMemory>(
       transfer::store_of(transfer::engine_of(worker)), size);
-  return transfer::make_region(worker, {mapped->view(), mapped}, transfer::Owner::region,
-                               options.read_only, mapped);
+  return transfer::make_region(transfer::engine_of(worker), {mapped->view(), mapped},
+                               transfer::Owner::region, options.read_only, mapped);
 }
 
 MutableView Region::view() const {

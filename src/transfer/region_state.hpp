@@ -1,5 +1,6 @@
 #pragma once
 
+#include <halyard/transfer/region.hpp>
 #include <memory>
 #include <utility>
 
@@ -16,5 +17,8 @@ struct RegionState final : messaging::Handle {
   std::shared_ptr<Registration> registration;
   Provenance provenance;
 };
+
+/// `Region::register_writable`, for a layer that has no `Worker`.
+Region expose(messaging::Engine& engine, MutableView memory);
 
 }  // namespace halyard::transfer

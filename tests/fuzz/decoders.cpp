@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "collective/recovery/agreement.hpp"
+#include "communicator/one_sided/wire.hpp"
 #include "core/asio_errors.hpp"
 #include "diagnosis/analysis.hpp"
 #include "diagnosis/status_page.hpp"
@@ -52,6 +53,24 @@ void read_stripe_pieces(WireReader& in) {
   if (!are_valid(pieces, stripe, bytes)) return;
   for (const auto [offset, size] : pieces)
     require(size <= bytes && size <= stripe - offset && offset < stripe);
+}
+
+// What a window accepts is what its own encoder would have sent, and has whole elements.
+void read_window_message(WireReader& in) {
+  namespace one_sided = halyard::communicator::one_sided;
+  const Bytes message = in.rest();
+  const auto head = one_sided::Head::decode(in);
+  if (!head) return;
+  WireReader answers = in;
+  if (const auto answer = one_sided::StepAnswer::decode(answers, head->serial))
+    require(answer->refusal != one_sided::Refusal::none || answer->fetched.size() == head->serial);
+  std::string again = head->encode();
+  while (const auto step = one_sided::Step::decode(in)) {
+    require(!step->update.is_atomic() || step->size % step->update.type.size == 0);
+    require(step->input.size() == (step->update.has_input() ? step->size : 0U));
+    step->append_to(again);
+  }
+  require(halyard::ConstView{message}.as_string().starts_with(again));
 }
 
 // As the handshake does it: only as many bytes as the decoder asks for.
@@ -331,6 +350,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     test::read_queue(in.rest());
   } else if (target == 240) {
     test::read_stripe_pieces(in);
+  } else if (target == 241) {
+    test::read_window_message(in);
   } else if (target == 250) {
     test::read_reports(in);
   } else if (target == 253) {

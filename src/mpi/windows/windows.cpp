@@ -1,7 +1,12 @@
+// Making windows, freeing them, and what they tell about themselves.
+
+#include <algorithm>
+
+#include "communicator/one_sided/mpi_support.hpp"
 #include "mpi/arguments.hpp"
 #include "mpi/entry.hpp"
-#include "mpi/info.hpp"
-#include "mpi/messages/request.hpp"
+#include "mpi/messages/data.hpp"
+#include "mpi/windows/elements.hpp"
 #include "mpi/windows/window.hpp"
 
 namespace halyard::mpi {
@@ -10,159 +15,191 @@ constinit Table<MPI_Win, std::unique_ptr<Window>> windows;
 
 namespace {
 
-void check_assertions(int given, unsigned allowed) {
-  if ((static_cast<unsigned>(given) & ~allowed) != 0)
-    fail(MPI_ERR_ASSERT, "the assertion ", given, " does not apply here");
+using detail::WindowMemory;
+
+// The first few are promises of the program, which change nothing here.
+constexpr std::size_t kWindowPromises = 6;
+
+Hints first_window_hints(WindowMemory kind) {
+  return {{"no_locks", "false"},
+          {"accumulate_ordering", "rar,raw,war,waw"},
+          {"accumulate_ops", "same_op_no_op"},
+          {"mpi_accumulate_granularity", "0"},
+          {"same_size", "false"},
+          {"same_disp_unit", "false"},
+          {"alloc_shared_noncontig", kind == WindowMemory::shared ? "true" : "false"},
+          {"mpi_memory_alloc_kinds", "mpi,system"}};
+}
+
+void take_window_hints(Window& window, MPI_Info info) {
+  const std::scoped_lock lock{window.mutex};
+  for (auto& [key, value] : std::span{window.hints}.first(kWindowPromises))
+    value = hint_in(info, key).value_or(value);
+}
+
+int flavor_of(WindowMemory kind) {
+  if (kind == WindowMemory::allocated) return MPI_WIN_FLAVOR_ALLOCATE;
+  if (kind == WindowMemory::exposed) return MPI_WIN_FLAVOR_CREATE;
+  return kind == WindowMemory::attached ? MPI_WIN_FLAVOR_DYNAMIC : MPI_WIN_FLAVOR_SHARED;
+}
+
+MutableView memory_for_window(void* base, MPI_Aint size, int error_class) {
+  checked_count(size, "the size", MPI_ERR_SIZE);
+  if (base == nullptr && size != 0) fail(error_class, "the base is null, but has ", size, " bytes");
+  return view_at(reinterpret_cast<MPI_Aint>(base), size);
+}
+
+/// A collective, which tells each rank the others' units.
+void describe_parts(Window& window, MPI_Aint unit) {
+  struct Told {
+    MPI_Aint unit;
+    MPI_Aint sends_messages;
+  };
+  Told own{unit, 0};
+  for (int rank = 0; rank < window.own.size(); ++rank) {
+    window.parts.push_back({.memory = communicator::one_sided::memory_of(window.native, rank),
+                            .size = static_cast<MPI_Aint>(window.native.size_of(rank)),
+                            .is_direct = window.native.is_direct(rank)});
+    if (!window.parts.back().is_direct) own.sends_messages = 1;
+  }
+  std::vector<Told> all(window.parts.size());
+  window.own.allgather(own, all);
+  for (std::size_t rank = 0; rank < all.size(); ++rank) window.parts[rank].unit = all[rank].unit;
+  if (std::ranges::any_of(all, &Told::sends_messages)) window.standby.emplace();
+}
+
+/// Returns this rank's memory.
+void* make_window(detail::MakeWindowDescriptor plan, MPI_Aint unit, MPI_Info info, Comm& comm,
+                  MPI_Win* made) {
+  if (unit <= 0) fail(MPI_ERR_DISP, "the unit of displacement is ", unit);
+  check_info(info);
+  at(made) = MPI_WIN_NULL;
+  const WindowMemory kind = plan.kind;
+  const Communicator own = comm.native.dup();
+  plan.target = communicator::target_of(own);
+  plan.custom = combine_predefined;
+  std::unique_ptr<Window> window;
+  communicator::run_on_behalf_of(comm.native, own, [&] {
+    window =
+        std::make_unique<Window>(own, detail::run(detail::MakeWindowDescriptor{plan}, nullptr));
+    describe_parts(*window, unit);
+  });
+  window->target = communicator::one_sided::target_of(window->native);
+  window->group = comm.group;
+  window->set_errhandler(MPI_ERRORS_ARE_FATAL);
+  window->own_size = static_cast<MPI_Aint>(plan.size);
+  put_count(&window->own_unit, unit);
+  window->flavor = flavor_of(kind);
+  window->hints = first_window_hints(kind);
+  take_window_hints(*window, info);
+  void* const base = window->native.local().data();
+  *made = windows.add(std::move(window));
+  return base;
+}
+
+void Win_create(void* base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm handle,
+                MPI_Win* made) {
+  Comm& comm = intra_comm_of(handle);
+  const MutableView memory = memory_for_window(base, size, MPI_ERR_ARG);
+  make_window({.kind = WindowMemory::exposed, .size = memory.size(), .exposed = memory}, unit, info,
+              comm, made);
+}
+
+void Win_create_dynamic(MPI_Info info, MPI_Comm handle, MPI_Win* made) {
+  make_window({.kind = WindowMemory::attached}, 1, info, intra_comm_of(handle), made);
+}
+
+void allocate_parts(WindowMemory kind, MPI_Aint size, MPI_Aint unit, MPI_Info info, Comm& comm,
+                    void* base, MPI_Win* made) {
+  const auto bytes = static_cast<std::size_t>(checked_count(size, "the size", MPI_ERR_SIZE));
+  put_address(base, nullptr);
+  put_address(base, make_window({.kind = kind, .size = bytes}, unit, info, comm, made));
+}
+
+void Win_allocate(MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm handle, void* base,
+                  MPI_Win* made) {
+  allocate_parts(WindowMemory::allocated, size, unit, info, intra_comm_of(handle), base, made);
 }
 
 void Win_allocate_shared(MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm handle, void* base,
                          MPI_Win* made) {
-  Comm& comm = comm_of(handle);
-  checked_count(size, "the size", MPI_ERR_SIZE);
-  if (unit <= 0) fail(MPI_ERR_DISP, "the unit of displacement is ", unit);
-  check_info(info);
-  put_address(base, nullptr);
-  at(made) = MPI_WIN_NULL;
+  Comm& comm = intra_comm_of(handle);
   if (comm.native.local_size() != comm.size) {
+    at(made) = MPI_WIN_NULL;
     fail(MPI_ERR_RMA_SHARED,
          "the ranks are not all on one host; use MPI_Comm_split_type with MPI_COMM_TYPE_SHARED");
   }
-  auto window = std::make_unique<Window>();
-  window->own = comm.native.dup();
-  window->group = comm.group;
-  window->units.resize(static_cast<std::size_t>(comm.size));
-  communicator::run_on_behalf_of(comm.native, window->own, [&] {
-    window->native = SharedWindow<std::byte>::allocate(window->own, static_cast<std::size_t>(size));
-    window->own.allgather(unit, window->units);
-  });
-  window->set_errhandler(MPI_ERRORS_ARE_FATAL);
-  window->own_size = size;
-  put_count(&window->own_unit, unit);
-  put_address(base, window->native.local().data());
-  *made = windows.add(std::move(window));
+  const bool has_gaps = hint_in(info, "alloc_shared_noncontig") == "true";
+  allocate_parts(has_gaps ? WindowMemory::shared : WindowMemory::contiguous, size, unit, info, comm,
+                 base, made);
 }
 
+// A part that this process cannot map has the size zero.
 void Win_shared_query(MPI_Win handle, int rank, MPI_Aint* size, auto* unit, void* base) {
   const Window& window = *windows[handle];
-  if (rank == MPI_PROC_NULL) {
-    rank = 0;
-    while (rank + 1 < window.group->size() && window.native.of(rank).empty()) ++rank;
-  }
-  check_rank(rank, window.group->size(), "the rank");
-  at(size) = std::ssize(window.native.of(rank));
-  put_count(unit, window.units[static_cast<std::size_t>(rank)]);
-  put_address(base, window.native.of(rank).data());
+  if (window.flavor == MPI_WIN_FLAVOR_DYNAMIC)
+    fail(MPI_ERR_RMA_FLAVOR, "a dynamic window has no memory to share");
+  const auto mapped_size = [](const Window::Part& part) {
+    return part.memory == nullptr ? 0 : part.size;
+  };
+  const auto first = std::ranges::find_if(window.parts, mapped_size);
+  if (!window.is_target(rank))
+    rank = first == window.parts.end() ? 0 : static_cast<int>(first - window.parts.begin());
+  at(size) = mapped_size(window.part(rank));
+  put_count(unit, window.part(rank).unit);
+  put_address(base, window.part(rank).memory);
+}
+
+const DistributedWindow& dynamic_window(MPI_Win handle) {
+  const Window& window = *windows[handle];
+  if (window.flavor != MPI_WIN_FLAVOR_DYNAMIC)
+    fail(MPI_ERR_RMA_FLAVOR, "the window is not from MPI_Win_create_dynamic");
+  return window.native;
+}
+
+void Win_attach(MPI_Win handle, void* base, MPI_Aint size) {
+  const DistributedWindow& window = dynamic_window(handle);
+  if (!communicator::one_sided::attach(window, memory_for_window(base, size, MPI_ERR_RMA_ATTACH)))
+    fail(MPI_ERR_RMA_ATTACH, "the memory at ", base, " overlaps some that is attached");
+}
+
+void Win_detach(MPI_Win handle, const void* base) {
+  if (!communicator::one_sided::detach(dynamic_window(handle), base))
+    fail(MPI_ERR_RMA_RANGE, "no memory was attached at ", base);
 }
 
 void Win_free(MPI_Win* handle) {
   Window& window = *windows[at(handle)];
-  const Culprit culprit{.window = *handle, .handler = window.errhandler};
-  try {
-    if (!window.locks.empty()) fail(MPI_ERR_RMA_SYNC, "the window is still locked");
+  raising_on({.window = *handle, .handler = window.errhandler}, [&] {
+    window.require_at_most_a_fence(false);
     delete_attributes(*handle);
     error_code error;
-    window.native.fence(error);
-    // No later fence can succeed after a death, so the window goes although there is an error.
-    if (!error || error == Error::peer_lost || error == Error::revoked) windows.take(*handle);
+    window.own.barrier(error);
+    // No later barrier can succeed after a failure, so the window goes although there is an error.
+    windows.take(*handle);
     check(error);
-  } catch (Fault& fault) {
-    fault.culprit = culprit;
-    throw;
-  }
+  });
 }
 
 void Win_get_group(MPI_Win window, MPI_Group* group) {
   at(group) = groups.add(windows[window]->group);
 }
 
-void Win_set_info(MPI_Win window, MPI_Info info) {
-  std::ignore = windows[window];
-  check_info(info);
-}
+void Win_set_info(MPI_Win window, MPI_Info info) { take_window_hints(*windows[window], info); }
 
-void Win_get_info(MPI_Win window, MPI_Info* info) {
-  std::ignore = windows[window];
-  at(info) = make_info({{"alloc_shared_noncontig", "false"}});
-}
-
-void Win_fence(int assertions, MPI_Win handle) {
+void Win_get_info(MPI_Win handle, MPI_Info* info) {
   Window& window = *windows[handle];
-  check_assertions(assertions, unsigned{MPI_MODE_NOSTORE} + MPI_MODE_NOPUT + MPI_MODE_NOPRECEDE +
-                                   MPI_MODE_NOSUCCEED + MPI_MODE_NOCHECK);
-  window.native.fence();
-  unpack_freed_receives();
-}
-
-/// Whether this process holds a lock that covers `rank`. With `kAllRanks`, whether it holds any.
-bool is_locked(Window& window, int rank) {
   const std::scoped_lock lock{window.mutex};
-  return rank == Window::kAllRanks
-             ? !window.locks.empty()
-             : window.locks.contains(rank) || window.locks.contains(Window::kAllRanks);
+  at(info) = make_info(window.hints);
 }
-
-void take_lock(Window& window, int rank, LockMode mode, int assertions) {
-  check_assertions(assertions, MPI_MODE_NOCHECK);
-  if (is_locked(window, rank)) fail(MPI_ERR_RMA_SYNC, "this process holds such a lock already");
-  WindowLock held =
-      rank == Window::kAllRanks ? window.native.lock_all(mode) : window.native.lock(rank, mode);
-  const std::scoped_lock lock{window.mutex};
-  window.locks[rank] = std::move(held);
-}
-
-void drop_lock(Window& window, int rank) {
-  std::unique_lock lock{window.mutex};
-  const auto held = window.locks.extract(rank);
-  lock.unlock();
-  if (held.empty()) fail(MPI_ERR_RMA_SYNC, "this process holds no such lock");
-}
-
-/// Checks the rank. False for MPI_PROC_NULL.
-bool is_target(const Window& window, int rank) {
-  if (rank != MPI_PROC_NULL) check_rank(rank, window.group->size(), "the rank");
-  return rank != MPI_PROC_NULL;
-}
-
-void Win_lock(int type, int rank, int assertions, MPI_Win handle) {
-  Window& window = *windows[handle];
-  if (type != MPI_LOCK_SHARED && type != MPI_LOCK_EXCLUSIVE)
-    fail(MPI_ERR_LOCKTYPE, "the type of lock is ", type);
-  const LockMode mode = type == MPI_LOCK_SHARED ? LockMode::shared : LockMode::exclusive;
-  if (is_target(window, rank)) take_lock(window, rank, mode, assertions);
-}
-
-void Win_unlock(int rank, MPI_Win window) {
-  if (is_target(*windows[window], rank)) drop_lock(*windows[window], rank);
-}
-
-void Win_lock_all(int assertions, MPI_Win window) {
-  take_lock(*windows[window], Window::kAllRanks, LockMode::shared, assertions);
-}
-
-void Win_unlock_all(MPI_Win window) { drop_lock(*windows[window], Window::kAllRanks); }
-
-// Also polls the worker: programs spin on this call, and what they wait for may need this rank's
-// messages or its core.
-void Win_sync(MPI_Win window) {
-  std::ignore = windows[window];
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-  detail::poll(worker());
-}
-
-void flush(MPI_Win window, int rank) {
-  if (!is_locked(*windows[window], rank)) fail(MPI_ERR_RMA_SYNC, "a flush needs a lock");
-  Win_sync(window);
-}
-
-void Win_flush(int rank, MPI_Win window) {
-  if (is_target(*windows[window], rank)) flush(window, rank);
-}
-
-void Win_flush_all(MPI_Win window) { flush(window, Window::kAllRanks); }
-void Win_flush_local(int rank, MPI_Win window) { Win_flush(rank, window); }
-void Win_flush_local_all(MPI_Win window) { Win_flush_all(window); }
 
 }  // namespace
+
+void close_windows() {
+  windows.for_each([](const auto& window) { window->epochs.drain(); });
+  windows.clear();
+}
+
 }  // namespace halyard::mpi
 
 HALYARD_MPI_EXPORT(HALYARD_MPI_WINDOWS)

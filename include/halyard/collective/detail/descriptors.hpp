@@ -46,6 +46,7 @@ enum class Collective : std::uint8_t {
   allocate,
   fence,
   split_by_device,
+  make_window,
 };
 
 /// The arguments that only the uneven collectives and `permute` take.

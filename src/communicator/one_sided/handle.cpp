@@ -1,0 +1,108 @@
+// `DistributedWindow`, the handle to a window.
+
+#include <algorithm>
+#include <utility>
+
+#include "communicator/one_sided/mpi_support.hpp"
+#include "communicator/one_sided/window.hpp"
+
+namespace halyard {
+namespace communicator::one_sided {
+namespace {
+
+Window& window_behind(const DistributedWindow& handle) {
+  detail::Object* const target = target_of(handle);
+  if (target == nullptr) detail::throw_empty_handle();
+  return window_of(*target);
+}
+
+}  // namespace
+
+WindowHandle::WindowHandle(std::shared_ptr<messaging::Handle> its_communicator,
+                           std::shared_ptr<Window> its_window)
+    : Handle{its_communicator->engine},
+      communicator{std::move(its_communicator)},
+      window{std::move(its_window)} {}
+
+// Waits for the worker lock however long that takes, because the program may then free the memory.
+WindowHandle::~WindowHandle() {
+  if (!window->is_this_processes()) return;
+  const Scheduler::Guard guard{engine};
+  const std::shared_ptr<Window> last = std::move(window);
+  last->shut_down();
+  last->drop_region();
+}
+
+detail::Object* target_of(const DistributedWindow& handle) {
+  return detail::HandleAccess::state_of(handle);
+}
+
+std::byte* memory_of(const DistributedWindow& handle, int rank) {
+  return window_behind(handle).checked_part(rank).memory;
+}
+
+error_code check_part(const DistributedWindow& handle, int rank) {
+  Window& window = window_behind(handle);
+  Scheduler& scheduler = window.engine();
+  const Scheduler::Guard guard{scheduler};
+  scheduler.loop().yields() ? scheduler.poll_once() : scheduler.note_blocking_call(guard);
+  return window.obstacle(rank);
+}
+
+void lock_shared(DistributedWindow& handle, std::span<const int> ranks) {
+  Window& window = window_behind(handle);
+  for (int awaited = ranks.front();;) {
+    handle.lock(awaited, LockMode::shared);
+    const Scheduler::Guard guard{window.engine()};
+    const auto refused = std::ranges::find_if_not(ranks, [&](int rank) {
+      return rank == awaited || window.locks().try_take(rank, LockMode::shared);
+    });
+    if (refused == ranks.end()) return;
+    for (const int rank : ranks) {
+      if (window.part(rank).held) window.locks().unlock(rank);
+    }
+    awaited = *refused;
+  }
+}
+
+bool attach(const DistributedWindow& handle, ConstView memory) {
+  Window& window = window_behind(handle);
+  require_host_memory(memory, "a window's memory");
+  const Scheduler::Guard guard{window.engine()};
+  return window.attached()->attach(memory);
+}
+
+bool detach(const DistributedWindow& handle, const void* start) {
+  Window& window = window_behind(handle);
+  const Scheduler::Guard guard{window.engine()};
+  return window.attached()->detach(start);
+}
+
+}  // namespace communicator::one_sided
+
+MutableView DistributedWindow::local() const {
+  auto& window = communicator::one_sided::window_behind(*this);
+  const auto& own = window.part(window.group().rank());
+  return {own.memory, own.size};
+}
+
+std::uint64_t DistributedWindow::size_of(int rank) const {
+  return communicator::one_sided::window_behind(*this).checked_part(rank).size;
+}
+
+bool DistributedWindow::is_direct(int rank) const {
+  return communicator::one_sided::window_behind(*this).checked_part(rank).path !=
+         communicator::one_sided::WindowPart::Path::messages;
+}
+
+void DistributedWindow::unlock(int rank) {
+  auto& window = communicator::one_sided::window_behind(*this);
+  const Scheduler::Guard guard{window.engine()};
+  window.locks().unlock(rank);
+}
+
+DistributedWindow::executor_type DistributedWindow::get_executor() const {
+  return messaging::state_of<detail::Object>(state_).executor;
+}
+
+}  // namespace halyard

@@ -1,0 +1,349 @@
+// MPI_Put, MPI_Get, the accumulates and their forms with a request.
+
+#include <cstring>
+
+#include "mpi/entry.hpp"
+#include "mpi/messages/request.hpp"
+#include "mpi/messages/status.hpp"
+#include "mpi/windows/elements.hpp"
+#include "mpi/windows/window.hpp"
+#include "mpi/windows/window_access.hpp"
+
+namespace halyard::mpi {
+namespace {
+
+using detail::WindowUpdate;
+using detail::WindowVerb;
+
+/// A buffer of the origin's. A default one has no bytes.
+struct OriginData {
+  OriginData() = default;
+  OriginData(const void* its_buffer, MPI_Count count, MPI_Datatype its_handle)
+      : data{Data::of(its_buffer, count, its_handle)},
+        size{data.size()},
+        buffer{its_buffer},
+        handle{its_handle} {}
+
+  /// In host memory.
+  [[nodiscard]] Packed packed() const {
+    if (size == 0) return {};
+    Packed made{buffer, data.count, handle};
+    if (is_on_device(made.view())) made.use_copy();
+    return made;
+  }
+
+  Data data;
+  MPI_Count size = 0;
+  const void* buffer = nullptr;
+  MPI_Datatype handle = MPI_DATATYPE_NULL;
+};
+
+/// The checked arguments that say where an access goes.
+struct TargetData {
+  TargetData(int its_rank, MPI_Aint displacement, MPI_Count count, MPI_Datatype type,
+             MPI_Win its_handle)
+      : handle{its_handle},
+        window{*windows[handle]},
+        rank{its_rank},
+        data{Data::of(this, count, type)} {  // Any address will do for the checks.
+    if (!window.is_target(rank)) return;
+    const Window::Part& part = window.part(rank);
+    const bool is_dynamic = window.flavor == MPI_WIN_FLAVOR_DYNAMIC;
+    if (displacement < 0 && !is_dynamic) fail(MPI_ERR_DISP, "the displacement is ", displacement);
+    if (data.size() == 0) return;
+    const Bounds reach =
+        data.is_contiguous()
+            ? Bounds{data.type->true_bounds.low, plus(data.type->true_bounds.low, data.size())}
+            : repeat(data.type->true_bounds, count, data.type->extent());
+    Bounds bytes;
+    if (__builtin_mul_overflow(displacement, part.unit, &data.address) ||
+        __builtin_add_overflow(data.address, reach.low, &bytes.low) ||
+        __builtin_add_overflow(data.address, reach.high, &bytes.high))
+      fail(MPI_ERR_RMA_RANGE, "the displacement ", displacement, " is too large");
+    if (!is_dynamic && (bytes.low < 0 || bytes.high > part.size)) {
+      fail(MPI_ERR_RMA_RANGE, "the access covers bytes ", bytes.low, " to ", bytes.high - 1,
+           ", but the window of rank ", rank, " has ", part.size);
+    }
+  }
+
+  /// False if there is nothing to do for an access that moves `size` bytes.
+  [[nodiscard]] bool admits(MPI_Count size, const MPI_Request* request) const {
+    if (rank == MPI_PROC_NULL) return false;
+    window.epochs.admit(rank, AccessEpochs::Needs{request != nullptr});
+    return size != 0;
+  }
+
+  /// The data in this process's address space, if it is there.
+  [[nodiscard]] std::optional<Data> mapped() const {
+    const std::byte* memory = window.part(rank).memory;
+    if (memory == nullptr || world.has_devices) return std::nullopt;
+    return Data{reinterpret_cast<MPI_Aint>(memory) + data.address, data.count, data.type};
+  }
+
+  MPI_Win handle;
+  Window& window;
+  int rank;
+  /// Its address is an offset in the rank's part.
+  Data data;
+};
+
+class AccessRequest final : public Request {
+ public:
+  AccessRequest(std::shared_ptr<WindowAccess> access, const TargetData& target)
+      : Request{*communicators[MPI_COMM_SELF], access->request},
+        access_{std::move(access)},
+        culprit_{.window = target.handle, .handler = target.window.errhandler} {
+    is_active = true;
+  }
+
+  // An access cannot be taken back, and the end of its epoch completes it.
+  void cancel() override {}
+  [[nodiscard]] FinalizePolicy finalize_policy() const override { return FinalizePolicy::nothing; }
+
+ private:
+  void finish(MPI_Status* status) override {
+    raising_on(culprit_, [&] { access_->settle(); });
+    describe(status);
+  }
+
+  std::shared_ptr<WindowAccess> access_;
+  Culprit culprit_;
+};
+
+/// What an access does, once its arguments are checked.
+struct AccessPlan {
+  const TargetData& target;
+  WindowUpdate update;
+  /// The packed bytes that it moves.
+  MPI_Count size = 0;
+  OriginData input{};
+  OriginData output{};
+  ConstView expected{};
+  bool has_short_pairs = false;
+};
+
+std::vector<Extent> runs_of(const AccessPlan& plan) {
+  std::vector<Extent> runs;
+  MPI_Count left = plan.size;
+  auto visit = [&](MPI_Aint address, MPI_Count size) {
+    size = std::min(size, left);
+    left -= size;
+    // Of a pair with a gap, the run of its first member stands for all of it.
+    if (plan.has_short_pairs && size != sizeof(short)) return left != 0;
+    const Extent run{static_cast<std::uint64_t>(address), plan.has_short_pairs
+                                                              ? plan.update.type.size
+                                                              : static_cast<std::uint64_t>(size)};
+    if (!runs.empty() && runs.back().offset + runs.back().size == run.offset) {
+      runs.back().size += run.size;
+    } else {
+      runs.push_back(run);
+    }
+    return left != 0;
+  };
+  const Data& data = plan.target.data;
+  data.type->for_each_run(data.address, data.count, visit);
+  return runs;
+}
+
+void spread_pairs(WindowAccess& access, detail::WindowAccessDescriptor& descriptor) {
+  const std::size_t size =
+      descriptor.size() / (sizeof(short) + sizeof(int)) * descriptor.update.type.size;
+  if (descriptor.update.has_input()) {
+    access.spread_input.resize(size);
+    WindowAccess::pairs_in(access.spread_input).unpack(descriptor.input);
+    descriptor.input = access.spread_input;
+  }
+  if (descriptor.update.fetches) {
+    access.spread_output.resize(size);
+    descriptor.output = access.spread_output;
+  }
+}
+
+detail::WindowAccessDescriptor prepare_access(const AccessPlan& plan, WindowAccess& access) {
+  const TargetData& target = plan.target;
+  const auto size = static_cast<std::size_t>(plan.size);
+  access.input = plan.input.packed();
+  access.output = plan.output.packed();
+  access.fetched = size;
+  if (overlaps(access.input, access.output)) access.input.use_copy();
+  access.input.load();
+  detail::WindowAccessDescriptor descriptor{
+      .target = target.window.target,
+      .rank = target.rank,
+      .offset = static_cast<std::uint64_t>(target.data.start()),
+      .update = plan.update,
+      .input = access.input.view(),
+      .output = access.output.view().subview(0, size),
+      .expected = plan.expected};
+  if (!target.data.is_contiguous()) descriptor.runs = runs_of(plan);
+  if (plan.has_short_pairs) spread_pairs(access, descriptor);
+  return descriptor;
+}
+
+/// `request` may be null. It has been set for an access that ends within the call.
+void run_access(const AccessPlan& plan, MPI_Request* request) {
+  Window& window = plan.target.window;
+  if (window.part(plan.target.rank).is_direct) {
+    WindowAccess access;
+    auto descriptor = prepare_access(plan, access);
+    detail::submit_and_wait(descriptor, access.request);
+    return access.settle();
+  }
+  const auto access = std::make_shared<WindowAccess>();
+  auto descriptor = prepare_access(plan, *access);
+  detail::start_polled(descriptor, access->request);
+  if (access->request.test()) return access->settle();
+  window.epochs.add(plan.target.rank, access);
+  if (request == nullptr) return;
+  std::unique_ptr<Request> made = std::make_unique<AccessRequest>(access, plan.target);
+  *request = add_request(made);
+}
+
+void require_room(MPI_Count size, MPI_Count room) {
+  if (size > room)
+    fail(MPI_ERR_TRUNCATE, "the access has ", size, " bytes, but their destination has ", room);
+}
+
+/// Returns false if both have gaps.
+bool copy_directly(const Data& to, const Data& from) {
+  const auto size = static_cast<std::size_t>(from.size());
+  auto* const start_of_to = reinterpret_cast<void*>(to.start());
+  const auto* const start_of_from = reinterpret_cast<const void*>(from.start());
+  if (to.is_contiguous() && from.is_contiguous()) [[likely]] {
+    std::memmove(start_of_to, start_of_from, size);
+  } else if (to.is_contiguous()) {
+    from.pack({start_of_to, size});
+  } else if (from.is_contiguous()) {
+    to.unpack({start_of_from, size});
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void put_into(const TargetData& target, const OriginData& origin, MPI_Request* request) {
+  if (target.rank != MPI_PROC_NULL) require_room(origin.size, target.data.size());
+  if (!target.admits(origin.size, request)) return;
+  if (const auto mapped = target.mapped(); mapped && copy_directly(*mapped, origin.data)) return;
+  run_access({target, {WindowVerb::write}, origin.size, origin}, request);
+}
+
+void get_from(const TargetData& target, const OriginData& origin, MPI_Request* request) {
+  if (target.rank != MPI_PROC_NULL) require_room(target.data.size(), origin.size);
+  if (!target.admits(target.data.size(), request)) return;
+  if (const auto mapped = target.mapped(); mapped && copy_directly(origin.data, *mapped)) return;
+  run_access({target, {WindowVerb::read, true}, target.data.size(), {}, origin}, request);
+}
+
+void require_elements(const OriginData& origin, const Datatype& element) {
+  if (origin.size == 0) return;
+  const Datatype& own = element_of(*origin.data.type);
+  if (own.arithmetic != element.arithmetic)
+    fail(MPI_ERR_TYPE, "the origin has ", own.name, ", but the target has ", element.name);
+}
+
+/// `result` is null for an accumulate that fetches nothing.
+void accumulate_into(const TargetData& target, const OriginData& origin, const OriginData* result,
+                     MPI_Op op, MPI_Request* request) {
+  const MPI_Count size = result != nullptr ? target.data.size() : origin.size;
+  if (target.rank != MPI_PROC_NULL) require_room(origin.size, target.data.size());
+  if (size == 0 || target.rank == MPI_PROC_NULL) {
+    std::ignore = target.admits(0, request);
+    return;
+  }
+  const Datatype& element = element_of(*target.data.type);
+  AccessPlan plan{target, update_for(op, element, result != nullptr), size, origin};
+  plan.has_short_pairs = !element.is_one_run;
+  require_elements(origin, element);
+  if (result != nullptr) {
+    require_elements(*result, element);
+    require_room(size, result->size);
+    if (plan.update.has_input() && origin.size != size)
+      fail(MPI_ERR_COUNT, "the origin has ", origin.size, " bytes, but the target has ", size);
+    plan.output = *result;
+  }
+  if (target.admits(size, request)) run_access(plan, request);
+}
+
+void Put(const void* origin, MPI_Count count, MPI_Datatype type, int rank, MPI_Aint displacement,
+         MPI_Count target_count, MPI_Datatype target_type, MPI_Win window,
+         MPI_Request* request = nullptr) {
+  put_into({rank, displacement, target_count, target_type, window}, {origin, count, type}, request);
+}
+
+void Get(void* origin, MPI_Count count, MPI_Datatype type, int rank, MPI_Aint displacement,
+         MPI_Count target_count, MPI_Datatype target_type, MPI_Win window,
+         MPI_Request* request = nullptr) {
+  get_from({rank, displacement, target_count, target_type, window}, {origin, count, type}, request);
+}
+
+void Accumulate(const void* origin, MPI_Count count, MPI_Datatype type, int rank,
+                MPI_Aint displacement, MPI_Count target_count, MPI_Datatype target_type, MPI_Op op,
+                MPI_Win window, MPI_Request* request = nullptr) {
+  accumulate_into({rank, displacement, target_count, target_type, window}, {origin, count, type},
+                  nullptr, op, request);
+}
+
+void Get_accumulate(const void* origin, MPI_Count count, MPI_Datatype type, void* result,
+                    MPI_Count result_count, MPI_Datatype result_type, int rank,
+                    MPI_Aint displacement, MPI_Count target_count, MPI_Datatype target_type,
+                    MPI_Op op, MPI_Win window, MPI_Request* request = nullptr) {
+  const OriginData fetched{result, result_count, result_type};
+  accumulate_into({rank, displacement, target_count, target_type, window},
+                  op == MPI_NO_OP ? OriginData{} : OriginData{origin, count, type}, &fetched, op,
+                  request);
+}
+
+void Fetch_and_op(const void* origin, void* result, MPI_Datatype type, int rank,
+                  MPI_Aint displacement, MPI_Op op, MPI_Win window) {
+  if (datatypes[type]->arithmetic == nullptr) fail(MPI_ERR_TYPE, "the datatype is not predefined");
+  Get_accumulate(origin, 1, type, result, 1, type, rank, displacement, 1, type, op, window);
+}
+
+void Compare_and_swap(const void* origin, const void* compare, void* result, MPI_Datatype type,
+                      int rank, MPI_Aint displacement, MPI_Win window) {
+  const TargetData target{rank, displacement, 1, type, window};
+  const Arithmetic* arithmetic = target.data.type->arithmetic;
+  if (arithmetic == nullptr || !(arithmetic->takes(bit_and) || arithmetic->takes(logical_and)))
+    fail(MPI_ERR_TYPE, "only a predefined integer, logical value or byte can be swapped");
+  const Data expected = Data::of(compare, 1, type);
+  const AccessPlan plan{
+      .target = target,
+      .update = {.verb = WindowVerb::compare_swap, .fetches = true, .type = arithmetic->element},
+      .size = expected.size(),
+      .input = {origin, 1, type},
+      .output = {result, 1, type},
+      .expected = view_at(expected.start(), expected.size())};
+  if (target.admits(plan.size, nullptr)) run_access(plan, nullptr);
+}
+
+/// Sets the last argument, an `MPI_Request*`, for an access that ends within the call.
+template <class... Arguments>
+void preset_request(Arguments... arguments) {
+  at(std::get<sizeof...(arguments) - 1>(std::tuple{arguments...})) = sent_at_once();
+}
+
+void Rput(auto... arguments) {
+  preset_request(arguments...);
+  Put(arguments...);
+}
+
+void Rget(auto... arguments) {
+  preset_request(arguments...);
+  Get(arguments...);
+}
+
+void Raccumulate(auto... arguments) {
+  preset_request(arguments...);
+  Accumulate(arguments...);
+}
+
+void Rget_accumulate(auto... arguments) {
+  preset_request(arguments...);
+  Get_accumulate(arguments...);
+}
+
+}  // namespace
+}  // namespace halyard::mpi
+
+HALYARD_MPI_EXPORT(HALYARD_MPI_WINDOW_ACCESSES)

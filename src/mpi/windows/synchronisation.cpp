@@ -1,0 +1,198 @@
+// The functions that begin and end a window's epochs.
+
+#include <algorithm>
+#include <exception>
+
+#include "communicator/one_sided/mpi_support.hpp"
+#include "mpi/arguments.hpp"
+#include "mpi/entry.hpp"
+#include "mpi/messages/request.hpp"
+#include "mpi/windows/window.hpp"
+#include "mpi/world.hpp"
+
+namespace halyard::mpi {
+namespace {
+
+// The tags of the empty messages from a target to its origins, and back.
+constexpr int kPostedTag = 0;
+constexpr int kCompletedTag = 1;
+
+bool asserts(int given, int assertion) {
+  return (static_cast<unsigned>(given) & static_cast<unsigned>(assertion)) != 0;
+}
+
+/// Throws for an assertion that is neither MPI_MODE_NOCHECK nor among `others`.
+AccessEpochs::Checked checked_by(int assertions, unsigned others = 0) {
+  if ((static_cast<unsigned>(assertions) & ~(others + MPI_MODE_NOCHECK)) != 0)
+    fail(MPI_ERR_ASSERT, "the assertion ", assertions, " does not apply here");
+  return AccessEpochs::Checked{!asserts(assertions, MPI_MODE_NOCHECK)};
+}
+
+/// Runs `second` also if `first` throws, because other ranks wait for it.
+void run_both(auto first, auto second) {
+  std::exception_ptr thrown;
+  try {
+    first();
+  } catch (const Fault&) {
+    thrown = std::current_exception();
+  }
+  second();
+  if (thrown != nullptr) std::rethrow_exception(thrown);
+}
+
+void Win_fence(int assertions, MPI_Win handle) {
+  Window& window = *windows[handle];
+  checked_by(assertions,
+             unsigned{MPI_MODE_NOSTORE} + MPI_MODE_NOPUT + MPI_MODE_NOPRECEDE + MPI_MODE_NOSUCCEED);
+  window.require_at_most_a_fence(true);
+  run_both([&] { window.epochs.end_fenced(!asserts(assertions, MPI_MODE_NOSUCCEED)); },
+           [&] { window.own.barrier(); });
+  unpack_freed_receives();
+}
+
+std::vector<int> ranks_in_window(MPI_Group group, const Window& window) {
+  std::vector<int> ranks = groups[group]->members();
+  for (int& rank : ranks) {
+    rank = window.group->rank_of(rank);
+    if (rank == MPI_UNDEFINED) fail(MPI_ERR_GROUP, "the group has a process that the window lacks");
+  }
+  return ranks;
+}
+
+/// Tells all that it can, and then throws the first error.
+void tell_ranks(Window& window, const std::vector<int>& ranks, int tag) {
+  error_code first;
+  for (const int rank : ranks) {
+    error_code error;
+    window.own.send({}, rank, tag, error);
+    if (!first) first = error;
+  }
+  check(first);
+}
+
+void Win_post(MPI_Group group, int assertions, MPI_Win handle) {
+  Window& window = *windows[handle];
+  const auto checked = checked_by(assertions, unsigned{MPI_MODE_NOSTORE} + MPI_MODE_NOPUT);
+  const std::vector<int> origins = ranks_in_window(group, window);
+  {
+    const std::scoped_lock lock{window.mutex};
+    if (window.exposed_to) fail(MPI_ERR_RMA_SYNC, "the epoch of MPI_Win_post is still open");
+    window.exposed_to = origins;
+  }
+  if (checked == AccessEpochs::Checked::yes) tell_ranks(window, origins, kPostedTag);
+}
+
+void Win_start(MPI_Group group, int assertions, MPI_Win handle) {
+  Window& window = *windows[handle];
+  const auto checked = checked_by(assertions);
+  const std::vector<int> targets = ranks_in_window(group, window);
+  if (world.thread_level != MPI_THREAD_MULTIPLE &&
+      std::ranges::count(targets, window.own.rank()) != 0) {
+    const std::scoped_lock lock{window.mutex};
+    if (!window.exposed_to || std::ranges::count(*window.exposed_to, window.own.rank()) == 0)
+      fail(MPI_ERR_RMA_SYNC, "this process must post to itself before it starts on itself");
+  }
+  window.epochs.start(targets);
+  if (checked == AccessEpochs::Checked::no) return;
+  error_code error;
+  for (auto next = targets.begin(); next != targets.end() && !error; ++next)
+    window.own.receive({}, *next, kPostedTag, error);
+  if (error) window.epochs.end_started();
+  check(error);
+}
+
+void Win_complete(MPI_Win handle) {
+  Window& window = *windows[handle];
+  const std::vector<int> targets = window.epochs.started();
+  run_both([&] { window.epochs.end_started(); },
+           [&] { tell_ranks(window, targets, kCompletedTag); });
+}
+
+/// Takes an origin's message if it is there, or if the origin has failed and so no wait is long.
+bool try_to_hear_from(Window& window, int origin) {
+  if (communicator::one_sided::check_part(window.native, origin)) {
+    window.own.receive({}, origin, kCompletedTag);
+    return true;
+  }
+  detail::TaggedReceiveDescriptor receive{.target = communicator::target_of(window.own),
+                                          .data = {},
+                                          .rank = origin,
+                                          .tag = kCompletedTag};
+  detail::RequestOf<Status> request;
+  detail::start_polled(receive, request);
+  detail::poll(worker());
+  detail::cancel_if_unmatched(worker(), request);
+  while (!request.test()) wait_for(worker(), request);
+  return !request.error;
+}
+
+/// Ends the epoch of MPI_Win_post once `has_completed` holds for all origins, or throws.
+bool end_exposure(Window& window, auto has_completed) {
+  const auto exchange = [&](std::optional<std::vector<int>> origins) {
+    const std::scoped_lock lock{window.mutex};
+    return std::exchange(window.exposed_to, std::move(origins));
+  };
+  std::optional<std::vector<int>> origins = exchange(std::nullopt);
+  if (!origins) fail(MPI_ERR_RMA_SYNC, "MPI_Win_post has not been called");
+  while (!origins->empty() && has_completed(origins->back())) origins->pop_back();
+  if (origins->empty()) return true;
+  exchange(std::move(origins));
+  return false;
+}
+
+void Win_wait(MPI_Win handle) {
+  Window& window = *windows[handle];
+  end_exposure(window, [&](int origin) {
+    window.own.receive({}, origin, kCompletedTag);
+    return true;
+  });
+}
+
+void Win_test(MPI_Win handle, int* flag) {
+  Window& window = *windows[handle];
+  put_flag(flag, false);
+  put_flag(flag,
+           end_exposure(window, [&](int origin) { return try_to_hear_from(window, origin); }));
+}
+
+void Win_lock(int type, int rank, int assertions, MPI_Win handle) {
+  Window& window = *windows[handle];
+  if (type != MPI_LOCK_SHARED && type != MPI_LOCK_EXCLUSIVE)
+    fail(MPI_ERR_LOCKTYPE, "the type of lock is ", type);
+  const LockMode mode = type == MPI_LOCK_SHARED ? LockMode::shared : LockMode::exclusive;
+  const auto checked = checked_by(assertions);
+  if (window.is_target(rank)) window.epochs.lock(rank, mode, checked);
+}
+
+void Win_unlock(int rank, MPI_Win handle) {
+  Window& window = *windows[handle];
+  if (window.is_target(rank)) window.epochs.unlock(rank);
+}
+
+void Win_lock_all(int assertions, MPI_Win window) {
+  windows[window]->epochs.lock_all(checked_by(assertions));
+}
+
+void Win_unlock_all(MPI_Win window) { windows[window]->epochs.unlock_all(); }
+
+// Also polls the worker: programs spin on this call, and what they wait for may need this rank's
+// messages or its core.
+void Win_sync(MPI_Win window) {
+  std::ignore = windows[window];
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  detail::poll(worker());
+}
+
+void Win_flush(int rank, MPI_Win handle) {
+  Window& window = *windows[handle];
+  if (window.is_target(rank)) window.epochs.flush(rank);
+}
+
+void Win_flush_all(MPI_Win window) { windows[window]->epochs.flush(AccessEpochs::kAllRanks); }
+void Win_flush_local(int rank, MPI_Win window) { Win_flush(rank, window); }
+void Win_flush_local_all(MPI_Win window) { Win_flush_all(window); }
+
+}  // namespace
+}  // namespace halyard::mpi
+
+HALYARD_MPI_EXPORT(HALYARD_MPI_EPOCHS)
