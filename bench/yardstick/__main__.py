@@ -7,6 +7,7 @@ Above 1, Halyard is faster.
 
 import argparse
 import json
+import sys
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from statistics import median
@@ -18,6 +19,8 @@ from yardstick.lineup import GAUGE, HALYARD, lineup
 SIZES = [8, 1 << 10, 64 << 10, 1 << 20, 16 << 20]
 COLLECTIVES = ["barrier", "bcast", "allreduce", "allgather", "alltoall", "reduce_scatter"]
 TESTS = ["pingpong", "stream", *COLLECTIVES]
+# Each with a flush, on a window from MPI_Win_allocate and on one from MPI_Win_create.
+ONE_SIDED = [test + memory for memory in ("", "_own") for test in ("put", "get", "accumulate")]
 WINDOW = 64
 # Between cores that share a cache, this peer's 8 bytes take less.
 NEAR_SECONDS = 0.3e-6
@@ -56,13 +59,17 @@ def measure(contenders: list[Contender], test: str, size: int, count: int) -> Ro
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./dev bench mpi", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="./dev bench mpi", description=__doc__, allow_abbrev=False
+    )
     parser.add_argument("-n", "--ranks", type=int, default=2)
     parser.add_argument("--tcp", action="store_true", help="loopback TCP, not shared memory")
     parser.add_argument("--by-ucx", action="store_true", help="with HALYARD_TRANSPORT=ucx")
     parser.add_argument("--alloc-mem", action="store_true", help="MPI_Alloc_mem, not malloc")
     parser.add_argument("--rewrite", action="store_true", help="also time rewriting the source")
-    arguments = rounds.parse_with_common_options(parser, TESTS, SIZES, 21)
+    parser.add_argument("--one-sided", action="store_true", help="put, get and accumulate instead")
+    tests = ONE_SIDED if "--one-sided" in sys.argv else TESTS
+    arguments = rounds.parse_with_common_options(parser, tests, SIZES, 21)
     if arguments.ranks < 2:
         parser.error("it takes two ranks or more")
     return arguments

@@ -12,12 +12,14 @@
 #include <fstream>
 #include <iostream>
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "device_memory.hpp"
+#include "window_contender.hpp"
 
 namespace {
 
@@ -204,11 +206,17 @@ void take_orders(const std::vector<std::string>& arguments) {
   MPI_Barrier(MPI_COMM_WORLD);
   std::ifstream orders{arguments.at(0) + '/' + std::to_string(contender.rank())};
   std::ofstream reply{arguments.at(0) + "/reply"};
+  // Made only if it is asked for, because a window may slow a library's other calls.
+  std::optional<WindowContender> one_sided;
   std::string test;
   for (int bytes = 0, steps = 0; orders >> test >> bytes >> steps;) {
-    const double seconds = contender.seconds_per_step(test, bytes, steps);
+    const bool is_one_sided = WindowContender::has(test);
+    if (is_one_sided && !one_sided) one_sided.emplace(kMostBytes);
+    const double seconds = is_one_sided ? one_sided->seconds_per_step(test, bytes, steps)
+                                        : contender.seconds_per_step(test, bytes, steps);
     if (contender.rank() == 0) reply << seconds << '\n' << std::flush;
   }
+  if (one_sided) one_sided->close();
 }
 
 }  // namespace

@@ -40,6 +40,7 @@ class Locks::WordWait : public PointToPoint, private job::WaitSet::Waiter {
 
   // The word does not say who shares it, so then any rank that has died may be a holder.
   [[nodiscard]] int needed_rank() const override {
+    if (window_.communicator().is_obstructed(rank_)) return rank_;
     const int only = word().holder();
     if (only == kNobody) return word().is_open_to(mode_) ? kNoRank : kAllRanks;
     const job::Group& group = window_.group();

@@ -101,10 +101,14 @@ class WindowMaking final : public SegmentCollective {
     for (std::size_t place = 0; place < sharers_.size(); ++place) {
       WindowPart& part = parts[static_cast<std::size_t>(sharers_[place])];
       part.control = segment.at<PartControl>(place * sizeof(PartControl));
-      if (allocates() || sharers_[place] == communicator().group().rank()) {
+      if (allocates()) {
         part.path = WindowPart::Path::memory;
-        part.memory =
-            allocates() ? segment.data() + offsets_[place] : std::bit_cast<std::byte*>(part.start);
+        // An empty part has an address only as the place between its neighbours.
+        if (part.size != 0 || kind_ == WindowMemory::contiguous)
+          part.memory = segment.data() + offsets_[place];
+      } else if (sharers_[place] == communicator().group().rank()) {
+        part.path = WindowPart::Path::memory;
+        part.memory = std::bit_cast<std::byte*>(part.start);
       } else if (kind_ == WindowMemory::exposed && kernel_reaches(part.process)) {
         part.path = WindowPart::Path::kernel;
       }

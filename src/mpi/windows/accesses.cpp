@@ -32,6 +32,13 @@ struct OriginData {
     return made;
   }
 
+  /// Only for contiguous data in host memory.
+  [[nodiscard]] MutableView bytes() const {
+    if (size == 0) return {};
+    return {reinterpret_cast<void*>(data.start()), static_cast<std::size_t>(size)};
+  }
+  [[nodiscard]] bool is_contiguous() const { return size == 0 || data.is_contiguous(); }
+
   Data data;
   MPI_Count size = 0;
   const void* buffer = nullptr;
@@ -159,44 +166,48 @@ void spread_pairs(WindowAccess& access, detail::WindowAccessDescriptor& descript
   }
 }
 
-detail::WindowAccessDescriptor prepare_access(const AccessPlan& plan, WindowAccess& access) {
+detail::WindowAccessDescriptor describe_access(const AccessPlan& plan, ConstView input,
+                                               MutableView output) {
+  return {.target = plan.target.window.target,
+          .rank = plan.target.rank,
+          .offset = static_cast<std::uint64_t>(plan.target.data.start()),
+          .update = plan.update,
+          .input = input,
+          .output = output.subview(0, static_cast<std::size_t>(plan.size)),
+          .expected = plan.expected};
+}
+
+/// For an access that may need copies, or may outlast the call.
+void start_with_state(const AccessPlan& plan, MPI_Request* request) {
   const TargetData& target = plan.target;
-  const auto size = static_cast<std::size_t>(plan.size);
-  access.input = plan.input.packed();
-  access.output = plan.output.packed();
-  access.fetched = size;
-  if (overlaps(access.input, access.output)) access.input.use_copy();
-  access.input.load();
-  detail::WindowAccessDescriptor descriptor{
-      .target = target.window.target,
-      .rank = target.rank,
-      .offset = static_cast<std::uint64_t>(target.data.start()),
-      .update = plan.update,
-      .input = access.input.view(),
-      .output = access.output.view().subview(0, size),
-      .expected = plan.expected};
+  const auto access = std::make_shared<WindowAccess>();
+  access->input = plan.input.packed();
+  access->output = plan.output.packed();
+  access->fetched = static_cast<std::size_t>(plan.size);
+  if (overlaps(access->input, access->output)) access->input.use_copy();
+  access->input.load();
+  auto descriptor = describe_access(plan, access->input.view(), access->output.view());
   if (!target.data.is_contiguous()) descriptor.runs = runs_of(plan);
-  if (plan.has_short_pairs) spread_pairs(access, descriptor);
-  return descriptor;
+  if (plan.has_short_pairs) spread_pairs(*access, descriptor);
+  detail::start_polled(descriptor, access->request);
+  if (access->request.test()) return access->settle();
+  target.window.epochs.add(target.rank, access);
+  if (request == nullptr) return;
+  std::unique_ptr<Request> made = std::make_unique<AccessRequest>(access, target);
+  *request = add_request(made);
 }
 
 /// `request` may be null. It has been set for an access that ends within the call.
 void run_access(const AccessPlan& plan, MPI_Request* request) {
-  Window& window = plan.target.window;
-  if (window.part(plan.target.rank).is_direct) {
-    WindowAccess access;
-    auto descriptor = prepare_access(plan, access);
-    detail::submit_and_wait(descriptor, access.request);
-    return access.settle();
-  }
-  const auto access = std::make_shared<WindowAccess>();
-  auto descriptor = prepare_access(plan, *access);
-  detail::start_polled(descriptor, access->request);
-  if (access->request.test()) return access->settle();
-  window.epochs.add(plan.target.rank, access);
-  if (request == nullptr) return;
-  std::unique_ptr<Request> made = std::make_unique<AccessRequest>(access, plan.target);
-  *request = add_request(made);
+  const TargetData& target = plan.target;
+  if (!target.window.part(target.rank).is_direct || world.has_devices ||
+      !target.data.is_contiguous() || !plan.input.is_contiguous() || !plan.output.is_contiguous() ||
+      overlap(plan.input.bytes(), plan.output.bytes()))
+    return start_with_state(plan, request);
+  auto descriptor = describe_access(plan, plan.input.bytes(), plan.output.bytes());
+  detail::RequestOf<void> done;
+  detail::start_polled(descriptor, done);
+  check(done.error);
 }
 
 void require_room(MPI_Count size, MPI_Count room) {

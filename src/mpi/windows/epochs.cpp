@@ -1,6 +1,7 @@
 #include "mpi/windows/epochs.hpp"
 
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
 #include <utility>
 
 #include "communicator/one_sided/mpi_support.hpp"
@@ -91,9 +92,9 @@ error_code AccessEpochs::complete(int rank) {
 error_code AccessEpochs::complete_all() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
   error_code first;
-  // NOLINTNEXTLINE(modernize-loop-convert): other threads may add to the list meanwhile
-  for (std::size_t i = 0; i < touched_.size(); ++i) {
-    const error_code error = complete(touched_[i]);
+  // A copy, because other threads may change the list meanwhile.
+  for (const int rank : boost::container::small_vector<int, 32>(touched_.begin(), touched_.end())) {
+    const error_code error = complete(rank);
     if (!first) first = error;
   }
   return first;

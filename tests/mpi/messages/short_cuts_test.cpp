@@ -1,16 +1,12 @@
 // Calls that have a faster way for usual arguments, beside ranks and requests that do not take it.
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <thread>
 #include <utility>
 
+#include "mpi/forbid.hpp"
 #include "mpi/harness.hpp"
 
 namespace test {
@@ -95,15 +91,7 @@ MPI_CASE_ON_ITS_OWN(large_collectives) {
 // As a container's rules may, from the second call on.
 MPI_CASE_ON_ITS_OWN(no_reading_by_the_kernel) {
   check_large_collectives(100'003, false, false);
-  std::array<sock_filter, 4> rules{{
-      {BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
-      {BPF_JMP | BPF_JEQ | BPF_K, 0, 1, SYS_process_vm_readv},
-      {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ERRNO | EPERM},
-      {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW},
-  }};
-  const sock_fprog filter{rules.size(), rules.data()};
-  EXPECT(rank != 1 || (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-                       ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0));
+  if (rank == 1) forbid(SYS_process_vm_readv);
   check_large_collectives(100'003, false, false);
 }
 

@@ -1,15 +1,23 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <span>
 
 #include "mpi/harness.hpp"
 
 namespace test {
 
-inline constexpr std::array kFlavors{MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_ALLOCATE,
-                                     MPI_WIN_FLAVOR_DYNAMIC, MPI_WIN_FLAVOR_SHARED};
+/// All that the world can have.
+inline Ints flavors() {
+  MPI_Comm host = MPI_COMM_NULL;
+  int neighbours = 0;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+  MPI_Comm_size(host, &neighbours);
+  MPI_Comm_free(&host);
+  Ints all{MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_ALLOCATE, MPI_WIN_FLAVOR_DYNAMIC};
+  if (neighbours == ranks) all.push_back(MPI_WIN_FLAVOR_SHARED);
+  return all;
+}
 
 /// A window of any flavor, in which each rank has `count` elements that start as zeros.
 template <class T = int>

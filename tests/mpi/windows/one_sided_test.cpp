@@ -1,3 +1,4 @@
+#include <array>
 #include <complex>
 
 #include "mpi/windows/flavors.hpp"
@@ -6,7 +7,7 @@ namespace test {
 namespace {
 
 MPI_CASE(one_sided_puts_and_gets_land_by_the_next_fence) {
-  for (const int flavor : kFlavors) {
+  for (const int flavor : flavors()) {
     for (const int count : {1, 3000, 200'000}) {
       const AnyWindow window{flavor, count};
       const Ints sent = counting(count, rank);
@@ -31,7 +32,7 @@ MPI_CASE(one_sided_accesses_take_gaps_on_both_sides) {
   MPI_Type_commit(&backwards);
   const Ints values = counting(count, 7);
   const Ints with_gaps = spaced(values);
-  for (const int flavor : kFlavors) {
+  for (const int flavor : flavors()) {
     const AnyWindow window{flavor, 2 * count};
     const MPI_Aint first = window.at(next());
     const MPI_Aint last = window.at(next(), (2 * count) - 1);
@@ -59,7 +60,7 @@ MPI_CASE(one_sided_accumulates_are_atomic_and_ordered) {
   constexpr int rounds = 40;
   const Ints ones(500, 1);
   const Ints numbers = counting(rounds, 1);
-  for (const int flavor : kFlavors) {
+  for (const int flavor : flavors()) {
     const AnyWindow window{flavor, 502};
     const MPI_Aint own_slot = window.at(next(), 501);
     Ints tickets(rounds);
@@ -84,7 +85,7 @@ MPI_CASE(one_sided_accumulates_are_atomic_and_ordered) {
 }
 
 MPI_CASE(one_sided_swaps_have_one_winner) {
-  for (const int flavor : kFlavors) {
+  for (const int flavor : flavors()) {
     const AnyWindow<long> window{flavor, 1};
     const long free = 0;
     const long own = rank + 1;
@@ -136,7 +137,7 @@ MPI_CASE(one_sided_accumulates_take_wide_numbers_and_pairs) {
 
 MPI_CASE(one_sided_exclusive_locks_exclude_all_others) {
   constexpr int rounds = 15;
-  for (const int flavor : kFlavors) {
+  for (const int flavor : flavors()) {
     const AnyWindow window{flavor, 2};
     for (int i = 0; i < rounds; ++i) {
       std::array<int, 2> pair{};
@@ -159,7 +160,7 @@ MPI_CASE(one_sided_exclusive_locks_exclude_all_others) {
 MPI_CASE(one_sided_epochs_pair_an_origin_with_its_target) {
   const OneRank origin{previous()};
   const OneRank target{next()};
-  for (const int flavor : kFlavors) {
+  for (const int flavor : flavors()) {
     const AnyWindow window{flavor, 1};
     for (int round = 1; round <= 6; ++round) {
       const int assertion = round > 4 ? MPI_MODE_NOCHECK : 0;
@@ -180,7 +181,7 @@ MPI_CASE(one_sided_epochs_pair_an_origin_with_its_target) {
 MPI_CASE(one_sided_requests_complete_before_the_epoch_ends) {
   constexpr int count = 5000;
   MPI_Datatype gaps = spaced_int();
-  for (const int flavor : kFlavors) {
+  for (const int flavor : flavors()) {
     const AnyWindow window{flavor, count};
     const MPI_Aint start = window.at(next());
     Ints values = counting(count);
@@ -210,7 +211,7 @@ MPI_CASE(one_sided_requests_complete_before_the_epoch_ends) {
 }
 
 MPI_CASE(one_sided_windows_tell_their_flavor_and_memory) {
-  for (const int flavor : kFlavors) {
+  for (const int flavor : flavors()) {
     const AnyWindow window{flavor, 3};
     const auto attribute = [&](int key) {
       void* value = nullptr;

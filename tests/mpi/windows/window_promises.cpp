@@ -1,11 +1,14 @@
 // What Halyard promises of windows beyond the standard.
 
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
+#include <list>
 #include <thread>
 
+#include "mpi/forbid.hpp"
 #include "mpi/windows/flavors.hpp"
 
 namespace test {
@@ -89,7 +92,7 @@ void expect_refused_accesses(const AnyWindow<>& window, bool is_dynamic) {
 }
 
 MPI_CASE_ON_ITS_OWN(misused_windows) {
-  for (const int flavor : kFlavors) {
+  for (const int flavor : flavors()) {
     const AnyWindow window{flavor, 4};
     MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
     expect_refused_epochs(window);
@@ -110,7 +113,7 @@ MPI_CASE_ON_ITS_OWN(detached_memory) {
 
 // Rank 0 makes no MPI call until all others have locked its part and added to it.
 MPI_CASE_ON_ITS_OWN(computing_target) {
-  for (const int flavor : kFlavors) {
+  for (const int flavor : flavors()) {
     const AnyWindow window{flavor, 1};
     if (rank == 0) {
       const volatile int& count = window.own[0];
@@ -124,6 +127,20 @@ MPI_CASE_ON_ITS_OWN(computing_target) {
       MPI_Win_unlock(0, window);
     }
   }
+}
+
+// Rank 1 has to send messages, while rank 2 has the kernel update the same elements.
+MPI_CASE_ON_ITS_OWN(no_writing_by_the_kernel) {
+  constexpr int count = 3000;
+  constexpr int rounds = 100;
+  if (rank == 1) forbid(SYS_process_vm_writev);
+  const AnyWindow window{MPI_WIN_FLAVOR_CREATE, count};
+  const Ints ones(count, 1);
+  MPI_Win_fence(0, window);
+  for (int i = 0; i < rounds; ++i)
+    MPI_Accumulate(ones.data(), count, MPI_INT, 0, 0, count, MPI_INT, MPI_SUM, window);
+  MPI_Win_fence(0, window);
+  EXPECT(std::ranges::count(window.own, rank == 0 ? rounds * ranks : 0) == count);
 }
 
 MPI_CASE_ON_ITS_OWN(long_epoch_of_threads) {
@@ -147,12 +164,12 @@ MPI_CASE_ON_ITS_OWN(long_epoch_of_threads) {
 /// Rank 2 ends while it holds locks on rank 0, and an epoch that the others wait for.
 void outlive_rank_two(int error_class, void (*end)()) {
   const ErrorsReturn errors_return;
-  std::array<AnyWindow<>, 4> windows{
-      {{kFlavors[0], 1}, {kFlavors[1], 1}, {kFlavors[2], 1}, {kFlavors[3], 1}}};
+  std::list<AnyWindow<>> windows;
+  for (const int flavor : flavors()) windows.emplace_back(flavor, 1);
   const OneRank ending{2};
   for (const auto& window : windows) {
     MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
-    const int type = &window == windows.data() ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE;
+    const int type = &window == &windows.front() ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE;
     if (rank == 2) MPI_Win_lock(type, 0, 0, window);
   }
   // A barrier could still fail on a slow rank.

@@ -1,22 +1,31 @@
 #!/usr/bin/env bash
-# usage: windows_test.sh BIN_DIR
+# usage: windows_test.sh BIN_DIR LAYOUT
 here=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=tests/support/script.sh
 source "$here/../../support/script.sh"
 
-for transports in all tcp,self; do
-  [[ $transports == all ]] || export UCX_TLS=$transports
-  for name in misused_windows detached_memory computing_target; do
-    timeout -k 5 120 halyard-run -n 3 mpi_tests $name single
-  done
-  timeout -k 5 120 halyard-run -n 2 mpi_tests long_epoch_of_threads
-  exits_with 137 timeout -k 5 120 halyard-run -n 3 --keep-going mpi_tests dead_lock_holder >out
-  (($(grep -c '^survived$' out) == 2))
-  timeout -k 5 120 halyard-run -n 3 mpi_tests finalized_lock_holder >out
-  (($(grep -c '^survived$' out) == 2))
-done
+run=(timeout -k 5 120 halyard-run -n 3 --keep-going)
+[[ $2 != tcp ]] || export UCX_TLS=tcp,self
+if [[ $2 == hosts ]]; then
+  if ! unshare --map-root-user --ipc true; then
+    echo 'SKIPPED because it takes leave to make user namespaces'
+    exit
+  fi
+  # Rank 2 gets an IPC namespace of its own, and so shares no memory with the other two.
+  # shellcheck disable=SC2016 # Each rank's shell expands it.
+  run=(unshare --map-root-user "${run[@]}" sh -c '[ $PMI_RANK != 2 ] || exec unshare --ipc "$@"; exec "$@"' sh)
+fi
 
-# Over TCP. The other MPI tests run these cases in shared memory, and by messages on one host.
+for name in misused_windows detached_memory computing_target no_writing_by_the_kernel; do
+  "${run[@]}" mpi_tests $name single
+done
+"${run[@]}" mpi_tests long_epoch_of_threads
+exits_with 137 "${run[@]}" mpi_tests dead_lock_holder >out
+"${run[@]}" mpi_tests finalized_lock_holder >>out
+(($(grep -c '^survived$' out) == 4))
+
+# The other MPI tests run these cases on one host.
+[[ $2 != shared_memory ]] || exit 0
 grep -oP '^MPI_CASE\(\K\w+' "$here/one_sided_test.cpp" >names
 (($(wc -l <names) > 5))
-xargs -a names -n 1 timeout -k 5 120 halyard-run -n 3 mpi_tests
+xargs -a names -n 1 "${run[@]}" mpi_tests
