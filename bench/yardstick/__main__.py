@@ -21,6 +21,8 @@ TESTS = ["pingpong", "stream", *COLLECTIVES]
 # halo.hpp explains these. The faces are squares of 8 to 512 doubles a side.
 HALO_TESTS = ["neighbours", "persistent", "face_x", "face_y", "face_z"]
 HALO_SIZES = [512, 8 << 10, 128 << 10, 2 << 20]
+# Each with a flush, on a window from MPI_Win_allocate and on one from MPI_Win_create.
+ONE_SIDED = [test + memory for memory in ("", "_own") for test in ("put", "get", "accumulate")]
 WINDOW = 64
 # Between cores that share a cache, this peer's 8 bytes take less.
 NEAR_SECONDS = 0.3e-6
@@ -59,19 +61,24 @@ def measure(contenders: list[Contender], test: str, size: int, count: int) -> Ro
 
 
 def parse_arguments() -> argparse.Namespace:
-    table = argparse.ArgumentParser(add_help=False)
-    table.add_argument("--halos", action="store_true", help="the table of halo exchanges instead")
-    parser = argparse.ArgumentParser(prog="./dev bench mpi", description=__doc__, parents=[table])
+    table = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    other = table.add_mutually_exclusive_group()
+    other.add_argument("--halos", action="store_true", help="the table of halo exchanges instead")
+    other.add_argument("--one-sided", action="store_true", help="put, get and accumulate instead")
+    parser = argparse.ArgumentParser(
+        prog="./dev bench mpi", description=__doc__, parents=[table], allow_abbrev=False
+    )
     parser.add_argument("-n", "--ranks", type=int, default=2)
     parser.add_argument("--tcp", action="store_true", help="loopback TCP, not shared memory")
     parser.add_argument("--by-ucx", action="store_true", help="with HALYARD_TRANSPORT=ucx")
     parser.add_argument("--alloc-mem", action="store_true", help="MPI_Alloc_mem, not malloc")
     parser.add_argument("--rewrite", action="store_true", help="also time rewriting the source")
-    has_halos = table.parse_known_args()[0].halos
-    tests, sizes = (HALO_TESTS, HALO_SIZES) if has_halos else (TESTS, SIZES)
+    chosen = table.parse_known_args()[0]
+    tests = HALO_TESTS if chosen.halos else ONE_SIDED if chosen.one_sided else TESTS
+    sizes = HALO_SIZES if chosen.halos else SIZES
     arguments = rounds.parse_with_common_options(parser, tests, sizes, 21)
-    if has_halos and (arguments.alloc_mem or arguments.rewrite):
-        parser.error("--halos takes neither --alloc-mem nor --rewrite")
+    if (chosen.halos or chosen.one_sided) and (arguments.alloc_mem or arguments.rewrite):
+        parser.error("--halos and --one-sided take neither --alloc-mem nor --rewrite")
     if arguments.ranks < 2:
         parser.error("it takes two ranks or more")
     return arguments

@@ -20,6 +20,7 @@
 
 #include "device_memory.hpp"
 #include "halo.hpp"
+#include "window_contender.hpp"
 
 namespace {
 
@@ -213,12 +214,20 @@ void take_orders(const std::vector<std::string>& arguments) {
     const std::pair wanted{name, bytes};
     return std::exchange(halos_case, wanted) == wanted && halo ? *halo : halo.emplace(name, bytes);
   };
+  // Made only if it is asked for, because a window may slow a library's other calls.
+  std::optional<WindowContender> one_sided;
+  const auto seconds_per_step = [&](const std::string& name, int bytes, int steps) {
+    if (Halo::has(name)) return halo_for(name, bytes).seconds_per_step(steps);
+    if (!WindowContender::has(name)) return contender.seconds_per_step(name, bytes, steps);
+    if (!one_sided) one_sided.emplace(kMostBytes);
+    return one_sided->seconds_per_step(name, bytes, steps);
+  };
   std::string test;
   for (int bytes = 0, steps = 0; orders >> test >> bytes >> steps;) {
-    const double seconds = Halo::has(test) ? halo_for(test, bytes).seconds_per_step(steps)
-                                           : contender.seconds_per_step(test, bytes, steps);
+    const double seconds = seconds_per_step(test, bytes, steps);
     if (contender.rank() == 0) reply << seconds << '\n' << std::flush;
   }
+  if (one_sided) one_sided->close();
 }
 
 }  // namespace

@@ -110,7 +110,7 @@ class InterCollective final : public collective::PendingCollective {
         terms_.root < boundary ? terms_.upper_has_bystander : terms_.lower_has_bystander;
     const char* const name = collective::name_of(whole_.what);
     if (terms_.root != ~terms_.complement_of_root || terms_.claimed_root != terms_.root + 1 ||
-        terms_.root >= static_cast<std::uint64_t>(size_) || opposite_bystanders != 0) {
+        std::cmp_greater_equal(terms_.root, size_) || opposite_bystanders != 0) {
       throw system_error{Error::collective_mismatch,
                          concat("the two groups do not agree on the root of a ", name)};
     }

@@ -85,7 +85,8 @@ class StripeExchange {
     std::uint64_t credit = 16 * round_cost;
     while (next >= 0 && next != kNoOffset && credit >= round_cost) {
       run_round(next - (next % stripe_), end);
-      next = std::ranges::min(column_of(received_, &StripeOrder::next_offset));
+      next = static_cast<std::int64_t>(
+          std::ranges::min(column_of(received_, &StripeOrder::next_offset)));
       credit -= round_cost;
       for (const StripeOrder& order : received_) credit += order.pieces_for_all;
     }

@@ -63,11 +63,11 @@ MPI_CASE(a_message_that_does_not_fit_is_truncated_and_gone) {
   }
 }
 
-Ints handled;
+Ints handler_calls;
 
 // NOLINTNEXTLINE(modernize-avoid-variadic-functions): the standard's signature
 void note_error(MPI_Comm* comm, int* code, ...) {
-  handled.insert(handled.end(), {MPI_Comm_toint(*comm), class_of(*code)});
+  handler_calls.insert(handler_calls.end(), {MPI_Comm_toint(*comm), class_of(*code)});
 }
 
 MPI_CASE(a_handler_is_inherited_and_gets_the_communicator_and_the_code) {
@@ -85,7 +85,7 @@ MPI_CASE(a_handler_is_inherited_and_gets_the_communicator_and_the_code) {
   MPI_Add_error_string(code, "the mesh is tangled");
   MPI_Comm_call_errhandler(comms[0], code);
   MPI_Bcast(&code, 1, MPI_INT, -1, comms[1]);
-  EXPECT(handled ==
+  EXPECT(handler_calls ==
          Ints{MPI_Comm_toint(comms[0]), error_class, MPI_Comm_toint(comms[1]), MPI_ERR_ROOT});
   std::string text(MPI_MAX_ERROR_STRING, ' ');
   int length = 0;

@@ -26,10 +26,6 @@
   HALYARD_MPI_ALL_WINDOWS(F, C) \
   HALYARD_MPI_ALL_FILES(F, C)
 
-#define HALYARD_MPI_UNSUPPORTED(F, C) \
-  HALYARD_MPI_SPAWNING(F, C) \
-  HALYARD_MPI_MISSING_WINDOWS(F, C)
-
 /* Not part of the ABI: here F(result, name, parameters) is MPIX_name. */
 #define HALYARD_MPIX_RECOVERY(F) \
   F(int, Comm_revoke, (MPI_Comm)) \

@@ -34,8 +34,8 @@ class Unpacked {
 
 /// A program's function, for packed elements of one type.
 struct UserKernel {
-  UserKernel(const Operation& its_operation, MPI_Datatype its_handle)
-      : operation{its_operation}, type{datatypes[its_handle]}, handle{its_handle} {
+  UserKernel(Operation its_operation, MPI_Datatype its_handle)
+      : operation{std::move(its_operation)}, type{datatypes[its_handle]}, handle{its_handle} {
     ++datatypes[handle]->handle_holders;
   }
   UserKernel(const UserKernel&) = delete;

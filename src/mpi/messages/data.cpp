@@ -90,8 +90,7 @@ void Data::unpack(ConstView from) const {
     return with_copy({}, new Rest{{data}});
   packed.rest_.reset(new Rest{{data}});
   const ConstView reach = reach_of(data);
-  packed.rest_->stream.reset(
-      new Stream{data.type->shared_from_this(), {*data.type, data.address, data.count}, reach});
+  packed.rest_->stream = std::make_unique<Stream>(data, reach);
   packed.view_ = packed.rest_->stream->walker.view(static_cast<std::size_t>(data.size()));
   return packed;
 }

@@ -115,6 +115,11 @@ class Packed {
 
  private:
   struct Stream {
+    Stream(const Data& data, ConstView its_reach)
+        : type{data.type->shared_from_this()},
+          walker{*type, data.address, data.count},
+          reach{its_reach} {}
+
     SharedType type;
     TypeWalker walker;
     ConstView reach;

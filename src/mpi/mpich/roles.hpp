@@ -164,9 +164,14 @@ struct Opaque {
 
 /// A `void*` that is a `void**` for a buffer's address.
 struct Detached {
+  struct Slot {
+    Converted<Address, void*> address;
+    operator void*() { return static_cast<void*>(static_cast<void**>(address)); }
+  };
+
   template <class T>
   static auto pass(T given, Words /*all*/) {
-    return Converted<Address, void*>{static_cast<void**>(given)};
+    return Slot{Converted<Address, void*>{static_cast<void**>(given)}};
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <ranges>
 #include <set>
 
 #include "communicator/graph_edges.hpp"
@@ -62,8 +63,8 @@ class EvenFactors {
   // Neither list has the ones that fill it up.
   [[nodiscard]] bool ends_higher_than_best() const {
     if (chosen_.size() != best_.size()) return chosen_.size() > best_.size();
-    return std::lexicographical_compare(best_.rbegin(), best_.rend(), chosen_.rbegin(),
-                                        chosen_.rend());
+    return std::ranges::lexicographical_compare(best_ | std::views::reverse,
+                                                chosen_ | std::views::reverse);
   }
 
   std::size_t count_;

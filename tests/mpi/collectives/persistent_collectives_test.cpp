@@ -43,13 +43,13 @@ MPI_CASE(a_persistent_collective_packs_anew_and_outlives_its_datatype) {
   MPI_Allgather_init(own.data(), 2, type, pairs.data(), 2, MPI_INT, MPI_COMM_WORLD, MPI_INFO_NULL,
                      &apart);
   MPI_Type_free(&type);
-  for (int round = 1; round < 4; ++round) {
-    all[2 * static_cast<std::size_t>(rank)] = rank + round;
-    own[0] = (2 * rank) + round;
+  for (int base = 1; base < 4; ++base) {
+    all[2 * static_cast<std::size_t>(rank)] = rank + base;
+    own[0] = (2 * rank) + base;
     own[2] = own[0] + 1;
     run_once(in_place);
     run_once(apart);
-    EXPECT(all == spaced(counting(ranks, round)) && pairs == counting(2 * ranks, round));
+    EXPECT(all == spaced(counting(ranks, base)) && pairs == counting(2 * ranks, base));
   }
   MPI_Request_free(&in_place);
   MPI_Request_free(&apart);

@@ -179,6 +179,7 @@ MPI_CASE_ON_ITS_OWN(two_processes_join_over_their_socket) {
   const sockaddr_un address{.sun_family = AF_UNIX, .sun_path = "socket"};
   const auto* const name = reinterpret_cast<const sockaddr*>(&address);
   const int own = ::socket(AF_UNIX, SOCK_STREAM, 0);
+  if (own < 0) std::abort();
   const bool serves = ::bind(own, name, sizeof address) == 0;
   if (serves) EXPECT(::listen(own, 1) == 0);
   while (!serves && ::connect(own, name, sizeof address) != 0)
