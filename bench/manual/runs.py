@@ -20,6 +20,8 @@ RUNS = {
     "mpi-alloc-mem": "mpi --alloc-mem --sizes 65536 1048576 16777216 --rounds 41",
     "mpi-8-ranks": "mpi -n 8 --tests barrier bcast allreduce alltoall",
     "mpi-tcp": "mpi --tcp",
+    "one-sided": "mpi --one-sided",
+    "halos": "mpi --halos",
     "hosts": "hosts --rounds 21",
     "hosts-4": "hosts --hosts 4 --delay 500 --rounds 9",
     "network": "network",
