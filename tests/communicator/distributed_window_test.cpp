@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <latch>
 #include <numeric>
+#include <thread>
 
 #include "support/catch.hpp"
 #include "support/job.hpp"
@@ -199,6 +201,28 @@ void add_by_both_paths(Rank& self) {
 TEST_CASE("Accumulates are atomic between the ranks of a part's host and those of another") {
   REQUIRE_HOSTS();
   CHECK(Job{Layout::two_hosts, 4, add_by_both_paths, GENERATE(kAllocated, kExposed)}.succeeded());
+}
+
+// A handler on another thread has the worker lock, so the write has to wait for its turn.
+void drop_a_window_behind_a_write(Rank& self) {
+  Words memory(1);
+  DistributedWindow window = window_like(self, memory);
+  const Words one{1};
+  const Words two{2};
+  std::latch has_handler_begun{1};
+  window.async_write(0, 0, one, [&](const error_code& /*error*/) {
+    has_handler_begun.count_down();
+    std::this_thread::sleep_for(100ms);
+  });
+  const std::jthread runner{[&] { self.run(); }};
+  has_handler_begun.wait();
+  window.async_write(0, 0, two, must_succeed);
+  window = {};
+  EXPECT(memory == two);
+}
+
+TEST_CASE("Nothing lands in exposed memory after the last handle of its window has gone") {
+  CHECK(Job{Layout::shared_memory, 1, drop_a_window_behind_a_write, kExposed}.succeeded());
 }
 
 }  // namespace

@@ -16,6 +16,14 @@ Window& window_behind(const DistributedWindow& handle) {
   return window_of(*target);
 }
 
+// Waits for the worker lock however long that takes, because the program may then free the memory.
+void close_and_wait(Window& window) {
+  if (!window.is_this_processes()) return;
+  const Scheduler::Guard guard{window.engine()};
+  window.shut_down();
+  window.drop_region();
+}
+
 }  // namespace
 
 WindowHandle::WindowHandle(std::shared_ptr<messaging::Handle> its_communicator,
@@ -24,13 +32,19 @@ WindowHandle::WindowHandle(std::shared_ptr<messaging::Handle> its_communicator,
       communicator{std::move(its_communicator)},
       window{std::move(its_window)} {}
 
-// Waits for the worker lock however long that takes, because the program may then free the memory.
 WindowHandle::~WindowHandle() {
   if (!window->is_this_processes()) return;
   const Scheduler::Guard guard{engine};
-  const std::shared_ptr<Window> last = std::move(window);
-  last->shut_down();
-  last->drop_region();
+  window = nullptr;
+}
+
+// The program's handle gets its own reference count, because a request that waits for the worker
+// lock keeps the state alive, and must not keep the window open.
+DistributedWindow WindowHandle::create(std::shared_ptr<messaging::Handle> communicator,
+                                       std::shared_ptr<Window> window) {
+  const auto state = std::make_shared<WindowHandle>(std::move(communicator), std::move(window));
+  return detail::HandleAccess::handle_from<DistributedWindow>(
+      {state.get(), [state](WindowHandle* /*last*/) { close_and_wait(*state->window); }});
 }
 
 detail::Object* target_of(const DistributedWindow& handle) {

@@ -122,8 +122,7 @@ class WindowMaking final : public SegmentCollective {
       return complete(error ? error : aborted());
     std::vector<WindowPart> parts = parts_in(segment);
     window_->open(std::move(parts), std::move(segment));
-    result<DistributedWindow>() = detail::HandleAccess::handle_from<DistributedWindow>(
-        std::make_shared<WindowHandle>(std::move(handle), std::move(window_)));
+    result<DistributedWindow>() = WindowHandle::create(std::move(handle), std::move(window_));
     complete({});
   }
 

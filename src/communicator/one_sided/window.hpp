@@ -105,6 +105,10 @@ struct WindowHandle final : messaging::Handle {
                std::shared_ptr<Window> its_window);
   ~WindowHandle();
 
+  /// Returns the program's handle. The end of its last copy closes the window.
+  static DistributedWindow create(std::shared_ptr<messaging::Handle> communicator,
+                                  std::shared_ptr<Window> window);
+
   std::shared_ptr<messaging::Handle> communicator;
   std::shared_ptr<Window> window;
 };
