@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "communicator/state.hpp"
@@ -47,6 +48,9 @@ class SegmentCollective : public collective::PendingCollective {
     round_ = Round::first;
     gather(records);
   }
+
+  /// For a collective that ends before `on_shared`: what this rank has mapped, which may be empty.
+  SharedSegment take_segment() { return std::move(segment_); }
 
   [[nodiscard]] CommunicatorState& communicator() const { return communicator_; }
   /// Valid from `on_requests` on.

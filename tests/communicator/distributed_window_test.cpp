@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <boost/asio/bind_cancellation_slot.hpp>
 #include <latch>
 #include <numeric>
 #include <thread>
@@ -223,6 +224,48 @@ void drop_a_window_behind_a_write(Rank& self) {
 
 TEST_CASE("Nothing lands in exposed memory after the last handle of its window has gone") {
   CHECK(Job{Layout::shared_memory, 1, drop_a_window_behind_a_write, kExposed}.succeeded());
+}
+
+// The ranks poll in turns until one has its window. The other then cancels, in the last round.
+void cancel_the_end_of_a_making(Rank& self) {
+  Words memory(1);
+  DistributedWindow window;
+  Outcome making;
+  asio::cancellation_signal signal;
+  const auto keep = [&](const error_code& error, DistributedWindow made) {
+    making.handler()(error);
+    window = std::move(made);
+  };
+  self.parent.hear();
+  halyard::async_expose_window(self.world, memory,
+                               asio::bind_cancellation_slot(signal.slot(), keep));
+  do {
+    self.run_for(20ms);
+    self.parent.tell(window ? "done" : "waiting");
+  } while (self.parent.hear() == "poll");
+  if (!window) {
+    signal.emit(asio::cancellation_type::terminal);
+    self.run();
+    EXPECT(making.is(asio::error::operation_aborted));
+  }
+  self.meet();
+  if (window) {
+    error_code error;
+    window.write(1 - self.rank, 0, Words{1}, error);
+    expect_error(error, Error::peer_closed, {"has closed"});
+  }
+  self.meet();
+  EXPECT(memory[0] == 0);
+}
+
+TEST_CASE("A rank that fails to make a window keeps its memory from one that has succeeded") {
+  Job job{Layout::shared_memory, 2, cancel_the_end_of_a_making};
+  int rank = 0;
+  for (job[rank].tell("poll"); job[rank].hear() != "done"; job[rank].tell("poll")) rank = 1 - rank;
+  job.tell_all();
+  job.meet();
+  job.meet();
+  CHECK(job.succeeded());
 }
 
 }  // namespace

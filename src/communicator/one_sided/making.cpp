@@ -46,10 +46,17 @@ class WindowMaking final : public SegmentCollective {
   WindowMaking(const WindowMaking&) = delete;
   WindowMaking& operator=(const WindowMaking&) = delete;
   ~WindowMaking() override {
-    if (window_ != nullptr) window_->shut_down();
+    if (window_ != nullptr) close_window(take_segment());
   }
 
  private:
+  void close_window(SharedSegment segment) {
+    const std::shared_ptr<Window> window = std::move(window_);
+    if (segment.data() == nullptr) return window->shut_down();
+    std::vector<WindowPart> parts = parts_in(segment);
+    window->close_unopened(std::move(parts), std::move(segment));
+  }
+
   [[nodiscard]] bool allocates() const {
     return kind_ != WindowMemory::exposed && kind_ != WindowMemory::attached;
   }
@@ -118,8 +125,10 @@ class WindowMaking final : public SegmentCollective {
 
   void on_shared(SharedSegment segment, const error_code& error) override {
     auto handle = handle_.lock();
-    if (error || handle == nullptr || window_->is_closed())
+    if (error || handle == nullptr || window_->is_closed()) {
+      close_window(std::move(segment));
       return complete(error ? error : aborted());
+    }
     std::vector<WindowPart> parts = parts_in(segment);
     window_->open(std::move(parts), std::move(segment));
     result<DistributedWindow>() = WindowHandle::create(std::move(handle), std::move(window_));
@@ -128,7 +137,7 @@ class WindowMaking final : public SegmentCollective {
 
   WindowMemory kind_;
   std::weak_ptr<messaging::Handle> handle_;
-  /// Null once it has a handle.
+  /// Null once it has a handle, or has been closed.
   std::shared_ptr<Window> window_;
   std::vector<PartInfo> infos_;
   std::vector<int> sharers_;

@@ -25,6 +25,13 @@ void Window::open(std::vector<WindowPart> parts, SharedSegment segment) {
     on_message(early.sender, early.head, early.body);
 }
 
+void Window::close_unopened(std::vector<WindowPart> parts, SharedSegment segment) {
+  shut_down();
+  parts_ = std::move(parts);
+  segment_ = std::move(segment);
+  if (is_this_processes()) close_own_part();
+}
+
 error_code Window::find_obstacle(int rank, bool has_closed) const {
   if (is_closed_) return Error::worker_closed;  // Nothing else closes a window that has a handle.
   if (const error_code obstacle = communicator_->obstacle(rank)) return obstacle;

@@ -23,6 +23,9 @@ class Window final : public Resource, private Directory::Recipient {
 
   /// `segment` has the parts' controls.
   void open(std::vector<WindowPart> parts, SharedSegment segment);
+  /// Instead of `open`, if the collective fails on this rank after it has mapped the segment. Other
+  /// ranks may have finished, and must not use this one's memory.
+  void close_unopened(std::vector<WindowPart> parts, SharedSegment segment);
 
   [[nodiscard]] CommunicatorState& communicator() const { return *communicator_; }
   [[nodiscard]] const job::Group& group() const { return communicator_->group(); }
