@@ -268,5 +268,49 @@ TEST_CASE("A rank that fails to make a window keeps its memory from one that has
   CHECK(job.succeeded());
 }
 
+// Rank 0 tries once for each serial number of a lock, and at first rank 1 does not poll.
+void retry_a_lock(Rank& self) {
+  DistributedWindow window = halyard::allocate_window(self.world, 8);
+  error_code error;
+  self.parent.tell();
+  self.parent.hear();
+  if (self.rank == 0) {
+    for (int i = 0; i < 65'536; ++i) {
+      window.lock(1, LockMode::exclusive, {.timeout = 0s}, error);
+      EXPECT(error == asio::error::timed_out);
+    }
+    self.parent.tell();
+  } else {
+    self.run_for(1ms);
+  }
+  window.lock(1, LockMode::exclusive, {.timeout = 300ms}, error);
+  const bool holds = !error;
+  int holders = holds ? 1 : 0;
+  self.world.allreduce(holders, halyard::sum);
+  EXPECT(holders <= 1);
+  if (holds) window.unlock(1);
+  self.world.barrier();
+
+  // The owner now polls, and makes each request wait until it is withdrawn.
+  if (self.rank == 1) window.lock(1, LockMode::exclusive);
+  self.world.barrier();
+  for (int i = 0; i < 200 && self.rank == 0; ++i) {
+    window.lock(1, LockMode::shared, {.timeout = 100us}, error);
+    EXPECT(error == asio::error::timed_out);
+  }
+  self.world.barrier();
+  self.rank == 1 ? window.unlock(1) : window.lock(1, LockMode::shared);
+  self.world.barrier();
+}
+
+TEST_CASE("A late answer to a lock that timed out grants no later lock") {
+  Job job{Layout::tcp, 2, retry_a_lock};
+  job.hear_all();
+  job[0].tell();
+  job[0].hear();
+  job[1].tell();
+  CHECK(job.succeeded());
+}
+
 }  // namespace
 }  // namespace test

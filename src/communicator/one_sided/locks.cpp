@@ -116,6 +116,13 @@ class Locks::ProxyLock final : public WordWait, private DeferredTask {
 
   enum class Ending : bool { unlocked, abandoned };
 
+  /// For the origin's message that ends its lock or its wait. Destroys this object.
+  void withdraw(Ending ending) {
+    if (!is_held_) answer(Refusal::withdrawn);
+    end(ending);
+  }
+
+ private:
   /// Destroys this object.
   void end(Ending ending) {
     Locks& locks = window_.locks();
@@ -126,7 +133,13 @@ class Locks::ProxyLock final : public WordWait, private DeferredTask {
     locks.proxies_.extract(holder_);
   }
 
- private:
+  void answer(Refusal refusal) {
+    Head head = window_.head_for(holder_, Head::Kind::lock_answer);
+    head.detail = static_cast<std::uint8_t>(refusal);
+    head.serial = serial_;
+    window_.send(holder_, head.encode());
+  }
+
   [[nodiscard]] int needed_rank() const override {
     const bool has_gone = window_.communicator().is_obstructed(holder_);
     return is_held_ || has_gone ? holder_ : WordWait::needed_rank();
@@ -144,12 +157,7 @@ class Locks::ProxyLock final : public WordWait, private DeferredTask {
     Refusal refusal = error == Error::peer_lost ? Refusal::holder_died : Refusal::holder_left;
     if (!error) refusal = Refusal::none;
     // The origin hears of a revocation, or of this window's end, in another way.
-    if (error != Error::revoked && error != aborted()) {
-      Head answer = window_.head_for(holder_, Head::Kind::lock_answer);
-      answer.detail = static_cast<std::uint8_t>(refusal);
-      answer.serial = serial_;
-      window_.send(holder_, answer.encode());
-    }
+    if (error != Error::revoked && error != aborted()) answer(refusal);
     if (error) return end(Ending::unlocked);
     is_held_ = true;
     window_.communicator().add(*this);
@@ -204,7 +212,7 @@ void Locks::announce_change(int rank) { window_.control_block().notify(window_.s
 void Locks::on_message(int origin, const Head& head) {
   using enum ProxyLock::Ending;
   if (const auto found = proxies_.find(origin); found != proxies_.end())
-    found->second->end(head.kind == Head::Kind::abandon ? abandoned : unlocked);
+    found->second->withdraw(head.kind == Head::Kind::abandon ? abandoned : unlocked);
   if (head.kind != Head::Kind::lock) return;
   (proxies_[origin] = std::make_unique<ProxyLock>(window_, origin, head))->start();
 }

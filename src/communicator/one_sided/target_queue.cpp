@@ -7,7 +7,8 @@
 namespace halyard::communicator::one_sided {
 namespace {
 
-/// Bounds what an origin can make a target hold, at 512 KiB.
+/// Bounds what an origin can make a target hold, at 512 KiB. It also bounds the requests for the
+/// lock, so that no two that are unanswered have the same serial number.
 constexpr std::size_t kMostUnanswered = 64;
 
 }  // namespace
@@ -111,14 +112,23 @@ void TargetQueue::start_lock(const detail::PartLockDescriptor& lock, Request& re
   lock_mode_ = lock.mode;
   lock_ = new DelegatedPending{window_.engine(), request, lock.options.timeout,
                                [this](const error_code& reason) { give_up_lock(reason); }};
+  send_lock();
+}
+
+void TargetQueue::send_lock() {
+  is_lock_sent_ = static_cast<std::uint16_t>(lock_serial_ - answered_serial_) < kMostUnanswered;
+  if (!is_lock_sent_) return;
   Head head = window_.head_for(rank_, Head::Kind::lock);
-  head.detail = static_cast<std::uint8_t>(lock.mode);
+  head.detail = static_cast<std::uint8_t>(lock_mode_);
   head.serial = ++lock_serial_;
   window_.send(rank_, head.encode());
 }
 
 void TargetQueue::on_lock_answer(const Head& head) {
-  if (lock_ == nullptr || head.serial != lock_serial_) return;
+  answered_serial_ = head.serial;
+  if (lock_ == nullptr) return;
+  if (!is_lock_sent_) return send_lock();
+  if (head.serial != lock_serial_) return;
   const Refusal refusal{head.detail};
   end_lock(refusal == Refusal::none ? error_code{} : window_.failure_of(rank_, refusal));
 }
@@ -131,7 +141,7 @@ void TargetQueue::end_lock(const error_code& error) {
 
 // The owner may have granted the lock meanwhile.
 void TargetQueue::give_up_lock(const error_code& error) {
-  window_.send(rank_, window_.head_for(rank_, Head::Kind::unlock).encode());
+  if (is_lock_sent_) window_.send(rank_, window_.head_for(rank_, Head::Kind::unlock).encode());
   end_lock(error);
 }
 

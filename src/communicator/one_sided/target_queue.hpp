@@ -60,6 +60,7 @@ class TargetQueue final : private PointToPoint, private DeferredTask {
   void send_queued();
   bool add_step(Entry& entry, std::string& message, std::size_t& answer_size);
   void drop_finished();
+  void send_lock();
   void end_lock(const error_code& error);
   void give_up_lock(const error_code& error);
   void end_all(const error_code& error);
@@ -76,7 +77,11 @@ class TargetQueue final : private PointToPoint, private DeferredTask {
   std::deque<std::size_t> messages_;
   Pending* lock_ = nullptr;
   LockMode lock_mode_{};
+  /// False while `lock_` waits for the answers to requests that were given up.
+  bool is_lock_sent_ = false;
+  // Of the last request for the lock that was sent, and of the last that was answered.
   std::uint16_t lock_serial_ = 0;
+  std::uint16_t answered_serial_ = 0;
   /// It ends the operations after the step, so that answers which have arrived still count.
   error_code obstacle_;
   error_code closed_by_;

@@ -21,7 +21,14 @@ struct Address {
 };
 
 /// Why an owner refuses a step or a lock.
-enum class Refusal : std::uint8_t { none, out_of_bounds, undefined, holder_left, holder_died };
+enum class Refusal : std::uint8_t {
+  none,
+  out_of_bounds,
+  undefined,
+  holder_left,
+  holder_died,
+  withdrawn
+};
 
 /// Returns the start of `size` new bytes at the end of `message`.
 inline std::byte* extend(std::string& message, std::size_t size) {
@@ -37,7 +44,7 @@ struct Head {
     answers,
     /// `detail` is the `LockMode`.
     lock,
-    /// `detail` is a `Refusal`, and `serial` that of the `lock`.
+    /// Each `lock` gets one, with its `serial`. `detail` is a `Refusal`.
     lock_answer,
     /// Also ends a wait for the lock.
     unlock,
