@@ -312,5 +312,34 @@ TEST_CASE("A late answer to a lock that timed out grants no later lock") {
   CHECK(job.succeeded());
 }
 
+// Rank 1 does not poll until rank 0 has given up all its reads.
+void retry_a_read(Rank& self) {
+  Words memory{5};
+  DistributedWindow window = window_like(self, memory);
+  self.parent.tell();
+  self.parent.hear();
+  if (self.rank == 0) {
+    Words fetched(1);
+    error_code error;
+    const std::size_t before = resident_bytes();
+    for (int i = 0; i < 50'000; ++i) window.read(1, 0, fetched, {.timeout = 0s}, error);
+    EXPECT(error == asio::error::timed_out);
+    EXPECT(kSanitized || resident_bytes() < before + (4U << 20U));
+    self.parent.tell();
+    window.read(1, 0, fetched);
+    EXPECT(fetched == memory);
+  }
+  self.world.barrier();
+}
+
+TEST_CASE("Accesses to a distributed window that time out unsent leave no memory behind") {
+  Job job{Layout::tcp, 2, retry_a_read, kExposed};
+  job.hear_all();
+  job[0].tell();
+  job[0].hear();
+  job[1].tell();
+  CHECK(job.succeeded());
+}
+
 }  // namespace
 }  // namespace test

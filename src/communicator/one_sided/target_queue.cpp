@@ -32,10 +32,13 @@ bool TargetQueue::admits(Request& request) {
 void TargetQueue::start(Access&& access, Request& request) {
   if (!admits(request) || region_path_.try_start(access, request)) return;
   Scheduler& scheduler = window_.engine();
-  Entry& entry = entries_.emplace_back(std::move(access));
-  entry.pending = new DelegatedPending{scheduler, request, entry.access.options.timeout,
-                                       [&entry](const error_code& reason) { entry.end(reason); }};
-  bytes_since_sending_ += Step::kHeadSize + entry.access.size();
+  const auto entry = unsent_.emplace(unsent_.end(), std::move(access));
+  const auto cancel = [this, entry](const error_code& reason) {
+    entry->end(reason);
+    if (entry->unanswered == 0) unsent_.erase(entry);
+  };
+  entry->pending = new DelegatedPending{scheduler, request, entry->access.options.timeout, cancel};
+  bytes_since_sending_ += Step::kHeadSize + entry->access.size();
   scheduler.loop().defer(*this);
   // A polled caller tends to start many accesses before it waits, and those can share a message.
   if (request.waiter == Request::Waiter::poller && bytes_since_sending_ < limits::max_header_size)
@@ -44,14 +47,14 @@ void TargetQueue::start(Access&& access, Request& request) {
 
 void TargetQueue::send_queued() {
   bytes_since_sending_ = 0;
-  while (messages_.size() < kMostUnanswered && sent_entries_ < entries_.size()) {
+  while (messages_.size() < kMostUnanswered && !unsent_.empty()) {
     std::string message = window_.head_for(rank_, Head::Kind::steps).encode();
     std::size_t answer_size = Head::kSize;
     const std::size_t steps_before = steps_.size();
-    while (sent_entries_ < entries_.size()) {
-      Entry& entry = entries_[sent_entries_];
+    while (!unsent_.empty()) {
+      Entry& entry = unsent_.front();
       if (entry.is_sent()) {
-        ++sent_entries_;
+        sent_.splice(sent_.end(), unsent_, unsent_.begin());
       } else if (!add_step(entry, message, answer_size)) {
         break;
       }
@@ -100,10 +103,7 @@ void TargetQueue::on_answers(Bytes body) {
 }
 
 void TargetQueue::drop_finished() {
-  for (; sent_entries_ != 0 && entries_.front().unanswered == 0; --sent_entries_) {
-    entries_.front().end({});
-    entries_.pop_front();
-  }
+  for (; !sent_.empty() && sent_.front().unanswered == 0; sent_.pop_front()) sent_.front().end({});
 }
 
 void TargetQueue::start_lock(const detail::PartLockDescriptor& lock, Request& request) {
@@ -167,7 +167,8 @@ void TargetQueue::run_deferred() {
 }
 
 void TargetQueue::end_all(const error_code& error) {
-  for (Entry& entry : entries_) entry.end(error);
+  for (Entry& entry : sent_) entry.end(error);
+  for (Entry& entry : unsent_) entry.end(error);
   if (lock_ != nullptr) give_up_lock(error);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <list>
 
 #include "communicator/one_sided/region_path.hpp"
 #include "communicator/one_sided/update.hpp"
@@ -68,9 +69,10 @@ class TargetQueue final : private PointToPoint, private DeferredTask {
   Window& window_;
   int rank_;
   RegionPath region_path_;
-  std::deque<Entry> entries_;
-  /// How many of the first entries have nothing more to send.
-  std::size_t sent_entries_ = 0;
+  /// These have nothing more to send. Each that has not ended awaits an answer.
+  std::list<Entry> sent_;
+  /// The first of these may have been sent in part.
+  std::list<Entry> unsent_;
   std::size_t bytes_since_sending_ = 0;
   std::deque<SentStep> steps_;
   /// The number of steps in each message that is unanswered.
