@@ -94,6 +94,8 @@ void misuse_a_window(Rank& self) {
   expect_error(error, Error::bad_argument, {"bit_or", "float64"});
   window.fetch_accumulate(other, 0, two[0], halyard::sum, fetched, error);
   expect_error(error, Error::bad_argument, {"differ in size"});
+  window.fetch_accumulate(other, 0, fetched, halyard::sum, fetched, error);
+  expect_error(error, Error::bad_argument, {"overlap"});
   window.compare_swap(other, 0, two, two, fetched, error);
   expect_error(error, Error::bad_argument, {"one element"});
   EXPECT(thrown_by([&] { window.unlock(other); }).code == Error::bad_argument);

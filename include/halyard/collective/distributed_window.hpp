@@ -68,7 +68,8 @@ class HALYARD_API DistributedWindow {
                            {},
                            options})
 
-  /// Like `async_accumulate`, and gives the elements' `earlier` values.
+  /// Like `async_accumulate`, and gives the elements' `earlier` values. That buffer must not
+  /// overlap `operand`.
   /// - Completes with `(error_code)`.
   /// - Lifetimes, cancellation and errors: the rules in `DistributedWindow`.
   HALYARD_OPERATION(async_fetch_accumulate, void, fetch_accumulate,

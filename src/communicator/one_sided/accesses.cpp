@@ -19,6 +19,8 @@ void check_operands(const Access& access, detail::CustomCombine custom) {
   if ((update.has_input() && access.input.size() != access.size()) ||
       (update.verb == Verb::compare_swap && access.expected.size() != access.size()))
     collective::refuse("the buffers of the access differ in size");
+  if (update.verb != Verb::compare_swap && overlap(access.input, access.output))
+    collective::refuse("the operand and the buffer for the earlier values overlap");
   if (!is_well_formed(update, access.size()))
     collective::refuse("a swap takes one element, and an element has at most 255 bytes");
   if (!is_defined(update, custom)) {
