@@ -1,6 +1,7 @@
 // `Region`, the owner's handle to registered memory.
 
 #include <halyard/transfer/region.hpp>
+#include <optional>
 #include <utility>
 
 #include "core/text.hpp"
@@ -64,7 +65,9 @@ Region make_region(Engine& engine, Buffer memory, Owner owner, bool read_only,
   const auto region = std::make_shared<Registration>(
       engine, std::make_shared<RegionMemory>(std::move(memory), std::move(mapped), read_only),
       Registration::Role::first);
-  const Scheduler::Guard guard{engine};
+  // A window calls this within a step, where a nested guard would run other threads' queued tasks.
+  std::optional<Scheduler::Guard> guard;
+  if (!engine.worker_lock().held_here()) guard.emplace(engine);
   Server::of(engine).add(region);
   const auto state = std::make_shared<RegionState>(region);
   // The handle gets its own reference count, because a request that waits for the worker lock keeps
