@@ -343,5 +343,39 @@ TEST_CASE("Accesses to a distributed window that time out unsent leave no memory
   CHECK(job.succeeded());
 }
 
+// Rank 1 answers the write and offers its region, but polls no more when rank 0 opens that.
+void write_much_once(Rank& self) {
+  Words memory(4096);
+  DistributedWindow window = window_like(self, memory);
+  const Words ones(memory.size(), 1);
+  Outcome writing;
+  const auto pass_turn = [&] {
+    self.parent.tell();
+    self.parent.hear();
+  };
+  self.world.barrier();
+  pass_turn();
+  if (self.rank == 0) {
+    window.async_write(1, 0, ones, writing.handler());
+    self.run_for(20ms);
+  }
+  pass_turn();
+  if (self.rank == 1) {
+    EXPECT(self.run_until([&] { return memory == ones; }));
+    self.run_for(20ms);
+  }
+  pass_turn();
+  if (self.rank == 0) self.run();
+  pass_turn();
+  EXPECT(self.rank == 1 || writing.is({}));
+  self.world.barrier();
+}
+
+TEST_CASE("An executor stops after a large write although the window's owner polls no more") {
+  Job job{Layout::tcp, 2, write_much_once, kExposed};
+  for (int turn = 0; turn < 4; ++turn) job.meet();
+  CHECK(job.succeeded());
+}
+
 }  // namespace
 }  // namespace test

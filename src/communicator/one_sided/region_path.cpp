@@ -67,10 +67,14 @@ void RegionPath::on_region(Bytes body) {
   std::ranges::copy(body, handle.bytes.begin());
   const Endpoint owner = detail::HandleAccess::endpoint_for(*connection);
   detail::OpenDescriptor open{detail::HandleAccess::state_of(owner), handle, {}};
-  const auto keep = [region = region_](const RequestOf<RemoteRegion>& opened) {
+  Scheduler& scheduler = window_.engine();
+  const auto keep = [&scheduler, region = region_](const RequestOf<RemoteRegion>& opened) {
+    scheduler.add_work();
     *region = opened.result;
   };
-  detail::submit_or_refuse(open, continue_with<RemoteRegion>(window_.engine(), keep));
+  detail::submit_or_refuse(open, continue_with<RemoteRegion>(scheduler, keep));
+  // The program awaits no open, so one must not keep its executor running until the owner polls.
+  scheduler.remove_work();
 }
 
 void RegionPath::cancel_all(const error_code& reason) {
