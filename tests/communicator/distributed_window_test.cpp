@@ -1,5 +1,8 @@
 #include <algorithm>
+#include <boost/asio/bind_cancellation_slot.hpp>
+#include <latch>
 #include <numeric>
+#include <thread>
 
 #include "support/catch.hpp"
 #include "support/job.hpp"
@@ -91,6 +94,8 @@ void misuse_a_window(Rank& self) {
   expect_error(error, Error::bad_argument, {"bit_or", "float64"});
   window.fetch_accumulate(other, 0, two[0], halyard::sum, fetched, error);
   expect_error(error, Error::bad_argument, {"differ in size"});
+  window.fetch_accumulate(other, 0, fetched, halyard::sum, fetched, error);
+  expect_error(error, Error::bad_argument, {"overlap"});
   window.compare_swap(other, 0, two, two, fetched, error);
   expect_error(error, Error::bad_argument, {"one element"});
   EXPECT(thrown_by([&] { window.unlock(other); }).code == Error::bad_argument);
@@ -199,6 +204,177 @@ void add_by_both_paths(Rank& self) {
 TEST_CASE("Accumulates are atomic between the ranks of a part's host and those of another") {
   REQUIRE_HOSTS();
   CHECK(Job{Layout::two_hosts, 4, add_by_both_paths, GENERATE(kAllocated, kExposed)}.succeeded());
+}
+
+// A handler on another thread has the worker lock, so the write has to wait for its turn.
+void drop_a_window_behind_a_write(Rank& self) {
+  Words memory(1);
+  DistributedWindow window = window_like(self, memory);
+  const Words one{1};
+  const Words two{2};
+  std::latch has_handler_begun{1};
+  window.async_write(0, 0, one, [&](const error_code& /*error*/) {
+    has_handler_begun.count_down();
+    std::this_thread::sleep_for(100ms);
+  });
+  const std::jthread runner{[&] { self.run(); }};
+  has_handler_begun.wait();
+  window.async_write(0, 0, two, must_succeed);
+  window = {};
+  EXPECT(memory == two);
+}
+
+TEST_CASE("Nothing lands in exposed memory after the last handle of its window has gone") {
+  CHECK(Job{Layout::shared_memory, 1, drop_a_window_behind_a_write, kExposed}.succeeded());
+}
+
+// The ranks poll in turns until one has its window. The other then cancels, in the last round.
+void cancel_the_end_of_a_making(Rank& self) {
+  Words memory(1);
+  DistributedWindow window;
+  Outcome making;
+  asio::cancellation_signal signal;
+  const auto keep = [&](const error_code& error, DistributedWindow made) {
+    making.handler()(error);
+    window = std::move(made);
+  };
+  self.parent.hear();
+  halyard::async_expose_window(self.world, memory,
+                               asio::bind_cancellation_slot(signal.slot(), keep));
+  do {
+    self.run_for(20ms);
+    self.parent.tell(window ? "done" : "waiting");
+  } while (self.parent.hear() == "poll");
+  if (!window) {
+    signal.emit(asio::cancellation_type::terminal);
+    self.run();
+    EXPECT(making.is(asio::error::operation_aborted));
+  }
+  self.meet();
+  if (window) {
+    error_code error;
+    window.write(1 - self.rank, 0, Words{1}, error);
+    expect_error(error, Error::peer_closed, {"has closed"});
+  }
+  self.meet();
+  EXPECT(memory[0] == 0);
+}
+
+TEST_CASE("A rank that fails to make a window keeps its memory from one that has succeeded") {
+  Job job{Layout::shared_memory, 2, cancel_the_end_of_a_making};
+  int rank = 0;
+  for (job[rank].tell("poll"); job[rank].hear() != "done"; job[rank].tell("poll")) rank = 1 - rank;
+  job.tell_all();
+  job.meet();
+  job.meet();
+  CHECK(job.succeeded());
+}
+
+// Rank 0 tries once for each serial number of a lock, and at first rank 1 does not poll.
+void retry_a_lock(Rank& self) {
+  DistributedWindow window = halyard::allocate_window(self.world, 8);
+  error_code error;
+  self.parent.tell();
+  self.parent.hear();
+  if (self.rank == 0) {
+    for (int i = 0; i < 65'536; ++i) {
+      window.lock(1, LockMode::exclusive, {.timeout = 0s}, error);
+      EXPECT(error == asio::error::timed_out);
+    }
+    self.parent.tell();
+  } else {
+    self.run_for(1ms);
+  }
+  window.lock(1, LockMode::exclusive, {.timeout = 300ms}, error);
+  const bool holds = !error;
+  int holders = holds ? 1 : 0;
+  self.world.allreduce(holders, halyard::sum);
+  EXPECT(holders <= 1);
+  if (holds) window.unlock(1);
+  self.world.barrier();
+
+  // The owner now polls, and makes each request wait until it is withdrawn.
+  if (self.rank == 1) window.lock(1, LockMode::exclusive);
+  self.world.barrier();
+  for (int i = 0; i < 200 && self.rank == 0; ++i) {
+    window.lock(1, LockMode::shared, {.timeout = 100us}, error);
+    EXPECT(error == asio::error::timed_out);
+  }
+  self.world.barrier();
+  self.rank == 1 ? window.unlock(1) : window.lock(1, LockMode::shared);
+  self.world.barrier();
+}
+
+TEST_CASE("A late answer to a lock that timed out grants no later lock") {
+  Job job{Layout::tcp, 2, retry_a_lock};
+  job.hear_all();
+  job[0].tell();
+  job[0].hear();
+  job[1].tell();
+  CHECK(job.succeeded());
+}
+
+// Rank 1 does not poll until rank 0 has given up all its reads.
+void retry_a_read(Rank& self) {
+  Words memory{5};
+  DistributedWindow window = window_like(self, memory);
+  self.parent.tell();
+  self.parent.hear();
+  if (self.rank == 0) {
+    Words fetched(1);
+    error_code error;
+    const std::size_t before = resident_bytes();
+    for (int i = 0; i < 50'000; ++i) window.read(1, 0, fetched, {.timeout = 0s}, error);
+    EXPECT(error == asio::error::timed_out);
+    EXPECT(kSanitized || resident_bytes() < before + (4U << 20U));
+    self.parent.tell();
+    window.read(1, 0, fetched);
+    EXPECT(fetched == memory);
+  }
+  self.world.barrier();
+}
+
+TEST_CASE("Accesses to a distributed window that time out unsent leave no memory behind") {
+  Job job{Layout::tcp, 2, retry_a_read, kExposed};
+  job.hear_all();
+  job[0].tell();
+  job[0].hear();
+  job[1].tell();
+  CHECK(job.succeeded());
+}
+
+// Rank 1 answers the write and offers its region, but polls no more when rank 0 opens that.
+void write_much_once(Rank& self) {
+  Words memory(4096);
+  DistributedWindow window = window_like(self, memory);
+  const Words ones(memory.size(), 1);
+  Outcome writing;
+  const auto pass_turn = [&] {
+    self.parent.tell();
+    self.parent.hear();
+  };
+  self.world.barrier();
+  pass_turn();
+  if (self.rank == 0) {
+    window.async_write(1, 0, ones, writing.handler());
+    self.run_for(20ms);
+  }
+  pass_turn();
+  if (self.rank == 1) {
+    EXPECT(self.run_until([&] { return memory == ones; }));
+    self.run_for(20ms);
+  }
+  pass_turn();
+  if (self.rank == 0) self.run();
+  pass_turn();
+  EXPECT(self.rank == 1 || writing.is({}));
+  self.world.barrier();
+}
+
+TEST_CASE("An executor stops after a large write although the window's owner polls no more") {
+  Job job{Layout::tcp, 2, write_much_once, kExposed};
+  for (int turn = 0; turn < 4; ++turn) job.meet();
+  CHECK(job.succeeded());
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <list>
 
 #include "communicator/one_sided/region_path.hpp"
 #include "communicator/one_sided/update.hpp"
@@ -60,6 +61,7 @@ class TargetQueue final : private PointToPoint, private DeferredTask {
   void send_queued();
   bool add_step(Entry& entry, std::string& message, std::size_t& answer_size);
   void drop_finished();
+  void send_lock();
   void end_lock(const error_code& error);
   void give_up_lock(const error_code& error);
   void end_all(const error_code& error);
@@ -67,16 +69,21 @@ class TargetQueue final : private PointToPoint, private DeferredTask {
   Window& window_;
   int rank_;
   RegionPath region_path_;
-  std::deque<Entry> entries_;
-  /// How many of the first entries have nothing more to send.
-  std::size_t sent_entries_ = 0;
+  /// These have nothing more to send. Each that has not ended awaits an answer.
+  std::list<Entry> sent_;
+  /// The first of these may have been sent in part.
+  std::list<Entry> unsent_;
   std::size_t bytes_since_sending_ = 0;
   std::deque<SentStep> steps_;
   /// The number of steps in each message that is unanswered.
   std::deque<std::size_t> messages_;
   Pending* lock_ = nullptr;
   LockMode lock_mode_{};
+  /// False while `lock_` waits for the answers to requests that were given up.
+  bool is_lock_sent_ = false;
+  // Of the last request for the lock that was sent, and of the last that was answered.
   std::uint16_t lock_serial_ = 0;
+  std::uint16_t answered_serial_ = 0;
   /// It ends the operations after the step, so that answers which have arrived still count.
   error_code obstacle_;
   error_code closed_by_;

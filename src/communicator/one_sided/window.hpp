@@ -23,6 +23,9 @@ class Window final : public Resource, private Directory::Recipient {
 
   /// `segment` has the parts' controls.
   void open(std::vector<WindowPart> parts, SharedSegment segment);
+  /// Instead of `open`, if the collective fails on this rank after it has mapped the segment. Other
+  /// ranks may have finished, and must not use this one's memory.
+  void close_unopened(std::vector<WindowPart> parts, SharedSegment segment);
 
   [[nodiscard]] CommunicatorState& communicator() const { return *communicator_; }
   [[nodiscard]] const job::Group& group() const { return communicator_->group(); }
@@ -104,6 +107,10 @@ struct WindowHandle final : messaging::Handle {
   WindowHandle(std::shared_ptr<messaging::Handle> its_communicator,
                std::shared_ptr<Window> its_window);
   ~WindowHandle();
+
+  /// Returns the program's handle. The end of its last copy closes the window.
+  static DistributedWindow create(std::shared_ptr<messaging::Handle> communicator,
+                                  std::shared_ptr<Window> window);
 
   std::shared_ptr<messaging::Handle> communicator;
   std::shared_ptr<Window> window;
