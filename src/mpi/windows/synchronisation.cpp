@@ -164,16 +164,24 @@ void Win_lock(int type, int rank, int assertions, MPI_Win handle) {
   if (window.is_target(rank)) window.epochs.lock(rank, mode, checked);
 }
 
+// Programs lock and unlock in a loop while they wait for a store. If this rank polled, or gave up
+// its core, only while it held the lock, then the rank that is to store would never get that lock.
+void let_waiters_lock() { detail::poll(worker()); }
+
 void Win_unlock(int rank, MPI_Win handle) {
   Window& window = *windows[handle];
   if (window.is_target(rank)) window.epochs.unlock(rank);
+  let_waiters_lock();
 }
 
 void Win_lock_all(int assertions, MPI_Win window) {
   windows[window]->epochs.lock_all(checked_by(assertions));
 }
 
-void Win_unlock_all(MPI_Win window) { windows[window]->epochs.unlock_all(); }
+void Win_unlock_all(MPI_Win window) {
+  windows[window]->epochs.unlock_all();
+  let_waiters_lock();
+}
 
 // Also polls the worker: programs spin on this call, and what they wait for may need this rank's
 // messages or its core.

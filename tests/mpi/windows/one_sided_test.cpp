@@ -229,5 +229,25 @@ MPI_CASE(one_sided_windows_tell_their_flavor_and_memory) {
   }
 }
 
+MPI_CASE(one_sided_locks_reach_a_target_that_locks_itself_in_a_loop) {
+  for (const int flavor : flavors()) {
+    const AnyWindow window{flavor, 1};
+    for (int round = 1; round <= 6; ++round) {
+      if (rank == ranks - 1) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+        MPI_Put(&round, 1, MPI_INT, 0, window.at(0), 1, MPI_INT, window);
+        MPI_Win_unlock(0, window);
+      }
+      const bool locks_all = round % 2 == 0;
+      for (int seen = 0; rank == 0 && seen != round;) {
+        locks_all ? MPI_Win_lock_all(0, window) : MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+        seen = window.own[0];
+        locks_all ? MPI_Win_unlock_all(window) : MPI_Win_unlock(0, window);
+      }
+      MPI_Barrier(MPI_COMM_WORLD);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace test
