@@ -59,15 +59,27 @@ std::vector<int> ranks_in_window(MPI_Group group, const Window& window) {
   return ranks;
 }
 
-/// Tells all that it can, and then throws the first error.
-void tell_ranks(Window& window, const std::vector<int>& ranks, int tag) {
+// The next two go on after an error and return the first, because a rank that was left out would
+// wait for ever, or its message would be taken for that of the next epoch.
+
+error_code tell_ranks(Window& window, const std::vector<int>& ranks, int tag) {
   error_code first;
   for (const int rank : ranks) {
     error_code error;
     window.own.send({}, rank, tag, error);
     if (!first) first = error;
   }
-  check(first);
+  return first;
+}
+
+error_code hear_from_ranks(Window& window, const std::vector<int>& ranks, int tag) {
+  error_code first;
+  for (const int rank : ranks) {
+    error_code error;
+    window.own.receive({}, rank, tag, error);
+    if (!first) first = error;
+  }
+  return first;
 }
 
 void Win_post(MPI_Group group, int assertions, MPI_Win handle) {
@@ -79,7 +91,7 @@ void Win_post(MPI_Group group, int assertions, MPI_Win handle) {
     if (window.exposed_to) fail(MPI_ERR_RMA_SYNC, "the epoch of MPI_Win_post is still open");
     window.exposed_to = origins;
   }
-  if (checked == AccessEpochs::Checked::yes) tell_ranks(window, origins, kPostedTag);
+  if (checked == AccessEpochs::Checked::yes) check(tell_ranks(window, origins, kPostedTag));
 }
 
 void Win_start(MPI_Group group, int assertions, MPI_Win handle) {
@@ -94,26 +106,23 @@ void Win_start(MPI_Group group, int assertions, MPI_Win handle) {
   }
   window.epochs.start(targets);
   if (checked == AccessEpochs::Checked::no) return;
-  error_code error;
-  for (auto next = targets.begin(); next != targets.end() && !error; ++next)
-    window.own.receive({}, *next, kPostedTag, error);
-  if (error) window.epochs.end_started();
-  check(error);
+  const error_code error = hear_from_ranks(window, targets, kPostedTag);
+  if (!error) return;
+  // The other targets see an epoch with no accesses.
+  window.epochs.end_started();
+  std::ignore = tell_ranks(window, targets, kCompletedTag);
+  fail_with(error);
 }
 
 void Win_complete(MPI_Win handle) {
   Window& window = *windows[handle];
   const std::vector<int> targets = window.epochs.started();
   run_both([&] { window.epochs.end_started(); },
-           [&] { tell_ranks(window, targets, kCompletedTag); });
+           [&] { check(tell_ranks(window, targets, kCompletedTag)); });
 }
 
-/// Takes an origin's message if it is there, or if the origin has failed and so no wait is long.
+/// Takes an origin's message if it is there.
 bool try_to_hear_from(Window& window, int origin) {
-  if (communicator::one_sided::check_part(window.native, origin)) {
-    window.own.receive({}, origin, kCompletedTag);
-    return true;
-  }
   detail::TaggedReceiveDescriptor receive{.target = communicator::target_of(window.own),
                                           .data = {},
                                           .rank = origin,
@@ -126,33 +135,38 @@ bool try_to_hear_from(Window& window, int origin) {
   return !request.error;
 }
 
-/// Ends the epoch of MPI_Win_post once `has_completed` holds for all origins, or throws.
-bool end_exposure(Window& window, auto has_completed) {
-  const auto exchange = [&](std::optional<std::vector<int>> origins) {
-    const std::scoped_lock lock{window.mutex};
-    return std::exchange(window.exposed_to, std::move(origins));
-  };
-  std::optional<std::vector<int>> origins = exchange(std::nullopt);
-  if (!origins) fail(MPI_ERR_RMA_SYNC, "MPI_Win_post has not been called");
-  while (!origins->empty() && has_completed(origins->back())) origins->pop_back();
-  if (origins->empty()) return true;
-  exchange(std::move(origins));
-  return false;
+/// Ends the epoch of MPI_Win_post, and gives the origins that have yet to complete.
+std::vector<int> end_exposure(Window& window) {
+  const std::scoped_lock lock{window.mutex};
+  if (!window.exposed_to) fail(MPI_ERR_RMA_SYNC, "MPI_Win_post has not been called");
+  std::vector<int> origins = std::move(*window.exposed_to);
+  window.exposed_to.reset();
+  return origins;
 }
 
 void Win_wait(MPI_Win handle) {
   Window& window = *windows[handle];
-  end_exposure(window, [&](int origin) {
-    window.own.receive({}, origin, kCompletedTag);
-    return true;
-  });
+  check(hear_from_ranks(window, end_exposure(window), kCompletedTag));
 }
 
 void Win_test(MPI_Win handle, int* flag) {
   Window& window = *windows[handle];
   put_flag(flag, false);
-  put_flag(flag,
-           end_exposure(window, [&](int origin) { return try_to_hear_from(window, origin); }));
+  std::vector<int> origins = end_exposure(window);
+  // No wait for these is long.
+  std::vector<int> ended;
+  for (; !origins.empty(); origins.pop_back()) {
+    if (communicator::one_sided::check_part(window.native, origins.back())) {
+      ended.push_back(origins.back());
+    } else if (!try_to_hear_from(window, origins.back())) {
+      origins.insert(origins.end(), ended.begin(), ended.end());
+      const std::scoped_lock lock{window.mutex};
+      window.exposed_to = std::move(origins);
+      return;
+    }
+  }
+  check(hear_from_ranks(window, ended, kCompletedTag));
+  put_flag(flag, true);
 }
 
 void Win_lock(int type, int rank, int assertions, MPI_Win handle) {

@@ -219,5 +219,52 @@ MPI_CASE_ON_ITS_OWN(finalized_lock_holder) {
   });
 }
 
+// Rank 1 is the partner of rank 0 in each epoch, and in every other one so is the dead rank 2.
+MPI_CASE_ON_ITS_OWN(dead_member_of_an_epoch) {
+  const ErrorsReturn errors_return;
+  AnyWindow window{MPI_WIN_FLAVOR_ALLOCATE, 1};
+  MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+  if (rank == 2) {
+    for (int other = 0; other < 2; ++other)
+      MPI_Recv(nullptr, 0, MPI_INT, other, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    std::ignore = std::raise(SIGKILL);
+  }
+  MPI_Send(nullptr, 0, MPI_INT, 2, 0, MPI_COMM_WORLD);
+  const OneRank partner{1 - rank};
+  const OneRank dead{2};
+  std::array<MPI_Group, 2> both{};
+  MPI_Group_union(dead.group, partner.group, both.data());
+  MPI_Group_union(partner.group, dead.group, &both[1]);
+  if (rank == 0) {
+    EXPECT_ERROR(MPI_ERR_PROC_ABORTED, MPI_Win_start(both[0], 0, window));
+  } else {
+    MPI_Win_post(partner.group, 0, window);
+    EXPECT(MPI_Win_wait(window) == MPI_SUCCESS);
+  }
+  for (int round = 0; round < 8; ++round) {
+    if (rank == 1) {
+      const int value = round + 1;
+      MPI_Win_start(partner.group, 0, window);
+      std::this_thread::sleep_for(std::chrono::milliseconds{20});
+      MPI_Put(&value, 1, MPI_INT, 0, 0, 1, MPI_INT, window);
+      EXPECT(MPI_Win_complete(window) == MPI_SUCCESS);
+      continue;
+    }
+    const bool has_dead = round % 2 == 0;
+    MPI_Win_post(has_dead ? both[round / 2 % 2] : partner.group, 0, window);
+    int code = MPI_SUCCESS;
+    if (round < 4) code = MPI_Win_wait(window);
+    for (int flag = 0; round >= 4 && flag == 0 && code == MPI_SUCCESS;)
+      code = MPI_Win_test(window, &flag);
+    EXPECT_ERROR(has_dead ? MPI_ERR_PROC_ABORTED : MPI_SUCCESS, code);
+    EXPECT(window.own[0] == round + 1);
+  }
+  for (MPI_Group& group : both) MPI_Group_free(&group);
+  MPI_Sendrecv(nullptr, 0, MPI_INT, 1 - rank, 0, nullptr, 0, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD,
+               MPI_STATUS_IGNORE);
+  EXPECT_ERROR(MPI_ERR_PROC_ABORTED, MPI_Win_free(&window.handle));
+  std::cout << "survived\n" << std::flush;
+}
+
 }  // namespace
 }  // namespace test

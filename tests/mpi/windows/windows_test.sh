@@ -22,7 +22,8 @@ done
 "${run[@]}" mpi_tests long_epoch_of_threads
 exits_with 137 "${run[@]}" mpi_tests dead_lock_holder >out
 "${run[@]}" mpi_tests finalized_lock_holder >>out
-(($(grep -c '^survived$' out) == 4))
+exits_with 137 "${run[@]}" mpi_tests dead_member_of_an_epoch >>out
+(($(grep -c '^survived$' out) == 6))
 
 # The other MPI tests run these cases on one host.
 [[ $2 != shared_memory ]] || exit 0
