@@ -8,7 +8,6 @@
 #include "mpi/entry.hpp"
 #include "mpi/messages/request.hpp"
 #include "mpi/windows/window.hpp"
-#include "mpi/world.hpp"
 
 namespace halyard::mpi {
 namespace {
@@ -98,8 +97,7 @@ void Win_start(MPI_Group group, int assertions, MPI_Win handle) {
   Window& window = *windows[handle];
   const auto checked = checked_by(assertions);
   const std::vector<int> targets = ranks_in_window(group, window);
-  if (world.thread_level != MPI_THREAD_MULTIPLE &&
-      std::ranges::count(targets, window.own.rank()) != 0) {
+  if (!window.has_threads && std::ranges::count(targets, window.own.rank()) != 0) {
     const std::scoped_lock lock{window.mutex};
     if (!window.exposed_to || std::ranges::count(*window.exposed_to, window.own.rank()) == 0)
       fail(MPI_ERR_RMA_SYNC, "this process must post to itself before it starts on itself");

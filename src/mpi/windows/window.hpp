@@ -55,6 +55,8 @@ struct Window : Attachments {
   std::vector<Part> parts;
   AccessEpochs epochs;
   std::atomic<MPI_Errhandler> errhandler = MPI_ERRORS_ARE_FATAL;
+  /// Its session, or the world model, has MPI_THREAD_MULTIPLE.
+  bool has_threads = false;
   /// Set if some accesses go as messages.
   std::optional<Standby> standby;
 

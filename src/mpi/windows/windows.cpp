@@ -86,6 +86,7 @@ void* make_window(detail::MakeWindowDescriptor plan, MPI_Aint unit, MPI_Info inf
   });
   window->target = communicator::one_sided::target_of(window->native);
   window->group = comm.group;
+  window->has_threads = comm.own_sends == detail::OwnSends::yes;
   window->set_errhandler(MPI_ERRORS_ARE_FATAL);
   window->own_size = static_cast<MPI_Aint>(plan.size);
   put_count(&window->own_unit, unit);

@@ -266,5 +266,30 @@ MPI_CASE_ON_ITS_OWN(dead_member_of_an_epoch) {
   std::cout << "survived\n" << std::flush;
 }
 
+// The world model has MPI_THREAD_SINGLE here, and the session has MPI_THREAD_MULTIPLE.
+MPI_CASE_ON_ITS_OWN(threads_of_a_session) {
+  MPI_Session session = MPI_SESSION_NULL;
+  MPI_Group self = MPI_GROUP_NULL;
+  MPI_Comm comm = MPI_COMM_NULL;
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+  MPI_Group_from_session_pset(session, "mpi://SELF", &self);
+  MPI_Comm_create_from_group(self, "alone", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+  MPI_Win_create_dynamic(MPI_INFO_NULL, comm, &window);
+  {
+    const std::jthread target{[&] {
+      std::this_thread::sleep_for(std::chrono::milliseconds{50});
+      MPI_Win_post(self, 0, window);
+      MPI_Win_wait(window);
+    }};
+    EXPECT(MPI_Win_start(self, 0, window) == MPI_SUCCESS);
+    MPI_Win_complete(window);
+  }
+  MPI_Win_free(&window);
+  MPI_Comm_free(&comm);
+  MPI_Group_free(&self);
+  MPI_Session_finalize(&session);
+}
+
 }  // namespace
 }  // namespace test

@@ -16,7 +16,8 @@ if [[ $2 == hosts ]]; then
   run=(unshare --map-root-user "${run[@]}" sh -c '[ $PMI_RANK != 2 ] || exec unshare --ipc "$@"; exec "$@"' sh)
 fi
 
-for name in misused_windows detached_memory computing_target no_writing_by_the_kernel; do
+for name in misused_windows detached_memory computing_target no_writing_by_the_kernel \
+  threads_of_a_session; do
   "${run[@]}" mpi_tests $name single
 done
 "${run[@]}" mpi_tests long_epoch_of_threads
