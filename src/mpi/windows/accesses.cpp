@@ -189,6 +189,10 @@ void start_with_state(const AccessPlan& plan, MPI_Request* request) {
   auto descriptor = describe_access(plan, access->input.view(), access->output.view());
   if (!target.data.is_contiguous()) descriptor.runs = runs_of(plan);
   if (plan.has_short_pairs) spread_pairs(*access, descriptor);
+  access->held_bytes += (descriptor.runs.capacity() * sizeof(Extent)) +
+                        access->spread_input.size() + access->spread_output.size();
+  for (const Packed* data : {&access->input, &access->output})
+    access->held_bytes += data->has_copy() ? data->view().size() : 0;
   detail::start_polled(descriptor, access->request);
   if (access->request.test()) return access->settle();
   target.window.epochs.add(target.rank, access);

@@ -61,15 +61,33 @@ void AccessEpochs::lock_for_all(int rank) {
 }
 
 void AccessEpochs::add(int rank, std::shared_ptr<WindowAccess> access) {
-  // Bounds the memory of an epoch with very many accesses.
+  // These bound the memory of a long epoch: for each target, and for the whole window.
   constexpr std::size_t most_under_way = 8192;
+  constexpr std::size_t most_held_bytes = std::size_t{32} << 20U;
   const std::scoped_lock lock{mutex_};
+  held_bytes_ += access->held_bytes;
   target(rank).accesses.push_back(std::move(access));
-  if (target(rank).accesses.size() >= most_under_way) check(complete(rank));
+  if (target(rank).accesses.size() >= most_under_way) complete_early(rank);
+  if (held_bytes_ < most_held_bytes) return;
+  // A copy, because other threads may change the list meanwhile.
+  for (const int other : std::vector{touched_}) {
+    if (!target(other).accesses.empty()) complete_early(other);
+  }
+}
+
+void AccessEpochs::complete_early(int rank) {
+  const error_code error = await_accesses(rank);
+  if (!target(rank).early_error) target(rank).early_error = error;
+}
+
+error_code AccessEpochs::complete(int rank) {
+  const error_code error = await_accesses(rank);
+  const error_code earlier = std::exchange(target(rank).early_error, {});
+  return earlier ? earlier : error;
 }
 
 // Needs the mutex. The accesses stay listed meanwhile, so that another thread's flush waits too.
-error_code AccessEpochs::complete(int rank) {
+error_code AccessEpochs::await_accesses(int rank) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
   const std::vector<std::shared_ptr<WindowAccess>> awaited = target(rank).accesses;
   error_code error;
@@ -85,7 +103,10 @@ error_code AccessEpochs::complete(int rank) {
   // If another thread has erased the last, it has erased all.
   auto& accesses = target(rank).accesses;
   const auto last = std::ranges::find(accesses, awaited.back());
-  if (last != accesses.end()) accesses.erase(accesses.begin(), last + 1);
+  if (last == accesses.end()) return error;
+  for (const auto& access : std::span{accesses.begin(), last + 1})
+    held_bytes_ -= access->held_bytes;
+  accesses.erase(accesses.begin(), last + 1);
   return error;
 }
 

@@ -64,6 +64,8 @@ class AccessEpochs {
     /// It has been accessed in this epoch, and is in `touched_`.
     bool is_touched = false;
     std::vector<std::shared_ptr<WindowAccess>> accesses;
+    /// The first error that `complete_early` has met, for the next `complete`.
+    error_code early_error;
   };
 
   Target& target(int rank) { return targets_[static_cast<std::size_t>(rank)]; }
@@ -72,6 +74,8 @@ class AccessEpochs {
   void admit_first(int rank, Needs needs);
   void require_no_active_epoch() const;
   void lock_for_all(int rank);
+  [[nodiscard]] error_code await_accesses(int rank);
+  void complete_early(int rank);
   [[nodiscard]] error_code complete(int rank);
   [[nodiscard]] error_code complete_all();
   void forget_touched();
@@ -85,6 +89,8 @@ class AccessEpochs {
   std::mutex locking_mutex_;
   std::vector<Target> targets_;
   std::vector<int> touched_;
+  /// Of all the listed accesses.
+  std::size_t held_bytes_ = 0;
   int locks_ = 0;
   std::optional<Checked> all_;
   std::optional<std::vector<int>> started_;

@@ -31,6 +31,8 @@ struct WindowAccess {
   Packed input;
   Packed output;
   std::size_t fetched = 0;
+  /// About how much memory it takes, with its copies and its list of runs.
+  std::size_t held_bytes = sizeof(WindowAccess);
   std::vector<std::byte> spread_input;
   std::vector<std::byte> spread_output;
   std::once_flag is_stored;

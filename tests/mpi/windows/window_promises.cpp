@@ -1,5 +1,7 @@
 // What Halyard promises of windows beyond the standard.
 
+#include <malloc.h>
+
 #include <array>
 #include <chrono>
 #include <csignal>
@@ -289,6 +291,41 @@ MPI_CASE_ON_ITS_OWN(threads_of_a_session) {
   MPI_Comm_free(&comm);
   MPI_Group_free(&self);
   MPI_Session_finalize(&session);
+}
+
+// A sanitizer's allocator reports nothing here.
+std::size_t heap_bytes() {
+  // mallinfo2 is younger than conda's glibc.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  const auto heap = ::mallinfo();  // NOLINT(concurrency-mt-unsafe)
+#pragma GCC diagnostic pop
+  return static_cast<std::size_t>(heap.uordblks) + static_cast<std::size_t>(heap.hblkhd);
+}
+
+// Each access needs a packed copy of 256 KiB, and all of them together 200 MiB.
+MPI_CASE_ON_ITS_OWN(long_epoch_with_gaps) {
+  constexpr int count = 1 << 16;
+  const AnyWindow window{MPI_WIN_FLAVOR_DYNAMIC, count};
+  MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+  MPI_Datatype gaps = spaced_int();
+  const Ints ones = spaced(Ints(count, 1));
+  MPI_Win_lock_all(0, window);
+  if (rank == 0) {
+    const std::size_t before = heap_bytes();
+    EXPECT(put_one(window, 1, count) == MPI_SUCCESS);
+    for (int i = 0; i < 800; ++i) {
+      const int target = 1 + (i % 2);
+      EXPECT(MPI_Accumulate(ones.data(), count, gaps, target, window.at(target), count, MPI_INT,
+                            MPI_SUM, window) == MPI_SUCCESS);
+      EXPECT(heap_bytes() < before + (std::size_t{100} << 20U));
+    }
+    EXPECT(MPI_Win_flush(2, window) == MPI_SUCCESS);
+    EXPECT_ERROR(MPI_ERR_RMA_RANGE, MPI_Win_flush(1, window));
+  }
+  EXPECT(MPI_Win_unlock_all(window) == MPI_SUCCESS);
+  EXPECT(window.settled() == Ints(count, rank == 0 ? 0 : 400));
+  MPI_Type_free(&gaps);
 }
 
 }  // namespace

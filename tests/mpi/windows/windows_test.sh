@@ -17,7 +17,7 @@ if [[ $2 == hosts ]]; then
 fi
 
 for name in misused_windows detached_memory computing_target no_writing_by_the_kernel \
-  threads_of_a_session; do
+  threads_of_a_session long_epoch_with_gaps; do
   "${run[@]}" mpi_tests $name single
 done
 "${run[@]}" mpi_tests long_epoch_of_threads
