@@ -81,9 +81,14 @@ void AccessEpochs::complete_early(int rank) {
 }
 
 error_code AccessEpochs::complete(int rank) {
-  const error_code error = await_accesses(rank);
-  const error_code earlier = std::exchange(target(rank).early_error, {});
-  return earlier ? earlier : error;
+  const bool was_flushed = std::exchange(target(rank).is_flushed, true);
+  const bool has_accesses = !target(rank).accesses.empty();
+  error_code error = await_accesses(rank);
+  // A target may call MPI_Finalize once it knows that the accesses to it have been flushed.
+  if (was_flushed && !has_accesses && error == Error::peer_closed) error = {};
+  if (const error_code earlier = std::exchange(target(rank).early_error, {})) error = earlier;
+  if (error) target(rank).is_flushed = false;
+  return error;
 }
 
 // Needs the mutex. The accesses stay listed meanwhile, so that another thread's flush waits too.

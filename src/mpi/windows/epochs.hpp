@@ -31,9 +31,9 @@ class AccessEpochs {
   /// Call it before each access.
   void admit(int rank, Needs needs) {
     const std::unique_lock lock{mutex_};
-    if (target(rank).is_touched && (needs == Needs::any_epoch || is_passive())) [[likely]]
-      return;
-    admit_first(rank, needs);
+    if (!target(rank).is_touched || (needs == Needs::lock && !is_passive())) [[unlikely]]
+      admit_first(rank, needs);
+    target(rank).is_flushed = false;
   }
   /// For an access that did not end within its call.
   void add(int rank, std::shared_ptr<WindowAccess> access);
@@ -63,6 +63,8 @@ class AccessEpochs {
     Hold hold = Hold::none;
     /// It has been accessed in this epoch, and is in `touched_`.
     bool is_touched = false;
+    /// The last completion succeeded, and no access has begun since.
+    bool is_flushed = false;
     std::vector<std::shared_ptr<WindowAccess>> accesses;
     /// The first error that `complete_early` has met, for the next `complete`.
     error_code early_error;

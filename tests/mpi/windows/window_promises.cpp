@@ -328,5 +328,28 @@ MPI_CASE_ON_ITS_OWN(long_epoch_with_gaps) {
   MPI_Type_free(&gaps);
 }
 
+// No rank frees its windows, and rank 0 finalizes before the others end their epochs.
+MPI_CASE_ON_ITS_OWN(finalized_target_of_flushed_accesses) {
+  const ErrorsReturn errors_return;
+  std::list<AnyWindow<>> windows;
+  for (const int flavor : flavors()) windows.emplace_back(flavor, ranks);
+  if (rank == 0) {
+    for (int other = 1; other < ranks; ++other)
+      MPI_Recv(nullptr, 0, MPI_INT, other, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  } else {
+    for (const auto& window : windows) {
+      MPI_Win_lock_all(0, window);
+      put_one(window, 0, rank);
+      MPI_Win_flush(0, window);
+    }
+    MPI_Send(nullptr, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);
+    EXPECT_ERROR(MPI_ERR_OTHER,
+                 MPI_Recv(nullptr, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+    for (const auto& window : windows) EXPECT(MPI_Win_unlock_all(window) == MPI_SUCCESS);
+  }
+  MPI_Finalize();
+  std::_Exit(0);
+}
+
 }  // namespace
 }  // namespace test

@@ -17,7 +17,7 @@ if [[ $2 == hosts ]]; then
 fi
 
 for name in misused_windows detached_memory computing_target no_writing_by_the_kernel \
-  threads_of_a_session long_epoch_with_gaps; do
+  threads_of_a_session long_epoch_with_gaps finalized_target_of_flushed_accesses; do
   "${run[@]}" mpi_tests $name single
 done
 "${run[@]}" mpi_tests long_epoch_of_threads
