@@ -1,6 +1,7 @@
 // Making windows, freeing them, and what they tell about themselves.
 
 #include <algorithm>
+#include <array>
 
 #include "communicator/one_sided/mpi_support.hpp"
 #include "mpi/arguments.hpp"
@@ -68,12 +69,20 @@ void describe_parts(Window& window, MPI_Aint unit) {
   if (std::ranges::any_of(all, &Told::sends_messages)) window.standby.emplace();
 }
 
+/// A collective. The ranks' hints may differ, and one that gives none relies on contiguous parts.
+WindowMemory agree_on_gaps(Communicator& ranks, MPI_Info info) {
+  std::array allows_gaps{hint_in(info, "alloc_shared_noncontig") == "true" ? 1 : 0};
+  ranks.allreduce(allows_gaps, min);
+  return allows_gaps[0] != 0 ? WindowMemory::shared : WindowMemory::contiguous;
+}
+
 /// Returns this rank's memory.
 void* make_window(detail::MakeWindowDescriptor plan, MPI_Aint unit, MPI_Info info, Comm& comm,
                   MPI_Win* made) {
   if (unit <= 0) fail(MPI_ERR_DISP, "the unit of displacement is ", unit);
   check_info(info);
   at(made) = MPI_WIN_NULL;
+  if (plan.kind == WindowMemory::shared) plan.kind = agree_on_gaps(comm.native, info);
   const WindowMemory kind = plan.kind;
   const Communicator own = comm.native.dup();
   plan.target = communicator::target_of(own);
@@ -130,9 +139,7 @@ void Win_allocate_shared(MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm h
     fail(MPI_ERR_RMA_SHARED,
          "the ranks are not all on one host; use MPI_Comm_split_type with MPI_COMM_TYPE_SHARED");
   }
-  const bool has_gaps = hint_in(info, "alloc_shared_noncontig") == "true";
-  allocate_parts(has_gaps ? WindowMemory::shared : WindowMemory::contiguous, size, unit, info, comm,
-                 base, made);
+  allocate_parts(WindowMemory::shared, size, unit, info, comm, base, made);
 }
 
 // A part that this process cannot map has the size zero.

@@ -49,6 +49,19 @@ MPI_CASE(a_shared_window_is_contiguous_and_its_locks_exclude) {
   EXPECT(window == MPI_WIN_NULL);
 }
 
+MPI_CASE(a_shared_window_is_contiguous_if_only_some_ranks_allow_gaps) {
+  MPI_Info info = MPI_INFO_NULL;
+  MPI_Info_create(&info);
+  if (rank != 0) MPI_Info_set(info, "alloc_shared_noncontig", "true");
+  int* own = nullptr;
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Win_allocate_shared(4L * (rank + 1), 4, info, MPI_COMM_WORLD, static_cast<void*>(&own),
+                          &window);
+  EXPECT(rank != 0 || part_of(window, ranks - 1) == own + (ranks * (ranks - 1) / 2));
+  MPI_Win_free(&window);
+  MPI_Info_free(&info);
+}
+
 MPI_CASE(allocated_memory_carries_large_messages) {
   constexpr int count = 1 << 19;
   int* memory = nullptr;
