@@ -31,9 +31,9 @@ class AccessEpochs {
   /// Call it before each access.
   void admit(int rank, Needs needs) {
     const std::unique_lock lock{mutex_};
-    if (target(rank).is_touched && (needs == Needs::any_epoch || is_passive())) [[likely]]
-      return;
-    admit_first(rank, needs);
+    if (!target(rank).is_touched || (needs == Needs::lock && !is_passive())) [[unlikely]]
+      admit_first(rank, needs);
+    target(rank).is_flushed = false;
   }
   /// For an access that did not end within its call.
   void add(int rank, std::shared_ptr<WindowAccess> access);
@@ -63,7 +63,11 @@ class AccessEpochs {
     Hold hold = Hold::none;
     /// It has been accessed in this epoch, and is in `touched_`.
     bool is_touched = false;
+    /// The last completion succeeded, and no access has begun since.
+    bool is_flushed = false;
     std::vector<std::shared_ptr<WindowAccess>> accesses;
+    /// The first error that `complete_early` has met, for the next `complete`.
+    error_code early_error;
   };
 
   Target& target(int rank) { return targets_[static_cast<std::size_t>(rank)]; }
@@ -72,6 +76,8 @@ class AccessEpochs {
   void admit_first(int rank, Needs needs);
   void require_no_active_epoch() const;
   void lock_for_all(int rank);
+  [[nodiscard]] error_code await_accesses(int rank);
+  void complete_early(int rank);
   [[nodiscard]] error_code complete(int rank);
   [[nodiscard]] error_code complete_all();
   void forget_touched();
@@ -85,6 +91,8 @@ class AccessEpochs {
   std::mutex locking_mutex_;
   std::vector<Target> targets_;
   std::vector<int> touched_;
+  /// Of all the listed accesses.
+  std::size_t held_bytes_ = 0;
   int locks_ = 0;
   std::optional<Checked> all_;
   std::optional<std::vector<int>> started_;

@@ -1,5 +1,7 @@
 // What Halyard promises of windows beyond the standard.
 
+#include <malloc.h>
+
 #include <array>
 #include <chrono>
 #include <csignal>
@@ -217,6 +219,136 @@ MPI_CASE_ON_ITS_OWN(finalized_lock_holder) {
     MPI_Finalize();
     std::_Exit(0);
   });
+}
+
+// Rank 1 is the partner of rank 0 in each epoch, and in every other one so is the dead rank 2.
+MPI_CASE_ON_ITS_OWN(dead_member_of_an_epoch) {
+  const ErrorsReturn errors_return;
+  AnyWindow window{MPI_WIN_FLAVOR_ALLOCATE, 1};
+  MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+  if (rank == 2) {
+    for (int other = 0; other < 2; ++other)
+      MPI_Recv(nullptr, 0, MPI_INT, other, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    std::ignore = std::raise(SIGKILL);
+  }
+  MPI_Send(nullptr, 0, MPI_INT, 2, 0, MPI_COMM_WORLD);
+  const OneRank partner{1 - rank};
+  const OneRank dead{2};
+  std::array<MPI_Group, 2> both{};
+  MPI_Group_union(dead.group, partner.group, both.data());
+  MPI_Group_union(partner.group, dead.group, &both[1]);
+  if (rank == 0) {
+    EXPECT_ERROR(MPI_ERR_PROC_ABORTED, MPI_Win_start(both[0], 0, window));
+  } else {
+    MPI_Win_post(partner.group, 0, window);
+    EXPECT(MPI_Win_wait(window) == MPI_SUCCESS);
+  }
+  for (int round = 0; round < 8; ++round) {
+    if (rank == 1) {
+      const int value = round + 1;
+      MPI_Win_start(partner.group, 0, window);
+      std::this_thread::sleep_for(std::chrono::milliseconds{20});
+      MPI_Put(&value, 1, MPI_INT, 0, 0, 1, MPI_INT, window);
+      EXPECT(MPI_Win_complete(window) == MPI_SUCCESS);
+      continue;
+    }
+    const bool has_dead = round % 2 == 0;
+    MPI_Win_post(has_dead ? both[round / 2 % 2] : partner.group, 0, window);
+    int code = MPI_SUCCESS;
+    if (round < 4) code = MPI_Win_wait(window);
+    for (int flag = 0; round >= 4 && flag == 0 && code == MPI_SUCCESS;)
+      code = MPI_Win_test(window, &flag);
+    EXPECT_ERROR(has_dead ? MPI_ERR_PROC_ABORTED : MPI_SUCCESS, code);
+    EXPECT(window.own[0] == round + 1);
+  }
+  for (MPI_Group& group : both) MPI_Group_free(&group);
+  MPI_Sendrecv(nullptr, 0, MPI_INT, 1 - rank, 0, nullptr, 0, MPI_INT, 1 - rank, 0, MPI_COMM_WORLD,
+               MPI_STATUS_IGNORE);
+  EXPECT_ERROR(MPI_ERR_PROC_ABORTED, MPI_Win_free(&window.handle));
+  std::cout << "survived\n" << std::flush;
+}
+
+// The world model has MPI_THREAD_SINGLE here, and the session has MPI_THREAD_MULTIPLE.
+MPI_CASE_ON_ITS_OWN(threads_of_a_session) {
+  MPI_Session session = MPI_SESSION_NULL;
+  MPI_Group self = MPI_GROUP_NULL;
+  MPI_Comm comm = MPI_COMM_NULL;
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+  MPI_Group_from_session_pset(session, "mpi://SELF", &self);
+  MPI_Comm_create_from_group(self, "alone", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+  MPI_Win_create_dynamic(MPI_INFO_NULL, comm, &window);
+  {
+    const std::jthread target{[&] {
+      std::this_thread::sleep_for(std::chrono::milliseconds{50});
+      MPI_Win_post(self, 0, window);
+      MPI_Win_wait(window);
+    }};
+    EXPECT(MPI_Win_start(self, 0, window) == MPI_SUCCESS);
+    MPI_Win_complete(window);
+  }
+  MPI_Win_free(&window);
+  MPI_Comm_free(&comm);
+  MPI_Group_free(&self);
+  MPI_Session_finalize(&session);
+}
+
+// A sanitizer's allocator reports nothing here.
+std::size_t heap_bytes() {
+  // mallinfo2 is younger than conda's glibc.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  const auto heap = ::mallinfo();  // NOLINT(concurrency-mt-unsafe)
+#pragma GCC diagnostic pop
+  return static_cast<std::size_t>(heap.uordblks) + static_cast<std::size_t>(heap.hblkhd);
+}
+
+// Each access needs a packed copy of 256 KiB, and all of them together 200 MiB.
+MPI_CASE_ON_ITS_OWN(long_epoch_with_gaps) {
+  constexpr int count = 1 << 16;
+  const AnyWindow window{MPI_WIN_FLAVOR_DYNAMIC, count};
+  MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+  MPI_Datatype gaps = spaced_int();
+  const Ints ones = spaced(Ints(count, 1));
+  MPI_Win_lock_all(0, window);
+  if (rank == 0) {
+    const std::size_t before = heap_bytes();
+    EXPECT(put_one(window, 1, count) == MPI_SUCCESS);
+    for (int i = 0; i < 800; ++i) {
+      const int target = 1 + (i % 2);
+      EXPECT(MPI_Accumulate(ones.data(), count, gaps, target, window.at(target), count, MPI_INT,
+                            MPI_SUM, window) == MPI_SUCCESS);
+      EXPECT(heap_bytes() < before + (std::size_t{100} << 20U));
+    }
+    EXPECT(MPI_Win_flush(2, window) == MPI_SUCCESS);
+    EXPECT_ERROR(MPI_ERR_RMA_RANGE, MPI_Win_flush(1, window));
+  }
+  EXPECT(MPI_Win_unlock_all(window) == MPI_SUCCESS);
+  EXPECT(window.settled() == Ints(count, rank == 0 ? 0 : 400));
+  MPI_Type_free(&gaps);
+}
+
+// No rank frees its windows, and rank 0 finalizes before the others end their epochs.
+MPI_CASE_ON_ITS_OWN(finalized_target_of_flushed_accesses) {
+  const ErrorsReturn errors_return;
+  std::list<AnyWindow<>> windows;
+  for (const int flavor : flavors()) windows.emplace_back(flavor, ranks);
+  if (rank == 0) {
+    for (int other = 1; other < ranks; ++other)
+      MPI_Recv(nullptr, 0, MPI_INT, other, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  } else {
+    for (const auto& window : windows) {
+      MPI_Win_lock_all(0, window);
+      put_one(window, 0, rank);
+      MPI_Win_flush(0, window);
+    }
+    MPI_Send(nullptr, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);
+    EXPECT_ERROR(MPI_ERR_OTHER,
+                 MPI_Recv(nullptr, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+    for (const auto& window : windows) EXPECT(MPI_Win_unlock_all(window) == MPI_SUCCESS);
+  }
+  MPI_Finalize();
+  std::_Exit(0);
 }
 
 }  // namespace

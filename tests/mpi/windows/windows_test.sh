@@ -16,13 +16,15 @@ if [[ $2 == hosts ]]; then
   run=(unshare --map-root-user "${run[@]}" sh -c '[ $PMI_RANK != 2 ] || exec unshare --ipc "$@"; exec "$@"' sh)
 fi
 
-for name in misused_windows detached_memory computing_target no_writing_by_the_kernel; do
+for name in misused_windows detached_memory computing_target no_writing_by_the_kernel \
+  threads_of_a_session long_epoch_with_gaps finalized_target_of_flushed_accesses; do
   "${run[@]}" mpi_tests $name single
 done
 "${run[@]}" mpi_tests long_epoch_of_threads
 exits_with 137 "${run[@]}" mpi_tests dead_lock_holder >out
 "${run[@]}" mpi_tests finalized_lock_holder >>out
-(($(grep -c '^survived$' out) == 4))
+exits_with 137 "${run[@]}" mpi_tests dead_member_of_an_epoch >>out
+(($(grep -c '^survived$' out) == 6))
 
 # The other MPI tests run these cases on one host.
 [[ $2 != shared_memory ]] || exit 0
