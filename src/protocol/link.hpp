@@ -132,6 +132,8 @@ class Link {
     std::size_t most_pushed = 0;
     /// The shortest contiguous run that a receiver may have the kernel copy from the sender.
     std::size_t least_by_kernel = SIZE_MAX;
+    /// True on at most one side; see `PayloadIo::follow`.
+    bool follows_copy_choice = false;
     /// Whether the peer can read no host memory of a zero-copy send once this side has closed.
     bool closing_stops_reads = false;
     /// Whether a zero-copy chunk between registered memory needs no poll of its sender.
@@ -179,6 +181,8 @@ class Link {
 
   /// Asks for a later call of `Channel::pump`, outside the link's callbacks.
   virtual void request_pump() = 0;
+  /// Asks that this call come before the next frame does. That only affects speed.
+  virtual void pause_reading() {}
 
  protected:
   ~Link() = default;

@@ -106,6 +106,10 @@ class PayloadIo {
   /// far.
   virtual bool begin_pull(std::uint64_t size, std::uint64_t received) = 0;
   virtual void end_pull(bool by_kernel, std::uint64_t size, std::uint64_t received) = 0;
+  /// Makes the next few pulls of about that size ask as one of the peer's has. Two copies seem
+  /// cheap to a receiver, because the sender makes one. So where both sides send, one side must
+  /// choose for both, and then its times have the whole cost.
+  virtual void follow(bool by_kernel, std::uint64_t size) = 0;
 
   /// `spoilt`: the key was revoked during the copy, so `to` has bytes that may be wrong.
   enum class Read : std::uint8_t { done, refused, spoilt };

@@ -70,6 +70,8 @@ void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets, s
   if (send->cancelled) [[unlikely]]
     return withdraw(*send, send->cancelled);
   const bool by_kernel = (flags & kByKernel) != 0;
+  if (sizes_.follows_copy_choice && targets == nullptr && send->size >= sizes_.least_by_kernel)
+    io_.follow(by_kernel, send->size);
   send->stage = Stage::streaming;
   send->route.start(serial, trace::kRendezvous);
   leave_list<>(*send);
@@ -96,6 +98,8 @@ void Sender::on_pull(std::uint64_t serial, const std::vector<Target>* targets, s
                          .allows_zero_copy = outbox_.allows_zero_copy(send->is_cancellable())},
                         outbox_, counters_);
   streaming_.push_back(*send);
+  // The next frame may start a long single copy, and the peer should make its own meanwhile.
+  if (send->stream != nullptr) outbox_.link().pause_reading();
 }
 
 // With no targets, nothing goes by a zero-copy send, which could not be rewound.
@@ -138,7 +142,7 @@ void Sender::on_single_copy_ended(std::uint64_t serial, bool taken) {
   streaming_.push_front(*send);
   if (taken) send->route.ways |= trace::kSingleCopy;
   count_streamed(*send, send->stream->end_single_copy(taken));
-  if (send->stage == Stage::last_frame) on_payload_sent(*send);
+  send->stage == Stage::last_frame ? on_payload_sent(*send) : outbox_.link().pause_reading();
 }
 
 bool Sender::on_help(std::uint64_t serial, std::uint64_t offset, const ArenaKey& pages) {

@@ -18,6 +18,9 @@ class CopyChoice {
   /// The way for the next transfer.
   [[nodiscard]] bool by_kernel() const { return kernel_is_faster_ != is_trying_; }
 
+  /// Takes another's choice, and starts a new turn with it.
+  void follow(bool by_kernel) { *this = CopyChoice{by_kernel}; }
+
   /// False while `note` would ignore the time.
   [[nodiscard]] bool needs_time() const { return left_ <= kTimed; }
 

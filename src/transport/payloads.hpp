@@ -23,6 +23,7 @@ class Payloads final : public protocol::PayloadIo {
 
   bool begin_pull(std::uint64_t size, std::uint64_t received) override;
   void end_pull(bool by_kernel, std::uint64_t size, std::uint64_t received) override;
+  void follow(bool by_kernel, std::uint64_t size) override { choices_.of(size).follow(by_kernel); }
   Read read(const protocol::SingleCopy& copy, PieceCursor<MutableView> to,
             protocol::ReceiveStaging* staging) override;
   bool use_ticket(const protocol::SingleCopy& copy) override {

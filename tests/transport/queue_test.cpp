@@ -124,5 +124,20 @@ TEST_CASE("A copy choice mostly takes the faster way, and notices when that chan
   }
 }
 
+TEST_CASE("A copy choice that follows another makes no trial of its own, until it is left alone") {
+  halyard::transport::CopyChoice choice;
+  const auto transfer = [&] {
+    const bool by_kernel = choice.by_kernel();
+    choice.note(by_kernel, 1'000'000, std::chrono::microseconds{by_kernel ? 150 : 100});
+    return by_kernel;
+  };
+  for (int i = 0; i < 100; ++i) {
+    choice.follow(true);
+    CHECK((transfer() && transfer()));
+  }
+  for (int i = 0; i < 25; ++i) transfer();
+  CHECK_FALSE(choice.by_kernel());
+}
+
 }  // namespace
 }  // namespace test

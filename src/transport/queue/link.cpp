@@ -61,6 +61,7 @@ Link::Link(std::shared_ptr<LinkSet> set, int rank, std::shared_ptr<ExitWatch> ex
   reporter_ = "its queue";
   device_obstacle_ = "a rank has no GPU";
   sizes_ = sizes_for(set_->layout().capacity(), settings);
+  sizes_.follows_copy_choice = set_->own_rank() > rank;
 }
 
 Link::~Link() {
@@ -210,6 +211,7 @@ unsigned Link::poll() {
 unsigned Link::read(bool is_brief) try {
   const unsigned waits_ended = loop_.waits_ended();
   const std::uint64_t start = reader_.position();
+  pause_at_ = start + kMostReadAtOnce;
   unsigned count = 0;
   while (reader_.has_record()) {
     const auto [kind, bytes] = reader_.take();
@@ -227,7 +229,7 @@ unsigned Link::read(bool is_brief) try {
     // A brief poll stops when a wait ends, so that the waiter can start its next receive before the
     // next message would have to be stored.
     if (++count == kMostRecordsAtOnce || (is_brief && loop_.waits_ended() != waits_ended) ||
-        reader_.position() - start >= kMostReadAtOnce)
+        reader_.position() >= pause_at_)
       break;
   }
   if (reader_.position() - start < count * kSmallRecord) slip_.on_arrivals(count, loop_.sends());

@@ -29,6 +29,7 @@ class Link final : public transport::Link {
   bool try_send(Bytes frame) override;
   bool has_room_for(std::size_t frames, std::size_t bytes) override;
   bool send(protocol::OutgoingFrame& frame) override;
+  void pause_reading() override { pause_at_ = 0; }
   // Only device memory goes this way, and only after `can_reach`.
   void send_zero_copy(Bytes head, ConstView payload, void* send) override {
     device_link()->send_zero_copy(head, payload, send);
@@ -107,6 +108,8 @@ class Link final : public transport::Link {
   std::uint64_t requests_answered_ = 0;
   /// The reader publishes its position when it gets here.
   std::uint64_t next_report_ = 0;
+  /// The position at which the running `read` ends.
+  std::uint64_t pause_at_ = 0;
   std::size_t largest_record_;
   Loop& loop_;
   Slip slip_;
