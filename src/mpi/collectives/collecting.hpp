@@ -20,7 +20,7 @@ inline auto uneven(const void* buffer, Numbers counts, Numbers offsets, MPI_Data
       Data& part = parts.emplace_back(Data::of(buffer, counts[rank], type));
       part.address = plus(part.address, times(offsets[rank], part.type->extent()));
     }
-    return Packed::of_parts(std::move(parts));
+    return Packed::of_parts(parts);
   };
 }
 
@@ -34,7 +34,7 @@ inline auto mixed(const void* buffer, Numbers counts, Numbers offsets, const MPI
       parts.push_back(
           Data::of(reinterpret_cast<void*>(address), count, count == 0 ? MPI_BYTE : type));
     }
-    Packed packed = Packed::of_parts(std::move(parts));
+    Packed packed = Packed::of_parts(parts);
     packed.use_copy();  // The parts may lie in memory of several kinds.
     return packed;
   };
@@ -228,7 +228,7 @@ inline constexpr auto reduce_scatter = [](auto on, const void* input, void* outp
     part.address += std::exchange(offset, plus(offset, times(part.count, part.type->extent())));
   }
   const bool has_gaps = !parts.front().type->is_contiguous(2);
-  call.in = Packed::of_parts(std::move(parts));
+  call.in = Packed::of_parts(parts);
   if (has_gaps) call.in.use_copy();
   const MPI_Count own = counts[call.comm.rank];
   return scattering_result(std::move(call), input, output, own);

@@ -87,15 +87,15 @@ void Data::unpack(ConstView from) const {
     return packed;
   }
   if (gaps == Gaps::copied || data.size() <= kLargestUnstreamed || !is_known_as_host_memory(data))
-    return with_copy({}, new Rest{{data}});
-  packed.rest_.reset(new Rest{{data}});
+    return with_copy({}, new Rest{data});
+  packed.rest_.reset(new Rest{data});
   const ConstView reach = reach_of(data);
   packed.rest_->stream = std::make_unique<Stream>(data, reach);
   packed.view_ = packed.rest_->stream->walker.view(static_cast<std::size_t>(data.size()));
   return packed;
 }
 
-[[gnu::noinline]] Packed Packed::of_parts(std::vector<Data> parts) {
+[[gnu::noinline]] Packed Packed::of_parts(const std::vector<Data>& parts) {
   std::optional<Bounds> all;
   for (const Data& part : parts) {
     if (part.size() == 0) continue;
@@ -112,7 +112,7 @@ void Data::unpack(ConstView from) const {
   }
   const bool is_contiguous = std::ranges::all_of(parts, &Data::is_contiguous);
   Packed packed;
-  packed.rest_.reset(new Rest{std::move(parts), {sizes, offsets}});
+  packed.rest_.reset(new Rest{parts, {sizes, offsets}});
   if (is_contiguous) {
     packed.view_ = view_at(span.low, span.extent());
   } else {
@@ -126,25 +126,27 @@ void Data::unpack(ConstView from) const {
   packed.rest_.reset(
       rest != nullptr
           ? rest
-          : new Rest{{Data::of(view.data(), static_cast<MPI_Count>(view.size()), MPI_BYTE)}});
+          : new Rest{Data::of(view.data(), static_cast<MPI_Count>(view.size()), MPI_BYTE)});
   rest = packed.rest_.get();
   if (!packed.has_copy()) {
+    const bool has_parts = packed.parts() != nullptr;
     std::vector<MPI_Count> sizes;
     MPI_Count total = 0;
     for (const Data& piece : rest->pieces) {
       rest->types.push_back(piece.type->shared_from_this());
-      total = plus(total, sizes.emplace_back(piece.size()));
+      total = plus(total, piece.size());
+      if (has_parts) sizes.push_back(piece.size());
     }
-    if (packed.parts() != nullptr) rest->places = sizes;
+    if (has_parts) rest->places = sizes;
     rest->stream = nullptr;
-    rest->copy = {MemoryKind::host, static_cast<std::size_t>(total)};
+    rest->copy = detail::Block{static_cast<std::size_t>(total)};
   }
-  packed.view_ = rest->copy;
+  packed.view_ = {rest->copy.data(), rest->copy.size()};
   return packed;
 }
 
 [[gnu::noinline]] void Packed::Rest::load() {
-  MutableView left = copy;
+  MutableView left{copy.data(), copy.size()};
   for (const Data& piece : pieces) {
     piece.pack(left);
     left = left.subview(static_cast<std::size_t>(piece.size()));
@@ -152,7 +154,7 @@ void Data::unpack(ConstView from) const {
 }
 
 [[gnu::noinline]] void Packed::Rest::store(std::size_t size) const {
-  ConstView left = ConstView{copy}.subview(0, size);
+  ConstView left = ConstView{copy.data(), copy.size()}.subview(0, size);
   for (const Data& piece : pieces) {
     piece.unpack(left);
     left = left.subview(static_cast<std::size_t>(piece.size()));

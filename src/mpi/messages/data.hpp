@@ -1,6 +1,8 @@
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <halyard/collective/parts.hpp>
+#include <halyard/core/detail/block.hpp>
 #include <halyard/memory/buffer.hpp>
 #include <memory>
 #include <vector>
@@ -71,7 +73,7 @@ class Packed {
   }
 
   /// One part for each rank.
-  static Packed of_parts(std::vector<Data> parts);
+  static Packed of_parts(const std::vector<Data>& parts);
 
   /// Switches to a copy. Call before the MPI function returns, as the datatype may then be freed.
   void use_copy() { *this = with_copy(view_, rest_.release()); }
@@ -89,7 +91,8 @@ class Packed {
 
   /// Where the data lies in the program's memory. Empty if the view alone says that.
   [[nodiscard]] std::span<const Data> pieces() const {
-    return rest_ == nullptr ? std::span<const Data>{} : rest_->pieces;
+    return rest_ == nullptr ? std::span<const Data>{}
+                            : std::span<const Data>{rest_->pieces.data(), rest_->pieces.size()};
   }
 
   /// The part of `rank`. Without `parts`, the view is divided evenly.
@@ -114,7 +117,7 @@ class Packed {
   }
 
  private:
-  struct Stream {
+  struct Stream : detail::Cached {
     Stream(const Data& data, ConstView its_reach)
         : type{data.type->shared_from_this()},
           walker{*type, data.address, data.count},
@@ -126,15 +129,19 @@ class Packed {
   };
 
   // Rarely needed state. Out-of-line code gets only this, so a `Packed` can stay in registers.
-  struct Rest {
+  struct Rest : detail::Cached {
+    explicit Rest(const Data& data) : pieces{data} {}
+    Rest(std::span<const Data> parts, Parts its_places)
+        : pieces(parts.begin(), parts.end()), places{std::move(its_places)} {}
+
     void load();
     void store(std::size_t size) const;
 
-    std::vector<Data> pieces{};
-    Parts places{};
-    std::vector<SharedType> types{};
-    Buffer copy{};
-    std::unique_ptr<Stream> stream{};
+    boost::container::small_vector<Data, 1> pieces;
+    Parts places;
+    boost::container::small_vector<SharedType, 1> types;
+    detail::Block copy;
+    std::unique_ptr<Stream> stream;
   };
 
   struct DeleteRest {

@@ -25,11 +25,14 @@ constexpr auto copy_both_ends = [](std::byte* to, const std::byte* from, std::si
 template <class Byte>
 Byte* move_row(TypeWalker::Row row, Byte* packed) {
   const auto size = static_cast<std::size_t>(row.size);
+  [[maybe_unused]] const MPI_Aint ahead = std::min<MPI_Count>(row.count, 16) * row.stride;
   const auto move_with = [&](auto copy_run) {
 #pragma GCC unroll 4
     for (MPI_Count left = row.count; left != 0; --left) {
       auto* run = reinterpret_cast<std::byte*>(row.address);
       if constexpr (std::is_const_v<Byte>) {
+        // Processors foresee loads with a long stride, but not stores.
+        __builtin_prefetch(reinterpret_cast<void*>(row.address + ahead));
         copy_run(run, packed, size);
       } else {
         copy_run(packed, run, size);
