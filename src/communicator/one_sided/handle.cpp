@@ -1,9 +1,11 @@
 // `DistributedWindow`, the handle to a window.
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "communicator/one_sided/mpi_support.hpp"
+#include "communicator/one_sided/update.hpp"
 #include "communicator/one_sided/window.hpp"
 
 namespace halyard {
@@ -53,6 +55,14 @@ detail::Object* target_of(const DistributedWindow& handle) {
 
 std::byte* memory_of(const DistributedWindow& handle, int rank) {
   return window_behind(handle).checked_part(rank).memory;
+}
+
+[[gnu::flatten]] void update_memory(detail::Object& window, int rank, const Update& update,
+                                    std::span<std::byte> bytes, const void* input, void* output) {
+  Window& state = window_of(window);
+  const std::scoped_lock updating{state.part(rank).control->updating};
+  apply(update, state.custom(), bytes,
+        {.input = static_cast<const std::byte*>(input), .output = static_cast<std::byte*>(output)});
 }
 
 error_code check_part(const DistributedWindow& handle, int rank) {

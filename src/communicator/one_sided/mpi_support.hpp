@@ -11,6 +11,11 @@ HALYARD_API detail::Object* target_of(const DistributedWindow& handle);
 /// The part of `rank` if this process has it in its address space, and otherwise null.
 HALYARD_API std::byte* memory_of(const DistributedWindow& handle, int rank);
 
+/// Applies a defined update atomically to `bytes`, which lie in the `memory_of` that rank. `window`
+/// is from `target_of`. It needs no worker lock.
+HALYARD_API void update_memory(detail::Object& window, int rank, const detail::WindowUpdate& update,
+                               std::span<std::byte> bytes, const void* input, void* output);
+
 /// For a caller that uses `memory_of`: why that part is out of use. It polls now and then, and each
 /// time if ranks share a core, because programs spin on such calls.
 HALYARD_API error_code check_part(const DistributedWindow& handle, int rank);

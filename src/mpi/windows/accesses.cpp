@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "communicator/one_sided/mpi_support.hpp"
 #include "mpi/entry.hpp"
 #include "mpi/messages/request.hpp"
 #include "mpi/messages/status.hpp"
@@ -119,7 +120,7 @@ class AccessRequest final : public Request {
 
 /// What an access does, once its arguments are checked.
 struct AccessPlan {
-  const TargetData& target;
+  TargetData target;
   WindowUpdate update;
   /// The packed bytes that it moves.
   MPI_Count size = 0;
@@ -202,7 +203,7 @@ void start_with_state(const AccessPlan& plan, MPI_Request* request) {
 }
 
 /// `request` may be null. It has been set for an access that ends within the call.
-void run_access(const AccessPlan& plan, MPI_Request* request) {
+[[gnu::noinline]] void run_access(const AccessPlan& plan, MPI_Request* request) {
   const TargetData& target = plan.target;
   if (!target.window.part(target.rank).is_direct || world.has_devices ||
       !target.data.is_contiguous() || !plan.input.is_contiguous() || !plan.output.is_contiguous() ||
@@ -220,19 +221,23 @@ void require_room(MPI_Count size, MPI_Count room) {
 }
 
 /// Returns false if both have gaps.
-bool copy_directly(const Data& to, const Data& from) {
+[[gnu::noinline]] bool copy_with_gaps(Data to, Data from) {
   const auto size = static_cast<std::size_t>(from.size());
-  auto* const start_of_to = reinterpret_cast<void*>(to.start());
-  const auto* const start_of_from = reinterpret_cast<const void*>(from.start());
-  if (to.is_contiguous() && from.is_contiguous()) [[likely]] {
-    std::memmove(start_of_to, start_of_from, size);
-  } else if (to.is_contiguous()) {
-    from.pack({start_of_to, size});
+  if (to.is_contiguous()) {
+    from.pack({reinterpret_cast<void*>(to.start()), size});
   } else if (from.is_contiguous()) {
-    to.unpack({start_of_from, size});
+    to.unpack({reinterpret_cast<const void*>(from.start()), size});
   } else {
     return false;
   }
+  return true;
+}
+
+bool copy_directly(const Data& to, const Data& from) {
+  if (!to.is_contiguous() || !from.is_contiguous()) [[unlikely]]
+    return copy_with_gaps(to, from);
+  std::memmove(reinterpret_cast<void*>(to.start()), reinterpret_cast<const void*>(from.start()),
+               static_cast<std::size_t>(from.size()));
   return true;
 }
 
@@ -267,17 +272,25 @@ void accumulate_into(const TargetData& target, const OriginData& origin, const O
     return;
   }
   const Datatype& element = element_of(*target.data.type);
-  AccessPlan plan{target, update_for(op, element, result != nullptr), size, origin};
-  plan.has_short_pairs = !element.is_one_run;
+  const WindowUpdate update = update_for(op, element, result != nullptr);
   require_elements(origin, element);
   if (result != nullptr) {
     require_elements(*result, element);
     require_room(size, result->size);
-    if (plan.update.has_input() && origin.size != size)
+    if (update.has_input() && origin.size != size)
       fail(MPI_ERR_COUNT, "the origin has ", origin.size, " bytes, but the target has ", size);
-    plan.output = *result;
   }
-  if (target.admits(size, request)) run_access(plan, request);
+  if (!target.admits(size, request)) return;
+  const OriginData output = result != nullptr ? *result : OriginData{};
+  if (const auto mapped = target.mapped();
+      mapped && mapped->is_contiguous() && origin.is_contiguous() && output.is_contiguous() &&
+      element.is_one_run && !overlap(origin.bytes(), output.bytes())) [[likely]] {
+    return communicator::one_sided::update_memory(
+        *target.window.target, target.rank, update,
+        {reinterpret_cast<std::byte*>(mapped->start()), static_cast<std::size_t>(size)},
+        origin.bytes().data(), output.bytes().data());
+  }
+  run_access({target, update, size, origin, output, {}, !element.is_one_run}, request);
 }
 
 void Put(const void* origin, MPI_Count count, MPI_Datatype type, int rank, MPI_Aint displacement,
@@ -361,4 +374,5 @@ void Rget_accumulate(auto... arguments) {
 }  // namespace
 }  // namespace halyard::mpi
 
-HALYARD_MPI_EXPORT(HALYARD_MPI_WINDOW_ACCESSES)
+HALYARD_MPI_EXPORT_HOT(HALYARD_MPI_WINDOW_ACCESSES)
+HALYARD_MPI_EXPORT(HALYARD_MPI_OTHER_WINDOW_ACCESSES)

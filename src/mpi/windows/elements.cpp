@@ -16,7 +16,7 @@ const Datatype* type_with_code(unsigned code) {
   return type == nullptr ? nullptr : type->get();
 }
 
-std::uint8_t code_for(const Arithmetic* arithmetic) {
+[[gnu::noinline]] std::uint8_t code_for(const Arithmetic* arithmetic) {
   for (std::uint8_t code = 1; code != 0; ++code) {
     const Datatype* type = type_with_code(code);
     if (type != nullptr && type->arithmetic == arithmetic) return code;
@@ -24,11 +24,10 @@ std::uint8_t code_for(const Arithmetic* arithmetic) {
   fail(MPI_ERR_TYPE, "no predefined datatype has these elements");
 }
 
-}  // namespace
+// A pair has no sum, so for the one with a gap that operator stands for MPI_REPLACE.
+constexpr Operator kReplacesPair = sum;
 
-const Datatype& element_of(const Datatype& type) {
-  if (type.arithmetic != nullptr) [[likely]]
-    return type;
+[[gnu::noinline]] const Datatype& element_of_derived(const Datatype& type) {
   // Only a structure's blocks say which of its types are in use.
   if (type.recipe.combiner != MPI_COMBINER_STRUCT) return element_of(*type.recipe.types.at(0));
   const Datatype* found = nullptr;
@@ -41,11 +40,19 @@ const Datatype& element_of(const Datatype& type) {
   return found != nullptr ? *found : *datatypes[MPI_BYTE];
 }
 
+}  // namespace
+
+const Datatype& element_of(const Datatype& type) {
+  return type.arithmetic != nullptr ? type : element_of_derived(type);
+}
+
 detail::WindowUpdate update_for(MPI_Op op, const Datatype& element, bool fetches) {
   using enum detail::WindowVerb;
   // Without a pair's padding at the end, where other data may lie.
   const auto size = static_cast<std::uint32_t>(element.true_bounds.extent());
   const ElementType opaque{.size = size, .scalar = Scalar::other};
+  if (op == MPI_REPLACE && !element.is_one_run)
+    return {combine, fetches, kReplacesPair, code_for(element.arithmetic), opaque};
   if (op == MPI_REPLACE) return {.verb = replace, .fetches = fetches, .type = opaque};
   if (op == MPI_NO_OP && fetches) return {.verb = fetch, .fetches = true, .type = opaque};
   if (op == MPI_NO_OP) fail(MPI_ERR_OP, "MPI_NO_OP is only for functions that fetch");
@@ -54,7 +61,8 @@ detail::WindowUpdate update_for(MPI_Op op, const Datatype& element, bool fetches
   const Arithmetic& arithmetic = *element.arithmetic;
   if (!arithmetic.takes(*built_in))
     fail(MPI_ERR_OP, "the operation does not apply to ", element.name);
-  if (arithmetic.reduction_for == nullptr && arithmetic.element.size == size) [[likely]]
+  if (arithmetic.reduction_for == nullptr && arithmetic.element.size == size && element.is_one_run)
+      [[likely]]
     return {combine, fetches, *built_in, 0, arithmetic.element};
   return {combine, fetches, *built_in, code_for(&arithmetic), opaque};
 }
@@ -62,21 +70,32 @@ detail::WindowUpdate update_for(MPI_Op op, const Datatype& element, bool fetches
 bool combine_predefined(const detail::WindowUpdate& update, MutableView target, ConstView operand) {
   const Datatype* type = type_with_code(update.custom);
   const std::size_t size = update.type.size;
-  if (type == nullptr || update.op > maxloc || !type->arithmetic->takes(update.op) ||
-      std::cmp_not_equal(type->true_bounds.extent(), size))
+  if (type == nullptr || update.op > maxloc || std::cmp_not_equal(type->true_bounds.extent(), size))
     return false;
   const Arithmetic& arithmetic = *type->arithmetic;
-  const Reduction reduction =
-      arithmetic.reduction_for != nullptr ? arithmetic.reduction_for(update.op) : update.op;
+  const bool replaces = !type->is_one_run && update.op == kReplacesPair;
+  if (!replaces && !arithmetic.takes(update.op)) return false;
+  const Reduction reduction = arithmetic.reduction_for != nullptr && !replaces
+                                  ? arithmetic.reduction_for(update.op)
+                                  : update.op;
   const std::size_t padded = arithmetic.element.size;
   alignas(std::max_align_t) std::array<std::byte, 2 * sizeof(long double)> left{};
   alignas(std::max_align_t) auto right = left;
   for (std::size_t done = 0; done < target.size(); done += size) {
     std::memcpy(left.data(), operand.subview(done).data(), size);
-    std::memcpy(right.data(), target.subview(done).data(), size);
-    communicator::reduce_into({right.data(), padded}, {left.data(), padded}, reduction,
-                              arithmetic.element);
-    std::memcpy(target.subview(done).data(), right.data(), size);
+    std::memcpy(right.data(), (replaces ? operand : ConstView{target}).subview(done).data(), size);
+    if (!replaces) {
+      communicator::reduce_into({right.data(), padded}, {left.data(), padded}, reduction,
+                                arithmetic.element);
+    }
+    // Other data may lie in a pair's gap.
+    auto store = [&](MPI_Aint offset, MPI_Count run) {
+      const auto start = static_cast<std::size_t>(offset);
+      std::memcpy(target.subview(done + start).data(), &right.at(start),
+                  static_cast<std::size_t>(run));
+      return true;
+    };
+    type->for_each_run(0, 1, store);
   }
   return true;
 }

@@ -35,7 +35,7 @@ AccessEpochs::AccessEpochs(DistributedWindow window, int own_rank, int ranks)
   }
 }
 
-void AccessEpochs::admit_first(int rank, Needs needs) {
+[[gnu::noinline]] void AccessEpochs::admit_first(int rank, Needs needs) {
   const Hold hold = target(rank).hold;
   const bool is_open = hold > Hold::awaited || all_ || (is_fenced_ && locks_ == 0 && !started_);
   if (!is_open) fail(MPI_ERR_RMA_SYNC, "no epoch is open for accesses to rank ", rank);
@@ -81,24 +81,31 @@ void AccessEpochs::complete_early(int rank) {
 }
 
 error_code AccessEpochs::complete(int rank) {
-  const bool was_flushed = std::exchange(target(rank).is_flushed, true);
-  const bool has_accesses = !target(rank).accesses.empty();
+  Target& state = target(rank);
+  const bool was_flushed = std::exchange(state.is_flushed, true) && state.accesses.empty();
   error_code error = await_accesses(rank);
+  if (!error && !state.early_error) [[likely]]
+    return {};
   // A target may call MPI_Finalize once it knows that the accesses to it have been flushed.
-  if (was_flushed && !has_accesses && error == Error::peer_closed) error = {};
-  if (const error_code earlier = std::exchange(target(rank).early_error, {})) error = earlier;
-  if (error) target(rank).is_flushed = false;
+  if (was_flushed && error == Error::peer_closed) error = {};
+  if (const error_code earlier = std::exchange(state.early_error, {})) error = earlier;
+  if (error) state.is_flushed = false;
   return error;
 }
 
 // Needs the mutex. The accesses stay listed meanwhile, so that another thread's flush waits too.
 error_code AccessEpochs::await_accesses(int rank) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (!target(rank).accesses.empty()) return await_listed(rank);
+  const Released released{mutex_};
+  return one_sided::check_part(window_, rank);
+}
+
+[[gnu::noinline]] error_code AccessEpochs::await_listed(int rank) {
   const std::vector<std::shared_ptr<WindowAccess>> awaited = target(rank).accesses;
   error_code error;
   {
     const Released released{mutex_};
-    if (awaited.empty()) return one_sided::check_part(window_, rank);
     for (const auto& access : awaited) {
       while (!access->request.test()) wait_for(worker(), access->request);
       if (!access->request.error) access->settle();
@@ -115,7 +122,7 @@ error_code AccessEpochs::await_accesses(int rank) {
   return error;
 }
 
-error_code AccessEpochs::complete_all() {
+[[gnu::noinline]] error_code AccessEpochs::complete_all() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
   error_code first;
   // A copy, because other threads may change the list meanwhile.

@@ -77,6 +77,7 @@ class AccessEpochs {
   void require_no_active_epoch() const;
   void lock_for_all(int rank);
   [[nodiscard]] error_code await_accesses(int rank);
+  [[nodiscard]] error_code await_listed(int rank);
   void complete_early(int rank);
   [[nodiscard]] error_code complete(int rank);
   [[nodiscard]] error_code complete_all();

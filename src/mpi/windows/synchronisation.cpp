@@ -216,3 +216,4 @@ void Win_flush_local_all(MPI_Win window) { Win_flush_all(window); }
 }  // namespace halyard::mpi
 
 HALYARD_MPI_EXPORT(HALYARD_MPI_EPOCHS)
+HALYARD_MPI_EXPORT_HOT(HALYARD_MPI_WINDOW_FLUSH)

@@ -135,6 +135,23 @@ MPI_CASE(one_sided_accumulates_take_wide_numbers_and_pairs) {
                                            {static_cast<short>(ranks), 69'999 + ranks});
 }
 
+MPI_CASE(one_sided_accumulates_leave_the_gap_of_a_pair_alone) {
+  using Pair = std::array<short, 4>;  // The value, the gap, and the index.
+  for (const int flavor : flavors()) {
+    const AnyWindow<Pair> window{flavor, 2};
+    std::ranges::fill(window.own, Pair{0, 77, 0, 0});
+    const Pair operand{5, 88, 6, 7};
+    const int next = (rank + 1) % ranks;
+    MPI_Win_fence(0, window);
+    MPI_Accumulate(&operand, 1, MPI_SHORT_INT, next, window.at(next, 0), 1, MPI_SHORT_INT,
+                   MPI_REPLACE, window);
+    MPI_Accumulate(&operand, 1, MPI_SHORT_INT, next, window.at(next, 1), 1, MPI_SHORT_INT,
+                   MPI_MAXLOC, window);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+    for (const Pair& pair : window.own) EXPECT(pair == (Pair{5, 77, 6, 7}));
+  }
+}
+
 MPI_CASE(one_sided_exclusive_locks_exclude_all_others) {
   constexpr int rounds = 15;
   for (const int flavor : flavors()) {

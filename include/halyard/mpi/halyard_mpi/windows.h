@@ -32,10 +32,12 @@
   F(int, Win_lock_all, (int, MPI_Win)) \
   F(int, Win_unlock_all, (MPI_Win)) \
   F(int, Win_sync, (MPI_Win)) \
-  F(int, Win_flush, (int, MPI_Win)) \
   F(int, Win_flush_all, (MPI_Win)) \
   F(int, Win_flush_local, (int, MPI_Win)) \
   F(int, Win_flush_local_all, (MPI_Win))
+
+#define HALYARD_MPI_WINDOW_FLUSH(F, C) \
+  F(int, Win_flush, (int, MPI_Win))
 
 #define HALYARD_MPI_WINDOW_ACCESSES(F, C) \
   F(int, Put, (const void*, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype, MPI_Win)) \
@@ -45,7 +47,9 @@
   F(int, Accumulate, (const void*, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype, MPI_Op, \
     MPI_Win)) \
   C(Accumulate, (const void*, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count, MPI_Datatype, \
-    MPI_Op, MPI_Win)) \
+    MPI_Op, MPI_Win))
+
+#define HALYARD_MPI_OTHER_WINDOW_ACCESSES(F, C) \
   F(int, Get_accumulate, (const void*, int, MPI_Datatype, void*, int, MPI_Datatype, int, MPI_Aint, \
     int, MPI_Datatype, MPI_Op, MPI_Win)) \
   C(Get_accumulate, (const void*, MPI_Count, MPI_Datatype, void*, MPI_Count, MPI_Datatype, int, \
@@ -73,7 +77,9 @@
 #define HALYARD_MPI_ALL_WINDOWS(F, C) \
   HALYARD_MPI_WINDOWS(F, C) \
   HALYARD_MPI_EPOCHS(F, C) \
-  HALYARD_MPI_WINDOW_ACCESSES(F, C)
+  HALYARD_MPI_WINDOW_FLUSH(F, C) \
+  HALYARD_MPI_WINDOW_ACCESSES(F, C) \
+  HALYARD_MPI_OTHER_WINDOW_ACCESSES(F, C)
 /* clang-format on */
 
 #endif
