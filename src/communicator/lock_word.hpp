@@ -17,7 +17,7 @@ class LockWord {
   /// `kNobody` unless it is held exclusively.
   [[nodiscard]] int holder() const {
     const std::uint32_t word = word_;
-    return (word & kExclusive) == 0 ? kNobody : static_cast<int>(word & (kAbandoned - 1));
+    return (word & kExclusive) == 0 ? kNobody : static_cast<int>(word & (kHolderDied - 1));
   }
 
   bool try_take(LockMode mode, int rank) {
@@ -38,6 +38,9 @@ class LockWord {
 
   /// For a holder that will never give it back.
   void abandon() { word_ |= kAbandoned; }
+  /// The same for a dead one. A waiter may see this before it hears of the death itself.
+  void abandon_for_dead() { word_ |= kAbandoned | kHolderDied; }
+  [[nodiscard]] bool has_holder_died() const { return (word_ & kHolderDied) != 0; }
   /// Whether a wait for that mode would last for ever.
   [[nodiscard]] bool is_lost_to(LockMode mode) const {
     const std::uint32_t word = word_;
@@ -57,6 +60,7 @@ class LockWord {
   /// With it, the low bits are the holder's rank. Otherwise they count the shared holders.
   static constexpr std::uint32_t kExclusive = 1U << 31U;
   static constexpr std::uint32_t kAbandoned = 1U << 30U;
+  static constexpr std::uint32_t kHolderDied = 1U << 29U;
 
   static bool admits(std::uint32_t word, LockMode mode) {
     return mode == LockMode::shared ? (word & kExclusive) == 0 : word == 0;

@@ -62,7 +62,8 @@ class Locks::WordWait : public PointToPoint, private job::WaitSet::Waiter {
     } else if (!word().try_take(mode_, holder_)) {
       if (!word().is_lost_to(mode_)) return false;
       error = window_.communicator().obstacle(kAllRanks);
-      if (!error) error = window_.failure_of(rank_, Refusal::holder_left);
+      const Refusal cause = word().has_holder_died() ? Refusal::holder_died : Refusal::holder_left;
+      if (!error) error = window_.failure_of(rank_, cause);
     }
     stop();
     on_end(error);
@@ -127,7 +128,13 @@ class Locks::ProxyLock final : public WordWait, private DeferredTask {
   void end(Ending ending) {
     Locks& locks = window_.locks();
     if (is_held_) {
-      ending == Ending::unlocked ? word().give_back(mode_) : word().abandon();
+      if (ending == Ending::unlocked) {
+        word().give_back(mode_);
+      } else {
+        const bool has_died =
+            window_.communicator().job().is_dead(window_.group()[holder_].job_rank);
+        has_died ? word().abandon_for_dead() : word().abandon();
+      }
       locks.announce_change(rank_);
     }
     locks.proxies_.extract(holder_);
