@@ -15,7 +15,8 @@ for transports in all tcp,self; do
   case $2 in
     between)
       for name in rooted_collectives_cross_to_the_other_group each_group_gets_the_uneven_parts_of_the_other \
-        each_group_gets_the_reduction_of_the_other_in_order a_bad_leader_fails_its_whole_group; do
+        each_group_gets_the_reduction_of_the_other_in_order a_bad_leader_fails_its_whole_group \
+        a_split_reorders_both_groups; do
         halyard-run -n 5 mpi_tests $name
       done
       outlast 0 3 the_remote_group_leaves

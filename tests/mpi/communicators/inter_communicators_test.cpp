@@ -42,11 +42,6 @@ MPI_CASE(an_inter_communicator_makes_others) {
   EXPECT(gathered_over(made, two.peers()) == two.remote);
   MPI_Comm_free(&made);
 
-  MPI_Comm_split(two.inter, 0, -rank, &made);
-  EXPECT(likeness_of(made, two.inter) == (ranks == 2 ? MPI_CONGRUENT : MPI_SIMILAR));
-  EXPECT(gathered_over(made, two.peers()) == Ints(two.remote.rbegin(), two.remote.rend()));
-  MPI_Comm_free(&made);
-
   // A color that only one group has gives no communicator.
   MPI_Comm_split(two.inter, rank / 2, 0, &made);
   EXPECT((made == MPI_COMM_NULL) == ((rank ^ 1) == ranks));
@@ -59,6 +54,16 @@ MPI_CASE(an_inter_communicator_makes_others) {
   Ints odd_first = counting(ranks);
   std::ranges::stable_partition(odd_first, [](int other) { return other % 2 == 1; });
   EXPECT(gathered_over(made, ranks) == odd_first);
+  MPI_Comm_free(&made);
+}
+
+// MPICH 5.0 hangs in this one at three ranks.
+MPI_CASE_ON_ITS_OWN(a_split_reorders_both_groups) {
+  const TwoGroups two;
+  MPI_Comm made = MPI_COMM_NULL;
+  MPI_Comm_split(two.inter, 0, -rank, &made);
+  EXPECT(likeness_of(made, two.inter) == (ranks == 2 ? MPI_CONGRUENT : MPI_SIMILAR));
+  EXPECT(gathered_over(made, two.peers()) == Ints(two.remote.rbegin(), two.remote.rend()));
   MPI_Comm_free(&made);
 }
 
