@@ -22,7 +22,6 @@ MPI_CASE(modes_decide_whether_a_file_opens) {
   EXPECT_ERROR(MPI_ERR_ACCESS, MPI_File_read(file, &value, 1, MPI_INT, MPI_STATUS_IGNORE));
   EXPECT_OK(MPI_File_close(&file));
   EXPECT(file == MPI_FILE_NULL);
-  EXPECT_ERROR(MPI_ERR_FILE_EXISTS, open(fresh));
 
   EXPECT_OK(open(MPI_MODE_RDONLY | MPI_MODE_APPEND));
   MPI_Offset position = 0;
@@ -34,6 +33,22 @@ MPI_CASE(modes_decide_whether_a_file_opens) {
   if (rank != 0) return;
   EXPECT_OK(MPI_File_delete(name.c_str(), MPI_INFO_NULL));
   EXPECT_ERROR(MPI_ERR_NO_SUCH_FILE, MPI_File_delete(name.c_str(), MPI_INFO_NULL));
+}
+
+// MPICH 5.0 gives the other ranks an error code that is valid only on rank 0.
+MPI_CASE_ON_ITS_OWN(all_ranks_hear_that_a_file_exists) {
+  const std::string name = scratch_name();
+  const auto create = [&](MPI_File* file) {
+    return MPI_File_open(
+        MPI_COMM_WORLD, name.c_str(),
+        MPI_MODE_WRONLY | MPI_MODE_CREATE | MPI_MODE_EXCL | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL,
+        file);
+  };
+  MPI_File first = MPI_FILE_NULL;
+  MPI_File second = MPI_FILE_NULL;
+  EXPECT_OK(create(&first));
+  EXPECT_ERROR(MPI_ERR_FILE_EXISTS, create(&second));
+  EXPECT_OK(MPI_File_close(&first));
 }
 
 MPI_CASE(interleaved_views_make_one_file) {

@@ -19,7 +19,7 @@ for name in external32_of_wide_types types_are_found_by_kind_and_by_pair \
   the_shared_pointer_gives_each_access_its_own_place interleaved_views_make_one_file \
   a_full_disk_is_an_error_on_all_ranks a_size_limit_is_an_error_and_no_signal \
   one_ranks_bad_argument_fails_a_files_collective fine_views_take_few_system_calls \
-  a_huge_view_is_not_flattened a_nonblocking_file_collective_waits_for_nobody \
+  all_ranks_hear_that_a_file_exists a_huge_view_is_not_flattened a_nonblocking_file_collective_waits_for_nobody \
   a_programs_representation_converts external32_scales_a_view writers_spare_the_bytes_between_their_own; do
   timeout -k 5 120 "${run[@]}" mpi_tests $name
 done
