@@ -147,13 +147,11 @@ void Win_shared_query(MPI_Win handle, int rank, MPI_Aint* size, auto* unit, void
   const Window& window = *windows[handle];
   if (window.flavor == MPI_WIN_FLAVOR_DYNAMIC)
     fail(MPI_ERR_RMA_FLAVOR, "a dynamic window has no memory to share");
-  const auto mapped_size = [](const Window::Part& part) {
-    return part.memory == nullptr ? 0 : part.size;
-  };
-  const auto first = std::ranges::find_if(window.parts, mapped_size);
+  const auto first =
+      std::ranges::find_if(window.parts, [](const Window::Part& part) { return part.size != 0; });
   if (!window.is_target(rank))
     rank = first == window.parts.end() ? 0 : static_cast<int>(first - window.parts.begin());
-  at(size) = mapped_size(window.part(rank));
+  at(size) = window.part(rank).memory == nullptr ? 0 : window.part(rank).size;
   put_count(unit, window.part(rank).unit);
   put_address(base, window.part(rank).memory);
 }

@@ -152,6 +152,15 @@ MPI_CASE(one_sided_accumulates_leave_the_gap_of_a_pair_alone) {
   }
 }
 
+MPI_CASE(one_sided_a_query_for_no_rank_is_about_the_first_with_memory) {
+  const AnyWindow window{MPI_WIN_FLAVOR_CREATE, 1 + rank};
+  MPI_Aint size = -1;
+  int unit = 0;
+  void* base = nullptr;
+  MPI_Win_shared_query(window, MPI_PROC_NULL, &size, &unit, static_cast<void*>(&base));
+  EXPECT(size == 0 || size == MPI_Aint{sizeof(int)});
+}
+
 MPI_CASE(one_sided_exclusive_locks_exclude_all_others) {
   constexpr int rounds = 15;
   for (const int flavor : flavors()) {
