@@ -119,6 +119,7 @@ bool DistributedWindow::is_direct(int rank) const {
          communicator::one_sided::WindowPart::Path::messages;
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the window
 void DistributedWindow::unlock(int rank) {
   auto& window = communicator::one_sided::window_behind(*this);
   const Scheduler::Guard guard{window.engine()};

@@ -26,6 +26,7 @@ using KernelCopy = decltype(&::process_vm_readv);
 /// Returns zero or an `errno`.
 int copy_by(KernelCopy copy, const ProcessMark& process, ConstView here,
             std::span<const iovec> there) {
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): an iovec has no const form
   const iovec local{const_cast<void*>(here.data()), here.size()};
   const ssize_t done =
       copy(static_cast<pid_t>(process.id), &local, 1, there.data(), there.size(), 0);

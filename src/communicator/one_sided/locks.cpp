@@ -180,7 +180,7 @@ Locks::Locks(Window& window) : window_{window} {}
 Locks::~Locks() = default;
 
 void Locks::start(const detail::PartLockDescriptor& lock, Request& request) {
-  WindowPart& part = window_.checked_part(lock.rank);
+  const WindowPart& part = window_.checked_part(lock.rank);
   if (part.held || part.is_awaited) {
     throw system_error{Error::bad_argument, concat("this rank holds or awaits the lock on rank ",
                                                    lock.rank, " already")};

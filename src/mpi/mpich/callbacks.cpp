@@ -213,6 +213,7 @@ int CreateHandler<Object>::call(int (*create)(WithState*, MPIX_Destructor_functi
                                                           Code::out(code), closure.state);
   };
   Closure* closure = kept(Closure{reinterpret_cast<void*>(function), destroy, state});
+  // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the handler owns it, and `Closure::end` frees it
   return freed_on_failure(
       closure, With<>::call(create, unless_null(function, handle), Closure::end, closure, made));
 }

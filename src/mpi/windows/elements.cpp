@@ -43,6 +43,7 @@ constexpr Operator kReplacesPair = sum;
 }  // namespace
 
 const Datatype& element_of(const Datatype& type) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): no datatype is a temporary
   return type.arithmetic != nullptr ? type : element_of_derived(type);
 }
 
