@@ -272,10 +272,6 @@ void submit_held(AtomicDescriptor& descriptor, Request& request) {
   new transfer::PendingAtomic{descriptor, request};
 }
 
-inline namespace {  // Inline, so that the adapters find these by their argument.
-
-// A write that could not even start, as when its queue cannot be held, must fail the next flush
-// too.
 void on_refused(const TransferDescriptor& descriptor, const error_code& error) {
   if (descriptor.writes) Remote::of(*descriptor.target).write_order.add_failure(error);
 }
@@ -283,8 +279,6 @@ void on_refused(const TransferDescriptor& descriptor, const error_code& error) {
 void on_refused(const AtomicDescriptor& descriptor, const error_code& error) {
   Remote::of(*descriptor.target).write_order.add_failure(error);
 }
-
-}  // namespace
 
 bool submit_unlocked(TransferDescriptor& descriptor, Request& request) {
   if (!Remote::of(*descriptor.target).is_mapped()) return false;

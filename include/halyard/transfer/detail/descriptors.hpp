@@ -104,6 +104,11 @@ void submit_held(TransferDescriptor& descriptor, Request& request);
 void submit_held(AtomicDescriptor& descriptor, Request& request);
 void submit_held(RegionFlushDescriptor& descriptor, Request& request);
 
+// A write that could not even start, as when its queue cannot be held, must fail the next flush
+// too.
+void on_refused(const TransferDescriptor& descriptor, const error_code& error);
+void on_refused(const AtomicDescriptor& descriptor, const error_code& error);
+
 // These run a blocking access to a mapped region without the worker lock, so that several threads
 // can copy at once. They return false if `submit` must still run.
 bool submit_unlocked(TransferDescriptor& descriptor, Request& request);
