@@ -154,14 +154,13 @@ enum class Upset : std::uint8_t { timeout, cancellation, drop, mismatch, collect
 void upset_the_line(Rank& self, Neighbourhood& line, const Data& own, Data& halo) {
   asio::cancellation_signal signal;
   Outcome outcome;
-  const auto handler = asio::bind_cancellation_slot(signal.slot(), outcome.handler());
   error_code error;
   const auto upset = static_cast<Upset>(self.argument);
   if (upset == Upset::timeout) {
     line.allgather(own, halo, {.timeout = 20ms}, error);
     return expect_error(error, asio::error::timed_out, {"exchange", "waiting for rank 1"});
   }
-  line.async_allgather(own, halo, handler);
+  line.async_allgather(own, halo, asio::bind_cancellation_slot(signal.slot(), outcome.handler()));
   if (upset == Upset::collective) {
     self.world.barrier({.timeout = 20ms}, error);
     error = asio::error::timed_out;

@@ -180,7 +180,10 @@ TEST_CASE("A host that stays silent does not keep the last rank of another from 
 
 TEST_CASE("A rank with no descriptors to spare still notices that another host is empty") {
   REQUIRE_HOSTS();
-  if (kSanitized) SKIP("The sanitizer needs descriptors of its own.");
+  if (kSanitized) {
+    WARN("SKIPPED because the sanitizer needs descriptors of its own");
+    return;
+  }
   // Rank 4 has no connection to the first host, and no other rank polls.
   Job job{Layout::two_hosts, 6, [](Rank& me) {
             me.parent.tell();
