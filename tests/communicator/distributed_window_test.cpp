@@ -31,7 +31,8 @@ Task move_and_combine_words(Rank& self) {
   Words memory(count + 3);
   DistributedWindow window = window_like(self, memory);
   const int next = (self.rank + 1) % self.size;
-  const bool shares_memory = !is_tcp(self.layout) && self.layout != Layout::messages &&
+  const bool shares_memory = !is_on_rdma() && !is_tcp(self.layout) &&
+                             self.layout != Layout::messages &&
                              self.host_of(next) == self.host_of(self.rank);
   if (self.argument == kAllocated) EXPECT(window.is_direct(next) == shares_memory);
   EXPECT(window.size_of(next) == 8 * (count + 3));
