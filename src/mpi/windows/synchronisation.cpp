@@ -58,27 +58,26 @@ std::vector<int> ranks_in_window(MPI_Group group, const Window& window) {
   return ranks;
 }
 
-// The next two go on after an error and return the first, because a rank that was left out would
-// wait for ever, or its message would be taken for that of the next epoch.
-
-error_code tell_ranks(Window& window, const std::vector<int>& ranks, int tag) {
+// Goes on after an error and returns the first, because a rank that was left out would wait for
+// ever, or its message would be taken for that of the next epoch.
+error_code with_each_rank(const std::vector<int>& ranks, auto call) {
   error_code first;
   for (const int rank : ranks) {
     error_code error;
-    window.own.send({}, rank, tag, error);
+    call(rank, error);
     if (!first) first = error;
   }
   return first;
 }
 
+error_code tell_ranks(Window& window, const std::vector<int>& ranks, int tag) {
+  return with_each_rank(
+      ranks, [&](int rank, error_code& error) { window.own.send({}, rank, tag, error); });
+}
+
 error_code hear_from_ranks(Window& window, const std::vector<int>& ranks, int tag) {
-  error_code first;
-  for (const int rank : ranks) {
-    error_code error;
-    window.own.receive({}, rank, tag, error);
-    if (!first) first = error;
-  }
-  return first;
+  return with_each_rank(
+      ranks, [&](int rank, error_code& error) { window.own.receive({}, rank, tag, error); });
 }
 
 void Win_post(MPI_Group group, int assertions, MPI_Win handle) {
